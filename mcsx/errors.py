@@ -1,0 +1,51 @@
+"""The one error and the one warning that mcsx addresses to its users."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class McsxError(ValueError):
+    """Bad input or an impossible request. The message names the cause and the mend."""
+
+
+class McsxWarning(UserWarning):
+    """Something to know before trusting a result."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, McsxWarning, stacklevel=3)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Gather the block's warnings as distinct sentences; the list fills when the block ends."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", UserWarning)
+        yield notes
+    notes.extend(dict.fromkeys(_sentence(warning) for warning in caught))
+
+
+def _sentence(warning: warnings.WarningMessage) -> str:
+    if issubclass(warning.category, McsxWarning):
+        return str(warning.message)
+    first_line = str(warning.message).strip().partition("\n")[0]
+    return f"{warning.category.__name__}: {first_line}"
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name"."""
+    choices = list(choices)
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(wrong.casefold(), folded, n=1)
+    guess = f"Did you mean '{folded[close[0]]}'? " if close else ""
+    return f"{guess}Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."

@@ -1,0 +1,420 @@
+"""`Predictions`: the one value that every source produces and every measure reads."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mcsx.errors import McsxError, listing
+from mcsx.estimators import members_of, unwrapped
+from mcsx.labels import ABSTAIN, Vocabulary, as_array, as_vector, code_type, encode_members
+from mcsx.limits import check_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Probabilities saved with two decimals miss a sum of one by about this much.
+SUM_TOLERANCE = 0.03
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions:
+    """What an ensemble's members said about some rows. Immutable; build it with a `from_*` method.
+
+    `codes` is rows × members, each an index into the sorted `classes`, or -1 for an abstention.
+    `truth` holds the true classes' codes (-1 throughout where they are unknown).
+    `probabilities` is rows × members × classes, uniform where a member abstains, or None.
+    """
+
+    BY_ROW: ClassVar = ("codes", "truth", "probabilities", "ids", "groups", "features")
+
+    codes: np.ndarray
+    truth: np.ndarray
+    classes: np.ndarray
+    names: tuple[str, ...]
+    weights: np.ndarray
+    probabilities: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    features: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        small = code_type(len(self.classes))
+        # Column-major codes make each member, and the first m members, one block of memory.
+        laid_out = {
+            "codes": np.asfortranarray(self.codes, small),
+            "truth": np.ascontiguousarray(self.truth, small),
+        }
+        for name, value in {**vars(self), **laid_out}.items():
+            if isinstance(value, np.ndarray):
+                view = value.view()
+                view.flags.writeable = False
+                object.__setattr__(self, name, view)
+
+    @classmethod
+    def from_labels(
+        cls,
+        labels: Any,
+        y: Any,
+        *,
+        classes: Any = None,
+        names: Sequence[str] | None = None,
+        weights: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        features: Any = None,
+    ) -> "Predictions":
+        """From rows × members labels: an array, a DataFrame or a dict of columns.
+
+        None, NaN and "" are abstentions. `y` may be None where `classes` is given.
+        """
+        columns, found_names, shape = _label_columns(labels)
+        check_size(*shape)
+        names = _member_names(found_names if names is None else names, shape[1])
+        y = _target(y, labels, shape[0])
+        vocabulary = _vocabulary(y, classes)
+        codes = encode_members(columns, names, shape[0], vocabulary)
+        return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features)
+
+    @classmethod
+    def from_probabilities(
+        cls,
+        probabilities: Any,
+        y: Any,
+        classes: Any = None,
+        *,
+        names: Sequence[str] | None = None,
+        weights: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        features: Any = None,
+    ) -> "Predictions":
+        """From rows × members × classes probabilities, whose last axis follows `classes`.
+
+        `classes` defaults to the sorted true labels. For two classes, rows × members probabilities
+        of the second class will do. A member abstains where all its probabilities are NaN.
+        """
+        values = _probability_array(probabilities)
+        names = _member_names(
+            getattr(probabilities, "columns", None) if names is None else names, values.shape[1]
+        )
+        y = _target(y, probabilities, len(values))
+        vocabulary = _vocabulary(y, classes)
+        if classes is None:
+            # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
+            classes = (
+                vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
+            )
+        order = vocabulary.encode(as_vector(classes, "classes"), "classes")
+        if len(order) != values.shape[2] or len(set(order)) != len(order):
+            raise McsxError(
+                f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
+                f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
+            )
+        values = values[:, :, np.argsort(order)]
+        silent = _normalise(values, names)
+        codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
+        return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features)
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None
+    ) -> "Predictions":
+        """From a fitted scikit-learn ensemble, or a list or dict of fitted classifiers. Nothing is refitted."""
+        estimator, X = unwrapped(estimator, X)
+        if hasattr(estimator, "member_predictions"):
+            own = estimator.member_predictions(X, y)
+            return replace(
+                own, ids=_by_row(ids, "ids", own.n_rows), groups=_by_row(groups, "groups", own.n_rows)
+            )
+        members = members_of(estimator, X)
+        p = cls.from_labels(
+            dict(zip(members.names, members.labels, strict=True)),
+            y,
+            classes=np.concatenate(
+                [as_array(members.classes).astype(object), as_vector(y, "y").astype(object)]
+            ),
+            weights=members.weights,
+            ids=ids,
+            groups=groups,
+            features=members.features,
+        )
+        if members.probabilities is None:
+            return p
+        check_size(p.n_rows, p.n_members, p.n_classes)
+        vocabulary = Vocabulary(p.classes)
+        aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
+        for member, (classes, values) in enumerate(members.probabilities):
+            aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
+        return replace(p, probabilities=aligned)
+
+    @property
+    def n_rows(self) -> int:
+        return self.codes.shape[0]
+
+    @property
+    def n_members(self) -> int:
+        return self.codes.shape[1]
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The true labels, as the user spelt them."""
+        return self.decode(self.truth)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The members' labels, rows × members, with None for an abstention."""
+        return self.decode(self.codes)
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Rows × members: False where a member abstains."""
+        return self.codes != ABSTAIN
+
+    @property
+    def correct(self) -> np.ndarray:
+        """Rows × members: True where a member is right."""
+        return self.codes == self.known_truth()[:, None]
+
+    def known_truth(self) -> np.ndarray:
+        """`truth`, for work that cannot do without it."""
+        if self.truth.min() == ABSTAIN:
+            raise McsxError("These predictions have no true labels. Give y when you build them.")
+        return self.truth
+
+    def known_probabilities(self) -> np.ndarray:
+        """`probabilities`, for work that cannot do without them."""
+        if self.probabilities is None:
+            raise McsxError(
+                "These predictions hold labels alone, where probabilities are needed. Give probabilities."
+            )
+        return self.probabilities
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        if codes.size and codes.min() == ABSTAIN:
+            return np.array([*self.classes.tolist(), None], dtype=object)[codes]
+        return self.classes[codes]
+
+    def first(self, n_members: int) -> "Predictions":
+        """The ensemble as it stood at a round. No data is copied."""
+        return self.take_members(slice(n_members))
+
+    def take_members(self, members: Sequence[int] | np.ndarray | slice) -> "Predictions":
+        index = members if isinstance(members, slice) else np.asarray(members, dtype=int)
+        return replace(
+            self,
+            codes=self.codes.T[index].T,
+            names=tuple(np.array(self.names, dtype=object)[index]),
+            weights=self.weights[index],
+            probabilities=None if self.probabilities is None else self.probabilities[:, index],
+        )
+
+    def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
+        index = rows if isinstance(rows, slice) else np.asarray(rows)
+        return replace(
+            self, **{name: vars(self)[name][index] for name in self.BY_ROW if vars(self)[name] is not None}
+        )
+
+    def in_canonical_order(self) -> "Predictions":
+        """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""
+        keys = [self.truth, *self.codes.T]
+        if self.probabilities is not None:
+            keys.append(
+                np.einsum(
+                    "rmk,rmk,m->r", self.probabilities, self.probabilities, np.arange(self.n_members) + 1.0
+                )
+            )
+        return self.take_rows(np.lexsort(keys[::-1]))
+
+    def aligned(self, names: Sequence[str], classes: np.ndarray) -> "Predictions":
+        """These members, by name, coded by these classes, which must include every label in use."""
+        if missing := [name for name in names if name not in self.names]:
+            raise McsxError(
+                f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}."
+            )
+        chosen = self.take_members([self.names.index(name) for name in names])
+        vocabulary = Vocabulary(classes)
+        recode = vocabulary.codes_of(vocabulary.match(self.classes))
+        known = recode[:-1] != ABSTAIN
+        used = np.isin(np.arange(self.n_classes), np.union1d(chosen.codes, self.truth))
+        probabilities = None
+        if chosen.probabilities is not None:
+            used |= chosen.probabilities.any(axis=(0, 1))
+            probabilities = np.zeros((self.n_rows, len(names), len(classes)))
+            probabilities[:, :, recode[:-1][known]] = chosen.probabilities[:, :, known]
+        if (used & ~known).any():
+            raise McsxError(
+                f"The predictions hold {listing(self.classes[used & ~known])}, but the classes are "
+                f"{listing(classes)}. Mend those labels, or leave their cells empty."
+            )
+        return replace(
+            chosen,
+            codes=recode[chosen.codes],
+            truth=recode[self.truth],
+            classes=classes,
+            probabilities=probabilities,
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The members' labels, a column each."""
+        import pandas as pd
+
+        return pd.DataFrame(self.labels, columns=list(self.names), index=self.ids)
+
+    def __repr__(self) -> str:
+        content = "labels" if self.probabilities is None else "probabilities"
+        return (
+            f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
+        )
+
+
+def _label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, tuple[int, int]]:
+    if hasattr(labels, "items"):
+        named = [(str(name), column) for name, column in labels.items()]
+        rows = len(named[0][1]) if named else 0
+        _check_not_empty(rows, len(named))
+        columns = (as_vector(column, f"'{name}'", rows) for name, column in named)
+        return columns, [name for name, _ in named], (rows, len(named))
+    matrix = as_array(labels)
+    if matrix.ndim != 2:
+        raise McsxError(
+            f"Labels must be rows × members, but have shape {matrix.shape}. "
+            "For probabilities use Predictions.from_probabilities."
+        )
+    _check_not_empty(*matrix.shape)
+    return _matrix_columns(matrix), None, (matrix.shape[0], matrix.shape[1])
+
+
+def _matrix_columns(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    """Transposes in tiles that fit the processor's cache; a strided pass for each column is far slower."""
+    width = max(1, 64 // matrix.itemsize)
+    for start in range(0, matrix.shape[1], width):
+        block = matrix[:, start : start + width]
+        columns = np.empty(block.shape[::-1], dtype=matrix.dtype)
+        for row in range(0, len(block), 2048):
+            columns[:, row : row + 2048] = block[row : row + 2048].T
+        yield from columns
+
+
+def _check_not_empty(rows: int, members: int) -> None:
+    if not rows or not members:
+        raise McsxError(f"There are {rows} rows and {members} members. Give at least one of each.")
+
+
+def _member_names(names: Any, n_members: int) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"m{member + 1}" for member in range(n_members))
+    texts = tuple(str(name) for name in names)
+    if len(texts) != n_members:
+        raise McsxError(f"There are {len(texts)} names for {n_members} members. Give one name a member.")
+    if repeated := [name for name, count in Counter(texts).items() if count > 1]:
+        raise McsxError(f"Several members are named {listing(repeated)}. Give each its own name.")
+    return texts
+
+
+def _target(y: Any, table: Any, n_rows: int) -> np.ndarray | None:
+    if y is None:
+        return None
+    vector = as_vector(y, "y", n_rows)
+    if hasattr(y, "iloc") and hasattr(table, "iloc"):
+        reordered = not y.index.equals(table.index) and set(y.index) == set(table.index)
+        if reordered:
+            raise McsxError(
+                "y and the predictions have the same index in different orders. "
+                "Pass y.loc[predictions.index] to match rows by index, or y.to_numpy() to match by position."
+            )
+    return vector
+
+
+def _vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
+    of_target = None if y is None else Vocabulary.of_target(y)
+    if classes is not None:
+        return Vocabulary(as_vector(classes, "classes"))
+    if of_target is None:
+        raise McsxError("Give the true labels y, or classes= where they are unknown.")
+    return of_target
+
+
+def _probability_array(probabilities: Any) -> np.ndarray:
+    try:
+        values = np.asarray(probabilities, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise McsxError(f"Probabilities must be numbers, rows × members × classes ({error}).") from None
+    if values.ndim == 2:
+        values = np.stack([1 - values, values], axis=2)
+    if values.ndim != 3:
+        raise McsxError(f"Probabilities must be rows × members × classes, but have shape {values.shape}.")
+    _check_not_empty(*values.shape[:2])
+    check_size(*values.shape)
+    return values
+
+
+def _normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Check the probabilities and mend their rounding, in place. Returns where members abstain."""
+    silent = np.isnan(values).all(axis=2)
+    values[silent] = 1 / values.shape[2]
+    totals = values.sum(axis=2)
+    wrong = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-9)
+    if wrong.any():
+        row, member = np.argwhere(wrong)[0]
+        raise McsxError(
+            f"'{names[member]}' has {listing(values[row, member].round(4))} in row {row + 1}. Probabilities "
+            "lie in [0, 1] and sum to 1 over the classes: convert logits or percentages first."
+        )
+    np.maximum(values, 0, out=values)
+    rounded = np.abs(totals - 1) > 1e-12
+    values[rounded] /= totals[rounded, None]
+    return silent
+
+
+def _by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
+    return None if values is None else as_vector(values, what, n_rows).copy()
+
+
+def _assemble(
+    codes: np.ndarray,
+    probabilities: np.ndarray | None,
+    y: np.ndarray | None,
+    vocabulary: Vocabulary,
+    names: tuple[str, ...],
+    weights: Any,
+    ids: Any,
+    groups: Any,
+    features: Any,
+) -> Predictions:
+    rows, members = codes.shape
+    if len(vocabulary.keys) < 2:
+        raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
+    weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
+    if weights.dtype.kind not in "biuf" or not (
+        np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
+    ):
+        raise McsxError("Weights must be finite numbers, none negative and not all zero.")
+    if features is not None and len(features) != rows:
+        raise McsxError(f"features has {len(features)} rows where {rows} are needed.")
+    return Predictions(
+        codes=codes,
+        truth=np.full(rows, ABSTAIN) if y is None else vocabulary.encode(y, "y"),
+        classes=vocabulary.classes,
+        names=names,
+        weights=weights.astype(float),
+        probabilities=probabilities,
+        ids=_by_row(ids, "ids", rows),
+        groups=_by_row(groups, "groups", rows),
+        features=None if features is None else np.array(features),
+    )
+
+
+def checked(p: Any) -> Predictions:
+    """For public functions, whose users may pass the raw array."""
+    if not isinstance(p, Predictions):
+        raise McsxError(
+            f"Give Predictions, not {type(p).__name__}: build them with Predictions.from_labels(labels, y)."
+        )
+    return p
