@@ -1,0 +1,1 @@
+"""Pure mathematics on arrays. Numba loads on first use, not on import."""

@@ -1,0 +1,380 @@
+"""Every compiled loop in mcsx.
+
+Entropies are carried as sums of n·log₂n over a partition's cells, in fixed point (see `entropy`).
+Integer sums are exact, so no result depends on the order of rows or the number of threads.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+T = TypeVar("T")
+Array = np.ndarray
+
+# Below this many elementary steps, starting threads costs more than it saves.
+_THREADED_WORK = 4_000_000
+
+
+def in_threads(task: Callable[[Any], T], items: Iterable[Any], work: float) -> list[T]:
+    """Plain threads over kernels that release the GIL: unlike Numba's own pool they are safe to fork and nest."""
+    threads = numba.config.NUMBA_NUM_THREADS
+    if threads == 1 or work < _THREADED_WORK:
+        return [task(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(task, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    except RuntimeError:  # A read-only install has nowhere to cache.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+@intrinsic
+def _popcount(context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@kernel
+def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals: Array) -> None:
+    """One member's codes in the given row order, shifted to start at zero, and each symbol's count."""
+    for place in range(len(order)):
+        symbol = codes[order[place]] + shift
+        symbols[place] = symbol
+        totals[symbol] += 1
+
+
+@kernel
+def pack_symbols(symbols: Array, bounds: Array, word_bounds: Array, planes: Array, margins: Array) -> None:
+    """A bit plane for each symbol but the first; each class's rows start on a new word."""
+    for label in range(len(bounds) - 1):
+        rows = symbols[bounds[label] : bounds[label + 1]]
+        margins[label, 0] = len(rows)
+        for symbol in range(1, margins.shape[1]):
+            for start in range(0, len(rows), 64):
+                chunk = rows[start : start + 64]
+                word = np.uint64(0)
+                for bit in range(len(chunk)):
+                    word |= np.uint64(chunk[bit] == symbol) << np.uint64(bit)
+                planes[symbol - 1, word_bounds[label] + start // 64] = word
+                margins[label, symbol] += _popcount(word)
+            margins[label, 0] -= margins[label, symbol]
+
+
+@kernel
+def _drain(cells: Array, nlogn: Array, into: Array) -> int:
+    total = 0
+    for cell in range(len(cells)):
+        total += nlogn[cells[cell]]
+        into[cell] += cells[cell]
+        cells[cell] = 0
+    return total
+
+
+@kernel
+def _drain_rows(cells: Array, nlogn: Array, into: Array, one: Array, other: Array, size: int) -> int:
+    """`_drain` by way of the rows, for a table with more cells than there are rows to fill it."""
+    total = 0
+    for row in range(len(one)):
+        cell = one[row] * size + other[row]
+        total += nlogn[cells[cell]]
+        into[cell] += cells[cell]
+        cells[cell] = 0
+    return total
+
+
+@kernel
+def count_pairs_packed(
+    planes: Array,
+    word_bounds: Array,
+    margins: Array,
+    shift: int,
+    nlogn: Array,
+    first: int,
+    last: int,
+    out: Array,
+) -> None:
+    """For members first..last against all before them: joint and conditional n·log n, both right, same label."""
+    size = margins.shape[2]
+    cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
+    for j in range(last):
+        for i in range(max(first, j), last):
+            conditional = both_right = same = total = 0
+            for label in range(len(word_bounds) - 1):
+                low, high = word_bounds[label], word_bounds[label + 1]
+                for b in range(size):
+                    cells[b] = margins[j, label, b]
+                for a in range(1, size):
+                    rest = margins[i, label, a]
+                    one = planes[i, a - 1, low:high]
+                    for b in range(1, size):
+                        other = planes[j, b - 1, low:high]
+                        count = 0
+                        for word in range(len(one)):
+                            count += _popcount(one[word] & other[word])
+                        cells[a * size + b] = count
+                        cells[b] -= count
+                        rest -= count
+                    cells[a * size] = rest
+                    cells[0] -= rest
+                both_right += cells[(label + shift) * (size + 1)]
+                conditional += _drain(cells, nlogn, joint)
+            for symbol in range(size):
+                same += joint[symbol * (size + 1)]
+            for cell in range(size * size):
+                total += nlogn[joint[cell]]
+                joint[cell] = 0
+            out[0, i, j], out[1, i, j], out[2, i, j], out[3, i, j] = total, conditional, both_right, same
+
+
+@kernel
+def count_pairs_direct(
+    symbols: Array, bounds: Array, size: int, shift: int, nlogn: Array, first: int, last: int, out: Array
+) -> None:
+    """`count_pairs_packed` by a histogram of the rows, which is faster when the classes are many."""
+    cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
+    for j in range(last):
+        for i in range(max(first, j), last):
+            conditional = both_right = same = total = 0
+            for label in range(len(bounds) - 1):
+                one = symbols[i, bounds[label] : bounds[label + 1]]
+                other = symbols[j, bounds[label] : bounds[label + 1]]
+                for row in range(len(one)):
+                    cells[np.uint64(one[row] * size + other[row])] += 1
+                both_right += cells[(label + shift) * (size + 1)]
+                if len(cells) <= len(one):
+                    conditional += _drain(cells, nlogn, joint)
+                else:
+                    conditional += _drain_rows(cells, nlogn, joint, one, other, size)
+            for symbol in range(size):
+                same += joint[symbol * (size + 1)]
+            for row in range(min(len(joint), symbols.shape[1])):
+                cell = row if len(joint) <= symbols.shape[1] else symbols[i, row] * size + symbols[j, row]
+                total += nlogn[joint[cell]]
+                joint[cell] = 0
+            out[0, i, j], out[1, i, j], out[2, i, j], out[3, i, j] = total, conditional, both_right, same
+
+
+@kernel
+def count_right(codes: Array, truth: Array, first: int, last: int) -> Array:
+    """[m, l]: how many of the rows first..last have exactly l of the first m + 1 members right."""
+    histogram = np.zeros((len(codes), len(codes) + 1), np.int64)
+    right = np.zeros(last - first, np.uint16)
+    truth = truth[first:last]
+    for member in range(len(codes)):
+        said, counts = codes[member, first:last], histogram[member]
+        for row in range(len(right)):
+            right[row] += said[row] == truth[row]
+        for row in range(len(right)):
+            counts[right[row]] += 1
+    return histogram
+
+
+@kernel
+def tally_votes(codes: Array, weights: Array, first: int, last: int, tally: Array) -> None:
+    block = tally[first:last]
+    for member in range(len(codes)):
+        said = codes[member, first:last]
+        for row in range(len(said)):
+            if said[row] >= 0:
+                block[row, np.uint64(said[row])] += weights[member]
+
+
+@kernel
+def stage_votes(
+    codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array
+) -> None:
+    """The vote's winner after each member. Only the class just voted for can overtake the leader."""
+    tally = np.zeros((last - first, n_classes))
+    leader, lead = np.zeros(last - first, out.dtype), np.zeros(last - first)
+    for member in range(len(codes)):
+        said, winners = codes[member, first:last], out[member, first:last]
+        for row in range(len(said)):
+            label = said[row]
+            if label >= 0:
+                votes = tally[row, np.uint64(label)] + weights[member]
+                tally[row, np.uint64(label)] = votes
+                ahead = votes * (1 - tie) > lead[row]
+                level = (votes >= lead[row] * (1 - tie)) & (label < leader[row])
+                leader[row] = label if ahead | level else leader[row]
+                lead[row] = max(lead[row], votes)
+            winners[row] = leader[row]
+
+
+@kernel
+def _refine(
+    rows: Array,
+    bounds: Array,
+    column: Array,
+    weights: Array,
+    nlogn: Array,
+    slots: Array,
+    to_rows: Array,
+    to: Array,
+) -> tuple[int, int]:
+    """Split each cell by a member's symbol. A row alone in its cell can split no further, so it is dropped.
+
+    Returns the number of cells left and the dropped rows' n·log n. `slots` is zero on entry and exit.
+    """
+    cells = settled = 0
+    to[0] = 0
+    for cell in range(len(bounds) - 1):
+        inside = rows[bounds[cell] : bounds[cell + 1]]
+        for row in inside:
+            slots[column[row] + 1] -= 1
+        for row in inside:
+            symbol = column[row] + 1
+            if slots[symbol] == -1:
+                settled += nlogn[weights[row]]
+                continue
+            if slots[symbol] < 0:  # A new cell: its count gives way to its next free place.
+                to[cells + 1] = to[cells] - slots[symbol]
+                slots[symbol] = to[cells]
+                cells += 1
+            to_rows[slots[symbol]] = row
+            slots[symbol] += 1
+        for row in inside:
+            slots[column[row] + 1] = 0
+    return cells, settled
+
+
+@kernel
+def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlogn: Array) -> Array:
+    """After each member, the n·log n and the number of cells of the partition by all members so far."""
+    n_rows = len(order)
+    rows, bounds = np.empty((2, n_rows), np.int64), np.empty((2, n_rows + len(start)), np.int64)
+    rows[0], bounds[0, : len(start)] = order, start
+    weights, slots = np.ones(n_rows, np.int64), np.zeros(n_classes + 1, np.int64)
+    out = np.zeros((2, len(codes)), np.int64)
+    cells = len(start) - 1
+    for member in range(len(codes)):
+        old, new = member % 2, 1 - member % 2
+        cells, _ = _refine(
+            rows[old], bounds[old, : cells + 1], codes[member], weights, nlogn, slots, rows[new], bounds[new]
+        )
+        for cell in range(cells):
+            out[0, member] += nlogn[bounds[new, cell + 1] - bounds[new, cell]]
+        out[1, member] = cells + n_rows - bounds[new, cells]
+    return out
+
+
+@kernel
+def _score_splits(
+    table: Array,
+    weights: Array,
+    rows: Array,
+    bounds: Array,
+    first: int,
+    nlogn: Array,
+    counts: Array,
+    totals: Array,
+) -> None:
+    """Add to totals[j] the n·log n of the partition split by member first + j, for all j in one pass."""
+    for cell in range(len(bounds) - 1):
+        inside = rows[bounds[cell] : bounds[cell + 1]]
+        for row in inside:
+            said, weight = table[row, first:], weights[row]
+            for j in range(len(totals)):
+                counts[j, np.uint64(said[j] + 1)] += weight
+        sparse = len(inside) < counts.shape[1]
+        for place in range(min(len(inside), counts.shape[1])):
+            for j in range(len(totals)):
+                symbol = table[inside[place], first + j] + 1 if sparse else place
+                totals[j] += nlogn[counts[j, symbol]]
+                counts[j, symbol] = 0
+
+
+@kernel
+def walk_subsets(
+    table: Array,
+    weights: Array,
+    start: Array,
+    n_classes: int,
+    depth: int,
+    first: int,
+    last: int,
+    nlogn: Array,
+) -> Array:
+    """Sum n·log n over the subsets of up to `depth` members whose lowest member is in first..last.
+
+    `table` is rows × members. The result is [highest member, size, part], where the sum is
+    part 0 · 2³¹ + part 1, since it would overflow one integer.
+    """
+    n_rows, n_members = table.shape
+    rows, bounds = np.empty((depth, n_rows), np.int64), np.empty((depth, n_rows + len(start)), np.int64)
+    cells, settled, following = (
+        np.zeros(depth, np.int64),
+        np.zeros(depth, np.int64),
+        np.zeros(depth, np.int64),
+    )
+    counts, slots = np.zeros((n_members, n_classes + 1), np.int64), np.zeros(n_classes + 1, np.int64)
+    scratch, out = np.zeros(n_members, np.int64), np.zeros((n_members, depth + 1, 2), np.int64)
+    rows[0], bounds[0, : len(start)], cells[0], following[0] = np.arange(n_rows), start, len(start) - 1, first
+    level, arrived = 0, True
+    while level >= 0:
+        member, end = following[level], n_members if level else last
+        here = bounds[level, : cells[level] + 1]
+        if arrived:
+            totals = scratch[: end - member]
+            totals[:] = settled[level]
+            _score_splits(table, weights, rows[level], here, member, nlogn, counts, totals)
+            for j in range(len(totals)):
+                out[member + j, level + 1, 0] += totals[j] >> 31
+                out[member + j, level + 1, 1] += totals[j] & (2**31 - 1)
+        arrived = level + 1 < depth and member < min(end, n_members - 1)
+        if arrived:
+            cells[level + 1], dropped = _refine(
+                rows[level], here, table[:, member], weights, nlogn, slots, rows[level + 1], bounds[level + 1]
+            )
+            settled[level + 1] = settled[level] + dropped
+            following[level] = following[level + 1] = member + 1
+        level += 1 if arrived else -1
+    return out
+
+
+@kernel
+def best_split(
+    values: Array, order: Array, truth: Array, weights: Array, n_classes: int
+) -> tuple[int, float, Array]:
+    """The Gini stump: feature, threshold and each side's class shares. `values` is features × sorted rows."""
+    total, left = np.zeros(n_classes), np.zeros(n_classes)
+    for row in range(len(truth)):
+        total[truth[row]] += weights[row]
+    whole = total.sum()
+    best, best_feature, threshold, best_place = -1.0, 0, np.inf, 0
+    for feature in range(len(values) if np.count_nonzero(total) > 1 else 0):
+        left[:] = 0
+        mass, previous = 0.0, np.float32(np.inf)
+        for place in range(values.shape[1]):
+            row, value = order[feature, place], values[feature, place]
+            weight = weights[row]
+            # scikit-learn ignores rows of no weight, and takes values within 1e-7 as equal.
+            if (weight > 0) & (value > previous + np.float32(1e-7)) & (mass < whole):
+                on_left = on_right = 0.0
+                for label in range(n_classes):
+                    on_left += left[label] ** 2
+                    on_right += (total[label] - left[label]) ** 2
+                purity = on_left / mass + on_right / (whole - mass)
+                if purity > best:
+                    best, best_feature, best_place = purity, feature, place
+                    threshold = previous / 2.0 + value / 2.0
+            left[truth[row]] += weight
+            mass += weight
+            previous = value if weight > 0 else previous
+    sides = np.zeros((2, n_classes))
+    for place in range(values.shape[1]):
+        row = order[best_feature, place]
+        sides[int(best >= 0 and place >= best_place), truth[row]] += weights[row]
+    if best < 0:
+        sides[1] = sides[0]
+    sides[0] /= sides[0].sum()
+    sides[1] /= sides[1].sum()
+    return best_feature, threshold, sides

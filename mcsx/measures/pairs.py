@@ -1,0 +1,165 @@
+"""Every measure on pairs of members, from one pass of counting."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcsx.measures.entropy import FixedPoint, bounds_of, class_counts
+from mcsx.predictions import Predictions
+
+# Members counted together, so that each other member's data is fetched once for all of them.
+_BLOCK = 8
+# The fixed-point tables' rounding stays far below this; independent members then read exactly zero.
+_ROUNDING = 1e-13
+
+
+def ratio(numerator: Any, denominator: Any) -> np.ndarray:
+    """NaN where the denominator is zero."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(denominator == 0, np.nan, np.true_divide(numerator, denominator))
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """Members × members counts and information, in bits; `relevancy` is each member's I(X; Y)."""
+
+    n_rows: int
+    relevancy: np.ndarray
+    mutual_information: np.ndarray
+    conditional_mutual_information: np.ndarray
+    both_right: np.ndarray
+    same_label: np.ndarray
+    label_totals: np.ndarray
+
+    @property
+    def accuracy(self) -> np.ndarray:
+        return np.diag(self.both_right) / self.n_rows
+
+    @cached_property
+    def measures(self) -> dict[str, np.ndarray]:
+        n = float(self.n_rows)
+        a = self.both_right.astype(float)
+        right = np.diag(a)
+        b, c = right[:, None] - a, right[None, :] - a
+        d = n - a - b - c
+        concordant, discordant = a * d, b * c
+        spread = np.sqrt(right * (n - right))
+        totals = self.label_totals.astype(float)
+        chance = totals @ totals.T
+        return {
+            "mutual_information": self.mutual_information,
+            "conditional_mutual_information": self.conditional_mutual_information,
+            "q": ratio(concordant - discordant, concordant + discordant),
+            "rho": ratio(concordant - discordant, np.outer(spread, spread)).clip(-1, 1),
+            "disagreement": (b + c) / n,
+            "double_fault": d / n,
+            "label_disagreement": 1 - self.same_label / n,
+            "kappa": ratio(self.same_label * n - chance, n * n - chance),
+        }
+
+
+def count_pairs(p: Predictions) -> PairCounts:
+    counts, fixed = class_counts(p), FixedPoint(p.n_rows)
+    out, totals = _count(p, counts, fixed.nlogn)
+    joint, conditional, both_right, same_label = (matrix + np.tril(matrix, -1).T for matrix in out)
+    alone, with_truth = np.diag(joint), np.diag(conditional)
+    everything, truth = fixed.nlogn[-1], fixed.of(counts)
+
+    def bits(difference: np.ndarray) -> np.ndarray:
+        values = fixed.bits(difference)
+        return np.where(values < _ROUNDING, 0.0, values)
+
+    return PairCounts(
+        p.n_rows,
+        relevancy=bits(with_truth - alone - truth + everything),
+        mutual_information=bits(joint - alone[:, None] - alone + everything),
+        conditional_mutual_information=bits(conditional - with_truth[:, None] - with_truth + truth),
+        both_right=both_right,
+        same_label=same_label,
+        label_totals=totals,
+    )
+
+
+def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from mcsx.measures import kernels
+
+    members, shift = p.n_members, int(p.codes.min() < 0)
+    size = p.n_classes + shift
+    order = np.argsort(p.truth, kind="stable").astype(np.uint32)
+    bounds, word_bounds = bounds_of(counts), bounds_of(-(-counts // 64))
+    # A pair costs (symbols − 1)² popcounts for each word when packed, and a step for each row when not.
+    packed = (size - 1) ** 2 * (word_bounds[-1] + 4 * p.n_classes) <= p.n_rows
+    totals = np.zeros((members, size), np.int64)
+    out = np.zeros((4, members, members), np.int64)
+    if packed:
+        planes = np.zeros((members, size - 1, word_bounds[-1]), np.uint64)
+        margins = np.zeros((members, p.n_classes, size), np.int64)
+        count, arguments = kernels.count_pairs_packed, (planes, word_bounds, margins)
+    else:
+        symbols = np.empty((members, p.n_rows), p.codes.dtype)
+        count, arguments = kernels.count_pairs_direct, (symbols, bounds, size)
+
+    def prepare(first: int) -> None:
+        for member in range(first, min(first + _BLOCK, members)):
+            column = np.empty(p.n_rows, p.codes.dtype) if packed else symbols[member]
+            kernels.sort_symbols(p.codes.T[member], order, shift, column, totals[member])
+            if packed:
+                kernels.pack_symbols(column, bounds, word_bounds, planes[member], margins[member])
+
+    blocks = range(0, members, _BLOCK)[::-1]
+    kernels.in_threads(prepare, blocks, p.codes.size)
+    kernels.in_threads(
+        lambda first: count(*arguments, shift, nlogn, first, min(first + _BLOCK, members), out),
+        blocks,
+        members * p.codes.size / (64 if packed else 2),
+    )
+    return out, totals
+
+
+def pair_sums(matrix: np.ndarray) -> np.ndarray:
+    """For each round m, the sum over the pairs among the first m members."""
+    return np.cumsum(np.tril(matrix, -1).sum(axis=1))
+
+
+def pair_means(matrix: np.ndarray) -> np.ndarray:
+    """For each round, the mean over the pairs that have a value."""
+    defined = ~np.isnan(matrix)
+    return ratio(pair_sums(np.where(defined, matrix, 0)), pair_sums(defined))
+
+
+def running_mean(values: np.ndarray) -> np.ndarray:
+    return np.cumsum(values) / np.arange(1, len(values) + 1)
+
+
+def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """What counting noise alone reads as I(Xᵢ; Xⱼ) and as I(Xᵢ; Xⱼ | Y), members × members.
+
+    Each member's answers are shuffled over all rows for the first, and within each class for the second.
+    They are sorted beforehand, so the rows' order has no say.
+    """
+    rng = np.random.default_rng(seed)
+    order = np.argsort(p.known_truth(), kind="stable")
+
+    def shuffled(bounds: np.ndarray) -> PairCounts:
+        codes = p.codes.T[:, order]
+        for low, high in zip(bounds[:-1], bounds[1:], strict=True):
+            codes[:, low:high] = rng.permuted(np.sort(codes[:, low:high], axis=1, kind="stable"), axis=1)
+        return count_pairs(replace(p, codes=codes.T, truth=p.truth[order]))
+
+    return (
+        shuffled(np.array([0, p.n_rows])).mutual_information,
+        shuffled(bounds_of(class_counts(p))).conditional_mutual_information,
+    )
+
+
+def noise_dominates(diversity: float, baseline: float) -> bool:
+    """Both are means per pair, in bits."""
+    return baseline > max(0.01, abs(diversity) / 2)
+
+
+NOISE_WARNING = (
+    "Counting noise dominates the pairwise diversity: shuffled answers read over half as much. "
+    "There are too few rows for this many classes; read the terms against their baseline."
+)
