@@ -1,0 +1,135 @@
+"""A dataclass's fields as options: declared once, then validated, documented and recorded from there."""
+
+import dataclasses
+import functools
+import operator
+import typing
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from mcsx.errors import McsxError, suggestion
+
+T = typing.TypeVar("T")
+REQUIRED = "???"
+_RANGES = {"minimum": operator.ge, "maximum": operator.le, "above": operator.gt, "below": operator.lt}
+_RANGE_WORDS = {"minimum": "at least", "maximum": "at most", "above": "above", "below": "below"}
+
+
+def option(
+    default: Any = dataclasses.MISSING,
+    help: str = "",
+    *,
+    minimum: float | None = None,
+    maximum: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+) -> Any:
+    """A dataclass field with help and, for a number, a range. A list or dict default is copied for each instance."""
+    ranges = {"minimum": minimum, "maximum": maximum, "above": above, "below": below}
+    metadata = {"help": help, **{name: limit for name, limit in ranges.items() if limit is not None}}
+    if isinstance(default, list | dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    name: str
+    annotation: Any
+    default: Any
+    metadata: Mapping[str, Any]
+
+    @property
+    def help(self) -> str:
+        return self.metadata.get("help", "")
+
+    @property
+    def leaf_types(self) -> set[Any]:
+        """The plain types inside unions and lists."""
+        return _leaves(self.annotation) - {type(None)}
+
+
+def _leaves(annotation: Any) -> set[Any]:
+    origin, inside = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Literal:
+        return {type(choice) for choice in inside}
+    if origin is dict or not inside:
+        return {origin or annotation}
+    return {leaf for part in inside if part is not ... for leaf in _leaves(part)}
+
+
+@functools.cache
+def options_of(cls: type) -> dict[str, Option]:
+    hints = typing.get_type_hints(cls)
+    return {
+        field.name: Option(field.name, hints[field.name], _default(field), field.metadata)
+        for field in dataclasses.fields(cls)
+        if field.init
+    }
+
+
+def _default(field: dataclasses.Field) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return plain(field.default_factory())
+    return REQUIRED if field.default is dataclasses.MISSING else plain(field.default)
+
+
+def plain(value: Any) -> Any:
+    """The value in the types that YAML and JSON have."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, PurePath):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def option_values(instance: Any) -> dict[str, Any]:
+    cls: type = type(instance)
+    return {name: plain(getattr(instance, name)) for name in options_of(cls)}
+
+
+@functools.cache
+def _adapter(annotation: Any) -> Any:
+    import pydantic
+
+    config = pydantic.ConfigDict(
+        arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+    return pydantic.TypeAdapter(annotation, config=None if dataclasses.is_dataclass(annotation) else config)
+
+
+def validate(instance: Any, prefix: str) -> None:
+    """Convert each field to its declared type and check its range. `prefix` leads the field's name in a message."""
+    import pydantic
+
+    cls: type = type(instance)
+    for name, spec in options_of(cls).items():
+        given = getattr(instance, name)
+        try:
+            value = _adapter(spec.annotation).validate_python(given)
+        except pydantic.ValidationError as error:
+            reason = error.errors()[0]["msg"].replace("Input should", "it should")
+            raise McsxError(f"{prefix}{name}={given} is not valid: {reason}.") from None
+        for bound, holds in _RANGES.items():
+            if (
+                bound in spec.metadata
+                and isinstance(value, int | float)
+                and not holds(value, spec.metadata[bound])
+            ):
+                raise McsxError(
+                    f"{prefix}{name}={given} is not valid: it should be {_RANGE_WORDS[bound]} {spec.metadata[bound]}."
+                )
+        object.__setattr__(instance, name, value)
+
+
+def with_options(cls: type[T], prefix: str = "", /, **options: Any) -> T:
+    """A validated instance of a dataclass that is no component."""
+    for name in options:
+        if name not in options_of(cls):
+            raise McsxError(f"There is no option '{name}'. {suggestion(name, options_of(cls))}")
+    instance = cls(**options)
+    validate(instance, prefix)
+    return instance
