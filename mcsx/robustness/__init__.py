@@ -1,0 +1,1 @@
+"""Where a combiner breaks. Everything here treats it as a black box."""

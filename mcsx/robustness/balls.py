@@ -1,0 +1,132 @@
+"""Find balls of scores on which a combiner's decision does not change."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcsx.components import Combiner
+from mcsx.errors import McsxError
+from mcsx.predictions import Predictions
+from mcsx.robustness.scores import from_scores, to_scores
+
+_PROBES = 400
+_BATCH_CELLS = 2_000_000
+
+
+class OutsideTheorem(McsxError):
+    """The combiner does not meet the theorem's assumptions."""
+
+
+@dataclass(frozen=True)
+class Ball:
+    centre: np.ndarray
+    radius: float
+    decision: int
+    proved: bool
+
+
+@dataclass(frozen=True)
+class BlackBox:
+    """A fitted combiner as a function of scores."""
+
+    combiner: Combiner
+    like: Predictions
+
+    @property
+    def batch(self) -> int:
+        return max(1, _BATCH_CELLS // (self.like.n_members * self.like.n_classes))
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        parts = np.array_split(scores, -(-len(scores) // self.batch))
+        return np.concatenate(
+            [self.combiner.decide(from_scores(s, np.full(len(s), -1), self.like)) for s in parts]
+        )
+
+    def unanimous_point(self, label: int, lead: float) -> np.ndarray:
+        logits = lead * (np.arange(self.like.n_classes) == label)
+        return np.tile(logits[:-1] - logits[-1], self.like.n_members)
+
+    def proved_radius(self, centre: np.ndarray, decision: int) -> float:
+        """For a unanimous rule, the distance within which every member still ranks `decision` first."""
+        if not self.combiner.unanimous:
+            return 0.0
+        logits = np.pad(centre.reshape(self.like.n_members, -1), ((0, 0), (0, 1)))
+        # A boundary between two classes is diagonal unless one is the last, whose score is fixed at zero.
+        free = np.arange(self.like.n_classes) < self.like.n_classes - 1
+        gaps = np.delete(logits[:, [decision]] - logits, decision, axis=1)
+        return max(0.0, float((gaps / np.sqrt(np.delete(free, decision) + float(free[decision]))).min()))
+
+    def holds_on(self, centre: np.ndarray, radius: float, decision: int, rng: np.random.Generator) -> bool:
+        """Whether random points on and inside the sphere all get this decision."""
+        directions = rng.standard_normal((_PROBES, len(centre)))
+        reach = (
+            radius
+            * np.minimum(1, 2 * rng.random((_PROBES, 1)))
+            / np.linalg.norm(directions, axis=1, keepdims=True)
+        )
+        return bool((self(centre + reach * directions) == decision).all())
+
+    def ball_at(
+        self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None
+    ) -> Ball | None:
+        """A ball of this radius, or of one that is proved, or else of half the first that sampling confirms."""
+        decision = int(self(centre[None])[0])
+        proved = self.proved_radius(centre, decision)
+        if proved and (radius is None or radius <= proved * (1 + 1e-12)):
+            return Ball(centre, radius or proved, decision, True)
+        for tried in [radius] if radius else np.sqrt(len(centre)) * 4.0 ** np.arange(1, -9, -1):
+            if self.holds_on(centre, tried, decision, rng):
+                return Ball(centre, radius or float(tried / 2), decision, False)
+        return None
+
+
+def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
+    """For each class, a ball on which the combiner decides otherwise. Two balls serve them all."""
+    like = box.like
+    some_classes = range(min(like.n_classes, 32))
+    candidates = np.vstack(
+        [
+            *(box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes),
+            to_scores(like.take_rows(rng.permutation(like.n_rows)[:200])),
+            *(
+                scale * rng.standard_normal((_PROBES, like.n_members * (like.n_classes - 1)))
+                for scale in (1, 4, 12)
+            ),
+        ]
+    )
+    decisions = box(candidates)
+    if len(set(decisions.tolist())) == 1:
+        raise OutsideTheorem(
+            f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} points "
+            "tried. The theorem's diverse assumption fails for a constant combiner, so there is no certificate."
+        )
+    found: list[Ball] = []
+    for decision in dict.fromkeys(decisions.tolist()):
+        balls = (box.ball_at(centre, rng) for centre in candidates[decisions == decision][:10])
+        if ball := next(filter(None, balls), None):
+            found.append(ball)
+        if len(found) == 2:
+            return [found[label == found[0].decision] for label in range(like.n_classes)]
+    raise OutsideTheorem(
+        f"No two balls were found on which the combiner '{box.combiner.name}' keeps to different decisions. "
+        "The theorem's continuity assumption seems to fail, so there is no certificate."
+    )
+
+
+def given_balls(
+    box: BlackBox, centres: list[list[float]], radius: float | None, rng: np.random.Generator
+) -> list[Ball]:
+    like = box.like
+    shape = (like.n_classes, like.n_members * (like.n_classes - 1))
+    if len(centres) != shape[0] or any(len(centre) != shape[1] for centre in centres):
+        raise McsxError(f"Give {shape[0]} centres, one for each class, of {shape[1]} scores each.")
+    balls = []
+    for label, centre in enumerate(np.array(centres, dtype=float)):
+        ball = box.ball_at(centre, rng, radius)
+        if ball is None or ball.decision == label:
+            raise McsxError(
+                f"The ball around {centre.tolist()} is not wholly wrong for the class '{like.classes[label]}'. "
+                "Move the centre, lower the radius, or give neither."
+            )
+        balls.append(ball)
+    return balls
