@@ -1,0 +1,1 @@
+"""Many methods on many data sets: the table, the tests and their exports."""

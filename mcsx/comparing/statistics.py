@@ -1,0 +1,83 @@
+"""The tests, on SciPy's distributions. Every array of scores is oriented so that lower is better."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass
+class Tests:
+    """`pairs` has a record for each pair of methods: first, second, p and p_holm."""
+
+    name: str
+    pairs: list[dict]
+    p: float | None = None
+    ranks: dict[str, float] = field(default_factory=dict)
+    critical_difference: float | None = None
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Holm's step-down adjustment, which SciPy lacks."""
+    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def _adjusted(pairs: list[dict]) -> list[dict]:
+    return [{**pair, "p_holm": p} for pair, p in zip(pairs, holm([pair["p"] for pair in pairs]), strict=True)]
+
+
+def corrected_t(differences: np.ndarray, test_share: float) -> float:
+    """Nadeau and Bengio's two-sided p-value, which allows for the overlap of the trials' training rows."""
+    differences = differences[~np.isnan(differences)]
+    if len(differences) < 2 or not differences.any():
+        return 1.0
+    variance = differences.var(ddof=1) * (1 / len(differences) + test_share / (1 - test_share))
+    with np.errstate(divide="ignore"):
+        return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(variance), len(differences) - 1))
+
+
+def on_one_data_set(trials: dict[str, np.ndarray], test_share: float) -> Tests:
+    pairs = [
+        {"first": first, "second": second, "p": corrected_t(trials[first] - trials[second], test_share)}
+        for first, second in combinations(trials, 2)
+    ]
+    return Tests("the corrected resampled t-test", _adjusted(pairs))
+
+
+def across_data_sets(methods: list[str], scores: np.ndarray, alpha: float) -> Tests:
+    """Demšar's procedure, on data sets × methods."""
+    scores = scores.round(12)  # Means that differ by the order of summation are ties.
+    n_sets, count = scores.shape
+    mean_ranks = stats.rankdata(scores, axis=1).mean(axis=0)
+    ranks = dict(sorted(zip(methods, mean_ranks.tolist(), strict=True), key=lambda item: item[1]))
+    all_tied = not np.ptp(scores, axis=1).any()
+    if count == 2:
+        p = 1.0 if all_tied else float(stats.wilcoxon((scores[:, 0] - scores[:, 1]).round(12)).pvalue)
+        return Tests(
+            "Wilcoxon's signed-rank test",
+            _adjusted([{"first": methods[0], "second": methods[1], "p": p}]),
+            p,
+            ranks,
+        )
+    error = np.sqrt(count * (count + 1) / (6 * n_sets))
+    names = list(combinations(ranks, 2))
+    z = np.array([abs(ranks[first] - ranks[second]) / error for first, second in names])
+    nemenyi = stats.studentized_range.sf(z * np.sqrt(2), count, np.inf)
+    pairs = [
+        {"first": first, "second": second, "p": float(2 * stats.norm.sf(gap)), "p_nemenyi": float(p)}
+        for (first, second), gap, p in zip(names, z, nemenyi, strict=True)
+    ]
+    critical = float(stats.studentized_range.ppf(1 - alpha, count, np.inf) / np.sqrt(2) * error)
+    p = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.T).pvalue)
+    return Tests("Friedman's test", _adjusted(pairs), p, ranks, critical)
+
+
+def rank_correlation(x: np.ndarray, y: np.ndarray) -> float:
+    """Spearman's ρ over the pairs that have both values; NaN where it is undefined."""
+    both = np.isfinite(x) & np.isfinite(y)
+    if both.sum() < 4 or not (np.ptp(x[both]) and np.ptp(y[both])):
+        return np.nan
+    return float(stats.spearmanr(x[both], y[both]).statistic)

@@ -1,0 +1,123 @@
+"""What a figure shows, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from mcsx.results import Band
+
+Numbers = Sequence[float] | np.ndarray
+
+
+@dataclass
+class Line:
+    """`colour` is a place in the palette; by default the line's own place."""
+
+    label: str
+    x: Numbers
+    y: Numbers
+    spread: Numbers | None = None
+    dashed: bool = False
+    colour: int | None = None
+
+    @classmethod
+    def of(cls, label: str, band: Band, dashed: bool = False, colour: int | None = None) -> "Line":
+        return cls(label, band.x, band.mean, None if dashed else band.std, dashed, colour)
+
+
+@dataclass
+class Lines:
+    lines: list[Line]
+    x_label: str
+    y_label: str
+    title: str = ""
+    y_scale: Literal["linear", "symlog"] = "linear"
+
+
+@dataclass
+class Bars:
+    labels: list[str]
+    values: Numbers
+    x_label: str
+    highlighted: Sequence[str] = ()
+    title: str = ""
+
+
+@dataclass
+class Map:
+    matrix: np.ndarray
+    names: list[str]
+    unit: str
+    row_label: str = ""
+    column_label: str = ""
+    title: str = ""
+
+
+@dataclass
+class Scatter:
+    x: Numbers
+    y: Numbers
+    x_label: str
+    y_label: str
+    title: str = ""
+
+
+@dataclass
+class Surface:
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    labels: tuple[str, str, str]
+    title: str = ""
+
+
+@dataclass
+class Ranks:
+    """A critical-difference diagram; `ranks` is sorted, the best first."""
+
+    ranks: dict[str, float]
+    critical_difference: float
+    title: str = ""
+
+
+Panel = Lines | Bars | Map | Scatter | Surface | Ranks
+
+
+@dataclass
+class Figure:
+    """`name` is its file's stem; `reading` says how to read it."""
+
+    name: str
+    title: str
+    reading: str
+    panels: Sequence[Panel]
+    share_y: bool = False
+
+
+@dataclass
+class Listing:
+    """A table. A cell of `folded` columns is long, and opens on a click."""
+
+    title: str
+    reading: str
+    rows: list[dict[str, Any]]
+    folded: Sequence[str] = field(default_factory=tuple)
+
+
+def clustered_map(matrix: np.ndarray, names: Sequence[str]) -> Figure:
+    """The members' mutual information, with similar members side by side."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    # The diagonal holds entropies, so this is the variation of information: a true distance.
+    distances = np.maximum(np.add.outer(np.diag(matrix), np.diag(matrix)) - 2 * matrix, 0)
+    order = leaves_list(linkage(distances[np.triu_indices(len(names), 1)], "average"))
+    shown = np.where(np.eye(len(names), dtype=bool), np.nan, matrix)[np.ix_(order, order)]
+    return Figure(
+        "redundancy_map",
+        "Which members say the same",
+        "Each cell is the information that two members' answers share, with similar members side by side. "
+        "A bright block is a family that repeats itself: one of it may do for all.",
+        [Map(shown, [names[member] for member in order], "mutual information (bits)")],
+    )

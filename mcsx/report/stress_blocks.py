@@ -1,0 +1,107 @@
+"""The stress tests' figures, tables and findings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mcsx.report.charts import Figure, Line, Lines, Listing, Map, Surface
+from mcsx.report.curves import ERROR
+from mcsx.results import Result
+from mcsx.robustness.battery import ATTACKS
+
+
+def attack_figure(lines: Mapping[str, list[Line]], axes: Mapping[str, str], bounds: set[str]) -> Figure:
+    """All three go by attack."""
+    return Figure(
+        "stress",
+        "How it breaks",
+        "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
+        "the sturdier the combiner. A curve marked ≥ comes from a search: a cleverer attacker may do more harm.",
+        [
+            Lines(found, axes[name], ERROR, ATTACKS[name].title + " (≥)" * (name in bounds))
+            for name, found in lines.items()
+        ],
+        share_y=True,
+    )
+
+
+def attacks_of(results: Mapping[str, Result]) -> Iterator[Figure]:
+    """One figure for the runs, by label, if they were attacked."""
+    lines: dict[str, list[Line]] = {}
+    axes, bounds = {}, set()
+    for colour, (label, result) in enumerate(results.items()):
+        for name in ATTACKS:
+            if band := result.curves.get(f"stress/{name}"):
+                lines.setdefault(name, []).append(
+                    Line(label, band.x, band.mean, band.std if len(results) < 3 else None, colour=colour)
+                )
+                axes[name] = band.axis
+                if "at least" in result.meanings[f"stress/{name}"].unit:
+                    bounds.add(name)
+    if lines:
+        yield attack_figure(lines, axes, bounds)
+
+
+def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Figure | Listing]:
+    names = list(dict.fromkeys(record["right"] for record in records))
+    shares = np.full((len(names), len(names)), np.nan)
+    for record in records:
+        shares[names.index(record["right"]), names.index(record["wrong"])] = record["share_of_rows"]
+    yield Figure(
+        "duel",
+        "The duel",
+        "The share of held-out rows on which the row's combiner is right and the column's wrong. Compare a cell with its mirror image.",
+        [Map(shares, names, "share of rows", "is right", "is wrong")],
+    )
+    yield Listing(
+        "Witnesses",
+        "For each pair, the members' outputs on one such row: a real one where there is one, or else one found by "
+        "search. tables/stress_duel.csv holds them in full.",
+        records,
+        folded=("witness",),
+    )
+
+
+def stress_blocks(result: Result) -> Iterator[Figure | Listing]:
+    yield from attacks_of({"": result})
+    if grid := result.tables.get("no_panacea/densities"):
+        side = round(len(grid) ** 0.5)
+        x, y, *densities = (
+            np.reshape([row[key] for row in grid], (side, side)) for key in ("x1", "x2", "p1", "p2")
+        )
+        yield Figure(
+            "figure1",
+            "The densities that defeat the combiner",
+            "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The spikes stand "
+            "on the training points; the broad peak, with nearly all the mass, stands where the combiner is wrong.",
+            [
+                Surface(x, y, z, ("score x₁", "score x₂", "density"), f"class {n}")
+                for n, z in enumerate(densities, 1)
+            ],
+        )
+    if certificates := result.tables.get("no_panacea/certificate"):
+        yield Listing(
+            "The No Panacea certificate",
+            "Certified means that the density exceeds P at every training point, and that the whole 99% interval "
+            "of the error, low to high, lies above 1 − ε.",
+            [
+                {key.replace("_", " "): cell for key, cell in row.items() if key != "combiner"}
+                for row in certificates
+            ],
+        )
+    if records := result.tables.get("stress/duel"):
+        yield from _duel_blocks(records)
+
+
+def stress_findings(result: Result) -> Iterator[str]:
+    if liars := result.curves.get("stress/liars_worst"):
+        yield f"One member that lies with full confidence can take the error from {liars.mean[0]:.1%} to {liars.mean[1]:.1%} or more."
+    if certificates := result.tables.get("no_panacea/certificate"):
+        certified = sum(row["certified"] == "yes" for row in certificates)
+        radius = "proved" if result.metrics["no_panacea/radius_proved"] == 1 else "sampled, not proved"
+        yield (
+            f"On densities built to fit its training scores, the combiner errs on {result.metrics['no_panacea/error']:.1%} "
+            f"of draws (certified in {certified} of {len(certificates)} trials; the radius is {radius}). "
+            "Every combiner can be defeated in this way, so this ranks none."
+        )
