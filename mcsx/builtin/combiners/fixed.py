@@ -1,0 +1,173 @@
+"""Fixed rules. Under each, a member that abstains has no say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcsx.builtin.combiners.rule import Rule
+from mcsx.measures.objectives import FLOOR
+from mcsx.measures.voting import softmax, staged_vote, tally, winners
+from mcsx.options import option
+from mcsx.predictions import Predictions
+
+
+@dataclass(kw_only=True)
+class _Weighted(Rule):
+    unanimous = True
+    weighted: bool = option(True, "Use the generator's member weights, such as AdaBoost's α.")
+
+    def _weights(self, p: Predictions) -> np.ndarray:
+        return p.weights if self.weighted else np.ones(p.n_members)
+
+
+@dataclass(kw_only=True)
+class Vote(_Weighted):
+    """The class with the most votes."""
+
+    name = "vote"
+
+    def support(self, p: Predictions) -> np.ndarray:
+        return tally(p, self._weights(p))
+
+    def staged(self, p: Predictions) -> np.ndarray | None:
+        return staged_vote(p, self._weights(p)) if self.ties == "first" else None
+
+
+@dataclass(kw_only=True)
+class _Additive(_Weighted):
+    """The weighted mean of a function of each member's probabilities."""
+
+    needs = ("probabilities",)
+
+    def _term(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities
+
+    def _from_mean(self, mean: np.ndarray) -> np.ndarray:
+        return mean
+
+    def _finish(self, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return self._from_mean(total / np.where(weight > 0, weight, 1)[:, None])
+
+    def support(self, p: Predictions) -> np.ndarray:
+        say = p.answered * self._weights(p)
+        return self._finish(
+            np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities())), say.sum(axis=1)
+        )
+
+    def staged(self, p: Predictions) -> np.ndarray | None:
+        if self.ties != "first":
+            return None
+        decisions, total, weight = (
+            np.empty_like(p.codes),
+            np.zeros((p.n_rows, p.n_classes)),
+            np.zeros(p.n_rows),
+        )
+        for member, member_weight in enumerate(self._weights(p)):
+            say = member_weight * (p.codes[:, member] >= 0)
+            total += say[:, None] * self._term(p.known_probabilities()[:, member])
+            weight += say
+            decisions[:, member] = winners(self._finish(total, weight))
+        return decisions
+
+
+@dataclass(kw_only=True)
+class Sum(_Additive):
+    """The class with the highest mean probability."""
+
+    name = "sum"
+
+
+@dataclass(kw_only=True)
+class Product(_Additive):
+    """The class with the highest product of probabilities, taken in logs."""
+
+    name = "product"
+    floor: float = option(
+        FLOOR, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4
+    )
+
+    def _term(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(probabilities, self.floor))
+
+    def _from_mean(self, mean: np.ndarray) -> np.ndarray:
+        return softmax(mean)
+
+
+@dataclass(kw_only=True)
+class Borda(_Additive):
+    """The class with the best mean rank; equal probabilities share their ranks."""
+
+    name = "borda"
+
+    def _term(self, probabilities: np.ndarray) -> np.ndarray:
+        n_classes = probabilities.shape[-1]
+        if n_classes > 16:
+            from scipy.stats import rankdata
+
+            return rankdata(probabilities, axis=-1) - 1
+        # For few classes, comparing all pairs is several times faster than sorting.
+        lead = sum(np.sign(probabilities - probabilities[..., [rival]]) for rival in range(n_classes))
+        return (lead + n_classes - 1) / 2
+
+
+@dataclass(kw_only=True)
+class _OrderStatistic(Rule):
+    """The mean of a run of each class's sorted probabilities. Member weights play no part."""
+
+    needs = ("probabilities",)
+    unanimous = True
+
+    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the run starts and stops, given each row's number of voters."""
+        raise NotImplementedError
+
+    def support(self, p: Predictions) -> np.ndarray:
+        # An abstention sorts last, past the end of every run.
+        ranked = np.where(p.answered[:, None, :], p.known_probabilities().transpose(0, 2, 1), 2.0).copy()
+        ranked.sort(axis=2)
+        start, stop = self._run(np.maximum(p.answered.sum(axis=1), 1))
+        places = np.arange(p.n_members)
+        inside = (places >= start[:, None]) & (places < stop[:, None])
+        return np.einsum("rkm,rm->rk", ranked, inside / (stop - start)[:, None])
+
+
+@dataclass(kw_only=True)
+class Minimum(_OrderStatistic):
+    """The class whose lowest probability is highest."""
+
+    name = "min"
+
+    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return 0 * voters, 0 * voters + 1
+
+
+@dataclass(kw_only=True)
+class Maximum(_OrderStatistic):
+    """The class with the highest probability from any member."""
+
+    name = "max"
+
+    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return voters - 1, voters
+
+
+@dataclass(kw_only=True)
+class Median(_OrderStatistic):
+    """The class with the highest median probability."""
+
+    name = "median"
+
+    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (voters - 1) // 2, voters // 2 + 1
+
+
+@dataclass(kw_only=True)
+class TrimmedMean(_OrderStatistic):
+    """The class with the highest mean probability once its extremes are dropped."""
+
+    name = "trimmed_mean"
+    trim: float = option(0.2, "The share of members dropped at each end, rounded down.", minimum=0, below=0.5)
+
+    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cut = (voters * self.trim + 1e-9).astype(int).clip(max=(voters - 1) // 2)
+        return cut, voters - cut

@@ -1,0 +1,166 @@
+"""Combiners that learn from held-out predictions. All work on labels alone."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcsx.builtin.combiners.rule import Rule
+from mcsx.components import Plan
+from mcsx.limits import check_limit
+from mcsx.measures import models
+from mcsx.measures.objectives import balancing_weights
+from mcsx.measures.voting import softmax, tally
+from mcsx.options import option
+from mcsx.predictions import Predictions
+
+
+@dataclass(kw_only=True)
+class _Trained(Rule):
+    needs = ("training",)
+    balanced: bool = option(False, "Learn as if all classes were equally common.")
+
+    def _row_weights(self, p: Predictions) -> np.ndarray:
+        return balancing_weights(p.truth) if self.balanced else np.ones(p.n_rows)
+
+
+@dataclass(kw_only=True)
+class _TrainedVote(_Trained):
+    def support(self, p: Predictions) -> np.ndarray:
+        return softmax(tally(p, self.weights))  # type: ignore[attr-defined]
+
+
+@dataclass(kw_only=True)
+class LogOdds(_TrainedVote):
+    """A vote weighted by each member's log-odds of being right: the best vote of independent members."""
+
+    name = "log_odds"
+
+    def fit(self, p: Predictions) -> None:
+        counts = self._row_weights(p)
+        right, answered = counts @ p.correct, counts @ p.answered
+        # One imagined row of guessing keeps a perfect member finite, and a silent one at zero.
+        chance = 1 / p.n_classes
+        self.weights = np.log((right + chance) / (answered - right + 1 - chance) * (p.n_classes - 1))
+
+
+@dataclass(kw_only=True)
+class LearnedVote(_TrainedVote):
+    """A vote whose weights are learned together, by log-loss, so that similar members share one say."""
+
+    name = "learned_vote"
+    ridge: float = option(1.0, "The penalty on squared weights.", above=0)
+
+    def fit(self, p: Predictions) -> None:
+        design = models.vote_design(p)
+        self.weights = models.fit_softmax(
+            design, p.truth, self.ridge, self._row_weights(p), non_negative=True
+        )
+
+
+@dataclass(kw_only=True)
+class _ByMemberAndClasses(_Trained):
+    """Learns a number for each member, answer and true class."""
+
+    def check(self, plan: Plan) -> None:
+        super().check(plan)
+        check_limit(
+            "learned parameters", plan.n_members * plan.n_classes**2, "Use the combiner learned_vote."
+        )
+
+
+@dataclass(kw_only=True)
+class NaiveBayes(_ByMemberAndClasses):
+    """Bayes' rule on each member's confusion matrix, as if members were independent given the class."""
+
+    name = "naive_bayes"
+    smoothing: float = option(1.0, "Imagined rows in each cell of a confusion matrix.", above=0)
+
+    def fit(self, p: Predictions) -> None:
+        counts = models.confusion_counts(p)[:, :-1] + self.smoothing
+        self.evidence = np.zeros((p.n_members, p.n_classes + 1, p.n_classes))
+        self.evidence[:, :-1] = np.log(counts / counts.sum(axis=1, keepdims=True))
+        self.prior = np.log(np.bincount(p.truth, self._row_weights(p), p.n_classes) + 1e-9)
+
+    def support(self, p: Predictions) -> np.ndarray:
+        return softmax(self.prior + models.summed_over_members(self.evidence, p))
+
+
+@dataclass(kw_only=True)
+class BehaviourKnowledgeSpace(_Trained):
+    """The class most often true for this exact pattern of answers; the vote settles ties and new patterns."""
+
+    name = "bks"
+
+    def fit(self, p: Predictions) -> None:
+        weights = self._row_weights(p)
+        self.patterns, self.counts = models.pattern_counts(p, weights / weights.min())
+
+    def support(self, p: Predictions) -> np.ndarray:
+        # Less than one row's worth, so it never overrules the table.
+        votes = (tally(p, np.ones(p.n_members)) + 1 / p.n_classes) / (p.n_members + 2)
+        return models.look_up(self.patterns, self.counts, p) + votes
+
+
+def _profile(p: Predictions, soft: bool) -> Any:
+    """Rows × (members · classes): the probabilities, or the labels one-hot and sparse. An abstention is all zeros."""
+    from scipy.sparse import csr_array
+
+    if soft:
+        return (p.known_probabilities() * p.answered[:, :, None]).reshape(p.n_rows, -1)
+    rows, members = np.nonzero(p.answered)
+    columns = members * p.n_classes + p.codes[rows, members]
+    cells = (rows.astype(np.int32), columns.astype(np.int32))
+    return csr_array((np.ones(len(rows)), cells), shape=(p.n_rows, p.n_members * p.n_classes))
+
+
+@dataclass(kw_only=True)
+class DecisionTemplates(_ByMemberAndClasses):
+    """The class whose mean profile of the members' outputs is nearest (Kuncheva et al. 2001)."""
+
+    name = "decision_templates"
+
+    def fit(self, p: Predictions) -> None:
+        self.soft = p.probabilities is not None
+        membership = np.equal.outer(np.arange(p.n_classes), p.truth)
+        self.seen = membership.any(axis=1)
+        self.templates = (membership / np.maximum(membership.sum(axis=1, keepdims=True), 1)) @ _profile(
+            p, self.soft
+        )
+
+    def support(self, p: Predictions) -> np.ndarray:
+        lengths = (self.templates.reshape(p.n_classes, p.n_members, -1) ** 2).sum(axis=2)
+        # The squared distance over the members that answered, less the part that all classes share.
+        distances = p.answered @ lengths.T - 2 * (_profile(p, self.soft) @ self.templates.T)
+        return softmax(np.where(self.seen, -distances, -np.inf))
+
+
+@dataclass(kw_only=True)
+class Stacking(_ByMemberAndClasses):
+    """Logistic regression on the members' probabilities, or on their labels."""
+
+    name = "stacking"
+    C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
+
+    def fit(self, p: Predictions) -> None:
+        from sklearn.linear_model import LogisticRegression
+
+        self.soft = p.probabilities is not None
+        self.seen = np.unique(p.truth)
+        self.slopes, self.intercepts = (
+            np.zeros((len(self.seen), p.n_members * p.n_classes)),
+            np.zeros(len(self.seen)),
+        )
+        if len(self.seen) > 1:
+            model = LogisticRegression(C=self.C, max_iter=1000)
+            model.fit(_profile(p, self.soft), p.truth, sample_weight=self._row_weights(p))
+            # With two classes scikit-learn gives the second's logit alone.
+            self.slopes[-len(model.coef_) :], self.intercepts[-len(model.coef_) :] = (
+                model.coef_,
+                model.intercept_,
+            )
+
+    def support(self, p: Predictions) -> np.ndarray:
+        support = np.zeros((p.n_rows, p.n_classes))
+        support[:, self.seen] = softmax(_profile(p, self.soft) @ self.slopes.T + self.intercepts)
+        return support

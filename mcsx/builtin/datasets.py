@@ -1,0 +1,108 @@
+"""Data from scikit-learn's bundled sets, from files and from OpenML."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mcsx.components import Component, Data, Dataset
+from mcsx.errors import McsxError
+from mcsx.options import option
+from mcsx.tables.features import FeatureSettings, read_data
+from mcsx.tables.settings import TableSettings
+
+
+class SpeltAsOverrides(Component):
+    def spell(self, name: str, value: object) -> str:
+        text = f"[{','.join(map(str, value))}]" if isinstance(value, list) else value
+        return f"{self.option_prefix()}{name}={text}"
+
+
+class _Bundled(Dataset):
+    def load(self) -> Data:
+        from sklearn import datasets
+
+        bunch = getattr(datasets, f"load_{self.name}")(as_frame=True)
+        return Data(bunch.data, bunch.target_names[bunch.target])
+
+
+@dataclass
+class BreastCancer(_Bundled):
+    """Wisconsin diagnostic breast cancer: 569 rows, 30 features, 2 classes."""
+
+    name = "breast_cancer"
+
+
+@dataclass
+class Iris(_Bundled):
+    """Fisher's irises: 150 rows, 4 features, 3 classes."""
+
+    name = "iris"
+
+
+@dataclass
+class Wine(_Bundled):
+    """Wine cultivars: 178 rows, 13 features, 3 classes."""
+
+    name = "wine"
+
+
+@dataclass
+class Digits(_Bundled):
+    """Handwritten digits: 1,797 rows, 64 features, 10 classes."""
+
+    name = "digits"
+
+
+@dataclass(kw_only=True)
+class File(SpeltAsOverrides, FeatureSettings, Dataset):
+    """A table in CSV, TSV, Parquet, Excel or ARFF. Several files are views of the same rows."""
+
+    name = "file"
+    label = TableSettings.label
+
+    def load(self) -> Data:
+        return read_data(self)
+
+    def load_test(self, paths: list[Path], like: Data) -> Data:
+        if len(paths) != len(self.paths):
+            raise McsxError(f"Give one test file for each of the {len(self.paths)} training files.")
+        return read_data(replace(self, path=paths), like)
+
+
+@dataclass
+class OpenML(Dataset):
+    """A data set from OpenML, downloaded once into scikit-learn's cache."""
+
+    name = "openml"
+    id: int | str = option(help="Its number or its name, such as 31 or credit-g.")
+    version: int | None = option(
+        None, "The version of a named set; by default the oldest active one.", minimum=1
+    )
+    target: str | None = option(None, "The column of true labels, if not the set's own.")
+
+    def label(self) -> str:
+        return f"openml-{self.id}"
+
+    def load(self) -> Data:
+        from sklearn.datasets import fetch_openml
+
+        text = str(self.id)
+        which = (
+            {"data_id": int(text)}
+            if text.isdecimal()
+            else {"name": text, "version": self.version or "active"}
+        )
+        try:
+            bunch = fetch_openml(
+                **which, target_column=self.target or "default-target", as_frame=True, n_retries=1
+            )
+        except OSError as error:
+            raise McsxError(
+                f"OpenML did not deliver '{text}' ({error}). Check the network, or download it and use dataset=file."
+            ) from None
+        except (ValueError, KeyError) as error:
+            raise McsxError(
+                f"OpenML's '{text}' cannot be used. Check dataset.id and dataset.target. {error}"
+            ) from None
+        if bunch.target is None or bunch.target.ndim != 1:
+            raise McsxError(f"OpenML's '{text}' has no single target. Name one with dataset.target=COLUMN.")
+        return Data(bunch.data, bunch.target)

@@ -1,0 +1,95 @@
+"""How often, and how confidently, the ensemble is right."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcsx.components import Curve, Evaluation, Meaning, Metric
+from mcsx.components.measuring import Results, log_rounds
+from mcsx.measures.objectives import balancing_weights, surprise
+from mcsx.measures.voting import tally, tied_for_best
+
+
+def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]:
+    """The rounds (None for all) and the rounds × rows decisions at them."""
+    staged = None if case.rule.trained else case.combiner.staged(case.predictions)
+    if staged is not None:
+        return None, staged.T
+    rounds = log_rounds(case.predictions.n_members)
+    return np.array(rounds), np.array([case.at_round(size).decisions for size in rounds])
+
+
+@dataclass
+class Error(Metric):
+    """The error of the ensemble, of its average member and of the oracle, and the share of ties. Always measured."""
+
+    name = "error"
+    unit, direction = "share of rows", "lower"
+    meanings = {"tie_share": Meaning("share of rows")}
+    by_round = False
+    sets = ("default", "stress", "study")
+    headline = ("*/error", "test/member_error", "test/oracle_error")
+
+    def measure(self, case: Evaluation) -> Results:
+        p, shares = case.predictions, case.right_counts
+        rounds, decisions = decisions_by_round(case)
+        right = np.arange(p.n_members + 1)
+        return {
+            "error": Curve(
+                [np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds
+            ),
+            "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
+            "oracle_error": Curve(shares[:, 0]),
+            "tie_share": float(np.mean(tied_for_best(case.combiner.support(p)).sum(axis=1) > 1)),
+        }
+
+
+@dataclass
+class Scores(Metric):
+    """Balanced accuracy, log-loss, Brier score and AUC. The last three read the combiner's support as probabilities."""
+
+    name = "scores"
+    unit, direction = "share", "higher"
+    meanings = {"log_loss": Meaning("bits", "lower"), "brier": Meaning("squared probability", "lower")}
+    splits = ("test",)
+    sets = ("study",)
+
+    def measure(self, case: Evaluation) -> Results:
+        from scipy.stats import rankdata
+
+        truth = case.predictions.truth
+        probabilities = case.combiner.probabilities(case.predictions)
+        actual = np.equal.outer(truth, np.arange(probabilities.shape[1]))
+        positives = actual.sum(axis=0)
+        pairs = positives * (len(truth) - positives)
+        # Rounding keeps rows that tie in exact arithmetic tied.
+        wins = (rankdata(probabilities.round(14), axis=0) * actual).sum(axis=0) - positives * (
+            positives + 1
+        ) / 2
+        return {
+            "balanced_accuracy": float(np.mean(balancing_weights(truth) * (case.decisions == truth))),
+            "log_loss": float(surprise(probabilities, truth).mean()),
+            "brier": float(((probabilities - actual) ** 2).sum(axis=1).mean()),
+            "auc": float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan,
+        }
+
+
+@dataclass
+class Margins(Metric):
+    """The distribution of the voting margin: the true class's share of the weighted vote less its best rival's."""
+
+    name = "margins"
+    unit, direction = "share of the vote", "higher"
+    meanings = {"margin_distribution": Meaning("share of rows")}
+    by_round = False
+    sets = ("study",)
+
+    def measure(self, case: Evaluation) -> Results:
+        p = case.predictions
+        shares, rows = tally(p, p.weights / p.weights.sum()), np.arange(p.n_rows)
+        for_truth = shares[rows, p.truth]
+        shares[rows, p.truth] = 0
+        margins = np.sort(for_truth - shares.max(axis=1))
+        grid = np.arange(-20, 21) / 20
+        at_most = np.searchsorted(margins, grid + 1e-9) / p.n_rows
+        return {"margin_distribution": Curve(at_most, grid, "margin"), "mean_margin": float(margins.mean())}

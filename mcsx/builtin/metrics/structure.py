@@ -1,0 +1,129 @@
+"""How the members differ from one another, and what that is worth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcsx.components import Curve, Evaluation, Meaning, Metric, Table
+from mcsx.components.measuring import Results
+from mcsx.errors import warn
+from mcsx.measures.bias_variance import cross_entropy_terms, zero_one_terms
+from mcsx.measures.classical import diversity_by_round, undefined_pairs
+from mcsx.options import option
+from mcsx.predictions import Predictions
+
+
+@dataclass
+class Diversity(Metric):
+    """Kuncheva and Whitaker's measures, label disagreement and κ, and ITA, ITD and ITS."""
+
+    name = "diversity"
+    unit = "index"
+    meanings = {
+        "*_undefined_pairs": Meaning("pairs"),
+        "ita": Meaning("bits per member"),
+        "itd": Meaning("1 / bits"),
+    }
+    by_round = False
+    sets = ("default", "study")
+    headline = ()
+
+    def measure(self, case: Evaluation) -> Results:
+        left_out = undefined_pairs(case.pairs)
+        return {
+            **{
+                name: Curve(values)
+                for name, values in diversity_by_round(case.pairs, case.right_counts).items()
+            },
+            **{f"{name}_undefined_pairs": left_out.get(name, 0) for name in ("q", "rho", "kappa")},
+        }
+
+
+@dataclass
+class RedundancyMap(Metric):
+    """I(Xᵢ; Xⱼ) for every pair of members in the first trial, as a table."""
+
+    name = "redundancy_map"
+    unit = "bits"
+    by_round = False
+    splits = ("test",)
+    sets = ("default",)
+    members: int = option(1000, "The most members shown, counted from the first.", minimum=2)
+
+    def measure(self, case: Evaluation) -> Results:
+        if case.trial:
+            return {}
+        names = case.predictions.names[: self.members]
+        matrix = case.pairs.mutual_information[: len(names), : len(names)].round(4).tolist()
+        rows = [
+            {"": name, **dict(zip(names, row, strict=True))} for name, row in zip(names, matrix, strict=True)
+        ]
+        return {"redundancy_map": Table(rows)}
+
+
+@dataclass
+class KappaError(Metric):
+    """The κ-error diagram of the first trial: each pair's agreement against its mean error."""
+
+    name = "kappa_error"
+    by_round = False
+    splits = ("test",)
+    sets = ("study",)
+    pairs: int = option(5000, "The most pairs shown; past it they are sampled.", minimum=1)
+
+    def measure(self, case: Evaluation) -> Results:
+        if case.trial:
+            return {}
+        names, kappa, error = case.predictions.names, case.pairs.measures["kappa"], 1 - case.pairs.accuracy
+        pairs = np.column_stack(np.triu_indices(len(names), 1))
+        if len(pairs) > self.pairs:
+            pairs = pairs[
+                np.sort(np.random.default_rng(case.seed).choice(len(pairs), self.pairs, replace=False))
+            ]
+        rows = [
+            {"first": names[i], "second": names[j], "kappa": kappa[i, j], "error": (error[i] + error[j]) / 2}
+            for i, j in pairs
+        ]
+        return {"kappa_error": Table(rows)}
+
+
+@dataclass
+class GoodBad(Metric):
+    """Good and bad diversity (Brown and Kuncheva 2010): error = member_error − good + bad."""
+
+    name = "good_bad"
+    unit = "share of rows"
+    meanings = {"good_diversity": Meaning(unit, "higher"), "bad_diversity": Meaning(unit, "lower")}
+    sets = ("study",)
+
+    def measure(self, case: Evaluation) -> Results:
+        members_right = case.predictions.correct.mean(axis=1)
+        right = case.decisions == case.predictions.truth
+        return {
+            "good_diversity": float(np.mean(right * (1 - members_right))),
+            "bad_diversity": float(np.mean(~right * members_right)),
+        }
+
+
+@dataclass
+class BiasVariance(Metric):
+    """Bias, variance and diversity (Wood et al. 2023), for 0-1 loss and cross-entropy. Needs protocol=resample."""
+
+    name = "bias_variance"
+    needs = ("fixed_test_set",)
+    unit, direction = "share of rows", "lower"
+    meanings = {
+        "cross_entropy/diversity": Meaning("bits", "higher"),
+        "cross_entropy/*": Meaning("bits", "lower"),
+        "zero_one/diversity_effect": Meaning(unit, "higher"),
+    }
+    headline = ("zero_one/*", "cross_entropy/*")
+
+    def across_trials(self, trials: list[Predictions]) -> Results:
+        results = {f"zero_one/{name}": value for name, value in zero_one_terms(trials).items()}
+        if trials[0].probabilities is None:
+            warn("The members give labels alone, so cross-entropy is not decomposed.")
+            return results
+        return results | {
+            f"cross_entropy/{name}": value for name, value in cross_entropy_terms(trials).items()
+        }

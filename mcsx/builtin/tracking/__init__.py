@@ -1,0 +1,1 @@
+"""MLflow tracking: the only part of mcsx that knows MLflow."""

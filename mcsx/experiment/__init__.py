@@ -1,0 +1,1 @@
+"""A run: splits, fitting, measuring and gathering the trials."""

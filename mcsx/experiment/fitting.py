@@ -1,0 +1,108 @@
+"""Fit a generator's members, and turn their answers into `Predictions`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Ensemble, Member, Training
+from mcsx.components.generating import View, seen_through
+from mcsx.errors import McsxError
+from mcsx.folds import stratified_folds
+from mcsx.labels import code_type
+from mcsx.predictions import Predictions
+from mcsx.seeds import derive_seed
+
+INNER_FOLDS = 5
+
+
+def generate(ensemble: Ensemble, training: Training) -> list[Member]:
+    members = list(ensemble.generate(training))
+    numbered = all(
+        isinstance(member, Member) and member.index == index for index, member in enumerate(members)
+    )
+    if not members or not numbered or len({member.name for member in members}) < len(members):
+        raise McsxError(
+            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …, "
+            "at least one, each with its own name."
+        )
+    weights = np.array([member.weight for member in members], dtype=float)
+    if not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
+        raise McsxError(
+            f"The ensemble '{ensemble.name}' must give finite weights, none negative and not all zero."
+        )
+    return members
+
+
+@dataclass
+class FittedMembers:
+    """The members' models without their training rows."""
+
+    models: list[Any]
+    views: list[View]
+    names: tuple[str, ...]
+    weights: np.ndarray
+    classes: np.ndarray
+    probabilities: bool
+
+    @classmethod
+    def of(cls, members: list[Member], classes: np.ndarray, probabilities: bool) -> "FittedMembers":
+        return cls(
+            [member.model for member in members],
+            [member.view for member in members],
+            tuple(member.name for member in members),
+            np.array([member.weight for member in members], dtype=float),
+            classes,
+            probabilities,
+        )
+
+    def predict(self, features: np.ndarray, truth: np.ndarray) -> Predictions:
+        rows, n_classes = len(features), len(self.classes)
+        codes = np.empty((len(self.models), rows), code_type(n_classes))
+        probabilities = np.empty((rows, len(self.models), n_classes)) if self.probabilities else None
+        for member, (model, view) in enumerate(zip(self.models, self.views, strict=True)):
+            seen = seen_through(view, features)
+            codes[member] = model.predict(seen)
+            if probabilities is not None:
+                probabilities[:, member] = model.predict_proba(seen)
+        if codes.min() < -1 or codes.max() >= n_classes:
+            raise McsxError(
+                f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
+            )
+        if probabilities is not None:
+            # Naive Bayes on a constant feature, for one, gives NaN: such a member has no opinion.
+            probabilities[np.isnan(probabilities).any(axis=2)] = 1 / n_classes
+        return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities)
+
+
+def inner_fold_predictions(
+    members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
+) -> Predictions:
+    """Each training row's answers from twins of the members that did not see it.
+
+    A twin keeps its member's learner, view, seed and row weights, so column j still describes member j.
+    """
+    whole = members[0].training
+    parts, order = [], []
+    for rows, held_out in stratified_folds(
+        whole.y, INNER_FOLDS, derive_seed(whole.seed, use="inner folds"), groups
+    ):
+        training = replace(whole, features=whole.features[rows], y=whole.y[rows], known_codes=None)
+        twins = FittedMembers.of(
+            [member.on_rows(training, rows) for member in members], classes, probabilities
+        )
+        parts.append(twins.predict(whole.features[held_out], whole.y[held_out]))
+        order.append(held_out)
+    return stacked(parts).take_rows(np.argsort(np.concatenate(order)))
+
+
+def stacked(parts: list[Predictions]) -> Predictions:
+    """The rows of predictions that have the same members and classes, one part after another."""
+    by_row = {name: [getattr(part, name) for part in parts] for name in Predictions.BY_ROW}
+    return replace(
+        parts[0],
+        **{
+            name: None if any(a is None for a in arrays) else np.concatenate(arrays)
+            for name, arrays in by_row.items()
+        },
+    )
