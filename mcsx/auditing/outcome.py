@@ -1,0 +1,230 @@
+"""An audit's result: its numbers, its sentences, its page and its files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcsx.auditing import recommendation
+from mcsx.components import Meaning
+from mcsx.errors import listing
+from mcsx.files import json_text, records_text
+from mcsx.measures.estimation import InformationEstimate
+from mcsx.measures.objectives import Objective
+from mcsx.report.charts import Bars, Figure, Line, Lines, Listing, clustered_map
+from mcsx.report.page import Page
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+_MOST_BARS = 30
+_OBJECTIVE_WORDS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log-loss (bits)",
+}
+
+
+@dataclass(repr=False)
+class Audit:
+    """`selected` and `combiner` are the best ensemble found. `recommendation` is it, or `best_single` if it does not win.
+
+    `held_out` holds nested cross-validation's accuracies, and `scores` the same by the objective. `gain` is the
+    ensemble's lead over the best single member in the objective, with its 95% interval.
+    """
+
+    objective: Objective
+    n_rows: int
+    duplicates: list[list[str]]
+    selected: list[str]
+    selector: str
+    combiner: str
+    best_single: str
+    held_out: dict[str, float]
+    scores: dict[str, float]
+    gain: dict[str, float]
+    information: InformationEstimate
+    combiners: list[dict[str, Any]]
+    by_size: dict[int, float]
+    members: list[dict[str, Any]]
+    redundancy: tuple[np.ndarray, tuple[str, ...]]
+    recommendation: recommendation.Recommendation
+    notes: list[str]
+
+    @property
+    def use_ensemble(self) -> bool:
+        return self.gain["low"] > 0
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why each member that is not selected was left out."""
+        return {record["member"]: record["reason"] for record in self.members if record["reason"]}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each member."""
+        import pandas as pd
+
+        return pd.DataFrame(self.members).set_index("member")
+
+    def __repr__(self) -> str:
+        return "\n".join(self.findings())
+
+    def _repr_html_(self) -> str:
+        return self.page("Audit").notebook_html()
+
+    def findings(self) -> list[str]:
+        in_bits = self.objective == "log_loss"
+        score = {name: f"{value:.3f}" if in_bits else f"{value:.2%}" for name, value in self.scores.items()}
+        gain = {
+            name: f"{value:+.3f}" if in_bits else f"{100 * value:+.2f}" for name, value in self.gain.items()
+        }
+        ensemble = f"{listing(self.selected, 12)}, chosen by {self.selector} and combined by {self.combiner}"
+        verdict = (
+            f"Keep {len(self.selected)} of the {len(self.members)} members: {ensemble}."
+            if self.use_ensemble
+            else f"Use the single model {self.best_single}: no ensemble is shown to beat it. The best one found was {ensemble}."
+        )
+        information, bounds = self.information, self.information.error_bounds
+        least, most = self.combiners[0], self.combiners[-1]
+        return [
+            verdict,
+            f"Held-out {_OBJECTIVE_WORDS[self.objective]} is {score['recommended']} for an ensemble chosen in this way, "
+            f"{score['best_single']} for the best single member and {score['vote_of_all']} for the vote of all. The gain over the "
+            f"single member is {gain['mean']} {'bits' if in_bits else 'points'} (95% interval {gain['low']} to {gain['high']}).",
+            f"Duplicates, with the same label on every row: {listing((' = '.join(group[:6]) + ' = …' * (len(group) > 6) for group in self.duplicates), 4)}."
+            if self.duplicates
+            else "No member is a duplicate of another.",
+            f"All members' labels together carry at least about {information.bits:.3f} of the truth's {information.entropy:.3f} bits "
+            f"(95% interval {information.low:.3f} to {information.high:.3f}; the plug-in value is {information.plug_in:.3f}"
+            f"{', saturated' * information.saturated}). So the best combiner errs on at most about {bounds.upper:.1%} of rows; "
+            f"the floor of {bounds.lower:.1%} is indicative only, since the estimate errs low.",
+            f"Given all members, {least['combiner']} loses the least of that information ({least['loss_bits']:.3f} bits) and "
+            f"{most['combiner']} the most ({most['loss_bits']:.3f}). Compare them with each other: a label discards confidence, so even the best loses some.",
+        ]
+
+    def _blocks(self) -> Iterator[Figure | Listing]:
+        measure = f"held-out {_OBJECTIVE_WORDS[self.objective]}"
+        sizes = list(self.by_size)
+        flat = [("best single member", "best_single"), ("vote of all", "vote_of_all")]
+        yield Figure(
+            "members_kept",
+            "What each further member is worth",
+            "The selector and combiner chosen within each fold, given more or fewer members, on rows that played no part in the "
+            "choice. Where the curve levels off, more members cost without gain.",
+            [
+                Lines(
+                    [
+                        Line("ensemble", sizes, list(self.by_size.values())),
+                        *(
+                            Line(label, [sizes[0], sizes[-1]], [self.scores[key]] * 2, dashed=True)
+                            for label, key in flat
+                        ),
+                    ],
+                    "members kept",
+                    measure,
+                )
+            ],
+        )
+        shown = sorted(self.members[:_MOST_BARS], key=lambda record: -record["accuracy"])
+        yield Figure(
+            "members",
+            "The members"
+            if len(shown) == len(self.members)
+            else "The members selected, and the best of the rest",
+            "Accuracy on all rows, with an abstention counted as wrong. The hatched bars are those selected.",
+            [
+                Bars(
+                    [r["member"] for r in shown],
+                    [r["accuracy"] for r in shown],
+                    "accuracy (share of rows)",
+                    self.selected,
+                )
+            ],
+        )
+        if len(self.members) > 2:
+            yield clustered_map(*self.redundancy)
+        names = [record["combiner"] for record in self.combiners]
+        yield Figure(
+            "combination_loss",
+            "What each combiner loses",
+            "With all members, held out. The loss is the information in the members' labels less that in the combiner's decision; "
+            "shorter is better. It can be negative, since the estimate errs low and some combiners also read probabilities.",
+            [
+                Bars(names, [record["loss_bits"] for record in self.combiners], "combination loss (bits)"),
+                Bars(names, [record["accuracy"] for record in self.combiners], "accuracy (share of rows)"),
+            ],
+        )
+        bounds = self.information.error_bounds
+        errors = {
+            "floor (indicative)": bounds.lower,
+            **{label: 1 - self.held_out[key] for label, key in [("ensemble", "recommended"), *flat]},
+            "ceiling for the best combiner": bounds.upper,
+        }
+        yield Figure(
+            "bounds",
+            "The bounds against the error reached",
+            "The best possible combiner of all the labels errs no more than the ceiling (Hellman-Raviv). The floor (Fano) rests "
+            "on an estimate that errs low, so it is no guarantee.",
+            [
+                Bars(
+                    list(errors),
+                    list(errors.values()),
+                    "error (share of rows)",
+                    [next(iter(errors)), "ceiling for the best combiner"],
+                )
+            ],
+        )
+        yield Listing(
+            "Why each member is kept or left out",
+            "Relevancy is the information in a member's label.",
+            self.members,
+        )
+
+    def page(self, title: str, command: str = "", versions: dict[str, str] | None = None) -> Page:
+        subtitle = (
+            f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
+        )
+        return Page(
+            title, subtitle, self.findings(), list(self._blocks()), self.notes, command, versions or {}
+        )
+
+    def metrics(self) -> dict[str, tuple[float, Meaning]]:
+        """What is tracked."""
+        accuracy, bits = Meaning("share of rows", "higher"), Meaning("bits", "higher")
+        lead = bits if self.objective == "log_loss" else accuracy
+        return {
+            **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
+            **{f"gain/{name}": (value, lead) for name, value in self.gain.items()},
+            **{
+                f"information/{name}": (getattr(self.information, name), bits)
+                for name in ("bits", "low", "high", "plug_in")
+            },
+            **{
+                f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower"))
+                for r in self.combiners
+            },
+        }
+
+    def files(self) -> dict[str, str | bytes]:
+        """Everything but the page and the recommendation, by name."""
+        plain = (
+            "duplicates",
+            "selected",
+            "selector",
+            "combiner",
+            "held_out",
+            "use_ensemble",
+            "best_single",
+            "objective",
+        )
+        content = {
+            "format": FORMAT,
+            **{
+                name: getattr(self, name)
+                for name in (*plain, "scores", "gain", "by_size", "combiners", "reasons", "notes")
+            },
+            "information": vars(self.information),
+        }
+        return {"audit.json": json_text(content), "members.csv": records_text(self.members)}
