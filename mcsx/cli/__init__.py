@@ -1,0 +1,38 @@
+"""The command line."""
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from mcsx.cli import terminal
+from mcsx.errors import McsxError
+
+# Each is a module `<name>_command` with a function `run(arguments) -> exit status`.
+COMMANDS = ("audit", "apply", "compare", "ui", "log", "cache", "plugins", "check")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
+    # An exception, unlike the default, lets a run be marked as killed.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = terminal.show_warning
+            return importlib.import_module(f"mcsx.cli.{name}_command").run(arguments)
+    except KeyboardInterrupt:
+        terminal.complain("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("MCSX_TRACEBACK"):
+            raise
+        terminal.complain(terminal.explained(error))
+        return 2 if isinstance(error, McsxError) else 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,22 @@
+"""Run the conformance checks on a plugin package, or on one component."""
+
+from mcsx.cli import terminal
+from mcsx.testing import Skipped, checks_for
+
+
+def run(arguments: list[str]) -> int:
+    parser = terminal.Parser("check", __doc__)
+    parser.add_argument("plugin", help="an installed package, such as mcsx-example, or a component's name")
+    checks, failed, skipped = checks_for(parser.parse_args(arguments).plugin), 0, 0
+    for check in checks:
+        try:
+            check()
+            terminal.say(f"ok       {check}")
+        except Skipped as reason:
+            skipped += 1
+            terminal.say(f"skipped  {check}: {reason}")
+        except Exception as error:
+            failed += 1
+            terminal.say(f"FAILED   {check}: {error if isinstance(error, AssertionError) else repr(error)}")
+    terminal.say(f"\nChecks: {len(checks) - failed - skipped} ok, {failed} failed, {skipped} skipped.")
+    return 1 if failed else 0

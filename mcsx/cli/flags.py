@@ -1,0 +1,51 @@
+"""A dataclass's options as command-line flags."""
+
+import argparse
+import csv
+import shlex
+import typing
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mcsx.options import Option, options_of
+from mcsx.tables.members import PredictionSettings
+
+
+@dataclass(kw_only=True)
+class FileFlags(PredictionSettings):
+    def spell(self, name: str, value: object) -> str:
+        return f"--{name} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
+
+
+def _is_list(spec: Option) -> bool:
+    return any(typing.get_origin(part) is list for part in typing.get_args(spec.annotation))
+
+
+def _comma_list(text: str) -> list[str]:
+    """A name that holds a comma goes in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Collection[str] = ()) -> None:
+    group = parser.add_argument_group(title)
+    for name, spec in options_of(cls).items():
+        if name == "path":
+            parser.add_argument(
+                "path",
+                nargs="+",
+                type=Path,
+                metavar="FILE",
+                help="predictions: one table, or one file a model",
+            )
+        elif name not in omit:
+            default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
+            many: dict[str, Any] = (
+                {"action": "extend", "type": _comma_list, "metavar": "A,B"} if _is_list(spec) else {}
+            )
+            group.add_argument(f"--{name}", default=argparse.SUPPRESS, help=spec.help + default, **many)
+
+
+def given(flags: argparse.Namespace, cls: type) -> dict[str, Any]:
+    return {name: value for name, value in vars(flags).items() if name in options_of(cls)}

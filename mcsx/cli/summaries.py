@@ -1,0 +1,81 @@
+"""What a run, a sweep and a comparison end with at the terminal."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mcsx.cli import terminal
+from mcsx.errors import warn
+from mcsx.report.page import REPORT
+
+if TYPE_CHECKING:
+    from mcsx.cli.jobs import Outcome
+    from mcsx.comparing.comparison import Comparison
+
+
+def _fixed(value: float, prefix: str = "") -> str:
+    return "" if math.isnan(value) else f"{prefix}{value:.4f}"
+
+
+def show_places(out: Path, tracked: bool) -> None:
+    terminal.say(f"Results: {out}")
+    terminal.say(f"Report:  {out / REPORT}")
+    if tracked:
+        terminal.say("MLflow:  mcsx ui")
+
+
+def show_run(outcome: "Outcome") -> None:
+    result = outcome.result
+    assert result is not None
+    trials = result.data["trials"]
+    terminal.say(
+        f"{result.name}: {trials} trial{'s' * (trials > 1)}, {result.curves['test/error'].x[-1]} members\n"
+    )
+    rows = [
+        (
+            name,
+            _fixed(result.metrics[name]) or "undefined",
+            _fixed(result.spread(name), "± "),
+            result.meanings[name].unit,
+        )
+        for name in result.headline
+    ]
+    terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
+    terminal.show_notes(result.notes)
+    tracking = result.config["tracking"]
+    show_places(outcome.out, tracking["enabled"] and tracking["uri"] is None)
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    rows = comparison.table_rows()
+    terminal.say(
+        f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n"
+    )
+    terminal.show_table(rows[0], rows[1:], right=range(1, len(rows[0])))
+    for finding in comparison.findings():
+        terminal.say(finding)
+    terminal.show_notes(comparison.notes)
+
+
+def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
+    """Compare the jobs that finished, and name those that did not. Returns the exit status."""
+    from mcsx.comparing.comparison import Comparison
+    from mcsx.comparing.exports import save
+    from mcsx.report.papers import brown_figures
+
+    if results := [outcome.result for outcome in outcomes if outcome.result]:
+        comparison, report = Comparison(results), results[0].config["report"]
+        leading = brown_figures(results) if report["paper"] == "brown2009" else []
+        save(comparison, out, command, report["figures"], leading)
+        show_comparison(comparison)
+        terminal.show_notes(list(dict.fromkeys(note for result in results for note in result.notes)))
+        tracking = results[0].config["tracking"]
+        show_places(out, tracking["enabled"] and tracking["uri"] is None)
+    # Each job's advice names its own folder; one command on the sweep's folder logs them all.
+    for message in dict.fromkeys(text.replace(str(o.out), str(out)) for o in outcomes for text in o.warnings):
+        warn(message)
+    failed = [outcome for outcome in outcomes if outcome.failure]
+    if failed:
+        details = "".join(f"\n  {outcome.label}: {outcome.failure}" for outcome in failed)
+        terminal.complain(f"{len(failed)} of {len(outcomes)} jobs failed:{details}")
+    return 1 if failed else 0

@@ -1,0 +1,70 @@
+"""The conformance kit for plugin authors. In a test file:
+
+@parametrize_with_checks("mcsx-example")
+def test_conformance(check):
+    check()
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from mcsx.components import Component
+from mcsx.errors import McsxError, McsxWarning, suggestion
+from mcsx.registry import KINDS, registry
+from mcsx.testing import checks
+from mcsx.testing.examples import Skipped
+
+__all__ = ["Check", "Skipped", "checks_for", "parametrize_with_checks"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Calling it raises AssertionError if the component fails, and Skipped if it cannot be tried."""
+
+    component: type[Component]
+    function: Callable[[type[Any]], None]
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def __call__(self) -> None:
+        with warnings.catch_warnings(action="ignore", category=McsxWarning):
+            self.function(self.component)
+
+    def __repr__(self) -> str:
+        return f"{self.component.kind}={self.component.name} {self.name}"
+
+
+def checks_for(plugin: str | type[Component]) -> list[Check]:
+    """For every component of an installed package, for a registered name, or for a class."""
+    classes = [plugin] if isinstance(plugin, type) else _registered(plugin)
+    return [Check(cls, function) for cls in classes for function in checks.applicable(cls)]
+
+
+def _registered(plugin: str) -> list[type[Component]]:
+    def normal(name: str) -> str:
+        return name.casefold().replace("_", "-")
+
+    for package, failure in registry().failures.items():
+        if normal(package) == normal(plugin):
+            raise McsxError(f"The plugin '{package}' does not load. {failure}")
+    entries = [entry for kind in KINDS for entry in registry().entries(kind).values()]
+    classes = [
+        entry.cls for entry in entries if normal(plugin) in (normal(entry.package), normal(entry.cls.name))
+    ]
+    if not classes:
+        packages = dict.fromkeys(entry.package for entry in entries)
+        raise McsxError(
+            f"No installed plugin or component is named '{plugin}'. {suggestion(plugin, packages)}"
+        )
+    return classes
+
+
+def parametrize_with_checks(plugin: str | type[Component]) -> Any:
+    """A pytest mark that gives a test the argument `check`."""
+    import pytest
+
+    return pytest.mark.parametrize("check", checks_for(plugin), ids=repr)
