@@ -43,6 +43,7 @@ hydra:
       Choose with group=option:
 
       $APP_CONFIG_GROUPS
+
       Set with key=value (choices before --help show their own options):
 
       $CONFIG

@@ -64,9 +64,7 @@ def pairwise(p: Predictions) -> PairMatrices:
 def diversity(p: Predictions) -> DiversityMeasures:
     """Every classical diversity measure of the whole ensemble; NaN where one is undefined."""
     pairs = count_pairs(checked(p))
-    measures = DiversityMeasures(
-        {name: float(v[-1]) for name, v in diversity_by_round(pairs, right_counts(p)).items()}
-    )
+    measures = DiversityMeasures({name: float(v[-1]) for name, v in diversity_by_round(pairs, right_counts(p)).items()})
     measures.undefined_pairs = undefined_pairs(pairs)
     if measures.undefined_pairs:
         counts = ", ".join(f"{count} for {name}" for name, count in measures.undefined_pairs.items())
@@ -74,9 +72,7 @@ def diversity(p: Predictions) -> DiversityMeasures:
     return measures
 
 
-def combine(
-    p: Predictions, combiner: Spec = "vote", *, train: Predictions | None = None, **options: Any
-) -> np.ndarray:
+def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | None = None, **options: Any) -> np.ndarray:
     """The combiner's label for each row, as the user spelt it. `options` are the combiner's.
 
     A trained combiner learns from `train`. Without it, each row is decided by one that learned from the other folds.
@@ -94,8 +90,6 @@ class _SpeltAsArguments(PredictionSettings):
         return f"{name}={value!r}"
 
 
-def read_predictions(
-    path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any
-) -> Predictions:
+def read_predictions(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> Predictions:
     """Predictions from any file or files that `mcsx audit` reads. `options` are its flags, such as drop and groups."""
     return pools.read_predictions(with_options(_SpeltAsArguments, path=path, target=target, **options))

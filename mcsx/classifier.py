@@ -58,9 +58,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             raise McsxError("The target holds only one class. Give at least two.")
         ensemble = _with_default(Ensemble, self.ensemble, size=self.size)
         if isinstance(ensemble, Pool):
-            raise McsxError(
-                f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit."
-            )
+            raise McsxError(f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit.")
         learner, rule = build(Learner, self.learner), build(Combiner, self.combiner)
         selector = _with_default(Selector, self.selector, keep=self.keep) if self.selector else None
         table, learners = self._table(X), ensemble.member_learners(learner)
@@ -89,15 +87,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     def _table(self, X: np.ndarray) -> Any:
         import pandas as pd
 
-        return pd.DataFrame(
-            X, columns=getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
-        )
+        return pd.DataFrame(X, columns=getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])]))
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
-        features = self.encoder_(
-            self._table(validate_data(self, X, reset=False, ensure_all_finite="allow-nan"))
-        )
+        features = self.encoder_(self._table(validate_data(self, X, reset=False, ensure_all_finite="allow-nan")))
         return replace(self.members_.predict(features, np.full(len(features), ABSTAIN)), features=features)
 
     def member_predictions(self, X: Any, y: Any) -> Predictions:
@@ -130,6 +124,4 @@ def _with_default(base: Any, spec: Spec, **defaults: int) -> Any:
     if not isinstance(spec, str | dict):
         return component
     given = {} if isinstance(spec, str) else spec
-    return build(
-        base, component, **{k: v for k, v in defaults.items() if k in options_of(cls) and k not in given}
-    )
+    return build(base, component, **{k: v for k, v in defaults.items() if k in options_of(cls) and k not in given})

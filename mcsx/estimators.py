@@ -80,9 +80,7 @@ def _ask_ensemble(fitted: Any, X: Any) -> MemberOutputs:
     X = _plain_matrix(fitted, X)
     if isinstance(fitted, ensemble.AdaBoostClassifier):
         return _ask(names, models, X, weights=fitted.estimator_weights_[: len(models)])
-    return _ask(
-        names, models, X, decoding=fitted.classes_, columns=getattr(fitted, "estimators_features_", None)
-    )
+    return _ask(names, models, X, decoding=fitted.classes_, columns=getattr(fitted, "estimators_features_", None))
 
 
 def _plain_matrix(fitted: Any, X: Any) -> Any:
@@ -93,9 +91,7 @@ def _plain_matrix(fitted: Any, X: Any) -> Any:
         X = X[list(fitted.feature_names_in_)]
     X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if X.ndim != 2 or X.shape[1] != fitted.n_features_in_:
-        raise McsxError(
-            f"X has shape {X.shape}, but the ensemble was fitted on {fitted.n_features_in_} columns."
-        )
+        raise McsxError(f"X has shape {X.shape}, but the ensemble was fitted on {fitted.n_features_in_} columns.")
     return X
 
 

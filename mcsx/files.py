@@ -33,9 +33,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         draft.replace(path)
     except OSError as error:
-        raise McsxError(
-            f"'{path}' cannot be written ({error.strerror}). Make room, or choose another place."
-        ) from None
+        raise McsxError(f"'{path}' cannot be written ({error.strerror}). Make room, or choose another place.") from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -62,9 +60,7 @@ def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         raise McsxError(f"'{path}' is not {what}, or is damaged.") from None
     if version > newest_format:
-        raise McsxError(
-            f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it."
-        )
+        raise McsxError(f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it.")
     return content
 
 
@@ -76,9 +72,7 @@ def _guarded(cell: Any) -> Any:
 def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
     """With `typed`, every text is quoted, so that reading back tells it from a number."""
     buffer = io.StringIO()
-    writer = csv.writer(
-        buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL
-    )
+    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
     writer.writerows([_guarded(cell) for cell in row] for row in rows)
     return buffer.getvalue()
 
@@ -93,10 +87,5 @@ def read_records(path: Path, typed: bool = False) -> list[dict[str, Any]]:
         return cell.removeprefix("'") if isinstance(cell, str) else cell
 
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [
-            [*map(restored, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)
-        ]
-    return [
-        {key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)}
-        for row in rows[1:]
-    ]
+        rows = [[*map(restored, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)]
+    return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]

@@ -10,9 +10,7 @@ from mcsx.labels import factorize
 Fold = tuple[np.ndarray, np.ndarray]
 
 
-def stratified_folds(
-    truth: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None
-) -> list[Fold]:
+def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> list[Fold]:
     """(training rows, held-out rows) for each fold; fewer folds where rows or groups run out.
 
     Rows of one group stay together. A class smaller than the number of folds is allowed.

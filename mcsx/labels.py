@@ -82,8 +82,7 @@ def as_vector(values: Any, what: str, length: int | None = None) -> np.ndarray:
         raise McsxError(f"{what} must be one-dimensional, but has shape {array.shape}.")
     if length is not None and len(array) != length:
         raise McsxError(
-            f"{what} has {len(array)} values where {length} are needed. "
-            "Rows are examples and columns are members."
+            f"{what} has {len(array)} values where {length} are needed. Rows are examples and columns are members."
         )
     return array
 
@@ -96,9 +95,7 @@ class Vocabulary:
         for label in labels:
             if (key := label_key(label)) is not None:
                 self._spelling.setdefault(key, label)
-        check_limit(
-            "classes", len(self._spelling), "Check that the target holds classes, not numbers or ids."
-        )
+        check_limit("classes", len(self._spelling), "Check that the target holds classes, not numbers or ids.")
         self._loose: dict[Key, list[Key]] = {}
         for key in self._spelling:
             self._loose.setdefault(loose_key(key), []).append(key)
@@ -168,9 +165,7 @@ class Vocabulary:
         }
         for key in strangers.values():
             if len(twins := self._loose.get(loose_key(key), [])) > 1:
-                raise McsxError(
-                    f"{source} {verb} '{key}', which could be {listing(twins)}. Spell it exactly."
-                )
+                raise McsxError(f"{source} {verb} '{key}', which could be {listing(twins)}. Spell it exactly.")
         if strangers and all(key is None for key in keys):
             raise McsxError(
                 f"{source} {verb} {listing(strangers.values(), 4)}, but the classes are {listing(self.keys)}. "
@@ -180,9 +175,7 @@ class Vocabulary:
             raise McsxError(f"{source} holds fractions, not labels. Pass probabilities as probabilities.")
         new = [key for key in strangers.values() if key not in self._spelling]
         if new:
-            warn(
-                f"{source} {verb} {listing(new, 4)}, which is not among the known classes; it counts as one more."
-            )
+            warn(f"{source} {verb} {listing(new, 4)}, which is not among the known classes; it counts as one more.")
         for place, key in strangers.items():
             self._spelling.setdefault(key, labels[place])
             keys[place] = key

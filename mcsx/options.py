@@ -95,9 +95,7 @@ def option_values(instance: Any) -> dict[str, Any]:
 def _adapter(annotation: Any) -> Any:
     import pydantic
 
-    config = pydantic.ConfigDict(
-        arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False
-    )
+    config = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False)
     return pydantic.TypeAdapter(annotation, config=None if dataclasses.is_dataclass(annotation) else config)
 
 
@@ -114,11 +112,7 @@ def validate(instance: Any, prefix: str) -> None:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
             raise McsxError(f"{prefix}{name}={given} is not valid: {reason}.") from None
         for bound, holds in _RANGES.items():
-            if (
-                bound in spec.metadata
-                and isinstance(value, int | float)
-                and not holds(value, spec.metadata[bound])
-            ):
+            if bound in spec.metadata and isinstance(value, int | float) and not holds(value, spec.metadata[bound]):
                 raise McsxError(
                     f"{prefix}{name}={given} is not valid: it should be {_RANGE_WORDS[bound]} {spec.metadata[bound]}."
                 )
@@ -127,9 +121,10 @@ def validate(instance: Any, prefix: str) -> None:
 
 def with_options(cls: type[T], prefix: str = "", /, **options: Any) -> T:
     """A validated instance of a dataclass that is no component."""
+    known = options_of(typing.cast(type, cls))
     for name in options:
-        if name not in options_of(cls):
-            raise McsxError(f"There is no option '{name}'. {suggestion(name, options_of(cls))}")
+        if name not in known:
+            raise McsxError(f"There is no option '{name}'. {suggestion(name, known)}")
     instance = cls(**options)
     validate(instance, prefix)
     return instance

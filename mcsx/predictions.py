@@ -97,16 +97,12 @@ class Predictions:
         of the second class will do. A member abstains where all its probabilities are NaN.
         """
         values = _probability_array(probabilities)
-        names = _member_names(
-            getattr(probabilities, "columns", None) if names is None else names, values.shape[1]
-        )
+        names = _member_names(getattr(probabilities, "columns", None) if names is None else names, values.shape[1])
         y = _target(y, probabilities, len(values))
         vocabulary = _vocabulary(y, classes)
         if classes is None:
             # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
-            classes = (
-                vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
-            )
+            classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
         order = vocabulary.encode(as_vector(classes, "classes"), "classes")
         if len(order) != values.shape[2] or len(set(order)) != len(order):
             raise McsxError(
@@ -119,23 +115,17 @@ class Predictions:
         return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features)
 
     @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None
-    ) -> "Predictions":
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> "Predictions":
         """From a fitted scikit-learn ensemble, or a list or dict of fitted classifiers. Nothing is refitted."""
         estimator, X = unwrapped(estimator, X)
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
-            return replace(
-                own, ids=_by_row(ids, "ids", own.n_rows), groups=_by_row(groups, "groups", own.n_rows)
-            )
+            return replace(own, ids=_by_row(ids, "ids", own.n_rows), groups=_by_row(groups, "groups", own.n_rows))
         members = members_of(estimator, X)
         p = cls.from_labels(
             dict(zip(members.names, members.labels, strict=True)),
             y,
-            classes=np.concatenate(
-                [as_array(members.classes).astype(object), as_vector(y, "y").astype(object)]
-            ),
+            classes=np.concatenate([as_array(members.classes).astype(object), as_vector(y, "y").astype(object)]),
             weights=members.weights,
             ids=ids,
             groups=groups,
@@ -191,9 +181,7 @@ class Predictions:
     def known_probabilities(self) -> np.ndarray:
         """`probabilities`, for work that cannot do without them."""
         if self.probabilities is None:
-            raise McsxError(
-                "These predictions hold labels alone, where probabilities are needed. Give probabilities."
-            )
+            raise McsxError("These predictions hold labels alone, where probabilities are needed. Give probabilities.")
         return self.probabilities
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
@@ -217,27 +205,21 @@ class Predictions:
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
         index = rows if isinstance(rows, slice) else np.asarray(rows)
-        return replace(
-            self, **{name: vars(self)[name][index] for name in self.BY_ROW if vars(self)[name] is not None}
-        )
+        return replace(self, **{name: vars(self)[name][index] for name in self.BY_ROW if vars(self)[name] is not None})
 
     def in_canonical_order(self) -> "Predictions":
         """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""
         keys = [self.truth, *self.codes.T]
         if self.probabilities is not None:
             keys.append(
-                np.einsum(
-                    "rmk,rmk,m->r", self.probabilities, self.probabilities, np.arange(self.n_members) + 1.0
-                )
+                np.einsum("rmk,rmk,m->r", self.probabilities, self.probabilities, np.arange(self.n_members) + 1.0)
             )
         return self.take_rows(np.lexsort(keys[::-1]))
 
     def aligned(self, names: Sequence[str], classes: np.ndarray) -> "Predictions":
         """These members, by name, coded by these classes, which must include every label in use."""
         if missing := [name for name in names if name not in self.names]:
-            raise McsxError(
-                f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}."
-            )
+            raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
         chosen = self.take_members([self.names.index(name) for name in names])
         vocabulary = Vocabulary(classes)
         recode = vocabulary.codes_of(vocabulary.match(self.classes))
@@ -269,9 +251,7 @@ class Predictions:
 
     def __repr__(self) -> str:
         content = "labels" if self.probabilities is None else "probabilities"
-        return (
-            f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
-        )
+        return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
 
 
 def _label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, tuple[int, int]]:
@@ -392,9 +372,7 @@ def _assemble(
     if len(vocabulary.keys) < 2:
         raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
     weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
-    if weights.dtype.kind not in "biuf" or not (
-        np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
-    ):
+    if weights.dtype.kind not in "biuf" or not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
         raise McsxError("Weights must be finite numbers, none negative and not all zero.")
     if features is not None and len(features) != rows:
         raise McsxError(f"features has {len(features)} rows where {rows} are needed.")

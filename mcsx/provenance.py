@@ -38,9 +38,7 @@ def describe_pool(p: Predictions) -> dict[str, Any]:
         "rows": p.n_rows,
         "members": p.n_members,
         "classes": p.n_classes,
-        "fingerprint": fingerprint(
-            p.codes.T, p.truth, p.classes, p.names, p.weights, p.probabilities, p.groups
-        ),
+        "fingerprint": fingerprint(p.codes.T, p.truth, p.classes, p.names, p.weights, p.probabilities, p.groups),
     }
 
 
@@ -66,12 +64,8 @@ def _installed() -> list[str]:
 
 
 def code_version(components: Iterable[Component]) -> str:
-    packages = {"mcsx"} | {
-        module.partition(".")[0] for component in components for module in component.code_modules()
-    }
-    return fingerprint(
-        platform.python_version(), _installed(), [_package_source(name) for name in sorted(packages)]
-    )
+    packages = {"mcsx"} | {module.partition(".")[0] for component in components for module in component.code_modules()}
+    return fingerprint(platform.python_version(), _installed(), [_package_source(name) for name in sorted(packages)])
 
 
 def versions() -> dict[str, str]:

@@ -102,9 +102,7 @@ class Registry:
         return {name: claims[0] for name, claims in self._entries[kind].items()}
 
     def classes(self, base: type[C]) -> dict[str, type[C]]:
-        return {
-            name: entry.cls for name, entry in self.entries(base.kind).items() if issubclass(entry.cls, base)
-        }
+        return {name: entry.cls for name, entry in self.entries(base.kind).items() if issubclass(entry.cls, base)}
 
     def metric_sets(self) -> dict[str, list[str]]:
         """The metrics that each value of `metrics=` stands for."""
@@ -127,12 +125,8 @@ class Registry:
 def _checked(cls: Any, base: type[Component]) -> type[Component]:
     if not (isinstance(cls, type) and issubclass(cls, base) and dataclasses.is_dataclass(cls)):
         raise McsxError(f"{cls!r} must be a dataclass that extends mcsx.{base.__name__}.")
-    if "name" in options_of(cls) or not re.fullmatch(
-        r"[A-Za-z][\w-]*", str(getattr(cls, "name", "")), re.ASCII
-    ):
-        raise McsxError(
-            f'{cls.__name__} must set name = "…", with no annotation, in letters, digits, _ and -.'
-        )
+    if "name" in options_of(cls) or not re.fullmatch(r"[A-Za-z][\w-]*", str(getattr(cls, "name", "")), re.ASCII):
+        raise McsxError(f'{cls.__name__} must set name = "…", with no annotation, in letters, digits, _ and -.')
     if not isinstance(cls.needs, property) and (isinstance(cls.needs, str) or set(cls.needs) - set(NEEDS)):
         raise McsxError(f"{cls.__name__}.needs must be a tuple drawn from {listing(NEEDS)}.")
     if issubclass(cls, Metric) and cls.direction not in DIRECTIONS:
@@ -154,9 +148,7 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
     if isinstance(spec, Component) and spec.kind == kind:
         return dataclasses.replace(spec, **options) if options else spec  # type: ignore[type-var, return-value]
     if not isinstance(spec, str | Mapping):
-        raise McsxError(
-            f"A {kind} is given as a name, a dict of name and options, or an instance, not {spec!r}."
-        )
+        raise McsxError(f"A {kind} is given as a name, a dict of name and options, or an instance, not {spec!r}.")
     options = {"name": spec, **options} if isinstance(spec, str) else {**spec, **options}
     name = str(options.pop("name", ""))
     if name not in classes:
@@ -168,9 +160,7 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
             raise McsxError(f"The {kind} '{name}' has no option '{key}'. {suggestion(key, known)}")
     for key, declared in known.items():
         if isinstance(value := options.get(key, declared.default), str) and value == REQUIRED:
-            raise McsxError(
-                f"The {kind} '{name}' needs {cls.option_prefix()}{key}=…  {declared.help}".strip()
-            )
+            raise McsxError(f"The {kind} '{name}' needs {cls.option_prefix()}{key}=…  {declared.help}".strip())
     component = cls(**options)
     if cls.__post_init__ is not Component.__post_init__:
         validate(component, cls.option_prefix())

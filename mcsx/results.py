@@ -75,9 +75,7 @@ class Result(Tabular):
         return [
             (name, band.axis, *point)
             for name, band in self.curves.items()
-            for point in zip(
-                band.x.tolist(), band.mean.tolist(), band.std.tolist(), band.n.tolist(), strict=True
-            )
+            for point in zip(band.x.tolist(), band.mean.tolist(), band.std.tolist(), band.n.tolist(), strict=True)
             if point[-1]
         ]
 
@@ -85,9 +83,7 @@ class Result(Tabular):
         """The final values."""
         import pandas as pd
 
-        rows = [
-            (name, value, self.spread(name), self.meanings[name].unit) for name, value in self.metrics.items()
-        ]
+        rows = [(name, value, self.spread(name), self.meanings[name].unit) for name, value in self.metrics.items()]
         return pd.DataFrame(rows, columns=["metric", "mean", "std", "unit"]).set_index("metric")
 
     def curves_frame(self) -> "pd.DataFrame":
@@ -140,16 +136,10 @@ class Result(Tabular):
                 trials={name: [*map(_number, values)] for name, values in summary["trials"].items()},
                 meanings={name: Meaning(**meaning) for name, meaning in summary["meanings"].items()},
                 curves=_read_curves(folder),
-                tables={
-                    name: read_records(folder / f, typed=True)
-                    for name, f in summary["tables"].items()
-                    if tables
-                },
+                tables={name: read_records(folder / f, typed=True) for name, f in summary["tables"].items() if tables},
             )
         except (OSError, KeyError, TypeError, ValueError) as error:
-            raise McsxError(
-                f"The result in '{folder}' is incomplete or edited ({error}). Run it again."
-            ) from None
+            raise McsxError(f"The result in '{folder}' is incomplete or edited ({error}). Run it again.") from None
 
 
 def _number(value: Any) -> float:

@@ -45,10 +45,7 @@ def _ready(
     if combiners is None:
         rules = [rule for rule in usable(Combiner, Plan.of(checked(p))).values() if not rule.trained]
     else:
-        rules = [
-            build(Combiner, spec)
-            for spec in (combiners if isinstance(combiners, list | tuple) else [combiners])
-        ]  # type: ignore[list-item]
+        rules = [build(Combiner, spec) for spec in (combiners if isinstance(combiners, list | tuple) else [combiners])]  # type: ignore[list-item]
     truth = checked(p).known_truth()
     if train is not None:
         p = p.aligned(checked(train).names, train.classes)
@@ -74,8 +71,7 @@ class Stress:
         import pandas as pd
 
         means = {
-            rule: {name: curve.mean_error for name, curve in curves.items()}
-            for rule, curves in self.curves.items()
+            rule: {name: curve.mean_error for name, curve in curves.items()} for rule, curves in self.curves.items()
         }
         return pd.DataFrame(means).rename_axis("attack")
 
@@ -103,14 +99,13 @@ class Stress:
                 if curve.evidence == "lower bound":
                     bounds.add(name)
         findings = [
-            f"{ATTACKS[name].title}: {row.idxmin()} holds best (mean error {row.min():.1%}), and {row.idxmax()} breaks first ({row.max():.1%})."
+            f"{ATTACKS[name].title}: {row.idxmin()} holds best (mean error {row.min():.1%}), and {row.idxmax()} "
+            f"breaks first ({row.max():.1%})."
             if row.max() > row.min()
             else f"{ATTACKS[name].title}: the mean error is {row.min():.1%}."
             for name, row in self.summary.iterrows()
         ]
-        table = Listing(
-            "Mean error", "The mean height of each curve.", self.summary.reset_index().to_dict("records")
-        )
+        table = Listing("Mean error", "The mean height of each curve.", self.summary.reset_index().to_dict("records"))
         return Page(
             "Stress tests",
             ", ".join(self.curves),
@@ -131,13 +126,9 @@ def stress(
     """Attack one combiner, several, or (None) every fixed rule, on held-out predictions; past `rows`, on a sample."""
     with collecting_notes() as notes:
         combiners, p, train = _ready(p, combiner, train, seed)
-        victims = {
-            name: Victim.of(fitted, p, train, max(rows, 2), seed) for name, fitted in combiners.items()
-        }
+        victims = {name: Victim.of(fitted, p, train, max(rows, 2), seed) for name, fitted in combiners.items()}
         curves = {name: attack(victim, seed) for name, victim in victims.items()}
-        shifts = {
-            name: smallest_shifts(victim) for name, victim in victims.items() if p.probabilities is not None
-        }
+        shifts = {name: smallest_shifts(victim) for name, victim in victims.items() if p.probabilities is not None}
     for note in notes:
         warn(note)
     return Stress(curves, shifts, notes)
@@ -150,7 +141,7 @@ def duel(
     train: Predictions | None = None,
     seed: int = 0,
 ) -> "pd.DataFrame":
-    """For each ordered pair of combiners (by default the fixed rules), where the first is right and the second wrong."""
+    """For each ordered pair of combiners (by default the fixed rules), where only the first is right."""
     import pandas as pd
 
     fitted, p, _ = _ready(p, combiners, train, seed)

@@ -91,15 +91,9 @@ class DaskLauncher(Launcher):
         with ExitStack() as stack:
             client = self._client(stack)
             # As bytes, so that Dask does not search Hydra's objects for its own.
-            jobs = [
-                cloudpickle.dumps((self, state, n, list(o)))
-                for n, o in enumerate(job_overrides, initial_job_idx)
-            ]
+            jobs = [cloudpickle.dumps((self, state, n, list(o))) for n, o in enumerate(job_overrides, initial_job_idx)]
             futures = [client.submit(_run_pickled, job, pure=False) for job in jobs]
-            return [
-                self._gathered(future, overrides)
-                for future, overrides in zip(futures, job_overrides, strict=True)
-            ]
+            return [self._gathered(future, overrides) for future, overrides in zip(futures, job_overrides, strict=True)]
 
     def _gathered(self, future: Any, overrides: Sequence[str]) -> JobReturn:
         """A job that kills every worker that it is given comes back as a failure, and the rest go on."""

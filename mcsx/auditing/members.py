@@ -18,9 +18,7 @@ def member_records(
 ) -> list[dict[str, Any]]:
     """The kept members in the order of their choice, then the others by accuracy."""
     accuracy, agreement = pairs.accuracy, pairs.same_label / p.n_rows
-    original = {
-        member: next((m for m in group if m in kept), group[0]) for group in copies for member in group
-    }
+    original = {member: next((m for m in group if m in kept), group[0]) for group in copies for member in group}
     weakest, guessing = accuracy[list(kept)].min(), class_counts(p).max() / p.n_rows
 
     def reason(member: int) -> str:

@@ -29,7 +29,7 @@ _OBJECTIVE_WORDS = {
 
 @dataclass(repr=False)
 class Audit:
-    """`selected` and `combiner` are the best ensemble found. `recommendation` is it, or `best_single` if it does not win.
+    """`selected` and `combiner` are the best ensemble found; `recommendation` is it, or else `best_single`.
 
     `held_out` holds nested cross-validation's accuracies, and `scores` the same by the objective. `gain` is the
     ensemble's lead over the best single member in the objective, with its 95% interval.
@@ -77,31 +77,34 @@ class Audit:
     def findings(self) -> list[str]:
         in_bits = self.objective == "log_loss"
         score = {name: f"{value:.3f}" if in_bits else f"{value:.2%}" for name, value in self.scores.items()}
-        gain = {
-            name: f"{value:+.3f}" if in_bits else f"{100 * value:+.2f}" for name, value in self.gain.items()
-        }
+        gain = {name: f"{value:+.3f}" if in_bits else f"{100 * value:+.2f}" for name, value in self.gain.items()}
         ensemble = f"{listing(self.selected, 12)}, chosen by {self.selector} and combined by {self.combiner}"
         verdict = (
             f"Keep {len(self.selected)} of the {len(self.members)} members: {ensemble}."
             if self.use_ensemble
-            else f"Use the single model {self.best_single}: no ensemble is shown to beat it. The best one found was {ensemble}."
+            else f"Use the single model {self.best_single}: no ensemble is shown to beat it. "
+            f"The best one found was {ensemble}."
         )
         information, bounds = self.information, self.information.error_bounds
         least, most = self.combiners[0], self.combiners[-1]
         return [
             verdict,
-            f"Held-out {_OBJECTIVE_WORDS[self.objective]} is {score['recommended']} for an ensemble chosen in this way, "
-            f"{score['best_single']} for the best single member and {score['vote_of_all']} for the vote of all. The gain over the "
-            f"single member is {gain['mean']} {'bits' if in_bits else 'points'} (95% interval {gain['low']} to {gain['high']}).",
-            f"Duplicates, with the same label on every row: {listing((' = '.join(group[:6]) + ' = …' * (len(group) > 6) for group in self.duplicates), 4)}."
+            f"Held-out {_OBJECTIVE_WORDS[self.objective]} is {score['recommended']} for an ensemble chosen in this "
+            f"way, {score['best_single']} for the best single member and {score['vote_of_all']} for the vote of all. "
+            f"The gain over the single member is {gain['mean']} {'bits' if in_bits else 'points'} (95% interval "
+            f"{gain['low']} to {gain['high']}).",
+            "Duplicates, with the same label on every row: "
+            f"{listing((' = '.join(group[:6]) + ' = …' * (len(group) > 6) for group in self.duplicates), 4)}."
             if self.duplicates
             else "No member is a duplicate of another.",
-            f"All members' labels together carry at least about {information.bits:.3f} of the truth's {information.entropy:.3f} bits "
-            f"(95% interval {information.low:.3f} to {information.high:.3f}; the plug-in value is {information.plug_in:.3f}"
-            f"{', saturated' * information.saturated}). So the best combiner errs on at most about {bounds.upper:.1%} of rows; "
-            f"the floor of {bounds.lower:.1%} is indicative only, since the estimate errs low.",
-            f"Given all members, {least['combiner']} loses the least of that information ({least['loss_bits']:.3f} bits) and "
-            f"{most['combiner']} the most ({most['loss_bits']:.3f}). Compare them with each other: a label discards confidence, so even the best loses some.",
+            f"All members' labels together carry at least about {information.bits:.3f} of the truth's "
+            f"{information.entropy:.3f} bits (95% interval {information.low:.3f} to {information.high:.3f}; the "
+            f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). So the best "
+            f"combiner errs on at most about {bounds.upper:.1%} of rows; the floor of {bounds.lower:.1%} is "
+            "indicative only, since the estimate errs low.",
+            f"Given all members, {least['combiner']} loses the least of that information ({least['loss_bits']:.3f} "
+            f"bits) and {most['combiner']} the most ({most['loss_bits']:.3f}). Compare them with each other: a label "
+            "discards confidence, so even the best loses some.",
         ]
 
     def _blocks(self) -> Iterator[Figure | Listing]:
@@ -111,8 +114,8 @@ class Audit:
         yield Figure(
             "members_kept",
             "What each further member is worth",
-            "The selector and combiner chosen within each fold, given more or fewer members, on rows that played no part in the "
-            "choice. Where the curve levels off, more members cost without gain.",
+            "The selector and combiner chosen within each fold, given more or fewer members, on rows that played no "
+            "part in the choice. Where the curve levels off, more members cost without gain.",
             [
                 Lines(
                     [
@@ -130,9 +133,7 @@ class Audit:
         shown = sorted(self.members[:_MOST_BARS], key=lambda record: -record["accuracy"])
         yield Figure(
             "members",
-            "The members"
-            if len(shown) == len(self.members)
-            else "The members selected, and the best of the rest",
+            "The members" if len(shown) == len(self.members) else "The members selected, and the best of the rest",
             "Accuracy on all rows, with an abstention counted as wrong. The hatched bars are those selected.",
             [
                 Bars(
@@ -149,8 +150,9 @@ class Audit:
         yield Figure(
             "combination_loss",
             "What each combiner loses",
-            "With all members, held out. The loss is the information in the members' labels less that in the combiner's decision; "
-            "shorter is better. It can be negative, since the estimate errs low and some combiners also read probabilities.",
+            "With all members, held out. The loss is the information in the members' labels less that in the "
+            "combiner's decision; shorter is better. It can be negative, since the estimate errs low and some "
+            "combiners also read probabilities.",
             [
                 Bars(names, [record["loss_bits"] for record in self.combiners], "combination loss (bits)"),
                 Bars(names, [record["accuracy"] for record in self.combiners], "accuracy (share of rows)"),
@@ -165,8 +167,8 @@ class Audit:
         yield Figure(
             "bounds",
             "The bounds against the error reached",
-            "The best possible combiner of all the labels errs no more than the ceiling (Hellman-Raviv). The floor (Fano) rests "
-            "on an estimate that errs low, so it is no guarantee.",
+            "The best possible combiner of all the labels errs no more than the ceiling (Hellman-Raviv). The floor "
+            "(Fano) rests on an estimate that errs low, so it is no guarantee.",
             [
                 Bars(
                     list(errors),
@@ -183,12 +185,8 @@ class Audit:
         )
 
     def page(self, title: str, command: str = "", versions: dict[str, str] | None = None) -> Page:
-        subtitle = (
-            f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
-        )
-        return Page(
-            title, subtitle, self.findings(), list(self._blocks()), self.notes, command, versions or {}
-        )
+        subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
+        return Page(title, subtitle, self.findings(), list(self._blocks()), self.notes, command, versions or {})
 
     def metrics(self) -> dict[str, tuple[float, Meaning]]:
         """What is tracked."""
@@ -201,10 +199,7 @@ class Audit:
                 f"information/{name}": (getattr(self.information, name), bits)
                 for name in ("bits", "low", "high", "plug_in")
             },
-            **{
-                f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower"))
-                for r in self.combiners
-            },
+            **{f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower")) for r in self.combiners},
         }
 
     def files(self) -> dict[str, str | bytes]:

@@ -36,9 +36,7 @@ class AuditSettings:
     keep: int = option(5, "How many members to keep.", minimum=1)
     objective: Objective = option("accuracy", "What to optimise: accuracy, balanced_accuracy or log_loss.")
     selectors: list[Any] | None = option(None, "The selectors to try; by default all that are registered.")
-    combiners: list[Any] | None = option(
-        None, "The combiners to try; by default all that suit the predictions."
-    )
+    combiners: list[Any] | None = option(None, "The combiners to try; by default all that suit the predictions.")
     folds: int = option(5, "The outer folds, which score the recommendation.", minimum=2)
     seed: int = option(0, "Decides the folds.", minimum=0)
 
@@ -69,15 +67,11 @@ def _candidates(base: type[C], specs: list[Any] | None, plan: Plan, **wishes: An
     """Each with those of the wished options that it has."""
     found = {}
     for component in (
-        usable(base, replace(plan, features=False)).values()
-        if specs is None
-        else [build(base, s) for s in specs]
+        usable(base, replace(plan, features=False)).values() if specs is None else [build(base, s) for s in specs]
     ):
         cls: type = type(component)
         component.check(plan)
-        found[component.title()] = build(
-            base, component, **{k: v for k, v in wishes.items() if k in options_of(cls)}
-        )
+        found[component.title()] = build(base, component, **{k: v for k, v in wishes.items() if k in options_of(cls)})
     return found
 
 
@@ -91,11 +85,13 @@ class Procedure:
             )
         if p.n_rows < max(FEWEST_ROWS, settings.folds) or np.count_nonzero(class_counts(p)) < 2:
             raise McsxError(
-                f"An audit needs {max(FEWEST_ROWS, settings.folds)} rows and two true classes. Give more rows than these {p.n_rows}."
+                f"An audit needs {max(FEWEST_ROWS, settings.folds)} rows and two true classes. Give more rows than "
+                f"these {p.n_rows}."
             )
         if p.groups is not None and len(set(p.groups)) < max(FEWEST_GROUPS, settings.folds):
             raise McsxError(
-                f"There are {len(set(p.groups))} groups, and the folds need {max(FEWEST_GROUPS, settings.folds)}. Give finer groups, or none."
+                f"There are {len(set(p.groups))} groups, and the folds need {max(FEWEST_GROUPS, settings.folds)}. "
+                "Give finer groups, or none."
             )
         self.p, self.settings, self.copies = p, settings, same_answers(p)
         self.keep = min(settings.keep, len(self.copies))
@@ -124,16 +120,15 @@ class Procedure:
             warn(f"There are only {self.keep} distinct members, fewer than the {settings.keep} asked for.")
         if (rare := (class_counts(p) > 0) & (class_counts(p) < settings.folds)).any():
             warn(
-                f"{rare.sum()} classes have fewer rows than there are folds, such as '{p.classes[rare][0]}'; little is learned of them."
+                f"{rare.sum()} classes have fewer rows than there are folds, such as '{p.classes[rare][0]}'; little "
+                "is learned of them."
             )
         folds = stratified_folds(p.truth, settings.folds, settings.seed, p.groups)
         losses: dict[tuple[str | int, str], np.ndarray] = defaultdict(lambda: np.zeros(p.n_rows))
         for fold, (rows, held_out) in enumerate(folds):
             progress(fold, len(folds) + 2)
             test = p.take_rows(held_out)
-            for name, choice in self._contenders(
-                p.take_rows(rows), derive_seed(settings.seed, fold=fold)
-            ).items():
+            for name, choice in self._contenders(p.take_rows(rows), derive_seed(settings.seed, fold=fold)).items():
                 for measure in {objective, "accuracy"}:
                     losses[name, measure][held_out] = choice.losses(test, measure)  # type: ignore[arg-type]
         progress(len(folds), len(folds) + 2)
@@ -178,20 +173,14 @@ class Procedure:
         """What this fold's training rows would recommend, its rivals, and the same method at other sizes."""
         selector, combiner, recommended = self.search.best(training, seed)
         sizes, rule = self._sizes(), self.search.combiners[combiner]
-        longer = self.search.select(
-            build(Selector, self.search.selectors[selector], keep=sizes[-1]), training, seed
-        )
+        longer = self.search.select(build(Selector, self.search.selectors[selector], keep=sizes[-1]), training, seed)
         contenders: dict[str | int, Choice] = {
             "recommended": recommended,
             "best_single": best_single(training, self.settings.objective),
-            "vote_of_all": Choice.fitted(
-                Selection(range(training.n_members)), build(Combiner, "vote"), training
-            ),
+            "vote_of_all": Choice.fitted(Selection(range(training.n_members)), build(Combiner, "vote"), training),
         }
         for size in sizes:
-            first = Selection(
-                longer.members[:size], None if longer.weights is None else longer.weights[:size]
-            )
+            first = Selection(longer.members[:size], None if longer.weights is None else longer.weights[:size])
             contenders[size] = recommended if size == self.keep else Choice.fitted(first, rule, training)
         return contenders
 
@@ -200,9 +189,7 @@ class Procedure:
         p, records = self.p, []
         large = p.n_members * p.n_classes**2 > _MOST_PARAMETERS
         if large:
-            warn(
-                "With this many members and classes, trained combiners are not tried on all members at once."
-            )
+            warn("With this many members and classes, trained combiners are not tried on all members at once.")
         for name, rule in {"vote": build(Combiner, "vote"), **self.search.combiners}.items():
             if not (large and rule.trained):
                 decisions = rule.cross_fitted(p, self.settings.seed, self.settings.folds)

@@ -22,7 +22,7 @@ FILE = "recommendation.json"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation:
-    """Members by name, their weights, and a fitted combiner. `positive` is the class that lone probabilities are for."""
+    """Members by name, their weights and a fitted combiner. `positive` is the class of lone probabilities."""
 
     members: tuple[str, ...]
     weights: np.ndarray
@@ -100,6 +100,7 @@ def _encoded(value: Any, name: str, combiner: Combiner) -> str:
         np.save(buffer, np.asarray(value), allow_pickle=False)
     except ValueError:
         raise McsxError(
-            f"The combiner '{combiner.name}' cannot be saved: its attribute '{name}' is not a number, a text or an array."
+            f"The combiner '{combiner.name}' cannot be saved: its attribute '{name}' is not a number, a text or an "
+            "array."
         ) from None
     return base64.b64encode(buffer.getvalue()).decode()

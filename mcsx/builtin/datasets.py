@@ -74,9 +74,7 @@ class OpenML(Dataset):
 
     name = "openml"
     id: int | str = option(help="Its number or its name, such as 31 or credit-g.")
-    version: int | None = option(
-        None, "The version of a named set; by default the oldest active one.", minimum=1
-    )
+    version: int | None = option(None, "The version of a named set; by default the oldest active one.", minimum=1)
     target: str | None = option(None, "The column of true labels, if not the set's own.")
 
     def label(self) -> str:
@@ -86,23 +84,15 @@ class OpenML(Dataset):
         from sklearn.datasets import fetch_openml
 
         text = str(self.id)
-        which = (
-            {"data_id": int(text)}
-            if text.isdecimal()
-            else {"name": text, "version": self.version or "active"}
-        )
+        which = {"data_id": int(text)} if text.isdecimal() else {"name": text, "version": self.version or "active"}
         try:
-            bunch = fetch_openml(
-                **which, target_column=self.target or "default-target", as_frame=True, n_retries=1
-            )
+            bunch = fetch_openml(**which, target_column=self.target or "default-target", as_frame=True, n_retries=1)
         except OSError as error:
             raise McsxError(
                 f"OpenML did not deliver '{text}' ({error}). Check the network, or download it and use dataset=file."
             ) from None
         except (ValueError, KeyError) as error:
-            raise McsxError(
-                f"OpenML's '{text}' cannot be used. Check dataset.id and dataset.target. {error}"
-            ) from None
+            raise McsxError(f"OpenML's '{text}' cannot be used. Check dataset.id and dataset.target. {error}") from None
         if bunch.target is None or bunch.target.ndim != 1:
             raise McsxError(f"OpenML's '{text}' has no single target. Name one with dataset.target=COLUMN.")
         return Data(bunch.data, bunch.target)

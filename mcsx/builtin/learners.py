@@ -94,9 +94,7 @@ class Imported(SklearnLearner):
             raise McsxError(
                 f"'{self.path}' cannot be imported ({error}). Give a path such as sklearn.svm.SVC."
             ) from None
-        if not (
-            isinstance(cls, type) and all(hasattr(cls, name) for name in ("fit", "predict", "get_params"))
-        ):
+        if not (isinstance(cls, type) and all(hasattr(cls, name) for name in ("fit", "predict", "get_params"))):
             raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
         return cls
 

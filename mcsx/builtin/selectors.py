@@ -107,9 +107,7 @@ class Greedy(_Forward):
 
     name = "greedy"
     combiner: str = option("learned_vote", "The combiner that judges each candidate set.")
-    loss: Objective = option(
-        "log_loss", "log_loss, which is the least noisy guide, accuracy or balanced_accuracy."
-    )
+    loss: Objective = option("log_loss", "log_loss, which is the least noisy guide, accuracy or balanced_accuracy.")
 
     def check(self, plan: Plan) -> None:
         build(Combiner, self.combiner).check(plan)
@@ -118,22 +116,16 @@ class Greedy(_Forward):
         rule, weights = build(Combiner, self.combiner), row_weights(self.loss, p.truth)
         everything = np.arange(p.n_rows)
         folds = stratified_folds(p.truth, 2, seed, p.groups) if rule.trained else [(everything, everything)]
-        parts = [
-            (p.take_rows(training), p.take_rows(held_out), weights[held_out]) for training, held_out in folds
-        ]
+        parts = [(p.take_rows(training), p.take_rows(held_out), weights[held_out]) for training, held_out in folds]
 
         def loss(members: list[int]) -> float:
             return sum(
                 counts
-                @ rule.fitted(training.take_members(members)).row_losses(
-                    held_out.take_members(members), self.loss
-                )
+                @ rule.fitted(training.take_members(members)).row_losses(held_out.take_members(members), self.loss)
                 for training, held_out, counts in parts
             )
 
-        return self._grow(
-            p, lambda chosen, candidates: -np.array([loss([*chosen, member]) for member in candidates])
-        )
+        return self._grow(p, lambda chosen, candidates: -np.array([loss([*chosen, member]) for member in candidates]))
 
 
 @dataclass
@@ -142,9 +134,7 @@ class Caruana(_Forward):
 
     name = "caruana"
     objective: Objective = option("accuracy", "accuracy, balanced_accuracy or log_loss.")
-    steps: int = option(
-        4, "Steps for each member kept; the last must add new members if too few are in.", minimum=1
-    )
+    steps: int = option(4, "Steps for each member kept; the last must add new members if too few are in.", minimum=1)
 
     def select(self, p: Predictions, seed: int) -> Selection:
         keep, rows = min(self.keep, p.n_members), np.arange(p.n_rows)
@@ -172,9 +162,7 @@ class Caruana(_Forward):
         for steps_left in range(self.steps * keep, 0, -1):
             lacking = keep - len(counts)
             allowed = [
-                member
-                for member in range(p.n_members)
-                if (lacking < steps_left if member in counts else lacking > 0)
+                member for member in range(p.n_members) if (lacking < steps_left if member in counts else lacking > 0)
             ]
             best = min(allowed, key=loss)
             total, counts[best] = with_member(best), counts.get(best, 0) + 1

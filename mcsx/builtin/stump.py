@@ -47,6 +47,4 @@ class Stump(Learner):
         from mcsx.measures.kernels import best_split
 
         values, order, truth, n_classes = prepared
-        return Split(
-            *best_split(values, order, truth, np.ones(len(truth)) if weights is None else weights, n_classes)
-        )
+        return Split(*best_split(values, order, truth, np.ones(len(truth)) if weights is None else weights, n_classes))

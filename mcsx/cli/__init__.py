@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import importlib
 import os
 import signal
@@ -17,6 +18,8 @@ COMMANDS = ("audit", "apply", "compare", "ui", "log", "cache", "plugins", "check
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
+    # The libraries' imports make a million lasting objects, which the collector would scan over and over.
+    gc.set_threshold(200_000)
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

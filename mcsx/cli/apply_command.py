@@ -17,9 +17,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("recommendation", type=Path, help="an audit's recommendation.json, or its folder")
     add_flags(parser, FileFlags, "reading the files", omit=("target", "groups"))
     parser.add_argument("--out", type=Path, help="the CSV file to write; by default standard output")
-    parser.add_argument(
-        "--probabilities", action="store_true", help="add each class's share of the combiner's support"
-    )
+    parser.add_argument("--probabilities", action="store_true", help="add each class's share of the combiner's support")
     flags = parser.parse_intermixed_args(arguments)
     recommended = Recommendation.load(flags.recommendation)
     files = with_options(FileFlags, "--", **{"positive": recommended.positive, **given(flags, FileFlags)})

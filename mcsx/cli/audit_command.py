@@ -53,9 +53,7 @@ def run(arguments: list[str]) -> int:
     tracked = Run(uuid.uuid4().hex, f"audit of {files.label()}", config, out)
     command = terminal.command_line("audit", *arguments)
     data = {"name": files.label(), **describe_pool(p)}
-    result = Result(
-        "audit", tracked.id, tracked.name, "audit", command, redacted_config(config), versions(), data
-    )
+    result = Result("audit", tracked.id, tracked.name, "audit", command, redacted_config(config), versions(), data)
     with terminal.progress_bar("Folds") as progress, observed(tracked, progress) as advance:
         found = procedure.run(advance)
         new_notes, found.notes = found.notes, [*notes, *found.notes]
@@ -78,9 +76,7 @@ def _record(result: Result, found: Audit) -> None:
     for name, (value, meaning) in found.metrics().items():
         result.metrics[name], result.meanings[name] = value, meaning
     name, sizes = f"by_members_kept/{found.objective}", np.array(list(found.by_size))
-    result.curves[name] = Band(
-        "round", sizes, np.array(list(found.by_size.values())), sizes * np.nan, sizes * 0 + 1
-    )
+    result.curves[name] = Band("round", sizes, np.array(list(found.by_size.values())), sizes * np.nan, sizes * 0 + 1)
     result.meanings[name] = (
         Meaning("bits", "lower") if found.objective == "log_loss" else Meaning("share of rows", "higher")
     )
@@ -89,9 +85,7 @@ def _record(result: Result, found: Audit) -> None:
 
 def _show(found: Audit, notes: list[str]) -> None:
     terminal.say("\n" + "\n\n".join(found.findings()) + "\n")
-    rows = [
-        (r["member"], f"{r['accuracy']:.2%}", r["reason"] or "selected") for r in found.members[:_MOST_ROWS]
-    ]
+    rows = [(r["member"], f"{r['accuracy']:.2%}", r["reason"] or "selected") for r in found.members[:_MOST_ROWS]]
     if len(found.members) > _MOST_ROWS:
         rows.append((f"{len(found.members) - _MOST_ROWS} more", "", "see members.csv"))
     terminal.show_table(("member", "accuracy", "verdict"), rows, right=(1,))

@@ -9,9 +9,7 @@ from mcsx.experiment.cache import Cache, default_folder
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("cache", __doc__)
     parser.add_argument("--clear", action="store_true", help="remove every entry")
-    parser.add_argument(
-        "--dir", type=Path, default=default_folder(), help="the cache.dir of the runs, if they set one"
-    )
+    parser.add_argument("--dir", type=Path, default=default_folder(), help="the cache.dir of the runs, if they set one")
     flags = parser.parse_args(arguments)
     cache = Cache(flags.dir)
     sizes = [size for _, size, _ in cache.entries()]

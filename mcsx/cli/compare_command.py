@@ -28,9 +28,7 @@ def run(arguments: list[str]) -> int:
     store = Store(flags.uri)
     with collecting_notes() as notes:
         results = [
-            result
-            for result in runs.finished_results(store, flags.experiment, flags.filter)
-            if result.kind == "run"
+            result for result in runs.finished_results(store, flags.experiment, flags.filter) if result.kind == "run"
         ]
     if not results:
         raise McsxError(

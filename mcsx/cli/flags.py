@@ -41,9 +41,7 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
             )
         elif name not in omit:
             default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
-            many: dict[str, Any] = (
-                {"action": "extend", "type": _comma_list, "metavar": "A,B"} if _is_list(spec) else {}
-            )
+            many: dict[str, Any] = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if _is_list(spec) else {}
             group.add_argument(f"--{name}", default=argparse.SUPPRESS, help=spec.help + default, **many)
 
 

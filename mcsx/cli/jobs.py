@@ -75,15 +75,11 @@ class Task:
         with warnings.catch_warnings(action="ignore"):
             registry()  # The launching process has named any broken plugin already.
         with ExitStack() as stack:
-            caught = stack.enter_context(
-                warnings.catch_warnings(record=True, action="always", category=McsxWarning)
-            )
+            caught = stack.enter_context(warnings.catch_warnings(record=True, action="always", category=McsxWarning))
             if os.path.isdir(self.folder):
                 stack.enter_context(chdir(self.folder))
             if threading.current_thread() is threading.main_thread():
-                stack.callback(
-                    signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-                )
+                stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             try:
                 result = job_of(config).run(
                     f"{self.token}-{hydra.job.num}", out, self._command(), lambda done, total: None

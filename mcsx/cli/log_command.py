@@ -22,13 +22,9 @@ def run(arguments: list[str]) -> int:
             result = Result.load(folder, tables=False)
             own = result.config["tracking"]
             if not flags.uri and ":***@" in (own["uri"] or ""):
-                raise McsxError(
-                    "The store's password is not saved with a run. Give the whole URI with --uri."
-                )
+                raise McsxError("The store's password is not saved with a run. Give the whole URI with --uri.")
             store = Store(flags.uri or own["uri"])
-            run_id = runs.begin(
-                store, flags.experiment or own["experiment"], result.id, result.name, result.config
-            )
+            run_id = runs.begin(store, flags.experiment or own["experiment"], result.id, result.name, result.config)
             if run_id:
                 runs.finish(store, run_id, folder)
             terminal.say(f"{folder}: {'logged to' if run_id else 'already in'} {store}")

@@ -30,10 +30,7 @@ def _option_rows(entry: Entry) -> list[tuple[str, str, str]]:
             else json.dumps(default, separators=(",", ":"), default=str).replace('"', "")
         )
 
-    return [
-        (entry.cls.option_prefix() + name, shown(o.default), o.help)
-        for name, o in options_of(entry.cls).items()
-    ]
+    return [(entry.cls.option_prefix() + name, shown(o.default), o.help) for name, o in options_of(entry.cls).items()]
 
 
 def _facts(entry: Entry) -> list[str]:
@@ -82,9 +79,7 @@ def run(arguments: list[str]) -> int:
             if rows := _option_rows(entry):
                 terminal.show_table(("option", "default", "meaning"), rows)
     else:
-        rows = [
-            (_selector(entry), entry.package, entry.cls.description().partition("\n")[0]) for entry in listed
-        ]
+        rows = [(_selector(entry), entry.package, entry.cls.description().partition("\n")[0]) for entry in listed]
         terminal.show_table(("component", "package", "description"), rows)
         terminal.say("mcsx plugins NAME shows a component's options.")
     return 0

@@ -3,6 +3,8 @@
 import argparse
 import os
 import re
+import string
+import textwrap
 import uuid
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
@@ -59,9 +62,10 @@ def run(arguments: list[str]) -> int:
 
 def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> int:
     name = flags.config_name or "config"
-    if flags.help or flags.hydra_help:
-        flags.overrides = overrides
-        (hydra.app_help if flags.help else hydra.hydra_help)(name, get_args_parser(), flags)
+    if flags.help:
+        _show_help(hydra, hydra.compose_config(name, overrides, RunMode.RUN))
+    elif flags.hydra_help:
+        hydra.hydra_help(name, get_args_parser(), flags)
     elif flags.cfg:
         hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
     elif flags.info:
@@ -69,6 +73,18 @@ def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> 
     else:
         return _launch(hydra, name, overrides, flags)
     return 0
+
+
+def _show_help(hydra: Hydra, config: Any) -> None:
+    """Hydra's own listing of the groups copies every stored config dozens of times, which takes seconds."""
+    groups = {**choices(), "experiment": hydra.config_loader.get_group_options("experiment")}
+    lines = (
+        textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in groups.items()
+    )
+    template = string.Template(config.hydra.help.template)
+    terminal.say(
+        template.substitute(APP_CONFIG_GROUPS="\n".join(lines), CONFIG=OmegaConf.to_yaml(_without_hydra(config)))
+    )
 
 
 def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Namespace) -> int:
@@ -93,9 +109,7 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
         job_of(_without_hydra(config))  # A bad option fails every job alike, so it is said once.
     make_folder(out)
     batches = hydra.multirun(name, task.in_sweep, overrides, with_log_configuration=False)
-    outcomes = [
-        _outcome(number, job, out) for number, job in enumerate(job for batch in batches for job in batch)
-    ]
+    outcomes = [_outcome(number, job, out) for number, job in enumerate(job for batch in batches for job in batch)]
     return show_sweep(outcomes, out, terminal.command_line(*flags.typed))
 
 
@@ -111,8 +125,6 @@ def _outcome(number: int, job: Any, out: Path) -> Outcome:
 
 
 def _without_hydra(config: Any) -> Any:
-    from omegaconf import OmegaConf
-
     return OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
 
 
@@ -125,7 +137,9 @@ def _check_launcher(config: Any) -> None:
 
 
 def _missing_extra(launcher: str) -> str:
-    return f"hydra/launcher={launcher} needs an extra. In the mcsx checkout, run: pip install '.[{_EXTRAS[launcher][0]}]'"
+    return (
+        f"hydra/launcher={launcher} needs an extra. In the mcsx checkout, run: pip install '.[{_EXTRAS[launcher][0]}]'"
+    )
 
 
 def _translated(error: HydraException, hydra: Hydra) -> str:
@@ -135,7 +149,10 @@ def _translated(error: HydraException, hydra: Hydra) -> str:
     if found := re.search(r"Could not find '(.+)/([^/']+)'", text):
         if found[2] in _EXTRAS:
             return _missing_extra(found[2])
-        return f"There is no {found[1]} '{found[2]}'. {suggestion(found[2], hydra.config_loader.get_group_options(found[1]))}"
+        return (
+            f"There is no {found[1]} '{found[2]}'. "
+            f"{suggestion(found[2], hydra.config_loader.get_group_options(found[1]))}"
+        )
     if found := re.match(r"Ambiguous value for argument '(.+)'", text):
         return f"'{found[1]}' holds several values. Add -m to sweep over them, or put them in [brackets] for a list."
     if unparsed := getattr(error, "override", None):
@@ -148,7 +165,10 @@ def _unknown_option(key: str) -> str:
     declared, (group, _, rest) = declared_options(), key.partition(".")
     if key in declared:
         needed = f"metrics=[default,{rest.partition('.')[0]}]" if group == "metrics" else f"{group}=NAME"
-        return f"The {group} in use has no option '{rest}'. Choose one that has with {needed}; mcsx plugins NAME lists its options."
+        return (
+            f"The {group} in use has no option '{rest}'. Choose one that has with {needed}; mcsx plugins NAME lists "
+            "its options."
+        )
     siblings = [name for name in declared if name.startswith(f"{group}.")]
     general = [*choices(), "experiment", *(name for name in declared if "." not in name)]
     guess = suggestion(key, siblings or [*general, *declared]).partition("Choose from")[0]

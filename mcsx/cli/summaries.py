@@ -28,9 +28,7 @@ def show_run(outcome: "Outcome") -> None:
     result = outcome.result
     assert result is not None
     trials = result.data["trials"]
-    terminal.say(
-        f"{result.name}: {trials} trial{'s' * (trials > 1)}, {result.curves['test/error'].x[-1]} members\n"
-    )
+    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, {result.curves['test/error'].x[-1]} members\n")
     rows = [
         (
             name,
@@ -48,9 +46,7 @@ def show_run(outcome: "Outcome") -> None:
 
 def show_comparison(comparison: "Comparison") -> None:
     rows = comparison.table_rows()
-    terminal.say(
-        f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n"
-    )
+    terminal.say(f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n")
     terminal.show_table(rows[0], rows[1:], right=range(1, len(rows[0])))
     for finding in comparison.findings():
         terminal.say(finding)

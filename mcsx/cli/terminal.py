@@ -65,9 +65,7 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: 
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, column in enumerate(columns):
-        table.add_column(
-            Text(_printable(column)), justify="right" if place in right else "left", overflow="fold"
-        )
+        table.add_column(Text(_printable(column)), justify="right" if place in right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 200)

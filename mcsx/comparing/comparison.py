@@ -45,25 +45,15 @@ class Comparison:
         self.metric, self.alpha, self.meaning = metric, alpha, measured[-1].meanings[metric]
         self.direction = direction or self.meaning.direction
         if self.direction == "none":
-            raise McsxError(
-                f"'{metric}' is neither better low nor high. Say which with --direction lower or higher."
-            )
+            raise McsxError(f"'{metric}' is neither better low nor high. Say which with --direction lower or higher.")
         self.notes: list[str] = []
         if len(measured) < len(results):
-            self.notes.append(
-                f"{len(results) - len(measured)} runs have no value for {metric}, and are left out."
-            )
-        self.cells = {
-            title: self._on_shared_splits(title, runs) for title, runs in self._by_data(measured).items()
-        }
+            self.notes.append(f"{len(results) - len(measured)} runs have no value for {metric}, and are left out.")
+        self.cells = {title: self._on_shared_splits(title, runs) for title, runs in self._by_data(measured).items()}
         self.methods = list(dict.fromkeys(method for row in self.cells.values() for method in row))
         self.complete = [title for title, row in self.cells.items() if len(row) == len(self.methods)]
-        if missing := [
-            f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row
-        ]:
-            self.notes.append(
-                f"Missing cells: {listing(missing, 6)}. Only data sets with every method are tested."
-            )
+        if missing := [f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row]:
+            self.notes.append(f"Missing cells: {listing(missing, 6)}. Only data sets with every method are tested.")
 
     def _by_data(self, results: list[Result]) -> dict[str, list[Result]]:
         by_content = defaultdict(list)
@@ -107,9 +97,7 @@ class Comparison:
         """Mean and standard deviation over the trials; NaN for what is missing."""
         values = self.trials(title, method) if method in self.cells[title] else np.array([])
         values = values[~np.isnan(values)]
-        return float(values.mean()) if len(values) else np.nan, float(values.std(ddof=1)) if len(
-            values
-        ) > 1 else np.nan
+        return float(values.mean()) if len(values) else np.nan, float(values.std(ddof=1)) if len(values) > 1 else np.nan
 
     def _loss(self, title: str, method: str) -> float:
         return round(self.cell(title, method)[0] * (1 if self.direction == "lower" else -1), 12)
@@ -124,11 +112,7 @@ class Comparison:
         def text(title: str, method: str) -> str:
             mean, spread = self.cell(title, method)
             star = "*" if len(self.cells[title]) > 1 and method in self.best(title) else ""
-            return (
-                "–"
-                if np.isnan(mean)
-                else f"{star}{mean:.4f}" + ("" if np.isnan(spread) else f" ± {spread:.4f}")
-            )
+            return "–" if np.isnan(mean) else f"{star}{mean:.4f}" + ("" if np.isnan(spread) else f" ± {spread:.4f}")
 
         ranks = self.tests.ranks if self.tests else {}
         rows = [["method", *self.cells, *(["mean rank"] if ranks else [])]]
@@ -147,9 +131,7 @@ class Comparison:
         if len(self.methods) < 2 or not self.complete:
             return None
         if len(self.complete) > 1:
-            losses = np.array(
-                [[self._loss(title, method) for method in self.methods] for title in self.complete]
-            )
+            losses = np.array([[self._loss(title, method) for method in self.methods] for title in self.complete])
             return statistics.across_data_sets(self.methods, losses, self.alpha)
         (title,) = self.complete
         run = self.cells[title][self.methods[0]][0]
@@ -191,11 +173,7 @@ class Comparison:
             if leader in (pair["first"], pair["second"])
         }
         how = "a test of mean ranks" if tests.critical_difference else tests.name
-        how += (
-            f" with Holm's correction, at {self.alpha:g},"
-            if len(tests.pairs) > 1
-            else f", at {self.alpha:g},"
-        )
+        how += f" with Holm's correction, at {self.alpha:g}," if len(tests.pairs) > 1 else f", at {self.alpha:g},"
         beaten = [f"{method} (p = {p:.3g})" for method, p in against.items() if p < self.alpha]
         verdict = (
             f"it differs from {listing(beaten, 4)}"

@@ -32,9 +32,7 @@ def markdown(comparison: Comparison) -> str:
 
     header, *rows = comparison.table_rows()
     lines = [[*map(name, header)], ["---", *["---:"] * (len(header) - 1)]]
-    lines += [
-        [name(method), *(f"**{c[1:]}**" if c[0] == "*" else c for c in cells)] for method, *cells in rows
-    ]
+    lines += [[name(method), *(f"**{c[1:]}**" if c[0] == "*" else c for c in cells)] for method, *cells in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -64,9 +62,7 @@ def _overlay(comparison: Comparison, metric: str, title: str, reading: str) -> I
     for data, row in list(comparison.cells.items())[:_MOST_PANELS]:
         runs = {method: cell[-1] for method, cell in row.items() if metric in cell[-1].curves}
         lines = [
-            Line(
-                method, band.x, band.mean, band.std if few else None, colour=comparison.methods.index(method)
-            )
+            Line(method, band.x, band.mean, band.std if few else None, colour=comparison.methods.index(method))
             for method, run in runs.items()
             if (band := run.curves[metric]).n.any()
         ]
@@ -83,14 +79,16 @@ def _blocks(comparison: Comparison) -> Iterator[Figure | Listing]:
     columns = [title + " " * header[:place].count(title) for place, title in enumerate(header)]
     yield Listing(
         f"{metric} ({comparison.meaning.unit})",
-        "Mean ± standard deviation over the trials. A star marks the best on a data set, whether or not its lead is significant.",
+        "Mean ± standard deviation over the trials. A star marks the best on a data set, whether or not its lead is "
+        "significant.",
         [dict(zip(columns, row, strict=True)) for row in rows],
     )
     if tests and tests.critical_difference:
         yield Figure(
             "critical_difference",
             "Which methods differ",
-            "Methods stand at their mean rank over the data sets, the best on the left. Nemenyi's test cannot tell apart those that a thick bar joins.",
+            "Methods stand at their mean rank over the data sets, the best on the left. Nemenyi's test cannot tell "
+            "apart those that a thick bar joins.",
             [Ranks(tests.ranks, tests.critical_difference)],
         )
     yield from _overlay(
@@ -100,7 +98,9 @@ def _blocks(comparison: Comparison) -> Iterator[Figure | Listing]:
         f"Round m uses the first m members; {comparison.direction} is better.",
     )
     if metric != "train/diversity":
-        reading = "Brown's pairwise diversity on the training rows. The nearer zero, the less the members repeat one another."
+        reading = (
+            "Brown's pairwise diversity on the training rows. The nearer zero, the less the members repeat one another."
+        )
         yield from _overlay(comparison, "train/diversity", "Diversity by round", reading)
     for place, (data, row) in enumerate(list(comparison.cells.items())[:4]):
         for figure in attacks_of({method: cell[-1] for method, cell in row.items()}):
@@ -138,9 +138,7 @@ def save(
         for data, row in comparison.cells.items()
         for method in row
     ]
-    correlations = [
-        {"measure": name, "spearman": rho} for name, rho in comparison.diversity_against_gain().items()
-    ]
+    correlations = [{"measure": name, "spearman": rho} for name, rho in comparison.diversity_against_gain().items()]
     newest = next(iter(next(iter(comparison.cells.values())).values()))[-1]
     page = Page(
         "Comparison",

@@ -99,9 +99,7 @@ class Selection:
 
     def apply(self, p: Predictions) -> Predictions:
         chosen = p.take_members(self.members)
-        return (
-            chosen if self.weights is None else replace(chosen, weights=np.array(self.weights, dtype=float))
-        )
+        return chosen if self.weights is None else replace(chosen, weights=np.array(self.weights, dtype=float))
 
 
 class Selector(Component):
@@ -125,7 +123,5 @@ class Selector(Component):
         selection = self.select(p.take_members(distinct), seed)
         members = [int(member) for member in selection.members]
         if not 0 < len(members) == len(set(members) & set(range(len(distinct)))) <= self.keep:
-            raise McsxError(
-                f"The selector '{self.name}' must choose 1 to {self.keep} distinct members, not {members}."
-            )
+            raise McsxError(f"The selector '{self.name}' must choose 1 to {self.keep} distinct members, not {members}.")
         return replace(selection, members=[distinct[member] for member in members])

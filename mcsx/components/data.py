@@ -26,9 +26,7 @@ class Dataset(Component):
 
     def load_test(self, paths: list[Path], like: Data) -> Data:
         """Further rows with the columns of `like`, for `protocol=test_file`."""
-        raise McsxError(
-            f"The dataset '{self.name}' cannot read a test file. Use dataset=file, or another protocol."
-        )
+        raise McsxError(f"The dataset '{self.name}' cannot read a test file. Use dataset=file, or another protocol.")
 
     def label(self) -> str:
         """What runs and tables call this data."""

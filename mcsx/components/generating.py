@@ -47,17 +47,11 @@ class Training:
         """The random numbers for one member's draw of rows or columns."""
         return np.random.default_rng(derive_seed(self.seed, draw=index))
 
-    def bootstrap(
-        self, index: int, share: float = 1.0, probabilities: np.ndarray | None = None
-    ) -> np.ndarray:
+    def bootstrap(self, index: int, share: float = 1.0, probabilities: np.ndarray | None = None) -> np.ndarray:
         """How often each row is drawn, with replacement, for one member."""
         rows, draws = len(self.y), max(1, round(share * len(self.y)))
         rng = self.rng(index)
-        drawn = (
-            rng.integers(rows, size=draws)
-            if probabilities is None
-            else rng.choice(rows, draws, p=probabilities)
-        )
+        drawn = rng.integers(rows, size=draws) if probabilities is None else rng.choice(rows, draws, p=probabilities)
         return np.bincount(drawn, minlength=rows)
 
     def member(
@@ -100,9 +94,7 @@ class Member:
         rows: Any = slice(None)
         if weights is not None and not learner.takes_weights:
             if (weights % 1).any():
-                raise McsxError(
-                    f"The learner '{learner.name}' takes no weights: give it whole counts of rows."
-                )
+                raise McsxError(f"The learner '{learner.name}' takes no weights: give it whole counts of rows.")
             rows, weights = np.repeat(np.arange(len(weights)), weights.astype(int)), None
         if self.view is None and isinstance(rows, slice):
             prepared = training.prepared(learner)
@@ -124,9 +116,7 @@ class Member:
     def on_rows(self, training: Training, rows: np.ndarray) -> "Member":
         """The same recipe for `training`, which holds only these of the rows."""
         weights = None if self.row_weights is None else self.row_weights[rows]
-        return replace(
-            self, training=training, row_weights=weights if weights is None or weights.any() else None
-        )
+        return replace(self, training=training, row_weights=weights if weights is None or weights.any() else None)
 
 
 class Ensemble(Component):

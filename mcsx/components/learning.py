@@ -59,17 +59,13 @@ class SklearnLearner(Learner):
 
             return _Aligned(DummyClassifier().fit(X, y), seen, n_classes)
         parameters = estimator.get_params()
-        unset = [
-            name for name, value in parameters.items() if name.endswith("random_state") and value is None
-        ]
+        unset = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
         estimator.set_params(**dict.fromkeys(unset, seed))
         try:
             estimator.fit(X, y, **arguments)
             estimator.predict(X[:1])
         except (ValueError, TypeError) as error:
-            raise McsxError(
-                f"The learner '{self.name}' could not be fitted; check its options. {error}"
-            ) from None
+            raise McsxError(f"The learner '{self.name}' could not be fitted; check its options. {error}") from None
         return _Aligned(estimator, seen, n_classes)
 
 

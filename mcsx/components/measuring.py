@@ -19,9 +19,7 @@ DIRECTIONS = ("lower", "higher", "none")
 
 def log_rounds(size: int) -> list[int]:
     """1, 2, 3, 5, 7, 10, 15, 20, … and `size`. Ensembles of all sizes share these rounds."""
-    steps = {
-        tenths * 10**power // 10 for power in range(len(str(size))) for tenths in (10, 15, 20, 30, 50, 70)
-    }
+    steps = {tenths * 10**power // 10 for power in range(len(str(size))) for tenths in (10, 15, 20, 30, 50, 70)}
     return sorted({step for step in steps if step < size} | {size})
 
 

@@ -30,12 +30,7 @@ def rewritten(override: str, sweep: bool) -> str:
         return override
     declared = declared_options()
     # Keys inside a dict option are new to Hydra, which wants to be told so.
-    if any(
-        dict in spec.leaf_types
-        for name in declared
-        if f"{key}.".startswith(f"{name}.")
-        for spec in declared[name]
-    ):
+    if any(dict in spec.leaf_types for name in declared if f"{key}.".startswith(f"{name}.") for spec in declared[name]):
         return f"++{key}={value}" if marked == key else override
     types = {leaf for spec in declared.get(key, ()) for leaf in spec.leaf_types}
     textual = bool(types) and types <= {str, Path}
@@ -71,9 +66,7 @@ def _split(text: str) -> list[str]:
     while parts:
         joined = [",".join(parts[:end]) for end in range(1, len(parts) + 1)]
         closer = {"[": "]", "'": "'", '"': '"'}.get(parts[0].strip()[:1])
-        ends = [
-            end for end, piece in enumerate(joined) if os.path.lexists(os.path.expanduser(piece.strip()))
-        ][-1:]
+        ends = [end for end, piece in enumerate(joined) if os.path.lexists(os.path.expanduser(piece.strip()))][-1:]
         ends += [end for end, piece in enumerate(joined) if closer and piece.strip()[1:].endswith(closer)]
         end = ends[0] if ends else 0
         pieces.append(joined[end].strip())

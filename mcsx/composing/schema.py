@@ -65,9 +65,7 @@ def through_hydra(component: Component) -> Any:
     from omegaconf import OmegaConf
 
     config = component.config()
-    ConfigStore.instance().store(
-        "mcsx_probe", {"probe": {"name": component.name, **defaults(type(component))}}
-    )
+    ConfigStore.instance().store("mcsx_probe", {"probe": {"name": component.name, **defaults(type(component))}})
     overrides = [f"++probe.{name}={typed(value)}" for name, value in config.items()]
     with initialize(version_base=None):
         return OmegaConf.to_container(compose("mcsx_probe", overrides).probe, resolve=True)

@@ -71,9 +71,7 @@ class Cache:
         np.savez(archive, allow_pickle=False, **arrays)
         body = pyarrow.compress(archive.getbuffer(), "zstd", asbytes=True)
         if len(body) > self.limit_bytes:
-            warn(
-                "A trial's predictions are larger than the whole cache, so they are not kept. Raise cache.max_gb."
-            )
+            warn("A trial's predictions are larger than the whole cache, so they are not kept. Raise cache.max_gb.")
             return
         self.shrink(self.limit_bytes - len(body) - _DIGEST)
         try:

@@ -24,9 +24,7 @@ class Encoder:
         names = [str(name) for name in training.columns]
         self.columns = [names[place] for place in self._numeric]
         if len(self._text):
-            self._one_hot = OneHotEncoder(
-                handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False
-            )
+            self._one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
             self._one_hot.fit(self._texts(training))
             for place, categories in zip(self._text, self._one_hot.categories_, strict=True):
                 self.columns += [names[place]] * min(len(categories), MOST_CATEGORIES)
@@ -35,9 +33,7 @@ class Encoder:
         values = table.iloc[:, self._numeric].to_numpy(dtype=float, na_value=np.nan)
         if (too_large := np.abs(values) > _LARGEST).any():
             name = table.columns[self._numeric[too_large.any(axis=0).argmax()]]
-            raise McsxError(
-                f"Column '{name}' holds a value that is infinite or above 3e38. Mend or rescale it."
-            )
+            raise McsxError(f"Column '{name}' holds a value that is infinite or above 3e38. Mend or rescale it.")
         return values
 
     def _texts(self, table: Any) -> np.ndarray:

@@ -18,9 +18,7 @@ INNER_FOLDS = 5
 
 def generate(ensemble: Ensemble, training: Training) -> list[Member]:
     members = list(ensemble.generate(training))
-    numbered = all(
-        isinstance(member, Member) and member.index == index for index, member in enumerate(members)
-    )
+    numbered = all(isinstance(member, Member) and member.index == index for index, member in enumerate(members))
     if not members or not numbered or len({member.name for member in members}) < len(members):
         raise McsxError(
             f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …, "
@@ -28,9 +26,7 @@ def generate(ensemble: Ensemble, training: Training) -> list[Member]:
         )
     weights = np.array([member.weight for member in members], dtype=float)
     if not (np.isfinite(weights).all() and weights.min() >= 0 < weights.max()):
-        raise McsxError(
-            f"The ensemble '{ensemble.name}' must give finite weights, none negative and not all zero."
-        )
+        raise McsxError(f"The ensemble '{ensemble.name}' must give finite weights, none negative and not all zero.")
     return members
 
 
@@ -84,13 +80,9 @@ def inner_fold_predictions(
     """
     whole = members[0].training
     parts, order = [], []
-    for rows, held_out in stratified_folds(
-        whole.y, INNER_FOLDS, derive_seed(whole.seed, use="inner folds"), groups
-    ):
+    for rows, held_out in stratified_folds(whole.y, INNER_FOLDS, derive_seed(whole.seed, use="inner folds"), groups):
         training = replace(whole, features=whole.features[rows], y=whole.y[rows], known_codes=None)
-        twins = FittedMembers.of(
-            [member.on_rows(training, rows) for member in members], classes, probabilities
-        )
+        twins = FittedMembers.of([member.on_rows(training, rows) for member in members], classes, probabilities)
         parts.append(twins.predict(whole.features[held_out], whole.y[held_out]))
         order.append(held_out)
     return stacked(parts).take_rows(np.argsort(np.concatenate(order)))
@@ -101,8 +93,5 @@ def stacked(parts: list[Predictions]) -> Predictions:
     by_row = {name: [getattr(part, name) for part in parts] for name in Predictions.BY_ROW}
     return replace(
         parts[0],
-        **{
-            name: None if any(a is None for a in arrays) else np.concatenate(arrays)
-            for name, arrays in by_row.items()
-        },
+        **{name: None if any(a is None for a in arrays) else np.concatenate(arrays) for name, arrays in by_row.items()},
     )

@@ -17,9 +17,7 @@ def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: i
     """Add one metric's results to `result`. `size` is the round that curves are carried forward to."""
     for name in dict.fromkeys(name for trial in trials for name in trial):
         if name in result.meanings:
-            raise McsxError(
-                f"Two metrics give the result '{name}'; '{metric.name}' is one. Leave one of them out."
-            )
+            raise McsxError(f"Two metrics give the result '{name}'; '{metric.name}' is one. Leave one of them out.")
         values = [trial.get(name) for trial in trials]
         present = [value for value in values if value is not None]
         result.meanings[name] = metric.meaning(name.removeprefix("train/").removeprefix("test/"))

@@ -42,9 +42,7 @@ class Job:
         self.selector = build(Selector, config["selector"]) if config.get("selector") else None
         self.combiner = build(Combiner, config["combiner"])
         self.protocol = construct(PROTOCOLS, "protocol", config["protocol"])
-        self.metrics = [
-            build(Metric, name, **options) for name, options in {"error": {}, **config["metrics"]}.items()
-        ]
+        self.metrics = [build(Metric, name, **options) for name, options in {"error": {}, **config["metrics"]}.items()]
 
     @property
     def _method_parts(self) -> list[Component]:
@@ -81,9 +79,7 @@ class Job:
             "test_share": float(np.mean([len(t.test) / (len(t.test) + len(t.train)) for t in trials])),
             "splits": fingerprint(*(rows for trial in trials for rows in (trial.train, trial.test))),
         }
-        result = Result(
-            "run", job_id, run.name, self.method, command, redacted_config(run.config), versions(), data
-        )
+        result = Result("run", job_id, run.name, self.method, command, redacted_config(run.config), versions(), data)
         with observed(run, progress) as advance:
             measured = self._measure(source, trials, advance)
             with collecting_notes() as late_notes:
@@ -121,9 +117,7 @@ class Job:
     def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
         from joblib import Parallel, delayed, parallel_config
 
-        tasks = (
-            delayed(run_trial)(source, trial, self.selector, self.combiner, self.metrics) for trial in trials
-        )
+        tasks = (delayed(run_trial)(source, trial, self.selector, self.combiner, self.metrics) for trial in trials)
         measured: list[Measured] = []
         advance(0, len(trials))
         # Named, since joblib would use threads inside a launcher's worker. It shares the cores among its processes.
@@ -141,9 +135,7 @@ class Job:
                 gather(result, metric, [filed(spanning, "test", metric)], size)
         if self.selector:
             kept = Counter(name for trial in measured for name in trial.selected)
-            result.tables["selected"] = [
-                {"member": name, "trials": count} for name, count in kept.most_common()
-            ]
+            result.tables["selected"] = [{"member": name, "trials": count} for name, count in kept.most_common()]
             result.meanings["selected"] = Meaning("trials")
 
 

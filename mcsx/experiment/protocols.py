@@ -131,15 +131,11 @@ class Resample(Holdout):
 
     name = "resample"
     repeats: int = option(20, "The number of training samples.", minimum=2)
-    sample: float = option(
-        0.9, "Each sample's share of the training rows, without replacement.", above=0, below=1
-    )
+    sample: float = option(0.9, "Each sample's share of the training rows, without replacement.", above=0, below=1)
 
     def folds_of(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         ((train, test),) = super().folds_of(rows, seed, 0)
-        return [
-            (train[_stratified_part(rows.truth[train], self.sample, derive_seed(seed, sample=repeat))], test)
-        ]
+        return [(train[_stratified_part(rows.truth[train], self.sample, derive_seed(seed, sample=repeat))], test)]
 
 
 @dataclass

@@ -115,9 +115,7 @@ class FittedSource:
 
         def outer() -> dict[str, Predictions]:
             fitted = FittedMembers.of(members(), rows.classes, soft)
-            return {
-                split: fitted.predict(features[split], rows.truth[index]) for split, index in splits.items()
-            }
+            return {split: fitted.predict(features[split], rows.truth[index]) for split, index in splits.items()}
 
         def inner() -> dict[str, Predictions]:
             training.known_codes = both["train"].codes
@@ -157,9 +155,7 @@ def _load(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
     if test_paths:
         vocabulary.admit(list(dict.fromkeys(targets[1])), "The test file", "holds")
     truth = np.concatenate([vocabulary.encode(target, "The target") for target in targets])
-    groups = (
-        None if own.groups is None else np.concatenate([as_vector(part.groups, "groups") for part in parts])
-    )
+    groups = None if own.groups is None else np.concatenate([as_vector(part.groups, "groups") for part in parts])
     data = replace(own, features=pd.concat(tables, ignore_index=True))
     return data, Rows(truth, vocabulary.classes, groups, len(tables[0]))
 

@@ -43,9 +43,7 @@ def diversity_by_round(pairs: PairCounts, shares: np.ndarray) -> dict[str, np.nd
         "entropy": ratio(mean(np.minimum(right, wrong)), size // 2),
         "difficulty": mean((right - mean_right[:, None]) ** 2) / size**2,
         "generalized": 1 - ratio(mean(wrong * (wrong - 1)), (size - 1) * mean_wrong),
-        "coincident_failure": np.where(
-            failing == 0, 0.0, ratio(mean(right * (wrong > 0)), (size - 1) * failing)
-        ),
+        "coincident_failure": np.where(failing == 0, 0.0, ratio(mean(right * (wrong > 0)), (size - 1) * failing)),
         "ita": ita,
         "itd": itd,
         "its": (1 + ita) ** 3 * (1 + itd),

@@ -67,18 +67,14 @@ def confusions(training: Predictions) -> Reader:
     table = np.log(counts / totals)
 
     def column(evidence: np.ndarray) -> list[Any]:
-        return [
-            (evidence - evidence.mean(axis=1, keepdims=True)).T.reshape(-1, 1) / np.sqrt(training.n_members)
-        ]
+        return [(evidence - evidence.mean(axis=1, keepdims=True)).T.reshape(-1, 1) / np.sqrt(training.n_members)]
 
     # The temperature must be fitted on evidence to which a row has not contributed.
     rows, truth = np.arange(training.n_rows), training.truth
     left_out = np.log(np.maximum(counts - 1, 1e-9) / np.maximum(totals - 1, 1e-9))
     evidence = models.summed_over_members(table, training)
     evidence[rows, truth] = models.summed_over_members(left_out, training)[rows, truth]
-    return _softmax_reader(
-        training, lambda p: column(models.summed_over_members(table, p)), [0.01], column(evidence)
-    )
+    return _softmax_reader(training, lambda p: column(models.summed_over_members(table, p)), [0.01], column(evidence))
 
 
 def vote_count(training: Predictions) -> Reader:

@@ -54,9 +54,7 @@ class Decomposition(Tabular):
 
         terms = ("redundancy", "conditional_redundancy", "diversity", "standard_error")
         frame = pd.DataFrame({term: getattr(self, term) for term in terms}).rename_axis("order")
-        frame["diversity_per_subset"] = [
-            value / comb(self.n_members, k) for k, value in self.diversity.items()
-        ]
+        frame["diversity_per_subset"] = [value / comb(self.n_members, k) for k, value in self.diversity.items()]
         return frame
 
     def _caption(self) -> str:
@@ -86,9 +84,7 @@ def decompose(
         redundancy, conditional = (float(pair_sums(matrix)[-1]) for matrix in matrices)
         terms = {2: (redundancy, conditional, 0.0), **terms}
         baseline = _baseline(p, seed)
-        if noise_dominates(
-            (conditional - redundancy) / comb(members, 2), baseline["diversity"] / comb(members, 2)
-        ):
+        if noise_dominates((conditional - redundancy) / comb(members, 2), baseline["diversity"] / comb(members, 2)):
             warn(NOISE_WARNING)
     joint = joint_by_round(p)
     return Decomposition(
@@ -109,18 +105,14 @@ def _higher_orders(p: Predictions, top: int, budget: float | None, seed: int) ->
     plan = plan_orders(p.n_members, len(interactions.rows.table), top, budget)
     terms: dict[int, tuple[float, ...]] = {}
     if plan.exact > 2:
-        sums = interactions.exact(plan.exact)[:, -1]
+        sums = interactions.exact(plan.exact, p.n_members)[:, -1]
         terms = {order: (*sums[:, order].tolist(), 0.0) for order in range(3, plan.exact + 1)}
     rng = np.random.default_rng(seed)
     for order, samples in plan.samples.items():
-        means, errors = interactions.sampled(p.n_members, order, samples, rng) * float(
-            comb(p.n_members, order)
-        )
+        means, errors = interactions.sampled(p.n_members, order, samples, rng) * float(comb(p.n_members, order))
         terms[order] = (float(means[0]), float(means[1]), float(errors[2]))
     if sampled := [order for order, term in terms.items() if term[2]]:
-        warn(
-            f"Orders from {sampled[0]} up are sampled: see standard_error, or raise budget for exact values."
-        )
+        warn(f"Orders from {sampled[0]} up are sampled: see standard_error, or raise budget for exact values.")
     return terms
 
 
@@ -128,9 +120,7 @@ def _baseline(p: Predictions, seed: int) -> dict[str, float]:
     some = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
     scale = comb(p.n_members, 2) / comb(len(some), 2)
     labels_alone = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(some)
-    redundancy, conditional = (
-        float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_alone, seed)
-    )
+    redundancy, conditional = (float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_alone, seed))
     return {
         "redundancy": redundancy,
         "conditional_redundancy": conditional,

@@ -76,9 +76,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
             gains[held_out] -= surprise(read(used.take_rows(held_out)), used.truth[held_out])
     margin = margin_of_error(gains, used.groups)
     bits, low, high = np.clip(gains.mean() + np.array([0, -margin, margin]), 0, truth_bits).tolist()
-    return InformationEstimate(
-        bits, low, high, float(joint.bits[-1]), joint.saturated, truth_bits, p.n_classes
-    )
+    return InformationEstimate(bits, low, high, float(joint.bits[-1]), joint.saturated, truth_bits, p.n_classes)
 
 
 def _chosen_decoder(training: Predictions, seed: int) -> Reader:
@@ -86,9 +84,7 @@ def _chosen_decoder(training: Predictions, seed: int) -> Reader:
     several_groups = training.groups is not None and len(set(training.groups)) > 1
     fit, check = stratified_folds(training.truth, 3, seed, training.groups if several_groups else None)[0]
     fitting, checking = training.take_rows(fit), training.take_rows(check)
-    likelihoods = np.array(
-        [2 ** -surprise(decoder(fitting)(checking), checking.truth) for decoder in DECODERS]
-    )
+    likelihoods = np.array([2 ** -surprise(decoder(fitting)(checking), checking.truth) for decoder in DECODERS])
     shares = np.full(len(DECODERS), 1 / len(DECODERS))
     for _ in range(200):  # Expectation-maximisation.
         shares *= (likelihoods / (shares @ likelihoods)).mean(axis=1)

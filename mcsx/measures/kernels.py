@@ -14,6 +14,8 @@ from numba.extending import intrinsic
 
 T = TypeVar("T")
 Array = np.ndarray
+# An unsigned index spares Numba the test for a negative one, which dominates the tightest loops.
+index = np.uint64
 
 # Below this many elementary steps, starting threads costs more than it saves.
 _THREADED_WORK = 4_000_000
@@ -148,7 +150,7 @@ def count_pairs_direct(
                 one = symbols[i, bounds[label] : bounds[label + 1]]
                 other = symbols[j, bounds[label] : bounds[label + 1]]
                 for row in range(len(one)):
-                    cells[np.uint64(one[row] * size + other[row])] += 1
+                    cells[index(one[row] * size + other[row])] += 1
                 both_right += cells[(label + shift) * (size + 1)]
                 if len(cells) <= len(one):
                     conditional += _drain(cells, nlogn, joint)
@@ -185,13 +187,11 @@ def tally_votes(codes: Array, weights: Array, first: int, last: int, tally: Arra
         said = codes[member, first:last]
         for row in range(len(said)):
             if said[row] >= 0:
-                block[row, np.uint64(said[row])] += weights[member]
+                block[row, index(said[row])] += weights[member]
 
 
 @kernel
-def stage_votes(
-    codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array
-) -> None:
+def stage_votes(codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array) -> None:
     """The vote's winner after each member. Only the class just voted for can overtake the leader."""
     tally = np.zeros((last - first, n_classes))
     leader, lead = np.zeros(last - first, out.dtype), np.zeros(last - first)
@@ -200,8 +200,8 @@ def stage_votes(
         for row in range(len(said)):
             label = said[row]
             if label >= 0:
-                votes = tally[row, np.uint64(label)] + weights[member]
-                tally[row, np.uint64(label)] = votes
+                votes = tally[row, index(label)] + weights[member]
+                tally[row, index(label)] = votes
                 ahead = votes * (1 - tie) > lead[row]
                 level = (votes >= lead[row] * (1 - tie)) & (label < leader[row])
                 leader[row] = label if ahead | level else leader[row]
@@ -227,22 +227,24 @@ def _refine(
     cells = settled = 0
     to[0] = 0
     for cell in range(len(bounds) - 1):
-        inside = rows[bounds[cell] : bounds[cell + 1]]
-        for row in inside:
-            slots[column[row] + 1] -= 1
-        for row in inside:
-            symbol = column[row] + 1
-            if slots[symbol] == -1:
+        low, high = index(bounds[cell]), index(bounds[cell + 1])
+        for place in range(low, high):
+            slots[index(column[rows[place]] + 1)] -= 1
+        for place in range(low, high):
+            row = rows[place]
+            symbol = index(column[row] + 1)
+            slot = slots[symbol]
+            if slot == -1:
                 settled += nlogn[weights[row]]
                 continue
-            if slots[symbol] < 0:  # A new cell: its count gives way to its next free place.
-                to[cells + 1] = to[cells] - slots[symbol]
-                slots[symbol] = to[cells]
+            if slot < 0:  # A new cell: its count gives way to its next free place.
+                to[cells + 1] = to[cells] - slot
+                slot = to[cells]
                 cells += 1
-            to_rows[slots[symbol]] = row
-            slots[symbol] += 1
-        for row in inside:
-            slots[column[row] + 1] = 0
+            to_rows[index(slot)] = row
+            slots[symbol] = slot + 1
+        for place in range(low, high):
+            slots[index(column[rows[place]] + 1)] = 0
     return cells, settled
 
 
@@ -250,7 +252,7 @@ def _refine(
 def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlogn: Array) -> Array:
     """After each member, the n·log n and the number of cells of the partition by all members so far."""
     n_rows = len(order)
-    rows, bounds = np.empty((2, n_rows), np.int64), np.empty((2, n_rows + len(start)), np.int64)
+    rows, bounds = np.empty((2, n_rows), np.uint32), np.empty((2, n_rows + len(start)), np.int64)
     rows[0], bounds[0, : len(start)] = order, start
     weights, slots = np.ones(n_rows, np.int64), np.zeros(n_classes + 1, np.int64)
     out = np.zeros((2, len(codes)), np.int64)
@@ -278,23 +280,55 @@ def _score_splits(
     totals: Array,
 ) -> None:
     """Add to totals[j] the n·log n of the partition split by member first + j, for all j in one pass."""
+    width, offset, size = index(len(totals)), index(first), index(len(counts))
     for cell in range(len(bounds) - 1):
-        inside = rows[bounds[cell] : bounds[cell + 1]]
-        for row in inside:
-            said, weight = table[row, first:], weights[row]
-            for j in range(len(totals)):
-                counts[j, np.uint64(said[j] + 1)] += weight
-        sparse = len(inside) < counts.shape[1]
-        for place in range(min(len(inside), counts.shape[1])):
-            for j in range(len(totals)):
-                symbol = table[inside[place], first + j] + 1 if sparse else place
-                totals[j] += nlogn[counts[j, symbol]]
-                counts[j, symbol] = 0
+        low, high = index(bounds[cell]), index(bounds[cell + 1])
+        for place in range(low, high):
+            row = rows[place]
+            weight = weights[row]
+            for j in range(width):
+                counts[index(table[row, offset + j] + 1), j] += weight
+        sparse = high - low < size
+        for step in range(min(high - low, size)):
+            for j in range(width):
+                symbol = index(table[rows[low + step], offset + j] + 1) if sparse else step
+                totals[j] += nlogn[counts[symbol, j]]
+                counts[symbol, j] = 0
+
+
+@kernel
+def _score_packed_splits(
+    packed: Array,
+    bits: int,
+    size: int,
+    rows: Array,
+    bounds: Array,
+    first: int,
+    nlogn: Array,
+    sums: Array,
+    totals: Array,
+) -> None:
+    """`_score_splits` where one word holds the counts of all symbols, so that one vector addition counts a row."""
+    width, offset, mask = index(len(totals)), index(first), index((1 << bits) - 1)
+    for cell in range(len(bounds) - 1):
+        for place in range(index(bounds[cell]), index(bounds[cell + 1])):
+            row = rows[place]
+            for j in range(width):
+                sums[j] += packed[row, offset + j]
+        for j in range(width):
+            word, total = sums[j], 0
+            for _ in range(size):
+                total += nlogn[word & mask]
+                word >>= index(bits)
+            totals[j] += total
+            sums[j] = 0
 
 
 @kernel
 def walk_subsets(
     table: Array,
+    packed: Array,
+    bits: int,
     weights: Array,
     start: Array,
     n_classes: int,
@@ -305,19 +339,21 @@ def walk_subsets(
 ) -> Array:
     """Sum n·log n over the subsets of up to `depth` members whose lowest member is in first..last.
 
-    `table` is rows × members. The result is [highest member, size, part], where the sum is
+    `table` is rows × members, and `packed`, unless empty, its weights shifted by symbol · `bits`.
+    The result is [highest member, size, part], where the sum is
     part 0 · 2³¹ + part 1, since it would overflow one integer.
     """
     n_rows, n_members = table.shape
-    rows, bounds = np.empty((depth, n_rows), np.int64), np.empty((depth, n_rows + len(start)), np.int64)
+    rows, bounds = np.empty((depth, n_rows), np.uint32), np.empty((depth, n_rows + len(start)), np.int64)
     cells, settled, following = (
         np.zeros(depth, np.int64),
         np.zeros(depth, np.int64),
         np.zeros(depth, np.int64),
     )
-    counts, slots = np.zeros((n_members, n_classes + 1), np.int64), np.zeros(n_classes + 1, np.int64)
+    counts, slots = np.zeros((n_classes + 1, n_members), np.uint32), np.zeros(n_classes + 1, np.int64)
     scratch, out = np.zeros(n_members, np.int64), np.zeros((n_members, depth + 1, 2), np.int64)
     rows[0], bounds[0, : len(start)], cells[0], following[0] = np.arange(n_rows), start, len(start) - 1, first
+    sums = np.zeros(n_members, np.uint64)
     level, arrived = 0, True
     while level >= 0:
         member, end = following[level], n_members if level else last
@@ -325,7 +361,10 @@ def walk_subsets(
         if arrived:
             totals = scratch[: end - member]
             totals[:] = settled[level]
-            _score_splits(table, weights, rows[level], here, member, nlogn, counts, totals)
+            if len(packed):
+                _score_packed_splits(packed, bits, n_classes + 1, rows[level], here, member, nlogn, sums, totals)
+            else:
+                _score_splits(table, weights, rows[level], here, member, nlogn, counts, totals)
             for j in range(len(totals)):
                 out[member + j, level + 1, 0] += totals[j] >> 31
                 out[member + j, level + 1, 1] += totals[j] & (2**31 - 1)
@@ -341,34 +380,38 @@ def walk_subsets(
 
 
 @kernel
-def best_split(
-    values: Array, order: Array, truth: Array, weights: Array, n_classes: int
-) -> tuple[int, float, Array]:
+def best_split(values: Array, order: Array, truth: Array, weights: Array, n_classes: int) -> tuple[int, float, Array]:
     """The Gini stump: feature, threshold and each side's class shares. `values` is features × sorted rows."""
     total, left = np.zeros(n_classes), np.zeros(n_classes)
     for row in range(len(truth)):
         total[truth[row]] += weights[row]
     whole = total.sum()
     best, best_feature, threshold, best_place = -1.0, 0, np.inf, 0
+    places = np.empty(len(truth), np.uint32)
     for feature in range(len(values) if np.count_nonzero(total) > 1 else 0):
+        # Rows of no weight are ignored, as in scikit-learn. Dropping them first leaves no branch to mispredict.
+        used = 0
+        for place in range(len(truth)):
+            places[index(used)] = place
+            used += weights[order[feature, place]] > 0
         left[:] = 0
-        mass, previous = 0.0, np.float32(np.inf)
-        for place in range(values.shape[1]):
-            row, value = order[feature, place], values[feature, place]
-            weight = weights[row]
-            # scikit-learn ignores rows of no weight, and takes values within 1e-7 as equal.
-            if (weight > 0) & (value > previous + np.float32(1e-7)) & (mass < whole):
-                on_left = on_right = 0.0
-                for label in range(n_classes):
-                    on_left += left[label] ** 2
-                    on_right += (total[label] - left[label]) ** 2
-                purity = on_left / mass + on_right / (whole - mass)
-                if purity > best:
-                    best, best_feature, best_place = purity, feature, place
-                    threshold = previous / 2.0 + value / 2.0
-            left[truth[row]] += weight
-            mass += weight
-            previous = value if weight > 0 else previous
+        mass = 0.0
+        for step in range(used - 1):
+            row = order[feature, places[step]]
+            left[truth[row]] += weights[row]
+            mass += weights[row]
+            on_left = on_right = 0.0
+            for label in range(n_classes):
+                on_left += left[label] * left[label]
+                on_right += (total[label] - left[label]) * (total[label] - left[label])
+            rest = whole - mass
+            if on_left * rest + on_right * mass > best * mass * rest and rest > 0:
+                below, above = values[feature, places[step]], values[feature, places[step + 1]]
+                purity = on_left / mass + on_right / rest
+                # scikit-learn takes values within 1e-7 as equal.
+                if above > below + np.float32(1e-7) and purity > best:
+                    best, best_feature, best_place = purity, feature, places[step + 1]
+                    threshold = below / 2.0 + above / 2.0
     sides = np.zeros((2, n_classes))
     for place in range(values.shape[1]):
         row = order[best_feature, place]

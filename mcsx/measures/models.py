@@ -52,9 +52,7 @@ def fit_softmax(
 
     start = np.zeros(design.shape[1])
     bounds = [(0, None)] * len(start) if non_negative else None
-    return minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 200, "ftol": 1e-8}
-    ).x
+    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 200, "ftol": 1e-8}).x
 
 
 def confusion_counts(p: Predictions, row_weights: np.ndarray | None = None) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Interaction information summed over the subsets of each size, exactly or from a sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 from math import comb
 
 import numpy as np
@@ -12,7 +13,7 @@ from mcsx.predictions import Predictions
 
 # Budgets are in subsets × rows. Small ensembles get enough for all their orders.
 BUDGET = 2e9
-SMALL_ENSEMBLE, SMALL_BUDGET = 20, 5e10
+SMALL_ENSEMBLE, SMALL_BUDGET = 20, 2.2e10
 MOST_SAMPLES, FEWEST_SAMPLES = 1000, 30
 
 
@@ -24,9 +25,7 @@ class OrderPlan:
     samples: dict[int, int]
 
 
-def plan_orders(
-    n_members: int, n_rows: int, max_order: int, budget: float | None, option: str = ""
-) -> OrderPlan:
+def plan_orders(n_members: int, n_rows: int, max_order: int, budget: float | None, option: str = "") -> OrderPlan:
     """`option` prefixes the names of max_order and budget in the refusal."""
     if budget is None:
         budget = SMALL_BUDGET if n_members <= SMALL_ENSEMBLE else BUDGET
@@ -58,12 +57,14 @@ class DistinctRows:
     @classmethod
     def of(cls, p: Predictions) -> "DistinctRows":
         rows = np.ascontiguousarray(np.column_stack([p.known_truth(), p.codes]))
-        _, first, weights = np.unique(
-            rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_counts=True
-        )
+        _, first, weights = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_counts=True)
         order = np.argsort(p.truth[first], kind="stable")
         kept = first[order]
-        return cls(np.ascontiguousarray(p.codes[kept]), weights[order], bounds_of(np.bincount(p.truth[kept])))
+        return cls(
+            np.ascontiguousarray(p.codes[kept]),
+            weights[order].astype(np.uint32),
+            bounds_of(np.bincount(p.truth[kept])),
+        )
 
 
 class Interactions:
@@ -78,22 +79,25 @@ class Interactions:
             (self.rows.class_bounds, self._fixed.of(class_counts(p))),
         ]
 
-    def exact(self, depth: int) -> np.ndarray:
-        """[unconditional or conditional, round, order], for every round and every order up to `depth`."""
+    def exact(self, depth: int, first_round: int = 2) -> np.ndarray:
+        """[unconditional or conditional, round, order], for the rounds from `first_round` and orders up to `depth`."""
         from mcsx.measures import kernels
 
-        table = self.rows.table
-        members = table.shape[1]
-        work = sum(comb(members, size) for size in range(depth + 1)) * len(table)
+        n_rows, members = self.rows.table.shape
+        work = sum(comb(members, size) for size in range(depth + 1)) * n_rows
+        # The first members head the most subsets, so they get a task each and later ones share.
+        cuts = sorted(
+            {
+                *range(min(members, 4)),
+                *np.linspace(0, members, 2 + min(members, work // 10**6)).astype(int).tolist(),
+            }
+        )
+        walk = self._walker(self.rows.table, depth)
         result = np.zeros((2, members, depth + 1))
         for side, (start, uncut) in enumerate(self._starts):
-            parts = kernels.in_threads(
-                lambda root, start=start: self._walk(table, start, depth, root, root + 1),  # type: ignore[misc]
-                range(members),
-                work,
-            )
+            parts = kernels.in_threads(lambda task: walk(*task), [(start, *roots) for roots in pairwise(cuts)], work)
             sums = _whole(np.cumsum(np.sum(parts, axis=0), axis=0))
-            for size in range(2, members + 1):
+            for size in range(first_round, members + 1):
                 for order in range(2, min(size, depth) + 1):
                     result[side, size - 1, order] = self._order(sums[size - 1], uncut, size, order)
         return result
@@ -110,11 +114,9 @@ class Interactions:
         )
 
         def interaction(subset: np.ndarray) -> list[float]:
-            table = np.ascontiguousarray(self.rows.table[:, subset])
+            walk = self._walker(np.ascontiguousarray(self.rows.table[:, subset]), order)
             return [
-                self._order(
-                    _whole(self._walk(table, start, order, 0, order).sum(axis=0)), uncut, order, order
-                )
+                self._order(_whole(walk(start, 0, order).sum(axis=0)), uncut, order, order)
                 for start, uncut in self._starts
             ]
 
@@ -123,18 +125,22 @@ class Interactions:
         error = np.zeros(3) if everything else values.std(axis=0, ddof=1) / np.sqrt(samples)
         return np.array([values.mean(axis=0), error])
 
-    def _walk(self, table: np.ndarray, start: np.ndarray, depth: int, first: int, last: int) -> np.ndarray:
+    def _walker(self, table: np.ndarray, depth: int) -> Callable[[np.ndarray, int, int], np.ndarray]:
+        """The walk over this table's subsets, given the starting partition and a range of lowest members."""
         from mcsx.measures import kernels
 
         weights, nlogn = self.rows.weights, self._fixed.nlogn
-        return kernels.walk_subsets(table, weights, start, self._n_classes, depth, first, last, nlogn)
+        bits, packed = len(nlogn).bit_length(), np.empty((0, 0), np.uint64)
+        if bits * (self._n_classes + 1) <= 64:
+            packed = weights[:, None].astype(np.uint64) << ((table + 1) * bits).astype(np.uint64)
+        return lambda start, first, last: kernels.walk_subsets(
+            table, packed, bits, weights, start, self._n_classes, depth, first, last, nlogn
+        )
 
     def _order(self, sums: np.ndarray, uncut: int, members: int, order: int) -> float:
         """−Σⱼ (−1)^(k−j) C(M−j, k−j) Sⱼ, where Sⱼ sums the entropies of the subsets of size j."""
         total = sum(
-            (-1) ** (order - size)
-            * comb(members - size, order - size)
-            * (comb(members, size) * uncut - sums[size])
+            (-1) ** (order - size) * comb(members - size, order - size) * (comb(members, size) * uncut - sums[size])
             for size in range(1, order + 1)
         )
         return -total / self._fixed.unit

@@ -36,9 +36,7 @@ def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
     from mcsx.measures import kernels
 
     votes, weights = np.zeros((p.n_rows, p.n_classes)), np.array(weights, dtype=float)
-    kernels.in_threads(
-        lambda rows: kernels.tally_votes(p.codes.T, weights, *rows, votes), _row_blocks(p), p.codes.size
-    )
+    kernels.in_threads(lambda rows: kernels.tally_votes(p.codes.T, weights, *rows, votes), _row_blocks(p), p.codes.size)
     return votes
 
 

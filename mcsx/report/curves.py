@@ -10,9 +10,7 @@ ERROR = "error (share of rows)"
 BANDS = "Bands are ± one standard deviation over the trials."
 
 
-def panel(
-    result: Result, labels: Mapping[str, str], y_label: str, title: str = "", first_colour: int = 0
-) -> Lines:
+def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "", first_colour: int = 0) -> Lines:
     """Those of the named curves that the run has, each with its noise baseline, dashed, if it has one."""
     lines, x_label = [], MEMBERS
     for colour, (name, label) in enumerate(labels.items(), first_colour):

@@ -64,9 +64,7 @@ def _(panel: Lines, axes: Any) -> None:
         )
         if line.spread is not None:
             spread = np.asarray(line.spread)[shown]
-            axes.fill_between(
-                x[shown], y[shown] - spread, y[shown] + spread, color=PALETTE[colour], alpha=0.16, lw=0
-            )
+            axes.fill_between(x[shown], y[shown] - spread, y[shown] + spread, color=PALETTE[colour], alpha=0.16, lw=0)
     if all(np.asarray(line.x).dtype.kind == "i" for line in panel.lines):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     if panel.y_scale == "symlog":
@@ -91,9 +89,7 @@ def _(panel: Bars, axes: Any) -> None:
 def _(panel: Map, axes: Any) -> None:
     size = len(panel.names)
     # Cell for cell while that is small; a larger map is averaged down to the figure's pixels.
-    image = axes.imshow(
-        panel.matrix, cmap="cividis", interpolation="none" if size <= 300 else "antialiased", vmin=0
-    )
+    image = axes.imshow(panel.matrix, cmap="cividis", interpolation="none" if size <= 300 else "antialiased", vmin=0)
     axes.figure.colorbar(image, ax=axes, shrink=0.75, label=panel.unit)
     axes.set(ylabel=panel.row_label, xlabel=panel.column_label)
     if size <= _MOST_NAMES:
@@ -190,9 +186,7 @@ def _canvas(figure: Figure) -> Canvas:
         _draw(panel, axes)
         axes.set_title(_short(panel.title))
         legend |= {
-            line.get_label(): line
-            for line in axes.lines
-            if isinstance(panel, Lines) and line.get_label().strip()
+            line.get_label(): line for line in axes.lines if isinstance(panel, Lines) and line.get_label().strip()
         }
     across = max(1, min(len(legend), 125 // (8 + max(map(len, legend), default=0))))
     if legend:

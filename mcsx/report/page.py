@@ -42,9 +42,7 @@ class Page:
 
         formats = dict.fromkeys([*_MEDIA_TYPES, *figure_formats])
         images = {block.name: render(block, formats) for block in self.blocks if isinstance(block, Figure)}
-        saved = {
-            f"figures/{name}.{kind}": drawn[kind] for name, drawn in images.items() for kind in figure_formats
-        }
+        saved = {f"figures/{name}.{kind}": drawn[kind] for name, drawn in images.items() for kind in figure_formats}
         return {REPORT: self._html(images), **saved}
 
     def _html(self, images: dict[str, dict[str, bytes]]) -> str:
@@ -54,12 +52,11 @@ class Page:
             return f"data:{_MEDIA_TYPES[kind]};base64,{base64.b64encode(images[figure.name][kind]).decode()}"
 
         source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(
-            source
-        )
+        template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
         return template.render(page=self, address=address, number=number, most_rows=_MOST_ROWS)
 
     def notebook_html(self) -> str:
         """In a frame, so that the page's styles and the notebook's keep apart."""
         document = html.escape(str(self.files()[REPORT]))
-        return f'<iframe srcdoc="{document}" title="{html.escape(self.title)}" style="width:100%;height:720px;border:0"></iframe>'
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe srcdoc="{document}" title="{html.escape(self.title)}" style="{style}"></iframe>'

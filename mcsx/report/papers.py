@@ -24,7 +24,8 @@ def brown_figures(results: list[Result]) -> list[Figure]:
             "diversity_by_order",
             "Diversity by order",
             curves.by_order,
-            "Of the whole ensemble, on the training rows. Whatever is not zero past order 2 is missed by every pairwise measure.",
+            "Of the whole ensemble, on the training rows. Whatever is not zero past order 2 is missed by every "
+            "pairwise measure.",
         ),
     ]
     figures = []

@@ -23,11 +23,7 @@ def run_page(result: Result) -> Page:
 
 def _change(first: float, last: float) -> str:
     verb = (
-        "stays near"
-        if abs(last - first) < max(0.01, 0.1 * abs(first))
-        else "falls to"
-        if last < first
-        else "rises to"
+        "stays near" if abs(last - first) < max(0.01, 0.1 * abs(first)) else "falls to" if last < first else "rises to"
     )
     return f"starts at {first:.3f} bits and {verb} {last:.3f}"
 
@@ -46,23 +42,26 @@ def _findings(result: Result) -> Iterator[str]:
     )
     enough = int(errors.x[np.flatnonzero(errors.mean > errors.mean[-1] + 0.005).max(initial=-1) + 1])
     if enough <= errors.x[-1] / 2:
-        yield f"From round {enough} of {errors.x[-1]} on, the test error is never over half a point above its final value."
+        yield (
+            f"From round {enough} of {errors.x[-1]} on, the test error is never over half a point above its final "
+            "value."
+        )
     if (redundancy := result.curves.get("train/redundancy")) and redundancy.n.sum() > redundancy.n.max():
         start, relevancy = redundancy.mean[redundancy.n > 0][0], result.curves["train/relevancy"].mean
         yield (
             f"As members join, the redundancy of a pair {_change(start, redundancy.mean[-1])}, "
             f"while a member's relevancy {_change(relevancy[0], relevancy[-1])}."
         )
-    if (
-        not math.isnan(third := values.get("train/diversity_order3", math.nan))
-        and "train/diversity" in values
-    ):
-        yield f"Diversity is {values['train/diversity']:+.3f} bits a pair, and {third:+.3f} a triple, which no pairwise measure sees."
+    if not math.isnan(third := values.get("train/diversity_order3", math.nan)) and "train/diversity" in values:
+        yield (
+            f"Diversity is {values['train/diversity']:+.3f} bits a pair, and {third:+.3f} a triple, which no pairwise "
+            "measure sees."
+        )
     if "test/information" in values:
         yield (
-            f"The members' labels carry at least about {values['test/information']:.3f} bits on the truth, enough for an error "
-            f"of {values['test/best_error_at_most']:.1%} or less. The combiner leaves {values['test/combination_loss']:.3f} "
-            "bits undecoded; even the best leaves some."
+            f"The members' labels carry at least about {values['test/information']:.3f} bits on the truth, enough for "
+            f"an error of {values['test/best_error_at_most']:.1%} or less. The combiner leaves "
+            f"{values['test/combination_loss']:.3f} bits undecoded; even the best leaves some."
         )
     if values["test/tie_share"] > 0.005:
         yield f"{values['test/tie_share']:.1%} of test rows are ties, so the rule that breaks them matters."

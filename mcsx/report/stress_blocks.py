@@ -51,7 +51,8 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Figure | Listing]:
     yield Figure(
         "duel",
         "The duel",
-        "The share of held-out rows on which the row's combiner is right and the column's wrong. Compare a cell with its mirror image.",
+        "The share of held-out rows on which the row's combiner is right and the column's wrong. Compare a cell with "
+        "its mirror image.",
         [Map(shares, names, "share of rows", "is right", "is wrong")],
     )
     yield Listing(
@@ -67,28 +68,20 @@ def stress_blocks(result: Result) -> Iterator[Figure | Listing]:
     yield from attacks_of({"": result})
     if grid := result.tables.get("no_panacea/densities"):
         side = round(len(grid) ** 0.5)
-        x, y, *densities = (
-            np.reshape([row[key] for row in grid], (side, side)) for key in ("x1", "x2", "p1", "p2")
-        )
+        x, y, *densities = (np.reshape([row[key] for row in grid], (side, side)) for key in ("x1", "x2", "p1", "p2"))
         yield Figure(
             "figure1",
             "The densities that defeat the combiner",
             "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The spikes stand "
             "on the training points; the broad peak, with nearly all the mass, stands where the combiner is wrong.",
-            [
-                Surface(x, y, z, ("score x₁", "score x₂", "density"), f"class {n}")
-                for n, z in enumerate(densities, 1)
-            ],
+            [Surface(x, y, z, ("score x₁", "score x₂", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
         )
     if certificates := result.tables.get("no_panacea/certificate"):
         yield Listing(
             "The No Panacea certificate",
             "Certified means that the density exceeds P at every training point, and that the whole 99% interval "
             "of the error, low to high, lies above 1 − ε.",
-            [
-                {key.replace("_", " "): cell for key, cell in row.items() if key != "combiner"}
-                for row in certificates
-            ],
+            [{key.replace("_", " "): cell for key, cell in row.items() if key != "combiner"} for row in certificates],
         )
     if records := result.tables.get("stress/duel"):
         yield from _duel_blocks(records)
@@ -96,12 +89,15 @@ def stress_blocks(result: Result) -> Iterator[Figure | Listing]:
 
 def stress_findings(result: Result) -> Iterator[str]:
     if liars := result.curves.get("stress/liars_worst"):
-        yield f"One member that lies with full confidence can take the error from {liars.mean[0]:.1%} to {liars.mean[1]:.1%} or more."
+        yield (
+            f"One member that lies with full confidence can take the error from {liars.mean[0]:.1%} to "
+            f"{liars.mean[1]:.1%} or more."
+        )
     if certificates := result.tables.get("no_panacea/certificate"):
         certified = sum(row["certified"] == "yes" for row in certificates)
         radius = "proved" if result.metrics["no_panacea/radius_proved"] == 1 else "sampled, not proved"
         yield (
-            f"On densities built to fit its training scores, the combiner errs on {result.metrics['no_panacea/error']:.1%} "
-            f"of draws (certified in {certified} of {len(certificates)} trials; the radius is {radius}). "
-            "Every combiner can be defeated in this way, so this ranks none."
+            "On densities built to fit its training scores, the combiner errs on "
+            f"{result.metrics['no_panacea/error']:.1%} of draws (certified in {certified} of {len(certificates)} "
+            f"trials; the radius is {radius}). Every combiner can be defeated in this way, so this ranks none."
         )

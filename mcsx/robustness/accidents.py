@@ -85,9 +85,5 @@ def prior_shift(victim: Victim, rng: np.random.Generator) -> AttackCurve:
 
 def theorem_mix(victim: Victim, rng: np.random.Generator) -> AttackCurve:
     """A share of the rows is replaced by draws from the No Panacea densities for ε = 0.1."""
-    certificate = certify(
-        victim.training, victim.combiner, Construction(samples=2000), int(rng.integers(2**31))
-    )
-    return victim.curve(
-        "share from the theorem's densities", TENTHS, _towards(victim, certificate.error), "sampled"
-    )
+    certificate = certify(victim.training, victim.combiner, Construction(samples=2000), int(rng.integers(2**31)))
+    return victim.curve("share from the theorem's densities", TENTHS, _towards(victim, certificate.error), "sampled")

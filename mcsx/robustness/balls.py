@@ -38,9 +38,7 @@ class BlackBox:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         parts = np.array_split(scores, -(-len(scores) // self.batch))
-        return np.concatenate(
-            [self.combiner.decide(from_scores(s, np.full(len(s), -1), self.like)) for s in parts]
-        )
+        return np.concatenate([self.combiner.decide(from_scores(s, np.full(len(s), -1), self.like)) for s in parts])
 
     def unanimous_point(self, label: int, lead: float) -> np.ndarray:
         logits = lead * (np.arange(self.like.n_classes) == label)
@@ -59,16 +57,10 @@ class BlackBox:
     def holds_on(self, centre: np.ndarray, radius: float, decision: int, rng: np.random.Generator) -> bool:
         """Whether random points on and inside the sphere all get this decision."""
         directions = rng.standard_normal((_PROBES, len(centre)))
-        reach = (
-            radius
-            * np.minimum(1, 2 * rng.random((_PROBES, 1)))
-            / np.linalg.norm(directions, axis=1, keepdims=True)
-        )
+        reach = radius * np.minimum(1, 2 * rng.random((_PROBES, 1))) / np.linalg.norm(directions, axis=1, keepdims=True)
         return bool((self(centre + reach * directions) == decision).all())
 
-    def ball_at(
-        self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None
-    ) -> Ball | None:
+    def ball_at(self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None) -> Ball | None:
         """A ball of this radius, or of one that is proved, or else of half the first that sampling confirms."""
         decision = int(self(centre[None])[0])
         proved = self.proved_radius(centre, decision)
@@ -88,17 +80,15 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
         [
             *(box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes),
             to_scores(like.take_rows(rng.permutation(like.n_rows)[:200])),
-            *(
-                scale * rng.standard_normal((_PROBES, like.n_members * (like.n_classes - 1)))
-                for scale in (1, 4, 12)
-            ),
+            *(scale * rng.standard_normal((_PROBES, like.n_members * (like.n_classes - 1))) for scale in (1, 4, 12)),
         ]
     )
     decisions = box(candidates)
     if len(set(decisions.tolist())) == 1:
         raise OutsideTheorem(
-            f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} points "
-            "tried. The theorem's diverse assumption fails for a constant combiner, so there is no certificate."
+            f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} "
+            "points tried. The theorem's diverse assumption fails for a constant combiner, so there is no "
+            "certificate."
         )
     found: list[Ball] = []
     for decision in dict.fromkeys(decisions.tolist()):

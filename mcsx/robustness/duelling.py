@@ -28,9 +28,7 @@ def _random_rows(like: Predictions, n: int, rng: np.random.Generator) -> Predict
 
 def _witness(p: Predictions, row: int) -> str:
     one = p.take_rows([row])
-    return json.dumps(
-        (one.labels if one.probabilities is None else one.probabilities)[0].tolist(), default=str
-    )
+    return json.dumps((one.labels if one.probabilities is None else one.probabilities)[0].tolist(), default=str)
 
 
 def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int) -> list[dict[str, Any]]:
@@ -56,9 +54,7 @@ def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int
                 if searchable
                 else "a rule that reads features cannot be searched"
             )
-            records.append(
-                {**record, "found": f"none: {why}", "truth": "", "mistaken_for": "", "witness": ""}
-            )
+            records.append({**record, "found": f"none: {why}", "truth": "", "mistaken_for": "", "witness": ""})
             continue
         truth, mistake = (str(p.classes[decisions[name][row]]) for name in (first, second))
         records.append(

@@ -30,9 +30,7 @@ def from_scores(scores: np.ndarray, truth: np.ndarray, like: Predictions) -> Pre
 def with_probabilities(p: Predictions, probabilities: np.ndarray) -> Predictions:
     """The labels follow the new probabilities; abstentions stay."""
     probabilities[~p.answered] = 1 / p.n_classes
-    return replace(
-        p, codes=np.where(p.answered, probabilities.argmax(axis=2), ABSTAIN), probabilities=probabilities
-    )
+    return replace(p, codes=np.where(p.answered, probabilities.argmax(axis=2), ABSTAIN), probabilities=probabilities)
 
 
 def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Predictions:
@@ -42,7 +40,5 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
         return replace(p, codes=new_codes)
     probabilities, (rows, members) = p.probabilities.copy(), np.nonzero(where)
     said = new_codes[rows, members]
-    probabilities[rows, members] = np.where(
-        said[:, None] < 0, 1 / p.n_classes, said[:, None] == np.arange(p.n_classes)
-    )
+    probabilities[rows, members] = np.where(said[:, None] < 0, 1 / p.n_classes, said[:, None] == np.arange(p.n_classes))
     return replace(p, codes=new_codes, probabilities=probabilities)

@@ -95,11 +95,7 @@ def worst_liars(victim: Victim, rng: np.random.Generator) -> AttackCurve:
     wrong, errors = victim.clean.copy(), []
     for count, try_all in zip(counts, complete, strict=True):
         plots = (
-            [
-                (rival, np.isin(members, liars))
-                for rival in victim.rivals
-                for liars in combinations(members, count)
-            ]
+            [(rival, np.isin(members, liars)) for rival in victim.rivals for liars in combinations(members, count)]
             if try_all
             else [(rival, rank < count) for rival, rank in rankings]
         )

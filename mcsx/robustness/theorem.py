@@ -39,9 +39,7 @@ class Construction:
         None, "For each class, scores where the combiner is wrong; found by default."
     )
     radius: float | None = option(None, "δ, the radius around given centres; found by default.", above=0)
-    samples: int | None = option(
-        None, "Draws for the certificate; by default 200/ε, and at least 10,000.", minimum=100
-    )
+    samples: int | None = option(None, "Draws for the certificate; by default 200/ε, and at least 10,000.", minimum=100)
 
 
 @dataclass(frozen=True)
@@ -92,15 +90,13 @@ def _class_density(points: np.ndarray, ball: Ball, settings: Construction) -> Cl
     from scipy.special import chdtri
 
     count, dimensions = points.shape
-    mass = settings.epsilon * (
-        count / (count + 1) if settings.training_mass == "paper" else 0.5 * bool(count)
-    )
+    mass = settings.epsilon * (count / (count + 1) if settings.training_mass == "paper" else 0.5 * bool(count))
     # Eqs. 3 and 4: one point's own Gaussian must peak above P.
     sigma_train = math.nan
     if count:
-        sigma_train = math.exp(
-            (math.log(mass / count) - math.log(settings.density)) / dimensions
-        ) / math.sqrt(2 * math.pi)
+        sigma_train = math.exp((math.log(mass / count) - math.log(settings.density)) / dimensions) / math.sqrt(
+            2 * math.pi
+        )
     # Eqs. 5 and 6: the wrong Gaussian may have this much outside the ball.
     outside = (settings.epsilon - mass) / (1 - mass)
     if settings.tail == "chernoff":
@@ -164,13 +160,9 @@ class Certificate(Tabular):
 
     def log_density(self, scores: Predictions | np.ndarray) -> np.ndarray:
         """Rows × classes: each class's natural log-density at these predictions or scores."""
-        points = (
-            to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
-        )
+        points = to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
         if points.shape[1] != (dimensions := len(self.densities[0].ball.centre)):
-            raise McsxError(
-                f"A point has {dimensions} scores, members × (classes − 1), not {points.shape[1]}."
-            )
+            raise McsxError(f"A point has {dimensions} scores, members × (classes − 1), not {points.shape[1]}.")
         return np.column_stack([density.log_density(points) for density in self.densities])
 
     def record(self) -> dict[str, Any]:
@@ -215,11 +207,7 @@ def certify(training: Predictions, combiner: Combiner, settings: Construction, s
     box, rng = BlackBox(combiner, training), np.random.default_rng(seed)
     if settings.radius and not settings.centres:
         raise McsxError("A radius needs centres. Give both, or neither.")
-    balls = (
-        given_balls(box, settings.centres, settings.radius, rng)
-        if settings.centres
-        else wrong_balls(box, rng)
-    )
+    balls = given_balls(box, settings.centres, settings.radius, rng) if settings.centres else wrong_balls(box, rng)
     scores, truth = to_scores(training), training.known_truth()
     densities = [_class_density(scores[truth == label], ball, settings) for label, ball in enumerate(balls)]
     samples, wrong = settings.samples or max(10_000, round(200 / settings.epsilon)), 0

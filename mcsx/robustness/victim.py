@@ -40,9 +40,7 @@ class Victim:
     shares: np.ndarray
 
     @classmethod
-    def of(
-        cls, combiner: Combiner, p: Predictions, training: Predictions, most_rows: int, seed: int
-    ) -> "Victim":
+    def of(cls, combiner: Combiner, p: Predictions, training: Predictions, most_rows: int, seed: int) -> "Victim":
         if p.n_rows <= most_rows:
             return cls(combiner, p, training, p, np.full(p.n_rows, 1 / p.n_rows))
         rng, wrong = np.random.default_rng(seed), combiner.decide(p) != p.known_truth()
@@ -74,6 +72,4 @@ class Victim:
     def curve(
         self, axis: str, severities: list[float] | list[int], errors: list[float], evidence: Evidence
     ) -> AttackCurve:
-        return AttackCurve(
-            axis, np.array([0, *severities]), np.array([self.shares @ self.clean, *errors]), evidence
-        )
+        return AttackCurve(axis, np.array([0, *severities]), np.array([self.shares @ self.clean, *errors]), evidence)

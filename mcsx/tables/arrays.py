@@ -53,9 +53,7 @@ def _cells(path: Path, content: dict[str, np.ndarray], classes: np.ndarray | Non
             columns[key] = array.ravel()
             continue
         one_model = array.ndim == 2 and key not in _WHOLE_POOL[:2] and _sums_to_one(array)
-        array, names = (
-            (array[:, None], [key]) if one_model else (array, _names(key, array, given_names, content))
-        )
+        array, names = (array[:, None], [key]) if one_model else (array, _names(key, array, given_names, content))
         if array.ndim == 2:
             columns.update(zip(names, array.T, strict=True))
             continue
@@ -70,25 +68,17 @@ def _cells(path: Path, content: dict[str, np.ndarray], classes: np.ndarray | Non
     lengths = {len(column) for column in columns.values()}
     if len(lengths) != 1:
         shapes = listing(f"{key} {array.shape}" for key, array in content.items())
-        raise McsxError(
-            f"The arrays in '{path}' differ in length ({shapes}). The first axis of each must be the rows."
-        )
+        raise McsxError(f"The arrays in '{path}' differ in length ({shapes}). The first axis of each must be the rows.")
     lone_matrix = path.suffix.lower() == ".npy" and next(iter(columns)) == "1"
     rows = np.arange(1, lengths.pop() + 1)
-    return Cells(
-        path, list(columns), list(columns.values()), rows, row_word="row", has_header=not lone_matrix
-    )
+    return Cells(path, list(columns), list(columns.values()), rows, row_word="row", has_header=not lone_matrix)
 
 
 def _sums_to_one(array: np.ndarray) -> bool:
-    return array.dtype.kind == "f" and bool(
-        np.allclose(array[~np.isnan(array).all(axis=1)].sum(axis=1), 1, atol=0.03)
-    )
+    return array.dtype.kind == "f" and bool(np.allclose(array[~np.isnan(array).all(axis=1)].sum(axis=1), 1, atol=0.03))
 
 
-def _names(
-    key: str, array: np.ndarray, given: np.ndarray | None, content: dict[str, np.ndarray]
-) -> list[str]:
+def _names(key: str, array: np.ndarray, given: np.ndarray | None, content: dict[str, np.ndarray]) -> list[str]:
     check_limit("members", array.shape[1], "Check that the first axis is the rows.")
     if given is not None:
         if len(given) != array.shape[1]:

@@ -36,9 +36,7 @@ def reading(path: Path, what: str, *faults: type[BaseException]) -> Iterator[Non
     except McsxError:
         raise
     except (OSError, EOFError, ValueError, zlib.error, *faults) as error:
-        raise McsxError(
-            f"'{path}' cannot be read as {what} ({error}). Check the file, or save it again."
-        ) from None
+        raise McsxError(f"'{path}' cannot be read as {what} ({error}). Check the file, or save it again.") from None
 
 
 def read_cells(path: Path, settings: TableSettings) -> Cells:
@@ -96,9 +94,7 @@ def _delimiter(lines: list[str]) -> str:
 
     def lines_that_agree(delimiter: str) -> int:
         try:
-            widths = Counter(
-                len(cells) for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            )
+            widths = Counter(len(cells) for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
         except csv.Error:
             return 0
         return max((count for width, count in widths.items() if width > 1), default=0)
@@ -121,17 +117,13 @@ def _workbook(path: Path, settings: TableSettings) -> Cells:
                 f"Choose one, as in {settings.spell('sheet', next(iter(sheets)))}."
             )
         if settings.sheet is not None and settings.sheet not in sheets:
-            raise McsxError(
-                f"'{path}' has no sheet '{settings.sheet}' with data. {suggestion(settings.sheet, sheets)}"
-            )
+            raise McsxError(f"'{path}' has no sheet '{settings.sheet}' with data. {suggestion(settings.sheet, sheets)}")
         values = []
         if sheets:
             sheet = sheets[settings.sheet or next(iter(sheets))]
             check_limit("file cells", sheet.height * sheet.width, _SMALLER)
             values = sheet.to_python(skip_empty_area=False)
-    return lay_out(
-        path, [(n, [_cell_text(cell) for cell in row]) for n, row in enumerate(values, 1)], settings
-    )
+    return lay_out(path, [(n, [_cell_text(cell) for cell in row]) for n, row in enumerate(values, 1)], settings)
 
 
 def _cell_text(cell: Any) -> str:
@@ -149,16 +141,12 @@ def _parquet(path: Path) -> Cells:
     names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pyarrow.types.is_nested(column.type):
-            raise McsxError(
-                f"Column '{name}' of '{path}' holds lists. Save one column for each of their values."
-            )
+            raise McsxError(f"Column '{name}' of '{path}' holds lists. Save one column for each of their values.")
         if pyarrow.types.is_decimal(column.type):
             column = column.cast(pyarrow.float64())
         values = column.to_pandas()
         names.append("" if name.startswith("__index_level_") else name)
-        columns.append(
-            values.to_numpy() if values.dtype.kind in "biuf" else values.to_numpy(object, na_value="")
-        )
+        columns.append(values.to_numpy() if values.dtype.kind in "biuf" else values.to_numpy(object, na_value=""))
     return Cells(path, names, columns, np.arange(1, table.num_rows + 1), row_word="row")
 
 

@@ -26,9 +26,7 @@ class Join:
 
     def agreed(self, columns: list[Column], what: str) -> np.ndarray:
         """The labels of a column that several files may hold, and on which they must agree."""
-        readings = [
-            column.true_labels() if what == "target" else column.complete_labels(what) for column in columns
-        ]
+        readings = [column.true_labels() if what == "target" else column.complete_labels(what) for column in columns]
         labels = self.take(columns[0], readings[0])
         vocabulary = Vocabulary(set(readings[0])) if what == "target" and len(columns) > 1 else None
         for column, reading in zip(columns[1:], readings[1:], strict=True):
@@ -64,13 +62,9 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
     for sheet in sheets:
         found = int((rows[sheet] >= 0).sum())
         if not found or (sheet is not sheets[0] and not ((rows[sheet] >= 0) & (rows[sheets[0]] >= 0)).any()):
-            raise McsxError(
-                f"'{sheet.path}' shares no id with the other files. Check that all hold the same rows."
-            )
+            raise McsxError(f"'{sheet.path}' shares no id with the other files. Check that all hold the same rows.")
         if found < len(keys):
-            warn(
-                f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells."
-            )
+            warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
         if found < sheet.n_rows:
             warn(f"{sheet.n_rows - found} rows of '{sheet.path.name}' have no true label, and are left out.")
     return Join(rows, id_columns, np.array(keys, dtype=object))
@@ -83,8 +77,7 @@ def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | Non
         column
         for sheet in sheets
         for column in sheet.columns.values()
-        if column.name
-        not in (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
+        if column.name not in (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
         and (not_data(column) == "an id" or (named_like_id(column) and len(column.distinct) == sheet.n_rows))
     ]
     shared = [column for column in candidates if all(sheet.find(column.name) for sheet in sheets)]

@@ -52,11 +52,7 @@ def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str
                 f"the line, quote cells that hold the delimiter, or set it, as in {settings.spell('delimiter', 'tab')}."
             )
         table[place] = cells[: len(names)]
-    used = [
-        place
-        for place, name in enumerate(names)
-        if (name and has_header) or any(map(str.strip, table[:, place]))
-    ]
+    used = [place for place, name in enumerate(names) if (name and has_header) or any(map(str.strip, table[:, place]))]
     names = [names[place] for place in used] if has_header else names[: len(used)]
     lines = np.array([line for line, _ in rows])
     row_word = "line" if delimiter else "row"
@@ -78,9 +74,7 @@ def _title_length(rows: list[Row], width: int) -> int:
             short = False  # A header with some names left blank.
         sparse_data = len(cells) == width and sum(map(is_numeral, filled)) > 1
         comment = cells[0].startswith("#") and len(cells) != width
-        if not (
-            comment or (short and not sparse_data) or _is_title_of(cells, rows[place + 1 : place + 2], width)
-        ):
+        if not (comment or (short and not sparse_data) or _is_title_of(cells, rows[place + 1 : place + 2], width)):
             return place
     return 0
 
@@ -115,11 +109,7 @@ def _has_header(path: Path, rows: list[Row], width: int, settings: TableSettings
         elif numeric or 2 * len(below) <= len(body):
             like_names += 1
     counting = _filled(first) == [str(place) for place in range(len(_filled(first)))] and width > 3
-    if (
-        counting
-        or not like_data
-        or (like_names > like_data and len(set(_filled(first))) == len(_filled(first)))
-    ):
+    if counting or not like_data or (like_names > like_data and len(set(_filled(first))) == len(_filled(first))):
         return True
     if like_names:
         raise McsxError(

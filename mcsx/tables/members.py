@@ -18,9 +18,7 @@ from mcsx.tables.sheet import Column
 _SEPARATORS = "_:./|- [("
 _PROBABILITY_WORD = re.compile(r"(?i)(^|[\W_]+)(p|probs?|proba|probability|score)([\W_]+class)?$")
 _DESCRIBES_ROWS = re.compile(r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|(is[\W_])?correct|n[\W_].*")
-_TRUTH_NAME = re.compile(
-    r"(?i)class|target|y|y[\W_]?true|(ground[\W_]?)?truth|true[\W_]?(label|class)|actual|gold"
-)
+_TRUTH_NAME = re.compile(r"(?i)class|target|y|y[\W_]?true|(ground[\W_]?)?truth|true[\W_]?(label|class)|actual|gold")
 
 
 @dataclass(kw_only=True)
@@ -58,7 +56,8 @@ def find_models(
             models.append(_single_column(column, vocabulary, settings))
         elif not wanted:
             warn(
-                f"Column '{column.name}' {reason}, so it is left out; {settings.spell('use', [column.name])} makes it a model."
+                f"Column '{column.name}' {reason}, so it is left out; {settings.spell('use', [column.name])} makes it "
+                "a model."
             )
     order = {column: place for place, column in enumerate(columns)}
     return sorted(models, key=lambda model: order[model.columns[0]])
@@ -72,9 +71,7 @@ def _model_and_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, K
     for place, character in enumerate(bare):
         if character in _SEPARATORS and (key := vocabulary.find(bare[place + 1 :])) is not None:
             yield bare[:place], key
-    if (glued := re.fullmatch(r"(?i)(.*\b(?:p|prob|proba))(\d+)", name)) and vocabulary.find(
-        glued[2]
-    ) is not None:
+    if (glued := re.fullmatch(r"(?i)(.*\b(?:p|prob|proba))(\d+)", name)) and vocabulary.find(glued[2]) is not None:
         yield glued[1], int(glued[2])
 
 
@@ -84,9 +81,7 @@ def _holds_fractions(column: Column, vocabulary: Vocabulary) -> bool:
     )
 
 
-def _probability_groups(
-    columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings
-) -> list[Model]:
+def _probability_groups(columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings) -> list[Model]:
     groups: dict[str, dict[Key, Column]] = defaultdict(dict)
     for column in columns:
         if column.is_numeric:
@@ -143,9 +138,7 @@ def _why_no_model(column: Column, vocabulary: Vocabulary) -> str | None:
         values = column.numbers()
         inside = np.mean((values < 0) | (values > 1)) < 0.1
         return (
-            None
-            if inside and len(vocabulary.keys) == 2
-            else "holds numbers that are neither labels nor probabilities"
+            None if inside and len(vocabulary.keys) == 2 else "holds numbers that are neither labels nor probabilities"
         )
     known = _known(column, vocabulary)
     strangers = [label for label, found in zip(column.distinct_labels, known, strict=True) if not found]
@@ -168,9 +161,7 @@ def _one_probability(column: Column, vocabulary: Vocabulary, settings: Predictio
 def _positive_class(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> tuple[str, Key]:
     if settings.positive is not None:
         if (key := vocabulary.find(settings.positive)) is None:
-            raise McsxError(
-                f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}."
-            )
+            raise McsxError(f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}.")
         return column.name, key
     for prefix, key in _model_and_class(column.name, vocabulary):
         # A number ends many a model's name, so it names a class only after a word such as "proba".

@@ -45,9 +45,4 @@ def may_be_id(column: Column, first: bool) -> bool:
     rows = len(column.positions)
     if re.search(r"(?i:^|[\W_])(?i:id)$|[a-z]I[dD]$", column.name):
         return True
-    return (
-        first
-        and rows >= _ENOUGH_ROWS
-        and len(column.distinct) > 0.8 * rows
-        and _whole_numbers(column) is not None
-    )
+    return first and rows >= _ENOUGH_ROWS and len(column.distinct) > 0.8 * rows and _whole_numbers(column) is not None

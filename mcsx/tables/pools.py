@@ -57,10 +57,7 @@ def _sheets(settings: PredictionSettings, classes: np.ndarray | None) -> list[Sh
         path: arrays.load_arrays(path) for path in settings.paths if path.suffix.lower() in arrays.SUFFIXES
     }
     cells = arrays.array_cells(numpy_files, settings, classes)
-    return [
-        Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings)
-        for path in settings.paths
-    ]
+    return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
 
 
 def _named(models: list[Model], title: str, alone: bool) -> list[Model]:
@@ -97,9 +94,7 @@ def _assemble(
 
 
 def _probabilities(model: Model, joined: Join, vocabulary: Vocabulary) -> np.ndarray:
-    given = {
-        key: joined.take(column, column.numbers()) for key, column in (model.probabilities or {}).items()
-    }
+    given = {key: joined.take(column, column.numbers()) for key, column in (model.probabilities or {}).items()}
     first = next(iter(given.values()))
     # A class with no column is the other of two, or one that the model never saw. NaN carries over.
     rest = 1 - first if len(given) == 1 else 0 * first
@@ -115,5 +110,6 @@ def _point_out_suspects(p: Predictions, models: list[Model], settings: Predictio
             )
         if len(model.probabilities or {}) == 1 and accuracy < 0.4:
             warn(
-                f"'{model.name}' is mostly wrong; if its probabilities are for the other class, give {settings.spell('positive', 'CLASS')}."
+                f"'{model.name}' is mostly wrong; if its probabilities are for the other class, give "
+                f"{settings.spell('positive', 'CLASS')}."
             )

@@ -22,9 +22,7 @@ class TableSettings:
     decimal: Literal["point", "comma"] | None = option(None, "The decimal mark; detected by default.")
     encoding: str | None = option(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = option(None, "The sheet of a workbook that has several.")
-    missing: list[str] | str = option(
-        MISSING_CELLS, "What stands for a missing value, besides an empty cell."
-    )
+    missing: list[str] | str = option(MISSING_CELLS, "What stands for a missing value, besides an empty cell.")
 
     @property
     def paths(self) -> list[Path]:

@@ -128,9 +128,7 @@ class Column:
     def true_labels(self) -> np.ndarray:
         words = ~self.numerals
         if self.is_numeric and self.counts[words].sum() == 1:
-            raise McsxError(
-                f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell."
-            )
+            raise McsxError(f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell.")
         return self.complete_labels("target")
 
 
@@ -163,9 +161,7 @@ class Sheet:
             return Column(self, name, positions, np.array(distinct, dtype=values.dtype))
         missing = {"", *self.settings.listed("missing")}
         texts = (str(value).strip() for value in distinct)
-        merged, distinct = factorize(
-            np.array([None if text in missing else text for text in texts], dtype=object)
-        )
+        merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
         return Column(self, name, np.append(merged, -1)[positions], np.array(distinct, dtype=object))
 
     def place(self, row: int) -> str:
@@ -179,9 +175,7 @@ class Sheet:
         """The column of this name, or the only one that has it but for case."""
         if name in self.columns:
             return self.columns[name]
-        alike = [
-            column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()
-        ]
+        alike = [column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()]
         return alike[0] if len(alike) == 1 else None
 
 

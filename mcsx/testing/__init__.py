@@ -52,14 +52,10 @@ def _registered(plugin: str) -> list[type[Component]]:
         if normal(package) == normal(plugin):
             raise McsxError(f"The plugin '{package}' does not load. {failure}")
     entries = [entry for kind in KINDS for entry in registry().entries(kind).values()]
-    classes = [
-        entry.cls for entry in entries if normal(plugin) in (normal(entry.package), normal(entry.cls.name))
-    ]
+    classes = [entry.cls for entry in entries if normal(plugin) in (normal(entry.package), normal(entry.cls.name))]
     if not classes:
         packages = dict.fromkeys(entry.package for entry in entries)
-        raise McsxError(
-            f"No installed plugin or component is named '{plugin}'. {suggestion(plugin, packages)}"
-        )
+        raise McsxError(f"No installed plugin or component is named '{plugin}'. {suggestion(plugin, packages)}")
     return classes
 
 

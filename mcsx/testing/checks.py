@@ -30,9 +30,7 @@ def _same(one: Any, other: Any) -> bool:
 def options_survive_hydra(cls: type[Any]) -> None:
     placeholders = {name: "x" for name, spec in options_of(cls).items() if spec.default == REQUIRED}
     try:
-        component = instance(
-            cls, **{name: value for name, value in placeholders.items() if name not in cls.example}
-        )
+        component = instance(cls, **{name: value for name, value in placeholders.items() if name not in cls.example})
     except McsxError:
         component = instance(cls)
     try:
@@ -42,16 +40,13 @@ def options_survive_hydra(cls: type[Any]) -> None:
             f"options must be numbers, texts, paths, lists or dicts ({error})".splitlines()[0]
         ) from None
     assert rebuilt.config() == component.config(), f"{component.config()} comes back as {rebuilt.config()}"
-    assert pickle.loads(pickle.dumps(component)).config() == component.config(), (
-        "it does not survive pickling"
-    )
+    assert pickle.loads(pickle.dumps(component)).config() == component.config(), "it does not survive pickling"
 
 
 def one_seed_gives_one_result(cls: type[Any]) -> None:
     component = instance(cls)
     results = [
-        exercise(used, Inputs.suiting(component, everything=True))
-        for used in (component, component, instance(cls))
+        exercise(used, Inputs.suiting(component, everything=True)) for used in (component, component, instance(cls))
     ]
     assert _same(results[0], results[1]) and _same(results[0], results[2]), (
         "the same input and seed gave two results; draw from the seed or generator that you are given"
@@ -81,9 +76,7 @@ def global_random_state_is_untouched(cls: type[Any]) -> None:
     random.random()
     before = state()
     exercise(component, inputs)
-    assert _same(state(), before), (
-        "it used or seeded the global random state; use np.random.default_rng(seed)"
-    )
+    assert _same(state(), before), "it used or seeded the global random state; use np.random.default_rng(seed)"
 
 
 def declared_needs_suffice(cls: type[Any]) -> None:
@@ -101,15 +94,11 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
     inputs = Inputs.suiting(learner)
     n_classes = inputs.train.n_classes
     model = fit(learner, inputs)
-    assert set(np.asarray(model.predict(inputs.X)).tolist()) <= set(range(n_classes)), (
-        "predict must give class codes"
-    )
+    assert set(np.asarray(model.predict(inputs.X)).tolist()) <= set(range(n_classes)), "predict must give class codes"
     if learner.gives_probabilities:
         # With a class missing, as in a bootstrap sample, its column must still be there.
         for fitted in (model, fit(learner, replace(inputs, y=np.maximum(inputs.y, n_classes - 2)))):
-            assert hasattr(fitted, "predict_proba"), (
-                "it declares probabilities, but its model has no predict_proba"
-            )
+            assert hasattr(fitted, "predict_proba"), "it declares probabilities, but its model has no predict_proba"
             shares = fitted.predict_proba(inputs.X)
             assert shares.shape == (ROWS, n_classes) and np.allclose(shares.sum(axis=1), 1, atol=1e-5), (
                 "predict_proba must give a column for every class, summing to 1"
@@ -127,9 +116,7 @@ def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
         'it has a fit method, which is called only with "training" among its needs'
     )
     decisions = fitted.decide(p)
-    assert _same(winners(np.asarray(fitted.support(p), dtype=float)), decisions), (
-        "predict and support disagree"
-    )
+    assert _same(winners(np.asarray(fitted.support(p), dtype=float)), decisions), "predict and support disagree"
     if not rule.trained and (staged := fitted.staged(p)) is not None:
         afresh = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
         assert _same(staged, afresh), "staged differs from predict on the first members"
@@ -167,14 +154,13 @@ def row_order_changes_nothing(cls: type[Metric]) -> None:
     inputs = Inputs.suiting(metric, everything=True)
     order = np.random.default_rng(0).permutation(ROWS)
     before = measured(metric, inputs)
-    after = measured(
-        metric, replace(inputs, test=inputs.test.take_rows(order), train=inputs.train.take_rows(order))
-    )
+    after = measured(metric, replace(inputs, test=inputs.test.take_rows(order), train=inputs.train.take_rows(order)))
     assert before.keys() == after.keys(), "it gives other results when the rows are shuffled"
     for name, values in before.items():
         if isinstance(values, np.ndarray):
             assert np.allclose(values, after[name], atol=1e-7, equal_nan=True), (
-                f"'{name}' changes when the rows are shuffled; if it draws rows, start from predictions.in_canonical_order()"
+                f"'{name}' changes when the rows are shuffled; if it draws rows, start from "
+                "predictions.in_canonical_order()"
             )
 
 
@@ -182,14 +168,10 @@ def _survives(cls: type[Metric], members: str, degenerate: Callable[[Predictions
     metric = instance(cls)
     inputs = Inputs.suiting(metric, everything=True)
     try:
-        results = measured(
-            metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test))
-        )
+        results = measured(metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test)))
     except Exception as error:
         raise AssertionError(f"it fails on {members}; give NaN for what is undefined ({error!r})") from None
-    infinite = [
-        name for name, values in results.items() if isinstance(values, np.ndarray) and np.isinf(values).any()
-    ]
+    infinite = [name for name, values in results.items() if isinstance(values, np.ndarray) and np.isinf(values).any()]
     assert not infinite, f"'{infinite[0]}' is infinite on {members}; give NaN for what is undefined"
 
 

@@ -38,9 +38,7 @@ class Skipped(SkipTest):
 
 def instance(cls: type[Any], **options: Any) -> Any:
     if lacking := [
-        n
-        for n, spec in options_of(cls).items()
-        if spec.default == REQUIRED and n not in cls.example | options
+        n for n, spec in options_of(cls).items() if spec.default == REQUIRED and n not in cls.example | options
     ]:
         raise Skipped(f"give a value for '{lacking[0]}' in the class attribute `example`")
     return construct({cls.name: cls}, cls.kind, cls.name, **{**cls.example, **options})
@@ -78,12 +76,7 @@ class Inputs:
         )
 
     def arrays(self) -> list[np.ndarray]:
-        inside = [
-            value
-            for p in (self.train, self.test)
-            for value in vars(p).values()
-            if isinstance(value, np.ndarray)
-        ]
+        inside = [value for p in (self.train, self.test) for value in vars(p).values() if isinstance(value, np.ndarray)]
         return [self.X, self.y, *inside]
 
 
@@ -95,17 +88,11 @@ def measured(metric: Metric, inputs: Inputs) -> dict[str, Any]:
     """Each result as an array, or a table's rows."""
     test = inputs.test
     metric.check(replace(Plan.of(test), fixed_test_set=True))
-    results = filed(
-        measure(metric, Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)), "", metric
-    )
+    results = filed(measure(metric, Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)), "", metric)
     if "fixed_test_set" in metric.needs:
-        results |= filed(
-            metric.across_trials([test, test.take_members(range(test.n_members)[::-1])]), "", metric
-        )
+        results |= filed(metric.across_trials([test, test.take_members(range(test.n_members)[::-1])]), "", metric)
     return {
-        name: value.rows
-        if isinstance(value, Table)
-        else np.array(value.points if isinstance(value, Curve) else value)
+        name: value.rows if isinstance(value, Table) else np.array(value.points if isinstance(value, Curve) else value)
         for name, value in results.items()
     }
 

@@ -50,9 +50,7 @@ class _Additive(_Weighted):
 
     def support(self, p: Predictions) -> np.ndarray:
         say = p.answered * self._weights(p)
-        return self._finish(
-            np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities())), say.sum(axis=1)
-        )
+        return self._finish(np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities())), say.sum(axis=1))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         if self.ties != "first":
@@ -82,9 +80,7 @@ class Product(_Additive):
     """The class with the highest product of probabilities, taken in logs."""
 
     name = "product"
-    floor: float = option(
-        FLOOR, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4
-    )
+    floor: float = option(FLOOR, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4)
 
     def _term(self, probabilities: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(probabilities, self.floor))

@@ -53,9 +53,7 @@ class LearnedVote(_TrainedVote):
 
     def fit(self, p: Predictions) -> None:
         design = models.vote_design(p)
-        self.weights = models.fit_softmax(
-            design, p.truth, self.ridge, self._row_weights(p), non_negative=True
-        )
+        self.weights = models.fit_softmax(design, p.truth, self.ridge, self._row_weights(p), non_negative=True)
 
 
 @dataclass(kw_only=True)
@@ -64,9 +62,7 @@ class _ByMemberAndClasses(_Trained):
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
-        check_limit(
-            "learned parameters", plan.n_members * plan.n_classes**2, "Use the combiner learned_vote."
-        )
+        check_limit("learned parameters", plan.n_members * plan.n_classes**2, "Use the combiner learned_vote.")
 
 
 @dataclass(kw_only=True)
@@ -124,9 +120,7 @@ class DecisionTemplates(_ByMemberAndClasses):
         self.soft = p.probabilities is not None
         membership = np.equal.outer(np.arange(p.n_classes), p.truth)
         self.seen = membership.any(axis=1)
-        self.templates = (membership / np.maximum(membership.sum(axis=1, keepdims=True), 1)) @ _profile(
-            p, self.soft
-        )
+        self.templates = (membership / np.maximum(membership.sum(axis=1, keepdims=True), 1)) @ _profile(p, self.soft)
 
     def support(self, p: Predictions) -> np.ndarray:
         lengths = (self.templates.reshape(p.n_classes, p.n_members, -1) ** 2).sum(axis=2)

@@ -33,9 +33,7 @@ def _pair_terms(redundancy: np.ndarray, conditional: np.ndarray) -> dict[str, np
 
 def _eq8(case: Evaluation) -> np.ndarray:
     pairs = case.pairs
-    return np.cumsum(pairs.relevancy) + pair_sums(
-        pairs.conditional_mutual_information - pairs.mutual_information
-    )
+    return np.cumsum(pairs.relevancy) + pair_sums(pairs.conditional_mutual_information - pairs.mutual_information)
 
 
 @dataclass
@@ -94,12 +92,10 @@ class HigherOrders(Metric):
     by_round = False
     sets = ("default",)
     headline = ("train/diversity_order3",)
-    max_order: int | None = option(
-        3, "The highest order; null for all, which is exact up to 20 members.", minimum=2
-    )
+    max_order: int | None = option(3, "The highest order; null for all, which is exact up to 20 members.", minimum=2)
     budget: float | None = option(
         None,
-        "Subsets × rows on each split, past which an order is sampled: 2e9, or 5e10 up to 20 members.",
+        "Subsets × rows on each split, past which an order is sampled: 2e9, or 2.2e10 up to 20 members.",
         above=0,
     )
 
@@ -153,12 +149,8 @@ class HigherOrders(Metric):
         values = np.full((len(rounds), 2, 3), np.nan)
         for place, size in enumerate(rounds):
             if size >= order:
-                values[place] = interactions.sampled(
-                    size, order, samples if size == n_members else earlier, rng
-                )
-        curves = {
-            f"{term}_order{order}": Curve(values[:, 0, place], rounds) for place, term in enumerate(_TERMS)
-        }
+                values[place] = interactions.sampled(size, order, samples if size == n_members else earlier, rng)
+        curves = {f"{term}_order{order}": Curve(values[:, 0, place], rounds) for place, term in enumerate(_TERMS)}
         return {**curves, f"diversity_order{order}_standard_error": Curve(values[:, 1, 2], rounds)}
 
 
@@ -179,9 +171,7 @@ class Information(Metric):
 
     def check(self, plan: Plan) -> None:
         if plan.n_rows < FEWEST_ROWS:
-            raise McsxError(
-                f"The metric 'information' needs {FEWEST_ROWS} test rows. Give more, or leave it out."
-            )
+            raise McsxError(f"The metric 'information' needs {FEWEST_ROWS} test rows. Give more, or leave it out.")
 
     def measure(self, case: Evaluation) -> Results:
         # The plug-in value is not reported here, so its saturation is no news.

@@ -35,9 +35,7 @@ class Error(Metric):
         rounds, decisions = decisions_by_round(case)
         right = np.arange(p.n_members + 1)
         return {
-            "error": Curve(
-                [np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds
-            ),
+            "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
             "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
             "oracle_error": Curve(shares[:, 0]),
             "tie_share": float(np.mean(tied_for_best(case.combiner.support(p)).sum(axis=1) > 1)),
@@ -63,9 +61,7 @@ class Scores(Metric):
         positives = actual.sum(axis=0)
         pairs = positives * (len(truth) - positives)
         # Rounding keeps rows that tie in exact arithmetic tied.
-        wins = (rankdata(probabilities.round(14), axis=0) * actual).sum(axis=0) - positives * (
-            positives + 1
-        ) / 2
+        wins = (rankdata(probabilities.round(14), axis=0) * actual).sum(axis=0) - positives * (positives + 1) / 2
         return {
             "balanced_accuracy": float(np.mean(balancing_weights(truth) * (case.decisions == truth))),
             "log_loss": float(surprise(probabilities, truth).mean()),

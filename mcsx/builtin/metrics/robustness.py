@@ -41,9 +41,7 @@ class Attacks(_Stress):
     def measure(self, case: Evaluation) -> Results:
         p, training = case.predictions.in_canonical_order(), case.training.in_canonical_order()
         curves = attack(Victim.of(case.combiner, p, training, self.rows, case.seed), case.seed)
-        summary = [
-            {"attack": name, "evidence": c.evidence, "mean_error": c.mean_error} for name, c in curves.items()
-        ]
+        summary = [{"attack": name, "evidence": c.evidence, "mean_error": c.mean_error} for name, c in curves.items()]
         return {
             **{f"stress/{name}": Curve(c.error, c.severity, c.axis) for name, c in curves.items()},
             **{f"stress/{name}_mean_error": c.mean_error for name, c in curves.items()},
@@ -105,13 +103,9 @@ class Duel(_Stress):
 
     def measure(self, case: Evaluation) -> Results:
         if self.combiners is None:
-            rules = {
-                name: c for name, c in usable(Combiner, Plan.of(case.predictions)).items() if not c.trained
-            }
+            rules = {name: c for name, c in usable(Combiner, Plan.of(case.predictions)).items() if not c.trained}
         else:
             rules = {name: build(Combiner, name) for name in self.combiners}
         fitted = {name: rule.fitted(case.training) for name, rule in rules.items()}
-        records = fight(
-            case.predictions, {**fitted, case.rule.title(): case.combiner}, self.points, case.seed
-        )
+        records = fight(case.predictions, {**fitted, case.rule.title(): case.combiner}, self.points, case.seed)
         return {"stress/duel": Table(records, ("right", "wrong"))} if records else {}

@@ -31,10 +31,7 @@ class Diversity(Metric):
     def measure(self, case: Evaluation) -> Results:
         left_out = undefined_pairs(case.pairs)
         return {
-            **{
-                name: Curve(values)
-                for name, values in diversity_by_round(case.pairs, case.right_counts).items()
-            },
+            **{name: Curve(values) for name, values in diversity_by_round(case.pairs, case.right_counts).items()},
             **{f"{name}_undefined_pairs": left_out.get(name, 0) for name in ("q", "rho", "kappa")},
         }
 
@@ -55,9 +52,7 @@ class RedundancyMap(Metric):
             return {}
         names = case.predictions.names[: self.members]
         matrix = case.pairs.mutual_information[: len(names), : len(names)].round(4).tolist()
-        rows = [
-            {"": name, **dict(zip(names, row, strict=True))} for name, row in zip(names, matrix, strict=True)
-        ]
+        rows = [{"": name, **dict(zip(names, row, strict=True))} for name, row in zip(names, matrix, strict=True)]
         return {"redundancy_map": Table(rows)}
 
 
@@ -77,9 +72,7 @@ class KappaError(Metric):
         names, kappa, error = case.predictions.names, case.pairs.measures["kappa"], 1 - case.pairs.accuracy
         pairs = np.column_stack(np.triu_indices(len(names), 1))
         if len(pairs) > self.pairs:
-            pairs = pairs[
-                np.sort(np.random.default_rng(case.seed).choice(len(pairs), self.pairs, replace=False))
-            ]
+            pairs = pairs[np.sort(np.random.default_rng(case.seed).choice(len(pairs), self.pairs, replace=False))]
         rows = [
             {"first": names[i], "second": names[j], "kappa": kappa[i, j], "error": (error[i] + error[j]) / 2}
             for i, j in pairs
@@ -124,6 +117,4 @@ class BiasVariance(Metric):
         if trials[0].probabilities is None:
             warn("The members give labels alone, so cross-entropy is not decomposed.")
             return results
-        return results | {
-            f"cross_entropy/{name}": value for name, value in cross_entropy_terms(trials).items()
-        }
+        return results | {f"cross_entropy/{name}": value for name, value in cross_entropy_terms(trials).items()}

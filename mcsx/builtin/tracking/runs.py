@@ -58,13 +58,9 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
         # A process that is killed outright cannot end its run, so the next one does.
         for run in _search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''"):
             tags = run.data.tags
-            if tags["mcsx.job"] == job or (
-                tags["mcsx.host"] == host and not pid_exists(int(tags["mcsx.pid"]))
-            ):
+            if tags["mcsx.job"] == job or (tags["mcsx.host"] == host and not pid_exists(int(tags["mcsx.pid"]))):
                 client.set_terminated(run.info.run_id, "KILLED")
-        if any(
-            _search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")
-        ):
+        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
             return None
         tags = {"mcsx.job": job, "mcsx.host": host, "mcsx.pid": str(os.getpid())}
         run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
@@ -94,9 +90,7 @@ def finish(store: Store, run_id: str, folder: Path) -> None:
         from mlflow.entities import Metric, RunTag
 
         now = int(time.time() * 1000)
-        points = [
-            Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)
-        ]
+        points = [Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
         facts = dict(_flat({"data": result.data, "versions": result.versions}))
         facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
         client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
@@ -145,9 +139,7 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
                 for file in (SUMMARY, *CURVE_FILES):
                     client.download_artifacts(run.info.run_id, file, str(folder))
             except (MlflowException, OSError):
-                warn(
-                    f"The run '{run.info.run_name}' is left out: its files are not at {run.info.artifact_uri}."
-                )
+                warn(f"The run '{run.info.run_name}' is left out: its files are not at {run.info.artifact_uri}.")
                 continue
             results.append(Result.load(folder, tables=False))
     return results

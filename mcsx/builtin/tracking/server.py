@@ -18,7 +18,9 @@ _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_UR
 
 
 def chart_link(address: str, experiment_id: str) -> str:
-    return f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    return (
+        f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    )
 
 
 def free_port(wanted: int | None) -> int:
@@ -50,17 +52,13 @@ def serving(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
     if store.file:
         command += ["--artifacts-destination", store.artifact_root]
     with tempfile.TemporaryFile() as log:
-        server = psutil.Popen(
-            command, env={**QUIET_ENVIRONMENT, **_LEAN, **os.environ}, stdout=log, stderr=log
-        )
+        server = psutil.Popen(command, env={**QUIET_ENVIRONMENT, **_LEAN, **os.environ}, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 180
             while not _answers(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise McsxError(
-                        f"MLflow's server did not start: {log.read().decode(errors='replace')[-600:]}"
-                    )
+                    raise McsxError(f"MLflow's server did not start: {log.read().decode(errors='replace')[-600:]}")
                 time.sleep(0.2)
             yield server
         finally:

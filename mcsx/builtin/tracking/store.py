@@ -46,9 +46,7 @@ class Store:
 
     def check_exists(self) -> None:
         if self.file and not self.file.is_file():
-            raise McsxError(
-                f"There is no store at '{self.file}'. Make a run in this folder first, or give --uri."
-            )
+            raise McsxError(f"There is no store at '{self.file}'. Make a run in this folder first, or give --uri.")
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
@@ -127,7 +125,5 @@ class Store:
                 if (experiment := client.get_experiment_by_name(name)) is None:
                     raise
         if experiment.lifecycle_stage != "active":
-            raise McsxError(
-                f"The MLflow experiment '{name}' is deleted. Restore it, or set tracking.experiment."
-            )
+            raise McsxError(f"The MLflow experiment '{name}' is deleted. Restore it, or set tracking.experiment.")
         return experiment.experiment_id

@@ -1,0 +1,27 @@
+"""`python -m benchmarks [NAME ...]` prints the table of docs/performance.md."""
+
+import sys
+import warnings
+
+import mcsx
+from benchmarks import fitting, measuring, processes
+
+BENCHMARKS = (
+    measuring.pairwise,
+    measuring.information,
+    measuring.orders,
+    measuring.curves,
+    fitting.stumps,
+    processes.command,
+    processes.scale,
+)
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", mcsx.McsxWarning)
+    by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    if set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"Choose from: {', '.join(by_name)}.")
+    print("| work | baseline | mcsx | baseline's | ratio | target |\n|---|---|---:|---:|---:|---|")
+    for name in sys.argv[1:] or by_name:
+        for row in by_name[name]():
+            print(row, flush=True)

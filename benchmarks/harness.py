@@ -1,0 +1,61 @@
+"""Timing, test data and the shape of a row."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Row:
+    """`target` is a least speed-up, or with `at_most` a greatest cost, relative to the baseline."""
+
+    work: str
+    baseline: str
+    ours: float
+    theirs: float
+    target: float
+    at_most: bool = False
+    unit: str = "s"
+
+    def __str__(self) -> str:
+        ratio = self.ours / self.theirs if self.at_most else self.theirs / self.ours
+        met = ratio <= self.target if self.at_most else ratio >= self.target
+        shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+        cells = (
+            self.work,
+            self.baseline,
+            f"{self.ours:.3g} {self.unit}",
+            f"{self.theirs:.3g} {self.unit}",
+            f"{shown}× {'its cost' if self.at_most else 'faster'}",
+            f"{'≤' if self.at_most else '≥'} {self.target:,g}×{'' if met else ', **missed**'}",
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
+    """The least time of several calls, which leaves out compiling, and the result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def noisy_labels(rows: int, members: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Members that copy the truth on 60% of rows and guess on the rest."""
+    rng = np.random.default_rng(0)
+    dtype = np.int8 if classes < 128 else np.int16
+    y, labels = rng.integers(classes, size=rows, dtype=dtype), np.empty((rows, members), dtype)
+    for first in range(0, rows, 10_000):
+        block = labels[first : first + 10_000]
+        block[:] = rng.integers(classes, size=block.shape, dtype=dtype)
+        np.copyto(
+            block,
+            y[first : first + 10_000, None],
+            where=rng.integers(10, size=block.shape, dtype=np.int8) < 6,
+        )
+    return labels, y
