@@ -120,8 +120,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
 def _with_default(base: Any, spec: Spec, **defaults: int) -> Any:
     component = build(base, spec)
-    cls: type = type(component)
     if not isinstance(spec, str | dict):
         return component
     given = {} if isinstance(spec, str) else spec
-    return build(base, component, **{k: v for k, v in defaults.items() if k in options_of(cls) and k not in given})
+    return build(
+        base, component, **{k: v for k, v in defaults.items() if k in options_of(component) and k not in given}
+    )

@@ -111,7 +111,7 @@ class Vocabulary:
                 f"The true label is missing in {missing.sum()} rows, first in row {missing.argmax() + 1}. "
                 "Fill them in or remove those rows."
             )
-        if any(isinstance(key, float) for key in keys) and len(keys) > min(20, max(2, len(y) // 2)):
+        if sum(isinstance(key, float) for key in keys) > min(20, max(2, len(y) // 2)):
             raise McsxError(
                 f"The target looks continuous ({len(keys)} distinct numbers, such as {listing(keys[:3])}). "
                 "mcsx is for classification: choose a column of classes, or cut this one into classes."

@@ -59,8 +59,13 @@ def _leaves(annotation: Any) -> set[Any]:
     return {leaf for part in inside if part is not ... for leaf in _leaves(part)}
 
 
+def options_of(owner: Any) -> dict[str, Option]:
+    """Of a dataclass, or of an instance of one."""
+    return _declared(owner if isinstance(owner, type) else owner.__class__)
+
+
 @functools.cache
-def options_of(cls: type) -> dict[str, Option]:
+def _declared(cls: type) -> dict[str, Option]:
     hints = typing.get_type_hints(cls)
     return {
         field.name: Option(field.name, hints[field.name], _default(field), field.metadata)
@@ -87,8 +92,7 @@ def plain(value: Any) -> Any:
 
 
 def option_values(instance: Any) -> dict[str, Any]:
-    cls: type = type(instance)
-    return {name: plain(getattr(instance, name)) for name in options_of(cls)}
+    return {name: plain(getattr(instance, name)) for name in options_of(instance)}
 
 
 @functools.cache
@@ -103,8 +107,7 @@ def validate(instance: Any, prefix: str) -> None:
     """Convert each field to its declared type and check its range. `prefix` leads the field's name in a message."""
     import pydantic
 
-    cls: type = type(instance)
-    for name, spec in options_of(cls).items():
+    for name, spec in options_of(instance).items():
         given = getattr(instance, name)
         try:
             value = _adapter(spec.annotation).validate_python(given)
@@ -121,7 +124,7 @@ def validate(instance: Any, prefix: str) -> None:
 
 def with_options(cls: type[T], prefix: str = "", /, **options: Any) -> T:
     """A validated instance of a dataclass that is no component."""
-    known = options_of(typing.cast(type, cls))
+    known = options_of(cls)
     for name in options:
         if name not in known:
             raise McsxError(f"There is no option '{name}'. {suggestion(name, known)}")

@@ -222,7 +222,7 @@ class Predictions:
             raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
         chosen = self.take_members([self.names.index(name) for name in names])
         vocabulary = Vocabulary(classes)
-        recode = vocabulary.codes_of(vocabulary.match(self.classes))
+        recode = vocabulary.codes_of(vocabulary.match(list(self.classes)))
         known = recode[:-1] != ABSTAIN
         used = np.isin(np.arange(self.n_classes), np.union1d(chosen.codes, self.truth))
         probabilities = None

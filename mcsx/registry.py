@@ -172,6 +172,11 @@ def build(base: type[C], spec: Spec, **options: Any) -> C:
     return construct(registry().classes(base), base.kind, spec, **options)
 
 
+def as_list(specs: Any) -> list[Spec]:
+    """For arguments that take one component or several."""
+    return list(specs) if isinstance(specs, list | tuple) else [specs]
+
+
 def usable(base: type[C], plan: Plan) -> dict[str, C]:
     """Every registered component of a kind that works on such predictions with its default options."""
     found = {}

@@ -11,7 +11,7 @@ from mcsx.errors import McsxError, collecting_notes, warn
 from mcsx.folds import stratified_folds
 from mcsx.options import with_options
 from mcsx.predictions import Predictions, checked
-from mcsx.registry import Spec, build, usable
+from mcsx.registry import Spec, as_list, build, usable
 from mcsx.report.charts import Line, Listing
 from mcsx.report.page import Page
 from mcsx.report.stress_blocks import attack_figure
@@ -45,7 +45,7 @@ def _ready(
     if combiners is None:
         rules = [rule for rule in usable(Combiner, Plan.of(checked(p))).values() if not rule.trained]
     else:
-        rules = [build(Combiner, spec) for spec in (combiners if isinstance(combiners, list | tuple) else [combiners])]  # type: ignore[list-item]
+        rules = [build(Combiner, spec) for spec in as_list(combiners)]
     truth = checked(p).known_truth()
     if train is not None:
         p = p.aligned(checked(train).names, train.classes)

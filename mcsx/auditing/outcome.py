@@ -167,8 +167,8 @@ class Audit:
         yield Figure(
             "bounds",
             "The bounds against the error reached",
-            "The best possible combiner of all the labels errs no more than the ceiling (Hellman-Raviv). The floor "
-            "(Fano) rests on an estimate that errs low, so it is no guarantee.",
+            "The best possible combiner of all the labels errs no more than the ceiling (Hellman-Raviv), which is "
+            "loose for many classes. The floor (Fano) rests on an estimate that errs low, so it is no guarantee.",
             [
                 Bars(
                     list(errors),

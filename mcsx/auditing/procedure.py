@@ -22,7 +22,7 @@ from mcsx.measures.objectives import Objective, margin_of_error, row_weights
 from mcsx.measures.pairs import count_pairs
 from mcsx.options import option, options_of, with_options
 from mcsx.predictions import Predictions, checked
-from mcsx.registry import Spec, build, usable
+from mcsx.registry import Spec, as_list, build, usable
 from mcsx.seeds import derive_seed
 
 C = TypeVar("C", bound=Component)
@@ -56,7 +56,7 @@ def audit(
     `p` must hold held-out predictions. Rows with equal `p.groups` stay in one fold.
     """
     named = {
-        name: None if specs is None else list(specs) if isinstance(specs, list | tuple) else [specs]
+        name: None if specs is None else as_list(specs)
         for name, specs in (("selectors", selectors), ("combiners", combiners))
     }
     settings = with_options(AuditSettings, keep=keep, objective=objective, folds=folds, seed=seed, **named)
@@ -69,9 +69,10 @@ def _candidates(base: type[C], specs: list[Any] | None, plan: Plan, **wishes: An
     for component in (
         usable(base, replace(plan, features=False)).values() if specs is None else [build(base, s) for s in specs]
     ):
-        cls: type = type(component)
         component.check(plan)
-        found[component.title()] = build(base, component, **{k: v for k, v in wishes.items() if k in options_of(cls)})
+        found[component.title()] = build(
+            base, component, **{k: v for k, v in wishes.items() if k in options_of(component)}
+        )
     return found
 
 
@@ -130,7 +131,7 @@ class Procedure:
             test = p.take_rows(held_out)
             for name, choice in self._contenders(p.take_rows(rows), derive_seed(settings.seed, fold=fold)).items():
                 for measure in {objective, "accuracy"}:
-                    losses[name, measure][held_out] = choice.losses(test, measure)  # type: ignore[arg-type]
+                    losses[name, measure][held_out] = choice.losses(test, measure)
         progress(len(folds), len(folds) + 2)
         selector, combiner, ensemble = self.search.best(p, settings.seed)
         progress(len(folds) + 1, len(folds) + 2)
@@ -201,4 +202,4 @@ class Procedure:
                         "loss_bits": bits - mutual_information(decisions, p.truth),
                     }
                 )
-        return sorted(records, key=lambda record: record["loss_bits"])  # type: ignore[arg-type, return-value]
+        return sorted(records, key=lambda record: record["loss_bits"])

@@ -55,8 +55,7 @@ class Recommendation:
         return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"
 
     def to_json(self) -> str:
-        cls: type = type(self.combiner)
-        learned = {name: value for name, value in vars(self.combiner).items() if name not in options_of(cls)}
+        learned = {name: value for name, value in vars(self.combiner).items() if name not in options_of(self.combiner)}
         return json_text(
             {
                 "format": FORMAT,

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from mcsx.cli import terminal
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, McsxWarning
 
 # Each is a module `<name>_command` with a function `run(arguments) -> exit status`.
 COMMANDS = ("audit", "apply", "compare", "ui", "log", "cache", "plugins", "check")
@@ -23,10 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="default", category=McsxWarning):
             warnings.showwarning = terminal.show_warning
             return importlib.import_module(f"mcsx.cli.{name}_command").run(arguments)
     except KeyboardInterrupt:
+        # Objects caught half built complain as they are destroyed.
+        sys.unraisablehook = lambda unraisable: None
         terminal.complain("Interrupted.")
         return 130
     except BrokenPipeError:

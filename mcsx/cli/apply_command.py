@@ -8,7 +8,6 @@ from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.errors import McsxError
 from mcsx.files import csv_text, write_atomically
-from mcsx.options import with_options
 from mcsx.tables.pools import read_predictions
 
 
@@ -20,7 +19,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--probabilities", action="store_true", help="add each class's share of the combiner's support")
     flags = parser.parse_intermixed_args(arguments)
     recommended = Recommendation.load(flags.recommendation)
-    files = with_options(FileFlags, "--", **{"positive": recommended.positive, **given(flags, FileFlags)})
+    files = given(flags, FileFlags, positive=recommended.positive)
     if flags.out and flags.out.resolve() in [path.resolve() for path in (*files.paths, flags.recommendation)]:
         raise McsxError(f"--out {flags.out} would overwrite an input. Choose another name.")
     p = read_predictions(files, recommended.classes, recommended.members)

@@ -18,7 +18,7 @@ from mcsx.experiment.settings import TrackingSettings
 from mcsx.files import make_folder
 from mcsx.hookspecs import Run
 from mcsx.observing import observed
-from mcsx.options import option_values, with_options
+from mcsx.options import option_values
 from mcsx.provenance import describe_pool, versions
 from mcsx.redaction import redacted_config
 from mcsx.results import Band, Result
@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> int:
     parser.add_store_options(TrackingSettings.experiment)
     parser.add_argument("--no-tracking", action="store_true", help="do not log the audit to MLflow")
     flags = parser.parse_intermixed_args(arguments)
-    files, settings = (with_options(cls, "--", **given(flags, cls)) for cls in (FileFlags, AuditSettings))
+    files, settings = given(flags, FileFlags), given(flags, AuditSettings)
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, flags.experiment)
     with collecting_notes() as notes:
         p = read_predictions(files)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcsx.options import Option, options_of
+from mcsx.options import Option, T, options_of, with_options
 from mcsx.tables.members import PredictionSettings
 
 
@@ -45,5 +45,6 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
             group.add_argument(f"--{name}", default=argparse.SUPPRESS, help=spec.help + default, **many)
 
 
-def given(flags: argparse.Namespace, cls: type) -> dict[str, Any]:
-    return {name: value for name, value in vars(flags).items() if name in options_of(cls)}
+def given(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:
+    values = {name: value for name, value in vars(flags).items() if name in options_of(cls)}
+    return with_options(cls, "--", **{**defaults, **values})

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, chdir
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
@@ -41,6 +42,11 @@ def job_of(config: DictConfig) -> Job:
         raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
 
 
+def _overrides() -> list[str]:
+    """This job's, with any interpolation left as it was written."""
+    return cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False))
+
+
 def _as_typed(overrides: Sequence[str]) -> list[str]:
     """Without `out`, which a second run would overwrite, and without the quotes that would be added again."""
     kept = (text for text in overrides if not text.startswith(("out=", "hydra.", "hydra/")))
@@ -59,19 +65,23 @@ class Task:
     folder: str
     flags: tuple[str, ...]
 
-    def single(self, config: DictConfig) -> Outcome:
-        job, out = job_of(config), Path(config.out).expanduser()
-        with terminal.progress_bar("Trials") as progress:
-            return Outcome("", out, job.run(self.token, out, self._command(), progress))
+    def single(self, config: DictConfig) -> Outcome | Exception:
+        """An error is returned, since Hydra would print its own line before it."""
+        try:
+            job, out = job_of(config), Path(config.out).expanduser()
+            with terminal.progress_bar("Trials") as progress:
+                return Outcome("", out, job.run(self.token, out, self._command(), progress))
+        except Exception as error:
+            return error
 
     def _command(self) -> str:
-        return terminal.command_line(*self.flags, *_as_typed(HydraConfig.get().overrides.task))
+        return terminal.command_line(*self.flags, *_as_typed(_overrides()))
 
     def in_sweep(self, config: DictConfig) -> Outcome:
         hydra = HydraConfig.get()
         chosen = [f"{hydra.runtime.choices[group]}" for group in ("ensemble", "combiner")]
         out = Path(config.out).expanduser() / "-".join([str(hydra.job.num), *chosen])
-        outcome = Outcome(job_label(hydra.job.num, hydra.overrides.task), out)
+        outcome = Outcome(job_label(hydra.job.num, _overrides()), out)
         with warnings.catch_warnings(action="ignore"):
             registry()  # The launching process has named any broken plugin already.
         with ExitStack() as stack:

@@ -8,7 +8,7 @@ from mcsx.cli import terminal
 from mcsx.components import Metric
 from mcsx.errors import McsxError, suggestion
 from mcsx.experiment.protocols import PROTOCOLS
-from mcsx.experiment.settings import SECTIONS, RunSettings
+from mcsx.experiment.settings import SETTINGS
 from mcsx.options import REQUIRED, options_of
 from mcsx.registry import KINDS, Entry, registry
 
@@ -44,7 +44,7 @@ def _facts(entry: Entry) -> list[str]:
 def reference(package: str) -> Iterator[str]:
     """The lines of a Markdown reference of one package's components."""
     yield f"# Reference\n\nWritten from the registry by `mcsx plugins --markdown {package}`."
-    settings = [Entry(cls, "mcsx", __version__) for cls in (RunSettings, *SECTIONS)]
+    settings = [Entry(cls, "mcsx", __version__) for cls in SETTINGS]
     kind = None
     for entry in (entry for entry in [*_entries(), *settings] if entry.package == package):
         general = entry in settings

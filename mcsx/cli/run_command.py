@@ -21,10 +21,11 @@ from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.jobs import Outcome, Task, job_label, job_of
 from mcsx.cli.summaries import show_run, show_sweep
-from mcsx.composing.overrides import rewritten
-from mcsx.composing.schema import CONF, choices, declared_options, store_schema, typed
+from mcsx.composing.overrides import first_of_sweep, rewritten
+from mcsx.composing.schema import CONF, choices, declared_options, groups, store_schema, typed
 from mcsx.errors import McsxError, suggestion
 from mcsx.files import make_folder
+from mcsx.options import options_of
 
 _EXTRAS = {
     "dask": ("dask", "distributed"),
@@ -77,9 +78,9 @@ def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> 
 
 def _show_help(hydra: Hydra, config: Any) -> None:
     """Hydra's own listing of the groups copies every stored config dozens of times, which takes seconds."""
-    groups = {**choices(), "experiment": hydra.config_loader.get_group_options("experiment")}
+    listed = {**choices(), "experiment": hydra.config_loader.get_group_options("experiment")}
     lines = (
-        textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in groups.items()
+        textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in listed.items()
     )
     template = string.Template(config.hydra.help.template)
     terminal.say(
@@ -102,13 +103,20 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
     ]
     task = Task(uuid.uuid4().hex, os.getcwd(), tuple(kept_flags))
     if not (flags.multirun or config.hydra.mode == RunMode.MULTIRUN):
-        show_run(hydra.run(name, task.single, overrides, with_log_configuration=False).return_value)
+        outcome = hydra.run(name, task.single, overrides, with_log_configuration=False).return_value
+        if isinstance(outcome, Exception):
+            raise outcome
+        show_run(outcome)
         return 0
     _check_launcher(config)
-    if not any("," in override for override in overrides):
-        job_of(_without_hydra(config))  # A bad option fails every job alike, so it is said once.
+    # A bad option would fail every job alike, so the first job's are checked before any starts.
+    job_of(_without_hydra(hydra.compose_config(name, first_of_sweep(overrides), RunMode.MULTIRUN)))
     make_folder(out)
-    batches = hydra.multirun(name, task.in_sweep, overrides, with_log_configuration=False)
+    try:
+        batches = hydra.multirun(name, task.in_sweep, overrides, with_log_configuration=False)
+    finally:
+        # Hydra's record adds nothing to the summaries, and would keep a tracking URI's password.
+        (out / "multirun.yaml").unlink(missing_ok=True)
     outcomes = [_outcome(number, job, out) for number, job in enumerate(job for batch in batches for job in batch)]
     return show_sweep(outcomes, out, terminal.command_line(*flags.typed))
 
@@ -164,11 +172,9 @@ def _translated(error: HydraException, hydra: Hydra) -> str:
 def _unknown_option(key: str) -> str:
     declared, (group, _, rest) = declared_options(), key.partition(".")
     if key in declared:
-        needed = f"metrics=[default,{rest.partition('.')[0]}]" if group == "metrics" else f"{group}=NAME"
-        return (
-            f"The {group} in use has no option '{rest}'. Choose one that has with {needed}; mcsx plugins NAME lists "
-            "its options."
-        )
+        owners = [f"{group}={name}" for name, cls in groups().get(group, {}).items() if rest in options_of(cls)]
+        needed = " or ".join(owners) or f"metrics=[default,{rest.partition('.')[0]}]"
+        return f"The option '{key}' belongs to a component that is not in use. Add {needed}."
     siblings = [name for name in declared if name.startswith(f"{group}.")]
     general = [*choices(), "experiment", *(name for name in declared if "." not in name)]
     guess = suggestion(key, siblings or [*general, *declared]).partition("Choose from")[0]

@@ -28,7 +28,8 @@ def show_run(outcome: "Outcome") -> None:
     result = outcome.result
     assert result is not None
     trials = result.data["trials"]
-    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, {result.curves['test/error'].x[-1]} members\n")
+    members = result.curves["test/error"].x[-1]
+    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, {members} member{'s' * int(members > 1)}\n")
     rows = [
         (
             name,

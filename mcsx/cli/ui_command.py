@@ -24,7 +24,7 @@ def run(arguments: list[str]) -> int:
     terminal.say(f"Starting MLflow on {store} …")
     with suppress(KeyboardInterrupt), server.serving(store, port) as process:
         terminal.say(f"The charts: {server.chart_link(f'http://{server.HOST}:{port}', experiment)}")
-        terminal.say("Press Ctrl-C to stop.")
+        terminal.say("Search the charts for test/error or train/diversity. Press Ctrl-C to stop.")
         if status := process.wait():
             raise McsxError(f"MLflow's server stopped with status {status}. Start it again.")
     return 0

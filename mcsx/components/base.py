@@ -53,11 +53,10 @@ class Component:
 
     def title(self) -> str:
         """The name, with the options that differ from their defaults."""
-        cls: type = type(self)
         changed = [
             f"{name}={value}".replace("'", "")
             for name, value in option_values(self).items()
-            if value != options_of(cls)[name].default
+            if value != options_of(self)[name].default
         ]
         return f"{self.name}({', '.join(changed)})" if changed else self.name
 

@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from mcsx.components import Component, Metric
 from mcsx.experiment.protocols import PROTOCOLS
-from mcsx.experiment.settings import SECTIONS, RunSettings
+from mcsx.experiment.settings import SECTIONS, SETTINGS, RunSettings
 from mcsx.options import Option, options_of
 from mcsx.registry import KINDS, registry
 
@@ -34,7 +34,7 @@ def choices() -> dict[str, list[str]]:
 
 def declared_options() -> dict[str, list[Option]]:
     """By full key; several components of a group may declare the same one."""
-    classes = [RunSettings, *SECTIONS, *registry().classes(Metric).values()]
+    classes = [*SETTINGS, *registry().classes(Metric).values()]
     classes += [cls for group in groups().values() for cls in group.values()]
     found: dict[str, list[Option]] = {}
     for cls in classes:

@@ -90,8 +90,8 @@ def inner_fold_predictions(
 
 def stacked(parts: list[Predictions]) -> Predictions:
     """The rows of predictions that have the same members and classes, one part after another."""
-    by_row = {name: [getattr(part, name) for part in parts] for name in Predictions.BY_ROW}
-    return replace(
-        parts[0],
-        **{name: None if any(a is None for a in arrays) else np.concatenate(arrays) for name, arrays in by_row.items()},
-    )
+    joined: dict[str, Any] = {}
+    for name in Predictions.BY_ROW:
+        arrays = [getattr(part, name) for part in parts]
+        joined[name] = None if any(array is None for array in arrays) else np.concatenate(arrays)
+    return replace(parts[0], **joined)

@@ -19,7 +19,7 @@ from mcsx.experiment.trials import Measured, filed, run_trial
 from mcsx.files import make_folder
 from mcsx.hookspecs import Run
 from mcsx.observing import Progress, observed
-from mcsx.options import option_values, options_of
+from mcsx.options import option_values, options_of, with_options
 from mcsx.provenance import fingerprint, versions
 from mcsx.redaction import redacted_config
 from mcsx.registry import build, construct
@@ -32,10 +32,9 @@ class Job:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.settings = RunSettings(**{name: config[name] for name in options_of(RunSettings)})
-        self.tracking, self.cache, self.report = (
-            construct({cls.name: cls}, cls.kind, cls.name, **config[cls.kind])  # type: ignore[misc]
-            for cls in (TrackingSettings, CacheSettings, ReportSettings)
-        )
+        self.tracking = with_options(TrackingSettings, "tracking.", **config["tracking"])
+        self.cache = with_options(CacheSettings, "cache.", **config["cache"])
+        self.report = with_options(ReportSettings, "report.", **config["report"])
         self.ensemble = build(Ensemble, config["ensemble"])
         self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
         self.learner = build(Learner, config["learner"])

@@ -54,3 +54,4 @@ class ReportSettings(Component):
 
 
 SECTIONS: tuple[type[Component], ...] = (TrackingSettings, CacheSettings, ReportSettings)
+SETTINGS: tuple[type[Component], ...] = (RunSettings, *SECTIONS)

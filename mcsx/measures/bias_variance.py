@@ -38,7 +38,7 @@ def cross_entropy_terms(trials: list[Predictions]) -> dict[str, float]:
         return _normalised(np.average(parts, axis=0, weights=weights))
 
     terms = dict.fromkeys(("loss", "bias", "variance", "diversity"), 0.0)
-    for member in np.flatnonzero(shares.any(axis=0)):
+    for member in np.flatnonzero(shares.any(axis=0)).tolist():
         present = np.flatnonzero(shares[:, member])
         weights, parts = shares[present, member], [logs(trials[trial], member) for trial in present]
         centre = centroid(weights, parts)
@@ -57,7 +57,7 @@ def zero_one_terms(trials: list[Predictions]) -> dict[str, float]:
     shares, truth = _shares(trials), trials[0].known_truth()
     rows = np.arange(len(truth))
     bias = member_error = 0.0
-    for member in np.flatnonzero(shares.any(axis=0)):
+    for member in np.flatnonzero(shares.any(axis=0)).tolist():
         votes = np.zeros((len(truth), trials[0].n_classes + 1))
         for trial in np.flatnonzero(shares[:, member]):
             votes[rows, trials[trial].codes[:, member]] += shares[trial, member]

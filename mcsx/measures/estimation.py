@@ -96,4 +96,4 @@ def _chosen_decoder(training: Predictions, seed: int) -> Reader:
         if share > 1e-3 or decoder is DECODERS[0]
     ]
     total = sum(share for share, _ in mixture)
-    return lambda p: sum(share / total * read(p) for share, read in mixture)
+    return lambda p: np.sum([share / total * read(p) for share, read in mixture], axis=0)

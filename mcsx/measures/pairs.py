@@ -93,6 +93,7 @@ def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.nd
     packed = (size - 1) ** 2 * (word_bounds[-1] + 4 * p.n_classes) <= p.n_rows
     totals = np.zeros((members, size), np.int64)
     out = np.zeros((4, members, members), np.int64)
+    arguments: tuple[Any, ...]
     if packed:
         planes = np.zeros((members, size - 1, word_bounds[-1]), np.uint64)
         margins = np.zeros((members, p.n_classes, size), np.int64)

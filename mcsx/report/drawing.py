@@ -176,7 +176,8 @@ def _canvas(figure: Figure) -> Canvas:
     count = len(figure.panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
-    canvas = Canvas(layout="constrained")
+    square = isinstance(figure.panels[0], Map)
+    canvas = Canvas(layout="compressed" if square else "constrained")
     legend: dict[str, Any] = {}
     for place, panel in enumerate(figure.panels):
         shared = canvas.axes[0] if figure.share_y and place else None
@@ -185,9 +186,8 @@ def _canvas(figure: Figure) -> Canvas:
         )
         _draw(panel, axes)
         axes.set_title(_short(panel.title))
-        legend |= {
-            line.get_label(): line for line in axes.lines if isinstance(panel, Lines) and line.get_label().strip()
-        }
+        if isinstance(panel, Lines):
+            legend |= {label: line for line in axes.lines if (label := str(line.get_label())).strip()}
     across = max(1, min(len(legend), 125 // (8 + max(map(len, legend), default=0))))
     if legend:
         canvas.legend(legend.values(), legend, loc="outside lower center", ncols=across)

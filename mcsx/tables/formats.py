@@ -31,11 +31,12 @@ def reading(path: Path, what: str, *faults: type[BaseException]) -> Iterator[Non
     if not path.is_file():
         problem = "is a folder; name the files in it" if path.is_dir() else "does not exist; check the path"
         raise McsxError(f"'{path}' {problem}.")
+    faults += (OSError, EOFError, ValueError, zlib.error)
     try:
         yield
     except McsxError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, *faults) as error:
+    except faults as error:
         raise McsxError(f"'{path}' cannot be read as {what} ({error}). Check the file, or save it again.") from None
 
 
@@ -155,7 +156,12 @@ def _arff(path: Path, text: str) -> Cells:
 
     with reading(path, "ARFF", arff.ArffException):
         check_limit("file cells", text.count(","), _SMALLER)
-        content = arff.loads(text.replace("\r\n", "\n").replace("\r", "\n").replace("\t", " "))
+        # Weka lets a numeric type carry a range, and a date a format; the library knows neither.
+        text = re.sub(
+            r"(?im)^(@attribute\s.*\s(?:integer|real|numeric))[ \t]*[\[(][^\n]*", r"\1", re.sub(r"\r\n?", "\n", text)
+        )
+        text = re.sub(r"""(?im)^(@attribute\s+(?:'.*?'|".*?"|\S+)\s+)date\b[^\n]*""", r"\1string", text)
+        content = arff.loads(text.replace("\t", " "))
     rows, attributes = content["data"], content["attributes"]
     texts = {name for name, kind in attributes if isinstance(kind, list) or kind == "STRING"}
     columns = [

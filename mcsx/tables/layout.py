@@ -106,7 +106,7 @@ def _has_header(path: Path, rows: list[Row], width: int, settings: TableSettings
             or loose_key(label_key(cell) or 0) in {loose_key(label_key(text) or 0) for text in below}
         ):
             like_data += 1
-        elif numeric or 2 * len(below) <= len(body):
+        elif numeric or 2 * len(below) <= max(len(body), 10):
             like_names += 1
     counting = _filled(first) == [str(place) for place in range(len(_filled(first)))] and width > 3
     if counting or not like_data or (like_names > like_data and len(set(_filled(first))) == len(_filled(first))):

@@ -1,5 +1,6 @@
 """How to read a table: the options that settle what a file leaves ambiguous."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -37,7 +38,11 @@ class TableSettings:
         raise NotImplementedError
 
     def label(self) -> str:
-        return "+".join(stem(path) for path in self.paths[:2]) + ("+…" if len(self.paths) > 2 else "")
+        stems = [stem(path) for path in self.paths]
+        shared = os.path.commonprefix(stems).rstrip("-_. ")
+        if len(stems) > 1 and len(shared) >= 3:
+            return f"{shared}*"
+        return "+".join(stems[:2]) + (f"+{len(stems) - 2}" if len(stems) > 2 else "")
 
 
 def stem(path: Path) -> str:

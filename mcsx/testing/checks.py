@@ -136,7 +136,7 @@ def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
     for p in (inputs.test, overruled(inputs.test, silent, -1)):
         try:
             whole = fitted.decide(p)
-            batches = [
+            batches: list[Any] = [
                 np.arange(ROWS)[::-1],
                 np.flatnonzero(p.truth == 0),
                 *([row] for row in range(0, ROWS, 15)),
