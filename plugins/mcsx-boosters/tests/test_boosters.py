@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.datasets import load_wine
+from xgboost import XGBClassifier
+
+import mcsx
+from mcsx.testing import parametrize_with_checks
+
+X, Y = load_wine(return_X_y=True)
+
+
+@parametrize_with_checks("mcsx-boosters")
+def test_conformance(check):
+    check()
+
+
+def test_in_a_heterogeneous_pool_they_are_the_libraries_own_models():
+    options = {"n_estimators": 15, "learning_rate": 0.1, "max_depth": 6}
+    pool = {"name": "heterogeneous", "learners": [{"name": name, **options} for name in ("lightgbm", "xgboost")]}
+    p = mcsx.Predictions.from_estimator(mcsx.EnsembleClassifier(pool, "sum").fit(X[::2], Y[::2]), X[1::2], Y[1::2])
+    for member, model in enumerate(
+        [LGBMClassifier(verbose=-1, n_jobs=1, **options), XGBClassifier(n_jobs=1, **options)]
+    ):
+        np.testing.assert_allclose(
+            p.probabilities[:, member], model.fit(X[::2], Y[::2]).predict_proba(X[1::2]), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_they_can_be_bagged_when_a_sample_misses_a_class(name):
+    y = np.where(np.arange(len(Y)) == 0, -1, Y)
+    model = mcsx.EnsembleClassifier("bagging", "sum", 8, learner={"name": name, "n_estimators": 20}, random_state=0)
+    p = mcsx.Predictions.from_estimator(model.fit(X[::2], y[::2]), X[1::2], y[1::2])
+    assert not p.probabilities[:, :, 0].any(axis=0).all()
+    assert model.score(X[1::2], y[1::2]) > 0.85

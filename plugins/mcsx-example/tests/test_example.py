@@ -1,0 +1,31 @@
+"""These need the package installed: nothing but its entry point tells mcsx of it."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import mcsx
+from mcsx.testing import parametrize_with_checks
+
+
+@parametrize_with_checks("mcsx-example")
+def test_conformance(check):
+    check()
+
+
+def test_a_power_of_one_is_the_sum_rule_and_a_high_one_the_max_rule():
+    draws = np.random.default_rng(0).dirichlet([1, 1, 1], size=(30, 4))
+    p = mcsx.Predictions.from_probabilities(draws, np.arange(30) % 3)
+    assert (mcsx.combine(p, "power_mean", power=1) == mcsx.combine(p, "sum")).all()
+    assert (mcsx.combine(p, "power_mean", power=500) == mcsx.combine(p, "max")).all()
+
+
+def test_all_three_compose_in_a_run(tmp_path):
+    chosen = ["ensemble=pasting", "ensemble.size=10", "combiner=power_mean", "combiner.power=3", "metrics=unanimity"]
+    quick = ["protocol.repeats=1", "tracking.enabled=false", "cache.enabled=false", "out=out"]
+    subprocess.run([sys.executable, "-m", "mcsx", *chosen, *quick], cwd=tmp_path, check=True)
+    result = mcsx.Result.load(tmp_path / "out")
+    unanimity = result.curves["test/unanimity"]
+    assert unanimity.x.tolist() == [1, 2, 3, 5, 7, 10] and 1 == unanimity.mean[0] > unanimity.mean[-1]
+    assert result.config["combiner"]["power"] == 3 and result.versions["mcsx-example"] == "0.1.0"

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine, make_classification
+from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import mcsx
+from mcsx.experiment.fitting import generate, inner_fold_predictions
+from mcsx.registry import build
+
+
+def members_of(ensemble, X, y, learner="stump", **options):
+    training = mcsx.Training(X, y, y.max() + 1, build(mcsx.Learner, learner), 0, [f"x{n}" for n in range(X.shape[1])])
+    return generate(build(mcsx.Ensemble, ensemble, **options), training)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [load_breast_cancer(return_X_y=True), make_classification(400, 8, n_informative=5, n_classes=4, random_state=0)],
+)
+def test_adaboost_agrees_with_scikit_learn(data):
+    X, y = data[0][::2], data[1][::2]
+    ours = members_of("adaboost", X, y, size=100)
+    theirs = AdaBoostClassifier(n_estimators=100, random_state=0).fit(X, y)
+    np.testing.assert_allclose([member.weight for member in ours], theirs.estimator_weights_, atol=1e-9, rtol=0)
+    for member, tree in zip(ours, theirs.estimators_, strict=True):
+        assert (member.training_codes == tree.predict(X)).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_stump_splits_as_scikit_learn_s_does(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(80, 4)).round(1 + seed % 3), rng.integers(2 + seed % 4, size=80)
+    weights = rng.random(80) * (rng.random(80) < 0.7)
+    stump = build(mcsx.Learner, "stump")
+    ours = stump.fit(stump.prepare(X, y, y.max() + 1), weights, 0)
+    theirs = DecisionTreeClassifier(max_depth=1).fit(X, y, weights)
+    assert (ours.feature, ours.threshold) == (theirs.tree_.feature[0], theirs.tree_.threshold[0])
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
+
+
+def test_a_stump_with_nothing_to_split_gives_the_prior():
+    stump = build(mcsx.Learner, "stump")
+    model = stump.fit(stump.prepare(np.ones((4, 2)), np.array([0, 1, 1, 1]), 2), None, 0)
+    assert model.predict_proba(np.array([[0.0, 0], [5, 5]])).tolist() == [[0.25, 0.75]] * 2
+
+
+@pytest.mark.parametrize(
+    ("X", "reason"), [(np.arange(8.0), "no training error"), (np.ones(8), "no better than chance")]
+)
+def test_boosting_that_stops_early_says_why(X, reason):
+    with pytest.warns(mcsx.McsxWarning, match=reason):
+        assert len(members_of("adaboost", X[:, None], np.arange(8) // 4)) == 1
+
+
+def test_a_learner_without_weights_is_boosted_by_resampling_the_hard_rows():
+    X, y = load_breast_cancer(return_X_y=True)
+    first, second = members_of("adaboost", X, y, "knn", size=2)
+    assert second.row_weights.sum() == len(y)
+    assert second.row_weights[first.training_codes != y].sum() / len(y) == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"), [("random_forest", RandomForestClassifier), ("extra_trees", ExtraTreesClassifier)]
+)
+def test_forests_score_as_scikit_learn_s_do(name, peer):
+    X, y = load_digits(return_X_y=True)
+    ours = mcsx.EnsembleClassifier(name, "sum", 40, random_state=0).fit(X[::2], y[::2])
+    theirs = peer(40, random_state=0).fit(X[::2], y[::2])
+    assert ours.score(X[1::2], y[1::2]) == pytest.approx(theirs.score(X[1::2], y[1::2]), abs=0.02)
+
+
+def test_a_rotation_keeps_the_distances_of_standardised_rows():
+    X, y = load_wine(return_X_y=True)
+    standard = (X - X.mean(axis=0)) / X.std(axis=0)
+    one, other = (member.view(X) for member in members_of("rotation_forest", X, y, size=2))
+    np.testing.assert_allclose(one @ one.T, standard @ standard.T, atol=1e-9)
+    assert not np.allclose(one, other)
+
+
+def test_views_subspaces_and_mixed_learners():
+    X, y = load_wine(return_X_y=True)
+    assert {len(member.view) for member in members_of("random_subspace", X, y, size=5, features=0.3)} == {4}
+    views = members_of("multiview", X, y, views={"early": ["x0", "x2"], "late": "x1?"})
+    assert {member.name: member.view.tolist() for member in views} == {"early": [0, 2], "late": [10, 11, 12]}
+    mixed = members_of("heterogeneous", X, y, learners=["knn", "tree", {"name": "knn", "n_neighbors": 1}])
+    assert [member.name for member in mixed] == ["knn_1", "tree", "knn_3"]
+    assert (mixed[2].training_codes == y).all()
+
+
+def test_inner_fold_predictions_are_held_out_and_leave_the_members_alone():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 4)), rng.integers(2, size=300)
+    members = members_of("random_subspace", X, y, "tree", size=5)
+    models = [member.model for member in members]
+    held_out = inner_fold_predictions(members, np.arange(2), True, None)
+    assert (held_out.truth == y).all() and held_out.correct.mean() < 0.6
+    assert all(m.model is model and (m.training_codes == y).all() for m, model in zip(members, models, strict=True))

@@ -1,0 +1,98 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import SMALL, UNTRACKED
+
+import mcsx
+
+FRAME = pd.DataFrame({"x": np.arange(60) % 7, "price": np.linspace(0, 9, 60), "same": 1, "class": np.arange(60) % 2})
+FILE = ("dataset=file", "dataset.path=data.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ensemble=adabost"], "Did you mean 'adaboost'"),
+        (["-m", "combiner=vote,summ"], "Did you mean 'sum'"),
+        (["ensemble.sise=3"], "Did you mean 'ensemble.size'"),
+        (["combinr=vote"], "Did you mean 'combiner'"),
+        (["experiment=brown"], "Did you mean 'brown2009'"),
+        (["dataset.path=data.csv"], "dataset=file"),
+        (["+combiner.extra=1"], "has no option 'extra'"),
+        (["audti", "file"], "Did you mean 'audit'"),
+        (["--frobnicate"], "--help"),
+        (["ensemble.size=many"], "valid integer"),
+        (["ensemble.size=0"], "at least 1"),
+        (["-m", "ensemble=adaboost,bagging", "protocol.folds=1"], "at least 2"),
+        (["ensemble.size=20000"], "limit of 10,000"),
+        (["combiner.ties=last"], "'first' or 'random'"),
+        (["ensemble=adaboost,bagging"], "Add -m"),
+        (["dataset=file"], "needs dataset.path="),
+        (["dataset=file", "dataset.path=gone.csv"], "'gone.csv' does not exist"),
+        ([*FILE, "dataset.target=klass"], "Did you mean 'class'"),
+        ([*FILE, "dataset.target=same"], "only one class"),
+        ([*FILE, "dataset.target=price"], "looks continuous"),
+        ([*FILE, "dataset.target=x", "protocol.folds=9"], "too few rows (8) for 9 folds"),
+        ([*FILE, "protocol=grouped"], "dataset.groups=COLUMN"),
+        (["learner=sklearn", "learner.path=sklearn.svm.SVC", "combiner=sum"], "needs probabilities"),
+        (["learner=sklearn", "learner.path=sklearn.svm.SVR"], "not a classifier"),
+        (["metrics.orders.max_order=null"], "Lower metrics.orders.max_order"),
+        (["metrics=bias_variance"], "protocol=resample"),
+        (["ensemble=multiview"], "needs views"),
+        (["out=data.csv"], "cannot be made"),
+        (["ui"], "no store"),
+        (["compare"], "no store"),
+        (["log", "."], "no summary.json"),
+        (["audit", "data.csv", "--keep", "none"], "--keep"),
+        (["plugins", "vot"], "Did you mean 'vote'"),
+    ],
+)
+def test_bad_input_gets_one_clear_message_and_leaves_nothing(cli, arguments, message):
+    FRAME.to_csv("data.csv", index=False)
+    ended = cli(*arguments, status=2)
+    assert message in ended.err and len(ended.err.splitlines()) == 1
+    assert os.listdir() == ["data.csv"]
+
+
+@pytest.mark.parametrize("name", ["my data, v2 (é).csv", "a=b#1&2.csv", "[x].csv", "it's ${HOME}.csv", "1.10"])
+def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, undrawn, name):
+    FRAME.rename(columns={"class": "Größe, klein"}).to_csv(name, index=False)
+    given = (*SMALL[1:], UNTRACKED, "dataset=file", f"dataset.path={name}", "dataset.target=Größe, klein")
+    cli(*given, "dataset.drop=[price]", "out=résultat, 1")
+    first = mcsx.Result.load("résultat, 1")
+    assert first.config["dataset"]["path"] == name and first.data["features"] == 2
+    cli(*shlex.split(first.command)[1:], "out=again")
+    assert mcsx.Result.load("again").metrics == first.metrics
+
+
+def test_a_sweep_tells_a_comma_in_a_name_from_one_between_names(cli, undrawn):
+    for rows, name in ((40, "a,b.csv"), (60, "é.csv")):
+        FRAME[:rows].to_csv(name, index=False)
+    cli(*SMALL[1:], UNTRACKED, "dataset=file", "-m", "dataset.path=a,b.csv,é.csv", "out=x,y")
+    assert [mcsx.Result.load(job).data["name"] for job in sorted(Path("x,y").glob("*-vote"))] == ["a,b", "é"]
+
+
+def test_a_sweep_names_every_failure_and_finishes_the_rest(cli, undrawn):
+    FRAME.to_csv("good.csv", index=False)
+    ended = cli(
+        "-m", *SMALL[1:], UNTRACKED, "dataset=file", "dataset.path=gone.csv,good.csv,lost.csv", "out=out", status=1
+    )
+    assert (
+        "2 of 3 jobs failed" in ended.err and "'gone.csv' does not" in ended.err and "'lost.csv' does not" in ended.err
+    )
+    assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote"]
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys; from mcsx.cli import main; main(['combiner=product', '--help']); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "floor: 1.0e-15" in output and "brown2009" in output
+    assert not {"numba", "pandas", "sklearn", "scipy", "matplotlib", "mlflow", "dask"} & set(
+        output.splitlines()[-1].split()
+    )

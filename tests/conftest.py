@@ -1,0 +1,58 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from mcsx.cli import main
+from mcsx.registry import registry
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test has its own working folder and cache, and no tracking server but one that it starts."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
+    for name in ("MLFLOW_TRACKING_URI", "MCSX_TRACEBACK"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@dataclass
+class Ended:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command line, in this process. It must succeed unless another status is expected."""
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        ended = Ended(main([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert ended.status == status, ended.err
+        assert "Traceback" not in ended.err
+        return ended
+
+    return call
+
+
+@pytest.fixture
+def install():
+    """Register classes, or hook functions by name, as a package would, for this test alone."""
+    from support import plugin_of
+
+    def add(*classes, package="throwaway", **hooks):
+        registry().add(plugin_of(*classes, **hooks), package)
+
+    yield add
+    registry.cache_clear()
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Skip the drawing of figures, which takes most of a small run's time."""
+    monkeypatch.setattr("mcsx.report.drawing.render", lambda figure, formats: dict.fromkeys(formats, b""))

@@ -1,0 +1,139 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import soft
+
+import mcsx
+from mcsx import McsxError, read_predictions
+
+CLASSES = np.array(["bird", "cat", "wild_dog"])
+P = soft(60, 3, 3)
+NAMES = ("rf", "svm_2", "net")
+Y = CLASSES[P.truth]
+LABELS = pd.DataFrame(CLASSES[P.codes], columns=NAMES)
+
+
+def saved(frame, name="p.csv", **options):
+    frame.to_csv(name, **{"index": False, **options})
+    return name
+
+
+def assert_same(p, probabilities=False, names=NAMES):
+    assert p.names == names and (p.y == Y).all() and (p.codes == P.codes).all()
+    if probabilities:
+        np.testing.assert_allclose(p.probabilities, P.probabilities)
+    else:
+        assert p.probabilities is None
+
+
+def test_labels_with_metadata_pointed_out():
+    frame = LABELS.assign(
+        row_id=np.arange(60) * 3, topic="pets", fold=np.arange(60) % 3, seconds=np.arange(60) / 7, **{"class": Y}
+    )
+    with pytest.warns(mcsx.McsxWarning) as caught:
+        assert_same(read_predictions(saved(frame)))
+    assert [str(warning.message).split("'")[1] for warning in caught] == ["row_id", "topic", "fold", "seconds"]
+
+
+@pytest.mark.parametrize("pattern", ["{}:{}", "{}_{}", "{}.{}", "{}[{}]", "{}_proba_{}", "{} {}"])
+def test_probability_columns_by_model_and_class(pattern):
+    columns = {
+        pattern.format(name, CLASSES[k]): P.probabilities[:, m, k] for m, name in enumerate(NAMES) for k in (2, 0, 1)
+    }
+    assert_same(read_predictions(saved(pd.DataFrame({**columns, "y": Y}), sep=";", decimal=",")), probabilities=True)
+
+
+def test_models_numbered_like_classes_are_still_labels():
+    frame = pd.DataFrame(P.codes, columns=["model_0", "model_1", "model_2"]).assign(y=P.truth)
+    assert (read_predictions(saved(frame)).codes == P.codes).all()
+
+
+def test_one_column_a_model_for_two_classes():
+    two = soft(60, 2, 2)
+    frame = pd.DataFrame(two.probabilities[:, :, 1], columns=["a", "b"])
+    for y in (two.y, 2 * two.y - 1, two.y.astype(bool)):
+        np.testing.assert_allclose(read_predictions(saved(frame.assign(y=y))).probabilities, two.probabilities)
+    named = saved(frame.assign(y=np.array(["well", "ill"])[two.y]))
+    with pytest.raises(McsxError, match="of which class"):
+        read_predictions(named)
+    np.testing.assert_allclose(read_predictions(named, positive="ill").probabilities, two.probabilities[:, :, ::-1])
+    numbered = saved(frame.set_axis(["m_0", "m_1"], axis=1).assign(y=two.y))
+    with pytest.raises(McsxError, match="do not sum to 1.*positive=1"):
+        read_predictions(numbered)
+    assert read_predictions(numbered, positive=1).names == ("m_0", "m_1")
+
+
+def test_empty_cells_are_abstentions_and_case_is_forgiven():
+    frame = LABELS.assign(rf=LABELS.rf.str.upper().mask(np.arange(60) < 5), y=Y)
+    assert (read_predictions(saved(frame)).codes[:, 0] == np.where(np.arange(60) < 5, -1, P.codes[:, 0])).all()
+
+
+def one_file_a_model(ids="id"):
+    rng, key = np.random.default_rng(0), {ids: [f"r{row}" for row in range(60)]}
+    files = [saved(pd.DataFrame({**key, "class": Y}), "truth.csv")]
+    for member, name in enumerate(NAMES):
+        frame = pd.DataFrame(P.probabilities[:, member], columns=CLASSES).assign(**key, prediction=LABELS[name])
+        files.append(saved(frame.iloc[rng.permutation(60)], f"{name}.csv"))
+    return files
+
+
+@pytest.mark.parametrize("ids", ["id", "image"])
+def test_files_are_joined_on_their_id_never_by_position(ids):
+    assert_same(read_predictions(one_file_a_model(ids)), probabilities=True)
+
+
+def test_a_saved_index_is_an_id_too():
+    files = [
+        saved(LABELS[[name]].assign(y=Y).iloc[::step], f"{name}.csv", index=True)
+        for name, step in zip(NAMES, (1, -1, -1), strict=True)
+    ]
+    assert_same(read_predictions(files))
+
+
+def test_rows_that_a_file_lacks_are_abstentions():
+    files = one_file_a_model()
+    saved(pd.read_csv("net.csv")[:50], "net.csv")
+    with pytest.warns(mcsx.McsxWarning, match="lacks 10 of the 60 ids"):
+        assert (~read_predictions(files).answered).sum(axis=0).tolist() == [0, 0, 10]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda frame: frame.drop(columns="id"), "has the id column 'id' and 'net.csv' does not"),
+        (lambda frame: pd.concat([frame, frame[:1]]), "Line 62 of 'net.csv' repeats the id"),
+        (lambda frame: frame.assign(id=frame.id + "x"), "shares no id"),
+        (lambda frame: frame.assign(**{"class": "cat"}), "an earlier file has"),
+        (lambda frame: frame.assign(cat=frame.cat * 100), "do not sum to 1"),
+    ],
+)
+def test_files_that_do_not_fit_get_a_message(edit, message):
+    files = one_file_a_model()
+    saved(edit(pd.read_csv("net.csv")), "net.csv")
+    with pytest.raises(McsxError, match=message):
+        read_predictions(files)
+
+
+def test_a_stray_word_among_numeric_labels_names_its_cell():
+    Path("p.csv").write_text("a,b,y\n0,1,1\n1,timeout,0\n1,1,1\n0,0,0\n")
+    with pytest.raises(McsxError, match="Line 3 of 'p.csv' has 'timeout' in column 'b'"):
+        read_predictions("p.csv")
+    assert read_predictions("p.csv", missing=["timeout"]).codes[1, 1] == -1
+
+
+def test_numpy_files():
+    np.savez("a.npz", labels=CLASSES[P.codes], y=Y, names=NAMES)
+    assert_same(read_predictions("a.npz"))
+    np.savez("b.npz", probabilities=P.probabilities[:, :, ::-1], classes=CLASSES[::-1], y=Y, names=NAMES)
+    assert_same(read_predictions("b.npz"), probabilities=True)
+    for member, name in enumerate(NAMES):
+        np.save(name, P.probabilities[:, member])
+    np.save("y", Y)
+    assert_same(read_predictions([*(f"{name}.npy" for name in NAMES), "y.npy"]), probabilities=True)
+    np.save("table", CLASSES[np.column_stack([P.codes, P.truth])])
+    assert_same(read_predictions("table.npy"), names=("1", "2", "3"))
+    np.savez("pickled.npz", y=Y.astype(object))
+    with pytest.raises(McsxError, match="without pickled objects"):
+        read_predictions("pickled.npz")
