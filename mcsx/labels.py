@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,6 +20,11 @@ _BOOLEANS = {"false": 0, "true": 1}
 _BINARY_CODINGS = ({0, 1}, {-1, 1})
 
 
+def tidy(text: str) -> str:
+    """Without the differences that nobody can see: outer spaces, no-break spaces, accents composed or not."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+
+
 def label_key(label: Any) -> Key | None:
     """What makes two labels one: `1`, `1.0`, `"1"` and `True` share a key. None for no label."""
     if isinstance(label, np.generic) and label.dtype.kind not in "mM":
@@ -31,7 +37,7 @@ def label_key(label: Any) -> Key | None:
         return int(label)
     if isinstance(label, float):
         return label
-    text = str(label).strip()
+    text = tidy(str(label))
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     # "01" and "1.10" stay text: as true labels they may well differ from "1" and "1.1".

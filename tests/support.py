@@ -1,7 +1,6 @@
 """Data and shortcuts shared by the tests."""
 
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -109,9 +108,3 @@ def query(sql, store="mlflow.db"):
 
 def statuses(store="mlflow.db"):
     return Counter(status for (status,) in query("select status from runs", store))
-
-
-def hide_docker(monkeypatch):
-    """MLflow's server calls the Docker daemon as it starts, if it finds the client."""
-    folders = [folder for folder in os.environ["PATH"].split(os.pathsep) if not shutil.which("docker", path=folder)]
-    monkeypatch.setenv("PATH", os.pathsep.join(folders))

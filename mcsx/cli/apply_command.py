@@ -36,5 +36,5 @@ def run(arguments: list[str]) -> int:
         write_atomically(flags.out, text)
         terminal.say(f"{p.n_rows:,} predictions: {flags.out}")
     else:
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(text.encode())
     return 0

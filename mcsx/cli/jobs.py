@@ -62,6 +62,7 @@ class Task:
     """`token` is this command's own, so that a job run twice by a cluster is still tracked once."""
 
     token: str
+    pid: int
     folder: str
     flags: tuple[str, ...]
 
@@ -90,10 +91,10 @@ class Task:
                 stack.enter_context(chdir(self.folder))
             if threading.current_thread() is threading.main_thread():
                 stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            # Workers that share a terminal would draw over each other's bars.
+            progress = stack.enter_context(terminal.progress_bar(f"Job {hydra.job.num}", shown=os.getpid() == self.pid))
             try:
-                result = job_of(config).run(
-                    f"{self.token}-{hydra.job.num}", out, self._command(), lambda done, total: None
-                )
+                result = job_of(config).run(f"{self.token}-{hydra.job.num}", out, self._command(), progress)
                 outcome.result = replace(result, tables={})
             except (Exception, SystemExit) as error:
                 outcome.failure = terminal.explained(error)

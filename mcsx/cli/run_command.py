@@ -18,12 +18,14 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from mcsx import __version__
+from mcsx.builtin.tracking.store import Store
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.jobs import Outcome, Task, job_label, job_of
 from mcsx.cli.summaries import show_run, show_sweep
 from mcsx.composing.overrides import first_of_sweep, rewritten
 from mcsx.composing.schema import CONF, choices, declared_options, groups, store_schema, typed
-from mcsx.errors import McsxError, suggestion
+from mcsx.errors import McsxError, suggestion, warn
+from mcsx.experiment.settings import TrackingSettings
 from mcsx.files import make_folder
 from mcsx.options import options_of
 
@@ -101,7 +103,7 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
         for flag in ("config-dir", "config-name")
         if (value := getattr(flags, flag.replace("-", "_")))
     ]
-    task = Task(uuid.uuid4().hex, os.getcwd(), tuple(kept_flags))
+    task = Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), tuple(kept_flags))
     if not (flags.multirun or config.hydra.mode == RunMode.MULTIRUN):
         outcome = hydra.run(name, task.single, overrides, with_log_configuration=False).return_value
         if isinstance(outcome, Exception):
@@ -110,7 +112,8 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
         return 0
     _check_launcher(config)
     # A bad option would fail every job alike, so the first job's are checked before any starts.
-    job_of(_without_hydra(hydra.compose_config(name, first_of_sweep(overrides), RunMode.MULTIRUN)))
+    first = job_of(_without_hydra(hydra.compose_config(name, first_of_sweep(overrides), RunMode.MULTIRUN)))
+    _warn_if_untracked(first.tracking)
     make_folder(out)
     try:
         batches = hydra.multirun(name, task.in_sweep, overrides, with_log_configuration=False)
@@ -119,6 +122,15 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
         (out / "multirun.yaml").unlink(missing_ok=True)
     outcomes = [_outcome(number, job, out) for number, job in enumerate(job for batch in batches for job in batch)]
     return show_sweep(outcomes, out, terminal.command_line(*flags.typed))
+
+
+def _warn_if_untracked(tracking: TrackingSettings) -> None:
+    """Now, rather than with the jobs' own warnings when the sweep is over."""
+    try:
+        if tracking.enabled:
+            Store(tracking.uri).check_answers()
+    except McsxError as error:
+        warn(f"{error} The sweep goes on, and keeps its results on disk.")
 
 
 def _outcome(number: int, job: Any, out: Path) -> Outcome:

@@ -75,9 +75,9 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: 
 
 
 @contextmanager
-def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(unit: str, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
     """On standard error, and only at a terminal."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda done, total: None
         return
     from rich.console import Console

@@ -69,9 +69,5 @@ def _is_feature(column: Column, settings: FeatureSettings) -> bool:
 
 
 def _categories(column: Column) -> np.ndarray:
-    spellings: dict[str, str] = {}
-    for text in map(str, column.distinct):
-        if (other := spellings.setdefault(text.casefold(), text)) != text:
-            warn(f"Column '{column.name}' has both '{other}' and '{text}', which are read as two categories.")
-            break
+    column.point_out_misspellings()
     return column.texts()

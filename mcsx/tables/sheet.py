@@ -1,6 +1,7 @@
 """A table whose columns can be read as numbers or as labels, with errors that name the cell."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
-from mcsx.labels import factorize, label_key
+from mcsx.labels import factorize, label_key, tidy
 from mcsx.tables.formats import read_cells
 from mcsx.tables.layout import Cells
 from mcsx.tables.numerals import is_numeral, parse, style_shown
@@ -129,7 +130,20 @@ class Column:
         words = ~self.numerals
         if self.is_numeric and self.counts[words].sum() == 1:
             raise McsxError(f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell.")
+        self.point_out_misspellings()
         return self.complete_labels("target")
+
+    def point_out_misspellings(self) -> None:
+        """A rare text that differs from a common one only in case or punctuation stays distinct, but not silently."""
+        commonest: dict[str, int] = {}
+        for place in np.argsort(-self.counts, kind="stable")[:_SAMPLE]:
+            text = unicodedata.normalize("NFKC", str(self.distinct[place])).casefold().strip(".,;!")
+            usual = commonest.setdefault(text, place)
+            if 2 * self.counts[place] < self.counts[usual]:
+                warn(
+                    f"{self.cell(place)}, which is read as other than '{self.distinct[usual]}'. Mend it if it is a "
+                    "slip."
+                )
 
 
 class Sheet:
@@ -160,7 +174,7 @@ class Sheet:
         if values.dtype.kind in "biuf":
             return Column(self, name, positions, np.array(distinct, dtype=values.dtype))
         missing = {"", *self.settings.listed("missing")}
-        texts = (str(value).strip() for value in distinct)
+        texts = (tidy(str(value)) for value in distinct)
         merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
         return Column(self, name, np.append(merged, -1)[positions], np.array(distinct, dtype=object))
 

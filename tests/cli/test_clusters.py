@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, hide_docker, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
 
 from mcsx.builtin.tracking.server import free_port, serving
 from mcsx.builtin.tracking.store import Store
@@ -61,8 +61,7 @@ def test_launchers_change_no_number(serial, launcher):
     assert curves("out") == serial() and statuses() == {"FINISHED": 2}
 
 
-def test_a_dask_sweep_logs_to_a_server_and_survives_a_killed_worker(serial, monkeypatch, cli):
-    hide_docker(monkeypatch)
+def test_a_dask_sweep_logs_to_a_server_and_survives_a_killed_worker(serial, cli):
     store, port, more = Store("server/runs.db"), free_port(0), ("combiner=vote,sum", "protocol.repeats=20")
     with store.opened():
         pass

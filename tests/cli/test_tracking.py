@@ -52,7 +52,7 @@ def test_an_interrupted_run_is_marked_so(number):
 def test_with_the_server_down_the_results_are_kept_and_logged_later(cli, undrawn):
     uri = f"http://user:secret@127.0.0.1:{free_port(0)}"
     ended = cli("-m", *SMALL, "combiner=vote,sum", f"tracking.uri={uri}", "out=out")
-    assert ended.err.count("does not answer") == 1 and "mcsx log out" in ended.err
+    assert ended.err.index("does not answer") < ended.err.index("[job 0]") and ended.err.count("mcsx log out") == 1
     assert "secret" not in ended.err + "".join(file.read_text() for file in Path("out").rglob("*.*"))
     assert cli("log", "out", "--uri", "mlflow.db").out.count("logged to") == 2
     assert cli("log", "out", "--uri", "mlflow.db").out.count("already in") == 2

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, hide_docker, labelled, start
+from support import SMALL, UNTRACKED, finish, labelled, start
 
 import mcsx
 
@@ -78,18 +78,15 @@ def test_reports_of_a_thousand_members_stay_small(cli):
     assert len(found.page("Audit").files()["report.html"]) < 5e6
 
 
-def test_the_ui_overlays_two_runs_curves_and_opens_a_report(cli, page, monkeypatch):
-    hide_docker(monkeypatch)
+def test_the_ui_overlays_two_runs_curves_and_opens_a_report(cli, page):
     cli("-m", *SMALL, "ensemble=adaboost,bagging")
     process = start("ui", "--port", 0)
     try:
         link = next(line for line in process.stdout if "http://" in line).split()[-1]
         assert link.startswith("http://127.0.0.1:")
         page.goto(link)
-        page.wait_for_function(
-            "[...document.querySelectorAll('.js-plotly-plot')].some(p => p.data?.length == 2 && p.data.every(d => "
-            "d.x.length == 6))"
-        )
+        overlaid = "plot => new Set(plot.data?.filter(line => line.x.length == 6).map(line => line.name)).size == 2"
+        page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].some({overlaid})")
         page.get_by_text("bagging(size=6)/stump/vote on iris").first.click()
         page.wait_for_url(re.compile(r"/runs/\w+"))
         page.goto(re.sub(r"(/runs/\w+).*", r"\1/artifacts/report.html", page.url))

@@ -160,3 +160,13 @@ def test_files_as_published_equal_their_clean_copies(published, clean, options):
 def test_the_id_of_a_headerless_file_is_pointed_out():
     with pytest.warns(mcsx.McsxWarning, match="'1' is used as a feature but may be an id"):
         build(mcsx.Dataset, "file", path=shared("as-published/breast-cancer-wisconsin.data")).load()
+
+
+@pytest.mark.parametrize("slip", ["Yes", "yes.", "ｙｅｓ"])
+def test_a_rare_spelling_of_a_true_label_stays_distinct_but_is_pointed_out(slip):
+    with pytest.warns(mcsx.McsxWarning, match=f"Line 2 .* '{slip}' .* other than 'yes'"):
+        assert load(CLEAN.replace("yes", slip, 1)).y[0] == slip
+
+
+def test_differences_that_nobody_can_see_are_none():
+    assert_clean(load(CLEAN.replace("né", "ne\u0301", 1).replace("a, b", "a,\u00a0b", 1)))

@@ -51,8 +51,10 @@ def serving(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
     command += ["--host", HOST, "--port", str(port), "--workers", "1"]
     if store.file:
         command += ["--artifacts-destination", store.artifact_root]
+    # MLflow calls on the Docker daemon, and on other programs, if it finds their clients on the path.
+    environment = {**QUIET_ENVIRONMENT, **_LEAN, **os.environ, "PATH": os.path.join(os.devnull, "nothing")}
     with tempfile.TemporaryFile() as log:
-        server = psutil.Popen(command, env={**QUIET_ENVIRONMENT, **_LEAN, **os.environ}, stdout=log, stderr=log)
+        server = psutil.Popen(command, env=environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 180
             while not _answers(port):

@@ -55,7 +55,7 @@ class Store:
             os.environ.setdefault(name, value)
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._check_answers()
+                self.check_answers()
                 import mlflow
 
                 logging.getLogger("alembic").setLevel(logging.CRITICAL)
@@ -70,7 +70,7 @@ class Store:
             reason = redacted(str(error).strip().partition("\n")[0])[:300]
             raise McsxError(f"The MLflow store at {self} failed ({reason}).") from error
 
-    def _check_answers(self) -> None:
+    def check_answers(self) -> None:
         """MLflow's own timeout must allow for large uploads, so a silent server is found out here."""
         if not self.uri.startswith(("http://", "https://")):
             return
