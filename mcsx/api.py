@@ -1,7 +1,6 @@
 """The public functions that need no run: they write no file and touch no store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from mcsx.options import with_options
 from mcsx.predictions import Predictions, checked
 from mcsx.registry import Spec, build
 from mcsx.tables import pools
-from mcsx.tables.members import PredictionSettings
+from mcsx.tables.members import PredictionArguments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,13 +82,6 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     return train.decode(rule.fitted(checked(train)).decide(checked(p).aligned(train.names, train.classes)))
 
 
-@dataclass(kw_only=True)
-class _SpeltAsArguments(PredictionSettings):
-    def spell(self, name: str, value: object) -> str:
-        value = {"true": True, "false": False}.get(value, value) if name == "header" else value  # type: ignore[call-overload]
-        return f"{name}={value!r}"
-
-
 def read_predictions(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> Predictions:
     """Predictions from any file or files that `mcsx audit` reads. `options` are its flags, such as drop and groups."""
-    return pools.read_predictions(with_options(_SpeltAsArguments, path=path, target=target, **options))
+    return pools.read_predictions(with_options(PredictionArguments, path=path, target=target, **options))

@@ -139,7 +139,7 @@ class Vocabulary:
     def positive_key(self) -> Key | None:
         """Which of two classes is the positive one, where a convention says so."""
         for coding in ((0, 1), (-1, 1), ("no", "yes"), ("negative", "positive")):
-            if set(self._loose) == set(coding):
+            if set(self._loose) == set(coding) and len(self._spelling) == 2:
                 return self._loose[coding[1]][0]
         return None
 
@@ -155,11 +155,18 @@ class Vocabulary:
         """`find` for one member's distinct labels, which may code two classes as 0/1 or as ±1."""
         keys = [None if (key := label_key(label)) is None else loose_key(key) for label in labels]
         used = set(keys) - {None}
-        ours = set(self._loose)
-        if ours in _BINARY_CODINGS and used in _BINARY_CODINGS and used != ours:
-            negative, positive = (self._loose[key][0] for key in sorted(ours))
+        if used in _BINARY_CODINGS and used != set(self._loose) and (positive := self.positive_key) is not None:
+            (negative,) = (key for key in self._spelling if key != positive)
             return [None if key is None else positive if key == 1 else negative for key in keys]
         return [self.find(label) for label in labels]
+
+    def strangers(self, labels: Sequence[Any]) -> list[int]:
+        """The places of the labels that resemble no class."""
+        return [
+            place
+            for place, (label, found) in enumerate(zip(labels, self.match(labels), strict=True))
+            if found is None and (key := label_key(label)) is not None and loose_key(key) not in self._loose
+        ]
 
     def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
         """The keys of one member's distinct labels; one that no row has as its truth becomes a class."""

@@ -94,9 +94,12 @@ class Predictions:
         """From rows × members × classes probabilities, whose last axis follows `classes`.
 
         `classes` defaults to the sorted true labels. For two classes, rows × members probabilities
-        of the second class will do. A member abstains where all its probabilities are NaN.
+        of the second class will do. A dict gives each member's by name. A member abstains where all its
+        probabilities are NaN.
         """
         values = _probability_array(probabilities)
+        if isinstance(probabilities, dict) and names is None:
+            names = list(probabilities)
         names = _member_names(getattr(probabilities, "columns", None) if names is None else names, values.shape[1])
         y = _target(y, probabilities, len(values))
         vocabulary = _vocabulary(y, classes)
@@ -259,6 +262,8 @@ def _label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None,
         named = [(str(name), column) for name, column in labels.items()]
         rows = len(named[0][1]) if named else 0
         _check_not_empty(rows, len(named))
+        for name, column in named[1:]:
+            _check_aligned(f"'{name}'", column, named[0][1])
         columns = (as_vector(column, f"'{name}'", rows) for name, column in named)
         return columns, [name for name, _ in named], (rows, len(named))
     matrix = as_array(labels)
@@ -301,15 +306,18 @@ def _member_names(names: Any, n_members: int) -> tuple[str, ...]:
 def _target(y: Any, table: Any, n_rows: int) -> np.ndarray | None:
     if y is None:
         return None
-    vector = as_vector(y, "y", n_rows)
-    if hasattr(y, "iloc") and hasattr(table, "iloc"):
-        reordered = not y.index.equals(table.index) and set(y.index) == set(table.index)
-        if reordered:
-            raise McsxError(
-                "y and the predictions have the same index in different orders. "
-                "Pass y.loc[predictions.index] to match rows by index, or y.to_numpy() to match by position."
-            )
-    return vector
+    _check_aligned("y", y, next(iter(table.values())) if isinstance(table, dict) else table)
+    return as_vector(y, "y", n_rows)
+
+
+def _check_aligned(what: str, one: Any, other: Any) -> None:
+    """Rows are matched by position, which is not what somebody with two orders of one pandas index means."""
+    indexed = hasattr(one, "iloc") and hasattr(other, "iloc")
+    if indexed and not one.index.equals(other.index) and set(one.index) == set(other.index):
+        raise McsxError(
+            f"{what} and the other predictions have the same index in different orders. Use .sort_index() on all "
+            "to match rows by index, or .to_numpy() to match them by position."
+        )
 
 
 def _vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
@@ -323,10 +331,17 @@ def _vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
 
 def _probability_array(probabilities: Any) -> np.ndarray:
     try:
+        if isinstance(probabilities, dict):
+            probabilities = np.stack(list(probabilities.values()), axis=1)
         values = np.asarray(probabilities, dtype=float)
     except (TypeError, ValueError) as error:
         raise McsxError(f"Probabilities must be numbers, rows × members × classes ({error}).") from None
     if values.ndim == 2:
+        if values.shape[1] > 1 and len(values) > 1 and np.allclose(values.sum(axis=1), 1) and np.ptp(values):
+            raise McsxError(
+                "Every row sums to 1, so these look like one model's probabilities for each class. Give rows × "
+                "members × classes: np.stack([one, another], axis=1), or a dict of them by name."
+            )
         values = np.stack([1 - values, values], axis=2)
     if values.ndim != 3:
         raise McsxError(f"Probabilities must be rows × members × classes, but have shape {values.shape}.")
@@ -340,7 +355,7 @@ def _normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
     silent = np.isnan(values).all(axis=2)
     values[silent] = 1 / values.shape[2]
     totals = values.sum(axis=2)
-    wrong = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-9)
+    wrong = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-6)
     if wrong.any():
         row, member = np.argwhere(wrong)[0]
         raise McsxError(

@@ -33,7 +33,7 @@ def member_records(
         if accuracy[member] <= guessing:
             return f"no better than always naming the commonest class ({guessing:.1%})"
         if accuracy[member] < weakest:
-            return f"less accurate than every member kept, and by {selector} too little different to make up for it"
+            return f"less accurate than every member kept, and by {selector} it does not make up for that"
         return f"accurate enough, but by {selector} it adds less than those kept; it {likeness}"
 
     others = [int(member) for member in np.argsort(-accuracy, kind="stable") if member not in kept]

@@ -87,6 +87,13 @@ class Audit:
         )
         information, bounds = self.information, self.information.error_bounds
         least, most = self.combiners[0], self.combiners[-1]
+        loose = ", a loose bound, already beaten" if bounds.upper > 1 - max(self.held_out.values()) else ""
+        rest = "" if least is most else f", the least, and {most['combiner']} the most, {most['loss_bits']:.3f}"
+        caution = "Compare combiners with each other, not with zero: " + (
+            "a loss is negative where the estimate errs low, or where a combiner also reads probabilities."
+            if least["loss_bits"] < 0
+            else "a label discards confidence, so even the best loses some."
+        )
         return [
             verdict,
             f"Held-out {_OBJECTIVE_WORDS[self.objective]} is {score['recommended']} for an ensemble chosen in this "
@@ -99,12 +106,11 @@ class Audit:
             else "No member is a duplicate of another.",
             f"All members' labels together carry at least about {information.bits:.3f} of the truth's "
             f"{information.entropy:.3f} bits (95% interval {information.low:.3f} to {information.high:.3f}; the "
-            f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). So the best "
-            f"combiner errs on at most about {bounds.upper:.1%} of rows; the floor of {bounds.lower:.1%} is "
+            f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). That puts the best "
+            f"possible combiner's error at {bounds.upper:.1%} or less{loose}. Its floor, {bounds.lower:.1%}, is "
             "indicative only, since the estimate errs low.",
-            f"Given all members, {least['combiner']} loses the least of that information ({least['loss_bits']:.3f} "
-            f"bits) and {most['combiner']} the most ({most['loss_bits']:.3f}). Compare them with each other: a label "
-            "discards confidence, so even the best loses some.",
+            f"Given all members, {least['combiner']} loses {least['loss_bits']:.3f} bits of that information{rest}. "
+            f"{caution}",
         ]
 
     def _blocks(self) -> Iterator[Figure | Listing]:

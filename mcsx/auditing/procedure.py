@@ -118,7 +118,7 @@ class Procedure:
     def _audit(self, progress: Callable[[int, int], None]) -> Audit:
         p, settings, objective = self.p, self.settings, self.settings.objective
         if self.keep < settings.keep:
-            warn(f"There are only {self.keep} distinct members, fewer than the {settings.keep} asked for.")
+            warn(f"{settings.keep} members are asked for, but the number of distinct ones is {self.keep}.")
         if (rare := (class_counts(p) > 0) & (class_counts(p) < settings.folds)).any():
             warn(
                 f"{rare.sum()} classes have fewer rows than there are folds, such as '{p.classes[rare][0]}'; little "
@@ -163,7 +163,9 @@ class Procedure:
             by_size={size: score(size) for size in self._sizes()},
             members=member_records(p, pairs, self.copies, ensemble.selection.members, selector),
             redundancy=(pairs.mutual_information, p.names),
-            recommendation=Recommendation(chosen.names, chosen.weights, p.classes, winner.combiner),
+            recommendation=Recommendation(
+                chosen.names, chosen.weights, p.classes, winner.combiner, p.probabilities is not None
+            ),
             notes=[],
         )
 

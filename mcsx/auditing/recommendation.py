@@ -12,9 +12,13 @@ from mcsx.components import Combiner, Plan
 from mcsx.errors import McsxError
 from mcsx.files import json_text, read_json, write_atomically
 from mcsx.labels import ABSTAIN, Vocabulary
-from mcsx.options import options_of
+from mcsx.options import options_of, with_options
 from mcsx.predictions import Predictions
 from mcsx.registry import build
+from mcsx.tables.formats import typed_cells
+from mcsx.tables.members import Expected, PredictionArguments
+from mcsx.tables.pools import from_sheets, read_predictions
+from mcsx.tables.sheet import Sheet
 
 FORMAT = 1
 FILE = "recommendation.json"
@@ -22,28 +26,42 @@ FILE = "recommendation.json"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation:
-    """Members by name, their weights and a fitted combiner. `positive` is the class of lone probabilities."""
+    """Members by name, their weights and a fitted combiner.
+
+    `soft` tells whether the members gave probabilities, and `positive` the class of those given in one column.
+    """
 
     members: tuple[str, ...]
     weights: np.ndarray
     classes: np.ndarray
     combiner: Combiner
+    soft: bool = False
     positive: str | None = None
 
-    def _prepared(self, predictions: Any) -> Predictions:
-        if not isinstance(predictions, Predictions):
-            if not hasattr(predictions, "items"):
-                raise McsxError("Give Predictions, or a DataFrame of labels with a column for each member.")
-            columns = {str(name): column for name, column in predictions.items() if str(name) in self.members}
-            predictions = Predictions.from_labels(columns or predictions, None, classes=self.classes)
+    @property
+    def expected(self) -> Expected:
+        return Expected(self.members, self.classes, self.soft)
+
+    def _read(self, source: Any) -> Predictions:
+        import pandas as pd
+
+        if not hasattr(source, "items"):
+            settings = with_options(PredictionArguments, path=source, positive=self.positive)
+            return read_predictions(settings, self.expected, labelled=False)
+        settings = PredictionArguments(path=Path("the DataFrame"), positive=self.positive)
+        cells = typed_cells(settings.paths[0], [(str(name), column) for name, column in pd.DataFrame(source).items()])
+        return from_sheets([Sheet(cells, settings)], settings, self.expected, labelled=False)
+
+    def _prepared(self, source: Any) -> Predictions:
+        given = source if isinstance(source, Predictions) else self._read(source)
         # The new rows' truth is not needed, and may hold classes that the audit never saw.
-        unlabelled = replace(predictions, truth=np.full(predictions.n_rows, ABSTAIN))
+        unlabelled = replace(given, truth=np.full(given.n_rows, ABSTAIN))
         p = replace(unlabelled.aligned(self.members, self.classes), weights=self.weights)
         self.combiner.check(Plan.of(p))
         return p
 
     def predict(self, predictions: Any) -> np.ndarray:
-        """A label for each row of `Predictions` or of a DataFrame of labels; None where every member abstains."""
+        """A label for each row of `Predictions`, a DataFrame or files; None where every member abstains."""
         p = self._prepared(predictions)
         return p.decode(np.where(p.answered.any(axis=1), self.combiner.decide(p), ABSTAIN))
 
@@ -62,6 +80,7 @@ class Recommendation:
                 "members": self.members,
                 "weights": self.weights,
                 "classes": self.classes,
+                "soft": self.soft,
                 "positive": self.positive,
                 "combiner": self.combiner.config(),
                 "learned": {name: _encoded(value, name, self.combiner) for name, value in learned.items()},
@@ -85,7 +104,7 @@ class Recommendation:
                 object.__setattr__(combiner, name, array if array.ndim else array.item())
             weights = np.array(content["weights"], dtype=float).reshape(len(content["members"]))
             classes = Vocabulary(content["classes"]).classes
-            return cls(tuple(content["members"]), weights, classes, combiner, content["positive"])
+            return cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
         except McsxError as error:
             raise McsxError(f"'{path}' cannot be used; install the plugin that made it. {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:

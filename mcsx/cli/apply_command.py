@@ -22,7 +22,7 @@ def run(arguments: list[str]) -> int:
     files = given(flags, FileFlags, positive=recommended.positive)
     if flags.out and flags.out.resolve() in [path.resolve() for path in (*files.paths, flags.recommendation)]:
         raise McsxError(f"--out {flags.out} would overwrite an input. Choose another name.")
-    p = read_predictions(files, recommended.classes, recommended.members)
+    p = read_predictions(files, recommended.expected, labelled=False)
     columns = {} if p.ids is None else {"id": p.ids}
     columns["prediction"] = recommended.predict(p)
     if flags.probabilities:

@@ -139,16 +139,22 @@ def _parquet(path: Path) -> Cells:
         source = pyarrow.parquet.ParquetFile(file)
         check_limit("file cells", source.metadata.num_rows * source.metadata.num_columns, _SMALLER)
         table = source.read()
-    names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pyarrow.types.is_nested(column.type):
             raise McsxError(f"Column '{name}' of '{path}' holds lists. Save one column for each of their values.")
-        if pyarrow.types.is_decimal(column.type):
-            column = column.cast(pyarrow.float64())
-        values = column.to_pandas()
-        names.append("" if name.startswith("__index_level_") else name)
-        columns.append(values.to_numpy() if values.dtype.kind in "biuf" else values.to_numpy(object, na_value=""))
-    return Cells(path, names, columns, np.arange(1, table.num_rows + 1), row_word="row")
+    named = zip(table.column_names, table.columns, strict=True)
+    return typed_cells(path, [("" if name.startswith("__index_level_") else name, c.to_pandas()) for name, c in named])
+
+
+def typed_cells(path: Path, series: list[tuple[str, Any]]) -> Cells:
+    """From pandas Series by name."""
+    columns = [
+        s.to_numpy() if isinstance(s.dtype, np.dtype) and s.dtype.kind in "biuf" else s.to_numpy(object, na_value="")
+        for _, s in series
+    ]
+    return Cells(
+        path, [name for name, _ in series], columns, np.arange(len(columns[0]) if columns else 0) + 1, row_word="row"
+    )
 
 
 def _arff(path: Path, text: str) -> Cells:

@@ -36,7 +36,7 @@ class Join:
                 if vocabulary is None or vocabulary.find(theirs[row]) != labels[row]:
                     raise McsxError(
                         f"{column.sheet.place(rows[row])} has the {what} '{theirs[row]}', but an earlier file has "
-                        f"'{labels[row]}' for that row. Give the files a common id column, or mend the cell."
+                        f"'{labels[row]}' for that row. Mend the cell, or check that the rows are matched on an id."
                     )
         return labels
 
@@ -66,21 +66,26 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
         if found < len(keys):
             warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
         if found < sheet.n_rows:
-            warn(f"{sheet.n_rows - found} rows of '{sheet.path.name}' have no true label, and are left out.")
+            warn(f"Rows of '{sheet.path.name}' that have no true label ({sheet.n_rows - found}) are left out.")
     return Join(rows, id_columns, np.array(keys, dtype=object))
 
 
 def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
     if id_name is not None:
         return [columns_named([sheet], id_name)[0] for sheet in sheets]
+    passed = (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
     candidates = [
         column
         for sheet in sheets
         for column in sheet.columns.values()
-        if column.name not in (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
+        if column.name not in passed
         and (not_data(column) == "an id" or (named_like_id(column) and len(column.distinct) == sheet.n_rows))
     ]
     shared = [column for column in candidates if all(sheet.find(column.name) for sheet in sheets)]
+    if not shared and len(sheets) > 1:
+        shared = [
+            column for column in sheets[0].columns.values() if column.name not in passed and is_key(column, sheets)
+        ]
     if shared:
         return columns_named(sheets, max(shared, key=lambda column: len(column.distinct)).name)
     indices = [sheet.index for sheet in sheets if sheet.index]
@@ -91,6 +96,22 @@ def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | Non
             f"Add it there, or match rows by position with {settings.spell('drop', [candidates[0].name])}."
         )
     return indices if len(indices) == len(sheets) else []
+
+
+def is_key(column: Column, sheets: list[Sheet]) -> bool:
+    """Whatever its name: it is in every file, with a value of its own for each row, and mostly the same values."""
+    twins = [sheet.find(column.name) for sheet in sheets]
+    values = set(column.distinct_labels)
+    return (
+        len(values) >= 20
+        and all(
+            twin
+            and len(twin.distinct) == twin.sheet.n_rows
+            and 2 * len(values & set(twin.distinct_labels)) > len(values)
+            for twin in twins
+        )
+        and not any(isinstance(value, float) for value in values)
+    )
 
 
 def _places(column: Column) -> dict[object, int]:

@@ -13,12 +13,16 @@ from mcsx.options import option
 from mcsx.predictions import SUM_TOLERANCE
 from mcsx.tables.metadata import named_like_id, not_data
 from mcsx.tables.settings import TableSettings
-from mcsx.tables.sheet import Column
+from mcsx.tables.sheet import TARGET_NAMES, Column
 
 _SEPARATORS = "_:./|- [("
 _PROBABILITY_WORD = re.compile(r"(?i)(^|[\W_]+)(p|probs?|proba|probability|score)([\W_]+class)?$")
-_DESCRIBES_ROWS = re.compile(r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|(is[\W_])?correct|n[\W_].*")
-_TRUTH_NAME = re.compile(r"(?i)class|target|y|y[\W_]?true|(ground[\W_]?)?truth|true[\W_]?(label|class)|actual|gold")
+_DESCRIBES_ROWS = re.compile(
+    r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
+    r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
+)
+# What a program's rounding may leave outside 0 to 1.
+_SLACK = 1e-6
 
 
 @dataclass(kw_only=True)
@@ -27,6 +31,23 @@ class PredictionSettings(TableSettings):
     positive: str | None = option(
         None, "For two classes and one column of probabilities a model: the class that they are for."
     )
+
+
+@dataclass(kw_only=True)
+class PredictionArguments(PredictionSettings):
+    """The same options, given in Python."""
+
+    def spell(self, name: str, value: object) -> str:
+        return f"{name}={str(value).capitalize() if name == 'header' else repr(value)}"
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What an audit found, and new rows of the same models must be read as, however few they are."""
+
+    members: Sequence[str]
+    classes: np.ndarray
+    probabilities: bool
 
 
 @dataclass
@@ -43,24 +64,40 @@ class Model:
 
 
 def find_models(
-    columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings, wanted: Sequence[str]
+    columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings, expected: Expected | None
 ) -> list[Model]:
-    """In the order of the columns. One that is no model is pointed out, unless the `wanted` ones are known."""
+    """In the order of the columns. One that is no model is pointed out, unless the models are `expected`."""
     models = _probability_groups(columns, vocabulary, settings)
     grouped = {column for model in models for column in model.columns}
-    for column in columns:
-        if column in grouped:
-            continue
-        reason = column.name not in (*settings.listed("use"), *wanted) and _why_no_model(column, vocabulary)
-        if not reason:
+    single = [column for column in columns if column not in grouped]
+    forced = [*settings.listed("use"), *(expected.members if expected else ())]
+    if len(columns) == 1 and columns[0].name.casefold() in TARGET_NAMES:
+        forced.append(columns[0].name)  # A submission file.
+    reasons = {column: column.name not in forced and _why_no_model(column, vocabulary) for column in single}
+    # A tree's probabilities, or a few rows of any model's, may all be 0 or 1. Their company tells what they are.
+    soft = (
+        expected.probabilities if expected else any(_holds_fractions(c, vocabulary) for c in single if not reasons[c])
+    )
+    for column in single:
+        if soft and _may_be_certainties(column, vocabulary, bool(expected)) and (expected or not _is_metadata(column)):
+            models.append(_one_probability(column, vocabulary, settings))
+        elif not reasons[column]:
             models.append(_single_column(column, vocabulary, settings))
-        elif not wanted:
-            warn(
-                f"Column '{column.name}' {reason}, so it is left out; {settings.spell('use', [column.name])} makes it "
-                "a model."
+        elif not expected:
+            usable = (
+                len(column.distinct) and not _holds_fractions(column, vocabulary) and _known(column, vocabulary).any()
             )
+            mend = f"; {settings.spell('use', [column.name])} makes it a model" if usable else ""
+            warn(f"Column '{column.name}' {reasons[column]}, so it is left out{mend}.")
     order = {column: place for place, column in enumerate(columns)}
     return sorted(models, key=lambda model: order[model.columns[0]])
+
+
+def _may_be_certainties(column: Column, vocabulary: Vocabulary, expected: bool) -> bool:
+    if len(vocabulary.keys) != 2 or not set(column.distinct_labels) <= {0, 1}:
+        return False
+    as_decimals = column.distinct.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
+    return expected or bool(len(column.distinct) and as_decimals)
 
 
 def _model_and_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, Key]]:
@@ -125,20 +162,24 @@ def _single_column(column: Column, vocabulary: Vocabulary, settings: PredictionS
     return Model(column.name, labels=column)
 
 
+def _is_metadata(column: Column) -> str | None:
+    if column.name.casefold() in TARGET_NAMES:
+        return "the true labels"
+    described = named_like_id(column) or _DESCRIBES_ROWS.fullmatch(column.name)
+    return not_data(column) or ("metadata" if described else None)
+
+
 def _why_no_model(column: Column, vocabulary: Vocabulary) -> str | None:
     if not len(column.distinct):
         return "is empty"
-    if looks := not_data(column):
+    if looks := _is_metadata(column):
         return f"looks like {looks}"
-    if named_like_id(column) or _DESCRIBES_ROWS.fullmatch(column.name):
-        return "looks like metadata"
-    if _TRUTH_NAME.fullmatch(column.name):
-        return "is named like the true labels"
     if _holds_fractions(column, vocabulary):
         values = column.numbers()
-        inside = np.mean((values < 0) | (values > 1)) < 0.1
+        if np.mean((values < -_SLACK) | (values > 1 + _SLACK)) >= 0.1:
+            return "holds numbers that are neither labels nor probabilities"
         return (
-            None if inside and len(vocabulary.keys) == 2 else "holds numbers that are neither labels nor probabilities"
+            None if len(vocabulary.keys) == 2 else f"holds fractions, but is not named like model:{vocabulary.keys[0]}"
         )
     known = _known(column, vocabulary)
     strangers = [label for label, found in zip(column.distinct_labels, known, strict=True) if not found]
@@ -149,7 +190,7 @@ def _why_no_model(column: Column, vocabulary: Vocabulary) -> str | None:
 
 def _one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> Model:
     values = column.numbers()
-    if (outside := (values < 0) | (values > 1)).any() or len(vocabulary.keys) != 2:
+    if (outside := (values < -_SLACK) | (values > 1 + _SLACK)).any() or len(vocabulary.keys) != 2:
         raise McsxError(
             f"{column.cell(column.positions[outside.argmax()])}. One column a model must hold labels or, "
             "for two classes, probabilities between 0 and 1."

@@ -16,7 +16,19 @@ from mcsx.tables.layout import Cells
 from mcsx.tables.numerals import is_numeral, parse, style_shown
 from mcsx.tables.settings import TableSettings
 
-TARGET_NAMES = ("class", "target", "label", "y", "y_true", "truth")
+TARGET_NAMES = (
+    "class",
+    "target",
+    "label",
+    "y",
+    "y_true",
+    "truth",
+    "ground_truth",
+    "true_label",
+    "true_class",
+    "gold",
+    "actual",
+)
 _SAMPLE = 500
 
 

@@ -124,8 +124,19 @@ def test_a_recommendation_matches_members_by_name_and_classes_by_label():
     ]
     with pytest.raises(McsxError, match="lack the members m2"):
         kept.predict({"m1": [1]})
-    with pytest.raises(McsxError, match="hold 7"):
-        kept.predict({"m1": [1, 7], "m2": [1, 1]})
+    with pytest.warns(mcsx.McsxWarning, match="Row 2 .* '7' in column 'm2', which is no class"):
+        assert kept.predict({"m1": [1, 0], "m2": [1, 7]}).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("row", ["1.0,0.45", "1,0", "0,1", ",0.9"])
+def test_a_few_new_probabilities_are_read_as_the_audit_s_were(row):
+    classes = np.array(["fraud", "ok"])
+    kept = Recommendation(("a", "b"), np.ones(2), classes, build(mcsx.Combiner, "sum"), True, "fraud")
+    Path("new.csv").write_text(f"a,b\n{row}\n")
+    frame = pd.read_csv("new.csv")
+    assert (
+        kept.predict_proba("new.csv")[0, 0] == kept.predict_proba(frame)[0, 0] == pytest.approx(frame.mean(axis=1)[0])
+    )
 
 
 def test_the_command_writes_tracks_and_applies(cli, undrawn):

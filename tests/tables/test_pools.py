@@ -79,7 +79,7 @@ def one_file_a_model(ids="id"):
     return files
 
 
-@pytest.mark.parametrize("ids", ["id", "image"])
+@pytest.mark.parametrize("ids", ["id", "image", "date"])
 def test_files_are_joined_on_their_id_never_by_position(ids):
     assert_same(read_predictions(one_file_a_model(ids)), probabilities=True)
 
@@ -137,3 +137,45 @@ def test_numpy_files():
     np.savez("pickled.npz", y=Y.astype(object))
     with pytest.raises(McsxError, match="without pickled objects"):
         read_predictions("pickled.npz")
+
+
+def test_a_shared_key_of_any_name_is_an_id_and_submission_files_need_a_truth_file():
+    key = {"sample": np.arange(60) ** 2}
+    files = [saved(pd.DataFrame({**key, "label": LABELS[name]})[::-1], f"{name}.csv") for name in NAMES]
+    with pytest.raises(McsxError, match="truth.csv"):
+        read_predictions(files)
+    assert_same(read_predictions([*files, saved(pd.DataFrame({**key, "label": Y}), "truth.csv")]))
+
+
+@pytest.mark.parametrize("name", ["confidence", "score"])
+def test_the_confidence_in_a_label_does_not_replace_the_label(name):
+    two = soft(60, 2, 2)
+    columns = [{"y": two.y, "pred": two.codes[:, m], name: two.probabilities[:, m].max(axis=1)} for m in (0, 1)]
+    with pytest.warns(mcsx.McsxWarning, match=name):
+        p = read_predictions([saved(pd.DataFrame(frame), f"{m}.csv") for m, frame in enumerate(columns)])
+    assert (p.codes == two.codes).all()
+
+
+def test_a_column_that_knows_nothing_is_pointed_out():
+    with pytest.warns(mcsx.McsxWarning, match="as often as chance: cv\\."):
+        read_predictions(saved(pd.DataFrame({"good": P.truth, "cv": np.arange(60) // 20, "y": P.truth})))
+
+
+def test_two_columns_named_like_the_truth_need_a_choice():
+    with pytest.raises(McsxError, match="Which column"):
+        read_predictions(saved(LABELS.assign(label=LABELS.rf, true_label=Y)))
+
+
+def test_a_tree_s_certainties_stay_probabilities():
+    frame = pd.DataFrame({"tree": [0.0, 1.0, 1.0], "net": [0.2, 1.0000001, 0.4], "y": [0, 1, 1]})
+    np.testing.assert_allclose(
+        read_predictions(saved(frame)).probabilities[:, :, 1], [[0, 0.2], [1, 1], [1, 0.4]], atol=1e-6
+    )
+
+
+def test_junk_is_an_abstention_but_a_label_that_several_models_give_is_a_class():
+    frame = LABELS.assign(y=Y)
+    frame.loc[0, "rf"], frame.loc[1, ["rf", "net"]] = "Let me think", "fish"
+    with pytest.warns(mcsx.McsxWarning, match="Line 2 .* 'Let me think'"):
+        p = read_predictions(saved(frame))
+    assert p.labels[:2, 0].tolist() == [None, "fish"] and p.n_classes == 4

@@ -9,7 +9,7 @@ from mcsx.builtin.datasets import SpeltAsOverrides
 from mcsx.components import Pool
 from mcsx.predictions import Predictions
 from mcsx.robustness.scores import from_scores
-from mcsx.tables.members import PredictionSettings
+from mcsx.tables.members import Expected, PredictionSettings
 from mcsx.tables.pools import read_predictions
 from mcsx.tables.settings import TableSettings
 
@@ -25,7 +25,9 @@ class PredictionFiles(SpeltAsOverrides, PredictionSettings, Pool):
         return read_predictions(self)
 
     def load_test(self, paths: list[Path], like: Predictions) -> Predictions:
-        return read_predictions(replace(self, path=paths), like.classes).aligned(like.names, like.classes)
+        return read_predictions(
+            replace(self, path=paths), Expected(like.names, like.classes, like.probabilities is not None)
+        )
 
 
 @dataclass
