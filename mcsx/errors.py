@@ -1,6 +1,7 @@
 """The one error and the one warning that mcsx addresses to its users."""
 
 import difflib
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -34,6 +35,13 @@ def _sentence(warning: warnings.WarningMessage) -> str:
         return str(warning.message)
     first_line = str(warning.message).strip().partition("\n")[0]
     return f"{warning.category.__name__}: {first_line}"
+
+
+def located(error: BaseException) -> str:
+    """An unexpected error, with the place where it was raised."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
+    return str(error) if isinstance(error, McsxError) else f"{type(error).__name__}{where}: {error}"
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

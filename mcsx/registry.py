@@ -16,7 +16,7 @@ from mcsx import hookspecs
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Metric, Plan, Selector
 from mcsx.components.base import NEEDS
 from mcsx.components.measuring import DIRECTIONS
-from mcsx.errors import McsxError, listing, suggestion, warn
+from mcsx.errors import McsxError, listing, located, suggestion, warn
 from mcsx.options import REQUIRED, options_of, validate
 
 C = TypeVar("C", bound=Component)
@@ -54,7 +54,7 @@ class Registry:
             try:
                 self.add(point.load(), package, version)
             except (Exception, SystemExit) as error:
-                self.failures[package] = f"{type(error).__name__}: {error}"
+                self.failures[package] = located(error)
                 warn(f"The plugin '{package}' is left out; mend or uninstall it. {self.failures[package]}")
 
     def add(self, plugin: object, package: str, version: str = "") -> None:
@@ -119,7 +119,7 @@ class Registry:
                 observer.function(*(arguments[name] for name in observer.argnames))
             except Exception as error:
                 source = f"The plugin '{self._packages[id(observer.plugin)]}' failed in {hook}: "
-                warn(str(error) if isinstance(error, McsxError) else f"{source}{error!r}")
+                warn(str(error) if isinstance(error, McsxError) else f"{source}{located(error)}")
 
 
 def _checked(cls: Any, base: type[Component]) -> type[Component]:
@@ -127,8 +127,9 @@ def _checked(cls: Any, base: type[Component]) -> type[Component]:
         raise McsxError(f"{cls!r} must be a dataclass that extends mcsx.{base.__name__}.")
     if "name" in options_of(cls) or not re.fullmatch(r"[A-Za-z][\w-]*", str(getattr(cls, "name", "")), re.ASCII):
         raise McsxError(f'{cls.__name__} must set name = "…", with no annotation, in letters, digits, _ and -.')
-    if not isinstance(cls.needs, property) and (isinstance(cls.needs, str) or set(cls.needs) - set(NEEDS)):
-        raise McsxError(f"{cls.__name__}.needs must be a tuple drawn from {listing(NEEDS)}.")
+    needs = () if isinstance(cls.needs, property) else cls.needs
+    if "needs" in options_of(cls) or isinstance(needs, str) or set(needs) - set(NEEDS):
+        raise McsxError(f"{cls.__name__}.needs must be a tuple, with no annotation, drawn from {listing(NEEDS)}.")
     if issubclass(cls, Metric) and cls.direction not in DIRECTIONS:
         raise McsxError(f"{cls.__name__}.direction must be one of {listing(DIRECTIONS)}.")
     if issubclass(cls, Selector) and "keep" not in options_of(cls):

@@ -1,7 +1,9 @@
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pytest
-from support import SMALL, UNTRACKED, finish, package_on_path, plugin_of, start
+from support import SMALL, UNTRACKED, finish, labelled, package_on_path, plugin_of, start
 
 import mcsx
 from mcsx.registry import Registry, build
@@ -72,3 +74,28 @@ def test_options_are_checked_on_construction():
     assert build(mcsx.Combiner, First(), member="2").member == 2
     with pytest.raises(mcsx.McsxError, match="combiner.member=-1 is not valid"):
         First(-1)
+
+
+@pytest.mark.parametrize("support", [lambda p: p.answered, lambda p: np.full((p.n_rows, 3), np.nan), lambda p: None])
+def test_support_that_is_not_rows_by_classes_is_refused(support):
+    rule = type("Odd", (First,), {"support": lambda self, p: support(p), "predict": mcsx.Combiner.predict})()
+    with pytest.raises(mcsx.McsxError, match="rows × classes numbers, here .200, 3."):
+        mcsx.combine(labelled(), rule)
+
+
+def test_a_plugin_s_curves_and_tables_reach_the_report(cli, install):
+    @dataclass
+    class Rich(mcsx.Metric):
+        name, unit = "rich", "furlongs"
+
+        def measure(self, case):
+            return {
+                "size": case.predictions.n_members,
+                "own/cuts": mcsx.Curve([3, 1], [0, 0.5], "cut"),
+                "rows": mcsx.Table([{"zebra": 1}]),
+            }
+
+    install(Rich)
+    assert "test/size" in cli(*SMALL, UNTRACKED, "metrics=rich", "report.figures=[svg]", "out=out").out
+    assert all(word in Path("out/figures/further.svg").read_text() for word in ("own/cuts", "size", "furlongs"))
+    assert "zebra" in Path("out/report.html").read_text()

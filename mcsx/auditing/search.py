@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcsx.components import Combiner, Selection, Selector
-from mcsx.errors import McsxError, warn
+from mcsx.errors import McsxError, located, warn
 from mcsx.folds import stratified_folds
 from mcsx.measures.copies import distinct_members
 from mcsx.measures.objectives import Objective, member_losses, row_weights
@@ -92,9 +92,7 @@ class Search:
                 else:
                     component.fitted(sample).row_losses(sample, self.objective)
             except Exception as error:
-                warn(
-                    f"The {component.kind} '{component.name}' is left out of the audit: {type(error).__name__}: {error}"
-                )
+                warn(f"The {component.kind} '{component.name}' is left out of the audit: {located(error)}")
                 return False
             return True
 

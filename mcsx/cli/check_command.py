@@ -1,6 +1,7 @@
 """Run the conformance checks on a plugin package, or on one component."""
 
 from mcsx.cli import terminal
+from mcsx.errors import located
 from mcsx.testing import Skipped, checks_for
 
 
@@ -17,6 +18,6 @@ def run(arguments: list[str]) -> int:
             terminal.say(f"skipped  {check}: {reason}")
         except Exception as error:
             failed += 1
-            terminal.say(f"FAILED   {check}: {error if isinstance(error, AssertionError) else repr(error)}")
+            terminal.say(f"FAILED   {check}: {error if isinstance(error, AssertionError) else located(error)}")
     terminal.say(f"\nChecks: {len(checks) - failed - skipped} ok, {failed} failed, {skipped} skipped.")
     return 1 if failed else 0

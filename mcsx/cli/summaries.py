@@ -38,6 +38,7 @@ def show_run(outcome: "Outcome") -> None:
             result.meanings[name].unit,
         )
         for name in result.headline
+        if name in result.metrics
     ]
     terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
     terminal.show_notes(result.notes)

@@ -4,7 +4,6 @@ import argparse
 import re
 import shlex
 import sys
-import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcsx.errors import McsxError, McsxWarning
+from mcsx.errors import McsxError, McsxWarning, located
 from mcsx.redaction import redacted
 
 _MOST_NOTES = 12
@@ -52,9 +51,7 @@ def explained(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or members, or a lower n_jobs."
-    frames = traceback.extract_tb(error.__traceback__)
-    where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
-    return f"{type(error).__name__}{where}: {error}. This is a fault in mcsx or a plugin; MCSX_TRACEBACK=1 shows more."
+    return f"{located(error)}. This is a fault in mcsx or a plugin; MCSX_TRACEBACK=1 shows more."
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:

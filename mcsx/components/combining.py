@@ -33,7 +33,7 @@ class Combiner(Component):
 
     def predict(self, p: Predictions) -> np.ndarray:
         """A class code for each row."""
-        return winners(self.support(p))
+        return winners(self.checked_support(p))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         """Rows × rounds decisions, from a rule that can update them member by member."""
@@ -41,7 +41,7 @@ class Combiner(Component):
 
     def probabilities(self, p: Predictions) -> np.ndarray:
         """The support as shares of a row's total; support that goes negative is read as logits."""
-        support = np.asarray(self.support(p), dtype=float)
+        support = self.checked_support(p)
         if support.min() < 0:
             return softmax(support)
         total = support.sum(axis=1, keepdims=True)
@@ -54,11 +54,23 @@ class Combiner(Component):
     def fitted(self, p: Predictions) -> Self:
         """A copy that is ready for predictions like `p`."""
         self.check(Plan.of(p))
+        if not self.trained and type(self).fit is not Combiner.fit:
+            raise McsxError(f"The combiner '{self.name}' has a fit method. Add \"training\" to its needs.")
         ready = copy.deepcopy(self)
         if self.trained:
             p.known_truth()
             ready.fit(p)
         return ready
+
+    def checked_support(self, p: Predictions) -> np.ndarray:
+        support = np.asarray(self.support(p), dtype=float)
+        if support.shape != (p.n_rows, p.n_classes) or np.isnan(support).any():
+            found = f"shape {support.shape}" if support.shape != (p.n_rows, p.n_classes) else "NaN"
+            raise McsxError(
+                f"The support of the combiner '{self.name}' must be rows × classes numbers, here "
+                f"{(p.n_rows, p.n_classes)}, but it has {found}."
+            )
+        return support
 
     def decide(self, p: Predictions) -> np.ndarray:
         """`predict`, checked, so that a faulty plugin cannot pass for a bad ensemble."""
@@ -69,8 +81,7 @@ class Combiner(Component):
             or not 0 <= codes.min() <= codes.max() < p.n_classes
         ):
             raise McsxError(
-                f"The combiner '{self.name}' must give one class code from 0 to {p.n_classes - 1} for each row. "
-                "Check it with 'mcsx check'."
+                f"The combiner '{self.name}' must give one class code from 0 to {p.n_classes - 1} for each row."
             )
         return codes
 
@@ -121,6 +132,8 @@ class Selector(Component):
         if len(distinct) == 1:
             return Selection(distinct)
         selection = self.select(p.take_members(distinct), seed)
+        if not isinstance(selection, Selection):
+            raise McsxError(f"The selector '{self.name}' must return mcsx.Selection(members), not {selection!r}.")
         members = [int(member) for member in selection.members]
         if not 0 < len(members) == len(set(members) & set(range(len(distinct)))) <= self.keep:
             raise McsxError(f"The selector '{self.name}' must choose 1 to {self.keep} distinct members, not {members}.")

@@ -107,8 +107,8 @@ class Metric(Component):
     by_round: ClassVar[bool] = True
     # The values of `metrics=` that include this metric, besides its own name.
     sets: ClassVar[tuple[str, ...]] = ()
-    # The results to show at the terminal, as glob patterns of full names.
-    headline: ClassVar[tuple[str, ...]] = ("test/*",)
+    # The results to show at the terminal and to draw in the report, as glob patterns of full names.
+    headline: ClassVar[tuple[str, ...]] = ("*",)
 
     @classmethod
     def option_prefix(cls) -> str:

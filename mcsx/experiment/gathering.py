@@ -21,6 +21,8 @@ def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: i
         values = [trial.get(name) for trial in trials]
         present = [value for value in values if value is not None]
         result.meanings[name] = metric.meaning(name.removeprefix("train/").removeprefix("test/"))
+        if any(fnmatchcase(name, pattern) for pattern in metric.headline):
+            result.headline.append(name)
         if isinstance(present[0], Table):
             result.tables[name] = _merged(present)
             continue
@@ -32,8 +34,6 @@ def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: i
         finals = np.array(values, dtype=float)
         result.trials[name] = finals.tolist()
         result.metrics[name] = float(_mean_and_spread(finals)[0])
-        if any(fnmatchcase(name, pattern) for pattern in metric.headline):
-            result.headline.append(name)
 
 
 def _mean_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -69,8 +69,12 @@ def measure(metric: Metric, case: Evaluation) -> Results:
 
 def filed(results: Results, split: str, metric: Metric) -> dict[str, float | Curve | Table]:
     """The results, checked, under their full names."""
-    if not hasattr(results, "items") or not all(isinstance(value, Real | Curve | Table) for value in results.values()):
-        raise McsxError(f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name.")
+    for name, value in results.items() if hasattr(results, "items") else [(type(results).__name__, None)]:
+        if not isinstance(value, Real | Curve | Table):
+            raise McsxError(
+                f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name; "
+                f"'{name}' is not one."
+            )
     return {
         name if "/" in name or not split else f"{split}/{name}": value
         if isinstance(value, Curve | Table)

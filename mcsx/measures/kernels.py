@@ -72,28 +72,6 @@ def pack_symbols(symbols: Array, bounds: Array, word_bounds: Array, planes: Arra
 
 
 @kernel
-def _drain(cells: Array, nlogn: Array, into: Array) -> int:
-    total = 0
-    for cell in range(len(cells)):
-        total += nlogn[cells[cell]]
-        into[cell] += cells[cell]
-        cells[cell] = 0
-    return total
-
-
-@kernel
-def _drain_rows(cells: Array, nlogn: Array, into: Array, one: Array, other: Array, size: int) -> int:
-    """`_drain` by way of the rows, for a table with more cells than there are rows to fill it."""
-    total = 0
-    for row in range(len(one)):
-        cell = one[row] * size + other[row]
-        total += nlogn[cells[cell]]
-        into[cell] += cells[cell]
-        cells[cell] = 0
-    return total
-
-
-@kernel
 def count_pairs_packed(
     planes: Array,
     word_bounds: Array,
@@ -128,7 +106,9 @@ def count_pairs_packed(
                     cells[a * size] = rest
                     cells[0] -= rest
                 both_right += cells[(label + shift) * (size + 1)]
-                conditional += _drain(cells, nlogn, joint)
+                for cell in range(size * size):
+                    conditional += nlogn[cells[cell]]
+                    joint[cell] += cells[cell]
             for symbol in range(size):
                 same += joint[symbol * (size + 1)]
             for cell in range(size * size):
@@ -142,24 +122,27 @@ def count_pairs_direct(
     symbols: Array, bounds: Array, size: int, shift: int, nlogn: Array, first: int, last: int, out: Array
 ) -> None:
     """`count_pairs_packed` by a histogram of the rows, which is faster when the classes are many."""
-    cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
+    n_rows, n_cells = index(symbols.shape[1]), index(size * size)
+    cells, joint, keys = np.zeros(n_cells, np.uint32), np.zeros(n_cells, np.uint32), np.empty(n_rows, np.uint32)
     for j in range(last):
         for i in range(max(first, j), last):
             conditional = both_right = same = total = 0
+            for row in range(n_rows):
+                keys[row] = symbols[i, row] * size + symbols[j, row]
+                same += symbols[i, row] == symbols[j, row]
             for label in range(len(bounds) - 1):
-                one = symbols[i, bounds[label] : bounds[label + 1]]
-                other = symbols[j, bounds[label] : bounds[label + 1]]
-                for row in range(len(one)):
-                    cells[index(one[row] * size + other[row])] += 1
+                low, high = index(bounds[label]), index(bounds[label + 1])
+                for row in range(low, high):
+                    cells[keys[row]] += 1
                 both_right += cells[(label + shift) * (size + 1)]
-                if len(cells) <= len(one):
-                    conditional += _drain(cells, nlogn, joint)
-                else:
-                    conditional += _drain_rows(cells, nlogn, joint, one, other, size)
-            for symbol in range(size):
-                same += joint[symbol * (size + 1)]
-            for row in range(min(len(joint), symbols.shape[1])):
-                cell = row if len(joint) <= symbols.shape[1] else symbols[i, row] * size + symbols[j, row]
+                # A table with more cells than there are rows is emptied by way of the rows.
+                for step in range(min(high - low, n_cells)):
+                    cell = index(keys[low + step]) if high - low < n_cells else step
+                    conditional += nlogn[cells[cell]]
+                    joint[cell] += cells[cell]
+                    cells[cell] = 0
+            for step in range(min(n_rows, n_cells)):
+                cell = index(keys[step]) if n_rows < n_cells else step
                 total += nlogn[joint[cell]]
                 joint[cell] = 0
             out[0, i, j], out[1, i, j], out[2, i, j], out[3, i, j] = total, conditional, both_right, same

@@ -1,6 +1,8 @@
 """The report of one run."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,11 +14,23 @@ from mcsx.report.page import Page
 from mcsx.report.stress_blocks import stress_blocks, stress_findings
 from mcsx.results import Result
 
+_HAS_FIGURE = re.compile(
+    r"(stress|no_panacea)/.*|(train|test)/((member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
+    r"|(good_|bad_)?diversity|diversity_order3|redundancy_map)"
+)
+_MOST_FURTHER = 12
+
 
 def run_page(result: Result) -> Page:
     data = result.data
     subtitle = f"{data['rows']:,} rows, {data['classes']} classes, {data['trials']} trial{'s' * (data['trials'] > 1)}."
-    blocks = [*_curve_figures(result), *_table_blocks(result), *stress_blocks(result), _final_values(result)]
+    blocks = [
+        *_curve_figures(result),
+        *_table_blocks(result),
+        *stress_blocks(result),
+        *_further_blocks(result),
+        _final_values(result),
+    ]
     findings = [*_findings(result), *stress_findings(result)]
     return Page(result.name, subtitle, findings, blocks, result.notes, result.command, result.versions)
 
@@ -163,6 +177,23 @@ def _table_blocks(result: Result) -> Iterator[Figure | Listing]:
         yield Listing("Members kept", "In how many trials the selector kept each member.", rows)
 
 
+def _further_blocks(result: Result) -> Iterator[Figure | Listing]:
+    """Headline curves and tables that have no figure of their own, such as a plugin's."""
+    names = [name for name in result.headline if not _HAS_FIGURE.fullmatch(name)]
+    by_title: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in (name for name in names if name in result.curves):
+        split, _, rest = name.partition("/")
+        title, label = (rest, split) if split in ("train", "test") else (name, "test")
+        by_title[title][name] = label
+    panels = [
+        panel(result, labels, result.meanings[next(iter(labels))].unit or "value", title)
+        for title, labels in list(by_title.items())[:_MOST_FURTHER]
+    ]
+    yield from _figure("further", "Further metrics", "mcsx plugins NAME describes each metric.", *panels)
+    for name in (name for name in names if name in result.tables):
+        yield Listing(name, "Also in the folder tables/, beside this page.", result.tables[name])
+
+
 def _final_values(result: Result) -> Listing:
     rows = [
         {
@@ -172,6 +203,7 @@ def _final_values(result: Result) -> Listing:
             **result.meanings[name]._asdict(),
         }
         for name in dict.fromkeys([*result.headline, *sorted(result.metrics)])
+        if name in result.metrics
     ]
     for row in rows:
         row["better"] = row.pop("direction").replace("none", "")

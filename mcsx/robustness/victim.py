@@ -65,7 +65,7 @@ class Victim:
     @cached_property
     def rivals(self) -> np.ndarray:
         """(Classes − 1) × rows: each row's wrong classes, the best supported first."""
-        support = np.array(self.combiner.support(self.p), dtype=float)
+        support = self.combiner.checked_support(self.p)
         is_truth = np.equal.outer(self.p.truth, np.arange(self.p.n_classes))
         return np.lexsort((-support, is_truth), axis=1)[:, :-1].T
 

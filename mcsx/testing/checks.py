@@ -81,6 +81,7 @@ def global_random_state_is_untouched(cls: type[Any]) -> None:
 
 def declared_needs_suffice(cls: type[Any]) -> None:
     component = instance(cls)
+    exercise(component, Inputs.suiting(component, everything=True))  # A failure here is not about needs.
     try:
         exercise(component, Inputs.suiting(component))
     except (TypeError, AttributeError, ValueError, IndexError) as error:
@@ -111,12 +112,12 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
 def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
     rule = instance(cls)
     inputs = Inputs.suiting(rule, everything=True)
-    p, fitted = inputs.test, rule.fitted(inputs.train)
     assert rule.trained or cls.fit is Combiner.fit, (
         'it has a fit method, which is called only with "training" among its needs'
     )
+    p, fitted = inputs.test, rule.fitted(inputs.train)
     decisions = fitted.decide(p)
-    assert _same(winners(np.asarray(fitted.support(p), dtype=float)), decisions), "predict and support disagree"
+    assert _same(winners(fitted.checked_support(p)), decisions), "predict and support disagree"
     if not rule.trained and (staged := fitted.staged(p)) is not None:
         afresh = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
         assert _same(staged, afresh), "staged differs from predict on the first members"

@@ -38,7 +38,7 @@ class Error(Metric):
             "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
             "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
             "oracle_error": Curve(shares[:, 0]),
-            "tie_share": float(np.mean(tied_for_best(case.combiner.support(p)).sum(axis=1) > 1)),
+            "tie_share": float(np.mean(tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1)),
         }
 
 
@@ -79,6 +79,7 @@ class Margins(Metric):
     meanings = {"margin_distribution": Meaning("share of rows")}
     by_round = False
     sets = ("study",)
+    headline = ("test/mean_margin",)
 
     def measure(self, case: Evaluation) -> Results:
         p = case.predictions

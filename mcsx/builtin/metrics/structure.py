@@ -87,6 +87,7 @@ class GoodBad(Metric):
     name = "good_bad"
     unit = "share of rows"
     meanings = {"good_diversity": Meaning(unit, "higher"), "bad_diversity": Meaning(unit, "lower")}
+    headline = ("test/*",)
     sets = ("study",)
 
     def measure(self, case: Evaluation) -> Results:
