@@ -1,15 +1,15 @@
 """Any registered generator, learner, selector and combiner as one scikit-learn classifier."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selector, Training
+from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selector, SklearnLearner, Training
 from mcsx.errors import McsxError
 from mcsx.experiment.encoding import Encoder
 from mcsx.experiment.fitting import FittedMembers, generate, inner_fold_predictions
@@ -19,9 +19,19 @@ from mcsx.predictions import Predictions
 from mcsx.registry import Spec, build
 
 
+@dataclass
+class _Given(SklearnLearner):
+    name = "given"
+    model: Any
+
+    def estimator(self) -> Any:
+        return clone(self.model)
+
+
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     """Each component is a registered name, or a dict such as {"name": "tree", "max_depth": 3}.
 
+    `learner` may also be a scikit-learn classifier.
     `size` goes to a generator that has that option, unless its dict sets it; `keep` goes to the selector.
     Features are numeric, and a NaN is given the training median.
     """
@@ -32,7 +42,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         combiner: Spec = "vote",
         size: int = 100,
         *,
-        learner: Spec = "stump",
+        learner: Any = "stump",
         selector: Spec | None = None,
         keep: int = 5,
         random_state: Any = None,
@@ -59,7 +69,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         ensemble = _with_default(Ensemble, self.ensemble, size=self.size)
         if isinstance(ensemble, Pool):
             raise McsxError(f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit.")
-        learner, rule = build(Learner, self.learner), build(Combiner, self.combiner)
+        learner = _Given(self.learner) if isinstance(self.learner, BaseEstimator) else build(Learner, self.learner)
+        rule = build(Combiner, self.combiner)
         selector = _with_default(Selector, self.selector, keep=self.keep) if self.selector else None
         table, learners = self._table(X), ensemble.member_learners(learner)
         soft = all(learner.gives_probabilities for learner in learners)

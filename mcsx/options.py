@@ -113,6 +113,7 @@ def validate(instance: Any, prefix: str) -> None:
             value = _adapter(spec.annotation).validate_python(given)
         except pydantic.ValidationError as error:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
+            reason = reason.replace("a valid list", f"a list, such as [{given}]")
             raise McsxError(f"{prefix}{name}={given} is not valid: {reason}.") from None
         for bound, holds in _RANGES.items():
             if bound in spec.metadata and isinstance(value, int | float) and not holds(value, spec.metadata[bound]):

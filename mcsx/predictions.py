@@ -125,10 +125,12 @@ class Predictions:
             own = estimator.member_predictions(X, y)
             return replace(own, ids=_by_row(ids, "ids", own.n_rows), groups=_by_row(groups, "groups", own.n_rows))
         members = members_of(estimator, X)
+        vocabulary = Vocabulary(members.classes)
+        vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
         p = cls.from_labels(
             dict(zip(members.names, members.labels, strict=True)),
             y,
-            classes=np.concatenate([as_array(members.classes).astype(object), as_vector(y, "y").astype(object)]),
+            classes=vocabulary.classes,
             weights=members.weights,
             ids=ids,
             groups=groups,
@@ -137,7 +139,6 @@ class Predictions:
         if members.probabilities is None:
             return p
         check_size(p.n_rows, p.n_members, p.n_classes)
-        vocabulary = Vocabulary(p.classes)
         aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
         for member, (classes, values) in enumerate(members.probabilities):
             aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values

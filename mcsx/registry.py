@@ -149,7 +149,9 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
     if isinstance(spec, Component) and spec.kind == kind:
         return dataclasses.replace(spec, **options) if options else spec  # type: ignore[type-var, return-value]
     if not isinstance(spec, str | Mapping):
-        raise McsxError(f"A {kind} is given as a name, a dict of name and options, or an instance, not {spec!r}.")
+        raise McsxError(
+            f"A {kind} is given as a name, a dict of name and options, or an mcsx.{kind.capitalize()}, not {spec!r}."
+        )
     options = {"name": spec, **options} if isinstance(spec, str) else {**spec, **options}
     name = str(options.pop("name", ""))
     if name not in classes:

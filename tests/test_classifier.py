@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -27,6 +28,15 @@ def test_it_works_in_a_pipeline_and_a_grid_search():
     search = GridSearchCV(pipeline, grid, cv=2).fit(X, y)
     assert search.best_params_["ensembleclassifier__size"] == 30
     assert search.best_score_ > 0.85
+
+
+def test_a_scikit_learn_classifier_serves_as_the_learner():
+    X, y = load_wine(return_X_y=True)
+    given, named = (
+        EnsembleClassifier(size=5, learner=learner, random_state=0).fit(X, y)
+        for learner in (GaussianNB(), "naive_bayes")
+    )
+    np.testing.assert_array_equal(given.predict_proba(X), named.predict_proba(X))
 
 
 def test_a_misspelt_component_gets_a_suggestion():

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from mcsx.components import SklearnLearner
 from mcsx.errors import McsxError
+from mcsx.measures.models import logistic_regression
 from mcsx.options import option
 
 
@@ -43,9 +44,7 @@ class Logistic(SklearnLearner):
     max_iter: int = option(1000, "The most iterations.", minimum=1)
 
     def estimator(self) -> Any:
-        from sklearn.linear_model import LogisticRegression
-
-        return _standardised(LogisticRegression(**vars(self)))
+        return _standardised(logistic_regression(self.C, self.max_iter))
 
 
 @dataclass

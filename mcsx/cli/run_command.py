@@ -174,7 +174,10 @@ def _translated(error: HydraException, hydra: Hydra) -> str:
             f"{suggestion(found[2], hydra.config_loader.get_group_options(found[1]))}"
         )
     if found := re.match(r"Ambiguous value for argument '(.+)'", text):
-        return f"'{found[1]}' holds several values. Add -m to sweep over them, or put them in [brackets] for a list."
+        return (
+            f"'{found[1]}' holds several values. Add -m to sweep over them; only metrics and list options take a "
+            "[list]."
+        )
     if unparsed := getattr(error, "override", None):
         return f"'{unparsed}' cannot be read. Put unusual values in quotes inside the shell's own: 'key=\"value\"'."
     cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ else ""
@@ -186,7 +189,7 @@ def _unknown_option(key: str) -> str:
     if key in declared:
         owners = [f"{group}={name}" for name, cls in groups().get(group, {}).items() if rest in options_of(cls)]
         needed = " or ".join(owners) or f"metrics=[default,{rest.partition('.')[0]}]"
-        return f"The option '{key}' belongs to a component that is not in use. Add {needed}."
+        return f"The {group} in use (in a sweep, one of them) has no option '{key}'. It belongs to {needed}."
     siblings = [name for name in declared if name.startswith(f"{group}.")]
     general = [*choices(), "experiment", *(name for name in declared if "." not in name)]
     guess = suggestion(key, siblings or [*general, *declared]).partition("Choose from")[0]

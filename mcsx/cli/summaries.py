@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
-from mcsx.errors import warn
+from mcsx.errors import listing, warn
 from mcsx.report.page import REPORT
+from mcsx.results import Result
+from mcsx.robustness.battery import ATTACKS
 
 if TYPE_CHECKING:
     from mcsx.cli.jobs import Outcome
@@ -28,8 +30,7 @@ def show_run(outcome: "Outcome") -> None:
     result = outcome.result
     assert result is not None
     trials = result.data["trials"]
-    members = result.curves["test/error"].x[-1]
-    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, {members} member{'s' * int(members > 1)}\n")
+    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, at round {result.curves['test/error'].x[-1]}\n")
     rows = [
         (
             name,
@@ -52,7 +53,25 @@ def show_comparison(comparison: "Comparison") -> None:
     terminal.show_table(rows[0], rows[1:], right=range(1, len(rows[0])))
     for finding in comparison.findings():
         terminal.say(finding)
+    for data, row in comparison.cells.items():
+        _show_attacks(data, {method: cell[-1] for method, cell in row.items()})
     terminal.show_notes(comparison.notes)
+
+
+def _show_attacks(data: str, runs: dict[str, Result]) -> None:
+    rows = []
+    for attack in ATTACKS:
+        errors = {
+            method: round(run.metrics[key], 4)
+            for method, run in runs.items()
+            if (key := f"stress/{attack}_mean_error") in run.metrics
+        }
+        if len(errors) > 1:
+            extremes = (max(errors.values()), min(errors.values()))
+            rows.append([attack, *(f"{listing([m for m in errors if errors[m] == e], 2)}: {e:.4f}" for e in extremes)])
+    if rows:
+        terminal.say(f"\nMean error under attack, on {data}:\n")
+        terminal.show_table(("attack", "breaks first", "holds best"), rows)
 
 
 def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:

@@ -25,6 +25,11 @@ _DIVERSITY_MEASURES = (
 )
 
 
+def _splitting(run: Result) -> str:
+    options = {**run.config["protocol"], "seed": run.config.get("seed")}
+    return " ".join(str(value) if name == "name" else f"{name}={value}" for name, value in options.items())
+
+
 class Comparison:
     """`cells[data set][method]` holds a run for each set of splits that the row's methods share."""
 
@@ -82,11 +87,12 @@ class Comparison:
             if runs.keys() == fullest.keys() and next(iter(runs.values())).config["protocol"] == protocol:
                 pooled.append(runs)
             else:
-                left_out += [run.name for run in runs.values()]
+                left_out += [f"{run.method} ({_splitting(run)})" for run in runs.values()]
         if left_out:
             self.notes.append(
-                f"On {title}, these runs used other splits (another seed or protocol), so they are not comparable "
-                f"and are left out: {listing(left_out, 4)}."
+                f"On {title}, these runs used other splits than the table's "
+                f"({_splitting(next(iter(fullest.values())))}), so they are not comparable and are left out: "
+                f"{listing(left_out, 4)}."
             )
         return {method: [runs[method] for runs in pooled] for method in sorted(fullest)}
 
@@ -156,6 +162,8 @@ class Comparison:
             if tests.ranks
             else f"has the best mean on {self.complete[0]}"
         )
+        equals = [m for m, rank in tests.ranks.items() if rank == tests.ranks[leader]] or self.best(self.complete[0])
+        lead += f", jointly with {listing(equals[1:], 3)}" if len(equals) > 1 else ""
         findings = [f"{leader} {lead} ({self.direction} {self.metric} is better)."]
         if tests.critical_difference is not None and tests.p is not None:
             if tests.p >= self.alpha:
@@ -178,7 +186,7 @@ class Comparison:
         verdict = (
             f"it differs from {listing(beaten, 4)}"
             if beaten
-            else f"it cannot be told from any other (least p = {min(against.values()):.3g})"
+            else f"it is not shown to differ from any other (p ≥ {min(against.values()):.3g})"
         )
         return [*findings, f"By {how} {verdict}."]
 

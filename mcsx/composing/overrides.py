@@ -51,8 +51,10 @@ def first_of_sweep(overrides: list[str]) -> list[str]:
 
 
 def _check_choice(group: str, value: str) -> None:
-    if value == "null" and group == "selector" or _SWEEP_FUNCTION.fullmatch(value):
+    if _SWEEP_FUNCTION.fullmatch(value):
         return
+    if "[" in value and group != "metrics":
+        raise McsxError(f"A run has one {group}. To try several, sweep: -m {group}={value.strip('[]')}")
     for name in re.findall(r"[^\[\],\s]+", value) or [value]:
         if name not in choices()[group] and not (name == "null" and group == "selector"):
             raise McsxError(f"There is no {group} '{name}'. {suggestion(name, choices()[group])}")

@@ -72,8 +72,8 @@ def _merged(tables: list[Table]) -> list[dict[str, Any]]:
 
 
 def _pooled(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """The numbers' means, with the texts of the first row that has the most."""
-    fullest = max(rows, key=lambda row: sum(isinstance(cell, str) and bool(cell) for cell in row.values()))
+    """The numbers' means, with the texts of the first row that has the fewest blanks and zeros."""
+    fullest = max(rows, key=lambda row: sum(map(bool, row.values())))
     return {
         column: float(np.mean([row[column] for row in rows])) if isinstance(cell, float) else cell
         for column, cell in fullest.items()

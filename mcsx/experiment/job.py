@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Selector
-from mcsx.errors import collecting_notes
+from mcsx.errors import collecting_notes, warn
 from mcsx.experiment.cache import Cache, default_folder
 from mcsx.experiment.gathering import gather
 from mcsx.experiment.protocols import PROTOCOLS, Trial
@@ -66,6 +66,11 @@ class Job:
 
     def run(self, job_id: str, out: Path, command: str, progress: Progress) -> Result:
         with collecting_notes() as notes:
+            if not self.ensemble.uses_learner and self.learner.title() != "stump":
+                warn(
+                    f"ensemble={self.ensemble.name} does not use the run's learner, so learner={self.learner.name} is "
+                    "ignored."
+                )
             source = self._source()
             trials = self.protocol.trials(source.rows, self.settings.seed)
             size = self._check(source, trials)
@@ -108,6 +113,8 @@ class Job:
             learner.check(plan)
         if self.selector:
             self.selector.check(plan)
+            if self.selector.keep > plan.n_members:
+                warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members.")
             plan = replace(plan, n_members=min(plan.n_members, self.selector.keep))
         for component in (self.combiner, *self.metrics):
             component.check(plan)

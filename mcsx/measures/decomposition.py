@@ -71,9 +71,9 @@ def decompose(
 
     An order past `budget`, in subsets × rows, is sampled; one too costly even for that is refused.
     """
+    members = checked(p).n_members
     if max_order is not None and (max_order < 1 or max_order != int(max_order)):
         raise McsxError(f"max_order must be a whole number of at least 1, or None for all, not {max_order}.")
-    members = checked(p).n_members
     top = members if max_order is None else min(int(max_order), members)
     # Each order's redundancy, conditional redundancy and standard error.
     terms = _higher_orders(p, top, budget, seed) if top > 2 else {}

@@ -55,6 +55,14 @@ def fit_softmax(
     return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 200, "ftol": 1e-8}).x
 
 
+def logistic_regression(C: float, max_iter: int) -> Any:
+    """scikit-learn 1.10 replaces C by alpha = 1 / C."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(max_iter=max_iter)
+    return model.set_params(**({"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C}))
+
+
 def confusion_counts(p: Predictions, row_weights: np.ndarray | None = None) -> np.ndarray:
     """[member, answer, true class]; the last answer is the abstention, so that code -1 finds it."""
     size = p.n_classes

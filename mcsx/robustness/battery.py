@@ -36,7 +36,11 @@ ATTACKS = {
 
 def attack(victim: Victim, seed: int) -> dict[str, AttackCurve]:
     """One seed gives every combiner the same accidents."""
-    curves = {}
+    curves, probabilities = {}, victim.p.probabilities
+    if probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
+        warn(
+            "The members are nearly always certain, so noise and over-confidence can do little: that is no sturdiness."
+        )
     for name, spec in ATTACKS.items():
         if spec.needs_probabilities and victim.p.probabilities is None:
             warn("The members give labels alone, so the attacks on probabilities are left out.")

@@ -10,6 +10,7 @@ _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|uuid|guid|key)|id[\W_].*|row([\W_]?(id|no|num|number))?)|.*[a-z]I[dD]"
 )
 _METADATA_NAME = re.compile(r"(?i)(cv[\W_]?|k)?fold([\W_]?id)?|split|repeat|seed|is[\W_](train|test)")
+_SPLIT = re.compile(r"(?i)(train|test|val|dev|hold|fold|true|false).*")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})([ T].*)?")
 # With fewer rows, distinct or consecutive values may be chance.
 _ENOUGH_ROWS = 20
@@ -27,7 +28,9 @@ def _whole_numbers(column: Column) -> np.ndarray | None:
 def not_data(column: Column) -> str | None:
     """What the column looks like, if surely not a feature or a model."""
     rows, distinct = len(column.positions), len(column.distinct)
-    if _METADATA_NAME.fullmatch(column.name):
+    if _METADATA_NAME.fullmatch(column.name) and (
+        column.is_numeric or all(map(_SPLIT.fullmatch, map(str, column.distinct)))
+    ):
         return "metadata"
     if column.distinct.dtype == object and distinct and all(map(_DATE.fullmatch, column.distinct[:50])):
         return "dates"

@@ -33,6 +33,8 @@ FILE = ("dataset=file", "dataset.path=data.csv")
         (["ensemble.size=20000"], "limit of 10,000"),
         (["combiner.ties=last"], "'first' or 'random'"),
         (["ensemble=adaboost,bagging"], "Add -m"),
+        (["combiner=[vote,sum]"], "-m combiner=vote,sum"),
+        (["report.figures=png"], "such as [png]"),
         (["dataset=file"], "needs dataset.path="),
         (["dataset=file", "dataset.path=gone.csv"], "'gone.csv' does not exist"),
         ([*FILE, "dataset.target=klass"], "Did you mean 'class'"),
@@ -96,3 +98,16 @@ def test_help_loads_no_heavy_library():
     assert not {"numba", "pandas", "sklearn", "scipy", "matplotlib", "mlflow", "dask"} & set(
         output.splitlines()[-1].split()
     )
+
+
+def test_what_is_ignored_or_degenerate_gets_a_note(cli, undrawn):
+    ended = cli(*SMALL, UNTRACKED, "ensemble=extra_trees", "learner=knn", "combiner=min", "dataset=wine")
+    assert "learner=knn is ignored" in ended.out and "are ties" in ended.out
+
+
+def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli, undrawn):
+    ended = cli(
+        "-m", *SMALL, UNTRACKED, "ensemble=bagging", "learner=logistic", "metrics=attacks", "combiner=median,product"
+    )
+    (row,) = [line for line in ended.out.splitlines() if line.startswith("liars_worst")]
+    assert row.index("product") < row.index("median")

@@ -175,6 +175,7 @@ def test_a_stress_run_leaves_curves_and_certificate_in_its_files_and_in_mlflow(c
     result = mcsx.Result.load("out")
     assert result.curves["stress/noise"].mean[0] == pytest.approx(result.metrics["test/error"])
     assert [row["certified"] for row in result.tables["no_panacea/certificate"]] == ["yes", "yes"]
+    assert all((row["found"] == "real row") == (row["share_of_rows"] > 0) for row in result.tables["stress/duel"])
     assert query("select step from metrics where key = 'stress/noise' order by step")[:3] == [(0,), (25,), (50,)]
     assert query("select value from metrics where key = 'no_panacea/certified'") == [(1,)]
     cli(*SMALL, UNTRACKED, "metrics=duel", "metrics.duel.combiners=[bks]", "out=duel")

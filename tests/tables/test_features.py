@@ -134,6 +134,10 @@ def test_an_id_or_metadata_is_pointed_out_and_left_out_unless_asked_for(column):
     assert name in load(content, use=name).features
 
 
+def test_a_feature_that_is_only_named_like_metadata_is_kept():
+    assert "seed" in load(FRAME.assign(seed=["norm", "abnorm"] * 15).to_csv(index=False)).features
+
+
 def test_too_many_cells_are_refused(monkeypatch):
     monkeypatch.setitem(mcsx.limits.LIMITS, "file cells", 50)
     with pytest.raises(McsxError, match="past the limit of 50"):

@@ -137,8 +137,6 @@ class Stacking(_ByMemberAndClasses):
     C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
 
     def fit(self, p: Predictions) -> None:
-        from sklearn.linear_model import LogisticRegression
-
         self.soft = p.probabilities is not None
         self.seen = np.unique(p.truth)
         self.slopes, self.intercepts = (
@@ -146,7 +144,7 @@ class Stacking(_ByMemberAndClasses):
             np.zeros(len(self.seen)),
         )
         if len(self.seen) > 1:
-            model = LogisticRegression(C=self.C, max_iter=1000)
+            model = models.logistic_regression(self.C, max_iter=1000)
             model.fit(_profile(p, self.soft), p.truth, sample_weight=self._row_weights(p))
             # With two classes scikit-learn gives the second's logit alone.
             self.slopes[-len(model.coef_) :], self.intercepts[-len(model.coef_) :] = (

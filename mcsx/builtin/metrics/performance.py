@@ -6,6 +6,7 @@ import numpy as np
 
 from mcsx.components import Curve, Evaluation, Meaning, Metric
 from mcsx.components.measuring import Results, log_rounds
+from mcsx.errors import warn
 from mcsx.measures.objectives import balancing_weights, surprise
 from mcsx.measures.voting import tally, tied_for_best
 
@@ -34,11 +35,17 @@ class Error(Metric):
         p, shares = case.predictions, case.right_counts
         rounds, decisions = decisions_by_round(case)
         right = np.arange(p.n_members + 1)
+        ties = float(np.mean(tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1))
+        if ties > 0.1:
+            warn(
+                "Over a tenth of the rows are ties (see tie_share), so the error says much about the order of the "
+                "classes. Few members, or probabilities of exactly 0 and 1 as full trees give, cause this."
+            )
         return {
             "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
             "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
             "oracle_error": Curve(shares[:, 0]),
-            "tie_share": float(np.mean(tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1)),
+            "tie_share": ties,
         }
 
 

@@ -126,7 +126,14 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
     results = []
     with store.opened() as client, tempfile.TemporaryDirectory() as scratch:
         from mlflow.exceptions import MlflowException
+        from mlflow.utils.search_utils import SearchUtils
 
+        try:
+            SearchUtils.parse_search_filter(condition)
+        except MlflowException:
+            raise McsxError(
+                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data.name = 'iris'"
+            ) from None
         found = _search(
             client,
             find_experiment(store, client, experiment),
