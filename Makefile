@@ -4,6 +4,9 @@ PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# The development tools install without bytecode, which is quicker, so Python must be free to write what it uses.
+export PYTHONDONTWRITEBYTECODE :=
+
 .PHONY: run ui test lint bench
 
 run: $(VENV)/.runtime
@@ -30,9 +33,8 @@ $(BIN)/python:
 
 $(VENV)/.runtime: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
-	$(BIN)/python -m compileall -q mcsx
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml $(wildcard plugins/*/pyproject.toml) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[dev]' $(addprefix -e ,$(wildcard plugins/mcsx-*))
+	$(BIN)/python -m pip install --quiet --no-compile -e '.[dev]' $(addprefix -e ,$(wildcard plugins/mcsx-*))
 	@touch $@ $(VENV)/.runtime

@@ -1,22 +1,19 @@
 """`Predictions`: the one value that every source produces and every measure reads."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mcsx import inputs
 from mcsx.errors import McsxError, listing
 from mcsx.estimators import members_of, unwrapped
-from mcsx.labels import ABSTAIN, Vocabulary, as_array, as_vector, code_type, encode_members
+from mcsx.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members
 from mcsx.limits import check_size
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# Probabilities saved with two decimals miss a sum of one by about this much.
-SUM_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,11 +67,11 @@ class Predictions:
 
         None, NaN and "" are abstentions. `y` may be None where `classes` is given.
         """
-        columns, found_names, shape = _label_columns(labels)
+        columns, found_names, shape = inputs.label_columns(labels)
         check_size(*shape)
-        names = _member_names(found_names if names is None else names, shape[1])
-        y = _target(y, labels, shape[0])
-        vocabulary = _vocabulary(y, classes)
+        names = inputs.member_names(found_names if names is None else names, shape[1])
+        y = inputs.target(y, labels, shape[0])
+        vocabulary = inputs.vocabulary(y, classes)
         codes = encode_members(columns, names, shape[0], vocabulary)
         return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features)
 
@@ -97,12 +94,14 @@ class Predictions:
         of the second class will do. A dict gives each member's by name. A member abstains where all its
         probabilities are NaN.
         """
-        values = _probability_array(probabilities)
+        values = inputs.probability_array(probabilities)
         if isinstance(probabilities, dict) and names is None:
             names = list(probabilities)
-        names = _member_names(getattr(probabilities, "columns", None) if names is None else names, values.shape[1])
-        y = _target(y, probabilities, len(values))
-        vocabulary = _vocabulary(y, classes)
+        names = inputs.member_names(
+            getattr(probabilities, "columns", None) if names is None else names, values.shape[1]
+        )
+        y = inputs.target(y, probabilities, len(values))
+        vocabulary = inputs.vocabulary(y, classes)
         if classes is None:
             # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
             classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
@@ -113,7 +112,7 @@ class Predictions:
                 f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
             )
         values = values[:, :, np.argsort(order)]
-        silent = _normalise(values, names)
+        silent = inputs.normalise(values, names)
         codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
         return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features)
 
@@ -123,7 +122,9 @@ class Predictions:
         estimator, X = unwrapped(estimator, X)
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
-            return replace(own, ids=_by_row(ids, "ids", own.n_rows), groups=_by_row(groups, "groups", own.n_rows))
+            return replace(
+                own, ids=inputs.by_row(ids, "ids", own.n_rows), groups=inputs.by_row(groups, "groups", own.n_rows)
+            )
         members = members_of(estimator, X)
         vocabulary = Vocabulary(members.classes)
         vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
@@ -258,121 +259,6 @@ class Predictions:
         return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
 
 
-def _label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, tuple[int, int]]:
-    if hasattr(labels, "items"):
-        named = [(str(name), column) for name, column in labels.items()]
-        rows = len(named[0][1]) if named else 0
-        _check_not_empty(rows, len(named))
-        for name, column in named[1:]:
-            _check_aligned(f"'{name}'", column, named[0][1])
-        columns = (as_vector(column, f"'{name}'", rows) for name, column in named)
-        return columns, [name for name, _ in named], (rows, len(named))
-    matrix = as_array(labels)
-    if matrix.ndim != 2:
-        raise McsxError(
-            f"Labels must be rows × members, but have shape {matrix.shape}. "
-            "For probabilities use Predictions.from_probabilities."
-        )
-    _check_not_empty(*matrix.shape)
-    return _matrix_columns(matrix), None, (matrix.shape[0], matrix.shape[1])
-
-
-def _matrix_columns(matrix: np.ndarray) -> Iterator[np.ndarray]:
-    """Transposes in tiles that fit the processor's cache; a strided pass for each column is far slower."""
-    width = max(1, 64 // matrix.itemsize)
-    for start in range(0, matrix.shape[1], width):
-        block = matrix[:, start : start + width]
-        columns = np.empty(block.shape[::-1], dtype=matrix.dtype)
-        for row in range(0, len(block), 2048):
-            columns[:, row : row + 2048] = block[row : row + 2048].T
-        yield from columns
-
-
-def _check_not_empty(rows: int, members: int) -> None:
-    if not rows or not members:
-        raise McsxError(f"There are {rows} rows and {members} members. Give at least one of each.")
-
-
-def _member_names(names: Any, n_members: int) -> tuple[str, ...]:
-    if names is None:
-        return tuple(f"m{member + 1}" for member in range(n_members))
-    texts = tuple(str(name) for name in names)
-    if len(texts) != n_members:
-        raise McsxError(f"There are {len(texts)} names for {n_members} members. Give one name a member.")
-    if repeated := [name for name, count in Counter(texts).items() if count > 1]:
-        raise McsxError(f"Several members are named {listing(repeated)}. Give each its own name.")
-    return texts
-
-
-def _target(y: Any, table: Any, n_rows: int) -> np.ndarray | None:
-    if y is None:
-        return None
-    _check_aligned("y", y, next(iter(table.values())) if isinstance(table, dict) else table)
-    return as_vector(y, "y", n_rows)
-
-
-def _check_aligned(what: str, one: Any, other: Any) -> None:
-    """Rows are matched by position, which is not what somebody with two orders of one pandas index means."""
-    indexed = hasattr(one, "iloc") and hasattr(other, "iloc")
-    if indexed and not one.index.equals(other.index) and set(one.index) == set(other.index):
-        raise McsxError(
-            f"{what} and the other predictions have the same index in different orders. Use .sort_index() on all "
-            "to match rows by index, or .to_numpy() to match them by position."
-        )
-
-
-def _vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
-    of_target = None if y is None else Vocabulary.of_target(y)
-    if classes is not None:
-        return Vocabulary(as_vector(classes, "classes"))
-    if of_target is None:
-        raise McsxError("Give the true labels y, or classes= where they are unknown.")
-    return of_target
-
-
-def _probability_array(probabilities: Any) -> np.ndarray:
-    try:
-        if isinstance(probabilities, dict):
-            probabilities = np.stack(list(probabilities.values()), axis=1)
-        values = np.asarray(probabilities, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise McsxError(f"Probabilities must be numbers, rows × members × classes ({error}).") from None
-    if values.ndim == 2:
-        if values.shape[1] > 1 and len(values) > 1 and np.allclose(values.sum(axis=1), 1) and np.ptp(values):
-            raise McsxError(
-                "Every row sums to 1, so these look like one model's probabilities for each class. Give rows × "
-                "members × classes: np.stack([one, another], axis=1), or a dict of them by name."
-            )
-        values = np.stack([1 - values, values], axis=2)
-    if values.ndim != 3:
-        raise McsxError(f"Probabilities must be rows × members × classes, but have shape {values.shape}.")
-    _check_not_empty(*values.shape[:2])
-    check_size(*values.shape)
-    return values
-
-
-def _normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Check the probabilities and mend their rounding, in place. Returns where members abstain."""
-    silent = np.isnan(values).all(axis=2)
-    values[silent] = 1 / values.shape[2]
-    totals = values.sum(axis=2)
-    wrong = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-6)
-    if wrong.any():
-        row, member = np.argwhere(wrong)[0]
-        raise McsxError(
-            f"'{names[member]}' has {listing(values[row, member].round(4))} in row {row + 1}. Probabilities "
-            "lie in [0, 1] and sum to 1 over the classes: convert logits or percentages first."
-        )
-    np.maximum(values, 0, out=values)
-    rounded = np.abs(totals - 1) > 1e-12
-    values[rounded] /= totals[rounded, None]
-    return silent
-
-
-def _by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
-    return None if values is None else as_vector(values, what, n_rows).copy()
-
-
 def _assemble(
     codes: np.ndarray,
     probabilities: np.ndarray | None,
@@ -399,8 +285,8 @@ def _assemble(
         names=names,
         weights=weights.astype(float),
         probabilities=probabilities,
-        ids=_by_row(ids, "ids", rows),
-        groups=_by_row(groups, "groups", rows),
+        ids=inputs.by_row(ids, "ids", rows),
+        groups=inputs.by_row(groups, "groups", rows),
         features=None if features is None else np.array(features),
     )
 

@@ -14,7 +14,7 @@ from mcsx.predictions import Predictions, checked
 from mcsx.registry import Spec, as_list, build, usable
 from mcsx.report.charts import Line, Listing
 from mcsx.report.page import Page
-from mcsx.report.stress_blocks import attack_figure
+from mcsx.report.stress_blocks import Attacked, attack_figures
 from mcsx.robustness.battery import ATTACKS, MOST_ROWS, attack
 from mcsx.robustness.duelling import POINTS, fight
 from mcsx.robustness.searches import smallest_shifts
@@ -90,14 +90,13 @@ class Stress:
         return f"Mean error under each attack:\n{self.summary.round(3)}"
 
     def _repr_html_(self) -> str:
-        lines: dict[str, list[Line]] = {}
-        axes, bounds = {}, set()
-        for colour, (rule, curves) in enumerate(self.curves.items()):
-            for name, curve in curves.items():
-                lines.setdefault(name, []).append(Line(rule, curve.severity, curve.error, colour=colour))
-                axes[name] = curve.axis
-                if curve.evidence == "lower bound":
-                    bounds.add(name)
+        attacked = {
+            rule: {
+                name: Attacked(Line(rule, c.severity, c.error), c.axis, c.evidence == "lower bound")
+                for name, c in curves.items()
+            }
+            for rule, curves in self.curves.items()
+        }
         findings = [
             f"{ATTACKS[name].title}: {row.idxmin()} holds best (mean error {row.min():.1%}), and {row.idxmax()} "
             f"breaks first ({row.max():.1%})."
@@ -110,7 +109,7 @@ class Stress:
             "Stress tests",
             ", ".join(self.curves),
             findings,
-            [attack_figure(lines, axes, bounds), table],
+            [*attack_figures(attacked), table],
             self.notes,
         ).notebook_html()
 

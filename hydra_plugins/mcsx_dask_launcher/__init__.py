@@ -69,6 +69,8 @@ class DaskLauncher(Launcher):
                 dashboard_address=f"{_LOOPBACK}:0",
                 worker_dashboard_address=f"{_LOOPBACK}:0",
                 silence_logs=logging.CRITICAL,
+                # Dask holds BLAS to one thread a worker, but does not know of the kernels.
+                env={"NUMBA_NUM_THREADS": "1"},
             )
             return stack.enter_context(Client(stack.enter_context(cluster)))
         try:

@@ -35,6 +35,10 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
 def job_of(config: DictConfig) -> Job:
     try:
         return Job(OmegaConf.to_container(config, resolve=True))  # type: ignore[arg-type]

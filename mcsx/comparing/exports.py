@@ -97,11 +97,11 @@ def _blocks(comparison: Comparison) -> Iterator[Figure | Listing]:
         f"{metric} by round",
         f"Round m uses the first m members; {comparison.direction} is better.",
     )
-    if metric != "train/diversity":
+    if metric != "test/diversity":
         reading = (
-            "Brown's pairwise diversity on the training rows. The nearer zero, the less the members repeat one another."
+            "Brown's pairwise diversity on the test rows. The nearer zero, the less the members repeat one another."
         )
-        yield from _overlay(comparison, "train/diversity", "Diversity by round", reading)
+        yield from _overlay(comparison, "test/diversity", "Diversity by round", reading)
     for place, (data, row) in enumerate(list(comparison.cells.items())[:4]):
         for figure in attacks_of({method: cell[-1] for method, cell in row.items()}):
             figure.name, figure.title = f"stress_{place + 1}", f"Which breaks first on {data}"

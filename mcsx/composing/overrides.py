@@ -41,10 +41,12 @@ def rewritten(override: str, sweep: bool) -> str:
     return override
 
 
-def first_of_sweep(overrides: list[str]) -> list[str]:
-    """The overrides with each list of values cut to its first; a glob, which Hydra expands later, is left out."""
+def one_of_sweep(overrides: list[str], place: int) -> list[str]:
+    """The overrides with each list of values cut to one; a glob, which Hydra expands later, is left out."""
     return [
-        f"{parsed.get_key_element()}={next(parsed.sweep_string_iterator())}" if parsed.is_sweep_override() else text
+        f"{parsed.get_key_element()}={list(parsed.sweep_string_iterator())[place]}"
+        if parsed.is_sweep_override()
+        else text
         for text, parsed in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True)
         if not parsed.is_interval_sweep() and "=glob(" not in text
     ]

@@ -1,7 +1,8 @@
 """The stress tests' figures, tables and findings."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,36 +12,45 @@ from mcsx.results import Result
 from mcsx.robustness.battery import ATTACKS
 
 
-def attack_figure(lines: Mapping[str, list[Line]], axes: Mapping[str, str], bounds: set[str]) -> Figure:
-    """All three go by attack."""
-    return Figure(
-        "stress",
-        "How it breaks",
-        "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
-        "the sturdier the combiner. A curve marked ≥ comes from a search: a cleverer attacker may do more harm.",
-        [
-            Lines(found, axes[name], ERROR, ATTACKS[name].title + " (≥)" * (name in bounds))
-            for name, found in lines.items()
-        ],
-        share_y=True,
-    )
+class Attacked(NamedTuple):
+    line: Line
+    axis: str
+    is_bound: bool
+
+
+def attack_figures(found: Mapping[str, Mapping[str, Attacked]]) -> Iterator[Figure]:
+    """One figure, if there is any curve. `found` goes by combiner or run, then by attack."""
+    panels = []
+    for name, attack in ATTACKS.items():
+        curves = {colour: own[name] for colour, own in enumerate(found.values()) if name in own}
+        if curves:
+            title = attack.title + " (≥)" * any(curve.is_bound for curve in curves.values())
+            lines = [replace(curve.line, colour=colour) for colour, curve in curves.items()]
+            panels.append(Lines(lines, next(iter(curves.values())).axis, ERROR, title))
+    if panels:
+        reading = (
+            "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
+            "the sturdier the combiner. A curve marked ≥ comes from a search: a cleverer attacker may do more harm."
+        )
+        yield Figure("stress", "How it breaks", reading, panels, share_y=True)
 
 
 def attacks_of(results: Mapping[str, Result]) -> Iterator[Figure]:
-    """One figure for the runs, by label, if they were attacked."""
-    lines: dict[str, list[Line]] = {}
-    axes, bounds = {}, set()
-    for colour, (label, result) in enumerate(results.items()):
-        for name in ATTACKS:
-            if band := result.curves.get(f"stress/{name}"):
-                lines.setdefault(name, []).append(
-                    Line(label, band.x, band.mean, band.std if len(results) < 3 else None, colour=colour)
-                )
-                axes[name] = band.axis
-                if "at least" in result.meanings[f"stress/{name}"].unit:
-                    bounds.add(name)
-    if lines:
-        yield attack_figure(lines, axes, bounds)
+    """For runs, by label."""
+
+    def attacked(label: str, result: Result, key: str) -> Attacked:
+        band = result.curves[key]
+        line = Line(label, band.x, band.mean, band.std if len(results) < 3 else None)
+        return Attacked(line, band.axis, "at least" in result.meanings[key].unit)
+
+    return attack_figures(
+        {
+            label: {
+                name: attacked(label, result, key) for name in ATTACKS if (key := f"stress/{name}") in result.curves
+            }
+            for label, result in results.items()
+        }
+    )
 
 
 def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Figure | Listing]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.inputs import SUM_TOLERANCE
 from mcsx.labels import Key, Vocabulary
 from mcsx.options import option
-from mcsx.predictions import SUM_TOLERANCE
 from mcsx.tables.metadata import named_like_id, not_data
 from mcsx.tables.settings import TableSettings
 from mcsx.tables.sheet import TARGET_NAMES, Column

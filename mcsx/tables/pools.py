@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.inputs import SUM_TOLERANCE
 from mcsx.labels import Vocabulary
 from mcsx.limits import check_size
 from mcsx.measures.entropy import class_counts
-from mcsx.predictions import SUM_TOLERANCE, Predictions
+from mcsx.predictions import Predictions
 from mcsx.tables import arrays
 from mcsx.tables.joining import Join, is_key, join
 from mcsx.tables.members import Expected, Model, PredictionSettings, find_models

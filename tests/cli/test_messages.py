@@ -89,6 +89,7 @@ def test_a_sweep_names_every_failure_and_finishes_the_rest(cli, undrawn):
         "2 of 3 jobs failed" in ended.err and "'gone.csv' does not" in ended.err and "'lost.csv' does not" in ended.err
     )
     assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote"]
+    assert "2 of 3 jobs failed" in cli("-m", *SMALL[::2], UNTRACKED, "ensemble.size=0,3,-1", status=1).err
 
 
 def test_help_loads_no_heavy_library():

@@ -116,5 +116,5 @@ def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli, undrawn):
     )
     assert "Wilcoxon" in cli("compare", "--filter", "params.combiner != 'sum'").out
     assert "Write it like" in cli("compare", "--filter", "combiner = sum", status=2).err
-    cli("compare", "--filter", "params.combiner = 'sum' and tags.data.name = 'iris'")
+    cli("compare", "--filter", "params.combiner = 'sum' and tags.data = 'iris'")
     assert "no experiment 'other'" in cli("compare", "--experiment", "other", status=2).err

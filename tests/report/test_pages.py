@@ -41,7 +41,7 @@ def test_a_run_s_report_works_offline_and_its_figures_can_be_saved(cli, page):
     assert f"errs on {error:.1%}" in page.locator("#findings li").first.inner_text()
     assert page.locator("pre").inner_text().startswith("mcsx dataset=iris")
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 10 and min(widths) > 500 and not page.outside
+    assert len(widths) == 11 and min(widths) > 500 and not page.outside
     for kind, signature in (("SVG", b"<?xml"), ("PDF", b"%PDF")):
         with page.expect_download() as download:
             page.get_by_role("link", name=kind).first.click()

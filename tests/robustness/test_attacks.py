@@ -78,7 +78,8 @@ def test_smallest_shift_against_a_grid_of_all_shifts(rule):
     expected = np.full(40, np.inf)
     for size in np.linspace(1, 0, 101):
         for signs in product((-1, 0, 1), repeat=3):
-            expected[wrong(np.clip(p.probabilities[:, :, 1] + size * np.array(signs), 0, 1), p, rule)] = size
+            shifted = np.clip(p.probabilities + size * np.outer(signs, [-1, 1]), 0, 1)
+            expected[wrong(shifted, p, rule)] = size
     found = searches.smallest_shifts(victim(p, rule))
     assert (found <= expected + 3e-4).all() and (found > expected - 0.0101).all()
 

@@ -132,7 +132,7 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
             SearchUtils.parse_search_filter(condition)
         except MlflowException:
             raise McsxError(
-                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data.name = 'iris'"
+                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data = 'iris'"
             ) from None
         found = _search(
             client,
