@@ -34,9 +34,9 @@ def stumps() -> Iterator[Row]:
     stump = DecisionTreeClassifier(max_depth=1)
     for (X, y), size, target in ((cancer, 100, 15), (make_classification(20_000, 30, random_state=0), 30, 8)):
         for name, peer in (("adaboost", AdaBoostClassifier), ("bagging", BaggingClassifier)):
-            ours, members = best_time(lambda given=(name, size, X, y): _fitted(*given))
+            ours, members = best_time(lambda given=(name, size, X, y): _fitted(*given), 20)
             model = peer(stump, n_estimators=size, random_state=0)
-            theirs, _ = best_time(lambda model=model, given=(X, y): model.fit(*given), 3)
+            theirs, _ = best_time(lambda model=model, given=(X, y): model.fit(*given))
             if name == "adaboost":
                 np.testing.assert_allclose([member.weight for member in members], model.estimator_weights_, atol=1e-9)
             else:

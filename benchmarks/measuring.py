@@ -96,7 +96,7 @@ def orders() -> Iterator[Row]:
         return [-sum((-1) ** (k - j) * comb(10 - j, k - j) * gaps[j] for j in range(1, k + 1)) for k in range(2, 11)]
 
     p = mcsx.Predictions.from_labels(labels, y)
-    (ours, found), (theirs, expected) = best_time(lambda: mcsx.decompose(p, None), 20), best_time(with_dit, 1)
+    (ours, found), (theirs, expected) = best_time(lambda: mcsx.decompose(p, None), 200), best_time(with_dit, 3)
     np.testing.assert_allclose(list(found.diversity.values()), expected, atol=1e-8)
     yield Row("every order, 10 members × 285 rows", "`dit`, each subset's entropy once", ours, theirs, 200)
 

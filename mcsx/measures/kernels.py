@@ -226,8 +226,12 @@ def _refine(
                 cells += 1
             to_rows[index(slot)] = row
             slots[symbol] = slot + 1
-        for place in range(low, high):
-            slots[index(column[rows[place]] + 1)] = 0
+        if index(len(slots)) < high - low:
+            for symbol in range(index(len(slots))):
+                slots[symbol] = 0
+        else:
+            for place in range(low, high):
+                slots[index(column[rows[place]] + 1)] = 0
     return cells, settled
 
 
@@ -365,7 +369,7 @@ def walk_subsets(
 @kernel
 def best_split(values: Array, order: Array, truth: Array, weights: Array, n_classes: int) -> tuple[int, float, Array]:
     """The Gini stump: feature, threshold and each side's class shares. `values` is features × sorted rows."""
-    total, left = np.zeros(n_classes), np.zeros(n_classes)
+    total, left = np.zeros(max(2, n_classes)), np.zeros(max(2, n_classes))
     for row in range(len(truth)):
         total[truth[row]] += weights[row]
     whole = total.sum()
@@ -374,26 +378,27 @@ def best_split(values: Array, order: Array, truth: Array, weights: Array, n_clas
     for feature in range(len(values) if np.count_nonzero(total) > 1 else 0):
         # Rows of no weight are ignored, as in scikit-learn. Dropping them first leaves no branch to mispredict.
         used = 0
-        for place in range(len(truth)):
+        for place in range(index(len(truth))):
             places[index(used)] = place
             used += weights[order[feature, place]] > 0
         left[:] = 0
         mass = 0.0
-        for step in range(used - 1):
+        for step in range(index(max(0, used - 1))):
             row = order[feature, places[step]]
             left[truth[row]] += weights[row]
             mass += weights[row]
-            on_left = on_right = 0.0
-            for label in range(n_classes):
+            # The first two classes are written out, since for so few a loop costs more than its body.
+            on_left, on_right = left[0] ** 2 + left[1] ** 2, (total[0] - left[0]) ** 2 + (total[1] - left[1]) ** 2
+            for label in range(2, n_classes):
                 on_left += left[label] * left[label]
                 on_right += (total[label] - left[label]) * (total[label] - left[label])
             rest = whole - mass
             if on_left * rest + on_right * mass > best * mass * rest and rest > 0:
-                below, above = values[feature, places[step]], values[feature, places[step + 1]]
+                below, above = values[feature, places[step]], values[feature, places[step + index(1)]]
                 purity = on_left / mass + on_right / rest
                 # scikit-learn takes values within 1e-7 as equal.
                 if above > below + np.float32(1e-7) and purity > best:
-                    best, best_feature, best_place = purity, feature, places[step + 1]
+                    best, best_feature, best_place = purity, feature, places[step + index(1)]
                     threshold = below / 2.0 + above / 2.0
     sides = np.zeros((2, n_classes))
     for place in range(values.shape[1]):
