@@ -1,5 +1,6 @@
 """The command line."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
     # The libraries' imports make a million lasting objects, which the collector would scan over and over.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

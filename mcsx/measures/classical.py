@@ -6,7 +6,7 @@ from mcsx.measures.pairs import PairCounts, pair_means, ratio, running_mean
 from mcsx.predictions import Predictions
 
 PAIR_MEANS = ("q", "rho", "disagreement", "double_fault", "label_disagreement", "kappa")
-_ROWS_PER_TASK = 65_536
+_ROWS_PER_TASK = 8192
 
 
 def right_counts(p: Predictions) -> np.ndarray:

@@ -177,19 +177,20 @@ def tally_votes(codes: Array, weights: Array, first: int, last: int, tally: Arra
 def stage_votes(codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array) -> None:
     """The vote's winner after each member. Only the class just voted for can overtake the leader."""
     tally = np.zeros((last - first, n_classes))
-    leader, lead = np.zeros(last - first, out.dtype), np.zeros(last - first)
+    leader, lead, votes = np.zeros(last - first, out.dtype), np.zeros(last - first), np.zeros(last - first)
     for member in range(len(codes)):
-        said, winners = codes[member, first:last], out[member, first:last]
-        for row in range(len(said)):
-            label = said[row]
-            if label >= 0:
-                votes = tally[row, index(label)] + weights[member]
-                tally[row, index(label)] = votes
-                ahead = votes * (1 - tie) > lead[row]
-                level = (votes >= lead[row] * (1 - tie)) & (label < leader[row])
-                leader[row] = label if ahead | level else leader[row]
-                lead[row] = max(lead[row], votes)
-            winners[row] = leader[row]
+        said, winners, weight = codes[member, first:last], out[member, first:last], weights[member]
+        # Counting apart from judging leaves the second loop free to be vectorised.
+        for row in range(index(len(said))):
+            cell = index(max(said[row], 0))
+            votes[row] = tally[row, cell] + weight * (said[row] >= 0)
+            tally[row, cell] = votes[row]
+        for row in range(index(len(said))):
+            label, best, held = said[row], lead[row], leader[row]
+            ahead = votes[row] * (1 - tie) > best
+            level = (votes[row] >= best * (1 - tie)) & (label < held)
+            winners[row] = leader[row] = label if (ahead | level) & (label >= 0) else held
+            lead[row] = max(best, votes[row])
 
 
 @kernel
