@@ -228,8 +228,8 @@ def _refine(
             to_rows[index(slot)] = row
             slots[symbol] = slot + 1
         if index(len(slots)) < high - low:
-            for symbol in range(index(len(slots))):
-                slots[symbol] = 0
+            for place in range(index(len(slots))):
+                slots[place] = 0
         else:
             for place in range(low, high):
                 slots[index(column[rows[place]] + 1)] = 0
