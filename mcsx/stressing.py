@@ -17,7 +17,6 @@ from mcsx.report.page import Page
 from mcsx.report.stress_blocks import Attacked, attack_figures
 from mcsx.robustness.battery import ATTACKS, MOST_ROWS, attack
 from mcsx.robustness.duelling import POINTS, fight
-from mcsx.robustness.searches import smallest_shifts
 from mcsx.robustness.theorem import Certificate, Construction, certify, check_reads_scores_alone
 from mcsx.robustness.victim import AttackCurve, Victim
 
@@ -127,7 +126,9 @@ def stress(
         combiners, p, train = _ready(p, combiner, train, seed)
         victims = {name: Victim.of(fitted, p, train, max(rows, 2), seed) for name, fitted in combiners.items()}
         curves = {name: attack(victim, seed) for name, victim in victims.items()}
-        shifts = {name: smallest_shifts(victim) for name, victim in victims.items() if p.probabilities is not None}
+    shifts = {
+        name: own["shift"].by_row for name, own in curves.items() if "shift" in own and own["shift"].by_row is not None
+    }
     for note in notes:
         warn(note)
     return Stress(curves, shifts, notes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +33,6 @@ class Lines:
     x_label: str
     y_label: str
     title: str = ""
-    y_scale: Literal["linear", "symlog"] = "linear"
 
 
 @dataclass

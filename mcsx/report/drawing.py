@@ -67,9 +67,6 @@ def _(panel: Lines, axes: Any) -> None:
             axes.fill_between(x[shown], y[shown] - spread, y[shown] + spread, color=PALETTE[colour], alpha=0.16, lw=0)
     if all(np.asarray(line.x).dtype.kind == "i" for line in panel.lines):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    if panel.y_scale == "symlog":
-        axes.set_yscale("symlog", linthresh=1e-3)
-        axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
     axes.grid(True)
 

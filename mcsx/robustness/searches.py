@@ -1,6 +1,7 @@
 """Attacks by an adversary who knows the truth. Every flip counted was seen, so each error is a lower bound."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from math import comb
 
@@ -54,7 +55,7 @@ def smallest_shifts(victim: Victim) -> np.ndarray:
 def shift(victim: Victim, rng: np.random.Generator) -> AttackCurve:
     needed = smallest_shifts(victim)
     errors = [float(victim.shares @ (needed <= size)) for size in SHIFTS]
-    return victim.curve("probability moved by each member", SHIFTS, errors, "lower bound")
+    return replace(victim.curve("probability moved by each member", SHIFTS, errors, "lower bound"), by_row=needed)
 
 
 def liar_counts(n_members: int) -> list[int]:

@@ -22,6 +22,8 @@ class AttackCurve:
     severity: np.ndarray
     error: np.ndarray
     evidence: Evidence
+    # The least severity found to flip each row, from an attack that goes row by row.
+    by_row: np.ndarray | None = None
 
     @property
     def mean_error(self) -> float:

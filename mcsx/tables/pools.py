@@ -177,9 +177,8 @@ def _probabilities(model: Model, joined: Join, vocabulary: Vocabulary) -> np.nda
 
 
 def _point_out_suspects(p: Predictions, models: list[Model], settings: PredictionSettings) -> None:
-    chance = [
-        np.bincount(codes + 1, minlength=p.n_classes + 1)[1:] @ class_counts(p) / p.n_rows**2 for codes in p.codes.T
-    ]
+    counts = class_counts(p)
+    chance = [np.bincount(codes + 1, minlength=p.n_classes + 1)[1:] @ counts / p.n_rows**2 for codes in p.codes.T]
     accuracies = p.correct.mean(axis=0)
     if blind := [
         m.name

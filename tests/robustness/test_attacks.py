@@ -36,6 +36,13 @@ def test_every_curve_starts_from_the_clean_error(rows):
         assert (curve.severity[0], curve.error[0]) == pytest.approx((0, np.mean(mcsx.combine(p, "product") != p.y)))
 
 
+def test_stress_gives_each_row_s_smallest_shift_where_there_are_probabilities():
+    np.testing.assert_array_equal(
+        mcsx.stress(soft(), "sum").shifts["sum"], searches.smallest_shifts(victim(soft(), "sum"))
+    )
+    assert mcsx.stress(labelled()).shifts == {}
+
+
 def test_one_liar_ruins_product_and_min_but_not_median_and_vote():
     y = np.arange(300) % 2
     for_truth = rng().uniform(0.05, 0.95, (300, 5))
