@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 # The development tools install without bytecode, which is quicker, so Python must be free to write what it uses.
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: run ui test lint bench
+.PHONY: run ui test lint docs bench
 
 run: $(VENV)/.runtime
 	$(BIN)/python -m mcsx ensemble=adaboost combiner=vote
@@ -23,6 +23,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m mcsx plugins --markdown mcsx > docs/reference.md
+	$(BIN)/python docs/write_api.py > docs/api.md
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

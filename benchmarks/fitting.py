@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mcsx
 from benchmarks.harness import Row, best_time
-from mcsx.experiment.fitting import generate
-from mcsx.registry import build
+from mcsx.components.registry import build
+from mcsx.fitting.members import generate
 
 
 def _fitted(name: str, size: int, X: np.ndarray, y: np.ndarray) -> list[mcsx.Member]:

@@ -12,8 +12,8 @@ from sklearn.metrics import mutual_info_score
 
 import mcsx
 from benchmarks.harness import Row, best_time, noisy_labels
+from mcsx.components.registry import build
 from mcsx.measures.pairs import pair_means
-from mcsx.registry import build
 
 
 def _blas_counts(labels: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:

@@ -1,13 +1,16 @@
 """mcsx: why a classifier ensemble works, which members it needs and where it breaks.
 
-The names in `__all__` and in `mcsx.testing` are the public API; modules are private.
+The public API is the names in `__all__`, in `mcsx.toolkit` and in `mcsx.testing`; other modules are private.
 """
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 from mcsx.components import (
+    Attack,
+    AttackCurve,
     Combiner,
+    Component,
     Curve,
     Data,
     Dataset,
@@ -19,66 +22,111 @@ from mcsx.components import (
     Metric,
     Plan,
     Pool,
+    Protocol,
+    Rows,
     Selection,
     Selector,
     SklearnLearner,
     Table,
     Training,
+    Victim,
 )
+from mcsx.components.hooks import Run, hookimpl
+from mcsx.components.options import option
+from mcsx.components.registry import BUNDLED
 from mcsx.errors import McsxError, McsxWarning
-from mcsx.hookspecs import Run, hookimpl
-from mcsx.measures.bounds import error_bounds
-from mcsx.measures.decomposition import decompose
-from mcsx.measures.estimation import estimate_information
-from mcsx.options import option
+from mcsx.files.results import Band, Result
+from mcsx.measures.bounds import ErrorBounds, error_bounds
+from mcsx.measures.decomposition import Decomposition, decompose
+from mcsx.measures.diversity import DiversityMeasures, diversity
+from mcsx.measures.estimation import InformationEstimate, estimate_information
+from mcsx.measures.pairs import PairMatrices, pairwise
 from mcsx.predictions import Predictions
-from mcsx.results import Result
 
 if TYPE_CHECKING:
-    from mcsx.api import combine, diversity, pairwise, read_predictions
-    from mcsx.auditing.procedure import audit
+    from mcsx.auditing.audit import audit
+    from mcsx.auditing.outcome import Audit
     from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
-    from mcsx.stressing import duel, no_panacea, stress
+    from mcsx.files.tables.answers import read_predictions
+    from mcsx.fitting.combination import combine
+    from mcsx.robustness.duel import duel
+    from mcsx.robustness.stress import Stress, stress
+    from mcsx.robustness.theorem import Certificate, no_panacea
+    from mcsx.studies.compare import compare
+    from mcsx.studies.comparison import Comparison
+    from mcsx.studies.run import run
+    from mcsx.studies.sweep import Results, sweep
 
 __version__ = "0.1.0"
 
+BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
+
 # Loaded on first use, so that importing mcsx, as every plugin does, stays quick.
 _LAZY = {
-    **dict.fromkeys(("combine", "diversity", "pairwise", "read_predictions"), "api"),
-    **dict.fromkeys(("duel", "no_panacea", "stress"), "stressing"),
-    "audit": "auditing.procedure",
+    "Audit": "auditing.outcome",
+    "audit": "auditing.audit",
     "Recommendation": "auditing.recommendation",
     "EnsembleClassifier": "classifier",
+    "read_predictions": "files.tables.answers",
+    "combine": "fitting.combination",
+    "duel": "robustness.duel",
+    "Stress": "robustness.stress",
+    "stress": "robustness.stress",
+    "Certificate": "robustness.theorem",
+    "no_panacea": "robustness.theorem",
+    "Comparison": "studies.comparison",
+    "compare": "studies.compare",
+    "run": "studies.run",
+    "Results": "studies.sweep",
+    "sweep": "studies.sweep",
 }
 
 __all__ = [
+    "Attack",
+    "AttackCurve",
+    "Audit",
+    "Band",
+    "Certificate",
     "Combiner",
+    "Comparison",
+    "Component",
     "Curve",
     "Data",
     "Dataset",
+    "Decomposition",
+    "DiversityMeasures",
     "Ensemble",
     "EnsembleClassifier",
+    "ErrorBounds",
     "Evaluation",
+    "InformationEstimate",
     "Learner",
     "McsxError",
     "McsxWarning",
     "Meaning",
     "Member",
     "Metric",
+    "PairMatrices",
     "Plan",
     "Pool",
     "Predictions",
+    "Protocol",
     "Recommendation",
     "Result",
+    "Results",
+    "Rows",
     "Run",
     "Selection",
     "Selector",
     "SklearnLearner",
+    "Stress",
     "Table",
     "Training",
+    "Victim",
     "audit",
     "combine",
+    "compare",
     "decompose",
     "diversity",
     "duel",
@@ -89,15 +137,19 @@ __all__ = [
     "option",
     "pairwise",
     "read_predictions",
+    "run",
     "stress",
+    "sweep",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("testing", "toolkit"):
+        return importlib.import_module(f"mcsx.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'mcsx' has no attribute '{name}'")
     return getattr(importlib.import_module(f"mcsx.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "testing", "toolkit"]

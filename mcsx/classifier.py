@@ -1,39 +1,76 @@
 """Any registered generator, learner, selector and combiner as one scikit-learn classifier."""
 
-from dataclasses import dataclass, replace
+import importlib
+import sys
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selector, SklearnLearner, Training
+from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selection, Selector, Training
+from mcsx.components.learner import learner_spec
+from mcsx.components.registry import Spec, build, with_defaults
 from mcsx.errors import McsxError
-from mcsx.experiment.encoding import Encoder
-from mcsx.experiment.fitting import FittedMembers, generate, inner_fold_predictions
-from mcsx.labels import ABSTAIN
-from mcsx.options import options_of
-from mcsx.predictions import Predictions
-from mcsx.registry import Spec, build
+from mcsx.fitting.combination import Combination, check_combination
+from mcsx.fitting.encoding import Encoder
+from mcsx.fitting.inner_folds import inner_fold_predictions
+from mcsx.fitting.members import FittedMembers, generate, kept_members
+from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.inputs import by_row
+from mcsx.predictions.labels import as_vector
 
-
-@dataclass
-class _Given(SklearnLearner):
-    name = "given"
-    model: Any
-
-    def estimator(self) -> Any:
-        return clone(self.model)
+# A pickled model names this module first, and then those of its parts, as they were called when it was saved.
+_MOVED_MODULES = {
+    "mcsx.builtin.stump": "mcsx.builtin.learners.stump",
+    "mcsx.components.learning": "mcsx.components.learner",
+    "mcsx.experiment.encoding": "mcsx.fitting.encoding",
+    "mcsx.experiment.fitting": "mcsx.fitting.members",
+}
+for _old, _new in _MOVED_MODULES.items():
+    sys.modules.setdefault(_old, importlib.import_module(_new))
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
-    """Each component is a registered name, or a dict such as {"name": "tree", "max_depth": 3}.
+    """Any generator, learner, selector and combiner as one scikit-learn classifier.
 
-    `learner` may also be a scikit-learn classifier.
-    `size` goes to a generator that has that option, unless its dict sets it; `keep` goes to the selector.
-    Features are numeric, and a NaN is given the training median.
+    A component is a registered name, a dict such as {"name": "tree", "max_depth": 3}, or an instance. Features are
+    numeric, and a NaN is given the training median.
+
+    Parameters
+    ----------
+    ensemble : component, default "adaboost"
+        The generator.
+    combiner : component, default "vote"
+        A trained one learns from inner-fold predictions.
+    size : int, default 100
+        Goes to a generator that has that option, unless its dict or instance sets it.
+    learner : component or scikit-learn classifier, default "stump"
+        How a member is fitted.
+    selector : component, optional
+        Which members are kept; by default all.
+    keep : int, default 5
+        Goes to the selector, as `size` does to the generator.
+    random_state : int, RandomState or None
+        Decides every draw.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    combiner_ : Combiner
+        The fitted combiner.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = mcsx.EnsembleClassifier("bagging", "stacking", size=10, learner="tree", random_state=0)
+    >>> model.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     def __init__(
@@ -60,39 +97,47 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit the members, then select and combine them.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features.
+        y : array-like of shape (rows,)
+            The true labels.
+        groups : array-like of shape (rows,), optional
+            Rows with equal values stay in one of the inner folds.
+        """
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
         check_classification_targets(y)
+        groups = by_row(groups, "groups", len(y))
         self.classes_, truth = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise McsxError("The target holds only one class. Give at least two.")
-        ensemble = _with_default(Ensemble, self.ensemble, size=self.size)
+        ensemble = with_defaults(Ensemble, self.ensemble, size=self.size)
         if isinstance(ensemble, Pool):
             raise McsxError(f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit.")
-        learner = _Given(self.learner) if isinstance(self.learner, BaseEstimator) else build(Learner, self.learner)
+        learner = build(Learner, learner_spec(self.learner))
         rule = build(Combiner, self.combiner)
-        selector = _with_default(Selector, self.selector, keep=self.keep) if self.selector else None
+        selector = with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
         table, learners = self._table(X), ensemble.member_learners(learner)
         soft = all(learner.gives_probabilities for learner in learners)
         plan = Plan(ensemble.n_members(Data(table, y)), len(X), len(self.classes_), soft, features=True)
-        for component in filter(None, (ensemble, *learners, selector, rule)):
+        for component in (ensemble, *learners):
             component.check(plan)
+        check_combination(selector, rule, plan)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         self.encoder_ = Encoder(table)
         features = self.encoder_(table)
-        members = generate(
-            ensemble, Training(features, truth, len(self.classes_), learner, seed, self.encoder_.columns)
-        )
+        training = Training(features, truth, len(self.classes_), learner, seed, self.encoder_.columns)
+        members = generate(ensemble, training)
+        combination = Combination(Selection(range(len(members))), rule)
         if selector or rule.trained:
-            held_out = replace(inner_fold_predictions(members, self.classes_, soft, None), features=features)
-            if selector:
-                selection = selector.choose(held_out, seed)
-                held_out = selection.apply(held_out)
-                members = [members[index] for index in selection.members]
-                for member, weight in zip(members, held_out.weights, strict=True):
-                    member.weight = weight
-            rule = rule.fitted(held_out)
-        self.members_, self.combiner_ = FittedMembers.of(members, self.classes_, soft), rule
+            held_out = inner_fold_predictions(members, self.classes_, soft, groups)
+            combination = Combination.learn(held_out, selector, rule, seed)
+        self.members_ = FittedMembers.of(kept_members(members, combination.selection), self.classes_, soft)
+        self.combiner_ = combination.combiner
         return self
 
     def _table(self, X: np.ndarray) -> Any:
@@ -106,7 +151,15 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return replace(self.members_.predict(features, np.full(len(features), ABSTAIN)), features=features)
 
     def member_predictions(self, X: Any, y: Any) -> Predictions:
-        """The members' answers, for `mcsx.decompose` and the rest. `Predictions.from_estimator` calls this."""
+        """The members' answers, for `mcsx.decompose` and the rest. `Predictions.from_estimator` calls this.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features.
+        y : array-like of shape (rows,)
+            The true labels.
+        """
         p = self._predictions(X)
         labels = {
             "y": y,
@@ -120,20 +173,38 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return Predictions.from_probabilities(p.probabilities, **labels)
 
     def predict(self, X: Any) -> np.ndarray:
+        """A label for each row; None where every member abstains.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features.
+        """
         p = self._predictions(X)
-        return self.classes_[self.combiner_.decide(p)]
+        return p.decode(self.combiner_.decide(p))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. A row on which every member abstains is wrong.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features.
+        y : array-like of shape (rows,)
+            The true labels.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts.
+        """
+        right = self.predict(X) == as_vector(y, "y", len(X) if hasattr(X, "__len__") else None)
+        return float(np.average(right, weights=sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The combiner's support, as shares of each row's total."""
+        """The combiner's support, as shares of each row's total.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, features)
+            The features.
+        """
         p = self._predictions(X)
         return self.combiner_.probabilities(p)
-
-
-def _with_default(base: Any, spec: Spec, **defaults: int) -> Any:
-    component = build(base, spec)
-    if not isinstance(spec, str | dict):
-        return component
-    given = {} if isinstance(spec, str) else spec
-    return build(
-        base, component, **{k: v for k, v in defaults.items() if k in options_of(component) and k not in given}
-    )

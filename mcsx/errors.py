@@ -8,14 +8,38 @@ from contextlib import contextmanager
 
 
 class McsxError(ValueError):
-    """Bad input or an impossible request. The message names the cause and the mend."""
+    """Bad input or an impossible request. The message names the cause and the mend.
+
+    Examples
+    --------
+    >>> mcsx.error_bounds(0.5, n_classes=1)
+    Traceback (most recent call last):
+    mcsx.errors.McsxError: n_classes must be a whole number of at least 2, not 1.
+    """
 
 
 class McsxWarning(UserWarning):
-    """Something to know before trusting a result."""
+    """Something to know before trusting a result. In a run or an audit it becomes one of the result's notes.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> warnings.simplefilter("ignore", mcsx.McsxWarning)
+    """
 
 
 def warn(message: str) -> None:
+    """Warn with `McsxWarning`, which adds a note to a run's or an audit's report.
+
+    Parameters
+    ----------
+    message : str
+        A whole sentence, with the mend if there is one.
+
+    Examples
+    --------
+    >>> toolkit.warn("Two members were left out.")
+    """
     warnings.warn(message, McsxWarning, stacklevel=3)
 
 
@@ -51,7 +75,25 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "there is no such name"."""
+    """The sentences that follow "there is no such name" in an error.
+
+    Parameters
+    ----------
+    wrong : str
+        What the user typed.
+    choices : iterable of str
+        What would have been right.
+
+    Returns
+    -------
+    str
+        The nearest choice, if one is near, and the list.
+
+    Examples
+    --------
+    >>> toolkit.suggestion("summ", ["sum", "vote"])
+    "Did you mean 'sum'? Choose from: sum, vote."
+    """
     choices = list(choices)
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(wrong.casefold(), folded, n=1)

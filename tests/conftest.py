@@ -4,7 +4,7 @@ from dataclasses import dataclass
 import pytest
 
 from mcsx.cli import main
-from mcsx.registry import registry
+from mcsx.components.registry import registry
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 

@@ -1,17 +1,19 @@
 """An audit's result: its numbers, its sentences, its page and its files."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcsx.auditing import recommendation
 from mcsx.components import Meaning
-from mcsx.errors import listing
-from mcsx.files import json_text, records_text
+from mcsx.errors import McsxError, listing
+from mcsx.files.results import Band, Result
+from mcsx.files.writing import json_text, records_text
 from mcsx.measures.estimation import InformationEstimate
-from mcsx.measures.objectives import Objective
+from mcsx.measures.losses import Objective
 from mcsx.report.charts import Bars, Figure, Line, Lines, Listing, clustered_map
 from mcsx.report.page import Page
 
@@ -29,10 +31,32 @@ _OBJECTIVE_WORDS = {
 
 @dataclass(repr=False)
 class Audit:
-    """`selected` and `combiner` are the best ensemble found; `recommendation` is it, or else `best_single`.
+    """What `audit` returns. In a notebook it shows its report.
 
-    `held_out` holds nested cross-validation's accuracies, and `scores` the same by the objective. `gain` is the
-    ensemble's lead over the best single member in the objective, with its 95% interval.
+    Attributes
+    ----------
+    objective, n_rows
+        What was optimised, and on how many rows.
+    selected, selector, combiner
+        The best ensemble found.
+    best_single : str
+        The best member alone.
+    held_out, scores : dict of str to float
+        Nested cross-validation's accuracies, and the same by the objective.
+    gain : dict of str to float
+        The ensemble's lead over the best single member, with its 95% interval.
+    by_size : dict of int to float
+        The held-out score with more or fewer members.
+    members, duplicates, redundancy
+        Each member's record, the groups of copies, and each pair's mutual information.
+    information, combiners
+        What the members know, and what each combiner loses of it.
+    recommendation : Recommendation
+        The ensemble, or else `best_single`.
+    notes : list of str
+        The cautions.
+    result : Result
+        What is stored and tracked.
     """
 
     objective: Objective
@@ -52,9 +76,11 @@ class Audit:
     redundancy: tuple[np.ndarray, tuple[str, ...]]
     recommendation: recommendation.Recommendation
     notes: list[str]
+    result: Result = field(init=False)
 
     @property
     def use_ensemble(self) -> bool:
+        """Whether the ensemble is recommended, rather than the best single member."""
         return self.gain["low"] > 0
 
     @property
@@ -75,6 +101,7 @@ class Audit:
         return self.page("Audit").notebook_html()
 
     def findings(self) -> list[str]:
+        """What the audit found, in sentences."""
         in_bits = self.objective == "log_loss"
         score = {name: f"{value:.3f}" if in_bits else f"{value:.2%}" for name, value in self.scores.items()}
         gain = {name: f"{value:+.3f}" if in_bits else f"{100 * value:+.2f}" for name, value in self.gain.items()}
@@ -191,6 +218,15 @@ class Audit:
         )
 
     def page(self, title: str, command: str = "", versions: dict[str, str] | None = None) -> Page:
+        """The report, before it is drawn.
+
+        Parameters
+        ----------
+        title, command : str
+            Its heading, and what repeats the audit.
+        versions : dict of str to str, optional
+            For its last line.
+        """
         subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
         return Page(title, subtitle, self.findings(), list(self._blocks()), self.notes, command, versions or {})
 
@@ -229,3 +265,43 @@ class Audit:
             "information": vars(self.information),
         }
         return {"audit.json": json_text(content), "members.csv": records_text(self.members)}
+
+    def fill(self, result: Result) -> None:
+        """Put what is tracked into the stored result.
+
+        Parameters
+        ----------
+        result : Result
+            Becomes `result`.
+        """
+        for name, (value, meaning) in self.metrics().items():
+            result.metrics[name], result.meanings[name] = value, meaning
+        sizes, scores = np.array(list(self.by_size)), np.array(list(self.by_size.values()))
+        name = f"by_members_kept/{self.objective}"
+        result.curves[name] = Band("round", sizes, scores, np.full(len(sizes), np.nan), np.ones_like(sizes))
+        in_bits = self.objective == "log_loss"
+        result.meanings[name] = Meaning("bits", "lower") if in_bits else Meaning("share of rows", "higher")
+        result.notes = self.notes
+        self.result = result
+
+    def attachments(self) -> dict[str, str | bytes]:
+        """The files that stand beside the stored result."""
+        contents: dict[str, str | bytes] = {}
+        try:
+            contents[recommendation.FILE] = self.recommendation.to_json()
+        except McsxError as error:
+            self.notes.append(str(error))
+            # An earlier audit's recommendation must not pass for this one's.
+            contents[recommendation.FILE] = json_text({"format": recommendation.FORMAT, "unsaved": str(error)})
+        page = self.page(f"Audit of {self.result.data['name']}", self.result.command, self.result.versions)
+        return self.files() | contents | page.files()
+
+    def save(self, folder: str | Path) -> None:
+        """Write the files that `mcsx audit` writes.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder; it is made if need be.
+        """
+        self.result.save(folder, self.attachments())

@@ -1,29 +1,30 @@
 """The audit's nested cross-validation: every choice is made again in each fold, without the rows that score it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mcsx.auditing.members import member_records
 from mcsx.auditing.outcome import Audit
+from mcsx.auditing.reasons import member_records
 from mcsx.auditing.recommendation import Recommendation
-from mcsx.auditing.search import Choice, Search, best_single
+from mcsx.auditing.search import Search, best_single, losses_of
 from mcsx.components import Combiner, Component, Plan, Selection, Selector
-from mcsx.components.measuring import log_rounds
+from mcsx.components.options import option, options_of
+from mcsx.components.registry import build, usable
 from mcsx.errors import McsxError, collecting_notes, warn
-from mcsx.folds import stratified_folds
+from mcsx.fitting.combination import Combination
 from mcsx.measures.copies import same_answers
 from mcsx.measures.entropy import class_counts, mutual_information
 from mcsx.measures.estimation import estimate_information
-from mcsx.measures.objectives import Objective, margin_of_error, row_weights
+from mcsx.measures.folds import stratified_folds
+from mcsx.measures.losses import Objective, margin_of_error, row_weights
 from mcsx.measures.pairs import count_pairs
-from mcsx.options import option, options_of, with_options
-from mcsx.predictions import Predictions, checked
-from mcsx.registry import Spec, as_list, build, usable
-from mcsx.seeds import derive_seed
+from mcsx.measures.rounds import log_rounds
+from mcsx.measures.seeds import derive_seed
+from mcsx.predictions import Predictions
 
 C = TypeVar("C", bound=Component)
 FEWEST_ROWS, FEWEST_GROUPS = 30, 5
@@ -39,28 +40,6 @@ class AuditSettings:
     combiners: list[Any] | None = option(None, "The combiners to try; by default all that suit the predictions.")
     folds: int = option(5, "The outer folds, which score the recommendation.", minimum=2)
     seed: int = option(0, "Decides the folds.", minimum=0)
-
-
-def audit(
-    p: Predictions,
-    keep: int = 5,
-    *,
-    objective: Objective = "accuracy",
-    selectors: Spec | Sequence[Spec] | None = None,
-    combiners: Spec | Sequence[Spec] | None = None,
-    folds: int = 5,
-    seed: int = 0,
-) -> Audit:
-    """Which members to keep and how to combine them, and whether that beats the best single one.
-
-    `p` must hold held-out predictions. Rows with equal `p.groups` stay in one fold.
-    """
-    named = {
-        name: None if specs is None else as_list(specs)
-        for name, specs in (("selectors", selectors), ("combiners", combiners))
-    }
-    settings = with_options(AuditSettings, keep=keep, objective=objective, folds=folds, seed=seed, **named)
-    return Procedure(checked(p), settings).run(lambda done, total: None)
 
 
 def _candidates(base: type[C], specs: list[Any] | None, plan: Plan, **wishes: Any) -> dict[str, C]:
@@ -131,7 +110,7 @@ class Procedure:
             test = p.take_rows(held_out)
             for name, choice in self._contenders(p.take_rows(rows), derive_seed(settings.seed, fold=fold)).items():
                 for measure in {objective, "accuracy"}:
-                    losses[name, measure][held_out] = choice.losses(test, measure)
+                    losses[name, measure][held_out] = losses_of(choice, test, measure)
         progress(len(folds), len(folds) + 2)
         selector, combiner, ensemble = self.search.best(p, settings.seed)
         progress(len(folds) + 1, len(folds) + 2)
@@ -172,19 +151,19 @@ class Procedure:
     def _sizes(self) -> list[int]:
         return sorted({*log_rounds(min(2 * self.keep, len(self.copies))), self.keep})
 
-    def _contenders(self, training: Predictions, seed: int) -> dict[str | int, Choice]:
+    def _contenders(self, training: Predictions, seed: int) -> dict[str | int, Combination]:
         """What this fold's training rows would recommend, its rivals, and the same method at other sizes."""
         selector, combiner, recommended = self.search.best(training, seed)
         sizes, rule = self._sizes(), self.search.combiners[combiner]
         longer = self.search.select(build(Selector, self.search.selectors[selector], keep=sizes[-1]), training, seed)
-        contenders: dict[str | int, Choice] = {
+        contenders: dict[str | int, Combination] = {
             "recommended": recommended,
             "best_single": best_single(training, self.settings.objective),
-            "vote_of_all": Choice.fitted(Selection(range(training.n_members)), build(Combiner, "vote"), training),
+            "vote_of_all": Combination.of(Selection(range(training.n_members)), build(Combiner, "vote"), training),
         }
         for size in sizes:
             first = Selection(longer.members[:size], None if longer.weights is None else longer.weights[:size])
-            contenders[size] = recommended if size == self.keep else Choice.fitted(first, rule, training)
+            contenders[size] = recommended if size == self.keep else Combination.of(first, rule, training)
         return contenders
 
     def _combination_losses(self, bits: float) -> list[dict[str, Any]]:
@@ -196,7 +175,7 @@ class Procedure:
         for name, rule in {"vote": build(Combiner, "vote"), **self.search.combiners}.items():
             if not (large and rule.trained):
                 decisions = rule.cross_fitted(p, self.settings.seed, self.settings.folds)
-                accuracy = float(np.mean((decisions == p.truth) & p.answered.any(axis=1)))
+                accuracy = float(np.mean(decisions == p.truth))
                 records.append(
                     {
                         "combiner": name,

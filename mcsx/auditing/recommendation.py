@@ -1,7 +1,5 @@
 """What an audit recommends, in a form that can be saved and applied without pickle."""
 
-import base64
-import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Combiner, Plan
+from mcsx.components.options import with_options
+from mcsx.components.registry import build
 from mcsx.errors import McsxError
-from mcsx.files import json_text, read_json, write_atomically
-from mcsx.labels import ABSTAIN, Vocabulary
-from mcsx.options import options_of, with_options
-from mcsx.predictions import Predictions
-from mcsx.registry import build
-from mcsx.tables.formats import typed_cells
-from mcsx.tables.members import Expected, PredictionArguments
-from mcsx.tables.pools import from_sheets, read_predictions
-from mcsx.tables.sheet import Sheet
+from mcsx.files.states import decoded_state, encoded_state
+from mcsx.files.tables.answers import from_sheets, read_answers
+from mcsx.files.tables.formats import typed_cells
+from mcsx.files.tables.roles import Expected, PredictionArguments
+from mcsx.files.tables.sheet import Sheet
+from mcsx.files.writing import json_text, read_json, write_atomically
+from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.labels import Vocabulary
 
 FORMAT = 1
 FILE = "recommendation.json"
@@ -26,9 +25,16 @@ FILE = "recommendation.json"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation:
-    """Members by name, their weights and a fitted combiner.
+    """Members by name, their weights and a fitted combiner, as `Audit.recommendation` holds them.
 
-    `soft` tells whether the members gave probabilities, and `positive` the class of those given in one column.
+    Attributes
+    ----------
+    members, weights, classes, combiner
+        What decides.
+    soft : bool
+        Whether the members gave probabilities.
+    positive : str or None
+        The class of probabilities that are given in one column.
     """
 
     members: tuple[str, ...]
@@ -40,6 +46,7 @@ class Recommendation:
 
     @property
     def expected(self) -> Expected:
+        """What new files must be read as."""
         return Expected(self.members, self.classes, self.soft)
 
     def _read(self, source: Any) -> Predictions:
@@ -47,7 +54,7 @@ class Recommendation:
 
         if not hasattr(source, "items"):
             settings = with_options(PredictionArguments, path=source, positive=self.positive)
-            return read_predictions(settings, self.expected, labelled=False)
+            return read_answers(settings, self.expected, labelled=False)
         settings = PredictionArguments(path=Path("the DataFrame"), positive=self.positive)
         cells = typed_cells(settings.paths[0], [(str(name), column) for name, column in pd.DataFrame(source).items()])
         return from_sheets([Sheet(cells, settings)], settings, self.expected, labelled=False)
@@ -61,19 +68,31 @@ class Recommendation:
         return p
 
     def predict(self, predictions: Any) -> np.ndarray:
-        """A label for each row of `Predictions`, a DataFrame or files; None where every member abstains."""
+        """A label for each row; None where every member abstains.
+
+        Parameters
+        ----------
+        predictions : Predictions, DataFrame, dict or path
+            New predictions by the same members.
+        """
         p = self._prepared(predictions)
-        return p.decode(np.where(p.answered.any(axis=1), self.combiner.decide(p), ABSTAIN))
+        return p.decode(self.combiner.decide(p))
 
     def predict_proba(self, predictions: Any) -> np.ndarray:
-        """Rows × `classes`: the combiner's support, as shares."""
+        """Rows × `classes`: the combiner's support, as shares.
+
+        Parameters
+        ----------
+        predictions : Predictions, DataFrame, dict or path
+            New predictions by the same members.
+        """
         return self.combiner.probabilities(self._prepared(predictions))
 
     def __repr__(self) -> str:
         return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"
 
     def to_json(self) -> str:
-        learned = {name: value for name, value in vars(self.combiner).items() if name not in options_of(self.combiner)}
+        """The text that `save` writes."""
         return json_text(
             {
                 "format": FORMAT,
@@ -83,25 +102,36 @@ class Recommendation:
                 "soft": self.soft,
                 "positive": self.positive,
                 "combiner": self.combiner.config(),
-                "learned": {name: _encoded(value, name, self.combiner) for name, value in learned.items()},
+                "learned": encoded_state(self.combiner),
             }
         )
 
     def save(self, path: str | Path) -> None:
+        """Write it as JSON, without pickle.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file.
+        """
         write_atomically(Path(path), self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommendation":
-        """From the file, or from the folder of the audit that wrote it."""
+        """Read a saved recommendation.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file, or the folder of the audit that wrote it.
+        """
         path = Path(path) / FILE if Path(path).is_dir() else Path(path)
         content = read_json(path, f"an audit's {FILE}", FORMAT)
+        if "unsaved" in content:
+            raise McsxError(f"'{path}' holds no recommendation. {content['unsaved']}")
         try:
             combiner = build(Combiner, content["combiner"])
-            for name, text in content["learned"].items():
-                if name.startswith("__") or callable(getattr(combiner, name, None)):
-                    raise ValueError(f"'{name}' is nothing that a combiner learns")
-                array = np.load(io.BytesIO(base64.b64decode(text, validate=True)), allow_pickle=False)
-                object.__setattr__(combiner, name, array if array.ndim else array.item())
+            combiner.set_state(decoded_state(content["learned"]))
             weights = np.array(content["weights"], dtype=float).reshape(len(content["members"]))
             classes = Vocabulary(content["classes"]).classes
             return cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
@@ -109,16 +139,3 @@ class Recommendation:
             raise McsxError(f"'{path}' cannot be used; install the plugin that made it. {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise McsxError(f"'{path}' is not an audit's {FILE}, or is damaged ({error}).") from None
-
-
-def _encoded(value: Any, name: str, combiner: Combiner) -> str:
-    """A base64 .npy file, which keeps every bit."""
-    buffer = io.BytesIO()
-    try:
-        np.save(buffer, np.asarray(value), allow_pickle=False)
-    except ValueError:
-        raise McsxError(
-            f"The combiner '{combiner.name}' cannot be saved: its attribute '{name}' is not a number, a text or an "
-            "array."
-        ) from None
-    return base64.b64encode(buffer.getvalue()).decode()

@@ -5,40 +5,29 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mcsx.components import Combiner, Selection, Selector
+from mcsx.components.registry import build
 from mcsx.errors import McsxError, located, warn
-from mcsx.folds import stratified_folds
+from mcsx.fitting.combination import Combination
 from mcsx.measures.copies import distinct_members
-from mcsx.measures.objectives import Objective, member_losses, row_weights
+from mcsx.measures.folds import stratified_folds
+from mcsx.measures.losses import Objective, member_losses, row_weights
+from mcsx.measures.seeds import derive_seed
 from mcsx.predictions import Predictions
-from mcsx.registry import build
-from mcsx.seeds import derive_seed
 
 INNER_FOLDS = 3
 # Selectors choose among this many of the best members, or four for each one kept.
 SHORTLIST = 64
 
 
-@dataclass(frozen=True)
-class Choice:
-    selection: Selection
-    combiner: Combiner
-
-    @classmethod
-    def fitted(cls, selection: Selection, rule: Combiner, training: Predictions) -> "Choice":
-        return cls(selection, rule.fitted(selection.apply(training)))
-
-    def losses(self, p: Predictions, objective: Objective) -> np.ndarray:
-        """By row. One on which every member abstains is wrong, as it is for a single member."""
-        chosen = self.selection.apply(p)
-        losses = self.combiner.row_losses(chosen, objective)
-        return losses if objective == "log_loss" else np.maximum(losses, ~chosen.answered.any(axis=1))
+def losses_of(combination: Combination, p: Predictions, objective: Objective) -> np.ndarray:
+    return combination.combiner.row_losses(combination.selection.apply(p), objective)
 
 
-def best_single(training: Predictions, objective: Objective) -> Choice:
+def best_single(training: Predictions, objective: Objective) -> Combination:
     """For log-loss, bare labels are given the confidence that they earn, as an ensemble's are."""
     member = int(member_losses(training, objective).argmin())
     rule = "vote" if objective != "log_loss" else "learned_vote" if training.probabilities is None else "sum"
-    return Choice.fitted(Selection([member], [1.0]), build(Combiner, rule), training)
+    return Combination.of(Selection([member], [1.0]), build(Combiner, rule), training)
 
 
 @dataclass
@@ -68,18 +57,18 @@ class Search:
                 same = frozenset(zip(selection.members, selection.apply(training).weights, strict=True))
                 for title, rule in self.combiners.items():
                     if (same, title) not in known:
-                        losses = Choice.fitted(selection, rule, training).losses(test, self.objective)
+                        losses = losses_of(Combination.of(selection, rule, training), test, self.objective)
                         known[same, title] = weights[held_out] @ losses / p.n_rows
                     totals[name, title] += known[same, title]
         return totals
 
-    def best(self, p: Predictions, seed: int) -> tuple[str, str, Choice]:
+    def best(self, p: Predictions, seed: int) -> tuple[str, str, Combination]:
         """Of equal scores, the first wins: the simpler selectors and combiners come first."""
         pair = next(iter(self.selectors)), next(iter(self.combiners))
         if len(self.selectors) * len(self.combiners) > 1:
             scores = self.scores(p, seed)
             pair = min(scores, key=lambda pair: round(scores[pair], 12))
-        return *pair, Choice.fitted(self.select(self.selectors[pair[0]], p, seed), self.combiners[pair[1]], p)
+        return *pair, Combination.of(self.select(self.selectors[pair[0]], p, seed), self.combiners[pair[1]], p)
 
     def without_faulty(self, p: Predictions) -> "Search":
         """A trial on a few rows, so that a plugin that nobody asked for cannot stop the audit."""

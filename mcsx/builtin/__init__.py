@@ -1,12 +1,14 @@
 """The built-in components: a plugin like any other. Importing it loads no heavy library."""
 
-from mcsx.builtin import datasets, learners, selectors
+from mcsx import hookimpl
+from mcsx.builtin import datasets, pools, protocols, selectors
+from mcsx.builtin.attacks import accidents, searches
 from mcsx.builtin.combiners import fixed, trained
-from mcsx.builtin.ensembles import boosting, mixed, pools, randomised
+from mcsx.builtin.ensembles import boosting, mixed, randomised
+from mcsx.builtin.learners import classifiers
+from mcsx.builtin.learners.stump import Stump
 from mcsx.builtin.metrics import information, performance, robustness, structure
-from mcsx.builtin.stump import Stump
-from mcsx.builtin.tracking.observer import mcsx_run_ended, mcsx_run_started  # noqa: F401
-from mcsx.hookspecs import hookimpl
+from mcsx.builtin.observers import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
 
 @hookimpl
@@ -25,11 +27,11 @@ def mcsx_datasets() -> list[type]:
 def mcsx_learners() -> list[type]:
     return [
         Stump,
-        learners.Tree,
-        learners.Logistic,
-        learners.NaiveBayes,
-        learners.Neighbours,
-        learners.Imported,
+        classifiers.Tree,
+        classifiers.Logistic,
+        classifiers.NaiveBayes,
+        classifiers.Neighbours,
+        classifiers.Imported,
     ]
 
 
@@ -99,4 +101,31 @@ def mcsx_metrics() -> list[type]:
         robustness.Attacks,
         robustness.NoPanacea,
         robustness.Duel,
+    ]
+
+
+@hookimpl
+def mcsx_protocols() -> list[type]:
+    return [
+        protocols.KFold,
+        protocols.Holdout,
+        protocols.TestFile,
+        protocols.Grouped,
+        protocols.Resample,
+        protocols.Resubstitution,
+    ]
+
+
+@hookimpl
+def mcsx_attacks() -> list[type]:
+    return [
+        searches.Shift,
+        searches.WorstLiars,
+        accidents.RandomLiars,
+        accidents.Dropout,
+        accidents.Abstention,
+        accidents.Noise,
+        searches.Overconfident,
+        accidents.PriorShift,
+        accidents.TheoremMix,
     ]

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcsx.components import Component, Data, Dataset
+from mcsx.components.options import option
 from mcsx.errors import McsxError
-from mcsx.options import option
-from mcsx.tables.features import FeatureSettings, read_data
-from mcsx.tables.settings import TableSettings
+from mcsx.files.tables.features import FeatureSettings, read_data
+from mcsx.files.tables.reading import TableSettings
 
 
 class SpeltAsOverrides(Component):

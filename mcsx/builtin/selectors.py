@@ -5,14 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcsx.components import Combiner, Plan, Selection, Selector
-from mcsx.folds import stratified_folds
-from mcsx.measures.objectives import Objective, member_losses, row_weights
-from mcsx.measures.pairs import count_pairs
-from mcsx.measures.voting import tied_for_best
-from mcsx.options import option
-from mcsx.predictions import Predictions
-from mcsx.registry import build
+from mcsx import Combiner, Plan, Predictions, Selection, Selector, option
+from mcsx.toolkit import Objective, build, count_pairs, member_losses, row_weights, stratified_folds, tied_for_best
 
 
 @dataclass

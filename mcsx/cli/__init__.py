@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from mcsx.cli import terminal
 from mcsx.errors import McsxError, McsxWarning
 
-# Each is a module `<name>_command` with a function `run(arguments) -> exit status`.
 COMMANDS = ("audit", "apply", "compare", "ui", "log", "cache", "plugins", "check")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
-    name = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
+    is_command = bool(arguments) and arguments[0] in COMMANDS
+    module = f"commands.{arguments.pop(0)}" if is_command else "hydra.launch"
     # The libraries' imports make a million lasting objects, which the collector would scan over and over.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(action="default", category=McsxWarning):
             warnings.showwarning = terminal.show_warning
-            return importlib.import_module(f"mcsx.cli.{name}_command").run(arguments)
+            return importlib.import_module(f"mcsx.cli.{module}").run(arguments)
     except KeyboardInterrupt:
         # Objects caught half built complain as they are destroyed.
         sys.unraisablehook = lambda unraisable: None

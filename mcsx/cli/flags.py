@@ -3,24 +3,19 @@
 import argparse
 import csv
 import shlex
-import typing
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcsx.options import Option, T, options_of, with_options
-from mcsx.tables.members import PredictionSettings
+from mcsx.components.options import T, options_of, with_options
+from mcsx.files.tables.roles import PredictionSettings
 
 
 @dataclass(kw_only=True)
 class FileFlags(PredictionSettings):
     def spell(self, name: str, value: object) -> str:
         return f"--{name} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
-
-
-def _is_list(spec: Option) -> bool:
-    return any(typing.get_origin(part) is list for part in typing.get_args(spec.annotation))
 
 
 def _comma_list(text: str) -> list[str]:
@@ -41,7 +36,9 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
             )
         elif name not in omit:
             default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
-            many: dict[str, Any] = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if _is_list(spec) else {}
+            many: dict[str, Any] = (
+                {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
+            )
             group.add_argument(f"--{name}", default=argparse.SUPPRESS, help=spec.help + default, **many)
 
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
 from mcsx.errors import listing, warn
+from mcsx.files.results import Result
 from mcsx.report.page import REPORT
-from mcsx.results import Result
-from mcsx.robustness.battery import ATTACKS
+from mcsx.report.stress_blocks import attack_names
 
 if TYPE_CHECKING:
-    from mcsx.cli.jobs import Outcome
-    from mcsx.comparing.comparison import Comparison
+    from mcsx.cli.hydra.task import Outcome
+    from mcsx.studies.comparison import Comparison
 
 
 def _fixed(value: float, prefix: str = "") -> str:
@@ -60,7 +60,7 @@ def show_comparison(comparison: "Comparison") -> None:
 
 def _show_attacks(data: str, runs: dict[str, Result]) -> None:
     rows = []
-    for attack in ATTACKS:
+    for attack in dict.fromkeys(name for run in runs.values() for name in attack_names(run)):
         errors = {
             method: round(run.metrics[key], 4)
             for method, run in runs.items()
@@ -76,14 +76,10 @@ def _show_attacks(data: str, runs: dict[str, Result]) -> None:
 
 def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
     """Compare the jobs that finished, and name those that did not. Returns the exit status."""
-    from mcsx.comparing.comparison import Comparison
-    from mcsx.comparing.exports import save
-    from mcsx.report.papers import brown_figures
+    from mcsx.studies.sweep import save_sweep
 
     if results := [outcome.result for outcome in outcomes if outcome.result]:
-        comparison, report = Comparison(results), results[0].config["report"]
-        leading = brown_figures(results) if report["paper"] == "brown2009" else []
-        save(comparison, out, command, report["figures"], leading)
+        comparison = save_sweep(results, out, command)
         show_comparison(comparison)
         terminal.show_notes(list(dict.fromkeys(note for result in results for note in result.notes)))
         tracking = results[0].config["tracking"]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mcsx.errors import McsxError, McsxWarning, located
-from mcsx.redaction import redacted
+from mcsx.files.redaction import redacted
 
 _MOST_NOTES = 12
 

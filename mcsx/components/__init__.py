@@ -1,13 +1,18 @@
-"""One small base class for each kind of component. A component is a dataclass that extends one."""
+"""A base class for each kind of component, their options, the hooks and the registry."""
 
+from mcsx.components.attack import Attack, AttackCurve, Victim
 from mcsx.components.base import Component, Plan
-from mcsx.components.combining import Combiner, Selection, Selector
-from mcsx.components.data import Data, Dataset
-from mcsx.components.generating import Ensemble, Member, Pool, Training
-from mcsx.components.learning import Learner, SklearnLearner
-from mcsx.components.measuring import Curve, Evaluation, Meaning, Metric, Table
+from mcsx.components.combiner import Combiner
+from mcsx.components.dataset import Data, Dataset
+from mcsx.components.ensemble import Ensemble, Member, Pool, Training
+from mcsx.components.learner import Learner, SklearnLearner
+from mcsx.components.metric import Curve, Evaluation, Meaning, Metric, Table
+from mcsx.components.protocol import Protocol, Rows
+from mcsx.components.selector import Selection, Selector
 
 __all__ = [
+    "Attack",
+    "AttackCurve",
     "Combiner",
     "Component",
     "Curve",
@@ -21,9 +26,12 @@ __all__ = [
     "Metric",
     "Plan",
     "Pool",
+    "Protocol",
+    "Rows",
     "Selection",
     "Selector",
     "SklearnLearner",
     "Table",
     "Training",
+    "Victim",
 ]

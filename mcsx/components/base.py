@@ -4,16 +4,39 @@ import inspect
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from mcsx.components.options import option_values, options_of, validate
 from mcsx.errors import McsxError
-from mcsx.options import option_values, options_of, validate
 from mcsx.predictions import Predictions
 
 NEEDS = ("probabilities", "training", "two_classes", "features", "fixed_test_set")
+_LACKING = {
+    "probabilities": "needs probabilities, but the members give labels alone. Use members that give probabilities, "
+    "or a {kind} that reads labels",
+    "two_classes": "needs two classes, but there are {n_classes}. Choose another {kind}",
+    "features": "needs the rows' features, which these predictions lack. Give features=, or another {kind}",
+    "fixed_test_set": "needs several trials that share one test set. Add protocol=resample",
+}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a component will be given, known before anything is fitted."""
+    """What a component will be given, known before anything is fitted.
+
+    Parameters
+    ----------
+    n_members, n_rows, n_classes : int
+        The shape of the predictions.
+    probabilities, features : bool
+        Whether they come with these.
+    fixed_test_set : bool, default False
+        Whether several trials share one test set.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
+    >>> mcsx.Plan.of(p).n_members
+    3
+    """
 
     n_members: int
     n_rows: int
@@ -24,14 +47,32 @@ class Plan:
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
+        """The plan that predictions fulfil.
+
+        Parameters
+        ----------
+        p : Predictions
+            The members' answers.
+        """
         return cls(p.n_members, p.n_rows, p.n_classes, p.probabilities is not None, p.features is not None)
 
 
 class Component:
+    """What all kinds of component share. Extend one of the kinds, as a dataclass whose fields are the options.
+
+    Attributes
+    ----------
+    name : str
+        What users type. Like the next two it takes no annotation, which would make it an option.
+    needs : tuple of str
+        Drawn from probabilities, training, two_classes, features and fixed_test_set.
+    example : dict
+        Options for the conformance checks to use, where the defaults are missing or too slow.
+    """
+
     kind: ClassVar[str]
     name: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
-    # Options for the conformance checks to use, where the defaults are missing or too slow.
     example: ClassVar[dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
@@ -39,10 +80,12 @@ class Component:
 
     @classmethod
     def option_prefix(cls) -> str:
+        """What leads an option's name in the configuration."""
         return f"{cls.kind}."
 
     @classmethod
     def description(cls) -> str:
+        """The class's docstring, which is its help."""
         doc = inspect.cleandoc(cls.__doc__ or "")
         # A dataclass without a docstring is given its signature as one.
         return "" if doc.startswith(f"{cls.__name__}(") else doc
@@ -65,23 +108,32 @@ class Component:
         return [cls.__module__ for cls in type(self).__mro__ if issubclass(cls, Component)]
 
     def unmet_need(self, plan: Plan) -> str | None:
-        lacking = {
-            "probabilities": not plan.probabilities
-            and "needs probabilities, but the members give labels alone. Use members that give "
-            f"probabilities, or a {self.kind} that reads labels",
-            "two_classes": plan.n_classes != 2
-            and f"needs two classes, but there are {plan.n_classes}. Choose another {self.kind}",
-            "features": not plan.features
-            and f"needs the rows' features, which these predictions lack. Give features=, or another {self.kind}",
-            "fixed_test_set": not plan.fixed_test_set
-            and "needs several trials that share one test set. Add protocol=resample",
+        """Why the plan does not meet `needs`; None if it does.
+
+        Parameters
+        ----------
+        plan : Plan
+            What the component will be given.
+        """
+        met = {
+            "probabilities": plan.probabilities,
+            "two_classes": plan.n_classes == 2,
+            "features": plan.features,
+            "fixed_test_set": plan.fixed_test_set,
         }
-        return next(
-            (f"The {self.kind} '{self.name}' {why}." for need in self.needs if (why := lacking.get(need))),
-            None,
-        )
+        for need in self.needs:
+            if not met.get(need, True):
+                why = _LACKING[need].format(kind=self.kind, n_classes=plan.n_classes)
+                return f"The {self.kind} '{self.name}' {why}."
+        return None
 
     def check(self, plan: Plan) -> None:
-        """Refuse an impossible combination. Extend it for conditions beyond `needs`."""
+        """Refuse an impossible combination with `McsxError`. Extend it for conditions beyond `needs`.
+
+        Parameters
+        ----------
+        plan : Plan
+            What the component will be given.
+        """
         if reason := self.unmet_need(plan):
             raise McsxError(reason)

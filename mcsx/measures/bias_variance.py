@@ -5,7 +5,7 @@ Members count by their share of a trial's voting weight, so one that a short tri
 
 import numpy as np
 
-from mcsx.measures.objectives import FLOOR
+from mcsx.measures.losses import FLOOR
 from mcsx.measures.voting import tally, winners
 from mcsx.predictions import Predictions
 
@@ -63,7 +63,8 @@ def zero_one_terms(trials: list[Predictions]) -> dict[str, float]:
             votes[rows, trials[trial].codes[:, member]] += shares[trial, member]
         bias += shares[:, member].sum() * np.mean(winners(votes) != truth)
         member_error += shares[:, member].sum() - votes[rows, truth].mean()
-    loss = float(np.mean([winners(tally(p, p.weights)) != truth for p in trials]))
+    wrong = [(winners(tally(p, p.weights)) != truth) | p.unanswered for p in trials]
+    loss = float(np.mean(wrong))
     return {
         "loss": loss,
         "bias": bias,

@@ -8,6 +8,14 @@ from mcsx.errors import McsxError
 
 
 class ErrorBounds(NamedTuple):
+    """What `error_bounds` returns.
+
+    Attributes
+    ----------
+    lower, upper : float
+        The best combiner's error lies between them.
+    """
+
     lower: float
     upper: float
 
@@ -31,9 +39,26 @@ def hellman_raviv(conditional_entropy: np.ndarray, n_classes: int) -> np.ndarray
 def error_bounds(
     conditional_entropy: float, n_classes: int, form: Literal["tight", "printed"] = "tight"
 ) -> ErrorBounds:
-    """Fano's lower and Hellman and Raviv's upper bound on the best combiner's error, given H(Y | X) in bits.
+    """Fano's lower and Hellman and Raviv's upper bound on the best combiner's error.
 
-    `form="printed"` gives the lower bound as Brown's eq. 5 prints it, which is vacuous for two classes.
+    Parameters
+    ----------
+    conditional_entropy : float
+        H(Y | X), in bits.
+    n_classes : int
+        The number of classes.
+    form : {"tight", "printed"}, default "tight"
+        "printed" gives the lower bound as Brown's eq. 5 prints it, which is vacuous for two classes.
+
+    Returns
+    -------
+    ErrorBounds
+        As shares of rows.
+
+    Examples
+    --------
+    >>> [round(bound, 3) for bound in mcsx.error_bounds(0.4, n_classes=2)]
+    [0.079, 0.2]
     """
     if n_classes < 2 or n_classes != int(n_classes):
         raise McsxError(f"n_classes must be a whole number of at least 2, not {n_classes}.")

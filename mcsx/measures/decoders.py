@@ -110,7 +110,7 @@ def pattern_table(training: Predictions) -> Reader:
     smoothing = max((0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0), key=left_out_likelihood)
 
     def read(p: Predictions) -> np.ndarray:
-        found = models.look_up(patterns, counts, p) + smoothing * shares
+        found = models.look_up_patterns(patterns, counts, p) + smoothing * shares
         return found / found.sum(axis=1, keepdims=True)
 
     return read

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcsx.display import Tabular
 from mcsx.errors import McsxError, warn
 from mcsx.measures.entropy import joint_by_round
 from mcsx.measures.orders import Interactions, plan_orders
 from mcsx.measures.pairs import NOISE_WARNING, count_pairs, noise_dominates, pair_sums, permutation_baseline
+from mcsx.measures.tabular import Tabular
 from mcsx.predictions import Predictions, checked
 
 if TYPE_CHECKING:
@@ -22,11 +22,24 @@ _BASELINE_MEMBERS = 32
 
 @dataclass(frozen=True)
 class Decomposition(Tabular):
-    """Sums over members and subsets, in bits; the dicts go by order.
+    """What `decompose` returns: sums over members and subsets, in bits.
 
-    `joint` is the plug-in value: the identity's left-hand side, and no estimate when `saturated`.
-    `standard_error` is that of `diversity`, zero for an exact order. `baseline` holds what shuffled
-    answers read as redundancy, conditional_redundancy and diversity at order 2.
+    Attributes
+    ----------
+    n_members : int
+        The number of members.
+    relevancy : float
+        The sum of each member's I(X; Y).
+    redundancy, conditional_redundancy, diversity : dict of int to float
+        By order; diversity is the second less the first.
+    standard_error : dict of int to float
+        That of `diversity`; zero for an exact order.
+    baseline : dict of str to float
+        What shuffled answers read as the three terms at order 2.
+    joint : float
+        The plug-in joint information: the identity's left-hand side.
+    saturated : bool
+        Whether rows are too few for `joint` to be an estimate.
     """
 
     n_members: int
@@ -50,6 +63,7 @@ class Decomposition(Tabular):
         return self.relevancy + self.diversity.get(2, 0.0)
 
     def to_frame(self) -> "pd.DataFrame":
+        """A row for each order."""
         import pandas as pd
 
         terms = ("redundancy", "conditional_redundancy", "diversity", "standard_error")
@@ -67,9 +81,31 @@ class Decomposition(Tabular):
 def decompose(
     p: Predictions, max_order: int | None = 3, *, budget: float | None = None, seed: int = 0
 ) -> Decomposition:
-    """Split I(X₁…X_M; Y) into relevancy and the diversity of each order up to `max_order` (None: all).
+    """Brown's decomposition: split I(X₁…X_M; Y) into relevancy and the diversity of each order.
 
-    An order past `budget`, in subsets × rows, is sampled; one too costly even for that is refused.
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+    max_order : int or None, default 3
+        The highest order; None for all.
+    budget : float, optional
+        Subsets × rows, past which an order is sampled; one too costly even for that is refused. By default 2e9, or
+        2.2e10 up to 20 members.
+    seed : int, default 0
+        Decides every draw.
+
+    Returns
+    -------
+    Decomposition
+        The terms, in bits.
+
+    Examples
+    --------
+    >>> xor = mcsx.Predictions.from_labels([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
+    >>> terms = mcsx.decompose(xor)
+    >>> terms.relevancy, terms.diversity[2]
+    (0.0, 1.0)
     """
     members = checked(p).n_members
     if max_order is not None and (max_order < 1 or max_order != int(max_order)):

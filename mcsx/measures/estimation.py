@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcsx.display import Tabular
 from mcsx.errors import McsxError, warn
-from mcsx.folds import stratified_folds
 from mcsx.measures.bounds import ErrorBounds, error_bounds
 from mcsx.measures.copies import distinct_members
 from mcsx.measures.decoders import DECODERS, Reader
 from mcsx.measures.entropy import class_counts, entropy, joint_by_round
-from mcsx.measures.objectives import margin_of_error, surprise
+from mcsx.measures.folds import stratified_folds
+from mcsx.measures.losses import log_losses, margin_of_error
+from mcsx.measures.seeds import derive_seed
+from mcsx.measures.tabular import Tabular
 from mcsx.predictions import Predictions, checked
-from mcsx.seeds import derive_seed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +26,23 @@ _MOST_CELLS = 5_000_000
 
 @dataclass(frozen=True)
 class InformationEstimate(Tabular):
-    """I(X₁…X_M; Y) in bits: a lower bound in expectation, with a 95% interval over the rows."""
+    """What `estimate_information` returns, in bits.
+
+    Attributes
+    ----------
+    bits : float
+        I(X₁…X_M; Y): a lower bound in expectation.
+    low, high : float
+        Its 95% interval over the rows.
+    plug_in : float
+        The value from counts.
+    saturated : bool
+        Whether rows are too few for `plug_in` to be an estimate.
+    entropy : float
+        H(Y).
+    n_classes : int
+        The number of classes.
+    """
 
     bits: float
     low: float
@@ -42,6 +58,7 @@ class InformationEstimate(Tabular):
         return error_bounds(max(0.0, self.entropy - self.bits), self.n_classes)
 
     def to_frame(self) -> "pd.DataFrame":
+        """The attributes, as one row."""
         import pandas as pd
 
         return pd.DataFrame([vars(self)])
@@ -51,7 +68,30 @@ class InformationEstimate(Tabular):
 
 
 def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> InformationEstimate:
-    """H(Y) minus the held-out cross-entropy of a decoder that is chosen and fitted within each fold."""
+    """What the members' labels say about the truth: H(Y) less a cross-fitted decoder's held-out log-loss.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+    folds : int, default 5
+        The folds of the cross-fitting.
+    seed : int, default 0
+        Decides every draw.
+
+    Returns
+    -------
+    InformationEstimate
+        With an interval, and the plug-in value beside it.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(200) % 2
+    >>> p = mcsx.Predictions.from_probabilities(0.3 * y[:, None] + 0.7 * rng.random((200, 5)), y)
+    >>> 0.3 < mcsx.estimate_information(p).bits < 0.7
+    True
+    """
     from threadpoolctl import threadpool_limits
 
     if checked(p).n_rows < FEWEST_ROWS or folds < 2:
@@ -73,7 +113,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     with threadpool_limits(1):
         for fold, (training, held_out) in enumerate(stratified_folds(used.truth, folds, seed, used.groups)):
             read = _chosen_decoder(used.take_rows(training), derive_seed(seed, fold=fold))
-            gains[held_out] -= surprise(read(used.take_rows(held_out)), used.truth[held_out])
+            gains[held_out] -= log_losses(read(used.take_rows(held_out)), used.truth[held_out])
     margin = margin_of_error(gains, used.groups)
     bits, low, high = np.clip(gains.mean() + np.array([0, -margin, margin]), 0, truth_bits).tolist()
     return InformationEstimate(bits, low, high, float(joint.bits[-1]), joint.saturated, truth_bits, p.n_classes)
@@ -84,7 +124,7 @@ def _chosen_decoder(training: Predictions, seed: int) -> Reader:
     several_groups = training.groups is not None and len(set(training.groups)) > 1
     fit, check = stratified_folds(training.truth, 3, seed, training.groups if several_groups else None)[0]
     fitting, checking = training.take_rows(fit), training.take_rows(check)
-    likelihoods = np.array([2 ** -surprise(decoder(fitting)(checking), checking.truth) for decoder in DECODERS])
+    likelihoods = np.array([2 ** -log_losses(decoder(fitting)(checking), checking.truth) for decoder in DECODERS])
     shares = np.full(len(DECODERS), 1 / len(DECODERS))
     for _ in range(200):  # Expectation-maximisation.
         shares *= (likelihoods / (shares @ likelihoods)).mean(axis=1)

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcsx.measures.entropy import FixedPoint, bounds_of, class_counts
-from mcsx.predictions import Predictions
+from mcsx.measures.tabular import Tabular
+from mcsx.predictions import Predictions, checked
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Members counted together, so that each other member's data is fetched once for all of them.
 _BLOCK = 8
@@ -23,7 +27,21 @@ def ratio(numerator: Any, denominator: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PairCounts:
-    """Members × members counts and information, in bits; `relevancy` is each member's I(X; Y)."""
+    """What `count_pairs` returns. Information is in bits.
+
+    Attributes
+    ----------
+    n_rows : int
+        The number of rows.
+    relevancy : ndarray of shape (members,)
+        Each member's I(X; Y).
+    mutual_information, conditional_mutual_information : ndarray of shape (members, members)
+        I(Xᵢ; Xⱼ) and I(Xᵢ; Xⱼ | Y).
+    both_right, same_label : ndarray of shape (members, members)
+        Counts of rows.
+    label_totals : ndarray
+        How often each member gives each answer.
+    """
 
     n_rows: int
     relevancy: np.ndarray
@@ -35,10 +53,12 @@ class PairCounts:
 
     @property
     def accuracy(self) -> np.ndarray:
+        """Each member's share of right answers."""
         return np.diag(self.both_right) / self.n_rows
 
     @cached_property
     def measures(self) -> dict[str, np.ndarray]:
+        """The matrices that `mcsx.pairwise` gives, by name."""
         n = float(self.n_rows)
         a = self.both_right.astype(float)
         right = np.diag(a)
@@ -61,6 +81,24 @@ class PairCounts:
 
 
 def count_pairs(p: Predictions) -> PairCounts:
+    """Every count and information term on pairs of members, in one pass.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+
+    Returns
+    -------
+    PairCounts
+        The counts.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
+    >>> toolkit.count_pairs(p).relevancy.round(2).tolist()
+    [1.0, 0.31, 0.31]
+    """
     counts, fixed = class_counts(p), FixedPoint(p.n_rows)
     out, totals = _count(p, counts, fixed.nlogn)
     joint, conditional, both_right, same_label = (matrix + np.tril(matrix, -1).T for matrix in out)
@@ -164,3 +202,52 @@ NOISE_WARNING = (
     "Counting noise dominates the pairwise diversity: shuffled answers read over half as much. "
     "There are too few rows for this many classes; read the terms against their baseline."
 )
+
+
+class PairMatrices(dict[str, np.ndarray], Tabular):
+    """What `pairwise` returns: a dict of members × members matrices. NaN marks a pair for which a measure is 0/0.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The members, in the matrices' order.
+    """
+
+    names: tuple[str, ...] = ()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each pair."""
+        import pandas as pd
+
+        first, second = np.triu_indices(len(self.names), 1)
+        names = np.array(self.names, dtype=object)
+        index = pd.MultiIndex.from_arrays([names[first], names[second]], names=["first", "second"])
+        return pd.DataFrame({name: matrix[first, second] for name, matrix in self.items()}, index=index)
+
+    def _caption(self) -> str:
+        return f"Every pair of {len(self.names)} members; information is in bits."
+
+
+def pairwise(p: Predictions) -> PairMatrices:
+    """Every measure on pairs of members.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+
+    Returns
+    -------
+    PairMatrices
+        mutual_information and conditional_mutual_information in bits, q, rho, disagreement, double_fault,
+        label_disagreement and kappa.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
+    >>> mcsx.pairwise(p)["disagreement"][1].tolist()
+    [0.25, 0.0, 0.5]
+    """
+    matrices = PairMatrices(count_pairs(checked(p)).measures)
+    matrices.names = p.names
+    return matrices

@@ -9,20 +9,59 @@ TIE = 1e-12
 
 
 def tied_for_best(support: np.ndarray) -> np.ndarray:
-    """Rows × classes: True for each class with the row's highest support."""
+    """Which classes have a row's highest support, but for rounding.
+
+    Parameters
+    ----------
+    support : ndarray of shape (rows, classes)
+        Higher is better.
+
+    Returns
+    -------
+    ndarray of bool, shape (rows, classes)
+        At least one True in each row.
+
+    Examples
+    --------
+    >>> toolkit.tied_for_best(np.array([[0.1 + 0.2, 0.3, 0.1]])).tolist()
+    [[True, True, False]]
+    """
     best = support.max(axis=1, keepdims=True)
     return support >= best - TIE * np.abs(np.where(np.isfinite(best), best, 0))
 
 
 def winners(support: np.ndarray) -> np.ndarray:
-    """Each row's best class; a tie goes to the first."""
+    """Each row's best class code; a tie goes to the first.
+
+    Parameters
+    ----------
+    support : ndarray of shape (rows, classes)
+        Higher is better.
+
+    Examples
+    --------
+    >>> toolkit.winners(np.array([[1, 2], [3, 3]])).tolist()
+    [1, 0]
+    """
     return tied_for_best(support).argmax(axis=1)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """Along the last axis."""
-    values = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return values / values.sum(axis=-1, keepdims=True)
+    """SciPy's softmax along the last axis. SciPy loads on first use, so a plugin may import this at its top.
+
+    Parameters
+    ----------
+    logits : ndarray
+        Classes on the last axis.
+
+    Examples
+    --------
+    >>> toolkit.softmax(np.log([1, 3])).round(2).tolist()
+    [0.25, 0.75]
+    """
+    from scipy import special
+
+    return special.softmax(logits, axis=-1)
 
 
 def _row_blocks(p: Predictions) -> list[tuple[int, int]]:
@@ -32,7 +71,26 @@ def _row_blocks(p: Predictions) -> list[tuple[int, int]]:
 
 
 def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """Rows × classes: the weight of the members that voted for each class."""
+    """The weight of the members that voted for each class.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+    weights : ndarray of shape (members,)
+        Each member's votes.
+
+    Returns
+    -------
+    ndarray of shape (rows, classes)
+        An abstention adds nothing.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
+    >>> toolkit.tally(p, p.weights)[0].tolist()
+    [2.0, 1.0]
+    """
     from mcsx.measures import kernels
 
     votes, weights = np.zeros((p.n_rows, p.n_classes)), np.array(weights, dtype=float)
@@ -41,7 +99,26 @@ def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
 
 
 def staged_vote(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """Rows × rounds: the vote's winner after each member."""
+    """The vote's winner after each member.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+    weights : ndarray of shape (members,)
+        Each member's votes.
+
+    Returns
+    -------
+    ndarray of shape (rows, members)
+        Class codes; a tie goes to the first.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
+    >>> toolkit.staged_vote(p, p.weights)[2].tolist()
+    [1, 0, 1]
+    """
     from mcsx.measures import kernels
 
     out, weights = np.empty(p.codes.T.shape, p.codes.dtype), np.array(weights, dtype=float)

@@ -1,12 +1,16 @@
 """What a figure shows, as plain data."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcsx.results import Band
+if TYPE_CHECKING:
+    from mcsx.files.results import Band
+
 
 Numbers = Sequence[float] | np.ndarray
 
@@ -23,7 +27,7 @@ class Line:
     colour: int | None = None
 
     @classmethod
-    def of(cls, label: str, band: Band, dashed: bool = False, colour: int | None = None) -> "Line":
+    def of(cls, label: str, band: Band, dashed: bool = False, colour: int | None = None) -> Line:
         return cls(label, band.x, band.mean, None if dashed else band.std, dashed, colour)
 
 

@@ -1,9 +1,14 @@
 """Panels of one run's curves, shared by its report and by the paper's figures."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from mcsx.report.charts import Line, Lines
-from mcsx.results import Result
+
+if TYPE_CHECKING:
+    from mcsx.files.results import Result
 
 MEMBERS = "members (round)"
 ERROR = "error (share of rows)"

@@ -1,8 +1,14 @@
 """The figures of Brown (2009), from the runs of a sweep."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from mcsx.report import curves
 from mcsx.report.charts import Figure
-from mcsx.results import Result
+
+if TYPE_CHECKING:
+    from mcsx.files.results import Result
 
 
 def brown_figures(results: list[Result]) -> list[Figure]:

@@ -1,9 +1,12 @@
 """The report of one run."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +15,9 @@ from mcsx.report.charts import Figure, Lines, Listing, Scatter, clustered_map
 from mcsx.report.curves import BANDS, ERROR, panel
 from mcsx.report.page import Page
 from mcsx.report.stress_blocks import stress_blocks, stress_findings
-from mcsx.results import Result
+
+if TYPE_CHECKING:
+    from mcsx.files.results import Result
 
 _HAS_FIGURE = re.compile(
     r"(stress|no_panacea)/.*|(train|test)/((member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"

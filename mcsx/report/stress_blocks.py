@@ -1,15 +1,22 @@
 """The stress tests' figures, tables and findings."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mcsx.components import Attack
+from mcsx.components.registry import registry
 from mcsx.report.charts import Figure, Line, Lines, Listing, Map, Surface
 from mcsx.report.curves import ERROR
-from mcsx.results import Result
-from mcsx.robustness.battery import ATTACKS
+from mcsx.report.page import Page
+
+if TYPE_CHECKING:
+    from mcsx.files.results import Result
+    from mcsx.robustness.stress import Stress
 
 
 class Attacked(NamedTuple):
@@ -18,15 +25,24 @@ class Attacked(NamedTuple):
     is_bound: bool
 
 
+def _heading(attack: str) -> str:
+    """A stored result may name an attack that is not installed here."""
+    registered = registry().classes(Attack).get(attack)
+    return registered.heading if registered and registered.heading else attack
+
+
+def attack_names(result: Result) -> list[str]:
+    return [name.removeprefix("stress/") for name in result.curves if f"{name}_mean_error" in result.metrics]
+
+
 def attack_figures(found: Mapping[str, Mapping[str, Attacked]]) -> Iterator[Figure]:
     """One figure, if there is any curve. `found` goes by combiner or run, then by attack."""
     panels = []
-    for name, attack in ATTACKS.items():
+    for name in dict.fromkeys(name for own in found.values() for name in own):
         curves = {colour: own[name] for colour, own in enumerate(found.values()) if name in own}
-        if curves:
-            title = attack.title + " (≥)" * any(curve.is_bound for curve in curves.values())
-            lines = [replace(curve.line, colour=colour) for colour, curve in curves.items()]
-            panels.append(Lines(lines, next(iter(curves.values())).axis, ERROR, title))
+        title = _heading(name) + " (≥)" * any(curve.is_bound for curve in curves.values())
+        lines = [replace(curve.line, colour=colour) for colour, curve in curves.items()]
+        panels.append(Lines(lines, next(iter(curves.values())).axis, ERROR, title))
     if panels:
         reading = (
             "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
@@ -37,20 +53,30 @@ def attack_figures(found: Mapping[str, Mapping[str, Attacked]]) -> Iterator[Figu
 
 def attacks_of(results: Mapping[str, Result]) -> Iterator[Figure]:
     """For runs, by label."""
+    found: dict[str, dict[str, Attacked]] = {label: {} for label in results}
+    for label, result in results.items():
+        for name in attack_names(result):
+            band, meaning = result.curves[f"stress/{name}"], result.meanings[f"stress/{name}"]
+            line = Line(label, band.x, band.mean, band.std if len(results) < 3 else None)
+            found[label][name] = Attacked(line, band.axis, "at least" in meaning.unit)
+    return attack_figures(found)
 
-    def attacked(label: str, result: Result, key: str) -> Attacked:
-        band = result.curves[key]
-        line = Line(label, band.x, band.mean, band.std if len(results) < 3 else None)
-        return Attacked(line, band.axis, "at least" in result.meanings[key].unit)
 
-    return attack_figures(
-        {
-            label: {
-                name: attacked(label, result, key) for name in ATTACKS if (key := f"stress/{name}") in result.curves
-            }
-            for label, result in results.items()
-        }
-    )
+def stress_page(stress: Stress) -> Page:
+    found: dict[str, dict[str, Attacked]] = {rule: {} for rule in stress.curves}
+    for rule, curves in stress.curves.items():
+        for name, curve in curves.items():
+            line = Line(rule, curve.severity, curve.error)
+            found[rule][name] = Attacked(line, curve.axis, curve.evidence == "lower bound")
+    findings = [
+        f"{_heading(name)}: {row.idxmin()} holds best (mean error {row.min():.1%}), and {row.idxmax()} "
+        f"breaks first ({row.max():.1%})."
+        if row.max() > row.min()
+        else f"{_heading(name)}: the mean error is {row.min():.1%}."
+        for name, row in stress.summary.iterrows()
+    ]
+    table = Listing("Mean error", "The mean height of each curve.", stress.summary.reset_index().to_dict("records"))
+    return Page("Stress tests", ", ".join(stress.curves), findings, [*attack_figures(found), table], stress.notes)
 
 
 def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Figure | Listing]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcsx.components import Combiner
 from mcsx.errors import McsxError
-from mcsx.predictions import Predictions
+from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.robustness.scores import from_scores, to_scores
 
 _PROBES = 400
@@ -37,8 +37,12 @@ class BlackBox:
         return max(1, _BATCH_CELLS // (self.like.n_members * self.like.n_classes))
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        parts = np.array_split(scores, -(-len(scores) // self.batch))
-        return np.concatenate([self.combiner.decide(from_scores(s, np.full(len(s), -1), self.like)) for s in parts])
+        decisions = []
+        for first in range(0, len(scores), self.batch):
+            batch = scores[first : first + self.batch]
+            unknown_truth = np.full(len(batch), ABSTAIN)
+            decisions.append(self.combiner.decide(from_scores(batch, unknown_truth, self.like)))
+        return np.concatenate(decisions)
 
     def unanimous_point(self, label: int, lead: float) -> np.ndarray:
         logits = lead * (np.arange(self.like.n_classes) == label)
@@ -52,13 +56,17 @@ class BlackBox:
         # A boundary between two classes is diagonal unless one is the last, whose score is fixed at zero.
         free = np.arange(self.like.n_classes) < self.like.n_classes - 1
         gaps = np.delete(logits[:, [decision]] - logits, decision, axis=1)
-        return max(0.0, float((gaps / np.sqrt(np.delete(free, decision) + float(free[decision]))).min()))
+        free_scores = np.delete(free, decision) + float(free[decision])
+        distances = gaps / np.sqrt(free_scores)
+        return max(0.0, float(distances.min()))
 
     def holds_on(self, centre: np.ndarray, radius: float, decision: int, rng: np.random.Generator) -> bool:
         """Whether random points on and inside the sphere all get this decision."""
         directions = rng.standard_normal((_PROBES, len(centre)))
-        reach = radius * np.minimum(1, 2 * rng.random((_PROBES, 1))) / np.linalg.norm(directions, axis=1, keepdims=True)
-        return bool((self(centre + reach * directions) == decision).all())
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        distances = radius * np.minimum(1, 2 * rng.random((_PROBES, 1)))  # Half lie on the sphere.
+        decisions = self(centre + distances * directions)
+        return bool((decisions == decision).all())
 
     def ball_at(self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None) -> Ball | None:
         """A ball of this radius, or of one that is proved, or else of half the first that sampling confirms."""
@@ -66,23 +74,27 @@ class BlackBox:
         proved = self.proved_radius(centre, decision)
         if proved and (radius is None or radius <= proved * (1 + 1e-12)):
             return Ball(centre, radius or proved, decision, True)
-        for tried in [radius] if radius else np.sqrt(len(centre)) * 4.0 ** np.arange(1, -9, -1):
+        shrinking = np.sqrt(len(centre)) * 4.0 ** np.arange(1, -9, -1)
+        for tried in [radius] if radius else shrinking:
             if self.holds_on(centre, tried, decision, rng):
                 return Ball(centre, radius or float(tried / 2), decision, False)
         return None
 
 
+def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
+    like = box.like
+    some_classes = range(min(like.n_classes, 32))
+    unanimous = [box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes]
+    some_rows = like.take_rows(rng.permutation(like.n_rows)[:200])
+    dimensions = like.n_members * (like.n_classes - 1)
+    drawn = [scale * rng.standard_normal((_PROBES, dimensions)) for scale in (1, 4, 12)]
+    return np.vstack([*unanimous, to_scores(some_rows), *drawn])
+
+
 def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
     """For each class, a ball on which the combiner decides otherwise. Two balls serve them all."""
     like = box.like
-    some_classes = range(min(like.n_classes, 32))
-    candidates = np.vstack(
-        [
-            *(box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes),
-            to_scores(like.take_rows(rng.permutation(like.n_rows)[:200])),
-            *(scale * rng.standard_normal((_PROBES, like.n_members * (like.n_classes - 1))) for scale in (1, 4, 12)),
-        ]
-    )
+    candidates = _candidate_centres(box, rng)
     decisions = box(candidates)
     if len(set(decisions.tolist())) == 1:
         raise OutsideTheorem(
@@ -96,7 +108,8 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
         if ball := next(filter(None, balls), None):
             found.append(ball)
         if len(found) == 2:
-            return [found[label == found[0].decision] for label in range(like.n_classes)]
+            first, second = found
+            return [second if label == first.decision else first for label in range(like.n_classes)]
     raise OutsideTheorem(
         f"No two balls were found on which the combiner '{box.combiner.name}' keeps to different decisions. "
         "The theorem's continuity assumption seems to fail, so there is no certificate."

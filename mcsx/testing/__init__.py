@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcsx.components import Component
+from mcsx.components.registry import registry
 from mcsx.errors import McsxError, McsxWarning, suggestion
-from mcsx.registry import KINDS, registry
 from mcsx.testing import checks
 from mcsx.testing.examples import Skipped
 
@@ -21,13 +21,24 @@ __all__ = ["Check", "Skipped", "checks_for", "parametrize_with_checks"]
 
 @dataclass(frozen=True)
 class Check:
-    """Calling it raises AssertionError if the component fails, and Skipped if it cannot be tried."""
+    """One check of one component, as `checks_for` returns it.
+
+    Calling it raises AssertionError if the component fails, and `Skipped` if it cannot be tried.
+
+    Attributes
+    ----------
+    component : type
+        The class under test.
+    function : callable
+        The check, which takes that class.
+    """
 
     component: type[Component]
     function: Callable[[type[Any]], None]
 
     @property
     def name(self) -> str:
+        """The check's name."""
         return self.function.__name__
 
     def __call__(self) -> None:
@@ -39,7 +50,23 @@ class Check:
 
 
 def checks_for(plugin: str | type[Component]) -> list[Check]:
-    """For every component of an installed package, for a registered name, or for a class."""
+    """The conformance checks that apply.
+
+    Parameters
+    ----------
+    plugin : str or type
+        An installed package, a registered name, or a component's class.
+
+    Returns
+    -------
+    list of Check
+        To be called.
+
+    Examples
+    --------
+    >>> [check() for check in mcsx.testing.checks_for("iris")]
+    [None, None, None, None, None]
+    """
     classes = [plugin] if isinstance(plugin, type) else _registered(plugin)
     return [Check(cls, function) for cls in classes for function in checks.applicable(cls)]
 
@@ -51,7 +78,7 @@ def _registered(plugin: str) -> list[type[Component]]:
     for package, failure in registry().failures.items():
         if normal(package) == normal(plugin):
             raise McsxError(f"The plugin '{package}' does not load. {failure}")
-    entries = [entry for kind in KINDS for entry in registry().entries(kind).values()]
+    entries = registry().all_entries()
     classes = [entry.cls for entry in entries if normal(plugin) in (normal(entry.package), normal(entry.cls.name))]
     if not classes:
         packages = dict.fromkeys(entry.package for entry in entries)
@@ -60,7 +87,19 @@ def _registered(plugin: str) -> list[type[Component]]:
 
 
 def parametrize_with_checks(plugin: str | type[Component]) -> Any:
-    """A pytest mark that gives a test the argument `check`."""
+    """A pytest mark that gives a test the argument `check`.
+
+    Parameters
+    ----------
+    plugin : str or type
+        As for `checks_for`.
+
+    Examples
+    --------
+    >>> @mcsx.testing.parametrize_with_checks("vote")
+    ... def test_conformance(check):
+    ...     check()
+    """
     import pytest
 
     return pytest.mark.parametrize("check", checks_for(plugin), ids=repr)

@@ -8,15 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Component, Learner, Metric, Selector
-from mcsx.composing.schema import through_hydra
+from mcsx.cli.hydra.schema import through_hydra
+from mcsx.components import Attack, Combiner, Component, Learner, Metric, Protocol, Selector
+from mcsx.components.options import REQUIRED, options_of
+from mcsx.components.registry import construct
 from mcsx.errors import McsxError
+from mcsx.files.states import decoded_state, encoded_state
 from mcsx.measures.voting import softmax, winners
-from mcsx.options import REQUIRED, options_of
 from mcsx.predictions import Predictions
-from mcsx.registry import construct
-from mcsx.robustness.scores import overruled, with_probabilities
-from mcsx.testing.examples import ROWS, Inputs, exercise, fit, instance, measured
+from mcsx.predictions.edits import overruled, with_probabilities
+from mcsx.testing.examples import (
+    ROWS,
+    Inputs,
+    Skipped,
+    attacked,
+    exercise,
+    fit,
+    instance,
+    measured,
+    rows_for,
+    split_up,
+    victim_for,
+)
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -150,6 +163,53 @@ def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
         assert _same(blind, whole), "it reads the true labels of the rows that it decides"
 
 
+def learned_state_survives_saving(cls: type[Combiner]) -> None:
+    rule = instance(cls)
+    inputs = Inputs.suiting(rule, everything=True)
+    fitted, restored = rule.fitted(inputs.train), instance(cls)
+    try:
+        saved = encoded_state(fitted)
+    except McsxError as error:
+        declares_state = cls.learned_attributes is not None or cls.get_state is not Combiner.get_state
+        raise (AssertionError if declares_state else Skipped)(str(error)) from None
+    try:
+        restored.set_state(decoded_state(saved))
+        support = restored.checked_support(inputs.test)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise AssertionError(f"it fails once saved and loaded; declare all that fit learns ({error!r})") from None
+    assert _same(support, fitted.checked_support(inputs.test)), "it decides otherwise once saved and loaded"
+
+
+def rows_are_held_out(cls: type[Protocol]) -> None:
+    protocol = instance(cls)
+    inputs = Inputs.suiting(protocol)
+    if not protocol.holds_out:
+        return
+    groups = rows_for(protocol, inputs).groups
+    try:
+        trials = split_up(protocol, inputs)
+    except McsxError as error:
+        raise AssertionError(str(error)) from None
+    for trial in trials:
+        assert not np.intersect1d(trial.train, trial.test).size, "a row is in both the training and the test rows"
+        if groups is not None:
+            shared = np.intersect1d(groups[trial.train], groups[trial.test])
+            assert not shared.size, "it declares that it uses groups, but splits one"
+
+
+def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
+    attack = instance(cls)
+    inputs = Inputs.suiting(attack, everything=True)
+    for some in (inputs, replace(inputs, train=inputs.train.first(1), test=inputs.test.first(1))):
+        try:
+            curve = attacked(attack, some)
+        except McsxError as error:
+            raise AssertionError(str(error)) from None
+        start = (curve.severity[0], curve.error[0])
+        assert np.allclose(start, (0, victim_for(some).error(some.test))), "build its curve with victim.curve"
+        assert attack.searches or curve.evidence != "lower bound", "it gives a lower bound; set searches = True"
+
+
 def row_order_changes_nothing(cls: type[Metric]) -> None:
     metric = instance(cls)
     inputs = Inputs.suiting(metric, everything=True)
@@ -210,7 +270,7 @@ _BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
         declared_needs_suffice,
     ],
     Learner: [learner_capabilities_are_true],
-    Combiner: [combiner_capabilities_are_true, labels_are_valid_whatever_the_batch],
+    Combiner: [combiner_capabilities_are_true, labels_are_valid_whatever_the_batch, learned_state_survives_saving],
     Metric: [
         row_order_changes_nothing,
         survives_one_member,
@@ -218,6 +278,8 @@ _BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
         survives_perfect_members,
     ],
     Selector: [stays_within_its_budget],
+    Protocol: [rows_are_held_out],
+    Attack: [curve_starts_from_the_clean_error],
 }
 
 

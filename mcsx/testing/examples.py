@@ -7,6 +7,8 @@ from unittest import SkipTest
 import numpy as np
 
 from mcsx.components import (
+    Attack,
+    AttackCurve,
     Combiner,
     Component,
     Curve,
@@ -18,16 +20,21 @@ from mcsx.components import (
     Metric,
     Plan,
     Pool,
+    Protocol,
+    Rows,
     Selector,
     Table,
     Training,
+    Victim,
 )
-from mcsx.experiment.fitting import FittedMembers, generate
-from mcsx.experiment.trials import filed, measure
+from mcsx.components.options import REQUIRED, options_of
+from mcsx.components.protocol import Trial, trials_of
+from mcsx.components.registry import build, construct
+from mcsx.fitting.members import FittedMembers, generate
 from mcsx.measures.voting import softmax
-from mcsx.options import REQUIRED, options_of
 from mcsx.predictions import Predictions
-from mcsx.registry import build, construct
+from mcsx.robustness.attacks import checked_curve
+from mcsx.studies.trials import checked_measurements, measure
 
 ROWS = 150
 
@@ -88,13 +95,35 @@ def measured(metric: Metric, inputs: Inputs) -> dict[str, Any]:
     """Each result as an array, or a table's rows."""
     test = inputs.test
     metric.check(replace(Plan.of(test), fixed_test_set=True))
-    results = filed(measure(metric, Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)), "", metric)
+    results = checked_measurements(
+        measure(metric, Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)), metric
+    )
     if "fixed_test_set" in metric.needs:
-        results |= filed(metric.across_trials([test, test.take_members(range(test.n_members)[::-1])]), "", metric)
+        results |= checked_measurements(
+            metric.across_trials([test, test.take_members(range(test.n_members)[::-1])]), metric
+        )
     return {
         name: value.rows if isinstance(value, Table) else np.array(value.points if isinstance(value, Curve) else value)
         for name, value in results.items()
     }
+
+
+def rows_for(protocol: Protocol, inputs: Inputs) -> Rows:
+    groups = np.arange(ROWS) // 5 if protocol.uses_groups else None
+    n_own = ROWS - 50 if protocol.test_paths else ROWS
+    return Rows(inputs.y, inputs.train.classes, groups, n_own)
+
+
+def split_up(protocol: Protocol, inputs: Inputs) -> list[Trial]:
+    return trials_of(protocol, rows_for(protocol, inputs), 7)
+
+
+def victim_for(inputs: Inputs) -> Victim:
+    return Victim.of(build(Combiner, "vote"), inputs.test, inputs.train, ROWS, 7)
+
+
+def attacked(attack: Attack, inputs: Inputs) -> AttackCurve:
+    return checked_curve(attack, victim_for(inputs), np.random.default_rng(7))
 
 
 def exercise(component: Component, inputs: Inputs) -> Any:
@@ -114,6 +143,10 @@ def exercise(component: Component, inputs: Inputs) -> Any:
             return vars(component.load())
         case Ensemble():
             return _generated(component, inputs)
+        case Protocol():
+            return [(trial.train, trial.test) for trial in split_up(component, inputs)]
+        case Attack():
+            return vars(attacked(component, inputs))
         case Dataset():
             data = component.load()
             return np.asarray(data.features), np.asarray(data.y)

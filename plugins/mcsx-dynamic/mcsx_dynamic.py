@@ -10,6 +10,7 @@ import mcsx
 @dataclass
 class _Dynamic(mcsx.Combiner):
     needs = ("training", "features")
+    learned_attributes = ("scale", "points", "correct")
     k: int = mcsx.option(7, "The number of neighbours.", minimum=1)
     standardise: bool = mcsx.option(True, "Scale the features before measuring distances.")
 

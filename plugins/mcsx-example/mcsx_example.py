@@ -1,4 +1,4 @@
-"""One generator, one combiner and one metric, on mcsx's public API."""
+"""A generator, a combiner, a metric, a protocol and an attack, on mcsx's public API."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import mcsx
+from mcsx import toolkit
 
 
 @dataclass
@@ -48,6 +49,39 @@ class Unanimity(mcsx.Metric):
         return {"unanimity": float((codes == codes[:, :1]).all(axis=1).mean())}
 
 
+@dataclass
+class LeaveGroupOut(mcsx.Protocol):
+    """Each group in turn is the test set."""
+
+    name = "leave_group_out"
+    uses_groups = True
+
+    def split(self, rows: mcsx.Rows, seed: int, repeat: int) -> Iterator[toolkit.Fold]:
+        if rows.groups is None or len(set(rows.groups)) < 2:
+            raise mcsx.McsxError("protocol=leave_group_out needs two groups or more. Give dataset.groups=COLUMN.")
+        for group in dict.fromkeys(rows.groups):
+            tested = rows.groups == group
+            yield np.flatnonzero(~tested), np.flatnonzero(tested)
+
+
+@dataclass
+class Stuck(mcsx.Attack):
+    """The members with the most weight give one class on every row, as a broken service may."""
+
+    name = "stuck"
+    heading = "Members get stuck"
+
+    def run(self, victim: mcsx.Victim, rng: np.random.Generator) -> mcsx.AttackCurve:
+        p = victim.p
+        rank = np.argsort(np.argsort(-p.weights, kind="stable"))
+        counts, errors = toolkit.log_rounds(p.n_members), []
+        for count in counts:
+            stuck = np.broadcast_to(rank < count, p.codes.shape)
+            by_class = [victim.error(toolkit.overruled(p, stuck, label)) for label in range(p.n_classes)]
+            errors.append(max(by_class))
+        return victim.curve("members stuck", counts, errors, "exact")
+
+
 @mcsx.hookimpl
 def mcsx_ensembles() -> list[type]:
     return [Pasting]
@@ -61,3 +95,13 @@ def mcsx_combiners() -> list[type]:
 @mcsx.hookimpl
 def mcsx_metrics() -> list[type]:
     return [Unanimity]
+
+
+@mcsx.hookimpl
+def mcsx_protocols() -> list[type]:
+    return [LeaveGroupOut]
+
+
+@mcsx.hookimpl
+def mcsx_attacks() -> list[type]:
+    return [Stuck]

@@ -10,7 +10,7 @@ from support import labelled, query, shared, soft
 
 import mcsx
 from mcsx import McsxError, Predictions, Recommendation
-from mcsx.registry import build, registry
+from mcsx.components.registry import build, registry
 
 QUICK = {"selectors": ["top_k", "cmim"], "combiners": ["vote", "log_odds"]}
 

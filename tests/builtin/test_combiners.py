@@ -10,8 +10,8 @@ from support import labelled, soft
 
 import mcsx
 from mcsx import McsxError, Predictions
-from mcsx.registry import build
-from mcsx.robustness.scores import overruled
+from mcsx.components.registry import build
+from mcsx.predictions.edits import overruled
 
 LITERAL = {
     "vote": lambda q, w: w @ (q == q.max(axis=1, keepdims=True)),

@@ -6,7 +6,7 @@ from sklearn.datasets import load_iris
 from support import SMALL, UNTRACKED
 
 import mcsx
-from mcsx.registry import build
+from mcsx.components.registry import build
 
 
 @pytest.mark.parametrize(("name", "shape"), [("breast_cancer", (569, 30)), ("wine", (178, 13)), ("digits", (1797, 64))])

@@ -5,8 +5,9 @@ from sklearn.ensemble import AdaBoostClassifier, ExtraTreesClassifier, RandomFor
 from sklearn.tree import DecisionTreeClassifier
 
 import mcsx
-from mcsx.experiment.fitting import generate, inner_fold_predictions
-from mcsx.registry import build
+from mcsx.components.registry import build
+from mcsx.fitting.inner_folds import inner_fold_predictions
+from mcsx.fitting.members import generate
 
 
 def members_of(ensemble, X, y, learner="stump", **options):

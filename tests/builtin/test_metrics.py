@@ -6,9 +6,9 @@ from sklearn import metrics
 from support import labelled, soft
 
 import mcsx
-from mcsx.experiment.trials import measure
+from mcsx.components.registry import build
 from mcsx.measures.bias_variance import cross_entropy_terms, zero_one_terms
-from mcsx.registry import build
+from mcsx.studies.trials import measure
 
 
 def measured(name, p, rule="vote", **options):
@@ -78,9 +78,29 @@ def test_bias_variance_and_diversity_add_up_to_the_ensemble_s_loss(seed):
     terms = cross_entropy_terms(trials)
     assert terms["bias"] + terms["variance"] - terms["diversity"] == pytest.approx(loss) == terms["loss"]
     assert min(terms.values()) > 0
-    terms = zero_one_terms(trials)
-    error = np.mean([mcsx.combine(p) != p.y for p in trials])
-    assert terms["bias"] + terms["variance_effect"] - terms["diversity_effect"] == pytest.approx(error)
+
+
+def test_the_zero_one_terms_of_a_case_worked_by_hand():
+    """Over three trials on row 1, the members are right 3, 2 and 1 times; on row 2, always."""
+    trials = [mcsx.Predictions.from_labels([row, [0, 0, 0]], [1, 0]) for row in ([1, 1, 1], [1, 1, 0], [1, 0, 0])]
+    # One member's usual answer is wrong on one row; 3 of the 18 answers are wrong; so is 1 of the 6 votes.
+    assert zero_one_terms(trials) == pytest.approx(
+        {"bias": 1 / 6, "variance_effect": 0, "diversity_effect": 0, "loss": 1 / 6}
+    )
+    trials = [mcsx.Predictions.from_labels([row, [0, 0, 0]], [1, 0]) for row in ([0, 1, 1], [1, 0, 1], [1, 1, 0])]
+    # The same 3 mistakes, now one by each member and one in each trial: all variance, and all outvoted.
+    assert zero_one_terms(trials) == pytest.approx(
+        {"bias": 0, "variance_effect": 1 / 6, "diversity_effect": 1 / 6, "loss": 0}
+    )
+
+
+def test_the_cross_entropy_terms_of_a_case_worked_by_hand():
+    """Two members give the truth 0.8 and 0.2, then swap: every geometric mean is a half."""
+    trials = [mcsx.Predictions.from_probabilities([[[1 - q, q], [q, 1 - q]]], [1], classes=[0, 1]) for q in (0.8, 0.2)]
+    divergence = np.log2(0.5 / 0.4)
+    assert cross_entropy_terms(trials) == pytest.approx(
+        {"loss": 1, "bias": 1, "variance": divergence, "diversity": divergence}
+    )
 
 
 def test_members_that_never_vary_have_bias_alone():

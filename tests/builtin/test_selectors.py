@@ -3,7 +3,7 @@ import pytest
 from support import labelled, literal_entropy
 
 import mcsx
-from mcsx.registry import build
+from mcsx.components.registry import build
 
 
 def information(columns, y, given=()):

@@ -8,8 +8,8 @@ import psutil
 import pytest
 from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
 
-from mcsx.builtin.tracking.server import free_port, serving
-from mcsx.builtin.tracking.store import Store
+from mcsx.tracking.server import free_port, serving
+from mcsx.tracking.store import Store
 
 SWEEP = ("-m", *SMALL, "ensemble=adaboost,bagging")
 

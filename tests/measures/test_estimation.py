@@ -24,7 +24,6 @@ def exchangeable(members, accuracies, shares, rng):
 def assert_estimates(labels, y, truth):
     found = mcsx.estimate_information(Predictions.from_labels(labels, y))
     assert found.bits == pytest.approx(truth, abs=0.08)
-    assert found.low <= found.bits <= found.high
 
 
 @pytest.mark.parametrize(
@@ -75,3 +74,13 @@ def test_groups_keep_repeated_rows_from_leaking():
     labels, y = rng.integers(2, size=(100, 20))[groups], rng.integers(2, size=100)[groups]
     assert mcsx.estimate_information(Predictions.from_labels(labels, y)).bits > 0.8
     assert mcsx.estimate_information(Predictions.from_labels(labels, y, groups=groups)).bits < 0.1
+
+
+def test_the_interval_covers_the_true_information_and_is_no_wider_than_it_need_be():
+    found, truth = [], None
+    for seed in range(60):
+        labels, y, truth = exchangeable(3, [0.75], [1], np.random.default_rng(seed))
+        found.append(mcsx.estimate_information(Predictions.from_labels(labels[:1000], y[:1000]), folds=3, seed=seed))
+    assert np.mean([estimate.low <= truth <= estimate.high for estimate in found]) >= 0.88
+    half_width = np.mean([estimate.high - estimate.low for estimate in found]) / 2
+    assert half_width == pytest.approx(1.96 * np.std([estimate.bits for estimate in found]), rel=0.25)

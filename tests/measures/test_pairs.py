@@ -8,7 +8,7 @@ from support import labelled
 import mcsx
 from mcsx import Predictions
 from mcsx.measures import kernels
-from mcsx.measures.classical import diversity_by_round, right_counts
+from mcsx.measures.diversity import diversity_by_round, right_counts
 from mcsx.measures.pairs import count_pairs
 
 

@@ -7,7 +7,7 @@ from support import UNTRACKED, labelled, soft
 
 import mcsx
 from mcsx import McsxError
-from mcsx.registry import build
+from mcsx.components.registry import build
 from mcsx.robustness.balls import BlackBox
 from mcsx.robustness.scores import from_scores, to_scores
 

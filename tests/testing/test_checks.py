@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcsx
-from mcsx.builtin.stump import Stump
+from mcsx.builtin.learners.stump import Stump
 from mcsx.testing import checks_for, parametrize_with_checks
 
 
@@ -37,6 +37,32 @@ class Thrifty(mcsx.Selector):
     keep: int = 3
 
 
+@dataclass
+class Forgetful(Sound):
+    needs = ("training",)
+    learned_attributes = ("best",)
+
+    def fit(self, p):
+        self.best, self.shift = p.correct.mean(axis=0).argmax(), 0
+
+    def predict(self, p):
+        return p.codes[:, self.best].clip(0) + self.shift
+
+
+@dataclass
+class Split(mcsx.Protocol):
+    name = "split"
+
+
+@dataclass
+class Harm(mcsx.Attack):
+    name = "harm"
+
+
+def splitting(train, test, **members):
+    return broken(Split, split=lambda self, rows, seed, repeat: [(train, test)], **members)
+
+
 def broken(base, **members):
     return type("Broken", (base,), members)
 
@@ -51,6 +77,13 @@ def scribble(self, X, y, n_classes):
 
 
 BROKEN = [
+    ("learned_state_survives_saving", Forgetful),
+    ("learned_state_survives_saving", broken(Forgetful, get_state=lambda self: {"best": object()})),
+    ("rows_are_held_out", splitting(np.arange(100), np.arange(99, 150))),
+    ("rows_are_held_out", splitting(np.arange(150) < 100, np.arange(150) >= 100)),
+    ("rows_are_held_out", splitting(np.arange(0, 150, 2), np.arange(1, 150, 2), uses_groups=True)),
+    ("curve_starts_from_the_clean_error", broken(Harm, run=lambda self, victim, rng: victim.curve("x", [1], [30]))),
+    ("curve_starts_from_the_clean_error", broken(Harm, run=lambda self, victim, rng: victim.curve("x", [0], [0.1]))),
     ("options_survive_hydra", Exotic),
     ("one_seed_gives_one_result", metric(lambda p: np.random.default_rng().random())),
     ("inputs_are_untouched", broken(Stump, prepare=scribble)),
@@ -87,6 +120,13 @@ def test_no_check_is_without_a_broken_plugin():
 def test_the_command_passes_a_sound_plugin_and_fails_a_broken_one(cli, install):
     install(Sound, package="fine")
     install(metric(lambda p: 1 / (p.n_members - 1)), package="flawed")
-    assert "7 ok, 0 failed" in cli("check", "fine").out
+    assert "8 ok, 0 failed" in cli("check", "fine").out
     assert "FAILED   metric=plain survives_one_member" in cli("check", "flawed", status=1).out
     assert "No installed plugin" in cli("check", "absent", status=2).err
+
+
+def test_a_combiner_that_declares_no_state_and_cannot_be_saved_is_skipped_not_failed():
+    opaque = broken(Forgetful, learned_attributes=None, fit=lambda self, p: setattr(self, "model", object()))
+    (check,) = [check for check in checks_for(opaque) if check.name == "learned_state_survives_saving"]
+    with pytest.raises(mcsx.testing.Skipped, match="get_state"):
+        check()

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcsx import Predictions, option
 from mcsx.builtin.combiners.rule import Rule
-from mcsx.measures.objectives import FLOOR
-from mcsx.measures.voting import softmax, staged_vote, tally, winners
-from mcsx.options import option
-from mcsx.predictions import Predictions
+from mcsx.toolkit import softmax, staged_vote, tally, winners
 
 
 @dataclass(kw_only=True)
@@ -55,11 +53,9 @@ class _Additive(_Weighted):
     def staged(self, p: Predictions) -> np.ndarray | None:
         if self.ties != "first":
             return None
-        decisions, total, weight = (
-            np.empty_like(p.codes),
-            np.zeros((p.n_rows, p.n_classes)),
-            np.zeros(p.n_rows),
-        )
+        decisions = np.empty_like(p.codes)
+        total = np.zeros((p.n_rows, p.n_classes))
+        weight = np.zeros(p.n_rows)
         for member, member_weight in enumerate(self._weights(p)):
             say = member_weight * (p.codes[:, member] >= 0)
             total += say[:, None] * self._term(p.known_probabilities()[:, member])
@@ -80,7 +76,7 @@ class Product(_Additive):
     """The class with the highest product of probabilities, taken in logs."""
 
     name = "product"
-    floor: float = option(FLOOR, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4)
+    floor: float = option(1e-15, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4)
 
     def _term(self, probabilities: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(probabilities, self.floor))

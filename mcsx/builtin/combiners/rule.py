@@ -5,10 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from mcsx.components import Combiner
-from mcsx.measures.voting import tied_for_best
-from mcsx.options import option
-from mcsx.predictions import Predictions
+from mcsx import Combiner, Predictions, option
+from mcsx.toolkit import tied_for_best
 
 # Support is computed for this many rows × classes at a time.
 _BLOCK_CELLS = 2**23
@@ -23,8 +21,8 @@ class Rule(Combiner):
         rng, step = np.random.default_rng(self.seed), max(1, _BLOCK_CELLS // p.n_classes)
         codes = np.empty(p.n_rows, dtype=np.intp)
         for first in range(0, p.n_rows, step):
-            tied = tied_for_best(self.support(p.take_rows(slice(first, first + step)) if step < p.n_rows else p))
-            codes[first : first + step] = (
-                tied if self.ties == "first" else tied * (1 + rng.random(tied.shape))
-            ).argmax(1)
+            block = p.take_rows(slice(first, first + step)) if step < p.n_rows else p
+            tied = tied_for_best(self.support(block))
+            preference = tied if self.ties == "first" else tied * (1 + rng.random(tied.shape))
+            codes[first : first + step] = preference.argmax(axis=1)
         return codes

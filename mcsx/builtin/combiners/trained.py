@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from mcsx import McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.rule import Rule
-from mcsx.components import Plan
-from mcsx.limits import check_limit
-from mcsx.measures import models
-from mcsx.measures.objectives import balancing_weights
-from mcsx.measures.voting import softmax, tally
-from mcsx.options import option
-from mcsx.predictions import Predictions
+from mcsx.toolkit import (
+    balancing_weights,
+    confusion_counts,
+    fit_vote_weights,
+    logistic_regression,
+    look_up_patterns,
+    pattern_counts,
+    softmax,
+    summed_over_members,
+    tally,
+)
+
+_MOST_PARAMETERS = 50_000_000
 
 
 @dataclass(kw_only=True)
@@ -26,6 +33,8 @@ class _Trained(Rule):
 
 @dataclass(kw_only=True)
 class _TrainedVote(_Trained):
+    learned_attributes = ("weights",)
+
     def support(self, p: Predictions) -> np.ndarray:
         return softmax(tally(p, self.weights))  # type: ignore[attr-defined]
 
@@ -52,8 +61,7 @@ class LearnedVote(_TrainedVote):
     ridge: float = option(1.0, "The penalty on squared weights.", above=0)
 
     def fit(self, p: Predictions) -> None:
-        design = models.vote_design(p)
-        self.weights = models.fit_softmax(design, p.truth, self.ridge, self._row_weights(p), non_negative=True)
+        self.weights = fit_vote_weights(p, self.ridge, self._row_weights(p))
 
 
 @dataclass(kw_only=True)
@@ -62,7 +70,12 @@ class _ByMemberAndClasses(_Trained):
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
-        check_limit("learned parameters", plan.n_members * plan.n_classes**2, "Use the combiner learned_vote.")
+        parameters = plan.n_members * plan.n_classes**2
+        if parameters > _MOST_PARAMETERS:
+            raise McsxError(
+                f"{parameters:,} learned parameters are past the limit of {_MOST_PARAMETERS:,}. "
+                "Use the combiner learned_vote."
+            )
 
 
 @dataclass(kw_only=True)
@@ -70,16 +83,17 @@ class NaiveBayes(_ByMemberAndClasses):
     """Bayes' rule on each member's confusion matrix, as if members were independent given the class."""
 
     name = "naive_bayes"
+    learned_attributes = ("evidence", "prior")
     smoothing: float = option(1.0, "Imagined rows in each cell of a confusion matrix.", above=0)
 
     def fit(self, p: Predictions) -> None:
-        counts = models.confusion_counts(p)[:, :-1] + self.smoothing
+        counts = confusion_counts(p)[:, :-1] + self.smoothing
         self.evidence = np.zeros((p.n_members, p.n_classes + 1, p.n_classes))
         self.evidence[:, :-1] = np.log(counts / counts.sum(axis=1, keepdims=True))
         self.prior = np.log(np.bincount(p.truth, self._row_weights(p), p.n_classes) + 1e-9)
 
     def support(self, p: Predictions) -> np.ndarray:
-        return softmax(self.prior + models.summed_over_members(self.evidence, p))
+        return softmax(self.prior + summed_over_members(self.evidence, p))
 
 
 @dataclass(kw_only=True)
@@ -87,15 +101,16 @@ class BehaviourKnowledgeSpace(_Trained):
     """The class most often true for this exact pattern of answers; the vote settles ties and new patterns."""
 
     name = "bks"
+    learned_attributes = ("patterns", "counts")
 
     def fit(self, p: Predictions) -> None:
         weights = self._row_weights(p)
-        self.patterns, self.counts = models.pattern_counts(p, weights / weights.min())
+        self.patterns, self.counts = pattern_counts(p, weights / weights.min())
 
     def support(self, p: Predictions) -> np.ndarray:
         # Less than one row's worth, so it never overrules the table.
         votes = (tally(p, np.ones(p.n_members)) + 1 / p.n_classes) / (p.n_members + 2)
-        return models.look_up(self.patterns, self.counts, p) + votes
+        return look_up_patterns(self.patterns, self.counts, p) + votes
 
 
 def _profile(p: Predictions, soft: bool) -> Any:
@@ -115,6 +130,7 @@ class DecisionTemplates(_ByMemberAndClasses):
     """The class whose mean profile of the members' outputs is nearest (Kuncheva et al. 2001)."""
 
     name = "decision_templates"
+    learned_attributes = ("soft", "seen", "templates")
 
     def fit(self, p: Predictions) -> None:
         self.soft = p.probabilities is not None
@@ -134,23 +150,20 @@ class Stacking(_ByMemberAndClasses):
     """Logistic regression on the members' probabilities, or on their labels."""
 
     name = "stacking"
+    learned_attributes = ("soft", "seen", "slopes", "intercepts")
     C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
 
     def fit(self, p: Predictions) -> None:
         self.soft = p.probabilities is not None
         self.seen = np.unique(p.truth)
-        self.slopes, self.intercepts = (
-            np.zeros((len(self.seen), p.n_members * p.n_classes)),
-            np.zeros(len(self.seen)),
-        )
+        self.slopes = np.zeros((len(self.seen), p.n_members * p.n_classes))
+        self.intercepts = np.zeros(len(self.seen))
         if len(self.seen) > 1:
-            model = models.logistic_regression(self.C, max_iter=1000)
+            model = logistic_regression(self.C, max_iter=1000)
             model.fit(_profile(p, self.soft), p.truth, sample_weight=self._row_weights(p))
             # With two classes scikit-learn gives the second's logit alone.
-            self.slopes[-len(model.coef_) :], self.intercepts[-len(model.coef_) :] = (
-                model.coef_,
-                model.intercept_,
-            )
+            self.slopes[-len(model.coef_) :] = model.coef_
+            self.intercepts[-len(model.coef_) :] = model.intercept_
 
     def support(self, p: Predictions) -> np.ndarray:
         support = np.zeros((p.n_rows, p.n_classes))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcsx.components import Ensemble, Member, Training
-from mcsx.errors import warn
-from mcsx.options import option
+from mcsx import Ensemble, Member, Training, option
+from mcsx.toolkit import warn
 
 
 @dataclass

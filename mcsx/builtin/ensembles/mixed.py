@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Data, Ensemble, Learner, Member, Training
-from mcsx.errors import McsxError, suggestion
-from mcsx.estimators import numbered
-from mcsx.options import option
-from mcsx.registry import build
+from mcsx import Data, Ensemble, Learner, McsxError, Member, Training, option
+from mcsx.toolkit import build, suggestion, unique_names
 
 
 @dataclass
@@ -20,7 +17,7 @@ class Heterogeneous(Ensemble):
 
     name = "heterogeneous"
     uses_learner = False
-    learners: list[str | dict[str, Any]] = option(
+    learners: list[Learner | str | dict[str, Any]] = option(
         ["tree", "logistic", "naive_bayes", "knn"],
         "Names, or names with options: [tree,{name:knn,n_neighbors:3}].",
     )
@@ -33,7 +30,7 @@ class Heterogeneous(Ensemble):
 
     def generate(self, training: Training) -> Iterator[Member]:
         learners = self.member_learners(training.learner)
-        for index, name in enumerate(numbered([learner.name for learner in learners])):
+        for index, name in enumerate(unique_names([learner.name for learner in learners])):
             yield training.member(index, learner=learners[index], name=name)
 
 

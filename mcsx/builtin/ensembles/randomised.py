@@ -6,9 +6,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mcsx.builtin.learners import Tree
-from mcsx.components import Ensemble, Learner, Member, Training
-from mcsx.options import option
+from mcsx import Ensemble, Learner, Member, Training, option
+from mcsx.toolkit import build
 
 
 @dataclass
@@ -59,7 +58,9 @@ class RandomForest(_Forest):
     )
 
     def member_learners(self, learner: Learner) -> list[Learner]:
-        return [Tree(max_depth=self.max_depth, max_features=self.max_features, splitter=self.splitter)]
+        return [
+            build(Learner, "tree", max_depth=self.max_depth, max_features=self.max_features, splitter=self.splitter)
+        ]
 
     def generate(self, training: Training) -> Iterator[Member]:
         (tree,) = self.member_learners(training.learner)
@@ -97,7 +98,7 @@ class RotationForest(_Forest):
     )
 
     def member_learners(self, learner: Learner) -> list[Learner]:
-        return [Tree(max_depth=self.max_depth)]
+        return [build(Learner, "tree", max_depth=self.max_depth)]
 
     def generate(self, training: Training) -> Iterator[Member]:
         (tree,) = self.member_learners(training.learner)

@@ -7,7 +7,8 @@ from math import comb
 import numpy as np
 
 from mcsx.components import Curve, Evaluation, Meaning, Metric, Plan
-from mcsx.components.measuring import Results, log_rounds
+from mcsx.components.metric import Measurements
+from mcsx.components.options import option
 from mcsx.errors import McsxError, collecting_notes, warn
 from mcsx.measures import bounds
 from mcsx.measures.entropy import class_counts, entropy, joint_by_round, mutual_information
@@ -21,7 +22,7 @@ from mcsx.measures.pairs import (
     permutation_baseline,
     running_mean,
 )
-from mcsx.options import option
+from mcsx.measures.rounds import log_rounds
 
 _TERMS = ("redundancy", "conditional_redundancy", "diversity")
 
@@ -55,7 +56,7 @@ class PairwiseTerms(Metric):
     headline = ("train/relevancy", *(f"train/{term}" for term in _TERMS))
     baseline: bool = option(True, "Also measure shuffled answers, which triples the cost.")
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         p, pairs = case.predictions, case.pairs
         joint, eq8 = joint_by_round(p), _eq8(case)
         unknown = np.maximum(entropy(class_counts(p)) - joint.bits, 0)
@@ -105,7 +106,7 @@ class HigherOrders(Metric):
     def check(self, plan: Plan) -> None:
         plan_orders(plan.n_members, plan.n_rows, self._top(plan.n_members), self.budget, self.option_prefix())
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         p, top = case.predictions, self._top(case.predictions.n_members)
         interactions = Interactions(p)
         plan = plan_orders(p.n_members, len(interactions.rows.table), top, self.budget, self.option_prefix())
@@ -173,7 +174,7 @@ class Information(Metric):
         if plan.n_rows < FEWEST_ROWS:
             raise McsxError(f"The metric 'information' needs {FEWEST_ROWS} test rows. Give more, or leave it out.")
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         # The plug-in value is not reported here, so its saturation is no news.
         with collecting_notes():
             estimate = estimate_information(case.predictions, folds=self.folds, seed=case.seed)

@@ -5,17 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.components import Curve, Evaluation, Meaning, Metric
-from mcsx.components.measuring import Results, log_rounds
+from mcsx.components.metric import Measurements
 from mcsx.errors import warn
-from mcsx.measures.objectives import balancing_weights, surprise
+from mcsx.measures.losses import area_under_roc, balancing_weights, brier_scores, log_losses
+from mcsx.measures.rounds import log_rounds
 from mcsx.measures.voting import tally, tied_for_best
+from mcsx.predictions import ABSTAIN, Predictions
+
+
+def _undecided_until_answered(staged: np.ndarray, p: Predictions) -> np.ndarray:
+    if p.codes[:, 0].min() != ABSTAIN:
+        return staged
+    return np.where(np.logical_or.accumulate(p.answered, axis=1), staged, ABSTAIN)
 
 
 def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]:
     """The rounds (None for all) and the rounds × rows decisions at them."""
     staged = None if case.rule.trained else case.combiner.staged(case.predictions)
     if staged is not None:
-        return None, staged.T
+        return None, _undecided_until_answered(staged, case.predictions).T
     rounds = log_rounds(case.predictions.n_members)
     return np.array(rounds), np.array([case.at_round(size).decisions for size in rounds])
 
@@ -31,11 +39,12 @@ class Error(Metric):
     sets = ("default", "stress", "study")
     headline = ("*/error", "test/member_error", "test/oracle_error")
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         p, shares = case.predictions, case.right_counts
         rounds, decisions = decisions_by_round(case)
         right = np.arange(p.n_members + 1)
-        ties = float(np.mean(tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1))
+        tied = tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1
+        ties = float(np.mean(tied & ~p.unanswered))
         if ties > 0.1:
             warn(
                 "Over a tenth of the rows are ties (see tie_share), so the error says much about the order of the "
@@ -59,21 +68,14 @@ class Scores(Metric):
     splits = ("test",)
     sets = ("study",)
 
-    def measure(self, case: Evaluation) -> Results:
-        from scipy.stats import rankdata
-
+    def measure(self, case: Evaluation) -> Measurements:
         truth = case.predictions.truth
         probabilities = case.combiner.probabilities(case.predictions)
-        actual = np.equal.outer(truth, np.arange(probabilities.shape[1]))
-        positives = actual.sum(axis=0)
-        pairs = positives * (len(truth) - positives)
-        # Rounding keeps rows that tie in exact arithmetic tied.
-        wins = (rankdata(probabilities.round(14), axis=0) * actual).sum(axis=0) - positives * (positives + 1) / 2
         return {
             "balanced_accuracy": float(np.mean(balancing_weights(truth) * (case.decisions == truth))),
-            "log_loss": float(surprise(probabilities, truth).mean()),
-            "brier": float(((probabilities - actual) ** 2).sum(axis=1).mean()),
-            "auc": float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan,
+            "log_loss": float(log_losses(probabilities, truth).mean()),
+            "brier": float(brier_scores(probabilities, truth).mean()),
+            "auc": area_under_roc(probabilities, truth),
         }
 
 
@@ -88,7 +90,7 @@ class Margins(Metric):
     sets = ("study",)
     headline = ("test/mean_margin",)
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         p = case.predictions
         shares, rows = tally(p, p.weights / p.weights.sum()), np.arange(p.n_rows)
         for_truth = shares[rows, p.truth]

@@ -1,20 +1,22 @@
 """The stress tests, as metrics."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Curve, Evaluation, Meaning, Metric, Plan, Table
-from mcsx.components.measuring import Results
+from mcsx.components import Attack, Combiner, Curve, Evaluation, Meaning, Metric, Plan, Table, Victim
+from mcsx.components.metric import Measurements
+from mcsx.components.options import option
+from mcsx.components.registry import build, registry
 from mcsx.errors import warn
-from mcsx.options import option
-from mcsx.registry import build, usable
+from mcsx.robustness.attacks import MOST_ROWS, chosen_attacks, run_attacks
 from mcsx.robustness.balls import OutsideTheorem
-from mcsx.robustness.battery import MOST_ROWS, attack
-from mcsx.robustness.duelling import POINTS, fight
+from mcsx.robustness.densities import Construction
+from mcsx.robustness.duel import POINTS, fight
 from mcsx.robustness.scores import to_scores
-from mcsx.robustness.theorem import Certificate, Construction, certify
-from mcsx.robustness.victim import Victim
+from mcsx.robustness.targets import fixed_rules
+from mcsx.robustness.theorem import Certificate, certify
 
 _GRID = 101
 
@@ -32,15 +34,25 @@ class Attacks(_Stress):
 
     name = "attacks"
     headline = ("stress/*",)
-    meanings = {
-        f"stress/{name}*": Meaning("share of rows, at least", "lower")
-        for name in ("shift", "liars_worst", "overconfident")
-    }
     rows: int = option(MOST_ROWS, "The most rows attacked in a trial; past it they are sampled.", minimum=10)
+    attacks: list[Attack | str | dict[str, Any]] | None = option(
+        None, "Names, or names with options; by default every attack that applies."
+    )
 
-    def measure(self, case: Evaluation) -> Results:
+    def check(self, plan: Plan) -> None:
+        chosen_attacks(self.attacks, plan)
+
+    def meaning(self, name: str) -> Meaning:
+        given = [build(Attack, spec) for spec in self.attacks or ()]
+        known: list[Any] = [*given, *registry().classes(Attack).values()]
+        attacked_by = name.removeprefix("stress/").removesuffix("_mean_error")
+        is_bound = any(attack.searches for attack in known if attack.name == attacked_by)
+        return Meaning("share of rows, at least", "lower") if is_bound else super().meaning(name)
+
+    def measure(self, case: Evaluation) -> Measurements:
         p, training = case.predictions.in_canonical_order(), case.training.in_canonical_order()
-        curves = attack(Victim.of(case.combiner, p, training, self.rows, case.seed), case.seed)
+        victim = Victim.of(case.combiner, p, training, self.rows, case.seed)
+        curves = run_attacks(chosen_attacks(self.attacks, Plan.of(p)), victim, case.seed)
         summary = [{"attack": name, "evidence": c.evidence, "mean_error": c.mean_error} for name, c in curves.items()]
         return {
             **{f"stress/{name}": Curve(c.error, c.severity, c.axis) for name, c in curves.items()},
@@ -62,7 +74,7 @@ class NoPanacea(Construction, _Stress):
     }
     headline = ("no_panacea/error", "no_panacea/sigma_*", "no_panacea/certified")
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         try:
             found = certify(case.training.in_canonical_order(), case.combiner, self, case.seed)
         except OutsideTheorem as reason:
@@ -101,11 +113,11 @@ class Duel(_Stress):
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple({need for name in self.combiners or () for need in build(Combiner, name).needs})
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         if self.combiners is None:
-            rules = {name: c for name, c in usable(Combiner, Plan.of(case.predictions)).items() if not c.trained}
+            rules = fixed_rules(case.predictions)
         else:
-            rules = {name: build(Combiner, name) for name in self.combiners}
-        fitted = {name: rule.fitted(case.training) for name, rule in rules.items()}
+            rules = [build(Combiner, name) for name in self.combiners]
+        fitted = {rule.title(): rule.fitted(case.training) for rule in rules}
         records = fight(case.predictions, {**fitted, case.rule.title(): case.combiner}, self.points, case.seed)
         return {"stress/duel": Table(records, ("right", "wrong"))} if records else {}

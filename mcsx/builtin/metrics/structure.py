@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.components import Curve, Evaluation, Meaning, Metric, Table
-from mcsx.components.measuring import Results
+from mcsx.components.metric import Measurements
+from mcsx.components.options import option
 from mcsx.errors import warn
 from mcsx.measures.bias_variance import cross_entropy_terms, zero_one_terms
-from mcsx.measures.classical import diversity_by_round, undefined_pairs
-from mcsx.options import option
+from mcsx.measures.diversity import diversity_by_round, undefined_pairs
 from mcsx.predictions import Predictions
 
 
@@ -28,7 +28,7 @@ class Diversity(Metric):
     sets = ("default", "study")
     headline = ()
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         left_out = undefined_pairs(case.pairs)
         return {
             **{name: Curve(values) for name, values in diversity_by_round(case.pairs, case.right_counts).items()},
@@ -47,7 +47,7 @@ class RedundancyMap(Metric):
     sets = ("default",)
     members: int = option(1000, "The most members shown, counted from the first.", minimum=2)
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         if case.trial:
             return {}
         names = case.predictions.names[: self.members]
@@ -66,7 +66,7 @@ class KappaError(Metric):
     sets = ("study",)
     pairs: int = option(5000, "The most pairs shown; past it they are sampled.", minimum=1)
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         if case.trial:
             return {}
         names, kappa, error = case.predictions.names, case.pairs.measures["kappa"], 1 - case.pairs.accuracy
@@ -90,7 +90,7 @@ class GoodBad(Metric):
     headline = ("test/*",)
     sets = ("study",)
 
-    def measure(self, case: Evaluation) -> Results:
+    def measure(self, case: Evaluation) -> Measurements:
         members_right = case.predictions.correct.mean(axis=1)
         right = case.decisions == case.predictions.truth
         return {
@@ -113,7 +113,7 @@ class BiasVariance(Metric):
     }
     headline = ("zero_one/*", "cross_entropy/*")
 
-    def across_trials(self, trials: list[Predictions]) -> Results:
+    def across_trials(self, trials: list[Predictions]) -> Measurements:
         results = {f"zero_one/{name}": value for name, value in zero_one_terms(trials).items()}
         if trials[0].probabilities is None:
             warn("The members give labels alone, so cross-entropy is not decomposed.")

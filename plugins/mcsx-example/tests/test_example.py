@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import mcsx
 from mcsx.testing import parametrize_with_checks
@@ -29,3 +30,13 @@ def test_all_three_compose_in_a_run(tmp_path):
     unanimity = result.curves["test/unanimity"]
     assert unanimity.x.tolist() == [1, 2, 3, 5, 7, 10] and 1 == unanimity.mean[0] > unanimity.mean[-1]
     assert result.config["combiner"]["power"] == 3 and result.versions["mcsx-example"] == "0.1.0"
+
+
+def test_each_group_is_tested_once_and_stuck_members_end_at_the_commonest_mistake():
+    y = np.arange(90) % 3
+    data = mcsx.Data(y[:, None] + np.random.default_rng(0).random((90, 2)), y, groups=np.arange(90) // 30)
+    result = mcsx.run(
+        dataset=data, ensemble={"name": "pasting", "size": 5}, protocol="leave_group_out", metrics="attacks"
+    )
+    assert (result.data["trials"], result.data["test_share"]) == pytest.approx((3, 1 / 3))
+    assert result.curves["stress/stuck"].mean[-1] == pytest.approx(2 / 3)

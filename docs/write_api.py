@@ -1,0 +1,89 @@
+"""`python docs/write_api.py` prints docs/api.md from the docstrings."""
+
+import inspect
+import re
+from functools import cached_property
+
+import docstring_parser
+
+import mcsx
+
+INTRODUCTION = """# Python API
+
+Written from the docstrings by `make docs`; `help()` shows the same. The examples assume:
+
+```python
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import mcsx
+from mcsx import toolkit
+```
+
+`@mcsx.hookimpl` marks a plugin's [hooks](plugins.md#components). `toolkit.ABSTAIN` is −1, the code of an
+abstention, and `toolkit.Fold` the type of a pair of training and held-out row numbers."""
+
+
+def exported(module):
+    """Its functions and classes, by full name."""
+    values = {f"{module.__name__}.{name}": getattr(module, name) for name in sorted(module.__all__, key=str.casefold)}
+    return {name: value for name, value in values.items() if inspect.isfunction(value) or inspect.isclass(value)}
+
+
+def methods(cls):
+    """The public methods and properties that a class adds to those that it inherits."""
+    found = {}
+    for name, member in vars(cls).items():
+        is_method = isinstance(member, classmethod | property | cached_property) or inspect.isfunction(member)
+        is_own = is_method and not name.startswith("_")
+        if is_own and getattr(cls, name).__doc__:
+            found[name] = getattr(cls, name)
+    return found
+
+
+def signature(value):
+    """Without the annotations, which the table of parameters gives in words."""
+    parameters = inspect.signature(value).parameters.values()
+    plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return re.sub(r"<[^>]* at 0x\w+>", "…", str(inspect.Signature(plain)))
+
+
+def cell(text):
+    return " ".join((text or "").split()).replace("|", "\\|")
+
+
+def section(heading, value):
+    text = inspect.getdoc(value)
+    parsed = docstring_parser.parse(text, docstring_parser.Style.NUMPYDOC)
+    yield heading
+    yield from filter(None, (parsed.short_description, parsed.long_description))
+    for kind, title in (("param", "parameter"), ("attribute", "attribute")):
+        entries = [entry for entry in parsed.params if entry.args[0] == kind]
+        rows = [f"| `{e.arg_name}` | {cell(e.type_name)} | {cell(e.description)} |" for e in entries]
+        if rows:
+            yield "\n".join([f"| {title} | type | meaning |", "|---|---|---|", *rows])
+    if parsed.returns:
+        yield f"Returns `{parsed.returns.type_name}`. {' '.join(parsed.returns.description.split())}"
+    if examples := re.search(r"^Examples\n-+\n(.*)", text, re.DOTALL | re.MULTILINE):
+        yield f"```pycon\n{examples[1]}\n```"
+
+
+def page():
+    yield INTRODUCTION
+    for module in (mcsx, mcsx.toolkit, mcsx.testing):
+        names = exported(module)
+        yield f"## `{module.__name__}`"
+        yield ", ".join(f"[{name.rpartition('.')[2]}](#{name.replace('.', '').lower()})" for name in names)
+        for name, value in names.items():
+            takes_arguments = "Parameters\n" in value.__doc__
+            call = f"\n\n`{value.__name__}{signature(value)}`" if takes_arguments else ""
+            yield from section(f"### `{name}`{call}", value)
+            for method, member in methods(value).items() if inspect.isclass(value) else ():
+                call = signature(member) if callable(member) else ""
+                yield from section(f"#### `{value.__name__}.{method}{call}`", member)
+
+
+if __name__ == "__main__":
+    print("\n\n".join(page()))

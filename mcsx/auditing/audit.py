@@ -1,0 +1,118 @@
+"""`mcsx.audit`, and the one path from predictions to an audit's stored result."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mcsx.auditing.outcome import Audit
+from mcsx.auditing.procedure import AuditSettings, Procedure
+from mcsx.components.observers import Progress, silent
+from mcsx.components.options import option_values, with_options
+from mcsx.components.registry import Spec, as_list
+from mcsx.files.provenance import describe_pool, versions
+from mcsx.files.redaction import redacted_config
+from mcsx.files.results import Result
+from mcsx.files.tables.roles import PredictionSettings
+from mcsx.measures.losses import Objective
+from mcsx.predictions import Predictions, checked
+from mcsx.tracking.recording import TrackingSettings, recording, section
+
+
+def audit(
+    p: Predictions,
+    keep: int = 5,
+    *,
+    objective: Objective = "accuracy",
+    selectors: Spec | Sequence[Spec] | None = None,
+    combiners: Spec | Sequence[Spec] | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    out: str | Path | None = None,
+    tracking: bool | Mapping[str, Any] = False,
+) -> Audit:
+    """Which members to keep and how to combine them, and whether that beats the best single one.
+
+    Parameters
+    ----------
+    p : Predictions
+        Held-out predictions. Rows with equal `p.groups` stay in one fold.
+    keep : int, default 5
+        How many members to keep.
+    objective : {"accuracy", "balanced_accuracy", "log_loss"}, default "accuracy"
+        What to optimise.
+    selectors, combiners : component or list of them, optional
+        Those to try; by default all that suit the predictions.
+    folds : int, default 5
+        The outer folds, which score the recommendation.
+    seed : int, default 0
+        Decides every draw.
+    out : str or Path, optional
+        A folder for the files that `mcsx audit` writes.
+    tracking : bool or dict, default False
+        Log the audit to MLflow; a dict may give "uri" and "experiment".
+
+    Returns
+    -------
+    Audit
+        The verdict, its evidence and the recommendation.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(200) % 2
+    >>> p = mcsx.Predictions.from_probabilities(0.3 * y[:, None] + 0.7 * rng.random((200, 5)), y)
+    >>> mcsx.audit(p, keep=3, selectors="top_k", combiners="sum").use_ensemble
+    True
+    """
+    settings = with_options(
+        AuditSettings,
+        keep=keep,
+        objective=objective,
+        selectors=None if selectors is None else as_list(selectors),
+        combiners=None if combiners is None else as_list(combiners),
+        folds=folds,
+        seed=seed,
+    )
+    return run_audit(checked(p), settings, Origin(), out, section(TrackingSettings, tracking))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the predictions came from, and what there was to say about reading them."""
+
+    files: PredictionSettings | None = None
+    command: str = ""
+    notes: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        return self.files.label() if self.files else "predictions"
+
+
+def run_audit(
+    p: Predictions,
+    settings: AuditSettings,
+    origin: Origin,
+    out: str | Path | None,
+    tracking: TrackingSettings,
+    progress: Progress = silent,
+) -> Audit:
+    procedure = Procedure(p, settings)
+    config = {
+        "audit": option_values(settings),
+        "input": option_values(origin.files) if origin.files else {},
+        "tracking": option_values(tracking),
+        "out": out and str(Path(out).expanduser()),
+    }
+    data = {"name": origin.label, **describe_pool(p)}
+    name = f"audit of {origin.label}"
+    result = Result("audit", uuid.uuid4().hex, name, "audit", origin.command, redacted_config(config), versions(), data)
+    with recording(result, config, lambda: found.attachments(), progress) as advance:
+        found = procedure.run(advance)
+        found.notes[:0] = origin.notes
+        if origin.files:
+            found.recommendation = replace(found.recommendation, positive=origin.files.positive)
+        found.fill(result)
+    return found

@@ -1,0 +1,43 @@
+"""Ensembles whose predictions exist already."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from mcsx.builtin.datasets import SpeltAsOverrides
+from mcsx.components import Pool
+from mcsx.files.tables.answers import read_answers
+from mcsx.files.tables.reading import TableSettings
+from mcsx.files.tables.roles import Expected, PredictionSettings
+from mcsx.predictions import Predictions
+from mcsx.robustness.scores import from_scores
+
+
+@dataclass(kw_only=True)
+class PredictionFiles(SpeltAsOverrides, PredictionSettings, Pool):
+    """Held-out predictions from files, in any form that `mcsx audit` reads."""
+
+    name = "predictions"
+    label = TableSettings.label
+
+    def load(self) -> Predictions:
+        return read_answers(self)
+
+    def load_test(self, paths: list[Path], like: Predictions) -> Predictions:
+        return read_answers(
+            replace(self, path=paths), Expected(like.names, like.classes, like.probabilities is not None)
+        )
+
+
+@dataclass
+class HuDamperExample(Pool):
+    """The two classifiers' scores on the four training points of Hu and Damper's example."""
+
+    name = "hu_damper2006"
+
+    def load(self) -> Predictions:
+        scores = np.array([[1.0, 2], [2, 1], [-1, -2], [-2, -1]])
+        truth = np.array([0, 0, 1, 1])
+        template = Predictions.from_labels(np.column_stack([truth, truth]) + 1, truth + 1)
+        return from_scores(scores, truth, template)

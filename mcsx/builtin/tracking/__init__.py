@@ -1,1 +1,0 @@
-"""MLflow tracking: the only part of mcsx that knows MLflow."""

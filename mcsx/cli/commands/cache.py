@@ -1,0 +1,19 @@
+"""Show or clear the cache of members' predictions."""
+
+from pathlib import Path
+
+from mcsx.cli import terminal
+from mcsx.studies.cache import Cache, default_folder
+
+
+def run(arguments: list[str]) -> int:
+    parser = terminal.Parser("cache", __doc__)
+    parser.add_argument("--clear", action="store_true", help="remove every entry")
+    parser.add_argument("--dir", type=Path, default=default_folder(), help="the cache.dir of the runs, if they set one")
+    flags = parser.parse_args(arguments)
+    cache = Cache(flags.dir)
+    sizes = [size for _, size, _ in cache.entries()]
+    if flags.clear:
+        cache.shrink(-1)
+    terminal.say(f"{'Removed ' * flags.clear}{len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB, in {flags.dir}")
+    return 0

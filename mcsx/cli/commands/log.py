@@ -1,0 +1,28 @@
+"""Log results on disk to MLflow, such as those of runs made while the server was down."""
+
+from pathlib import Path
+
+from mcsx.cli import terminal
+from mcsx.errors import McsxError
+from mcsx.files.results import Result, result_folders
+from mcsx.tracking import runs
+from mcsx.tracking.store import Store
+
+
+def run(arguments: list[str]) -> int:
+    parser = terminal.Parser("log", f"{__doc__} The store and experiment default to each run's own.")
+    parser.add_argument("folders", nargs="+", type=Path, help="the folders of runs, audits or sweeps")
+    parser.add_store_options(None)
+    flags = parser.parse_args(arguments)
+    for root in flags.folders:
+        for folder in result_folders(root):
+            result = Result.load(folder, tables=False)
+            own = result.config["tracking"]
+            if not flags.uri and ":***@" in (own["uri"] or ""):
+                raise McsxError("The store's password is not saved with a run. Give the whole URI with --uri.")
+            store = Store(flags.uri or own["uri"])
+            run_id = runs.begin(store, flags.experiment or own["experiment"], result.id, result.name, result.config)
+            if run_id:
+                runs.finish(store, run_id, folder)
+            terminal.say(f"{folder}: {'logged to' if run_id else 'already in'} {store}")
+    return 0

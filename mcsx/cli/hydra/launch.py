@@ -1,0 +1,106 @@
+"""Compose a run or a sweep with Hydra, and run it."""
+
+import argparse
+import os
+import re
+import string
+import textwrap
+import uuid
+from pathlib import Path
+from typing import Any
+
+# `hydra.main` prints tracebacks and drops the jobs' results, so its three steps are taken here. Hydra is pinned for it.
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path, get_args_parser
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from yaml import YAMLError
+
+from mcsx import __version__
+from mcsx.cli import COMMANDS, terminal
+from mcsx.cli.hydra.messages import check_launcher, translated
+from mcsx.cli.hydra.multirun import run_sweep
+from mcsx.cli.hydra.overrides import rewritten
+from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
+from mcsx.cli.hydra.study_files import add_config_dir, check_study
+from mcsx.cli.hydra.task import Task, without_hydra
+from mcsx.cli.summaries import show_run
+from mcsx.errors import McsxError, suggestion
+
+
+def run(arguments: list[str]) -> int:
+    if "--version" in arguments:
+        terminal.say(f"mcsx {__version__}")
+        return 0
+    if arguments and not re.search(r"^[-~]|=", arguments[0]):
+        raise McsxError(f"There is no command '{arguments[0]}'. {suggestion(arguments[0], COMMANDS)}")
+    parser = get_args_parser()
+    parser.prog = "mcsx"
+    parser.error = terminal.Parser("", None).error  # type: ignore[method-assign]
+    flags = parser.parse_intermixed_args(arguments)
+    flags.typed = arguments
+    store_schema()
+    search_path = create_config_search_path(str(CONF))
+    if flags.config_dir:
+        add_config_dir(search_path, flags.config_dir)
+    overrides = [rewritten(override, flags.multirun) for override in flags.overrides]
+    hydra = Hydra.create_main_hydra2("mcsx", search_path)
+    try:
+        return _dispatch(hydra, flags, overrides)
+    except HydraException as error:
+        raise McsxError(translated(error, hydra)) from None
+    except YAMLError as error:
+        raise McsxError(f"A study file is not valid YAML: {' '.join(str(error).split())}") from None
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> int:
+    name = flags.config_name or "config"
+    if flags.help:
+        _show_help(hydra, hydra.compose_config(name, overrides, RunMode.RUN))
+    elif flags.hydra_help:
+        hydra.hydra_help(name, get_args_parser(), flags)
+    elif flags.cfg:
+        hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
+    elif flags.info:
+        hydra.show_info(flags.info, name, overrides)
+    else:
+        return _launch(hydra, name, overrides, flags)
+    return 0
+
+
+def _show_help(hydra: Hydra, config: Any) -> None:
+    """Hydra's own listing of the groups copies every stored config dozens of times, which takes seconds."""
+    listed = {**choices(), "experiment": hydra.config_loader.get_group_options("experiment")}
+    lines = (
+        textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in listed.items()
+    )
+    template = string.Template(config.hydra.help.template)
+    terminal.say(
+        template.substitute(APP_CONFIG_GROUPS="\n".join(lines), CONFIG=OmegaConf.to_yaml(without_hydra(config)))
+    )
+
+
+def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Namespace) -> int:
+    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN if flags.multirun else RunMode.RUN)
+    check_study(config, overrides)
+    # Workers share neither the clock nor the environment, so both are read here.
+    out = Path(config.out).expanduser() if config.out else terminal.new_folder()
+    settled = [f"out={typed(str(out))}"]
+    if config.tracking.uri is None and (uri := os.environ.get("MLFLOW_TRACKING_URI")):
+        settled.append(f"tracking.uri={typed(uri)}")
+    overrides = [*(override for override in overrides if not override.startswith("out=")), *settled]
+    located_by = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
+    kept_flags = [f"{flag}={value}" for flag, value in located_by.items() if value]
+    task = Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), tuple(kept_flags))
+    if not (flags.multirun or config.hydra.mode == RunMode.MULTIRUN):
+        outcome = hydra.run(name, task.single, overrides, with_log_configuration=False).return_value
+        if isinstance(outcome, Exception):
+            raise outcome
+        show_run(outcome)
+        return 0
+    check_launcher(config)
+    return run_sweep(hydra, name, overrides, task, out, terminal.command_line(*flags.typed))

@@ -1,0 +1,112 @@
+"""The function that Hydra runs for each job, here or on a worker."""
+
+import os
+import re
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import cast
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from mcsx.cli import terminal
+from mcsx.components.registry import registry
+from mcsx.errors import McsxError, McsxWarning
+from mcsx.files.redaction import redacted
+from mcsx.files.results import Result
+from mcsx.studies.job import Job, job_folder
+
+
+@dataclass
+class Outcome:
+    """What a sweep's job sends home. It never raises, since Hydra would report only the first failure."""
+
+    label: str
+    out: Path
+    result: Result | None = None
+    failure: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
+def job_of(config: DictConfig) -> Job:
+    try:
+        return Job(OmegaConf.to_container(config, resolve=True))  # type: ignore[arg-type]
+    except OmegaConfBaseException as error:
+        raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
+
+
+def _overrides() -> list[str]:
+    """This job's, with any interpolation left as it was written."""
+    return cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False))
+
+
+def _as_typed(overrides: Sequence[str]) -> list[str]:
+    """Without `out`, which a second run would overwrite, and without the quotes that would be added again."""
+    kept = (text for text in overrides if not text.startswith(("out=", "hydra.", "hydra/")))
+    return [re.sub(r"'([\w./@:+ -]+)'", r"\1", text) for text in kept]
+
+
+def job_label(number: int, overrides: Sequence[str]) -> str:
+    return f"job {number} ({redacted(' '.join(_as_typed(overrides)))})"
+
+
+@dataclass(frozen=True)
+class Task:
+    """`token` is this command's own, so that a job run twice by a cluster is still tracked once."""
+
+    token: str
+    pid: int
+    folder: str
+    flags: tuple[str, ...]
+
+    def single(self, config: DictConfig) -> Outcome | Exception:
+        """An error is returned, since Hydra would print its own line before it."""
+        try:
+            job, out = job_of(config), Path(config.out).expanduser()
+            with terminal.progress_bar("Trials") as progress:
+                return Outcome("", out, job.run(self.token, out, self._command(), progress))
+        except Exception as error:
+            return error
+
+    def _command(self) -> str:
+        return terminal.command_line(*self.flags, *_as_typed(_overrides()))
+
+    def in_sweep(self, config: DictConfig) -> Outcome:
+        hydra = HydraConfig.get()
+        chosen = hydra.runtime.choices
+        out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"])
+        outcome = Outcome(job_label(hydra.job.num, _overrides()), out)
+        with warnings.catch_warnings(action="ignore"):
+            registry()  # The launching process has named any broken plugin already.
+        with ExitStack() as stack:
+            caught = stack.enter_context(warnings.catch_warnings(record=True, action="always", category=McsxWarning))
+            if os.path.isdir(self.folder):
+                stack.enter_context(chdir(self.folder))
+            if threading.current_thread() is threading.main_thread():
+                stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            # Workers that share a terminal would draw over each other's bars.
+            progress = stack.enter_context(terminal.progress_bar(f"Job {hydra.job.num}", shown=os.getpid() == self.pid))
+            try:
+                result = job_of(config).run(f"{self.token}-{hydra.job.num}", out, self._command(), progress)
+                outcome.result = replace(result, tables={})
+            except (Exception, SystemExit) as error:
+                outcome.failure = terminal.explained(error)
+        outcome.warnings = [str(warning.message) for warning in caught if warning.category is McsxWarning]
+        summary = (
+            f"{outcome.result.name}: test error {outcome.result.metrics['test/error']:.4f}"
+            if outcome.result
+            else "failed"
+        )
+        terminal.say(f"[job {hydra.job.num}] {summary}", sys.stderr)
+        return outcome

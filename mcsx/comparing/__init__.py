@@ -1,1 +1,0 @@
-"""Many methods on many data sets: the table, the tests and their exports."""

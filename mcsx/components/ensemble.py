@@ -1,0 +1,295 @@
+"""Ensembles: generators that fit members, and pools of predictions already made."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mcsx.components.base import Component
+from mcsx.components.dataset import Data
+from mcsx.components.learner import Learner
+from mcsx.errors import McsxError
+from mcsx.measures.seeds import derive_seed
+from mcsx.predictions import Predictions
+
+View = Callable[[np.ndarray], np.ndarray] | np.ndarray | None
+
+
+def seen_through(view: View, features: np.ndarray) -> np.ndarray:
+    if view is None:
+        return features
+    return view(features) if callable(view) else features[:, view]
+
+
+@dataclass
+class Training:
+    """One trial's training rows, as a generator is given them.
+
+    Parameters
+    ----------
+    features : ndarray of shape (rows, features)
+        Numbers, without gaps.
+    y : ndarray of shape (rows,)
+        Class codes.
+    n_classes : int
+        The number of classes.
+    learner : Learner
+        The run's.
+    seed : int
+        The trial's.
+    columns : sequence of str
+        The data's column behind each feature; a text column has several.
+    views : dict of str to list of str
+        The data's groups of columns.
+    known_codes : ndarray of shape (rows, members), optional
+        The members' answers where an earlier fit left them, so that a generator replays without refitting.
+
+    Examples
+    --------
+    >>> training = mcsx.Training(np.arange(6.0)[:, None], np.arange(6) // 3, 2, toolkit.build(mcsx.Learner, "stump"), 0)
+    >>> int(training.bootstrap(0).sum())
+    6
+    """
+
+    features: np.ndarray
+    y: np.ndarray
+    n_classes: int
+    learner: Learner
+    seed: int
+    columns: Sequence[str] = ()
+    views: dict[str, list[str]] = field(default_factory=dict)
+    known_codes: np.ndarray | None = None
+    _prepared: dict[int, tuple[Learner, Any]] = field(default_factory=dict, init=False, repr=False)
+
+    def rng(self, index: int) -> np.random.Generator:
+        """The random numbers for one member's draw of rows or columns.
+
+        Parameters
+        ----------
+        index : int
+            The member's place, counted from 0.
+        """
+        return np.random.default_rng(derive_seed(self.seed, draw=index))
+
+    def bootstrap(self, index: int, share: float = 1.0, probabilities: np.ndarray | None = None) -> np.ndarray:
+        """How often each row is drawn, with replacement, for one member.
+
+        Parameters
+        ----------
+        index : int
+            The member's place, counted from 0.
+        share : float, default 1
+            The number of draws, as a share of the rows.
+        probabilities : ndarray of shape (rows,), optional
+            Each row's chance; by default equal.
+        """
+        rows, draws = len(self.y), max(1, round(share * len(self.y)))
+        rng = self.rng(index)
+        drawn = rng.integers(rows, size=draws) if probabilities is None else rng.choice(rows, draws, p=probabilities)
+        return np.bincount(drawn, minlength=rows)
+
+    def member(
+        self,
+        index: int,
+        *,
+        row_weights: np.ndarray | None = None,
+        view: View = None,
+        learner: Learner | None = None,
+        name: str | None = None,
+    ) -> "Member":
+        """A member, which is fitted when first needed.
+
+        Parameters
+        ----------
+        index : int
+            The member's place, counted from 0.
+        row_weights : ndarray of shape (rows,), optional
+            Whole counts, for a learner that takes no weights.
+        view : ndarray or callable, optional
+            The member's columns, or a function of the features.
+        learner : Learner, optional
+            By default the run's.
+        name : str, optional
+            By default m1, m2, …
+
+        Returns
+        -------
+        Member
+            For the generator to yield.
+        """
+        return Member(self, index, learner or self.learner, row_weights, view, name or f"m{index + 1}")
+
+    def prepared(self, learner: Learner) -> Any:
+        """What a learner's `prepare` gives for these rows, computed once.
+
+        Parameters
+        ----------
+        learner : Learner
+            The learner.
+        """
+        if id(learner) not in self._prepared:
+            self._prepared[id(learner)] = learner, learner.prepare(self.features, self.y, self.n_classes)
+        return self._prepared[id(learner)][1]
+
+
+@dataclass
+class Member:
+    """A recipe for one classifier, as `Training.member` returns it.
+
+    Attributes
+    ----------
+    training, index, learner, row_weights, view, name
+        The recipe.
+    weight : float
+        Its voting weight, which a generator may set.
+    """
+
+    training: Training
+    index: int
+    learner: Learner
+    row_weights: np.ndarray | None
+    view: View
+    name: str
+    weight: float = 1.0
+
+    @cached_property
+    def model(self) -> Any:
+        """The fitted classifier."""
+        training, learner, weights = self.training, self.learner, self.row_weights
+        rows: Any = slice(None)
+        if weights is not None and not learner.takes_weights:
+            if (weights % 1).any():
+                raise McsxError(f"The learner '{learner.name}' takes no weights: give it whole counts of rows.")
+            rows, weights = np.repeat(np.arange(len(weights)), weights.astype(int)), None
+        if self.view is None and isinstance(rows, slice):
+            prepared = training.prepared(learner)
+        else:
+            prepared = learner.prepare(
+                seen_through(self.view, training.features[rows]), training.y[rows], training.n_classes
+            )
+        weights = None if weights is None else weights.astype(float)
+        return learner.fit(prepared, weights, derive_seed(training.seed, member=self.index))
+
+    @cached_property
+    def training_codes(self) -> np.ndarray:
+        """The member's answer for each training row."""
+        known = self.training.known_codes
+        if known is not None and self.index < known.shape[1]:
+            return known[:, self.index]
+        return self.model.predict(seen_through(self.view, self.training.features))
+
+    def on_rows(self, training: Training, rows: np.ndarray) -> "Member":
+        """The same recipe for fewer rows.
+
+        Parameters
+        ----------
+        training : Training
+            Holds only those rows.
+        rows : ndarray of int
+            Their places among this member's training rows.
+        """
+        weights = None if self.row_weights is None else self.row_weights[rows]
+        return replace(self, training=training, row_weights=weights if weights is None or weights.any() else None)
+
+
+class Ensemble(Component):
+    """A generator of members. Give it an option `size`, and implement `generate`.
+
+    Attributes
+    ----------
+    uses_learner : bool, default True
+        False for a generator that brings its own learners and ignores the run's.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class Halved(mcsx.Ensemble):
+    ...     name = "halved"
+    ...     size: int = 5
+    ...     def generate(self, training):
+    ...         for index in range(self.size):
+    ...             yield training.member(index, row_weights=training.bootstrap(index, share=0.5))
+    >>> mcsx.run(ensemble=Halved(), dataset="iris", protocol={"repeats": 1}, metrics="error").method
+    'halved/stump/vote'
+    """
+
+    kind = "ensemble"
+    uses_learner: ClassVar[bool] = True
+
+    def generate(self, training: Training) -> Iterator[Member]:
+        """Yield `training.member(index, ...)` for index 0, 1, 2, …
+
+        Parameters
+        ----------
+        training : Training
+            The trial's rows.
+        """
+        raise NotImplementedError
+
+    def n_members(self, data: Data) -> int:
+        """How many members a trial has unless it stops early; by default `size`.
+
+        Parameters
+        ----------
+        data : Data
+            The data set.
+        """
+        if not hasattr(self, "size"):
+            raise McsxError(f"The ensemble '{self.name}' must have an option 'size' or implement n_members.")
+        return self.size
+
+    def member_learners(self, learner: Learner) -> list[Learner]:
+        """The learners that the members use.
+
+        Parameters
+        ----------
+        learner : Learner
+            The run's.
+        """
+        return [learner]
+
+
+class Pool(Ensemble):
+    """Members whose held-out predictions exist already. Implement `load`; dataset and learner play no part.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class Two(mcsx.Pool):
+    ...     name = "two"
+    ...     def load(self):
+    ...         return mcsx.Predictions.from_labels([[0, 0], [1, 0], [1, 1], [0, 0]], [0, 1, 1, 0])
+    >>> mcsx.run(ensemble=Two(), protocol="resubstitution", metrics="error").metrics["test/error"]
+    0.25
+    """
+
+    uses_learner = False
+
+    def load(self) -> Predictions:
+        """Read the predictions.
+
+        Returns
+        -------
+        Predictions
+            All rows, with their truth.
+        """
+        raise NotImplementedError
+
+    def load_test(self, paths: list[Path], like: Predictions) -> Predictions:
+        """Further rows, for `protocol=test_file`.
+
+        Parameters
+        ----------
+        paths : list of Path
+            The test files.
+        like : Predictions
+            What `load` returned, whose members and classes the rows must have.
+        """
+        raise McsxError(f"The ensemble '{self.name}' cannot read a test file. Use another protocol.")
+
+    def label(self) -> str:
+        """What runs and tables call this data."""
+        return self.name

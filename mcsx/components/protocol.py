@@ -1,0 +1,122 @@
+"""Protocols: how the rows are split into trials. Splits depend on the seed and the rows alone, never on the method."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mcsx.components.base import Component
+from mcsx.errors import McsxError, warn
+from mcsx.measures.folds import Fold
+from mcsx.measures.seeds import derive_seed
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a protocol may know of the data.
+
+    Attributes
+    ----------
+    truth : ndarray of shape (rows,)
+        The true class codes.
+    classes : ndarray
+        The labels that they stand for.
+    groups : ndarray of shape (rows,) or None
+        Each row's group.
+    n_own : int
+        The number of the data set's own rows; any after them came from `Protocol.test_paths`.
+    """
+
+    truth: np.ndarray
+    classes: np.ndarray
+    groups: np.ndarray | None
+    n_own: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    train: np.ndarray
+    test: np.ndarray
+    seed: int
+
+
+class Protocol(Component):
+    """Splits the rows into trials. Implement `split`; with an option `repeats`, it is called that often.
+
+    Attributes
+    ----------
+    uses_groups : bool, default False
+        Whether it keeps each group on one side. If not, data with groups gets a note.
+    holds_out : bool, default True
+        False if test rows may be training rows too.
+
+    Examples
+    --------
+    >>> @dataclass
+    ... class EveryThird(mcsx.Protocol):
+    ...     name = "every_third"
+    ...     def split(self, rows, seed, repeat):
+    ...         tested = np.arange(len(rows.truth)) % 3 == 0
+    ...         return [(np.flatnonzero(~tested), np.flatnonzero(tested))]
+    >>> mcsx.run(dataset="iris", protocol=EveryThird(), metrics="error").data["trials"]
+    1
+    """
+
+    kind = "protocol"
+    uses_groups: ClassVar[bool] = False
+    holds_out: ClassVar[bool] = True
+
+    @property
+    def test_paths(self) -> list[Path]:
+        """Files of further rows, which the data set reads and appends to its own."""
+        return []
+
+    def split(self, rows: Rows, seed: int, repeat: int) -> Iterable[Fold]:
+        """One repeat's splits.
+
+        Parameters
+        ----------
+        rows : Rows
+            The rows' classes and groups.
+        seed : int
+            The run's; draw from `toolkit.derive_seed(seed, repeat=repeat)`.
+        repeat : int
+            Counted from 0.
+
+        Returns
+        -------
+        iterable of (ndarray, ndarray)
+            The training and the test row numbers of each trial.
+        """
+        raise McsxError(f"The protocol '{self.name}' must implement split.")
+
+
+def trials_of(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
+    """Every repeat's splits, checked, each with a seed of its own."""
+    if rows.groups is not None and not protocol.uses_groups:
+        warn(f"protocol={protocol.name} ignores the groups; protocol=grouped keeps each in one fold.")
+    trials: list[Trial] = []
+    for repeat in range(getattr(protocol, "repeats", 1)):
+        for fold, parts in enumerate(protocol.split(rows, seed, repeat)):
+            train, test = _checked_split(protocol, parts, len(rows.truth))
+            trials.append(Trial(len(trials), train, test, derive_seed(seed, repeat=repeat, fold=fold)))
+    if not trials:
+        raise McsxError(f"The protocol '{protocol.name}' gave no split of these {len(rows.truth)} rows.")
+    return trials
+
+
+def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarray]:
+    def are_row_numbers(part: np.ndarray) -> bool:
+        is_vector = part.ndim == 1 and part.dtype.kind in "iu" and len(part) > 0
+        return is_vector and part.min() >= 0 and part.max() < n_rows
+
+    arrays = [np.asarray(part) for part in parts]
+    if len(arrays) != 2 or not all(map(are_row_numbers, arrays)):
+        raise McsxError(
+            f"The protocol '{protocol.name}' must give a list of (training rows, test rows), each at least one row "
+            f"number from 0 to {n_rows - 1}. np.flatnonzero turns a mask into row numbers."
+        )
+    return [part.astype(np.int64) for part in arrays]

@@ -1,1 +1,0 @@
-"""A run: splits, fitting, measuring and gathering the trials."""

@@ -1,0 +1,122 @@
+"""Line up the rows of several files: by id where there is one, otherwise by position."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcsx.errors import McsxError, warn
+from mcsx.files.tables.metadata import named_like_id, not_data
+from mcsx.files.tables.reading import TableSettings
+from mcsx.files.tables.sheet import Column, Sheet, columns_named
+from mcsx.predictions.labels import Vocabulary
+
+
+@dataclass
+class Join:
+    """`rows[sheet]` gives that sheet's row for each joined row, or -1 where it has none."""
+
+    rows: dict[Sheet, np.ndarray]
+    id_columns: list[Column]
+    ids: np.ndarray | None
+
+    def take(self, column: Column, values: np.ndarray) -> np.ndarray:
+        """A column's values in the joined order; None or NaN where its file lacks the row."""
+        gap = np.array([None if values.dtype == object else np.nan])
+        return np.concatenate([values, gap])[self.rows[column.sheet]]
+
+    def agreed(self, columns: list[Column], what: str) -> np.ndarray:
+        """The labels of a column that several files may hold, and on which they must agree."""
+        readings = [column.true_labels() if what == "target" else column.complete_labels(what) for column in columns]
+        labels = self.take(columns[0], readings[0])
+        vocabulary = Vocabulary(set(readings[0])) if what == "target" and len(columns) > 1 else None
+        for column, reading in zip(columns[1:], readings[1:], strict=True):
+            theirs, rows = self.take(column, reading), self.rows[column.sheet]
+            labels = np.where(np.equal(labels, None), theirs, labels)  # type: ignore[call-overload]
+            for row in np.flatnonzero((theirs != labels) & (rows >= 0)):
+                if vocabulary is None or vocabulary.find(theirs[row]) != labels[row]:
+                    raise McsxError(
+                        f"{column.sheet.place(rows[row])} has the {what} '{theirs[row]}', but an earlier file has "
+                        f"'{labels[row]}' for that row. Mend the cell, or check that the rows are matched on an id."
+                    )
+        return labels
+
+
+def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targets: list[Column]) -> Join:
+    id_columns = _id_columns(sheets, settings, id_name)
+    if len(sheets) == 1 or not id_columns:
+        for sheet in sheets:
+            if sheet.n_rows != sheets[0].n_rows:
+                raise McsxError(
+                    f"'{sheet.path}' has {sheet.n_rows} rows and '{sheets[0].path}' has {sheets[0].n_rows}, "
+                    "and they share no id column. Add one, or give the same rows in the same order."
+                )
+        if len(targets) < len(sheets) > 1:
+            warn("The files share no id column, so their rows are matched by position.")
+        ids = id_columns[0].labels() if id_columns else None
+        return Join({sheet: np.arange(sheet.n_rows) for sheet in sheets}, id_columns, ids)
+    places = {column.sheet: _places(column) for column in id_columns}
+    # A row counts only where its truth is known.
+    leading = [column.sheet for column in targets] or sheets
+    keys = list(dict.fromkeys(key for sheet in leading for key in places[sheet]))
+    rows = {sheet: np.array([places[sheet].get(key, -1) for key in keys]) for sheet in sheets}
+    for sheet in sheets:
+        found = int((rows[sheet] >= 0).sum())
+        if not found or (sheet is not sheets[0] and not ((rows[sheet] >= 0) & (rows[sheets[0]] >= 0)).any()):
+            raise McsxError(f"'{sheet.path}' shares no id with the other files. Check that all hold the same rows.")
+        if found < len(keys):
+            warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
+        if found < sheet.n_rows:
+            warn(f"Rows of '{sheet.path.name}' that have no true label ({sheet.n_rows - found}) are left out.")
+    return Join(rows, id_columns, np.array(keys, dtype=object))
+
+
+def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
+    if id_name is not None:
+        return [columns_named([sheet], id_name)[0] for sheet in sheets]
+    passed = (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
+    candidates = [
+        column
+        for sheet in sheets
+        for column in sheet.columns.values()
+        if column.name not in passed
+        and (not_data(column) == "an id" or (named_like_id(column) and len(column.distinct) == sheet.n_rows))
+    ]
+    shared = [column for column in candidates if all(sheet.find(column.name) for sheet in sheets)]
+    if not shared and len(sheets) > 1:
+        shared = [
+            column for column in sheets[0].columns.values() if column.name not in passed and is_key(column, sheets)
+        ]
+    if shared:
+        return columns_named(sheets, max(shared, key=lambda column: len(column.distinct)).name)
+    indices = [sheet.index for sheet in sheets if sheet.index]
+    if candidates:
+        lacking = next(sheet for sheet in sheets if not sheet.find(candidates[0].name))
+        raise McsxError(
+            f"'{candidates[0].sheet.path}' has the id column '{candidates[0].name}' and '{lacking.path}' does not. "
+            f"Add it there, or match rows by position with {settings.spell('drop', [candidates[0].name])}."
+        )
+    return indices if len(indices) == len(sheets) else []
+
+
+def is_key(column: Column, sheets: list[Sheet]) -> bool:
+    """Whatever its name: it is in every file, with a value of its own for each row, and mostly the same values."""
+    twins = [sheet.find(column.name) for sheet in sheets]
+    values = set(column.distinct_labels)
+    return (
+        len(values) >= 20
+        and all(
+            twin
+            and len(twin.distinct) == twin.sheet.n_rows
+            and 2 * len(values & set(twin.distinct_labels)) > len(values)
+            for twin in twins
+        )
+        and not any(isinstance(value, float) for value in values)
+    )
+
+
+def _places(column: Column) -> dict[object, int]:
+    places: dict[object, int] = {}
+    for row, key in enumerate(column.complete_labels("id")):
+        if places.setdefault(key, row) != row:
+            raise McsxError(f"{column.sheet.place(row)} repeats the id '{key}'. Give each row its own id.")
+    return places

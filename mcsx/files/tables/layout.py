@@ -1,0 +1,163 @@
+"""Find the table among a file's rows: titles, the header and empty rows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mcsx.errors import McsxError, warn
+from mcsx.files.tables.numerals import is_numeral
+from mcsx.files.tables.reading import TableSettings
+from mcsx.predictions.labels import label_key, loose_key
+
+Row = tuple[int, list[str]]
+_SAMPLE = 2000
+
+
+@dataclass
+class Cells:
+    """A table before its cells have any meaning. `lines` tells where each row stands in the file."""
+
+    path: Path
+    names: list[str]
+    columns: Sequence[np.ndarray]
+    lines: np.ndarray
+    row_word: str = "line"
+    has_header: bool = True
+    delimiter: str | None = None
+    declared_text: set[str] = field(default_factory=set)
+
+
+def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str | None = None) -> Cells:
+    rows = [(line, cells) for line, cells in rows if _has_text(cells)]
+    if not rows:
+        raise McsxError(f"'{path}' is empty.")
+    width = _usual_width(rows)
+    rows = rows[_title_length(rows, width) :]
+    has_header = _has_header(path, rows, width, settings) if settings.header is None else settings.header
+    names = [str(place + 1) for place in range(width)]
+    if has_header:
+        _, header = rows[0]
+        rows = [(line, cells) for line, cells in rows if cells != header]  # Joined files repeat it.
+        names = _names(header, rows, width)
+    if not rows:
+        raise McsxError(f"'{path}' has a header but no rows.")
+    table = _rectangle(path, rows, len(names), settings)
+    used = [place for place, name in enumerate(names) if (name and has_header) or _has_text(table[:, place])]
+    names = [names[place] for place in used] if has_header else names[: len(used)]
+    lines = np.array([line for line, _ in rows])
+    row_word = "line" if delimiter else "row"
+    return Cells(path, names, [table[:, place] for place in used], lines, row_word, has_header, delimiter)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    """Of equally common widths, that of the later row, since titles come first."""
+    widths = Counter(len(cells) for _, cells in reversed(rows[-_SAMPLE:]))
+    return max(widths, key=widths.__getitem__)
+
+
+def _rectangle(path: Path, rows: list[Row], width: int, settings: TableSettings) -> np.ndarray:
+    table = np.empty((len(rows), width), dtype=object)
+    for place, (line, cells) in enumerate(rows):
+        if len(cells) < width or _has_text(cells[width:]):
+            raise McsxError(
+                f"Line {line} of '{path}' has {len(cells)} cells where the table has {width}. Mend or remove "
+                f"the line, quote cells that hold the delimiter, or set it, as in {settings.spell('delimiter', 'tab')}."
+            )
+        table[place] = cells[:width]
+    return table
+
+
+def _has_text(cells: Iterable[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return [text for cell in cells if (text := cell.strip())]
+
+
+def _title_length(rows: list[Row], width: int) -> int:
+    """Leading rows that fill far fewer cells than a header would."""
+    fullest = max(len(_filled(cells)) for _, cells in rows[-_SAMPLE:])
+    for place, (_, cells) in enumerate(rows[:50]):
+        is_comment = cells[0].startswith("#") and len(cells) != width
+        following = rows[place + 1 : place + 2]
+        if not (is_comment or _is_too_empty(cells, width, fullest) or _is_title_of(cells, following, width)):
+            return place
+    return 0
+
+
+def _is_too_empty(cells: list[str], width: int, fullest: int) -> bool:
+    filled = _filled(cells)
+    numbers = sum(map(is_numeral, filled))
+    full_width = len(cells) == width
+    is_header_after_index = fullest == 2 and not cells[0].strip()
+    is_header_with_blanks = full_width and not numbers and len(filled) > max(2, fullest // 2)
+    is_sparse_data = full_width and numbers > 1
+    if is_header_after_index or is_header_with_blanks or is_sparse_data:
+        return False
+    return len(filled) < min(fullest, max(2, fullest - 1))
+
+
+def _is_title_of(cells: list[str], following: list[Row], width: int) -> bool:
+    """A short line above a full row of names, which a header that only omits its index column is not."""
+    if len(cells) >= width or not following:
+        return False
+    names = _filled(following[0][1])
+    fills_the_row = width > 2 and len(names) >= width - 1
+    return fills_the_row and _all_differ(names) and all(name[0].isalpha() for name in names)
+
+
+def _all_differ(texts: list[str]) -> bool:
+    return len(set(texts)) == len(texts)
+
+
+def _spelling(text: str) -> object:
+    return loose_key(label_key(text) or 0)
+
+
+def _has_header(path: Path, rows: list[Row], width: int, settings: TableSettings) -> bool:
+    """A header's cells are unlike those beneath them."""
+    first = [cell.strip() for cell in rows[0][1]]
+    body = [cells for _, cells in rows[1 : _SAMPLE + 1] if len(cells) == len(first) and cells != rows[0][1]]
+    if not body or len(first) != width or settings.target in [cell for cell in first if not is_numeral(cell)]:
+        return True
+    missing = {"", *settings.listed("missing")}
+    like_names = like_data = 0
+    for place, cell in enumerate(first):
+        if cell in missing:
+            continue
+        below = {text for cells in body if (text := cells[place].strip()) not in missing}
+        numeric = 2 * sum(map(is_numeral, below)) > len(below)
+        recurs = _spelling(cell) in map(_spelling, below)
+        few_values = 2 * len(below) <= max(len(body), 10)
+        if recurs or (numeric and is_numeral(cell)):
+            like_data += 1
+        elif numeric or few_values:
+            like_names += 1
+    names = _filled(first)
+    counts_from_zero = width > 3 and names == [str(place) for place in range(len(names))]
+    mostly_names = like_names > like_data and _all_differ(names)
+    if counts_from_zero or mostly_names or not like_data:
+        return True
+    if like_names:
+        raise McsxError(
+            f"Line {rows[0][0]} of '{path}' could be a header or data. "
+            f"Say which: {settings.spell('header', 'true')} or {settings.spell('header', 'false')}."
+        )
+    warn(f"'{path.name}' has no header row, so its columns are named 1, 2, 3, …")
+    return False
+
+
+def _names(header: list[str], rows: list[Row], width: int) -> list[str]:
+    names = [" ".join(name.split()) for name in header]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if len(names) == width - 1 and all(cells[-1].strip() for _, cells in rows[:_SAMPLE]):
+        # R writes no name above its row names; those are distinct, where a lost header cell's column need not be.
+        row_names = [cells[0] for _, cells in rows]
+        if _all_differ(row_names):
+            return ["", *names]
+    return names

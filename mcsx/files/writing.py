@@ -1,0 +1,96 @@
+"""Writing files: whole or not at all, and with users' text kept as text."""
+
+import csv
+import io
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mcsx.components.options import plain
+from mcsx.errors import McsxError
+
+# A spreadsheet runs a cell that starts with one of these; the apostrophe is here so that the guard can be undone.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise McsxError(f"The folder '{folder}' cannot be made ({error.strerror}). Choose another.") from None
+    if not os.access(folder, os.W_OK):
+        raise McsxError(f"The folder '{folder}' is read-only. Choose another.")
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    make_folder(path.parent)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    except OSError as error:
+        raise McsxError(f"'{path}' cannot be written ({error.strerror}). Make room, or choose another place.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_all(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def json_text(value: Any) -> str:
+    """Strict JSON, with null for what is undefined."""
+    return json.dumps(_finite(plain(value)), indent=1, ensure_ascii=False, default=str) + "\n"
+
+
+def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except OSError as error:
+        raise McsxError(f"'{path}' cannot be read ({error.strerror}). Give the path of {what}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise McsxError(f"'{path}' is not {what}, or is damaged.") from None
+    if version > newest_format:
+        raise McsxError(f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it.")
+    return content
+
+
+def _guarded(cell: Any) -> Any:
+    cell = _finite(plain(cell))
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
+    """With `typed`, every text is quoted, so that reading back tells it from a number."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
+    writer.writerows([_guarded(cell) for cell in row] for row in rows)
+    return buffer.getvalue()
+
+
+def records_text(records: list[Mapping[str, Any]] | list[dict[str, Any]], typed: bool = False) -> str:
+    columns = list(dict.fromkeys(key for record in records for key in record))
+    return csv_text([columns, *([record.get(key) for key in columns] for record in records)], typed)
+
+
+def read_records(path: Path, typed: bool = False) -> list[dict[str, Any]]:
+    def restored(cell: Any) -> Any:
+        return cell.removeprefix("'") if isinstance(cell, str) else cell
+
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = [[*map(restored, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)]
+    return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]

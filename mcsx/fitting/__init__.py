@@ -1,0 +1,1 @@
+"""Fit members, predict on inner folds, then select and combine."""

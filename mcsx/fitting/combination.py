@@ -1,0 +1,75 @@
+"""Select, then combine: the one way in which runs, audits and the estimator turn many answers into one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Combiner, Plan, Selection, Selector
+from mcsx.components.registry import Spec, build
+from mcsx.predictions import Predictions, checked
+
+
+def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
+    """Refuse what cannot work on such members. Returns the plan of those that are kept."""
+    if selector:
+        selector.check(plan)
+        plan = replace(plan, n_members=min(plan.n_members, selector.keep))
+    rule.check(plan)
+    return plan
+
+
+@dataclass(frozen=True)
+class Combination:
+    """The members chosen, and a combiner that is fitted to them."""
+
+    selection: Selection
+    combiner: Combiner
+
+    @classmethod
+    def learn(cls, held_out: Predictions, selector: Selector | None, rule: Combiner, seed: int) -> "Combination":
+        """Without a selector, all members are kept."""
+        selection = selector.choose(held_out, seed) if selector else Selection(range(held_out.n_members))
+        return cls.of(selection, rule, held_out)
+
+    @classmethod
+    def of(cls, selection: Selection, rule: Combiner, held_out: Predictions) -> "Combination":
+        return cls(selection, rule.fitted(selection.apply(held_out)))
+
+    def decide(self, p: Predictions) -> np.ndarray:
+        return self.combiner.decide(self.selection.apply(p))
+
+    def probabilities(self, p: Predictions) -> np.ndarray:
+        return self.combiner.probabilities(self.selection.apply(p))
+
+
+def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | None = None, **options: Any) -> np.ndarray:
+    """The combiner's label for each row.
+
+    Parameters
+    ----------
+    p : Predictions
+        The members' answers.
+    combiner : str, dict or Combiner, default "vote"
+        A registered name, a dict of "name" and options, or an instance.
+    train : Predictions, optional
+        What a trained combiner learns from. Without it, each row is decided by one that learned from the other
+        folds.
+    **options
+        The combiner's.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        Labels as the user spelt them; None where every member abstains.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels([["cat", "dog", "dog"], ["cat", "cat", None]], ["dog", "cat"])
+    >>> mcsx.combine(p).tolist()
+    ['dog', 'cat']
+    """
+    rule = build(Combiner, combiner, **options)
+    if train is None:
+        return checked(p).decode(rule.cross_fitted(p, seed=0))
+    return train.decode(rule.fitted(checked(train)).decide(checked(p).aligned(train.names, train.classes)))

@@ -1,0 +1,77 @@
+"""Fit a generator's members, and turn their answers into `Predictions`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Ensemble, Member, Selection, Training
+from mcsx.components.ensemble import View, seen_through
+from mcsx.errors import McsxError
+from mcsx.predictions import Predictions
+from mcsx.predictions.inputs import are_weights
+from mcsx.predictions.labels import code_type
+
+
+def generate(ensemble: Ensemble, training: Training) -> list[Member]:
+    members = list(ensemble.generate(training))
+    numbered = all(isinstance(member, Member) and member.index == index for index, member in enumerate(members))
+    if not members or not numbered or len({member.name for member in members}) < len(members):
+        raise McsxError(
+            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …, "
+            "at least one, each with its own name."
+        )
+    weights = np.array([member.weight for member in members], dtype=float)
+    if not are_weights(weights):
+        raise McsxError(f"The ensemble '{ensemble.name}' must give finite weights, none negative and not all zero.")
+    return members
+
+
+@dataclass
+class FittedMembers:
+    """The members' models without their training rows."""
+
+    models: list[Any]
+    views: list[View]
+    names: tuple[str, ...]
+    weights: np.ndarray
+    classes: np.ndarray
+    probabilities: bool
+
+    @classmethod
+    def of(cls, members: list[Member], classes: np.ndarray, probabilities: bool) -> "FittedMembers":
+        return cls(
+            [member.model for member in members],
+            [member.view for member in members],
+            tuple(member.name for member in members),
+            np.array([member.weight for member in members], dtype=float),
+            classes,
+            probabilities,
+        )
+
+    def predict(self, features: np.ndarray, truth: np.ndarray) -> Predictions:
+        rows, n_classes = len(features), len(self.classes)
+        codes = np.empty((len(self.models), rows), code_type(n_classes))
+        probabilities = np.empty((rows, len(self.models), n_classes)) if self.probabilities else None
+        for member, (model, view) in enumerate(zip(self.models, self.views, strict=True)):
+            seen = seen_through(view, features)
+            codes[member] = model.predict(seen)
+            if probabilities is not None:
+                probabilities[:, member] = model.predict_proba(seen)
+        if codes.min() < -1 or codes.max() >= n_classes:
+            raise McsxError(
+                f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
+            )
+        if probabilities is not None:
+            # Naive Bayes on a constant feature, for one, gives NaN: such a member has no opinion.
+            probabilities[np.isnan(probabilities).any(axis=2)] = 1 / n_classes
+        return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities)
+
+
+def kept_members(members: list[Member], selection: Selection) -> list[Member]:
+    """The members that a selection keeps, with the weights that it gives them."""
+    kept = [members[index] for index in selection.members]
+    if selection.weights is not None:
+        for member, weight in zip(kept, selection.weights, strict=True):
+            member.weight = weight
+    return kept

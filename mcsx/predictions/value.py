@@ -1,0 +1,447 @@
+"""`Predictions`: the one value that every source produces and every measure reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from mcsx.errors import McsxError, listing
+from mcsx.predictions import inputs
+from mcsx.predictions.estimators import members_of, unwrapped
+from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members
+from mcsx.predictions.limits import check_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictions:
+    """What an ensemble's members said about some rows. Immutable; build it with a `from_*` method.
+
+    Parameters
+    ----------
+    codes : ndarray of shape (rows, members)
+        Each answer as an index into `classes`, or -1 for an abstention.
+    truth : ndarray of shape (rows,)
+        The true classes' codes; -1 throughout where they are unknown.
+    classes : ndarray of shape (classes,)
+        The labels, sorted: numbers first, then texts.
+    names : tuple of str
+        The members' names.
+    weights : ndarray of shape (members,)
+        The members' voting weights.
+    probabilities : ndarray of shape (rows, members, classes), optional
+        Uniform where a member abstains.
+    ids : array-like of shape (rows,), optional
+        Each row's id.
+    groups : array-like of shape (rows,), optional
+        Rows with equal values stay in one fold.
+    features : array-like of shape (rows, features), optional
+        For combiners that read the rows' features.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels({"a": ["cat", "dog"], "b": ["cat", None]}, y=["cat", "dog"])
+    >>> p
+    Predictions(2 rows, 2 members, 2 classes, labels)
+    >>> p.codes.tolist()
+    [[0, 0], [1, -1]]
+    """
+
+    BY_ROW: ClassVar = ("codes", "truth", "probabilities", "ids", "groups", "features")
+
+    codes: np.ndarray
+    truth: np.ndarray
+    classes: np.ndarray
+    names: tuple[str, ...]
+    weights: np.ndarray
+    probabilities: np.ndarray | None = None
+    ids: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    features: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        small = code_type(len(self.classes))
+        # Column-major codes make each member, and the first m members, one block of memory.
+        laid_out = {
+            "codes": np.asfortranarray(self.codes, small),
+            "truth": np.ascontiguousarray(self.truth, small),
+        }
+        for name, value in {**vars(self), **laid_out}.items():
+            if isinstance(value, np.ndarray):
+                view = value.view()
+                view.flags.writeable = False
+                object.__setattr__(self, name, view)
+
+    @classmethod
+    def from_labels(
+        cls,
+        labels: Any,
+        y: Any,
+        *,
+        classes: Any = None,
+        names: Sequence[str] | None = None,
+        weights: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        features: Any = None,
+    ) -> "Predictions":
+        """From each member's label for each row.
+
+        Parameters
+        ----------
+        labels : array, DataFrame or dict of columns
+            Rows × members. None, NaN and "" are abstentions.
+        y : array-like of shape (rows,) or None
+            The true labels; None where `classes` is given.
+        classes : array-like, optional
+            Every class; by default those in `y`.
+        names : sequence of str, optional
+            The members' names; by default the columns' or m1, m2, …
+        weights : array-like of shape (members,), optional
+            The members' voting weights; by default equal.
+        ids : array-like of shape (rows,), optional
+            Each row's id.
+        groups : array-like of shape (rows,), optional
+            Rows with equal values stay in one fold.
+        features : array-like of shape (rows, features), optional
+            For combiners that read the rows' features.
+
+        Returns
+        -------
+        Predictions
+            With labels alone.
+        """
+        columns, found_names, shape = inputs.label_columns(labels)
+        check_size(*shape)
+        names = inputs.member_names(found_names if names is None else names, shape[1])
+        y = inputs.target(y, labels, shape[0])
+        vocabulary = inputs.vocabulary(y, classes)
+        codes = encode_members(columns, names, shape[0], vocabulary)
+        return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features)
+
+    @classmethod
+    def from_probabilities(
+        cls,
+        probabilities: Any,
+        y: Any,
+        classes: Any = None,
+        *,
+        names: Sequence[str] | None = None,
+        weights: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        features: Any = None,
+    ) -> "Predictions":
+        """From each member's probabilities. A member abstains where all of its are NaN.
+
+        Parameters
+        ----------
+        probabilities : array or dict by member
+            Rows × members × classes. For two classes, rows × members probabilities of the second will do.
+        y : array-like of shape (rows,) or None
+            The true labels; None where `classes` is given.
+        classes : array-like, optional
+            The class of each place on the last axis; by default the sorted true labels.
+        names : sequence of str, optional
+            The members' names; by default the columns' or m1, m2, …
+        weights : array-like of shape (members,), optional
+            The members' voting weights; by default equal.
+        ids : array-like of shape (rows,), optional
+            Each row's id.
+        groups : array-like of shape (rows,), optional
+            Rows with equal values stay in one fold.
+        features : array-like of shape (rows, features), optional
+            For combiners that read the rows' features.
+
+        Returns
+        -------
+        Predictions
+            With probabilities, and each one's likeliest class as its label.
+
+        Examples
+        --------
+        >>> mcsx.Predictions.from_probabilities([[0.2, 0.6], [0.9, 0.7]], ["no", "yes"]).labels.tolist()
+        [['no', 'yes'], ['yes', 'yes']]
+        """
+        values = inputs.probability_array(probabilities)
+        if isinstance(probabilities, dict) and names is None:
+            names = list(probabilities)
+        names = inputs.member_names(
+            getattr(probabilities, "columns", None) if names is None else names, values.shape[1]
+        )
+        y = inputs.target(y, probabilities, len(values))
+        vocabulary = inputs.vocabulary(y, classes)
+        if classes is None:
+            # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
+            classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
+        order = vocabulary.encode(as_vector(classes, "classes"), "classes")
+        if len(order) != values.shape[2] or len(set(order)) != len(order):
+            raise McsxError(
+                f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
+                f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
+            )
+        values = values[:, :, np.argsort(order)]
+        silent = inputs.normalise(values, names)
+        codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
+        return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features)
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> "Predictions":
+        """From the members of a fitted ensemble. Nothing is refitted.
+
+        Parameters
+        ----------
+        estimator : estimator, list or dict
+            A fitted bagging, forest, AdaBoost, voting or stacking classifier, perhaps in a pipeline or a search; or
+            fitted classifiers.
+        X : array-like of shape (rows, features)
+            The features.
+        y : array-like of shape (rows,)
+            The true labels.
+        ids : array-like of shape (rows,), optional
+            Each row's id.
+        groups : array-like of shape (rows,), optional
+            Rows with equal values stay in one fold.
+
+        Returns
+        -------
+        Predictions
+            With probabilities if every member gives them.
+
+        Examples
+        --------
+        >>> from sklearn.ensemble import RandomForestClassifier
+        >>> X, y = [[0], [1], [2], [3]], [0, 0, 1, 1]
+        >>> mcsx.Predictions.from_estimator(RandomForestClassifier(3).fit(X, y), X, y)
+        Predictions(4 rows, 3 members, 2 classes, probabilities)
+        """
+        estimator, X = unwrapped(estimator, X)
+        if hasattr(estimator, "member_predictions"):
+            own = estimator.member_predictions(X, y)
+            return replace(
+                own, ids=inputs.by_row(ids, "ids", own.n_rows), groups=inputs.by_row(groups, "groups", own.n_rows)
+            )
+        members = members_of(estimator, X)
+        vocabulary = Vocabulary(members.classes)
+        vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
+        p = cls.from_labels(
+            dict(zip(members.names, members.labels, strict=True)),
+            y,
+            classes=vocabulary.classes,
+            weights=members.weights,
+            ids=ids,
+            groups=groups,
+            features=members.features,
+        )
+        if members.probabilities is None:
+            return p
+        check_size(p.n_rows, p.n_members, p.n_classes)
+        aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
+        for member, (classes, values) in enumerate(members.probabilities):
+            aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
+        return replace(p, probabilities=aligned)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.codes.shape[0]
+
+    @property
+    def n_members(self) -> int:
+        """The number of members."""
+        return self.codes.shape[1]
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes."""
+        return len(self.classes)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The true labels, as the user spelt them."""
+        return self.decode(self.truth)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The members' labels, rows × members, with None for an abstention."""
+        return self.decode(self.codes)
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Rows × members: False where a member abstains."""
+        return self.codes != ABSTAIN
+
+    @property
+    def unanswered(self) -> np.ndarray:
+        """For each row, whether every member abstains."""
+        return self.codes.max(axis=1) == ABSTAIN
+
+    @property
+    def correct(self) -> np.ndarray:
+        """Rows × members: True where a member is right."""
+        return self.codes == self.known_truth()[:, None]
+
+    def known_truth(self) -> np.ndarray:
+        """`truth`, for work that cannot do without it."""
+        if self.truth.min() == ABSTAIN:
+            raise McsxError("These predictions have no true labels. Give y when you build them.")
+        return self.truth
+
+    def known_probabilities(self) -> np.ndarray:
+        """`probabilities`, for work that cannot do without them."""
+        if self.probabilities is None:
+            raise McsxError("These predictions hold labels alone, where probabilities are needed. Give probabilities.")
+        return self.probabilities
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """The labels that class codes stand for.
+
+        Parameters
+        ----------
+        codes : ndarray of int
+            Of any shape; -1 becomes None.
+
+        Returns
+        -------
+        ndarray
+            Labels, as the user spelt them.
+        """
+        if codes.size and codes.min() == ABSTAIN:
+            return np.array([*self.classes.tolist(), None], dtype=object)[codes]
+        return self.classes[codes]
+
+    def first(self, n_members: int) -> "Predictions":
+        """The ensemble as it stood at a round. No data is copied.
+
+        Parameters
+        ----------
+        n_members : int
+            How many members, counted from the first.
+        """
+        return self.take_members(slice(n_members))
+
+    def take_members(self, members: Sequence[int] | np.ndarray | slice) -> "Predictions":
+        """Some of the members.
+
+        Parameters
+        ----------
+        members : sequence of int or slice
+            Their places, in the order wanted.
+        """
+        index = members if isinstance(members, slice) else np.asarray(members, dtype=int)
+        return replace(
+            self,
+            codes=self.codes.T[index].T,
+            names=tuple(np.array(self.names, dtype=object)[index]),
+            weights=self.weights[index],
+            probabilities=None if self.probabilities is None else self.probabilities[:, index],
+        )
+
+    def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
+        """Some of the rows.
+
+        Parameters
+        ----------
+        rows : sequence of int, mask or slice
+            Their places, in the order wanted.
+        """
+        index = rows if isinstance(rows, slice) else np.asarray(rows)
+        return replace(self, **{name: vars(self)[name][index] for name in self.BY_ROW if vars(self)[name] is not None})
+
+    def in_canonical_order(self) -> "Predictions":
+        """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""
+        keys = [self.truth, *self.codes.T]
+        if self.probabilities is not None:
+            keys.append(
+                np.einsum("rmk,rmk,m->r", self.probabilities, self.probabilities, np.arange(self.n_members) + 1.0)
+            )
+        return self.take_rows(np.lexsort(keys[::-1]))
+
+    def aligned(self, names: Sequence[str], classes: np.ndarray) -> "Predictions":
+        """These predictions, arranged like others.
+
+        Parameters
+        ----------
+        names : sequence of str
+            The members wanted, in order.
+        classes : ndarray
+            The classes to code by, which must include every label in use.
+        """
+        if missing := [name for name in names if name not in self.names]:
+            raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
+        chosen = self.take_members([self.names.index(name) for name in names])
+        vocabulary = Vocabulary(classes)
+        recode = vocabulary.codes_of(vocabulary.match(list(self.classes)))
+        known = recode[:-1] != ABSTAIN
+        used = np.isin(np.arange(self.n_classes), np.union1d(chosen.codes, self.truth))
+        probabilities = None
+        if chosen.probabilities is not None:
+            used |= chosen.probabilities.any(axis=(0, 1))
+            probabilities = np.zeros((self.n_rows, len(names), len(classes)))
+            probabilities[:, :, recode[:-1][known]] = chosen.probabilities[:, :, known]
+        if (used & ~known).any():
+            raise McsxError(
+                f"The predictions hold {listing(self.classes[used & ~known])}, but the classes are "
+                f"{listing(classes)}. Mend those labels, or leave their cells empty."
+            )
+        return replace(
+            chosen,
+            codes=recode[chosen.codes],
+            truth=recode[self.truth],
+            classes=classes,
+            probabilities=probabilities,
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The members' labels, a column each."""
+        import pandas as pd
+
+        return pd.DataFrame(self.labels, columns=list(self.names), index=self.ids)
+
+    def __repr__(self) -> str:
+        content = "labels" if self.probabilities is None else "probabilities"
+        return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
+
+
+def _assemble(
+    codes: np.ndarray,
+    probabilities: np.ndarray | None,
+    y: np.ndarray | None,
+    vocabulary: Vocabulary,
+    names: tuple[str, ...],
+    weights: Any,
+    ids: Any,
+    groups: Any,
+    features: Any,
+) -> Predictions:
+    rows, members = codes.shape
+    if len(vocabulary.keys) < 2:
+        raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
+    weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
+    if not inputs.are_weights(weights):
+        raise McsxError("Weights must be finite numbers, none negative and not all zero.")
+    if features is not None and len(features) != rows:
+        raise McsxError(f"features has {len(features)} rows where {rows} are needed.")
+    return Predictions(
+        codes=codes,
+        truth=np.full(rows, ABSTAIN) if y is None else vocabulary.encode(y, "y"),
+        classes=vocabulary.classes,
+        names=names,
+        weights=weights.astype(float),
+        probabilities=probabilities,
+        ids=inputs.by_row(ids, "ids", rows),
+        groups=inputs.by_row(groups, "groups", rows),
+        features=None if features is None else np.array(features),
+    )
+
+
+def checked(p: Any) -> Predictions:
+    """For public functions, whose users may pass the raw array."""
+    if not isinstance(p, Predictions):
+        raise McsxError(
+            f"Give Predictions, not {type(p).__name__}: build them with Predictions.from_labels(labels, y)."
+        )
+    return p

@@ -1,0 +1,116 @@
+"""The arguments of `mcsx.run` and `mcsx.sweep`, as the configuration that the command would compose."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mcsx.components import Component, Data, Dataset, Pool
+from mcsx.components.learner import learner_spec
+from mcsx.components.options import options_of
+from mcsx.components.registry import KINDS, as_list, build
+from mcsx.errors import McsxError, suggestion
+from mcsx.files.redaction import redacted
+from mcsx.predictions import Predictions
+from mcsx.studies.settings import RunSettings
+
+# The defaults of conf/config.yaml; a test holds the two together.
+DEFAULT_CHOICES = {
+    "dataset": "breast_cancer",
+    "ensemble": "adaboost",
+    "learner": "stump",
+    "selector": None,
+    "combiner": "vote",
+    "protocol": "kfold",
+    "metrics": "default",
+}
+_DEFAULTS: dict[str, Any] = {
+    **DEFAULT_CHOICES,
+    **{name: spec.default for name, spec in options_of(RunSettings).items()},
+    "tracking": False,
+    "cache": False,
+    "report": None,
+}
+
+
+class _InMemory(Component):
+    """No dataclass, so that the value is not taken for an option and stored."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def load(self) -> Any:
+        return self.value
+
+
+class _GivenData(_InMemory, Dataset):
+    name = "data"
+
+    def label(self) -> str:
+        return self.value.name or self.name
+
+
+class _GivenPredictions(_InMemory, Pool):
+    name = "predictions"
+
+
+def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    config = dict(_DEFAULTS)
+    for key, value in arguments.items():
+        group = key.partition(".")[0]
+        if group == "experiment":
+            raise McsxError("Presets and study files are run by the command: mcsx experiment=NAME.")
+        if group not in _DEFAULTS:
+            raise McsxError(f"There is no argument '{group}'. {suggestion(group, _DEFAULTS)}")
+        if key == group:
+            config[group] = _as_spec(group, value)
+    for key, value in arguments.items():
+        group, dot, option = key.partition(".")
+        if dot:
+            config[group] = _with_option(group, config[group], option, value)
+    return config
+
+
+def _as_spec(group: str, value: Any) -> Any:
+    if group == "dataset" and isinstance(value, Data):
+        return _GivenData(value)
+    if group == "dataset" and not isinstance(value, str | Mapping | Component):
+        raise McsxError("Give your own data as dataset=mcsx.Data(X, y); several data sets are for mcsx.sweep.")
+    if group == "ensemble" and isinstance(value, Predictions):
+        return _GivenPredictions(value)
+    if group == "learner":
+        value = learner_spec(value)
+    if group in KINDS and isinstance(value, list):
+        raise McsxError(f"A run has one {group}. To try several, use mcsx.sweep.")
+    if group in KINDS and isinstance(value, Mapping):
+        return {"name": DEFAULT_CHOICES[group], **value}
+    return value
+
+
+def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
+    """`spec` after an override such as ensemble.size=20."""
+    if group == "metrics":
+        metric, _, name = option.partition(".")
+        return [*as_list(spec), {metric: {name: value} if name else value}]
+    if isinstance(spec, Component):
+        return build(KINDS[group], spec, **{option: value})
+    if isinstance(spec, Mapping):
+        return {**spec, option: value}
+    if group in KINDS and isinstance(spec, str):
+        return {"name": spec, option: value}
+    if isinstance(spec, bool) or group == "report":
+        return {option: value}
+    raise McsxError(f"There is no option '{group}.{option}' while {group} is {spec}.")
+
+
+def call_text(function: str, arguments: Mapping[str, Any]) -> str:
+    """The call as its user would write it, for the report. It lacks `out`, which a second run would overwrite."""
+    shown = {key: _shown(value) for key, value in arguments.items() if key != "out"}
+    written = [f"{key}={text}" for key, text in shown.items() if key in _DEFAULTS and text != repr(_DEFAULTS[key])]
+    if dotted := [f"{key!r}: {text}" for key, text in shown.items() if "." in key]:
+        written.append(f"**{{{', '.join(dotted)}}}")
+    return redacted(f"mcsx.{function}({', '.join(written)})")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return "mcsx.Data(X, y)" if isinstance(value, Data) else repr(value)

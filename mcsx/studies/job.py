@@ -1,0 +1,183 @@
+"""One run, from its configuration to its files."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
+from mcsx.components.observers import Progress, silent
+from mcsx.components.options import option_values, options_of
+from mcsx.components.protocol import Trial, trials_of
+from mcsx.components.registry import as_list, build, registry
+from mcsx.errors import McsxError, collecting_notes, suggestion, warn
+from mcsx.files.provenance import fingerprint, versions
+from mcsx.files.redaction import redacted_config
+from mcsx.files.results import Result
+from mcsx.fitting.combination import check_combination
+from mcsx.report.run_page import run_page
+from mcsx.studies.cache import Cache, default_folder
+from mcsx.studies.gathering import gather
+from mcsx.studies.settings import CacheSettings, ReportSettings, RunSettings
+from mcsx.studies.sources import FittedSource, PoolSource, Source
+from mcsx.studies.trials import Measured, named_by_split, run_trial
+from mcsx.tracking.recording import TrackingSettings, recording, section
+
+
+class Job:
+    """Building a job checks every option; no data is read until it runs."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.settings = RunSettings(**{name: config[name] for name in options_of(RunSettings)})
+        self.tracking = section(TrackingSettings, config["tracking"])
+        self.cache = section(CacheSettings, config["cache"])
+        self.report = section(ReportSettings, config["report"] or {})
+        self.ensemble = build(Ensemble, config["ensemble"])
+        self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
+        self.learner = build(Learner, config["learner"])
+        self.selector = build(Selector, config["selector"]) if config.get("selector") else None
+        self.combiner = build(Combiner, config["combiner"])
+        self.protocol = build(Protocol, config["protocol"])
+        self.metrics = chosen_metrics(config["metrics"])
+
+    @property
+    def _method_parts(self) -> list[Component]:
+        learner = self.learner if self.ensemble.uses_learner else None
+        return [part for part in (self.ensemble, learner, self.selector, self.combiner) if part]
+
+    @property
+    def method(self) -> str:
+        """The components that make the predictions, with the options that differ from their defaults."""
+        return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
+
+    def config(self, out: Path | None) -> dict[str, Any]:
+        """Every option in force."""
+        components = [part for part in (self.dataset, *self._method_parts, self.protocol) if part]
+        return {
+            **{part.kind: part.config() for part in components},
+            "metrics": {metric.name: option_values(metric) for metric in self.metrics},
+            **option_values(self.settings),
+            "out": out and str(out),
+            **{settings.kind: option_values(settings) for settings in (self.tracking, self.cache, self.report)},
+        }
+
+    def run(self, job_id: str, out: Path | None, command: str, progress: Progress = silent) -> Result:
+        with collecting_notes() as notes:
+            if not self.ensemble.uses_learner and self.learner.title() != "stump":
+                warn(
+                    f"ensemble={self.ensemble.name} does not use the run's learner, so learner={self.learner.name} is "
+                    "ignored."
+                )
+            source = self._source()
+            trials = trials_of(self.protocol, source.rows, self.settings.seed)
+            size = self._check(source, trials)
+        seed = f", seed {self.settings.seed}" if self.settings.seed else ""
+        name = f"{self.method} on {source.description['name']}{seed}"
+        config, data = self.config(out), {**source.description, **_describe_trials(trials)}
+        result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
+        with recording(result, config, lambda: run_page(result).files(self.report.figures), progress) as advance:
+            measured = self._measure(source, trials, advance)
+            with collecting_notes() as late_notes:
+                self._gather(result, measured, size)
+            notes += [note for trial in measured for note in trial.notes]
+            notes += _short_trials(measured, source.plan.n_members)
+            result.notes = list(dict.fromkeys([*notes, *late_notes]))
+        return result
+
+    def _source(self) -> Source:
+        if isinstance(self.ensemble, Pool):
+            return PoolSource(self.ensemble, self.protocol.test_paths)
+        assert self.dataset is not None
+        folder = (self.cache.dir or default_folder()).expanduser() if self.cache.enabled else None
+        cache = Cache(folder, self.cache.max_gb * 1e9)
+        return FittedSource(self.dataset, self.ensemble, self.learner, self.protocol.test_paths, cache)
+
+    def _check(self, source: Source, trials: list[Trial]) -> int:
+        """Refuse what cannot work, before anything is fitted. Returns the number of members measured."""
+        rows = max(len(part) for trial in trials for part in (trial.train, trial.test))
+        plan = replace(source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials))
+        learners = [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
+        for component in (self.protocol, self.ensemble, *learners):
+            component.check(plan)
+        if self.selector and self.selector.keep > plan.n_members:
+            warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members.")
+        plan = check_combination(self.selector, self.combiner, plan)
+        for metric in self.metrics:
+            metric.check(plan)
+        return plan.n_members
+
+    def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
+        from joblib import Parallel, delayed, parallel_config
+
+        tasks = (delayed(run_trial)(source, trial, self.selector, self.combiner, self.metrics) for trial in trials)
+        measured: list[Measured] = []
+        advance(0, len(trials))
+        # Named, since joblib would use threads inside a launcher's worker. It shares the cores among its processes.
+        with parallel_config(backend="loky"):
+            for outcome in Parallel(self.settings.n_jobs, return_as="generator")(tasks):
+                measured.append(outcome)
+                advance(len(measured), len(trials))
+        return measured
+
+    def _gather(self, result: Result, measured: list[Measured], size: int) -> None:
+        for metric in self.metrics:
+            gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
+            if "fixed_test_set" in metric.needs:
+                spanning = metric.across_trials([trial.test for trial in measured if trial.test])
+                gather(result, metric, [named_by_split(spanning, "test", metric)], size)
+        if self.selector:
+            kept = Counter(name for trial in measured for name in trial.selected)
+            result.tables["selected"] = [{"member": name, "trials": count} for name, count in kept.most_common()]
+            result.meanings["selected"] = Meaning("trials")
+
+
+def job_folder(number: int, ensemble: str, combiner: str) -> str:
+    return f"{number}-{ensemble}-{combiner}"
+
+
+def chosen_metrics(specs: Any) -> list[Metric]:
+    """From names, sets, instances, {"name": …, option: …} and the config's {metric: options}. Error comes first."""
+    sets = registry().metric_sets()
+    chosen = {"error": build(Metric, "error")}
+    for spec in as_list(specs):
+        if isinstance(spec, str):
+            if spec not in sets:
+                raise McsxError(f"There is no metric '{spec}'. {suggestion(spec, sets)}")
+            chosen |= {name: build(Metric, name) for name in sets[spec] if name not in chosen}
+        elif isinstance(spec, Mapping) and "name" not in spec:
+            for name, options in spec.items():
+                if not isinstance(options, Mapping):
+                    raise McsxError(f"metrics.{name} is not valid: an option is written metrics.METRIC.OPTION.")
+                chosen[name] = build(Metric, chosen.get(name, name), **options)
+        else:
+            metric = build(Metric, spec)
+            chosen[metric.name] = metric
+    return list(chosen.values())
+
+
+def _share_one_test_set(trials: list[Trial]) -> bool:
+    return len(trials) > 1 and all(np.array_equal(trial.test, trials[0].test) for trial in trials)
+
+
+def _describe_trials(trials: list[Trial]) -> dict[str, Any]:
+    test_shares = [len(trial.test) / (len(trial.test) + len(trial.train)) for trial in trials]
+    return {
+        "trials": len(trials),
+        "test_share": float(np.mean(test_shares)),
+        "splits": fingerprint(*(rows for trial in trials for rows in (trial.train, trial.test))),
+        "fixed_test_set": _share_one_test_set(trials),
+    }
+
+
+def _short_trials(measured: list[Measured], planned: int) -> list[str]:
+    short = [trial.generated for trial in measured if trial.generated < planned]
+    if not short:
+        return []
+    span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
+    return [
+        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members; "
+        "the curves carry their last values forward."
+    ]

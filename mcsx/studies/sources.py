@@ -1,0 +1,160 @@
+"""Where a trial's predictions come from: members fitted on data, or a pool that has them already."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from mcsx.components import Dataset, Ensemble, Learner, Member, Plan, Pool, Rows, Training
+from mcsx.components.protocol import Trial
+from mcsx.components.registry import registry
+from mcsx.errors import McsxError, collecting_notes, warn
+from mcsx.files.provenance import code_version, describe_pool, fingerprint
+from mcsx.fitting.encoding import Encoder
+from mcsx.fitting.inner_folds import inner_fold_predictions
+from mcsx.fitting.members import FittedMembers, generate
+from mcsx.predictions import Predictions
+from mcsx.predictions.edits import stacked
+from mcsx.predictions.limits import LIMITS, check_size
+from mcsx.studies.cache import Arrays, Cache
+from mcsx.studies.loading import data_fingerprint, load_data
+
+
+@dataclass(frozen=True)
+class TrialPredictions:
+    train: Predictions
+    test: Predictions
+    # Predictions for the training rows by members that did not learn from them; costly, so made on demand.
+    held_out: Callable[[], Predictions]
+
+
+class PoolSource:
+    def __init__(self, pool: Pool, test_paths: list[Path]) -> None:
+        own = pool.load()
+        self._pool = stacked([own, pool.load_test(test_paths, own)]) if test_paths else own
+        self.rows = Rows(self._pool.known_truth(), own.classes, self._pool.groups, own.n_rows)
+        self.plan = Plan.of(self._pool)
+        self.description = {"name": pool.label(), **describe_pool(self._pool)}
+
+    def predictions(self, trial: Trial) -> TrialPredictions:
+        train = self._pool.take_rows(trial.train)
+        return TrialPredictions(train, self._pool.take_rows(trial.test), lambda: train)
+
+
+class FittedSource:
+    def __init__(
+        self, dataset: Dataset, ensemble: Ensemble, learner: Learner, test_paths: list[Path], cache: Cache
+    ) -> None:
+        self.data, self.rows = load_data(dataset, test_paths)
+        self.ensemble, self.learner = ensemble, learner
+        table, learners = self.data.features, ensemble.member_learners(learner)
+        size, n_classes = ensemble.n_members(self.data), len(self.rows.classes)
+        if size < 1:
+            raise McsxError(f"The ensemble '{ensemble.name}' has no members. Check its options.")
+        check_size(len(table), size)
+        soft = all(learner.gives_probabilities for learner in learners)
+        if soft and len(table) * size * n_classes > LIMITS["probability cells"]:
+            warn("The members' probabilities are past the limit on cells, so their labels alone are kept.")
+            soft = False
+        self.plan = Plan(size, len(table), n_classes, probabilities=soft, features=True)
+        self.description = {
+            "name": dataset.label(),
+            "rows": len(table),
+            "features": table.shape[1],
+            "classes": n_classes,
+            "fingerprint": data_fingerprint(table, self.rows),
+        }
+        # A class that no package registered, as in a notebook, has no source by which to tell an edit.
+        traceable = all(registry().knows(component) for component in (ensemble, *learners))
+        self.cache = cache if traceable else Cache(None)
+        recipe = [component.config() for component in (ensemble, *learners)]
+        self.key = fingerprint(
+            self.description["fingerprint"], self.data.views, recipe, traceable and code_version([ensemble, *learners])
+        )
+
+    def predictions(self, trial: Trial) -> TrialPredictions:
+        fitted = _FittedTrial(self, trial)
+        return TrialPredictions(fitted.own["train"], fitted.own["test"], fitted.held_out)
+
+
+Source = PoolSource | FittedSource
+
+
+class _FittedTrial:
+    """One trial's members, fitted only if the cache lacks what is asked for."""
+
+    def __init__(self, source: FittedSource, trial: Trial) -> None:
+        self.source, self.trial = source, trial
+        self.indices = {"train": trial.train, "test": trial.test}
+        table, rows = source.data.features, source.rows
+        encode = Encoder(table.iloc[trial.train])
+        self.features = {split: encode(table.iloc[index]) for split, index in self.indices.items()}
+        self.truth = {split: rows.truth[index] for split, index in self.indices.items()}
+        self.training = Training(
+            self.features["train"],
+            self.truth["train"],
+            len(rows.classes),
+            source.learner,
+            trial.seed,
+            encode.columns,
+            source.data.views,
+        )
+
+    @cached_property
+    def own(self) -> dict[str, Predictions]:
+        """The members' answers on each split."""
+        return self._cached("members", self._predict)
+
+    def held_out(self) -> Predictions:
+        return self._cached("inner folds", self._predict_inner_folds)["train"]
+
+    @cached_property
+    def _members(self) -> list[Member]:
+        return generate(self.source.ensemble, self.training)
+
+    def _groups(self, split: str) -> np.ndarray | None:
+        groups = self.source.rows.groups
+        return None if groups is None else groups[self.indices[split]]
+
+    def _predict(self) -> dict[str, Predictions]:
+        fitted = FittedMembers.of(self._members, self.source.rows.classes, self.source.plan.probabilities)
+        return {split: fitted.predict(self.features[split], self.truth[split]) for split in self.indices}
+
+    def _predict_inner_folds(self) -> dict[str, Predictions]:
+        self.training.known_codes = self.own["train"].codes
+        classes, soft = self.source.rows.classes, self.source.plan.probabilities
+        return {"train": inner_fold_predictions(self._members, classes, soft, self._groups("train"))}
+
+    def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
+        key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed)
+        arrays = self.source.cache.fetch(key, lambda: _packed(compute))
+        for note in arrays["notes"].tolist():
+            warn(note)
+        return {split: self._unpacked(arrays, split) for split in self.indices if f"{split}_codes" in arrays}
+
+    def _unpacked(self, arrays: Arrays, split: str) -> Predictions:
+        return Predictions(
+            arrays[f"{split}_codes"],
+            self.truth[split],
+            self.source.rows.classes,
+            tuple(arrays["names"].tolist()),
+            arrays["weights"],
+            arrays.get(f"{split}_probabilities"),
+            ids=self.indices[split],
+            groups=self._groups(split),
+            features=self.features[split],
+        )
+
+
+def _packed(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
+    """The predictions with the warnings of their making, so that a cached run says what a fresh one does."""
+    with collecting_notes() as notes:
+        splits = compute()
+    arrays = {"notes": np.array(notes, dtype=str)}
+    for split, p in splits.items():
+        arrays |= {f"{split}_codes": p.codes, "names": np.array(p.names), "weights": p.weights}
+        if p.probabilities is not None:
+            arrays[f"{split}_probabilities"] = p.probabilities
+    return arrays

@@ -1,0 +1,56 @@
+"""Keep a run's or an audit's result as its user asked: in a folder, in MLflow, or nowhere."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mcsx.components import Component
+from mcsx.components.hooks import Run
+from mcsx.components.observers import Progress, observed
+from mcsx.components.options import T, option, options_of, with_options
+from mcsx.errors import McsxError, listing
+from mcsx.files.results import Result
+from mcsx.files.writing import make_folder
+
+
+@dataclass
+class TrackingSettings(Component):
+    kind = name = "tracking"
+    enabled: bool = option(True, "Log the run to MLflow.")
+    uri: str | None = option(
+        None, "A tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db."
+    )
+    experiment: str = option("mcsx", "The MLflow experiment.")
+
+
+def section(cls: type[T], given: Any) -> T:
+    """Settings from a dict of their options, or from True or False for `enabled`."""
+    prefix = cls.option_prefix()  # type: ignore[attr-defined]
+    if isinstance(given, bool) and "enabled" in options_of(cls):
+        return with_options(cls, prefix, enabled=given)
+    if not isinstance(given, Mapping):
+        raise McsxError(f"{prefix[:-1]}={given!r} is not valid: give a dict of {listing(options_of(cls))}.")
+    return with_options(cls, prefix, **given)
+
+
+@contextmanager
+def recording(
+    result: Result, config: dict[str, Any], files: Callable[[], dict[str, str | bytes]], progress: Progress
+) -> Iterator[Progress]:
+    """Around the work that fills `result`; yields the function to call as it gets done.
+
+    The result is then saved with `files` to config["out"], and the observers are told.
+    With no folder and no tracking, nothing is written and nobody is told.
+    """
+    if config["out"] is None and not config["tracking"]["enabled"]:
+        yield progress
+        return
+    with ExitStack() as stack:
+        out = Path(config["out"] or stack.enter_context(tempfile.TemporaryDirectory()))
+        make_folder(out)
+        advance = stack.enter_context(observed(Run(result.id, result.name, config, out), progress))
+        yield advance
+        result.save(out, files())

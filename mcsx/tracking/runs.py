@@ -1,0 +1,152 @@
+"""Write a run to MLflow, and read runs back."""
+
+import math
+import os
+import re
+import socket
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.errors import McsxError, suggestion, warn
+from mcsx.files.results import CURVE_FILES, SUMMARY, Result
+from mcsx.measures.rounds import log_rounds
+from mcsx.tracking.store import Store
+
+# MLflow's charts draw no more; curves.csv has the rest.
+_MOST_POINTS = 320
+_UNTRACKED = ("out", "tracking", "cache", "report", "n_jobs")
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", text, flags=re.ASCII)[:250]
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A component's name stands under its group, as it is typed: ensemble=adaboost."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield _name(prefix[:-1] if key == "name" and prefix else prefix + key), str(value)[:6000]
+
+
+def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], condition, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[str, Any]) -> str | None:
+    """Start a run and return its id; None if this job has a finished run already."""
+    from psutil import pid_exists
+
+    if not re.fullmatch(r"[\w-]+", job):
+        raise McsxError(f"'{job}' is not the id of a run.")
+    host = socket.gethostname()
+    with store.opened() as client:
+        from mlflow.entities import Param
+
+        experiment_id = store.experiment_id(client, experiment)
+        # A process that is killed outright cannot end its run, so the next one does.
+        for run in _search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''"):
+            tags = run.data.tags
+            if tags["mcsx.job"] == job or (tags["mcsx.host"] == host and not pid_exists(int(tags["mcsx.pid"]))):
+                client.set_terminated(run.info.run_id, "KILLED")
+        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
+            return None
+        tags = {"mcsx.job": job, "mcsx.host": host, "mcsx.pid": str(os.getpid())}
+        run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
+        tracked = {key: value for key, value in config.items() if key not in _UNTRACKED}
+        client.log_batch(run_id, params=[Param(*pair) for pair in dict(_flat(tracked)).items()])
+        return run_id
+
+
+def _points(result: Result) -> Iterator[tuple[str, float, int]]:
+    for name, value in result.metrics.items():
+        if name not in result.curves:
+            yield name, value, 0
+    for name, band in result.curves.items():
+        whole = band.axis in ("round", "order") or not (band.x % 1).any()
+        steps = np.round(band.x * (1 if whole else 100)).astype(int).tolist()
+        early = [size - 1 for size in log_rounds(len(steps))]
+        spaced = np.linspace(0, len(steps) - 1, _MOST_POINTS - len(early)).round().astype(int).tolist()
+        group, _, leaf = name.rpartition("/")
+        yield from ((name, band.mean[place], steps[place]) for place in sorted({*early, *spaced}))
+        yield from ((f"{group}_std/{leaf}", band.std[place], steps[place]) for place in early)
+
+
+def finish(store: Store, run_id: str, folder: Path) -> None:
+    """Log a result from its folder, and only then mark the run as finished."""
+    result = Result.load(folder, tables=False)
+    with store.opened() as client:
+        from mlflow.entities import Metric, RunTag
+
+        now = int(time.time() * 1000)
+        points = [Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
+        facts = dict(_flat({"data": result.data, "versions": result.versions}))
+        facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
+        client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
+        for file in result.files:
+            path = (folder / file).resolve()
+            if path.is_relative_to(folder.resolve()):
+                client.log_artifact(run_id, str(path), Path(file).parent.as_posix() if "/" in file else None)
+        client.set_terminated(run_id, "FINISHED")
+
+
+def abandon(store: Store, run_id: str, status: str) -> None:
+    with store.opened() as client:
+        client.set_terminated(run_id, status)
+
+
+def find_experiment(store: Store, client: Any, name: str | None) -> str:
+    """The id of the experiment of this name; without one, of that with the latest run."""
+    if name is None:
+        ids = [experiment.experiment_id for experiment in client.search_experiments()]
+        latest = client.search_runs(ids, max_results=1) if ids else []
+        return latest[0].info.experiment_id if latest else "0"
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        known = [found.name for found in client.search_experiments()]
+        raise McsxError(f"The store at {store} has no experiment '{name}'. {suggestion(name, known)}")
+    return experiment.experiment_id
+
+
+def finished_results(store: Store, experiment: str, condition: str | None = None) -> list[Result]:
+    """An experiment's finished mcsx runs, oldest first. `condition` is in MLflow's search syntax."""
+    store.check_exists()
+    ours = "attributes.status = 'FINISHED' and tags.`mcsx.job` != ''"
+    results = []
+    with store.opened() as client, tempfile.TemporaryDirectory() as scratch:
+        from mlflow.exceptions import MlflowException
+        from mlflow.utils.search_utils import SearchUtils
+
+        try:
+            SearchUtils.parse_search_filter(condition)
+        except MlflowException:
+            raise McsxError(
+                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data = 'iris'"
+            ) from None
+        found = _search(
+            client,
+            find_experiment(store, client, experiment),
+            f"{ours} and {condition}" if condition else ours,
+        )
+        for run in sorted(found, key=lambda run: run.info.start_time):
+            folder = Path(scratch, run.info.run_id)
+            folder.mkdir()
+            try:
+                for file in (SUMMARY, *CURVE_FILES):
+                    client.download_artifacts(run.info.run_id, file, str(folder))
+            except (MlflowException, OSError):
+                warn(f"The run '{run.info.run_name}' is left out: its files are not at {run.info.artifact_uri}.")
+                continue
+            results.append(Result.load(folder, tables=False))
+    return results

@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+from support import UNTRACKED
+
+import mcsx
+
+HEADER = "# @package _global_\n"
+STUDY = """
+defaults:
+  - override /dataset: iris
+  - override /ensemble: bagging
+  - override /metrics: error
+members: 4
+ensemble:
+  size: ${members}
+protocol:
+  repeats: 1
+"""
+
+
+@pytest.fixture
+def study(cli, undrawn):
+    def call(text, *arguments, name="mine", status=0):
+        Path("my studies/experiment").mkdir(parents=True, exist_ok=True)
+        Path(f"my studies/experiment/{name}.yaml").write_text(text)
+        return cli("--config-dir", "my studies", f"experiment={name}", UNTRACKED, *arguments, status=status)
+
+    return call
+
+
+@pytest.mark.parametrize("name", ["mine", "brown2009"])
+def test_a_study_file_sets_the_run_and_the_command_line_overrides_it(study, name):
+    study(HEADER + STUDY, "combiner=sum", "out=out", name=name)
+    assert mcsx.Result.load("out").name == "bagging(size=4)/stump/sum on iris"
+
+
+@pytest.mark.parametrize("launcher", [(), ("hydra/launcher=joblib",)])
+def test_a_study_file_sweeps(study, launcher):
+    sweep = "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      combiner: vote,sum\n"
+    study(HEADER + STUDY + sweep, *launcher, "out=out")
+    assert mcsx.compare("out").methods == ["bagging(size=4)/stump/sum", "bagging(size=4)/stump/vote"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed: 1\n", "# @package _global_"),
+        (HEADER + "sede: 1\n", "Did you mean 'seed'"),
+        (HEADER + "ensemble:\n  sise: 3\n", "Did you mean 'size'"),
+        (HEADER + "ensemble: bagging\n", "- override /ensemble: bagging"),
+        (HEADER + "combiner:\n  name: sum\n", "- override /combiner: sum"),
+        (HEADER + "defaults:\n  - override /ensemble: baging\n", "Did you mean 'bagging'"),
+        (HEADER + "seed: [1\n", "not valid YAML"),
+    ],
+)
+def test_a_slip_in_a_study_file_gets_a_message(study, text, message):
+    assert message in study(text, status=2).err

@@ -1,0 +1,84 @@
+"""Every command and Python example in the manual runs, page by page, at small sizes."""
+
+import itertools
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, labelled
+
+from mcsx.components.protocol import trials_of
+from mcsx.fitting.members import generate
+
+GENERATED = ("api.md", "reference.md")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+# A block, with the name of the file that it is if the line before it says so.
+BLOCK = re.compile(r"^(?:`([\w./-]+)`:\n\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A launcher's workers are other processes, which the fixture `small` does not reach.
+SMALL_ON_WORKERS = ["ensemble.size=3", "protocol.repeats=1", "metrics=error", "tracking.enabled=false", "seed=0"]
+
+
+@pytest.fixture
+def small(monkeypatch, undrawn):
+    """Two trials of eight members; and no server, which tests/report starts for real."""
+
+    def few_members(ensemble, training):
+        first = SimpleNamespace(name=ensemble.name, generate=lambda rows: itertools.islice(ensemble.generate(rows), 8))
+        return generate(first, training)
+
+    @contextmanager
+    def serving(store, port):
+        yield SimpleNamespace(wait=lambda: 0)
+
+    monkeypatch.setattr("mcsx.studies.sources.generate", few_members)
+    monkeypatch.setattr("mcsx.studies.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
+    monkeypatch.setattr("mcsx.tracking.server.serving", serving)
+
+
+def write_the_files_that_the_manual_names():
+    p, rng = labelled(90, 6), np.random.default_rng(0)
+    p.to_frame().assign(**{"class": p.y}).to_csv("predictions.csv", index=False)
+    p.to_frame()[:5].to_csv("new.csv", index=False)
+    pd.DataFrame(p.y[:, None] + rng.normal(size=(90, 3))).add_prefix("x").assign(**{"class": p.y}).to_csv("data.csv")
+
+
+def run_line(line, cli):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "mcsx":
+        on_workers = any(argument.startswith("hydra/launcher") for argument in arguments)
+        cli(*arguments, *SMALL_ON_WORKERS * on_workers)
+    elif program == "make":
+        subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+    else:
+        assert (program, arguments[0]) == ("pip", "install")
+        folder = re.sub(r"\[.*", "", arguments[-1])
+        assert (ROOT / folder / "pyproject.toml").exists() or Path(folder, "pyproject.toml").exists()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name not in GENERATED], ids=lambda page: str(page.relative_to(ROOT))
+)
+def test_the_page_s_examples_run(page, cli, install, small, monkeypatch):
+    write_the_files_that_the_manual_names()
+    monkeypatch.setitem(sys.modules, "example", ModuleType("example"))
+    namespace = vars(sys.modules["example"])
+    for file, language, text in BLOCK.findall(page.read_text()):
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(text)
+        if language == "python":
+            exec(compile(text, page.name, "exec"), namespace)
+        if file.endswith(".py"):  # tests/test_installing.py installs it with pip.
+            hooks = {name: value for name, value in namespace.items() if name.startswith("mcsx_")}
+            install(package=Path(file).stem.replace("_", "-"), **hooks)
+        if language == "sh":
+            for line in text.replace("\\\n", " ").splitlines():
+                run_line(line, cli)
+        assert file or language in ("sh", "python", "text"), f"a block of '{language}' would go untested"

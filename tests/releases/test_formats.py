@@ -1,0 +1,70 @@
+"""What users stored with a release opens whole."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from support import ROOT
+
+import mcsx
+from mcsx.components.registry import registry
+
+FORMAT_1 = ROOT / "tests" / "formats" / "1"
+
+
+def test_a_result_of_format_1_opens_whole():
+    result = mcsx.Result.load(FORMAT_1 / "run")
+    summary = json.loads((FORMAT_1 / "run" / "summary.json").read_text())
+    assert result.metrics == summary["metrics"] and result.to_frame().shape == (len(result.metrics), 3)
+    assert result.curves["test/error"].mean[-1] == result.metrics["test/error"]
+    assert result.curves["test/margin_distribution"].axis == "margin" and len(result.tables["test/kappa_error"]) == 3
+
+
+def test_a_recommendation_of_format_1_decides_as_it_did():
+    saved = mcsx.Recommendation.load(FORMAT_1 / "recommendation.json")
+    assert saved.predict({"a": ["no", "yes", None], "b": ["yes", "no", "yes"]}).tolist() == ["no", "yes", "yes"]
+
+
+def test_a_later_format_is_refused_by_name():
+    shutil.copytree(FORMAT_1 / "run", "later")
+    Path("later/summary.json").write_text('{"format": 99}')
+    with pytest.raises(mcsx.McsxError, match="Upgrade mcsx"):
+        mcsx.Result.load("later")
+
+
+SAVED = json.loads((FORMAT_1 / "combiners.json").read_text())
+
+
+@pytest.mark.parametrize("name", SAVED["decided"])
+def test_each_trained_combiner_of_format_1_decides_as_it_did(name):
+    saved = mcsx.Recommendation.load(FORMAT_1 / "combiners" / f"{name}.json")
+    p = mcsx.Predictions.from_probabilities(np.array(SAVED["rows"], dtype=float), None, saved.classes)
+    if not saved.soft:
+        p = mcsx.Predictions.from_labels(p.labels, None, classes=saved.classes)
+    assert saved.predict(p).tolist() == SAVED["decided"][name]["labels"]
+    np.testing.assert_allclose(saved.predict_proba(p), SAVED["decided"][name]["probabilities"], atol=1e-11)
+
+
+def test_every_built_in_trained_combiner_has_a_saved_state_among_the_fixtures():
+    built_in = [entry.cls for entry in registry().entries("combiner").values() if entry.package == "mcsx"]
+    saved = {path.stem for path in FORMAT_1.parent.glob("*/combiners/*.json")}
+    assert {cls.name for cls in built_in if "training" in cls.needs} <= saved
+
+
+def test_an_audit_of_format_1_opens_whole():
+    result, content = mcsx.Result.load(FORMAT_1 / "audit"), json.loads((FORMAT_1 / "audit/audit.json").read_text())
+    assert result.metrics["held_out/recommended"] == content["held_out"]["recommended"]
+    assert list(mcsx.Recommendation.load(FORMAT_1 / "audit").members) == content["selected"]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_classifier_pickled_by_the_first_release_predicts_as_it_did():
+    X = load_iris().data[[0, 55, 110]]
+    X[:, 2] = np.nan
+    expected = [[0.787329, 0.162477, 0.050194], [0.056241, 0.721017, 0.222743], [0.056241, 0.222743, 0.721017]]
+    model = pickle.loads((FORMAT_1 / "classifier.pickle").read_bytes())
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
