@@ -22,13 +22,17 @@ import mcsx
 from mcsx import toolkit
 ```
 
+Start with [`audit`](#mcsxaudit-1) for predictions that you hold, and with [`run`](#mcsxrun), [`sweep`](#mcsxsweep) and
+[`compare`](#mcsxcompare) for a study.
+
 `@mcsx.hookimpl` marks a plugin's [hooks](plugins.md#components). `toolkit.ABSTAIN` is −1, the code of an
 abstention, and `toolkit.Fold` the type of a pair of training and held-out row numbers."""
 
 
 def exported(module):
     """Its functions and classes, by full name."""
-    values = {f"{module.__name__}.{name}": getattr(module, name) for name in sorted(module.__all__, key=str.casefold)}
+    names = sorted(sorted(module.__all__), key=str.casefold)
+    values = {f"{module.__name__}.{name}": getattr(module, name) for name in names}
     return {name: value for name, value in values.items() if inspect.isfunction(value) or inspect.isclass(value)}
 
 
@@ -70,12 +74,19 @@ def section(heading, value):
         yield f"```pycon\n{examples[1]}\n```"
 
 
+def links(names):
+    """A heading that repeats an earlier one but for case, as audit does Audit, has a number in its anchor."""
+    anchors = [name.replace(".", "").lower() for name in names]
+    for place, (name, anchor) in enumerate(zip(names, anchors, strict=True)):
+        yield f"[{name.rpartition('.')[2]}](#{anchor}{'-1' * (anchor in anchors[:place])})"
+
+
 def page():
     yield INTRODUCTION
     for module in (mcsx, mcsx.toolkit, mcsx.testing):
         names = exported(module)
         yield f"## `{module.__name__}`"
-        yield ", ".join(f"[{name.rpartition('.')[2]}](#{name.replace('.', '').lower()})" for name in names)
+        yield ", ".join(links(names))
         for name, value in names.items():
             takes_arguments = "Parameters\n" in value.__doc__
             call = f"\n\n`{value.__name__}{signature(value)}`" if takes_arguments else ""

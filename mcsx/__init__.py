@@ -1,5 +1,7 @@
 """mcsx: why a classifier ensemble works, which members it needs and where it breaks.
 
+Start with `audit` for predictions that you hold, and with `run`, `sweep` and `compare` for a study.
+
 The public API is the names in `__all__`, in `mcsx.toolkit` and in `mcsx.testing`; other modules are private.
 """
 
@@ -20,6 +22,8 @@ from mcsx.components import (
     Meaning,
     Member,
     Metric,
+    Objective,
+    Outcomes,
     Plan,
     Pool,
     Protocol,
@@ -107,6 +111,8 @@ __all__ = [
     "Meaning",
     "Member",
     "Metric",
+    "Objective",
+    "Outcomes",
     "PairMatrices",
     "Plan",
     "Pool",

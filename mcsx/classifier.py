@@ -17,7 +17,7 @@ from mcsx.components.registry import Spec, build, with_defaults
 from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import inner_fold_predictions
+from mcsx.fitting.inner_folds import predictions_to_learn_from
 from mcsx.fitting.members import FittedMembers, generate, kept_members
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.inputs import by_row
@@ -45,7 +45,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
     ensemble : component, default "adaboost"
         The generator.
     combiner : component, default "vote"
-        A trained one learns from inner-fold predictions.
+        A trained one learns from inner-fold predictions, or from boosted members' training answers.
     size : int, default 100
         Goes to a generator that has that option, unless its dict or instance sets it.
     learner : component or scikit-learn classifier, default "stump"
@@ -134,7 +134,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         members = generate(ensemble, training)
         combination = Combination(Selection(range(len(members))), rule)
         if selector or rule.trained:
-            held_out = inner_fold_predictions(members, self.classes_, soft, groups)
+            held_out = predictions_to_learn_from(ensemble, members, self.classes_, soft, groups)
             combination = Combination.learn(held_out, selector, rule, seed)
         self.members_ = FittedMembers.of(kept_members(members, combination.selection), self.classes_, soft)
         self.combiner_ = combination.combiner

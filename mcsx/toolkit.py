@@ -5,8 +5,9 @@ Importing it loads no heavy library.
 
 from mcsx.components.registry import build
 from mcsx.errors import suggestion, warn
-from mcsx.measures.folds import Fold, stratified_folds
-from mcsx.measures.losses import Objective, balancing_weights, log_losses, member_losses, row_weights
+from mcsx.fitting.alone import member_scores
+from mcsx.measures.folds import Fold, folds_of, stratified_folds
+from mcsx.measures.losses import balancing_weights, log_losses
 from mcsx.measures.models import (
     confusion_counts,
     fit_vote_weights,
@@ -16,8 +17,9 @@ from mcsx.measures.models import (
     summed_over_members,
 )
 from mcsx.measures.pairs import PairCounts, count_pairs
+from mcsx.measures.pooling import LogLinearPool, PoolFit, mixture_weights
 from mcsx.measures.rounds import log_rounds
-from mcsx.measures.seeds import derive_seed
+from mcsx.measures.seeds import derive_seed, row_draws
 from mcsx.measures.voting import softmax, staged_vote, tally, tied_for_best, winners
 from mcsx.predictions import ABSTAIN
 from mcsx.predictions.edits import overruled, with_probabilities
@@ -26,22 +28,25 @@ from mcsx.predictions.estimators import unique_names
 __all__ = [
     "ABSTAIN",
     "Fold",
-    "Objective",
+    "LogLinearPool",
     "PairCounts",
+    "PoolFit",
     "balancing_weights",
     "build",
     "confusion_counts",
     "count_pairs",
     "derive_seed",
     "fit_vote_weights",
+    "folds_of",
     "log_losses",
     "log_rounds",
     "logistic_regression",
     "look_up_patterns",
-    "member_losses",
+    "member_scores",
+    "mixture_weights",
     "overruled",
     "pattern_counts",
-    "row_weights",
+    "row_draws",
     "softmax",
     "staged_vote",
     "stratified_folds",

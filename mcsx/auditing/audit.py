@@ -1,13 +1,16 @@
 """`mcsx.audit`, and the one path from predictions to an audit's stored result."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mcsx.auditing.outcome import Audit
-from mcsx.auditing.procedure import AuditSettings, Procedure
+from mcsx.auditing.procedure import Procedure
+from mcsx.auditing.recommendation import READING_OPTIONS
+from mcsx.auditing.settings import AuditSettings
+from mcsx.components import Objective
 from mcsx.components.observers import Progress, silent
 from mcsx.components.options import option_values, with_options
 from mcsx.components.registry import Spec, as_list
@@ -15,16 +18,16 @@ from mcsx.files.provenance import describe_pool, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
 from mcsx.files.tables.roles import PredictionSettings
-from mcsx.measures.losses import Objective
 from mcsx.predictions import Predictions, checked
 from mcsx.tracking.recording import TrackingSettings, recording, section
 
 
 def audit(
     p: Predictions,
-    keep: int = 5,
+    keep: int | None = 5,
     *,
-    objective: Objective = "accuracy",
+    objective: Spec | Callable[..., float] = "accuracy",
+    cautious: bool = False,
     selectors: Spec | Sequence[Spec] | None = None,
     combiners: Spec | Sequence[Spec] | None = None,
     folds: int = 5,
@@ -37,15 +40,18 @@ def audit(
     Parameters
     ----------
     p : Predictions
-        Held-out predictions. Rows with equal `p.groups` stay in one fold.
-    keep : int, default 5
-        How many members to keep.
-    objective : {"accuracy", "balanced_accuracy", "log_loss"}, default "accuracy"
-        What to optimise.
+        Held-out predictions. Their groups, row weights, folds, times and slices count: see `Predictions.with_rows`.
+    keep : int or None, default 5
+        The most members to keep; None lifts the ceiling.
+    objective : component, scorer or function, default "accuracy"
+        What to optimise: balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc, brier,
+        {"name": "cost", "matrix": …}, a scikit-learn scorer or its name, or a function like those of sklearn.metrics.
+    cautious : bool, default False
+        Recommend an ensemble only if its gain is shown; by default also if it is likely.
     selectors, combiners : component or list of them, optional
-        Those to try; by default all that suit the predictions.
+        Those to try, in place of the audit's own choice.
     folds : int, default 5
-        The outer folds, which score the recommendation.
+        The outer folds, which score the recommendation, unless `p` gives its own.
     seed : int, default 0
         Decides every draw.
     out : str or Path, optional
@@ -63,13 +69,15 @@ def audit(
     >>> rng = np.random.default_rng(0)
     >>> y = np.arange(200) % 2
     >>> p = mcsx.Predictions.from_probabilities(0.3 * y[:, None] + 0.7 * rng.random((200, 5)), y)
-    >>> mcsx.audit(p, keep=3, selectors="top_k", combiners="sum").use_ensemble
-    True
+    >>> found = mcsx.audit(p, keep=3, objective="roc_auc")
+    >>> found.verdict, len(found.selected)
+    ('shown', 3)
     """
     settings = with_options(
         AuditSettings,
         keep=keep,
         objective=objective,
+        cautious=cautious,
         selectors=None if selectors is None else as_list(selectors),
         combiners=None if combiners is None else as_list(combiners),
         folds=folds,
@@ -99,9 +107,9 @@ def run_audit(
     tracking: TrackingSettings,
     progress: Progress = silent,
 ) -> Audit:
-    procedure = Procedure(p, settings)
+    procedure = Procedure(p, settings, origin.files.positive if origin.files else None)
     config = {
-        "audit": option_values(settings),
+        "audit": option_values(settings) | {"objective": _recorded(procedure.objective)},
         "input": option_values(origin.files) if origin.files else {},
         "tracking": option_values(tracking),
         "out": out and str(Path(out).expanduser()),
@@ -113,6 +121,14 @@ def run_audit(
         found = procedure.run(advance)
         found.notes[:0] = origin.notes
         if origin.files:
-            found.recommendation = replace(found.recommendation, positive=origin.files.positive)
+            reading = {name: getattr(origin.files, name) for name in READING_OPTIONS}
+            found.recommendation = replace(found.recommendation, **reading)
         found.fill(result)
     return found
+
+
+def _recorded(objective: Objective) -> str | dict[str, Any]:
+    """The name where it says all. A function or a scorer is recorded by its own name."""
+    options = {name: value for name, value in option_values(objective).items() if value is not None}
+    named = {name: objective.label() if callable(value) else value for name, value in options.items()}
+    return {"name": objective.name, **named} if options else objective.name

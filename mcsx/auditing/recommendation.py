@@ -1,12 +1,13 @@
 """What an audit recommends, in a form that can be saved and applied without pickle."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Plan
+from mcsx.components import Combiner, Objective, Plan, Selection
 from mcsx.components.options import with_options
 from mcsx.components.registry import build
 from mcsx.errors import McsxError
@@ -16,11 +17,15 @@ from mcsx.files.tables.formats import typed_cells
 from mcsx.files.tables.roles import Expected, PredictionArguments
 from mcsx.files.tables.sheet import Sheet
 from mcsx.files.writing import json_text, read_json, write_atomically
+from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import Vocabulary
 
-FORMAT = 1
+FORMAT = 2
 FILE = "recommendation.json"
+_SINCE_FORMAT_2 = ("logits", "slices", "gains", "scored_by_probabilities", "left_out")
+# The options with which the audit read its files, and with which new ones are read.
+READING_OPTIONS = ("positive", "logits", "slices")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +38,15 @@ class Recommendation:
         What decides.
     soft : bool
         Whether the members gave probabilities.
-    positive : str or None
-        The class of probabilities that are given in one column.
+    positive, logits, slices
+        How the audit's files were read, and so how new ones are.
+    gains : ndarray or None
+        The thresholds: a row goes to the class of the highest probability times gain. A matrix holds the worth of each
+        decision (column) under each truth (row).
+    scored_by_probabilities : bool
+        Whether the objective reads probabilities, which a submission should then hold.
+    left_out : tuple of str
+        The audit's other members.
     """
 
     members: tuple[str, ...]
@@ -43,50 +55,83 @@ class Recommendation:
     combiner: Combiner
     soft: bool = False
     positive: str | None = None
+    logits: bool = False
+    slices: str | None = None
+    gains: np.ndarray | None = None
+    scored_by_probabilities: bool = False
+    left_out: tuple[str, ...] = ()
 
     @property
     def expected(self) -> Expected:
         """What new files must be read as."""
-        return Expected(self.members, self.classes, self.soft)
+        return Expected(self.members, self.classes, self.soft, self.left_out)
 
-    def _read(self, source: Any) -> Predictions:
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options with which new files are read, unless others are given."""
+        slices = self.slices if "slices" in self.combiner.needs else None
+        return {"positive": self.positive, "logits": self.logits, "slices": slices}
+
+    def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
         import pandas as pd
 
-        if not hasattr(source, "items"):
-            settings = with_options(PredictionArguments, path=source, positive=self.positive)
+        in_files = not hasattr(source, "items")
+        path = source if in_files else Path("the DataFrame")
+        settings = with_options(PredictionArguments, path=path, **self.reading | options)
+        if in_files:
             return read_answers(settings, self.expected, labelled=False)
-        settings = PredictionArguments(path=Path("the DataFrame"), positive=self.positive)
-        cells = typed_cells(settings.paths[0], [(str(name), column) for name, column in pd.DataFrame(source).items()])
+        cells = typed_cells(path, [(str(name), column) for name, column in pd.DataFrame(source).items()])
         return from_sheets([Sheet(cells, settings)], settings, self.expected, labelled=False)
 
-    def _prepared(self, source: Any) -> Predictions:
-        given = source if isinstance(source, Predictions) else self._read(source)
+    def _prepared(self, source: Any, options: dict[str, Any]) -> Predictions:
+        given = source if isinstance(source, Predictions) else self._read(source, options)
         # The new rows' truth is not needed, and may hold classes that the audit never saw.
         unlabelled = replace(given, truth=np.full(given.n_rows, ABSTAIN))
         p = replace(unlabelled.aligned(self.members, self.classes), weights=self.weights)
         self.combiner.check(Plan.of(p))
         return p
 
-    def predict(self, predictions: Any) -> np.ndarray:
-        """A label for each row; None where every member abstains.
+    def predict(self, predictions: Any, **options: Any) -> np.ndarray:
+        """A label for each row, by the tuned thresholds; None where every member abstains.
 
         Parameters
         ----------
         predictions : Predictions, DataFrame, dict or path
             New predictions by the same members.
+        **options
+            For reading a table, as for `read_predictions`.
         """
-        p = self._prepared(predictions)
-        return p.decode(self.combiner.decide(p))
+        p = self._prepared(predictions, options)
+        return p.decode(Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p))
 
-    def predict_proba(self, predictions: Any) -> np.ndarray:
-        """Rows × `classes`: the combiner's support, as shares.
+    def predict_proba(self, predictions: Any, **options: Any) -> np.ndarray:
+        """Rows × `classes`: the combiner's support, as shares. The thresholds play no part.
 
         Parameters
         ----------
         predictions : Predictions, DataFrame, dict or path
             New predictions by the same members.
+        **options
+            For reading a table, as for `read_predictions`.
         """
-        return self.combiner.probabilities(self._prepared(predictions))
+        return self.combiner.probabilities(self._prepared(predictions, options))
+
+    def to_classifier(self, models: Mapping[str, Any]) -> Any:
+        """One fitted scikit-learn classifier that asks the kept models and combines their answers.
+
+        Parameters
+        ----------
+        models : dict of str to classifier
+            The fitted models by member name. Those that are not kept are ignored.
+
+        Returns
+        -------
+        classifier
+            With `predict`, `predict_proba`, `score` and `classes_`.
+        """
+        from mcsx.auditing.estimator import RecommendedClassifier, kept_models
+
+        return RecommendedClassifier(self, kept_models(self, models))
 
     def __repr__(self) -> str:
         return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"
@@ -101,6 +146,7 @@ class Recommendation:
                 "classes": self.classes,
                 "soft": self.soft,
                 "positive": self.positive,
+                **{name: getattr(self, name) for name in _SINCE_FORMAT_2},
                 "combiner": self.combiner.config(),
                 "learned": encoded_state(self.combiner),
             }
@@ -134,8 +180,30 @@ class Recommendation:
             combiner.set_state(decoded_state(content["learned"]))
             weights = np.array(content["weights"], dtype=float).reshape(len(content["members"]))
             classes = Vocabulary(content["classes"]).classes
-            return cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
+            saved = cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
+            if content["format"] < 2:
+                return saved
+            later = {name: content[name] for name in _SINCE_FORMAT_2}
+            gains = None if later["gains"] is None else np.array(later["gains"], dtype=float)
+            if gains is not None and (set(gains.shape) != {len(classes)} or not np.isfinite(gains).all()):
+                raise ValueError("its gains do not fit its classes")
+            later.update(gains=gains, left_out=tuple(later["left_out"]))
+            return replace(saved, **later)
         except McsxError as error:
             raise McsxError(f"'{path}' cannot be used; install the plugin that made it. {error}") from None
         except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise McsxError(f"'{path}' is not an audit's {FILE}, or is damaged ({error}).") from None
+
+
+def recommending(winner: Combination, p: Predictions, objective: Objective) -> Recommendation:
+    chosen = winner.selection.apply(p.take_rows(slice(1)))
+    return Recommendation(
+        chosen.names,
+        chosen.weights,
+        p.classes,
+        winner.combiner,
+        soft=p.probabilities is not None,
+        gains=winner.gains,
+        scored_by_probabilities=objective.reads == "probabilities",
+        left_out=tuple(name for name in p.names if name not in chosen.names),
+    )

@@ -1,92 +1,164 @@
-"""Choose a selector and a combiner, and the best single member, from training rows alone."""
+"""Choose an ensemble, and the best single member, from training rows alone."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from mcsx.components import Combiner, Selection, Selector
+from mcsx.auditing.candidates import LEADING_COMBINER, Candidates, Method, blaming
+from mcsx.auditing.evidence import Judge, Scored, joined
+from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.registry import build
-from mcsx.errors import McsxError, located, warn
+from mcsx.errors import McsxError
+from mcsx.fitting.alone import member_scores
 from mcsx.fitting.combination import Combination
 from mcsx.measures.copies import distinct_members
-from mcsx.measures.folds import stratified_folds
-from mcsx.measures.losses import Objective, member_losses, row_weights
+from mcsx.measures.folds import Fold, folds_of
+from mcsx.measures.pooling import LogLinearPool
 from mcsx.measures.seeds import derive_seed
 from mcsx.predictions import Predictions
+from mcsx.predictions.edits import within
 
-INNER_FOLDS = 3
+K = TypeVar("K", bound=Hashable)
+_INNER_FOLDS = 3
+# Once this many rows are held out, further inner folds would seldom change the choice.
+_ENOUGH_ROWS = 1500
 # Selectors choose among this many of the best members, or four for each one kept.
-SHORTLIST = 64
+_SHORTLIST = 64
+# The best single member is sought among this many of the most informative, and as many of the best as they are.
+_FINALISTS = 3
 
 
-def losses_of(combination: Combination, p: Predictions, objective: Objective) -> np.ndarray:
-    return combination.combiner.row_losses(combination.selection.apply(p), objective)
+def held_out_outcomes(p: Predictions, folds: list[Fold], combinations: list[Combination]) -> Outcomes:
+    parts = []
+    for (_, rows), combination in zip(folds, combinations, strict=True):
+        with blaming(combination.combiner):
+            parts.append(combination.outcomes(p, rows))
+    return joined(parts)
 
 
-def best_single(training: Predictions, objective: Objective) -> Combination:
-    """For log-loss, bare labels are given the confidence that they earn, as an ensemble's are."""
-    member = int(member_losses(training, objective).argmin())
-    rule = "vote" if objective != "log_loss" else "learned_vote" if training.probabilities is None else "sum"
-    return Combination.of(Selection([member], [1.0]), build(Combiner, rule), training)
+class HeldOut:
+    """Scores contenders that have a combination for each fold; those that agree in every fold, only once."""
+
+    def __init__(self, objective: Objective, p: Predictions, folds: list[Fold]) -> None:
+        self.p, self.folds = p, folds
+        self.rows = np.concatenate([held_out for _, held_out in folds])
+        self.judge = Judge(objective, p, self.rows)
+        self._known: dict[tuple[int, ...], tuple[list[Combination], Scored]] = {}
+
+    def outcomes(self, combinations: list[Combination]) -> Outcomes:
+        return held_out_outcomes(self.p, self.folds, combinations)
+
+    def scored(self, combinations: list[Combination]) -> Scored:
+        key = tuple(map(id, combinations))
+        if key not in self._known:
+            calibrated = all(combination.combiner.calibrated for combination in combinations)
+            self._known[key] = combinations, self.judge.scored(self.outcomes(combinations), calibrated)
+        return self._known[key][1]
 
 
-@dataclass
 class Search:
-    selectors: dict[str, Selector]
-    combiners: dict[str, Combiner]
-    objective: Objective
+    """All that is learned from one set of training rows, each thing once."""
 
-    def select(self, selector: Selector, training: Predictions, seed: int) -> Selection:
-        distinct = np.array(distinct_members(training))
-        best = np.argsort(member_losses(training, self.objective)[distinct], kind="stable")
-        shortlist = distinct[best[: max(SHORTLIST, 4 * selector.keep)]]
-        selection = selector.choose(training.take_members(shortlist), seed)
-        return replace(selection, members=shortlist[list(selection.members)].tolist())
+    def __init__(self, candidates: Candidates, objective: Objective, training: Predictions, seed: int) -> None:
+        self.candidates, self.objective, self.training, self.seed = candidates, objective, training, seed
+        self._selections: dict[Hashable, Selection] = {}
+        self._combinations: dict[Hashable, Combination] = {}
 
-    def scores(self, p: Predictions, seed: int) -> dict[tuple[str, str], float]:
-        """The cross-validated loss of each selector with each combiner."""
-        pairs = [(selector, combiner) for selector in self.selectors for combiner in self.combiners]
-        totals = dict.fromkeys(pairs, 0.0)
-        weights = row_weights(self.objective, p.truth)
-        for fold, (rows, held_out) in enumerate(stratified_folds(p.truth, INNER_FOLDS, seed, p.groups)):
-            training, test = p.take_rows(rows), p.take_rows(held_out)
-            known: dict[tuple, float] = {}
-            for name, selector in self.selectors.items():
-                selection = self.select(selector, training, derive_seed(seed, fold=fold))
-                # Selectors often agree, and then the combiners need not be fitted again.
-                same = frozenset(zip(selection.members, selection.apply(training).weights, strict=True))
-                for title, rule in self.combiners.items():
-                    if (same, title) not in known:
-                        losses = losses_of(Combination.of(selection, rule, training), test, self.objective)
-                        known[same, title] = weights[held_out] @ losses / p.n_rows
-                    totals[name, title] += known[same, title]
-        return totals
+    @cached_property
+    def method(self) -> Method:
+        return self._best(self.candidates.methods(), Search.ensemble)
 
-    def best(self, p: Predictions, seed: int) -> tuple[str, str, Combination]:
-        """Of equal scores, the first wins: the simpler selectors and combiners come first."""
-        pair = next(iter(self.selectors)), next(iter(self.combiners))
-        if len(self.selectors) * len(self.combiners) > 1:
-            scores = self.scores(p, seed)
-            pair = min(scores, key=lambda pair: round(scores[pair], 12))
-        return *pair, Combination.of(self.select(self.selectors[pair[0]], p, seed), self.combiners[pair[1]], p)
+    @cached_property
+    def single(self) -> Combination:
+        """The best member, given whatever recalibration the ensemble's combiner could give it."""
+        rules = {LEADING_COMBINER: 0.0}
+        if self._recalibrates(self.candidates.combiners[self.method.combiner]):
+            rules[self.method.combiner] = 0.0
+        return self._alone(self._best(rules, Search._alone))
 
-    def without_faulty(self, p: Predictions) -> "Search":
-        """A trial on a few rows, so that a plugin that nobody asked for cannot stop the audit."""
-        sample = p.take_rows(np.random.default_rng(0).permutation(p.n_rows)[:300]).first(8)
+    def recommended(self, most: int | None = None, longest: int | None = None) -> Combination:
+        """With `most`, the first so many of a selection of up to `longest`. One member is no ensemble."""
+        found = self.ensemble(self.method, most, longest)
+        return found if len(found.selection.members) > 1 else self.single
 
-        def works(component: Selector | Combiner) -> bool:
-            try:
-                if isinstance(component, Selector):
-                    component.choose(sample, 0)
-                else:
-                    component.fitted(sample).row_losses(sample, self.objective)
-            except Exception as error:
-                warn(f"The {component.kind} '{component.name}' is left out of the audit: {located(error)}")
-                return False
-            return True
+    def ensemble(self, method: Method, most: int | None = None, longest: int | None = None) -> Combination:
+        selection = self._selection(method, longest)
+        weights = None if selection.weights is None else selection.weights[:most]
+        return self._combination(Selection(list(selection.members)[:most], weights), method.combiner)
 
-        selectors = {name: selector for name, selector in self.selectors.items() if works(selector)}
-        combiners = {name: rule for name, rule in self.combiners.items() if works(rule)}
-        if not selectors or not combiners:
-            raise McsxError("No selector or no combiner works on these predictions. Name others.")
-        return Search(selectors, combiners, self.objective)
+    def _best(self, needed: Mapping[K, float], choose: Callable[["Search", K], Combination]) -> K:
+        """The first, unless others beat it in the inner folds by the evidence needed; then the best of those."""
+        leader, *rest = needed
+        if not rest:
+            return leader
+        held_out, searches = self._inner
+        scored = {key: held_out.scored([choose(search, key) for search in searches]) for key in needed}
+        passing = [key for key in rest if scored[key].evidence_over(scored[leader]) > needed[key]]
+        return max(passing, key=lambda key: scored[key].by_objective.merit, default=leader)
+
+    @cached_property
+    def _inner(self) -> tuple[HeldOut, list["Search"]]:
+        folds: list[Fold] = []
+        # In time order the last fold has the most to learn from.
+        for fold in folds_of(self.training, _INNER_FOLDS, self.seed)[::-1]:
+            if sum(len(held_out) for _, held_out in folds) < _ENOUGH_ROWS:
+                folds.append(fold)
+        searches = [
+            Search(self.candidates, self.objective, within(self.training, rows), derive_seed(self.seed, fold=place))
+            for place, (rows, _) in enumerate(folds)
+        ]
+        return HeldOut(self.objective, self.training, folds), searches
+
+    @cached_property
+    def _ranking(self) -> tuple[list[int], list[int]]:
+        """The distinct members by what each tells alone; and those of them that do more than guess, one at least."""
+        pool = LogLinearPool(self.training)
+        distinct, informative = distinct_members(self.training), pool.informative()
+        ranked = sorted(distinct, key=lambda member: -pool.lone_gains[member])
+        return ranked, [member for member in ranked if informative[member]] or ranked[:1]
+
+    def _selection(self, method: Method, keep: int | None) -> Selection:
+        selector = self.candidates.selectors[method.selector]
+        selector = selector if keep is None else build(Selector, selector, keep=keep)
+        ranked, informative = self._ranking
+        offered = sorted((ranked if method.any_member else informative)[: max(_SHORTLIST, 4 * selector.keep)])
+        key = (method.selector, selector.keep, tuple(offered))
+        if key not in self._selections:
+            with blaming(selector):
+                selection = selector.choose(Selection(offered).apply(self.training), self.seed)
+            self._selections[key] = replace(selection, members=[offered[place] for place in selection.members])
+        return self._selections[key]
+
+    def _combination(self, selection: Selection, combiner: str) -> Combination:
+        weights = np.ones(len(selection.members)) if selection.weights is None else selection.weights
+        key = (frozenset(zip(selection.members, weights, strict=True)), combiner)
+        if key not in self._combinations:
+            rule = self.candidates.combiners.get(combiner) or build(Combiner, combiner)
+            with blaming(rule):
+                self._combinations[key] = Combination.of(selection, rule, self.training, self.objective)
+        return self._combinations[key]
+
+    def _alone(self, combiner: str) -> Combination:
+        return self._combination(Selection([self._best_member], [1.0]), combiner)
+
+    @cached_property
+    def _best_member(self) -> int:
+        ranked = self._ranking[0]
+        finalists = ranked[:_FINALISTS]
+        if self.training.probabilities is not None or self.objective.reads == "decisions":
+            merits = self._merits(self.training, tuned=False)
+            finalists = list(dict.fromkeys(finalists + sorted(ranked, key=lambda member: -merits[member])[:_FINALISTS]))
+        return finalists[int(self._merits(self.training.take_members(finalists), tuned=True).argmax())]
+
+    def _merits(self, p: Predictions, tuned: bool) -> np.ndarray:
+        return np.nan_to_num(self.objective.sign * member_scores(p, self.objective, tuned), nan=-np.inf)
+
+    def _recalibrates(self, rule: Combiner) -> bool:
+        try:
+            rule.check(replace(Plan.of(self.training), n_members=1))
+        except McsxError:
+            return False
+        return rule.trained

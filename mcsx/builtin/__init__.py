@@ -3,11 +3,12 @@
 from mcsx import hookimpl
 from mcsx.builtin import datasets, pools, protocols, selectors
 from mcsx.builtin.attacks import accidents, searches
-from mcsx.builtin.combiners import fixed, trained
+from mcsx.builtin.combiners import fixed, pooled, trained
 from mcsx.builtin.ensembles import boosting, mixed, randomised
 from mcsx.builtin.learners import classifiers
 from mcsx.builtin.learners.stump import Stump
 from mcsx.builtin.metrics import information, performance, robustness, structure
+from mcsx.builtin.objectives import borrowed, standard
 from mcsx.builtin.observers import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
 
@@ -68,12 +69,18 @@ def mcsx_combiners() -> list[type]:
         trained.BehaviourKnowledgeSpace,
         trained.DecisionTemplates,
         trained.Stacking,
+        pooled.LinearPool,
+        pooled.LogPool,
+        pooled.Calibrated,
+        pooled.Blend,
+        pooled.SlicedPool,
     ]
 
 
 @hookimpl
 def mcsx_selectors() -> list[type]:
     return [
+        selectors.Stepwise,
         selectors.TopK,
         selectors.Mrmr,
         selectors.Jmi,
@@ -128,4 +135,22 @@ def mcsx_attacks() -> list[type]:
         searches.Overconfident,
         accidents.PriorShift,
         accidents.TheoremMix,
+    ]
+
+
+@hookimpl
+def mcsx_objectives() -> list[type]:
+    return [
+        standard.Accuracy,
+        standard.BalancedAccuracy,
+        standard.LogLoss,
+        standard.Brier,
+        standard.RocAuc,
+        standard.AveragePrecision,
+        standard.F1,
+        standard.MacroF1,
+        standard.Mcc,
+        standard.Cost,
+        borrowed.Scorer,
+        borrowed.Function,
     ]

@@ -50,7 +50,8 @@ class Grouped(Protocol):
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         if rows.groups is None:
             raise McsxError(
-                "protocol=grouped needs groups. Give dataset.groups=COLUMN, or ensemble.groups for predictions."
+                "protocol=grouped needs groups. Give dataset.groups=COLUMN, ensemble.groups for predictions, or in "
+                "Python mcsx.Data(X, y, groups=…)."
             )
         if (n_groups := len(set(rows.groups))) < self.folds:
             raise McsxError(f"There are {n_groups} groups for {self.folds} folds. Lower protocol.folds.")

@@ -2,36 +2,101 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from mcsx import Combiner, Plan, Predictions, Selection, Selector, option
-from mcsx.toolkit import Objective, build, count_pairs, member_losses, row_weights, stratified_folds, tied_for_best
+from mcsx import Combiner, Objective, Outcomes, Plan, Predictions, Selection, Selector, option
+from mcsx.toolkit import (
+    LogLinearPool,
+    PoolFit,
+    balancing_weights,
+    build,
+    count_pairs,
+    folds_of,
+    member_scores,
+    tied_for_best,
+)
 
 
 @dataclass
 class _Forward(Selector):
-    keep: int = option(5, "How many members to keep.", minimum=1)
+    tried_by_default = False
+    keep: int = option(5, "The most members to keep.", minimum=1)
 
-    def _grow(self, p: Predictions, merit: Callable[[list[int], list[int]], np.ndarray]) -> Selection:
+    def _grow(self, candidates: list[int], merit: Callable[[list[int], list[int]], np.ndarray]) -> Selection:
         """Add the candidate of most merit, given those chosen, until there are enough."""
         chosen: list[int] = []
-        while len(chosen) < min(self.keep, p.n_members):
-            candidates = [member for member in range(p.n_members) if member not in chosen]
+        while candidates and len(chosen) < self.keep:
             chosen.append(candidates[int(np.argmax(merit(chosen, candidates)))])
+            candidates = [member for member in candidates if member != chosen[-1]]
         return Selection(chosen)
 
 
-@dataclass
-class TopK(_Forward):
-    """The most accurate members, whatever they share."""
+def _with_own_labels(p: Predictions) -> list[int]:
+    """To a selector that reads labels, members that differ in their probabilities alone are copies."""
+    first_with: dict[bytes, int] = {}
+    for member, codes in enumerate(p.codes.T):
+        first_with.setdefault(codes.tobytes(), member)
+    return list(first_with.values())
 
-    name = "top_k"
-    objective: Objective = option("accuracy", "accuracy, balanced_accuracy or log_loss.")
+
+@dataclass
+class Stepwise(_Forward):
+    """The member that most lowers a log-linear pool's log-loss, until none lowers it by enough."""
+
+    name = "stepwise"
+    tried_by_default = True
+    least_gain: float = option(0.5, "What a member must take off the log-loss, in nats summed over the rows.")
 
     def select(self, p: Predictions, seed: int) -> Selection:
-        merit = -member_losses(p, self.objective)
-        return self._grow(p, lambda chosen, candidates: merit[candidates])
+        pool = LogLinearPool(p)
+        candidates, fit = np.flatnonzero(pool.informative()).tolist(), pool.fit([])
+        if not candidates:
+            return Selection([int(pool.lone_gains.argmax())])
+        while candidates and len(fit.members) < self.keep:
+            longer = self._extended(pool, fit, candidates)
+            if fit.members and fit.loss - longer.loss < self.least_gain * (len(longer.members) - len(fit.members)):
+                break
+            fit, candidates = longer, [member for member in candidates if member not in longer.members]
+        # A later member may have made an earlier one needless.
+        useful = [member for member, weights in zip(fit.members, fit.weights, strict=True) if weights.any()]
+        return Selection(useful or fit.members[:1])
+
+    def _extended(self, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
+        """One Newton step ranks the candidates: roughly at first, and later so well that several may join at once."""
+        size = len(fit.members)
+        gains = pool.gains(fit, candidates) if size else pool.lone_gains[candidates]
+        ranked = [candidates[place] for place in np.argsort(-gains, kind="stable")]
+        if size < 3:
+            close = int(np.count_nonzero(gains >= 0.8 * gains.max()))
+            fits = [pool.fit([*fit.members, member], fit if size else None) for member in ranked[: min(3, close)]]
+            return min(fits, key=lambda longer: longer.loss)
+        joining = min(size // 8, self.keep - size, int(np.count_nonzero(gains >= self.least_gain)))
+        return pool.fit([*fit.members, *ranked[: max(1, joining)]], fit)
+
+
+@dataclass
+class _ByObjective(_Forward):
+    objective: Any = option("accuracy", "An objective: its name, or a dict of its name and options.")
+
+    def check(self, plan: Plan) -> None:
+        build(Objective, self.objective).check(plan)
+
+
+@dataclass
+class TopK(_ByObjective):
+    """The members that are best alone, whatever they share."""
+
+    name = "top_k"
+    tuned: bool = option(False, "Judge each once it is calibrated and has the objective's thresholds.")
+
+    def select(self, p: Predictions, seed: int) -> Selection:
+        objective = build(Objective, self.objective)
+        merit = np.nan_to_num(objective.sign * member_scores(p, objective, self.tuned), nan=-np.inf)
+        reads_labels = objective.reads == "decisions" and not self.tuned
+        candidates = _with_own_labels(p) if reads_labels else list(range(p.n_members))
+        return self._grow(candidates, lambda chosen, candidates: merit[candidates])
 
 
 @dataclass
@@ -47,12 +112,12 @@ class _Criterion(_Forward):
 
         def merit(chosen: list[int], candidates: list[int]) -> np.ndarray:
             if not chosen:
-                return pairs.relevancy
+                return pairs.relevancy[candidates]
             cells = np.ix_(candidates, chosen)
             shared = pairs.mutual_information[cells], pairs.conditional_mutual_information[cells]
             return pairs.relevancy[candidates] - self._penalty(*shared)
 
-        return self._grow(p, merit)
+        return self._grow(_with_own_labels(p), merit)
 
 
 @dataclass
@@ -70,6 +135,8 @@ class Jmi(_Criterion):
     """Joint mutual information: relevancy plus the mean diversity with the members chosen."""
 
     name = "jmi"
+    # For members that tell the truth only together, which no pool can read.
+    tried_by_default = True
 
     def _penalty(self, redundancy: np.ndarray, conditional: np.ndarray) -> np.ndarray:
         return (redundancy - conditional).mean(axis=1)
@@ -101,38 +168,51 @@ class Greedy(_Forward):
 
     name = "greedy"
     combiner: str = option("learned_vote", "The combiner that judges each candidate set.")
-    loss: Objective = option("log_loss", "log_loss, which is the least noisy guide, accuracy or balanced_accuracy.")
+    loss: Any = option("log_loss", "The objective that it is judged by; log_loss is the least noisy guide.")
+    shortlist: int = option(4, "How many candidates are tried a step: those that add most to a log pool.", minimum=1)
 
     def check(self, plan: Plan) -> None:
         build(Combiner, self.combiner).check(plan)
+        build(Objective, self.loss).check(plan)
 
     def select(self, p: Predictions, seed: int) -> Selection:
-        rule, weights = build(Combiner, self.combiner), row_weights(self.loss, p.truth)
+        rule, objective, pool = build(Combiner, self.combiner), build(Objective, self.loss), LogLinearPool(p)
         everything = np.arange(p.n_rows)
-        folds = stratified_folds(p.truth, 2, seed, p.groups) if rule.trained else [(everything, everything)]
-        parts = [(p.take_rows(training), p.take_rows(held_out), weights[held_out]) for training, held_out in folds]
+        folds = folds_of(p, 2, seed) if rule.trained else [(everything, everything)]
+        parts = [(p.take_rows(training), p.take_rows(held_out)) for training, held_out in folds]
+        fit = None
 
-        def loss(members: list[int]) -> float:
-            return sum(
-                counts
-                @ rule.fitted(training.take_members(members)).row_losses(held_out.take_members(members), self.loss)
-                for training, held_out, counts in parts
-            )
+        def held_out_merit(members: list[int]) -> float:
+            total = 0.0
+            for training, held_out in parts:
+                fitted, test = rule.fitted(training.take_members(members)), held_out.take_members(members)
+                outcomes = Outcomes.of(test, fitted.probabilities(test), fitted.decide(test))
+                total += test.n_rows * objective.merit(outcomes)
+            return total
 
-        return self._grow(p, lambda chosen, candidates: -np.array([loss([*chosen, member]) for member in candidates]))
+        def merit(chosen: list[int], candidates: list[int]) -> np.ndarray:
+            nonlocal fit
+            fit = pool.fit(chosen, fit)
+            merits = np.full(len(candidates), -np.inf)
+            for place in np.argsort(-pool.gains(fit, candidates), kind="stable")[: self.shortlist]:
+                merits[place] = held_out_merit([*chosen, candidates[place]])
+            return merits
+
+        return self._grow(list(range(p.n_members)), merit)
 
 
 @dataclass
-class Caruana(_Forward):
+class Caruana(_ByObjective):
     """Forward selection with replacement (Caruana et al. 2004); the counts become the members' weights."""
 
     name = "caruana"
-    objective: Objective = option("accuracy", "accuracy, balanced_accuracy or log_loss.")
     steps: int = option(4, "Steps for each member kept; the last must add new members if too few are in.", minimum=1)
 
     def select(self, p: Predictions, seed: int) -> Selection:
-        keep, rows = min(self.keep, p.n_members), np.arange(p.n_rows)
-        weights, counts = row_weights(self.objective, p.truth), dict[int, int]()
+        keep, rows, objective = min(self.keep, p.n_members), np.arange(p.n_rows), build(Objective, self.objective)
+        balanced = objective.name == "balanced_accuracy"
+        weights = balancing_weights(p.truth, p.row_weights) if balanced else p.relative_weights
+        counts: dict[int, int] = {}
         total = np.zeros((p.n_rows, p.n_classes), order="F")
 
         def with_member(member: int) -> np.ndarray:
@@ -145,10 +225,12 @@ class Caruana(_Forward):
 
         def loss(member: int) -> tuple[float, float]:
             summed = with_member(member)
-            share = (summed[rows, p.truth] + 1e-6) / (summed.sum(axis=1) + 1e-6 * p.n_classes)
-            log_loss = -weights @ np.log(share)
-            if self.objective == "log_loss":
+            shares = (summed + 1e-6) / (summed.sum(axis=1, keepdims=True) + 1e-6 * p.n_classes)
+            log_loss = -weights @ np.log(shares[rows, p.truth])
+            if objective.name == "log_loss":
                 return log_loss, 0.0
+            if not (balanced or objective.name == "accuracy"):
+                return -objective.merit(Outcomes.of(p, shares)), log_loss
             # A tie counts as the chance of winning it, and log-loss settles equal errors.
             tied = tied_for_best(summed)
             return round(-weights @ (tied[rows, p.truth] / tied.sum(axis=1)), 9), log_loss

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcsx.components.options import T, options_of, with_options
-from mcsx.files.tables.roles import PredictionSettings
+from mcsx.components.options import Option, T, options_of, with_options
+from mcsx.files.tables.roles import AuditedSettings
 
 
 @dataclass(kw_only=True)
-class FileFlags(PredictionSettings):
+class FileFlags(AuditedSettings):
     def spell(self, name: str, value: object) -> str:
+        if value is True:
+            return f"--{name}"
         return f"--{name} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
 
 
@@ -35,11 +37,19 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
                 help="predictions: one table, or one file a model",
             )
         elif name not in omit:
-            default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
-            many: dict[str, Any] = (
-                {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
-            )
-            group.add_argument(f"--{name}", default=argparse.SUPPRESS, help=spec.help + default, **many)
+            group.add_argument(_flag(name), default=argparse.SUPPRESS, **_how(spec))
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _how(spec: Option) -> dict[str, Any]:
+    if spec.annotation is bool:
+        return {"action": "store_true", "help": spec.help}
+    default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
+    many = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
+    return {"help": spec.help + default, **many}
 
 
 def given(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:

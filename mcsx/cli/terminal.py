@@ -96,7 +96,7 @@ def command_line(*arguments: str) -> str:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None) -> None:
-        super().__init__(prog=f"mcsx {command}", description=description, allow_abbrev=False)
+        super().__init__(prog=f"mcsx {command}".strip(), description=description, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
         raise McsxError(f"{message}. See {self.prog} --help.")

@@ -7,6 +7,7 @@ from mcsx.components.dataset import Data, Dataset
 from mcsx.components.ensemble import Ensemble, Member, Pool, Training
 from mcsx.components.learner import Learner, SklearnLearner
 from mcsx.components.metric import Curve, Evaluation, Meaning, Metric, Table
+from mcsx.components.objective import Objective, Outcomes
 from mcsx.components.protocol import Protocol, Rows
 from mcsx.components.selector import Selection, Selector
 
@@ -24,6 +25,8 @@ __all__ = [
     "Meaning",
     "Member",
     "Metric",
+    "Objective",
+    "Outcomes",
     "Plan",
     "Pool",
     "Protocol",

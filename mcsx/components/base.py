@@ -8,12 +8,13 @@ from mcsx.components.options import option_values, options_of, validate
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
-NEEDS = ("probabilities", "training", "two_classes", "features", "fixed_test_set")
+NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set")
 _LACKING = {
     "probabilities": "needs probabilities, but the members give labels alone. Use members that give probabilities, "
     "or a {kind} that reads labels",
     "two_classes": "needs two classes, but there are {n_classes}. Choose another {kind}",
     "features": "needs the rows' features, which these predictions lack. Give features=, or another {kind}",
+    "slices": "needs each row's slice, which these predictions lack. Name their column, or give slices=",
     "fixed_test_set": "needs several trials that share one test set. Add protocol=resample",
 }
 
@@ -30,6 +31,8 @@ class Plan:
         Whether they come with these.
     fixed_test_set : bool, default False
         Whether several trials share one test set.
+    slices : bool, default False
+        Whether the rows come with slices.
 
     Examples
     --------
@@ -44,6 +47,7 @@ class Plan:
     probabilities: bool
     features: bool
     fixed_test_set: bool = False
+    slices: bool = False
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -54,7 +58,8 @@ class Plan:
         p : Predictions
             The members' answers.
         """
-        return cls(p.n_members, p.n_rows, p.n_classes, p.probabilities is not None, p.features is not None)
+        soft, featured = p.probabilities is not None, p.features is not None
+        return cls(p.n_members, p.n_rows, p.n_classes, soft, featured, slices=p.slices is not None)
 
 
 class Component:
@@ -65,7 +70,7 @@ class Component:
     name : str
         What users type. Like the next two it takes no annotation, which would make it an option.
     needs : tuple of str
-        Drawn from probabilities, training, two_classes, features and fixed_test_set.
+        Drawn from probabilities, training, two_classes, features, slices and fixed_test_set.
     example : dict
         Options for the conformance checks to use, where the defaults are missing or too slow.
     """
@@ -119,6 +124,7 @@ class Component:
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
             "features": plan.features,
+            "slices": plan.slices,
             "fixed_test_set": plan.fixed_test_set,
         }
         for need in self.needs:

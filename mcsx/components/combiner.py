@@ -10,7 +10,7 @@ from mcsx.components.base import Component, Plan
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, listing
 from mcsx.measures.folds import stratified_folds
-from mcsx.measures.losses import Objective, log_losses
+from mcsx.measures.losses import log_losses
 from mcsx.measures.voting import softmax, winners
 from mcsx.predictions import ABSTAIN, Predictions
 
@@ -24,6 +24,10 @@ class Combiner(Component):
         Whether a class that every member ranks strictly first always wins. It proves the No Panacea radius.
     learned_attributes : tuple of str, optional
         The attributes that `fit` sets, which a recommendation saves. By default, all that are no option.
+    calibrated : bool, default False
+        Whether its support is a probability fitted by log-loss. Thresholds then follow from theory, not from a search.
+    tried_by_default : bool, default True
+        Whether an audit tries it without being asked.
 
     Examples
     --------
@@ -38,6 +42,8 @@ class Combiner(Component):
 
     kind = "combiner"
     unanimous: ClassVar[bool] = False
+    calibrated: ClassVar[bool] = False
+    tried_by_default: ClassVar[bool] = True
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
 
     def fit(self, p: Predictions) -> None:
@@ -176,6 +182,8 @@ class Combiner(Component):
         names = self.learned_attributes
         if names is None:
             names = tuple(name for name in vars(self) if name not in options_of(self))
+        if lacking := [name for name in names if not hasattr(self, name)]:
+            raise McsxError(f"The combiner '{self.name}' lists {listing(lacking)} as learned, but fit does not set it.")
         return {name: getattr(self, name) for name in names}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
@@ -193,7 +201,7 @@ class Combiner(Component):
                 raise ValueError(f"'{name}' is nothing that a combiner learns")
             object.__setattr__(self, name, value)
 
-    def row_losses(self, p: Predictions, objective: Objective) -> np.ndarray:
+    def row_losses(self, p: Predictions, objective: str) -> np.ndarray:
         """Each row's log-loss in bits, or whether it is decided wrongly.
 
         Parameters

@@ -13,6 +13,7 @@ from mcsx.components.dataset import Dataset
 from mcsx.components.ensemble import Ensemble
 from mcsx.components.learner import Learner
 from mcsx.components.metric import Metric
+from mcsx.components.objective import Objective
 from mcsx.components.protocol import Protocol
 from mcsx.components.selector import Selector
 
@@ -82,6 +83,11 @@ def mcsx_protocols() -> Iterable[type[Protocol]]:
 @hookspec
 def mcsx_attacks() -> Iterable[type[Attack]]:
     """Classes for the stress tests."""
+
+
+@hookspec
+def mcsx_objectives() -> Iterable[type[Objective]]:
+    """Classes for an audit's `--objective`."""
 
 
 @hookspec

@@ -161,4 +161,12 @@ class _Given(SklearnLearner):
 
 def learner_spec(given: Any) -> Any:
     """A scikit-learn classifier as a learner; anything else as it is."""
-    return _Given(given) if hasattr(given, "get_params") and not isinstance(given, type | Component) else given
+    if not hasattr(given, "get_params") or isinstance(given, Component):
+        return given
+    if isinstance(given, type):
+        raise McsxError(f"Give an instance of the learner, {given.__name__}(), not its class.")
+    from sklearn.base import is_regressor
+
+    if not hasattr(given, "predict") or (hasattr(given, "__sklearn_tags__") and is_regressor(given)):
+        raise McsxError(f"The learner {given!r} is no classifier. Give one, or a pipeline that ends in one.")
+    return _Given(given)

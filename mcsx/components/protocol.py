@@ -119,4 +119,9 @@ def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarr
             f"The protocol '{protocol.name}' must give a list of (training rows, test rows), each at least one row "
             f"number from 0 to {n_rows - 1}. np.flatnonzero turns a mask into row numbers."
         )
+    if protocol.holds_out and np.isin(arrays[0], arrays[1]).any():
+        raise McsxError(
+            f"The protocol '{protocol.name}' gives a row to both training and test. If that is meant, set "
+            "holds_out = False in its class."
+        )
     return [part.astype(np.int64) for part in arrays]

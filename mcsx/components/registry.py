@@ -20,6 +20,7 @@ from mcsx.components.dataset import Dataset
 from mcsx.components.ensemble import Ensemble
 from mcsx.components.learner import Learner
 from mcsx.components.metric import DIRECTIONS, Metric
+from mcsx.components.objective import Objective
 from mcsx.components.options import REQUIRED, options_of, validate
 from mcsx.components.protocol import Protocol
 from mcsx.components.selector import Selector
@@ -30,7 +31,7 @@ C = TypeVar("C", bound=Component)
 Spec = str | Mapping[str, Any] | Component
 
 KINDS: dict[str, type[Component]] = {
-    base.kind: base for base in (Dataset, Learner, Ensemble, Combiner, Selector, Metric, Protocol, Attack)
+    base.kind: base for base in (Dataset, Learner, Ensemble, Combiner, Selector, Metric, Protocol, Attack, Objective)
 }
 # Plugins that ship inside a package and load before all others, as (module, package, version).
 BUNDLED: list[tuple[str, str, str]] = []
@@ -165,8 +166,14 @@ def _check_option_names(cls: type[Component], names: Iterable[str]) -> None:
             raise McsxError(f"The {cls.kind} '{cls.name}' has no option '{name}'. {suggestion(name, known)}")
 
 
+def _check_declared(cls: type[Component]) -> None:
+    if any(isinstance(value, dataclasses.Field) for base in cls.__mro__ for value in vars(base).values()):
+        raise McsxError(f"{cls.__name__} has options, so put @dataclass above it.")
+
+
 def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: Any) -> C:
     if isinstance(spec, Component) and spec.kind == kind:
+        _check_declared(type(spec))
         if not options:
             return spec  # type: ignore[return-value]
         _check_option_names(type(spec), options)
@@ -175,10 +182,12 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
         raise McsxError(f"Give an instance of the {kind}, {spec.__name__}(), not its class.")
     if not isinstance(spec, str | Mapping):
         raise McsxError(
-            f"A {kind} is given as a name, a dict of name and options, or an mcsx.{kind.capitalize()}, not {spec!r}."
+            f"The {kind} is given as a name, a dict of name and options, or an mcsx.{kind.capitalize()}, not {spec!r}."
         )
     options = {"name": spec, **options} if isinstance(spec, str) else {**spec, **options}
     name = str(options.pop("name", ""))
+    if name in ("", "None"):
+        raise McsxError(f"Options are given for the {kind}, but none is chosen. {suggestion('', classes)}")
     if name not in classes:
         raise McsxError(f"There is no {kind} '{name}'. {suggestion(name, classes)}")
     cls = classes[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -48,6 +49,13 @@ class Selection:
 class Selector(Component):
     """Chooses the members to keep. Give it an option `keep`, the most that it may choose, and implement `select`.
 
+    An audit gives its own `keep`, and its objective to an option `objective`, unless the user set them.
+
+    Attributes
+    ----------
+    tried_by_default : bool, default True
+        Whether an audit tries it without being asked.
+
     Examples
     --------
     >>> @dataclass
@@ -62,6 +70,7 @@ class Selector(Component):
     """
 
     kind = "selector"
+    tried_by_default: ClassVar[bool] = True
     keep: int
 
     def select(self, p: Predictions, seed: int) -> Selection:
@@ -95,7 +104,7 @@ class Selector(Component):
         distinct = distinct_members(p)
         if len(distinct) == 1:
             return Selection(distinct)
-        selection = self.select(p.take_members(distinct), seed)
+        selection = self.select(Selection(distinct).apply(p), seed)
         if not isinstance(selection, Selection):
             raise McsxError(f"The selector '{self.name}' must return mcsx.Selection(members), not {selection!r}.")
         members = [int(member) for member in selection.members]

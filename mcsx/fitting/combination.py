@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Plan, Selection, Selector
+from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
+from mcsx.components.objective import best_decisions
 from mcsx.components.registry import Spec, build
-from mcsx.predictions import Predictions, checked
+from mcsx.fitting.thresholds import has_thresholds, tuned_gains
+from mcsx.predictions import ABSTAIN, Predictions, checked
+from mcsx.predictions.edits import part
 
 
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
@@ -21,10 +24,11 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
 
 @dataclass(frozen=True)
 class Combination:
-    """The members chosen, and a combiner that is fitted to them."""
+    """The members chosen, a combiner that is fitted to them, and any thresholds, as `Objective.gains`."""
 
     selection: Selection
     combiner: Combiner
+    gains: np.ndarray | None = None
 
     @classmethod
     def learn(cls, held_out: Predictions, selector: Selector | None, rule: Combiner, seed: int) -> "Combination":
@@ -33,14 +37,28 @@ class Combination:
         return cls.of(selection, rule, held_out)
 
     @classmethod
-    def of(cls, selection: Selection, rule: Combiner, held_out: Predictions) -> "Combination":
-        return cls(selection, rule.fitted(selection.apply(held_out)))
+    def of(
+        cls, selection: Selection, rule: Combiner, held_out: Predictions, objective: Objective | None = None
+    ) -> "Combination":
+        """With an objective, thresholds are tuned for it."""
+        plain = cls(selection, rule.fitted(selection.apply(held_out)))
+        if objective is None or not has_thresholds(objective):
+            return plain
+        outcomes = plain.outcomes(held_out, np.arange(held_out.n_rows))
+        return replace(plain, gains=tuned_gains(objective, outcomes, rule.calibrated))
 
     def decide(self, p: Predictions) -> np.ndarray:
-        return self.combiner.decide(self.selection.apply(p))
+        chosen = self.selection.apply(p)
+        if self.gains is None:
+            return self.combiner.decide(chosen)
+        return np.where(chosen.unanswered, ABSTAIN, best_decisions(self.combiner.probabilities(chosen), self.gains))
 
-    def probabilities(self, p: Predictions) -> np.ndarray:
-        return self.combiner.probabilities(self.selection.apply(p))
+    def outcomes(self, p: Predictions, rows: np.ndarray) -> Outcomes:
+        """What is decided about some of the rows."""
+        chosen = part(p, rows, self.selection.members)
+        chosen = replace(self.selection, members=range(chosen.n_members)).apply(chosen)
+        decisions = None if self.combiner.calibrated else self.combiner.decide(chosen)
+        return Outcomes.of(chosen, self.combiner.probabilities(chosen), decisions).under(self.gains)
 
 
 def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | None = None, **options: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Ways to read the truth's probabilities from the members' labels. Each suits one kind of ensemble."""
+"""Ways to read the truth's probabilities from the members' answers. Each suits one kind of ensemble."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from mcsx.measures import models
 from mcsx.measures.entropy import class_counts
+from mcsx.measures.pooling import LogLinearPool, mixture_weights
 from mcsx.measures.voting import tally
 from mcsx.predictions import Predictions
 
@@ -15,6 +16,7 @@ Reader = Callable[[Predictions], np.ndarray]
 Decoder = Callable[[Predictions], Reader]
 
 _MOST_KNOTS = 13
+_MOST_POOLED = 64
 _MOST_CONFUSION_CELLS = 20_000_000
 
 
@@ -116,4 +118,20 @@ def pattern_table(training: Predictions) -> Reader:
     return read
 
 
-DECODERS: tuple[Decoder, ...] = (prior, linear, confusions, vote_count, pattern_table)
+def log_pool(training: Predictions) -> Reader:
+    """For probabilities that are independent evidence."""
+    pool = LogLinearPool(training)
+    return pool.fit(np.argsort(-pool.lone_gains, kind="stable")[:_MOST_POOLED].tolist()).probabilities
+
+
+def linear_pool(training: Predictions) -> Reader:
+    """For probabilities that are noisy readings of the same evidence."""
+    for_truth = training.known_probabilities()[np.arange(training.n_rows), :, training.truth]
+    shares = mixture_weights(for_truth.T + 1e-6, steps=50)
+    return lambda p: np.einsum("rmk,m->rk", p.known_probabilities(), shares)
+
+
+def decoders_for(p: Predictions) -> list[Decoder]:
+    """The prior comes first."""
+    of_labels: list[Decoder] = [prior, linear, confusions, vote_count, pattern_table]
+    return of_labels if p.probabilities is None else [*of_labels, log_pool, linear_pool]

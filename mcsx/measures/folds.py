@@ -1,13 +1,61 @@
-"""Stratified folds, for every place that holds rows out."""
+"""Folds, for every place that holds rows out."""
 
 import warnings
 
 import numpy as np
 
 from mcsx.errors import McsxError
+from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
 Fold = tuple[np.ndarray, np.ndarray]
+# More given folds than this are held out several at a time.
+_MOST_GIVEN_FOLDS = 10
+
+
+def folds_of(p: Predictions, n_folds: int, seed: int) -> list[Fold]:
+    """The folds that suit the rows: the past against the future, those given, or stratified ones.
+
+    Parameters
+    ----------
+    p : Predictions
+        Its `times` decide, else its `folds`, else its truth and `groups`. With times the earliest rows are in no
+        held-out part.
+    n_folds : int
+        The number of folds, unless they are given.
+    seed : int
+        Decides the shuffle.
+
+    Returns
+    -------
+    list of (ndarray, ndarray)
+        The training rows and the held-out rows of each fold.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels([[0], [1], [1]], [0, 1, 0], times=[2003, 2001, 2002])
+    >>> [(past.tolist(), future.tolist()) for past, future in toolkit.folds_of(p, 2, seed=0)]
+    [([1], [2]), ([1, 2], [0])]
+    """
+    if p.times is not None and len(np.unique(p.times)) > 1:
+        return _forward_folds(p.times, n_folds)
+    if p.folds is not None and len(set(p.folds)) > 1:
+        return _each_held_out(np.unique(p.folds, return_inverse=True)[1] % _MOST_GIVEN_FOLDS)
+    several_groups = p.groups is not None and len(set(p.groups)) > 1
+    return stratified_folds(p.known_truth(), n_folds, seed, p.groups if several_groups else None)
+
+
+def _forward_folds(times: np.ndarray, n_folds: int) -> list[Fold]:
+    """Periods of about equal size, each held out from those before it. Rows of one time stay together."""
+    in_order = np.sort(times)
+    starts = in_order[np.arange(1, n_folds + 1) * len(times) // (n_folds + 1)]
+    second_time = in_order[np.searchsorted(in_order, in_order[0], side="right")]
+    period = np.searchsorted(np.unique(np.maximum(starts, second_time)), times, side="right")
+    return [(np.flatnonzero(period < now), np.flatnonzero(period == now)) for now in range(1, period.max() + 1)]
+
+
+def _each_held_out(fold_of: np.ndarray) -> list[Fold]:
+    return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in np.unique(fold_of)]
 
 
 def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> list[Fold]:
@@ -42,11 +90,10 @@ def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndar
         fold_of[shuffled[np.argsort(truth[shuffled], kind="stable")]] = np.arange(len(truth)) % n_folds
     else:
         fold_of = _group_folds(truth, n_folds, rng, groups)
-    used = np.unique(fold_of)
-    if len(used) < 2:
+    if len(np.unique(fold_of)) < 2:
         unit = "rows" if groups is None else "groups"
         raise McsxError(f"There are too few {unit} to hold any out. Give more {unit}.")
-    return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in used]
+    return _each_held_out(fold_of)
 
 
 def _group_folds(truth: np.ndarray, n_folds: int, rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:

@@ -1,31 +1,32 @@
-"""Losses by row, whose mean is the objective."""
+"""Losses and scores of probabilities, and the error of a mean over rows."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
-Objective = Literal["accuracy", "balanced_accuracy", "log_loss"]
 FLOOR = 1e-15
 
 
-def balancing_weights(truth: np.ndarray) -> np.ndarray:
+def balancing_weights(truth: np.ndarray, row_weights: np.ndarray | None = None) -> np.ndarray:
     """Row weights of mean one under which every class present weighs the same.
 
     Parameters
     ----------
     truth : ndarray of shape (rows,)
         The true class codes.
+    row_weights : ndarray of shape (rows,), optional
+        How much each row counts within its class; by default one.
 
     Examples
     --------
     >>> toolkit.balancing_weights(np.array([0, 1, 1, 1])).round(2).tolist()
     [2.0, 0.67, 0.67, 0.67]
     """
-    counts = np.bincount(truth)
-    return len(truth) / (np.count_nonzero(counts) * counts[truth])
+    counts = np.bincount(truth, row_weights)
+    balancing = len(truth) / (np.count_nonzero(counts) * np.where(counts > 0, counts, 1)[truth])
+    return balancing if row_weights is None else balancing * row_weights
 
 
 def log_losses(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -52,56 +53,31 @@ def brier_scores(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return ((probabilities - actual) ** 2).sum(axis=1)
 
 
-def area_under_roc(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The mean over the classes present, each against the rest, by Mann and Whitney's rank sum."""
-    from scipy.stats import rankdata
-
-    actual = np.equal.outer(truth, np.arange(probabilities.shape[1]))
-    positives = actual.sum(axis=0)
-    pairs = positives * (len(truth) - positives)
+def _ranked_counts(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of the positive and of the negative rows at each distinct score, the highest first."""
     # Rounding keeps rows that tie in exact arithmetic tied.
-    ranks = rankdata(probabilities.round(14), axis=0)
-    wins = (ranks * actual).sum(axis=0) - positives * (positives + 1) / 2
-    return float(np.mean(wins[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
+    _, level = np.unique(-scores.round(14), return_inverse=True)
+    return np.bincount(level, weights * actual), np.bincount(level, weights * ~actual)
 
 
-def row_weights(objective: Objective, truth: np.ndarray) -> np.ndarray:
-    """The weights under which the mean of the rows' losses is the objective.
-
-    Parameters
-    ----------
-    objective : str
-        accuracy, balanced_accuracy or log_loss.
-    truth : ndarray of shape (rows,)
-        The true class codes.
-
-    Examples
-    --------
-    >>> toolkit.row_weights("accuracy", np.array([0, 1, 1])).tolist()
-    [1.0, 1.0, 1.0]
-    """
-    return balancing_weights(truth) if objective == "balanced_accuracy" else np.ones(len(truth))
+def ranked_counts_by_class(
+    probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray, classes: Iterable[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of the classes that has rows both in it and outside it."""
+    for code in classes:
+        positives, negatives = _ranked_counts(probabilities[:, code], truth == code, weights)
+        if positives.any() and negatives.any():
+            yield positives, negatives
 
 
-def member_losses(p: Predictions, objective: Objective) -> np.ndarray:
-    """Each member's own loss.
-
-    Parameters
-    ----------
-    p : Predictions
-        The members' answers.
-    objective : str
-        accuracy, balanced_accuracy or log_loss.
-
-    Examples
-    --------
-    >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
-    >>> toolkit.member_losses(p, "accuracy").tolist()
-    [0.0, 0.25, 0.25]
-    """
-    if objective == "log_loss" and p.probabilities is not None:
-        return -np.log2(np.maximum(p.probabilities[np.arange(p.n_rows), :, p.truth], FLOOR)).mean(axis=0)
-    return row_weights(objective, p.truth) @ ~p.correct / p.n_rows
+def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The mean over the classes present, each against the rest; a tie is half a win."""
+    weights = np.ones(len(truth)) if weights is None else weights
+    areas = [
+        negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum())
+        for positives, negatives in ranked_counts_by_class(probabilities, truth, weights, np.unique(truth))
+    ]
+    return float(np.mean(areas)) if areas else np.nan
 
 
 def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:

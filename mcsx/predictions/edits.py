@@ -1,5 +1,6 @@
-"""Predictions made from others: with answers replaced, or with rows joined."""
+"""Predictions made from others: with answers replaced, or with rows joined or sampled."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -75,3 +76,26 @@ def stacked(parts: list[Predictions]) -> Predictions:
         arrays = [getattr(part, name) for part in parts]
         joined[name] = None if any(array is None for array in arrays) else np.concatenate(arrays)
     return replace(parts[0], **joined)
+
+
+def part(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
+    """Some rows of some members, with no copy of the other rows' or members' probabilities on the way."""
+    labels = replace(p, probabilities=None).take_members(members).take_rows(rows)
+    return (
+        labels
+        if p.probabilities is None
+        else replace(labels, probabilities=p.probabilities[np.ix_(rows, np.asarray(members))])
+    )
+
+
+def at_most(rows: np.ndarray, most: int) -> np.ndarray:
+    """The rows, or a fixed sample of them in their order."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def within(p: Predictions, rows: np.ndarray, most_cells: int = 20_000_000) -> Predictions:
+    """The rows to learn from: a sample of them, where their answers or probabilities would pass so many cells."""
+    cells_a_row = p.n_members + p.n_classes if p.probabilities is None else p.n_members * p.n_classes
+    return p.take_rows(at_most(rows, max(1000, most_cells // cells_a_row)))

@@ -86,13 +86,34 @@ def vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
     return of_target
 
 
-def probability_array(probabilities: Any) -> np.ndarray:
+def _numbers(values: Any, what: str) -> np.ndarray:
     try:
-        if isinstance(probabilities, dict):
-            probabilities = np.stack(list(probabilities.values()), axis=1)
-        values = np.asarray(probabilities, dtype=float)
+        return np.asarray(np.stack(list(values.values()), axis=1) if isinstance(values, dict) else values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise McsxError(f"Probabilities must be numbers, rows × members × classes ({error}).") from None
+        raise McsxError(f"{what} must be numbers, rows × members × classes ({error}).") from None
+
+
+def softmax_of(logits: Any) -> np.ndarray:
+    """Rows × members × classes probabilities, from such logits or from the second class's log-odds."""
+    from scipy.special import expit, softmax
+
+    values = _numbers(logits, "Logits")
+    if values.ndim == 2:
+        return np.stack([expit(-values), expit(values)], axis=2)
+    if values.ndim != 3:
+        raise McsxError(f"Logits must be rows × members × classes, but have shape {values.shape}.")
+    unusable = ~np.isfinite(values.max(axis=2)) & ~np.isnan(values).all(axis=2)
+    if unusable.any():
+        row, member = np.argwhere(unusable)[0]
+        raise McsxError(
+            f"Member {member + 1} has the logits {listing(values[row, member])} in row {row + 1}. Give a number for "
+            "every class, or for none."
+        )
+    return softmax(values, axis=2)
+
+
+def probability_array(probabilities: Any) -> np.ndarray:
+    values = _numbers(probabilities, "Probabilities")
     if values.ndim == 2:
         if values.shape[1] > 1 and len(values) > 1 and np.allclose(values.sum(axis=1), 1) and np.ptp(values):
             raise McsxError(
@@ -117,16 +138,28 @@ def normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
         row, member = np.argwhere(wrong)[0]
         raise McsxError(
             f"'{names[member]}' has {listing(values[row, member].round(4))} in row {row + 1}. Probabilities "
-            "lie in [0, 1] and sum to 1 over the classes: convert logits or percentages first."
+            "lie in [0, 1] and sum to 1 over the classes: convert percentages first, and use from_logits for logits."
         )
     np.maximum(values, 0, out=values)
     rounded = np.abs(totals - 1) > 1e-12
-    values[rounded] /= totals[rounded, None]
+    np.divide(values, totals[:, :, None], out=values, where=rounded[:, :, None])
     return silent
 
 
 def by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
     return None if values is None else as_vector(values, what, n_rows).copy()
+
+
+def index(chosen: Any, length: int, what: str) -> np.ndarray | slice:
+    """Places, from places or from a mask."""
+    if isinstance(chosen, slice):
+        return chosen
+    array = np.asarray(chosen)
+    if array.dtype != bool:
+        return array.astype(int, copy=False)
+    if array.shape != (length,):
+        raise McsxError(f"The mask has {array.size} values for {length} {what}. Give one for each.")
+    return np.flatnonzero(array)
 
 
 def are_weights(values: np.ndarray) -> bool:

@@ -87,9 +87,7 @@ def as_vector(values: Any, what: str, length: int | None = None) -> np.ndarray:
     if array.ndim != 1:
         raise McsxError(f"{what} must be one-dimensional, but has shape {array.shape}.")
     if length is not None and len(array) != length:
-        raise McsxError(
-            f"{what} has {len(array)} values where {length} are needed. Rows are examples and columns are members."
-        )
+        raise McsxError(f"{what} has {len(array)} values where {length} are needed. Give one for each.")
     return array
 
 

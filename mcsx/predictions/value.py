@@ -11,6 +11,7 @@ from mcsx.predictions import inputs
 from mcsx.predictions.estimators import members_of, unwrapped
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members
 from mcsx.predictions.limits import check_size
+from mcsx.predictions.rows import ROW_CHECKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,10 @@ class Predictions:
         Rows with equal values stay in one fold.
     features : array-like of shape (rows, features), optional
         For combiners that read the rows' features.
+    row_weights, folds, times, slices : ndarray of shape (rows,), optional
+        See `with_rows`.
+    places : ndarray of shape (rows,), optional
+        Where each row stood before `take_rows`.
 
     Examples
     --------
@@ -50,7 +55,10 @@ class Predictions:
     [[0, 0], [1, -1]]
     """
 
-    BY_ROW: ClassVar = ("codes", "truth", "probabilities", "ids", "groups", "features")
+    BY_ROW: ClassVar = (
+        *("codes", "truth", "probabilities", "ids", "groups", "features"),
+        *("row_weights", "folds", "times", "slices", "places"),
+    )
 
     codes: np.ndarray
     truth: np.ndarray
@@ -61,6 +69,11 @@ class Predictions:
     ids: np.ndarray | None = None
     groups: np.ndarray | None = None
     features: np.ndarray | None = None
+    row_weights: np.ndarray | None = None
+    folds: np.ndarray | None = None
+    times: np.ndarray | None = None
+    slices: np.ndarray | None = None
+    places: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         small = code_type(len(self.classes))
@@ -87,6 +100,7 @@ class Predictions:
         ids: Any = None,
         groups: Any = None,
         features: Any = None,
+        **rows: Any,
     ) -> "Predictions":
         """From each member's label for each row.
 
@@ -108,6 +122,8 @@ class Predictions:
             Rows with equal values stay in one fold.
         features : array-like of shape (rows, features), optional
             For combiners that read the rows' features.
+        **rows
+            row_weights, folds, times and slices, as for `with_rows`.
 
         Returns
         -------
@@ -120,7 +136,7 @@ class Predictions:
         y = inputs.target(y, labels, shape[0])
         vocabulary = inputs.vocabulary(y, classes)
         codes = encode_members(columns, names, shape[0], vocabulary)
-        return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features)
+        return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
 
     @classmethod
     def from_probabilities(
@@ -134,6 +150,7 @@ class Predictions:
         ids: Any = None,
         groups: Any = None,
         features: Any = None,
+        **rows: Any,
     ) -> "Predictions":
         """From each member's probabilities. A member abstains where all of its are NaN.
 
@@ -155,6 +172,8 @@ class Predictions:
             Rows with equal values stay in one fold.
         features : array-like of shape (rows, features), optional
             For combiners that read the rows' features.
+        **rows
+            row_weights, folds, times and slices, as for `with_rows`.
 
         Returns
         -------
@@ -183,10 +202,40 @@ class Predictions:
                 f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
                 f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
             )
-        values = values[:, :, np.argsort(order)]
+        values = values.take(np.argsort(order), axis=2)
         silent = inputs.normalise(values, names)
         codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
-        return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features)
+        return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
+
+    @classmethod
+    def from_logits(cls, logits: Any, y: Any, classes: Any = None, **options: Any) -> "Predictions":
+        """From each member's logits or log-probabilities. A member abstains where all of its are NaN.
+
+        Parameters
+        ----------
+        logits : array or dict by member
+            Rows × members × classes. For two classes, rows × members log-odds of the second will do.
+        y : array-like of shape (rows,) or None
+            The true labels; None where `classes` is given.
+        classes : array-like, optional
+            The class of each place on the last axis; by default the sorted true labels.
+        **options
+            As for `from_probabilities`.
+
+        Returns
+        -------
+        Predictions
+            With the softmax of the logits as probabilities.
+
+        Examples
+        --------
+        >>> mcsx.Predictions.from_logits([[0.0, 2.0], [-1.0, 3.0]], ["no", "yes"]).probabilities[0, 0].tolist()
+        [0.5, 0.5]
+        """
+        if y is not None:
+            inputs.check_aligned("y", y, next(iter(logits.values())) if isinstance(logits, dict) else logits)
+        options.setdefault("names", list(logits) if hasattr(logits, "items") else None)
+        return cls.from_probabilities(inputs.softmax_of(logits), y, classes, **options)
 
     @classmethod
     def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> "Predictions":
@@ -243,6 +292,44 @@ class Predictions:
         for member, (classes, values) in enumerate(members.probabilities):
             aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
         return replace(p, probabilities=aligned)
+
+    def with_rows(
+        self, *, row_weights: Any = None, folds: Any = None, times: Any = None, slices: Any = None
+    ) -> "Predictions":
+        """The same predictions, with more said about their rows. Audits and trained combiners read it.
+
+        Parameters
+        ----------
+        row_weights : array-like of shape (rows,), optional
+            How much each row counts in fitting and in an audit's scores. Measures of information and diversity count
+            every row once.
+        folds : array-like of shape (rows,), optional
+            Rows with equal values are held out together, in place of drawn folds.
+        times : array-like of shape (rows,), optional
+            Numbers, dates or ISO 8601 texts. An audit then scores a row by what it learned from earlier ones only.
+        slices : array-like of shape (rows,), optional
+            The kind of each row, such as its topic. An audit reports each, and may weight the members by it.
+
+        Examples
+        --------
+        >>> p = mcsx.Predictions.from_labels([[0, 0], [1, 0]], [0, 1])
+        >>> p.with_rows(row_weights=[1, 3]).relative_weights.tolist()
+        [0.5, 1.5]
+        """
+        given = {"row_weights": row_weights, "folds": folds, "times": times, "slices": slices}
+        checked: dict[str, Any] = {
+            name: ROW_CHECKS[name](as_vector(values, name, self.n_rows))
+            for name, values in given.items()
+            if values is not None
+        }
+        return replace(self, **checked) if checked else self
+
+    @property
+    def relative_weights(self) -> np.ndarray:
+        """`row_weights` scaled to a mean of one; all ones where none are given."""
+        if self.row_weights is None or not self.row_weights.any():
+            return np.ones(self.n_rows)
+        return self.row_weights / self.row_weights.mean()
 
     @property
     def n_rows(self) -> int:
@@ -328,10 +415,10 @@ class Predictions:
 
         Parameters
         ----------
-        members : sequence of int or slice
+        members : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = members if isinstance(members, slice) else np.asarray(members, dtype=int)
+        index = inputs.index(members, self.n_members, "members")
         return replace(
             self,
             codes=self.codes.T[index].T,
@@ -348,8 +435,11 @@ class Predictions:
         rows : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = rows if isinstance(rows, slice) else np.asarray(rows)
-        return replace(self, **{name: vars(self)[name][index] for name in self.BY_ROW if vars(self)[name] is not None})
+        index = inputs.index(rows, self.n_rows, "rows")
+        arrays = {name: vars(self)[name] for name in self.BY_ROW}
+        if self.places is None:
+            arrays["places"] = np.arange(self.n_rows)
+        return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})
 
     def in_canonical_order(self) -> "Predictions":
         """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""

@@ -1,12 +1,13 @@
 """The arguments of `mcsx.run` and `mcsx.sweep`, as the configuration that the command would compose."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mcsx.components import Component, Data, Dataset, Pool
 from mcsx.components.learner import learner_spec
 from mcsx.components.options import options_of
-from mcsx.components.registry import KINDS, as_list, build
+from mcsx.components.registry import KINDS, as_list, build, registry
 from mcsx.errors import McsxError, suggestion
 from mcsx.files.redaction import redacted
 from mcsx.predictions import Predictions
@@ -59,19 +60,30 @@ def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if group == "experiment":
             raise McsxError("Presets and study files are run by the command: mcsx experiment=NAME.")
         if group not in _DEFAULTS:
-            raise McsxError(f"There is no argument '{group}'. {suggestion(group, _DEFAULTS)}")
+            raise McsxError(f"There is no argument '{group}'. {_where_it_belongs(group)}")
         if key == group:
             config[group] = _as_spec(group, value)
     for key, value in arguments.items():
         group, dot, option = key.partition(".")
         if dot:
             config[group] = _with_option(group, config[group], option, value)
+    if config["report"] and not config["out"]:
+        raise McsxError("report says what to write, so it needs a folder. Give out too.")
     return config
+
+
+def _where_it_belongs(name: str) -> str:
+    for entry in registry().all_entries():
+        if entry.cls.kind in DEFAULT_CHOICES and name in options_of(entry.cls):
+            return f'It is an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
+    return suggestion(name, _DEFAULTS)
 
 
 def _as_spec(group: str, value: Any) -> Any:
     if group == "dataset" and isinstance(value, Data):
         return _GivenData(value)
+    if group == "dataset" and isinstance(value, str | Path) and Path(value).suffix:
+        raise McsxError(f'Give a file as dataset={{"name": "file", "path": "{value}"}}.')
     if group == "dataset" and not isinstance(value, str | Mapping | Component):
         raise McsxError("Give your own data as dataset=mcsx.Data(X, y); several data sets are for mcsx.sweep.")
     if group == "ensemble" and isinstance(value, Predictions):

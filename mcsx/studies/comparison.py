@@ -109,7 +109,13 @@ class Comparison:
         """The newest runs on the splits that most methods share, and on other seeds' that all of those ran."""
         by_splits: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in results:
+            earlier = by_splits[result.data["splits"]].get(result.method, result)
             by_splits[result.data["splits"]][result.method] = result
+            if not np.allclose(earlier.metrics[self.metric], result.metrics[self.metric]):
+                self.notes.append(
+                    f"On {title}, two runs of {result.method} differ, and only the later counts. If they are two "
+                    "methods, give them other names, or make what differs an option of a dataclass."
+                )
         fullest = max(reversed(by_splits.values()), key=len)
         protocol = next(iter(fullest.values())).config["protocol"]
         pooled, left_out = [], []

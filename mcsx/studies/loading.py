@@ -40,6 +40,8 @@ def _table(data: Data) -> Any:
     import pandas as pd
 
     features = data.features
+    if isinstance(data.y, str):
+        raise McsxError(f"Data takes the labels themselves: mcsx.Data(df.drop(columns={data.y!r}), df[{data.y!r}]).")
     if hasattr(features, "toarray"):
         raise McsxError("The features are sparse. Give them as a dense array: X.toarray().")
     for what, values in (("The target", data.y), ("groups", data.groups)):

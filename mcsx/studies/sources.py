@@ -13,7 +13,7 @@ from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, warn
 from mcsx.files.provenance import code_version, describe_pool, fingerprint
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import inner_fold_predictions
+from mcsx.fitting.inner_folds import predictions_to_learn_from
 from mcsx.fitting.members import FittedMembers, generate
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import stacked
@@ -26,7 +26,7 @@ from mcsx.studies.loading import data_fingerprint, load_data
 class TrialPredictions:
     train: Predictions
     test: Predictions
-    # Predictions for the training rows by members that did not learn from them; costly, so made on demand.
+    # What selectors and trained combiners learn from; costly, so made on demand.
     held_out: Callable[[], Predictions]
 
 
@@ -125,7 +125,8 @@ class _FittedTrial:
     def _predict_inner_folds(self) -> dict[str, Predictions]:
         self.training.known_codes = self.own["train"].codes
         classes, soft = self.source.rows.classes, self.source.plan.probabilities
-        return {"train": inner_fold_predictions(self._members, classes, soft, self._groups("train"))}
+        ensemble, groups = self.source.ensemble, self._groups("train")
+        return {"train": predictions_to_learn_from(ensemble, self._members, classes, soft, groups)}
 
     def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
         key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed)

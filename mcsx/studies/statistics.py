@@ -34,9 +34,11 @@ def corrected_t(differences: np.ndarray, test_share: float) -> float:
     differences = differences[~np.isnan(differences)]
     if len(differences) < 2 or not differences.any():
         return 1.0
+    if np.ptp(differences) < 1e-12:
+        # Equal differences leave no variance to judge by, so only their signs count.
+        return 2.0 ** (1 - len(differences))
     variance = differences.var(ddof=1) * (1 / len(differences) + test_share / (1 - test_share))
-    with np.errstate(divide="ignore"):
-        return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(variance), len(differences) - 1))
+    return float(2 * stats.t.sf(abs(differences.mean()) / np.sqrt(variance), len(differences) - 1))
 
 
 def on_one_data_set(trials: dict[str, np.ndarray], test_share: float) -> Tests:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mcsx.components import Data
 from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
@@ -65,8 +67,8 @@ def sweep(**arguments: Any) -> Results:
     Parameters
     ----------
     **arguments
-        Those of `run`. A list is swept, also inside a component's dict. Where one value is itself a list, as for
-        `metrics` or `learners`, a list of lists is. With `out`, each job has a folder in it, beside their
+        Those of `run`. A list is swept, also as a component's option, but not deeper. Where one value is itself a
+        list, as for `metrics` or `learners`, a list of lists is. With `out`, each job has a folder in it, beside their
         comparison.
 
     Returns
@@ -124,8 +126,10 @@ def _variants(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def _alternatives(key: str, value: Any, owner: str | None = None) -> list[Any]:
     """`owner` is the component that `key` is an option of, where that is known."""
-    if isinstance(value, range):
+    if isinstance(value, range | tuple):
         value = list(value)
+    elif isinstance(value, np.ndarray):
+        value = value.tolist()
     if _is_swept(key, value, owner):
         if not value:
             raise McsxError(f"{key}=[] leaves nothing to run. Give it at least one value.")

@@ -67,6 +67,8 @@ def checks_for(plugin: str | type[Component]) -> list[Check]:
     >>> [check() for check in mcsx.testing.checks_for("iris")]
     [None, None, None, None, None]
     """
+    if isinstance(plugin, Component):
+        raise McsxError(f"Give the class, {type(plugin).__name__}, not an instance; its `example` holds the options.")
     classes = [plugin] if isinstance(plugin, type) else _registered(plugin)
     return [Check(cls, function) for cls in classes for function in checks.applicable(cls)]
 

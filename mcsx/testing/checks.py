@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.cli.hydra.schema import through_hydra
-from mcsx.components import Attack, Combiner, Component, Learner, Metric, Protocol, Selector
+from mcsx.components import Attack, Combiner, Component, Learner, Metric, Objective, Protocol, Selector
 from mcsx.components.options import REQUIRED, options_of
 from mcsx.components.registry import construct
 from mcsx.errors import McsxError
@@ -26,6 +26,7 @@ from mcsx.testing.examples import (
     fit,
     instance,
     measured,
+    outcomes_of,
     rows_for,
     split_up,
     victim_for,
@@ -53,6 +54,8 @@ def options_survive_hydra(cls: type[Any]) -> None:
             f"options must be numbers, texts, paths, lists or dicts ({error})".splitlines()[0]
         ) from None
     assert rebuilt.config() == component.config(), f"{component.config()} comes back as {rebuilt.config()}"
+    if "<locals>" in cls.__qualname__:
+        raise Skipped("a class defined inside a function cannot be pickled for workers; move it to the top of a module")
     assert pickle.loads(pickle.dumps(component)).config() == component.config(), "it does not survive pickling"
 
 
@@ -261,6 +264,24 @@ def stays_within_its_budget(cls: type[Selector]) -> None:
         )
 
 
+def the_truth_scores_best(cls: type[Objective]) -> None:
+    objective = instance(cls)
+    p = Inputs.suiting(objective, everything=True).test
+    flawless, wrong = (outcomes_of(overruled(p, p.answered, (p.truth[:, None] + by) % p.n_classes)) for by in (0, 1))
+    try:
+        assert objective.merit(flawless) > objective.merit(wrong), "it prefers wrong answers; set its direction"
+    except McsxError as error:
+        raise AssertionError(str(error)) from None
+
+
+def reads_what_it_declares(cls: type[Objective]) -> None:
+    objective = instance(cls)
+    outcomes = outcomes_of(Inputs.suiting(objective, everything=True).test)
+    unread = "probabilities" if objective.reads == "decisions" else "decisions"
+    changed = replace(outcomes, **{unread: getattr(outcomes, unread)[::-1]})
+    assert _same(objective.merit(changed), objective.merit(outcomes)), f'it reads the {unread}; set reads = "{unread}"'
+
+
 _BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
     Component: [
         options_survive_hydra,
@@ -278,6 +299,7 @@ _BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
         survives_perfect_members,
     ],
     Selector: [stays_within_its_budget],
+    Objective: [the_truth_scores_best, reads_what_it_declares],
     Protocol: [rows_are_held_out],
     Attack: [curve_starts_from_the_clean_error],
 }

@@ -18,6 +18,8 @@ from mcsx.components import (
     Evaluation,
     Learner,
     Metric,
+    Objective,
+    Outcomes,
     Plan,
     Pool,
     Protocol,
@@ -72,6 +74,7 @@ class Inputs:
             truth,
             weights=np.linspace(1, 1.7, n_members) ** 0.5,
             features=X if everything or "features" in needs else None,
+            slices=np.arange(2 * ROWS) % 2 if everything or "slices" in needs else None,
         )
         if not (everything or "probabilities" in needs):
             p = replace(p, probabilities=None)
@@ -126,6 +129,11 @@ def attacked(attack: Attack, inputs: Inputs) -> AttackCurve:
     return checked_curve(attack, victim_for(inputs), np.random.default_rng(7))
 
 
+def outcomes_of(p: Predictions) -> Outcomes:
+    rule = build(Combiner, "vote" if p.probabilities is None else "sum")
+    return Outcomes.of(p, rule.probabilities(p), rule.decide(p))
+
+
 def exercise(component: Component, inputs: Inputs) -> Any:
     """Use the component as a run would, and return what it gave."""
     match component:
@@ -135,6 +143,8 @@ def exercise(component: Component, inputs: Inputs) -> Any:
             return vars(component.choose(inputs.train, 7))
         case Metric():
             return measured(component, inputs)
+        case Objective():
+            return component.merit(outcomes_of(inputs.test))
         case Learner():
             model = fit(component, inputs)
             X = inputs.X[::-1] + 0.1

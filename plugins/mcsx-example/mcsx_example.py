@@ -1,4 +1,4 @@
-"""A generator, a combiner, a metric, a protocol and an attack, on mcsx's public API."""
+"""A generator, a combiner, a metric, a protocol, an attack and an objective, on mcsx's public API."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -82,6 +82,19 @@ class Stuck(mcsx.Attack):
         return victim.curve("members stuck", counts, errors, "exact")
 
 
+@dataclass
+class WorstRecall(mcsx.Objective):
+    """The recall of the class that fares worst."""
+
+    name = "worst_recall"
+    unit = "share of rows"
+
+    def score(self, outcomes: mcsx.Outcomes) -> float:
+        right = np.bincount(outcomes.truth, outcomes.weights * (outcomes.decisions == outcomes.truth))
+        rows = np.bincount(outcomes.truth, outcomes.weights)
+        return float((right[rows > 0] / rows[rows > 0]).min())
+
+
 @mcsx.hookimpl
 def mcsx_ensembles() -> list[type]:
     return [Pasting]
@@ -105,3 +118,8 @@ def mcsx_protocols() -> list[type]:
 @mcsx.hookimpl
 def mcsx_attacks() -> list[type]:
     return [Stuck]
+
+
+@mcsx.hookimpl
+def mcsx_objectives() -> list[type]:
+    return [WorstRecall]

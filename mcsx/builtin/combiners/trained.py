@@ -28,7 +28,7 @@ class _Trained(Rule):
     balanced: bool = option(False, "Learn as if all classes were equally common.")
 
     def _row_weights(self, p: Predictions) -> np.ndarray:
-        return balancing_weights(p.truth) if self.balanced else np.ones(p.n_rows)
+        return balancing_weights(p.truth, p.row_weights) if self.balanced else p.relative_weights
 
 
 @dataclass(kw_only=True)
@@ -87,7 +87,7 @@ class NaiveBayes(_ByMemberAndClasses):
     smoothing: float = option(1.0, "Imagined rows in each cell of a confusion matrix.", above=0)
 
     def fit(self, p: Predictions) -> None:
-        counts = confusion_counts(p)[:, :-1] + self.smoothing
+        counts = confusion_counts(p, p.relative_weights)[:, :-1] + self.smoothing
         self.evidence = np.zeros((p.n_members, p.n_classes + 1, p.n_classes))
         self.evidence[:, :-1] = np.log(counts / counts.sum(axis=1, keepdims=True))
         self.prior = np.log(np.bincount(p.truth, self._row_weights(p), p.n_classes) + 1e-9)
@@ -101,11 +101,13 @@ class BehaviourKnowledgeSpace(_Trained):
     """The class most often true for this exact pattern of answers; the vote settles ties and new patterns."""
 
     name = "bks"
+    # For members that tell the truth only together, which no pool can read.
+    tried_by_default = True
     learned_attributes = ("patterns", "counts")
 
     def fit(self, p: Predictions) -> None:
         weights = self._row_weights(p)
-        self.patterns, self.counts = pattern_counts(p, weights / weights.min())
+        self.patterns, self.counts = pattern_counts(p, weights / weights[weights > 0].min())
 
     def support(self, p: Predictions) -> np.ndarray:
         # Less than one row's worth, so it never overrules the table.
@@ -134,9 +136,10 @@ class DecisionTemplates(_ByMemberAndClasses):
 
     def fit(self, p: Predictions) -> None:
         self.soft = p.probabilities is not None
-        membership = np.equal.outer(np.arange(p.n_classes), p.truth)
+        membership = np.equal.outer(np.arange(p.n_classes), p.truth) * p.relative_weights
         self.seen = membership.any(axis=1)
-        self.templates = (membership / np.maximum(membership.sum(axis=1, keepdims=True), 1)) @ _profile(p, self.soft)
+        totals = np.where(self.seen, membership.sum(axis=1), 1)
+        self.templates = (membership / totals[:, None]) @ _profile(p, self.soft)
 
     def support(self, p: Predictions) -> np.ndarray:
         lengths = (self.templates.reshape(p.n_classes, p.n_members, -1) ** 2).sum(axis=2)
@@ -152,6 +155,10 @@ class Stacking(_ByMemberAndClasses):
     name = "stacking"
     learned_attributes = ("soft", "seen", "slopes", "intercepts")
     C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
+
+    @property
+    def calibrated(self) -> bool:  # type: ignore[override]
+        return not self.balanced
 
     def fit(self, p: Predictions) -> None:
         self.soft = p.probabilities is not None

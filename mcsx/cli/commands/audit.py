@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from mcsx.auditing import recommendation
+from mcsx.auditing import findings, recommendation
 from mcsx.auditing.audit import Origin, run_audit
 from mcsx.auditing.outcome import Audit
-from mcsx.auditing.procedure import AuditSettings
+from mcsx.auditing.settings import AuditSettings
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.cli.summaries import show_places
@@ -42,9 +42,15 @@ def run(arguments: list[str]) -> int:
 
 
 def _show(found: Audit, notes: list[str]) -> None:
-    terminal.say("\n" + "\n\n".join(found.findings()) + "\n")
-    rows = [(r["member"], f"{r['accuracy']:.2%}", r["reason"] or "selected") for r in found.members[:_MOST_ROWS]]
-    if len(found.members) > _MOST_ROWS:
-        rows.append((f"{len(found.members) - _MOST_ROWS} more", "", "see members.csv"))
-    terminal.show_table(("member", "accuracy", "verdict"), rows, right=(1,))
+    terminal.say("\n" + "\n\n".join(findings.decision(found)) + "\n")
+    _show_rows(findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
+    _show_rows(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
+    terminal.say("\n\n".join(findings.background(found)) + "\n")
     terminal.show_notes(notes)
+
+
+def _show_rows(rows: list[dict[str, str]], most: int, file: str, right: tuple[int, ...]) -> None:
+    if rows:
+        terminal.show_table(list(rows[0]), [list(row.values()) for row in rows[:most]], right)
+    if len(rows) > most:
+        terminal.say(f"{len(rows) - most} more are in {file}.\n")

@@ -69,7 +69,7 @@ def _reference(package: str) -> Iterator[str]:
 
 def _choice(cls: type[Component]) -> str:
     """What a user types to choose the component."""
-    spellings = {"metric": "metrics={}", "attack": "metrics.attacks.attacks=[{}]"}
+    spellings = {"metric": "metrics={}", "attack": "metrics.attacks.attacks=[{}]", "objective": "--objective {}"}
     return spellings.get(cls.kind, f"{cls.kind}={{}}").format(cls.name)
 
 

@@ -35,7 +35,7 @@ def run(arguments: list[str]) -> int:
         terminal.say(f"mcsx {__version__}")
         return 0
     if arguments and not re.search(r"^[-~]|=", arguments[0]):
-        raise McsxError(f"There is no command '{arguments[0]}'. {suggestion(arguments[0], COMMANDS)}")
+        raise McsxError(_no_command(arguments[0]))
     parser = get_args_parser()
     parser.prog = "mcsx"
     parser.error = terminal.Parser("", None).error  # type: ignore[method-assign]
@@ -55,6 +55,12 @@ def run(arguments: list[str]) -> int:
         raise McsxError(f"A study file is not valid YAML: {' '.join(str(error).split())}") from None
     finally:
         GlobalHydra.instance().clear()
+
+
+def _no_command(word: str) -> str:
+    if word.partition(".")[0] in choices():
+        return f"An option is written with no spaces, as {word}=VALUE."
+    return f"There is no command '{word}'. {suggestion(word, COMMANDS)}"
 
 
 def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> int:
@@ -86,7 +92,7 @@ def _show_help(hydra: Hydra, config: Any) -> None:
 
 def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Namespace) -> int:
     config = hydra.compose_config(name, overrides, RunMode.MULTIRUN if flags.multirun else RunMode.RUN)
-    check_study(config, overrides)
+    check_study(config, overrides, flags.multirun)
     # Workers share neither the clock nor the environment, so both are read here.
     out = Path(config.out).expanduser() if config.out else terminal.new_folder()
     settled = [f"out={typed(str(out))}"]

@@ -7,6 +7,7 @@ from typing import Any
 from hydra.errors import HydraException
 
 from mcsx.cli.hydra.schema import choices, declared_options, groups
+from mcsx.cli.hydra.study_files import WHERE_STUDIES_ARE
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, suggestion
 
@@ -31,15 +32,18 @@ def _missing_extra(launcher: str) -> str:
 
 def translated(error: HydraException, hydra: Any) -> str:
     text = str(error)
+    if found := re.match(r"In '(experiment/.+?)': Could not override 'experiment/(.+?)'", text):
+        return f"In {found[1]}.yaml, a group takes a slash: - override /{found[2]}: NAME"
+    if "@experiment." in text.partition("\n")[0]:
+        return "The first line of a study file must be: # @package _global_"
     if found := re.match(r"Could not override '([^']+)'", text):
         return _unknown_option(found[1])
     if found := re.search(r"Could not find '(.+)/([^/']+)'", text):
         if found[2] in _EXTRAS:
             return _missing_extra(found[2])
-        return (
-            f"There is no {found[1]} '{found[2]}'. "
-            f"{suggestion(found[2], hydra.config_loader.get_group_options(found[1]))}"
-        )
+        known = hydra.config_loader.get_group_options(found[1])
+        where = f" {WHERE_STUDIES_ARE}" * (found[1] == "experiment")
+        return f"There is no {found[1]} '{found[2]}'. {suggestion(found[2], known)}{where}"
     if found := re.match(r"Ambiguous value for argument '(.+)'", text):
         return (
             f"'{found[1]}' holds several values. Add -m to sweep over them; only metrics and list options take a "

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from mcsx.cli.hydra.schema import choices
@@ -10,16 +11,20 @@ from mcsx.components.options import options_of
 from mcsx.errors import McsxError, suggestion
 from mcsx.studies.settings import SECTIONS, RunSettings
 
+WHERE_STUDIES_ARE = "A study of your own is DIR/experiment/NAME.yaml (not .yml), with --config-dir DIR."
+
 
 def add_config_dir(search_path: ConfigSearchPath, folder: str) -> None:
     path = Path(folder).expanduser().resolve()
     if not path.is_dir():
         raise McsxError(f"'{folder}' is not a folder. Check --config-dir.")
+    if not any(path.rglob("*.yaml")) or (path.name == "experiment" and not (path / "experiment").is_dir()):
+        raise McsxError(f"'{folder}' holds no study. {WHERE_STUDIES_ARE}")
     # Before mcsx's own, so that a study may have a preset's name.
     search_path.prepend("command-line", f"file://{path}", anchor=SearchPathQuery(provider="main"))
 
 
-def check_study(config: DictConfig, overrides: list[str]) -> None:
+def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
     """Hydra merges whatever a file holds, so a key in the wrong place would be ignored without a word."""
     study = config.hydra.runtime.choices.get("experiment")
     if not study:
@@ -35,6 +40,14 @@ def check_study(config: DictConfig, overrides: list[str]) -> None:
             raise McsxError(f"experiment/{study}.yaml sets '{key}', which is no option. {suggestion(key, known)}")
     for group in choices():
         _check_choice(config, group, study)
+    if config.hydra.sweeper.params and config.hydra.mode != RunMode.MULTIRUN and not sweep:
+        raise McsxError(
+            f"experiment/{study}.yaml lists values to sweep, but this is one run. Add -m, or 'mode: MULTIRUN' under "
+            "'hydra:'."
+        )
+    for key, values in (config.hydra.sweeper.params or {}).items():
+        if OmegaConf.is_list(values):
+            raise McsxError(f"In experiment/{study}.yaml, write the values as: {key}: {','.join(map(str, values))}")
 
 
 def _check_choice(config: DictConfig, group: str, study: str) -> None:

@@ -17,6 +17,8 @@ from mcsx.files.tables.reading import file_titles, stem
 from mcsx.files.tables.roles import Expected, Model, PredictionArguments, PredictionSettings, find_models
 from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
 from mcsx.measures.entropy import class_counts
+from mcsx.measures.pooling import LogLinearPool
+from mcsx.measures.voting import softmax
 from mcsx.predictions import Predictions
 from mcsx.predictions.inputs import SUM_TOLERANCE
 from mcsx.predictions.labels import Vocabulary
@@ -46,27 +48,39 @@ def from_sheets(
         columns_named(sheets, name)
     if joined.id_columns and joined.id_columns[0] is not sheets[0].index and not settings.id:
         warn(f"Column '{joined.id_columns[0].name}' is taken as the rows' id.")
-    reserved = {*targets, *groups, *dropped, *joined.id_columns}
+    by_role = {role: columns_named(sheets, name)[0] for role, name in settings.row_columns().items()}
+    describing = [column for name in settings.row_columns().values() for column in columns_named(sheets, name)]
+    reserved = {*targets, *groups, *dropped, *joined.id_columns, *describing}
     models: list[Model] = []
     for title, sheet in zip(file_titles([sheet.path for sheet in sheets]), sheets, strict=True):
         columns = [column for column in sheet.columns.values() if column not in reserved]
+        if _holds_features(sheet, sheets, targets):
+            columns = [column for column in columns if column.name in settings.listed("use")]
+            warn(f"'{sheet.path.name}' gives the truth; its other columns are taken for features, and not read.")
         check_size(sheet.n_rows, len(columns) // len(vocabulary.keys))
         found_models = find_models(columns, vocabulary, settings, expected)
         models += _named(
             found_models if len(sheets) == 1 else _merged(found_models, joined, vocabulary), title, len(sheets) == 1
         )
     if expected:
-        models = [model for model in models if model.name in expected.members] or models
+        names = expected.matched([model.name for model in models])
+        models = [replace(model, name=names[model.name]) for model in models if model.name in names] or models
     if not models:
         raise McsxError(
             f"No column of '{sheets[0].path}' holds a model's predictions of {listing(vocabulary.keys)}. Give a "
             "column of labels for each model, or columns of probabilities named like model:class."
         )
     p = _assemble(models, joined, y, vocabulary, joined.agreed(groups, "group") if groups else None, expected)
+    p = p.with_rows(**{role: _row_values(role, column, joined) for role, column in by_role.items()})
     if expected:
         return p.aligned(expected.members, expected.classes)
     _point_out_suspects(p, models, settings)
     return p
+
+
+def _row_values(role: str, column: Column, joined: Join) -> np.ndarray:
+    is_quantity = role == "row_weights" or (role == "times" and column.is_numeric)
+    return joined.take(column, column.numbers() if is_quantity else column.labels())
 
 
 def _sheets(settings: PredictionSettings, classes: np.ndarray | None) -> list[Sheet]:
@@ -79,6 +93,7 @@ def _sheets(settings: PredictionSettings, classes: np.ndarray | None) -> list[Sh
 
 def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
     """Submission files name their prediction as the truth is named; then a file's own name must tell."""
+    targets = [column for column in targets if not _holds_fractions(column)] or targets
     bare = [
         column
         for column in targets
@@ -87,12 +102,28 @@ def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
     if len(bare) < 2:
         return targets
     named = [column for column in bare if stem(column.sheet.path).casefold() in _TRUTH_FILES]
+    named = named or [column for column in targets if column not in bare and _is_training_file(column.sheet)]
     if len(named) != 1:
         raise McsxError(
             f"Several files hold nothing but a column '{bare[0].name}'. Name the one with the true labels truth.csv, "
             "or give its column a name of its own."
         )
     return named
+
+
+def _is_training_file(sheet: Sheet) -> bool:
+    return stem(sheet.path).casefold() in ("train", "training", "train_data")
+
+
+def _holds_features(sheet: Sheet, sheets: list[Sheet], targets: list[Column]) -> bool:
+    """The table that the models were fitted to, given beside their files for its truth."""
+    if [column.sheet for column in targets] != [sheet] or len(sheets) < 2:
+        return False
+    return _is_training_file(sheet) or all(other.find(targets[0].name) for other in sheets)
+
+
+def _holds_fractions(column: Column) -> bool:
+    return column.is_numeric and any(isinstance(label, float) for label in column.distinct_labels)
 
 
 def _merged(models: list[Model], joined: Join, vocabulary: Vocabulary) -> list[Model]:
@@ -172,6 +203,10 @@ def _without_junk(columns: list[Column], vocabulary: Vocabulary, closed: bool) -
 def _probabilities(model: Model, joined: Join, vocabulary: Vocabulary) -> np.ndarray:
     given = {key: joined.take(column, column.numbers()) for key, column in (model.probabilities or {}).items()}
     first = next(iter(given.values()))
+    if model.columns[0].sheet.settings.logits:  # type: ignore[attr-defined]
+        # One column holds log-odds, against a zero for the other class.
+        rest = 0 * first - (0 if len(given) == 1 else np.inf)
+        return softmax(np.column_stack([given.get(key, rest) for key in vocabulary.keys]))
     # A class with no column is the other of two, or one that the model never saw. NaN carries over.
     rest = 1 - first if len(given) == 1 else 0 * first
     return np.column_stack([given.get(key, rest) for key in vocabulary.keys])
@@ -179,13 +214,14 @@ def _probabilities(model: Model, joined: Join, vocabulary: Vocabulary) -> np.nda
 
 def _point_out_suspects(p: Predictions, models: list[Model], settings: PredictionSettings) -> None:
     counts = class_counts(p)
-    chance = [np.bincount(codes + 1, minlength=p.n_classes + 1)[1:] @ counts / p.n_rows**2 for codes in p.codes.T]
+    said = np.array([np.bincount(codes + 1, minlength=p.n_classes + 1)[1:] for codes in p.codes.T])
+    chance = said @ counts / p.n_rows**2
     accuracies = p.correct.mean(axis=0)
-    if blind := [
-        m.name
-        for m, a, c in zip(models, accuracies, chance, strict=True)
-        if abs(a - c) < 3 * (c * (1 - c) / p.n_rows) ** 0.5
-    ]:
+    guesses = np.abs(accuracies - chance) < 3 * np.sqrt(chance * (1 - chance) / p.n_rows)
+    if guesses.any() and p.probabilities is not None:
+        # Where one class is rare, a good model may never call it the likelier.
+        guesses &= ~LogLinearPool(p).informative()
+    if blind := [model.name for model, guessing in zip(models, guesses, strict=True) if guessing]:
         warn(
             f"Right only as often as chance: {listing(blind)}. Leave out what is no model, as in "
             f"{settings.spell('drop', blind[:1])}."
@@ -213,7 +249,7 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     target : str, optional
         The column of true labels; by default class, target, label, y or the like.
     **options
-        The command's flags, such as drop, groups and positive.
+        The command's flags, such as drop, groups, positive, logits, weight, fold, time and slices.
 
     Returns
     -------

@@ -74,6 +74,7 @@ def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | Non
     if id_name is not None:
         return [columns_named([sheet], id_name)[0] for sheet in sheets]
     passed = (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
+    passed += tuple(getattr(settings, "row_columns", dict)().values())
     candidates = [
         column
         for sheet in sheets

@@ -21,6 +21,7 @@ _DESCRIBES_ROWS = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
+_SPLIT_WORD = re.compile(r"oof|cv|train|test|dev|val(id|idation)?|holdout|new|pred(s|ictions?)?|sub(mission)?")
 # What a program's rounding may leave outside 0 to 1.
 _SLACK = 1e-6
 
@@ -31,10 +32,29 @@ class PredictionSettings(TableSettings):
     positive: str | None = option(
         None, "For two classes and one column of probabilities a model: the class that they are for."
     )
+    logits: bool = option(False, "The models' numbers are logits or log-probabilities.")
+    slices: str | None = option(None, "A column of the rows' kinds, by which the members' weights may differ.")
+
+    def row_columns(self) -> dict[str, str]:
+        """The columns that describe the rows, by the name that `Predictions.with_rows` gives each."""
+        return {"slices": self.slices} if self.slices else {}
 
 
 @dataclass(kw_only=True)
-class PredictionArguments(PredictionSettings):
+class AuditedSettings(PredictionSettings):
+    """With what an audit heeds and a run, whose protocol splits the rows, does not."""
+
+    weight: str | None = option(None, "A column of how much each row counts.")
+    fold: str | None = option(None, "A column of given folds, in place of drawn ones.")
+    time: str | None = option(None, "A column of numbers or ISO dates: learn from earlier rows only.")
+
+    def row_columns(self) -> dict[str, str]:
+        named = {"row_weights": self.weight, "folds": self.fold, "times": self.time}
+        return super().row_columns() | {role: name for role, name in named.items() if name}
+
+
+@dataclass(kw_only=True)
+class PredictionArguments(AuditedSettings):
     """The same options, given in Python."""
 
     def spell(self, name: str, value: object) -> str:
@@ -48,6 +68,25 @@ class Expected:
     members: Sequence[str]
     classes: np.ndarray
     probabilities: bool
+    left_out: Sequence[str] = ()
+
+    def matched(self, names: Sequence[str]) -> dict[str, str]:
+        """The member that each name stands for: its namesake, or the one called the same but for words like oof."""
+        members, audited = {name: name for name in names if name in self.members}, [*self.members, *self.left_out]
+        unknown = [name for name in names if name not in audited]
+        for member in (member for member in self.members if member not in members):
+            alike = [name for name in unknown if _bare(name) == _bare(member)]
+            if len(alike) == 1 and [*map(_bare, audited)].count(_bare(member)) == 1:
+                members[alike[0]] = member
+        lone = len(self.members) == len(names) == 1 and _bare(names[0]) not in map(_bare, self.left_out)
+        if lone and not members:
+            warn(f"'{names[0]}' is taken as the predictions of '{self.members[0]}', the one model that is kept.")
+            return {names[0]: self.members[0]}
+        return members
+
+
+def _bare(name: str) -> tuple[str, ...]:
+    return tuple(word for word in re.split(r"[\W_]+", name.casefold()) if word and not _SPLIT_WORD.fullmatch(word))
 
 
 @dataclass
@@ -73,7 +112,7 @@ def find_models(
     forced = [*settings.listed("use"), *(expected.members if expected else ())]
     if len(columns) == 1 and columns[0].name.casefold() in TARGET_NAMES:
         forced.append(columns[0].name)  # A submission file.
-    reasons = {column: column.name not in forced and _why_no_model(column, vocabulary) for column in single}
+    reasons = {c: c.name not in forced and _why_no_model(c, vocabulary, settings.logits) for c in single}
     # A tree's probabilities, or a few rows of any model's, may all be 0 or 1. Their company tells what they are.
     soft = (
         expected.probabilities if expected else any(_holds_fractions(c, vocabulary) for c in single if not reasons[c])
@@ -112,6 +151,10 @@ def _model_and_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, K
         yield glued[1], int(glued[2])
 
 
+def class_named_by(name: str, vocabulary: Vocabulary) -> Key | None:
+    return next((key for _, key in _model_and_class(name, vocabulary)), None)
+
+
 def _holds_fractions(column: Column, vocabulary: Vocabulary) -> bool:
     return column.is_numeric and any(
         isinstance(label, float) and vocabulary.find(label) is None for label in column.distinct_labels[:200]
@@ -131,7 +174,7 @@ def _probability_groups(columns: list[Column], vocabulary: Vocabulary, settings:
             continue
         values = np.column_stack([column.numbers() for column in group.values()])
         wrong = ~(np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE) & ~np.isnan(values).all(axis=1)
-        if not wrong.any():
+        if settings.logits or not wrong.any():
             taken |= set(group.values())
             models.append(Model(_PROBABILITY_WORD.sub("", prefix).rstrip(_SEPARATORS), probabilities=group))
         elif not settings.positive and any(_holds_fractions(column, vocabulary) for column in group.values()):
@@ -140,7 +183,8 @@ def _probability_groups(columns: list[Column], vocabulary: Vocabulary, settings:
             raise McsxError(
                 f"{first.sheet.place(row)}: the columns {listing(c.name for c in group.values())} hold "
                 f"{listing(values[row])}, which do not sum to 1. Give a probability for every class "
-                f"({listing(vocabulary.keys)}), not logits or percentages.{separate * (len(vocabulary.keys) == 2)}"
+                f"({listing(vocabulary.keys)}), not percentages; for logits give {settings.spell('logits', True)}."
+                f"{separate * (len(vocabulary.keys) == 2)}"
             )
     return models
 
@@ -169,15 +213,16 @@ def _is_metadata(column: Column) -> str | None:
     return not_data(column) or ("metadata" if described else None)
 
 
-def _why_no_model(column: Column, vocabulary: Vocabulary) -> str | None:
+def _why_no_model(column: Column, vocabulary: Vocabulary, logits: bool) -> str | None:
     if not len(column.distinct):
         return "is empty"
     if looks := _is_metadata(column):
         return f"looks like {looks}"
     if _holds_fractions(column, vocabulary):
         values = column.numbers()
-        if np.mean((values < -_SLACK) | (values > 1 + _SLACK)) >= 0.1:
-            return "holds numbers that are neither labels nor probabilities"
+        if not logits and np.mean((values < -_SLACK) | (values > 1 + _SLACK)) >= 0.1:
+            mend = column.sheet.settings.spell("logits", True)
+            return f"holds numbers that are neither labels nor probabilities (for logits give {mend})"
         return (
             None if len(vocabulary.keys) == 2 else f"holds fractions, but is not named like model:{vocabulary.keys[0]}"
         )
@@ -190,7 +235,8 @@ def _why_no_model(column: Column, vocabulary: Vocabulary) -> str | None:
 
 def _one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> Model:
     values = column.numbers()
-    if (outside := (values < -_SLACK) | (values > 1 + _SLACK)).any() or len(vocabulary.keys) != 2:
+    outside = ((values < -_SLACK) | (values > 1 + _SLACK)) & (not settings.logits)
+    if outside.any() or len(vocabulary.keys) != 2:
         raise McsxError(
             f"{column.cell(column.positions[outside.argmax()])}. One column a model must hold labels or, "
             "for two classes, probabilities between 0 and 1."

@@ -1,0 +1,118 @@
+"""An audit in sentences and in tables of text: the decision first, bits and bounds after it."""
+
+from typing import TYPE_CHECKING
+
+from mcsx.auditing.numbers import difference_text, interval_text, score_text
+from mcsx.errors import listing
+
+if TYPE_CHECKING:
+    from mcsx.auditing.outcome import Audit
+
+
+def decision(found: "Audit") -> list[str]:
+    return [sentence for sentence in (_advice(found), _scores(found), _certainty(found), _room(found)) if sentence]
+
+
+def _advice(found: "Audit") -> str:
+    tuned = " Its thresholds are tuned for " + found.goal.heading() + "."
+    tuned *= found.recommendation.gains is not None
+    if found.use_ensemble:
+        return (
+            f"Keep {len(found.selected)} of the {len(found.members)} members: {listing(found.selected, 12)}. The "
+            f"saved recommendation combines them by {found.combiner}.{tuned}"
+        )
+    if len(found.best_ensemble) == 1:
+        why = "no other member adds to it"
+    else:
+        how = "shown" if found.verdict == "likely" else "expected"
+        why = f"the best ensemble found ({listing(found.best_ensemble, 6)}) is not {how} to beat it"
+    return f"Use the single model {found.best_single}: {why}. The saved recommendation calibrates it.{tuned}"
+
+
+def _scores(found: "Audit") -> str:
+    goal = found.goal
+    score = {name: score_text(goal, value) for name, value in found.scores.items()}
+    in_nats = " nats" * (goal.unit == "bits")
+    # The shares of a vote are no probabilities.
+    vote = f", and {score['vote_of_all']} for the vote of all" * (goal.reads == "decisions")
+    later = f" The earliest {found.n_rows - found.n_scored:,} rows are only learned from."
+    return (
+        f"On rows that played no part in the choice, {goal.heading()} is {score['recommended']}{in_nats} for an "
+        f"ensemble chosen in this way, against {score['best_single']} for the best single member with the same "
+        f"tuning{vote}.{later * (found.n_scored < found.n_rows)}"
+    )
+
+
+def _gain_text(found: "Audit", gain: dict[str, float]) -> str:
+    interval = interval_text(found.goal, gain["low"], gain["high"])
+    return f"{difference_text(found.goal, gain['mean'])} (95% interval {interval})"
+
+
+def _certainty(found: "Audit") -> str:
+    gain = _gain_text(found, found.gain)
+    if found.verdict == "shown":
+        return f"The gain is shown: {gain}."
+    if found.verdict == "none":
+        return f"No gain is found: the difference is {gain}."
+    if found.gain["mean"] > 0:
+        return f"A gain is likely, but these rows do not show it beyond doubt: {gain}."
+    return f"A gain is likely, because the ensemble's probabilities are better, though these rows show {gain}."
+
+
+def _room(found: "Audit") -> str:
+    most = max(found.by_size)
+    if most <= found.keep or len(found.best_ensemble) < found.keep:
+        return ""
+    return f"A ceiling of {most} members, in place of {found.keep}, would add {_gain_text(found, found.more_members)}."
+
+
+def background(found: "Audit") -> list[str]:
+    information, bounds = found.information, found.information.error_bounds
+    least, most = found.combiners[0], found.combiners[-1]
+    copies = listing((" = ".join(group[:6]) + " = …" * (len(group) > 6) for group in found.duplicates), 4)
+    loose = ", a loose bound, already beaten" if bounds.upper > 1 - max(found.held_out.values()) else ""
+    rest = "" if least is most else f", the least, and {most['combiner']} the most, {most['loss_bits']:.3f}"
+    caution = (
+        "a loss is negative where the estimate errs low"
+        if least["loss_bits"] < 0
+        else "a label discards confidence, so even the best loses some"
+    )
+    return [
+        f"Duplicates, with the same answer on every row: {copies}." if copies else "No member duplicates another.",
+        f"All members' answers together carry at least about {information.bits:.3f} of the truth's "
+        f"{information.entropy:.3f} bits (95% interval {information.low:.3f} to {information.high:.3f}; the labels' "
+        f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). That puts the best "
+        f"possible combiner's error at {bounds.upper:.1%} or less{loose}. Its floor, {bounds.lower:.1%}, is "
+        "indicative only, since the estimate errs low.",
+        f"Given all members, {least['combiner']} loses {least['loss_bits']:.3f} bits of that information{rest}. "
+        f"Compare combiners with each other, not with zero: {caution}.",
+    ]
+
+
+def member_rows(found: "Audit") -> list[dict[str, str]]:
+    goal = found.goal
+    return [
+        {
+            "member": record["member"],
+            "kept": record["kept"],
+            goal.heading(): score_text(goal, record["score"]),
+            "tuned": score_text(goal, record["tuned_score"]),
+            "why": record["reason"],
+        }
+        for record in found.members
+    ]
+
+
+def slice_rows(found: "Audit") -> list[dict[str, str]]:
+    goal = found.goal
+    return [
+        {
+            "slice": record["slice"] or "(none)",
+            "rows": f"{record['rows']:,}",
+            "single": score_text(goal, record["best_single"]),
+            "ensemble": score_text(goal, record["recommended"]),
+            "gain": difference_text(goal, record["gain"]),
+            "95% interval": interval_text(goal, record["low"], record["high"]),
+        }
+        for record in found.slices
+    ]
