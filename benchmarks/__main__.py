@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import mcsx
-from benchmarks import fitting, measuring, processes
+from benchmarks import auditing, fitting, measuring, processes
 
 BENCHMARKS = (
     measuring.pairwise,
@@ -12,6 +12,8 @@ BENCHMARKS = (
     measuring.orders,
     measuring.curves,
     fitting.stumps,
+    auditing.audit_speed,
+    auditing.audit_growth,
     processes.command,
     processes.scale,
 )

@@ -1,11 +1,16 @@
 """Timing, test data and the shape of a row."""
 
+import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
 
 
 @dataclass
@@ -33,6 +38,14 @@ class Row:
             f"{'≤' if self.at_most else '≥'} {self.target:,g}×{'' if met else ', **missed**'}",
         )
         return f"| {' | '.join(cells)} |"
+
+
+def real_data(name: str) -> Path:
+    """A file of real data, which the repository does not hold."""
+    path = Path(os.environ.get("MCSX_DATA", ROOT.parent / "shared" / "data"), name)
+    if not path.exists():
+        sys.exit(f"This benchmark needs {name}. Set MCSX_DATA to the folder that holds it.")
+    return path
 
 
 def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:

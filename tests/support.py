@@ -1,6 +1,7 @@
 """Data and shortcuts shared by the tests."""
 
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -79,6 +80,8 @@ def start(*arguments, environment=None):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        # A shell's background job ignores Ctrl-C, and its children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

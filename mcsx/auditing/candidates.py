@@ -19,6 +19,8 @@ C = TypeVar("C", bound=Component)
 LEADING_SELECTOR, LEADING_COMBINER = "stepwise", "blend"
 # By how many standard errors a method must beat the first: if nobody asked for it; if it takes seeming guessers.
 _UNASKED, _ANY_MEMBER = 1.5, 3.0
+# With no ceiling, members that add nothing measurable are kept too, up to this many.
+_FILLED = 32
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Candidates:
         sample = part(p, at_most(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
         selectors = {}
         for spec in settings.selectors or _leading_first(_working(Selector, plan, sample), LEADING_SELECTOR):
-            selectors[build(Selector, spec).title()] = _instructed(spec, keep, objective)
+            selectors[build(Selector, spec).title()] = _instructed(spec, keep, objective, settings.ceiling is None)
         kept_plan = replace(plan, n_members=keep)
         named = [build(Combiner, spec) for spec in settings.combiners or ()]
         compared = {rule.title(): rule for rule in named} or _working(Combiner, kept_plan, sample)
@@ -95,14 +97,14 @@ def _exercise(component: Component, sample: Predictions) -> None:
         fitted.probabilities(sample)
 
 
-def _instructed(spec: Spec, keep: int, objective: Objective) -> Selector:
+def _instructed(spec: Spec, keep: int, objective: Objective, unlimited: bool) -> Selector:
     """The selector with the audit's ceiling and objective, wherever the user left those options open."""
     selector = build(Selector, spec)
     declared = options_of(selector)
     changed = [name for name, value in option_values(selector).items() if value != declared[name].default]
     given = spec if isinstance(spec, Mapping) else changed
     # A selector that knows objectives by name alone may refuse this one, and then keeps its own.
-    wishes: list[tuple[str, Any]] = [("keep", keep), ("tuned", True)]
+    wishes: list[tuple[str, Any]] = [("keep", keep), ("tuned", True), ("fill_to", _FILLED * unlimited)]
     by_name = objective.config() == {"name": objective.name}
     wishes += [(name, objective.name if by_name else objective) for name in ("objective", "loss")]
     for name, value in wishes:

@@ -48,10 +48,14 @@ class Stepwise(_Forward):
     name = "stepwise"
     tried_by_default = True
     least_gain: float = option(0.5, "What a member must take off the log-loss, in nats summed over the rows.")
+    fill_to: int = option(
+        0, "Then add others whose probabilities tell anything, up to so many: they steady a blend.", minimum=0
+    )
 
     def select(self, p: Predictions, seed: int) -> Selection:
         pool = LogLinearPool(p)
-        candidates, fit = np.flatnonzero(pool.informative()).tolist(), pool.fit([])
+        informative = pool.informative()
+        candidates, fit = np.flatnonzero(informative).tolist(), pool.fit([])
         if not candidates:
             return Selection([int(pool.lone_gains.argmax())])
         while candidates and len(fit.members) < self.keep:
@@ -61,7 +65,12 @@ class Stepwise(_Forward):
             fit, candidates = longer, [member for member in candidates if member not in longer.members]
         # A later member may have made an earlier one needless.
         useful = [member for member, weights in zip(fit.members, fit.weights, strict=True) if weights.any()]
-        return Selection(useful or fit.members[:1])
+        chosen = useful or list(fit.members[:1])
+        if p.probabilities is not None:
+            ranked = np.argsort(-pool.lone_gains, kind="stable").tolist()
+            others = [member for member in ranked if member not in chosen and informative[member]]
+            chosen += others[: max(0, min(self.keep, self.fill_to) - len(chosen))]
+        return Selection(chosen)
 
     def _extended(self, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
         """One Newton step ranks the candidates: roughly at first, and later so well that several may join at once."""

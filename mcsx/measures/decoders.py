@@ -17,6 +17,8 @@ Decoder = Callable[[Predictions], Reader]
 
 _MOST_KNOTS = 13
 _MOST_POOLED = 64
+# In nats a row: far below the estimate's interval.
+_TOLERANCE = 1e-5
 _MOST_CONFUSION_CELLS = 20_000_000
 
 
@@ -46,7 +48,7 @@ def _softmax_reader(
 
     blocks = fit_on or design(training)
     ridge = np.repeat([*ridges, 0.5], [*(block.shape[1] for block in blocks), training.n_classes])
-    weights = models.fit_softmax(joined(blocks, training), training.truth, ridge)
+    weights = models.fit_softmax(joined(blocks, training), training.truth, ridge, tolerance=_TOLERANCE)
     return lambda p: models.design_probabilities(joined(design(p), p), weights, p.n_classes).T
 
 

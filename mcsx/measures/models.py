@@ -33,6 +33,7 @@ def fit_softmax(
     ridge: float | np.ndarray,
     row_weights: np.ndarray | None = None,
     non_negative: bool = False,
+    tolerance: float = 1e-8,
 ) -> np.ndarray:
     """The weights of the design's columns that minimise log-loss plus ridge · weight² / 2."""
     from scipy.optimize import minimize
@@ -52,7 +53,8 @@ def fit_softmax(
 
     start = np.zeros(design.shape[1])
     bounds = [(0, None)] * len(start) if non_negative else None
-    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 200, "ftol": 1e-8}).x
+    options = {"maxiter": 200, "ftol": tolerance}
+    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
 def fit_vote_weights(p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> np.ndarray:

@@ -131,12 +131,14 @@ class LogLinearPool:
             step, expected_gain = _bounded_step(values, gradient, hessian, len(terms))
             if expected_gain < _TOLERANCE:
                 break
+            before = loss
             for length in 0.5 ** np.arange(12):
                 new_loss, new_shares = self._evaluate(terms, values + length * step)
                 if new_loss < loss:
                     values, loss, shares = values + length * step, new_loss, new_shares
                     break
-            else:
+            # Where a step gains what it expected, the loss is quadratic and its minimum is reached.
+            if loss == before or abs(before - loss - expected_gain) < 5 * _TOLERANCE:
                 break
         offsets = values[len(terms) :] if self._n_offsets else np.zeros(self._n_classes)
         weights = values[: len(terms)].reshape(len(members), self._terms.shape[1])

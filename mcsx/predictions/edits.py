@@ -81,11 +81,8 @@ def stacked(parts: list[Predictions]) -> Predictions:
 def part(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
     """Some rows of some members, with no copy of the other rows' or members' probabilities on the way."""
     labels = replace(p, probabilities=None).take_members(members).take_rows(rows)
-    return (
-        labels
-        if p.probabilities is None
-        else replace(labels, probabilities=p.probabilities[np.ix_(rows, np.asarray(members))])
-    )
+    cells = np.ix_(rows, np.asarray(members))
+    return labels if p.probabilities is None else replace(labels, probabilities=p.probabilities[cells])
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The arguments of `mcsx.run` and `mcsx.sweep`, as the configuration that the command would compose."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,13 @@ class _InMemory(Component):
 
 class _GivenData(_InMemory, Dataset):
     name = "data"
+
+    def load(self) -> Data:
+        """With whole numbers as a file's reader gives them, so that runs on either can be compared."""
+        features = self.value.features
+        if hasattr(features, "select_dtypes"):
+            features = features.astype(dict.fromkeys(features.select_dtypes("integer"), float))
+        return replace(self.value, features=features)
 
     def label(self) -> str:
         return self.value.name or self.name

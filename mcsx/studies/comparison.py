@@ -111,7 +111,7 @@ class Comparison:
         for result in results:
             earlier = by_splits[result.data["splits"]].get(result.method, result)
             by_splits[result.data["splits"]][result.method] = result
-            if not np.allclose(earlier.metrics[self.metric], result.metrics[self.metric]):
+            if not np.allclose(earlier.trials[self.metric], result.trials[self.metric], equal_nan=True):
                 self.notes.append(
                     f"On {title}, two runs of {result.method} differ, and only the later counts. If they are two "
                     "methods, give them other names, or make what differs an option of a dataclass."

@@ -67,7 +67,7 @@ def test_the_objective_decides_what_is_best():
     y = (rng.random(1500) < 0.06).astype(int)
     labels = np.column_stack([0 * y, np.where(rng.random((1500, 5)) < 0.75, y[:, None], 1 - y[:, None])])
     p = Predictions.from_labels(labels, y)
-    assert mcsx.audit(p, **QUICK).best_single == "m1"
+    assert mcsx.audit(p, **QUICK).scores["best_single"] == pytest.approx(np.mean(y == 0))
     balanced = mcsx.audit(p, objective="balanced_accuracy", **QUICK)
     assert "m1" not in [balanced.best_single, *balanced.selected] and balanced.scores["recommended"] > 0.85
     by_loss = mcsx.audit(soft(400), objective="log_loss", selectors="top_k", combiners=["sum", "stacking"])
@@ -94,7 +94,10 @@ def test_a_faulty_plugin_is_left_out_with_a_note(install):
         (labelled(10), {}, "needs 30 rows"),
         (labelled(members=1), {}, "needs two"),
         (labelled(), {"keep": 0}, "at least 1"),
-        (labelled(), {"objective": "f1"}, "'balanced_accuracy'"),
+        (labelled(), {"objective": "f1"}, "use macro_f1"),
+        (labelled(), {"objective": "acuracy"}, "Did you mean 'accuracy'"),
+        (labelled(), {"objective": "cost"}, "needs its matrix"),
+        (labelled(folds=np.zeros(200)), {}, "the same fold"),
         (labelled(), {"combiners": "sum"}, "needs probabilities"),
         (labelled(groups=np.arange(200) % 2), {}, "2 groups"),
     ],
@@ -106,7 +109,7 @@ def test_an_impossible_audit_is_refused(p, options, message):
 
 @pytest.mark.parametrize("name", registry().classes(mcsx.Combiner))
 def test_every_combiner_is_saved_and_loaded_whole(name):
-    p = soft(features=np.random.default_rng(0).random((200, 2)))
+    p = soft(features=np.random.default_rng(0).random((200, 2)), slices=np.arange(200) % 2)
     saved = Recommendation(p.names, p.weights, p.classes, build(mcsx.Combiner, name).fitted(p))
     saved.save("kept.json")
     np.testing.assert_array_equal(

@@ -51,6 +51,11 @@ def test_a_study_file_sweeps(study, launcher):
         (HEADER + "ensemble: bagging\n", "- override /ensemble: bagging"),
         (HEADER + "combiner:\n  name: sum\n", "- override /combiner: sum"),
         (HEADER + "defaults:\n  - override /ensemble: baging\n", "Did you mean 'bagging'"),
+        (HEADER + "hydra:\n  sweeper:\n    params:\n      seed: 1,2\n", "mode: MULTIRUN"),
+        (HEADER + "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      seed: [1, 2]\n", "seed: 1,2"),
+        (HEADER + "defaults:\n  - override learner: tree\n", "- override /learner"),
+        ("defaults:\n  - override /learner: tree\n", "# @package _global_"),
+        (HEADER + "selector:\n  keep: 2\n", "none is chosen"),
         (HEADER + "seed: [1\n", "not valid YAML"),
     ],
 )

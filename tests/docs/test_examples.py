@@ -47,6 +47,10 @@ def write_the_files_that_the_manual_names():
     p.to_frame().assign(**{"class": p.y}).to_csv("predictions.csv", index=False)
     p.to_frame()[:5].to_csv("new.csv", index=False)
     pd.DataFrame(p.y[:, None] + rng.normal(size=(90, 3))).add_prefix("x").assign(**{"class": p.y}).to_csv("data.csv")
+    rows = pd.DataFrame({"id": np.arange(90), "target": p.y % 2})
+    rows.to_csv("train.csv", index=False)
+    for name in ("oof_glm", "oof_rf", "test_glm", "test_rf", "sample_submission"):
+        rows.assign(target=0.3 * rows.target + 0.7 * rng.random(90)).to_csv(f"{name}.csv", index=False)
 
 
 def run_line(line, cli):

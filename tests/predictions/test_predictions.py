@@ -53,7 +53,7 @@ def test_a_label_that_is_never_true_becomes_a_class_with_a_warning():
         (lambda: Predictions.from_labels([["HID"], ["hid"]], ["hid", "hId"]), "could be hid, hId"),
         (lambda: Predictions.from_labels([[0], [1]], ["cat", "dog"]), "but the classes are cat, dog"),
         (lambda: Predictions.from_labels([[0.2], [0.7], [1.0]], [0, 1, 1]), "fractions"),
-        (lambda: Predictions.from_labels([[0, 1]], [0, 1]), "Rows are examples"),
+        (lambda: Predictions.from_labels([[0, 1]], [0, 1]), "Give one for each"),
         (lambda: Predictions.from_labels([[0], [1, 0]], [0, 1]), "differ in length"),
         (lambda: Predictions.from_labels([[0], [0]], [0, 0]), "only one class"),
         (lambda: Predictions.from_labels([[0], [1]], [0, None]), "first in row 2"),

@@ -36,17 +36,17 @@ def test_a_later_format_is_refused_by_name():
         mcsx.Result.load("later")
 
 
-SAVED = json.loads((FORMAT_1 / "combiners.json").read_text())
-
-
-@pytest.mark.parametrize("name", SAVED["decided"])
-def test_each_trained_combiner_of_format_1_decides_as_it_did(name):
-    saved = mcsx.Recommendation.load(FORMAT_1 / "combiners" / f"{name}.json")
-    p = mcsx.Predictions.from_probabilities(np.array(SAVED["rows"], dtype=float), None, saved.classes)
+@pytest.mark.parametrize(
+    "path", sorted(FORMAT_1.parent.glob("*/combiners/*.json")), ids=lambda path: f"{path.parts[-3]}-{path.stem}"
+)
+def test_each_saved_combiner_decides_as_it_did(path):
+    saved, recorded = mcsx.Recommendation.load(path), json.loads(path.parent.with_suffix(".json").read_text())
+    rows, decided = np.array(recorded["rows"], dtype=float), recorded["decided"][path.stem]
+    p = mcsx.Predictions.from_probabilities(rows, None, saved.classes, slices=np.arange(len(rows)) % 3)
     if not saved.soft:
         p = mcsx.Predictions.from_labels(p.labels, None, classes=saved.classes)
-    assert saved.predict(p).tolist() == SAVED["decided"][name]["labels"]
-    np.testing.assert_allclose(saved.predict_proba(p), SAVED["decided"][name]["probabilities"], atol=1e-11)
+    assert saved.predict(p).tolist() == decided["labels"]
+    np.testing.assert_allclose(saved.predict_proba(p), decided["probabilities"], atol=1e-11)
 
 
 def test_every_built_in_trained_combiner_has_a_saved_state_among_the_fixtures():

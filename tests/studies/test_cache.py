@@ -1,3 +1,4 @@
+import functools
 import sys
 from pathlib import Path
 
@@ -27,13 +28,15 @@ def fits(cli, undrawn, monkeypatch):
 
 
 def test_other_combiners_selectors_and_metrics_fit_nothing_twice(fits):
-    assert fits()[0] == 2 * 6
-    assert fits("combiner=product", "metrics=default")[0] == 0
-    inner, curves = fits("combiner=stacking")
+    bagged = functools.partial(fits, "ensemble=bagging")
+    assert bagged()[0] == 2 * 6
+    assert bagged("combiner=product", "metrics=default")[0] == 0
+    inner, curves = bagged("combiner=stacking")
     assert inner == 2 * 6 * 5
-    assert fits("selector=jmi", "combiner=bks")[0] == 0
-    assert fits("combiner=stacking", "cache.enabled=false") == (2 * 6 * 6, curves)
-    assert fits("ensemble.learning_rate=0.5")[0] == fits("seed=1")[0] == 12
+    assert bagged("selector=jmi", "combiner=bks")[0] == 0
+    assert bagged("combiner=stacking", "cache.enabled=false") == (2 * 6 * 6, curves)
+    assert fits()[0] == fits("ensemble.learning_rate=0.5")[0] == fits("seed=1")[0] == 12
+    assert fits("combiner=stacking")[1] == fits("combiner=stacking", "cache.enabled=false")[1]
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,14 @@ import pandas as pd
 import pytest
 import yaml
 from sklearn.datasets import load_iris
+from sklearn.linear_model import LinearRegression
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from support import ROOT, SMALL, UNTRACKED, labelled, statuses
 
 import mcsx
 from mcsx.studies.arguments import DEFAULT_CHOICES
+from mcsx.studies.statistics import corrected_t
 
 QUICK = {"dataset": "iris", "ensemble": {"size": 6}, "protocol": {"repeats": 1}, "metrics": "error"}
 X, Y = load_iris(return_X_y=True, as_frame=True)
@@ -140,3 +143,63 @@ def test_tracking_on_request(undrawn):
 def test_bad_arguments_get_a_message(arguments, message):
     with pytest.raises(mcsx.McsxError, match=message):
         mcsx.run(**QUICK | arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"dataset": "data.csv"}, '"name": "file"'),
+        ({"size": 5}, "ensemble={"),
+        ({"learner": LinearRegression()}, "is no classifier"),
+        ({"learner": StandardScaler()}, "is no classifier"),
+        ({"learner": LinearRegression}, "not its class"),
+        ({"report": {"figures": ["png"]}}, "Give out too"),
+        ({"dataset": mcsx.Data([[1]], "class")}, "the labels themselves"),
+    ],
+)
+def test_a_likely_slip_is_told_the_right_form(arguments, message):
+    with pytest.raises(mcsx.McsxError, match=message):
+        mcsx.run(**arguments)
+
+
+def test_options_without_a_dataclass_and_splits_that_overlap_are_refused():
+    class Bare(mcsx.Combiner):
+        name = "bare"
+        power: float = mcsx.option(2.0)
+
+    class Overlapping(mcsx.Protocol):
+        name = "overlapping"
+
+        def split(self, rows, seed, repeat):
+            return [(np.arange(100), np.arange(99, 150))]
+
+    with pytest.raises(mcsx.McsxError, match="@dataclass"):
+        mcsx.run(combiner=Bare())
+    with pytest.raises(mcsx.McsxError, match="holds_out = False"):
+        mcsx.run(dataset="iris", protocol=Overlapping())
+
+
+def test_two_methods_of_one_name_are_pointed_out():
+    class Fixed(mcsx.Combiner):
+        name = "fixed"
+
+        def __init__(self, member):
+            self.member = member
+
+        def predict(self, p):
+            return p.codes[:, self.member]
+
+    small = {"dataset": "wine", "ensemble": {"size": 3}, "protocol": {"repeats": 1}, "metrics": "error"}
+    assert "two runs of" in mcsx.compare(mcsx.sweep(combiner=(Fixed(0), Fixed(-1)), **small)).notes[0]
+
+
+def test_equal_differences_count_by_their_signs():
+    assert corrected_t(np.array([0.1, 0.1]), 0.5) == 0.5
+
+
+def test_a_data_frame_is_the_same_data_as_its_file():
+    frame = pd.DataFrame({"count": np.arange(40), "word": ["u", "v"] * 20, "class": np.arange(40) // 20})
+    frame.to_csv("data.csv", index=False)
+    datasets = [{"name": "file", "path": "data.csv", "use": "count"}, mcsx.Data(frame.iloc[:, :2], frame["class"])]
+    runs = mcsx.sweep(dataset=datasets, protocol="holdout", metrics="error")
+    assert runs[0].data["fingerprint"] == runs[1].data["fingerprint"]

@@ -5,6 +5,7 @@ import pytest
 
 import mcsx
 from mcsx.builtin.learners.stump import Stump
+from mcsx.builtin.objectives.standard import Accuracy
 from mcsx.testing import checks_for, parametrize_with_checks
 
 
@@ -84,6 +85,8 @@ BROKEN = [
     ("rows_are_held_out", splitting(np.arange(0, 150, 2), np.arange(1, 150, 2), uses_groups=True)),
     ("curve_starts_from_the_clean_error", broken(Harm, run=lambda self, victim, rng: victim.curve("x", [1], [30]))),
     ("curve_starts_from_the_clean_error", broken(Harm, run=lambda self, victim, rng: victim.curve("x", [0], [0.1]))),
+    ("the_truth_scores_best", broken(Accuracy, direction="lower")),
+    ("reads_what_it_declares", broken(Accuracy, reads="probabilities")),
     ("options_survive_hydra", Exotic),
     ("one_seed_gives_one_result", metric(lambda p: np.random.default_rng().random())),
     ("inputs_are_untouched", broken(Stump, prepare=scribble)),

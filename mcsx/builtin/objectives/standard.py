@@ -128,6 +128,7 @@ class F1(OfOneClass):
     """The harmonic mean of one class's precision and recall."""
 
     name = "f1"
+    example = {"positive": "1"}
 
     def heading(self) -> str:
         return self._of_class("F1")

@@ -63,6 +63,8 @@ def from_sheets(
             found_models if len(sheets) == 1 else _merged(found_models, joined, vocabulary), title, len(sheets) == 1
         )
     if expected:
+        if len(models) == 1 and not expected.knows(models[0].name):
+            models = [replace(models[0], name=title)]
         names = expected.matched([model.name for model in models])
         models = [replace(model, name=names[model.name]) for model in models if model.name in names] or models
     if not models:

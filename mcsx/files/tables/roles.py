@@ -70,6 +70,9 @@ class Expected:
     probabilities: bool
     left_out: Sequence[str] = ()
 
+    def knows(self, name: str) -> bool:
+        return _bare(name) in map(_bare, (*self.members, *self.left_out))
+
     def matched(self, names: Sequence[str]) -> dict[str, str]:
         """The member that each name stands for: its namesake, or the one called the same but for words like oof."""
         members, audited = {name: name for name in names if name in self.members}, [*self.members, *self.left_out]
@@ -78,8 +81,7 @@ class Expected:
             alike = [name for name in unknown if _bare(name) == _bare(member)]
             if len(alike) == 1 and [*map(_bare, audited)].count(_bare(member)) == 1:
                 members[alike[0]] = member
-        lone = len(self.members) == len(names) == 1 and _bare(names[0]) not in map(_bare, self.left_out)
-        if lone and not members:
+        if len(self.members) == len(names) == 1 and not self.knows(names[0]):
             warn(f"'{names[0]}' is taken as the predictions of '{self.members[0]}', the one model that is kept.")
             return {names[0]: self.members[0]}
         return members

@@ -1,0 +1,81 @@
+"""`python -m benchmarks.advice [NAME ...]` prints the tables of docs/auditing.md: how good the audit's advice is."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import special, stats
+from sklearn import metrics
+
+import mcsx
+from benchmarks.harness import real_data
+
+OBJECTIVES = ("accuracy", "log_loss", "roc_auc", "f1")
+
+
+def _quiet_audit(p: mcsx.Predictions, keep: int | None, **options: object) -> mcsx.Audit:
+    with warnings.catch_warnings(action="ignore", category=mcsx.McsxWarning):
+        return mcsx.audit(p, keep, **options)
+
+
+def _test_loss(pool: str, objective: str, keep: int | None) -> float:
+    """Of the saved recommendation, on rows that the audit never saw, by scikit-learn's scores."""
+    data = np.load(real_data(f"pools/{pool}.npz"))
+    names, y, classes = data["names"].tolist(), data["test_y"], np.unique(data["y"])
+    p = mcsx.Predictions.from_probabilities(data["probabilities"], data["y"], names=names)
+    saved = _quiet_audit(p, keep, objective=objective).recommendation
+    test = mcsx.Predictions.from_probabilities(data["test_probabilities"], None, classes, names=names)
+    labels, probabilities = saved.predict(test), saved.predict_proba(test)
+    if objective == "log_loss":
+        return metrics.log_loss(y, probabilities, labels=classes)
+    if objective == "roc_auc":
+        return 1 - metrics.roc_auc_score(y, probabilities[:, 1])
+    return 1 - (metrics.f1_score if objective == "f1" else metrics.accuracy_score)(y, labels)
+
+
+def pools() -> Iterator[str]:
+    rivals = pd.read_csv(real_data("pools/rivals.csv"))
+    for title, keep in (("--keep all", None), ("--keep 5", 5)):
+        rivals[title] = Parallel(-1)(delayed(_test_loss)(row.pool, row.objective, keep) for row in rivals.itertuples())
+    yield "| | error | log-loss | 1 − AUC | 1 − F1 |\n|---|---:|---:|---:|---:|"
+    for method in ("best_single", "stacking", "--keep 5", "--keep all"):
+        ratios = (rivals[method] / rivals.autogluon).groupby(rivals.objective).agg(stats.gmean)
+        yield f"| {method} | {' | '.join(f'{ratios[objective]:.3f}' for objective in OBJECTIVES)} |"
+
+
+def _verdict_on_noise(seed: int, objective: str) -> str:
+    """One real model, miscalibrated and often with a rare class, beside four that know nothing."""
+    rng = np.random.default_rng(seed)
+    rows, share = rng.integers(100, 600), rng.choice([0.1, 0.25, 0.5])
+    y = rng.permutation(np.arange(rows) < share * rows).astype(int)
+    real = special.expit(rng.uniform(0.3, 3) * (rng.uniform(0.8, 2) * y + rng.normal(size=rows)) + rng.normal(-1, 1))
+    p = mcsx.Predictions.from_probabilities(np.column_stack([real, rng.random((rows, 4))]), y)
+    return _quiet_audit(p, 5, objective=objective, seed=seed).verdict
+
+
+def noise() -> Iterator[str]:
+    yield "| objective | shown | likely | none |\n|---|---:|---:|---:|"
+    for objective in ("accuracy", "balanced_accuracy", "log_loss", "roc_auc"):
+        verdicts = Parallel(-1)(delayed(_verdict_on_noise)(seed, objective) for seed in range(200))
+        yield f"| {objective} | {' | '.join(str(verdicts.count(word)) for word in ('shown', 'likely', 'none'))} |"
+
+
+def language_models() -> Iterator[str]:
+    path = real_data("predictions/mmlu-pro-llm-answers.csv")
+    yield "| options | vote of all | best single | ensemble | members kept |\n|---|---:|---:|---:|---:|"
+    for keep, slices in ((5, None), (None, None), (None, "category")):
+        found = _quiet_audit(mcsx.read_predictions(path, slices=slices), keep)
+        scores = " | ".join(f"{found.held_out[name]:.2%}" for name in ("vote_of_all", "best_single", "recommended"))
+        yield f"| --keep {keep or 'all'}{f' --slices {slices}' if slices else ''} | {scores} | {len(found.selected)} |"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", mcsx.McsxWarning)
+    tables = {table.__name__: table for table in (pools, noise, language_models)}
+    if set(sys.argv[1:]) - set(tables):
+        sys.exit(f"Choose from: {', '.join(tables)}.")
+    for name in sys.argv[1:] or tables:
+        print(*tables[name](), sep="\n", end="\n\n", flush=True)
