@@ -53,7 +53,8 @@ def _verdict_on_noise(seed: int, objective: str) -> str:
     y = rng.permutation(np.arange(rows) < share * rows).astype(int)
     real = special.expit(rng.uniform(0.3, 3) * (rng.uniform(0.8, 2) * y + rng.normal(size=rows)) + rng.normal(-1, 1))
     p = mcsx.Predictions.from_probabilities(np.column_stack([real, rng.random((rows, 4))]), y)
-    return _quiet_audit(p, 5, objective=objective, seed=seed).verdict
+    # The blend is the default's only combiner here; naming it spares the table of the others.
+    return _quiet_audit(p, 5, objective=objective, seed=seed, combiners="blend").verdict
 
 
 def noise() -> Iterator[str]:
@@ -78,4 +79,6 @@ if __name__ == "__main__":
     if set(sys.argv[1:]) - set(tables):
         sys.exit(f"Choose from: {', '.join(tables)}.")
     for name in sys.argv[1:] or tables:
-        print(*tables[name](), sep="\n", end="\n\n", flush=True)
+        for line in tables[name]():
+            print(line, flush=True)
+        print()

@@ -58,8 +58,9 @@ def audit_speed() -> Iterator[Row]:
 def audit_growth() -> Iterator[Row]:
     def seconds(rows: int, members: int, **options: object) -> float:
         p = related_models(rows, members, 3)
-        return best_time(lambda: mcsx.audit(p, **options), 2)[0]
+        return best_time(lambda: mcsx.audit(p, **options), 1)[0]
 
+    seconds(200, 4)  # Loads the libraries.
     small = seconds(5000, 25)
     yield Row("`audit`, 25 members × 40,000 rows", "an eighth of the rows", seconds(40_000, 25), small, 8, True)
     yield Row("`audit`, 200 members × 5,000 rows", "an eighth of the members", seconds(5000, 200), small, 8, True)

@@ -2,13 +2,12 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mcsx.auditing.outcome import Audit
 from mcsx.auditing.procedure import Procedure
-from mcsx.auditing.recommendation import READING_OPTIONS
 from mcsx.auditing.settings import AuditSettings
 from mcsx.components import Objective
 from mcsx.components.observers import Progress, silent
@@ -107,7 +106,7 @@ def run_audit(
     tracking: TrackingSettings,
     progress: Progress = silent,
 ) -> Audit:
-    procedure = Procedure(p, settings, origin.files.positive if origin.files else None)
+    procedure = Procedure(p, settings)
     config = {
         "audit": option_values(settings) | {"objective": _recorded(procedure.objective)},
         "input": option_values(origin.files) if origin.files else {},
@@ -120,9 +119,6 @@ def run_audit(
     with recording(result, config, lambda: found.attachments(), progress) as advance:
         found = procedure.run(advance)
         found.notes[:0] = origin.notes
-        if origin.files:
-            reading = {name: getattr(origin.files, name) for name in READING_OPTIONS}
-            found.recommendation = replace(found.recommendation, **reading)
         found.fill(result)
     return found
 

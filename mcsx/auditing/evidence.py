@@ -62,11 +62,15 @@ class Scored:
         return (self.by_objective - other.by_objective).interval()
 
     def evidence_over(self, other: "Scored") -> float:
-        """In standard errors. Log-loss has half the say, since it sees a gain in far fewer rows than a count does."""
+        """In standard errors. Log-loss has half the say, since it sees a gain in far fewer rows than a count does.
+
+        It cannot outweigh a loss of more than one standard error by the objective.
+        """
         z = (self.by_objective - other.by_objective).z
         if self.by_log_loss is None or other.by_log_loss is None:
             return z
-        return (z + (self.by_log_loss - other.by_log_loss).z) / 2
+        both = (z + (self.by_log_loss - other.by_log_loss).z) / 2
+        return both if z > -1 else min(z, both)
 
 
 class Judge:

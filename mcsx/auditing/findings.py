@@ -19,7 +19,7 @@ def _advice(found: "Audit") -> str:
     if found.use_ensemble:
         return (
             f"Keep {len(found.selected)} of the {len(found.members)} members: {listing(found.selected, 12)}. The "
-            f"saved recommendation combines them by {found.combiner}.{tuned}"
+            f"saved recommendation combines them by the combiner '{found.combiner}'.{tuned}"
         )
     if len(found.best_ensemble) == 1:
         why = "no other member adds to it"
@@ -56,7 +56,7 @@ def _certainty(found: "Audit") -> str:
         return f"No gain is found: the difference is {gain}."
     if found.gain["mean"] > 0:
         return f"A gain is likely, but these rows do not show it beyond doubt: {gain}."
-    return f"A gain is likely, because the ensemble's probabilities are better, though these rows show {gain}."
+    return f"These rows show {gain}, which is within noise. A gain is still likely: by log-loss the ensemble leads."
 
 
 def _room(found: "Audit") -> str:
@@ -70,7 +70,7 @@ def background(found: "Audit") -> list[str]:
     information, bounds = found.information, found.information.error_bounds
     least, most = found.combiners[0], found.combiners[-1]
     copies = listing((" = ".join(group[:6]) + " = …" * (len(group) > 6) for group in found.duplicates), 4)
-    loose = ", a loose bound, already beaten" if bounds.upper > 1 - max(found.held_out.values()) else ""
+    loose = ", though the audit already does better" if bounds.upper > 1 - max(found.held_out.values()) else ""
     rest = "" if least is most else f", the least, and {most['combiner']} the most, {most['loss_bits']:.3f}"
     caution = (
         "a loss is negative where the estimate errs low"
@@ -81,9 +81,9 @@ def background(found: "Audit") -> list[str]:
         f"Duplicates, with the same answer on every row: {copies}." if copies else "No member duplicates another.",
         f"All members' answers together carry at least about {information.bits:.3f} of the truth's "
         f"{information.entropy:.3f} bits (95% interval {information.low:.3f} to {information.high:.3f}; the labels' "
-        f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). That puts the best "
-        f"possible combiner's error at {bounds.upper:.1%} or less{loose}. Its floor, {bounds.lower:.1%}, is "
-        "indicative only, since the estimate errs low.",
+        f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). So the best possible "
+        f"combiner errs on at most {bounds.upper:.1%} of rows{loose}. It may not get below {bounds.lower:.1%}, but "
+        "that is no guarantee, since the estimate errs low.",
         f"Given all members, {least['combiner']} loses {least['loss_bits']:.3f} bits of that information{rest}. "
         f"Compare combiners with each other, not with zero: {caution}.",
     ]

@@ -16,7 +16,7 @@ from mcsx.auditing.search import HeldOut, Search
 from mcsx.auditing.settings import AuditSettings, objective_for
 from mcsx.components import Combiner, Selection
 from mcsx.components.registry import build
-from mcsx.errors import McsxError, collecting_notes, warn
+from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.measures.copies import same_answers
 from mcsx.measures.entropy import class_counts
@@ -37,10 +37,10 @@ def _check_rows(p: Predictions, n_folds: int) -> None:
     if p.n_members < 2:
         raise McsxError(f"There is one member ({p.names[0]}), and an audit needs two. Give more models' predictions.")
     fewest_rows, fewest_groups = max(FEWEST_ROWS, n_folds), max(FEWEST_GROUPS, n_folds)
-    if p.n_rows < fewest_rows or np.count_nonzero(class_counts(p)) < 2:
-        raise McsxError(
-            f"An audit needs {fewest_rows} rows and two true classes. Give more rows than these {p.n_rows}."
-        )
+    if np.count_nonzero(class_counts(p)) < 2:
+        raise McsxError("The rows that count are all of one class. Give rows of two, with weights above zero.")
+    if p.n_rows < fewest_rows:
+        raise McsxError(f"An audit needs {fewest_rows} rows. Give more rows than these {p.n_rows}.")
     if p.groups is not None and len(set(p.groups)) < fewest_groups:
         raise McsxError(
             f"There are {len(set(p.groups))} groups, and the folds need {fewest_groups}. Give finer groups, or none."
@@ -55,13 +55,24 @@ def _check_rows(p: Predictions, n_folds: int) -> None:
 
 
 def _point_out_weak_folds(p: Predictions, folds: list[Fold]) -> None:
-    if (rare := (class_counts(p) > 0) & (class_counts(p) < len(folds))).any():
+    counts = class_counts(p)
+    if (rare := (counts > 0) & (counts < 2 * len(folds))).any():
         warn(
-            f"{rare.sum()} classes have fewer rows than there are folds, such as '{p.classes[rare][0]}'; little "
-            "is learned of them."
+            f"Little can be learned or concluded about a class with fewer than {2 * len(folds)} rows, and held-out "
+            f"scores may lie far from those on all rows: {listing(p.classes[rare], 4)}."
         )
     if p.groups is not None and any(set(p.groups[rows]) & set(p.groups[held_out]) for rows, held_out in folds):
         warn("Folds that are given, or that follow time, take precedence over groups, and these split some groups.")
+
+
+def _point_out_idle_advice(p: Predictions, winner: Combination) -> None:
+    sample = within(p, np.arange(p.n_rows))
+    decisions = winner.decide(sample)
+    if (undecided := np.mean(decisions < 0)) >= 0.01:
+        warn(f"Every member kept abstains on {undecided:.0%} of the rows, which stay undecided and count as wrong.")
+    is_one_sided = np.bincount(decisions + 1).max() > 0.99 * len(decisions) > class_counts(sample).max()
+    if winner.gains is not None and is_one_sided:
+        warn("The thresholds give nearly every row one class. Check that the objective also charges for false alarms.")
 
 
 def _verdict(ensemble: Scored, single: Scored) -> Verdict:
@@ -73,7 +84,7 @@ def _verdict(ensemble: Scored, single: Scored) -> Verdict:
 class Procedure:
     """Building it checks the input; nothing costly happens until it runs."""
 
-    def __init__(self, p: Predictions, settings: AuditSettings, positive: str | None = None) -> None:
+    def __init__(self, p: Predictions, settings: AuditSettings) -> None:
         if p.row_weights is not None and not p.row_weights.all():
             p = p.take_rows(p.row_weights > 0)
         _check_rows(p, settings.folds)
@@ -81,7 +92,7 @@ class Procedure:
         self.keep = min(settings.ceiling or p.n_members, len(self.copies))
         self.sizes = sorted({*log_rounds(min(2 * self.keep, len(self.copies))), self.keep})
         with collecting_notes() as self.notes:
-            self.objective = objective_for(settings, p, positive)
+            self.objective = objective_for(settings, p)
             self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
 
     def run(self, progress: Callable[[int, int], None]) -> Audit:
@@ -107,9 +118,11 @@ class Procedure:
         scored = {name: held_out.scored(combinations) for name, combinations in by_fold.items()}
         choice = self._choice(scored["recommended"], scored["best_single"])
         winner = choice.pop("winner")
+        _point_out_idle_advice(p, winner)
         progress(len(folds) + 1, len(folds) + 2)
         pairs, shorter_folds = count_pairs(p), side_folds(p, settings.folds)
-        information = estimate_information(p, folds=shorter_folds, seed=settings.seed)
+        with collecting_notes():  # The findings say whether the plug-in value has saturated.
+            information = estimate_information(p, folds=shorter_folds, seed=settings.seed)
         return Audit(
             **choice,
             objective=objective.label(),
@@ -133,7 +146,7 @@ class Procedure:
         )
 
     def _search(self, rows: np.ndarray, seed: int) -> Search:
-        return Search(self.candidates, self.objective, within(self.p, rows), seed)
+        return Search(self.candidates, self.objective, within(self.p, rows), seed, self.sizes[-1])
 
     def _contenders(self, rows: np.ndarray, seed: int) -> dict[str | int, Combination]:
         """What these training rows would recommend, its rivals, and the same method under other ceilings."""
@@ -145,7 +158,7 @@ class Procedure:
             "vote_of_all": Combination(everyone, build(Combiner, "vote")),
         }
         for size in self.sizes:
-            contenders[size] = search.recommended() if size == self.keep else search.recommended(size, self.sizes[-1])
+            contenders[size] = search.recommended(None if size == self.keep else size)
         return contenders
 
     def _choice(self, ensemble: Scored, single: Scored) -> dict[str, Any]:

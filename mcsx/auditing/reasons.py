@@ -39,6 +39,7 @@ def member_records(
     additions = _additions(sample, objective, winner, sorted(set(original.values())), folds_of(sample, n_folds, seed))
     likeness, informative = _likeness(sample, pairs, p.n_rows), LogLinearPool(sample).informative()
     accuracy, scores, tuned = member_scores(p), member_scores(p, objective), member_scores(p, objective, tuned=True)
+    likeness[:, [member for member, first in original.items() if member != first]] = -1
     abstains = 1 - p.answered.mean(axis=0)
     nothing = dict.fromkeys(("mean", "low", "high"), 0.0)
 
@@ -46,7 +47,7 @@ def member_records(
         is_copy = original[member] != member
         adds = nothing if is_copy else additions[member]
         twin = original[member] if is_copy else int(likeness[member].argmax())
-        alike = float(likeness[member, twin])
+        alike = 1.0 if is_copy else float(likeness[member, twin])
         resembling = f"{p.names[twin]} ({_likeness_text(p, alike)})"
         worth = _worth(objective, adds, member in kept, len(kept))
         if is_copy:

@@ -23,9 +23,9 @@ from mcsx.predictions.labels import Vocabulary
 
 FORMAT = 2
 FILE = "recommendation.json"
-_SINCE_FORMAT_2 = ("logits", "slices", "gains", "scored_by_probabilities", "left_out")
+_SINCE_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
 # The options with which the audit read its files, and with which new ones are read.
-READING_OPTIONS = ("positive", "logits", "slices")
+_READING_OPTIONS = ("positive", "logits", "slices", "abstain")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +38,7 @@ class Recommendation:
         What decides.
     soft : bool
         Whether the members gave probabilities.
-    positive, logits, slices
+    positive, logits, slices, abstain
         How the audit's files were read, and so how new ones are.
     gains : ndarray or None
         The thresholds: a row goes to the class of the highest probability times gain. A matrix holds the worth of each
@@ -60,6 +60,7 @@ class Recommendation:
     gains: np.ndarray | None = None
     scored_by_probabilities: bool = False
     left_out: tuple[str, ...] = ()
+    abstain: list[str] | None = None
 
     @property
     def expected(self) -> Expected:
@@ -206,4 +207,5 @@ def recommending(winner: Combination, p: Predictions, objective: Objective) -> R
         gains=winner.gains,
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in chosen.names),
+        **{name: p.reading[name] for name in _READING_OPTIONS if name in p.reading},
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mcsx.auditing.candidates import LEADING_COMBINER, Candidates, Method, blaming
+from mcsx.auditing.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, blaming
 from mcsx.auditing.evidence import Judge, Scored, joined
 from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.registry import build
@@ -60,16 +60,23 @@ class HeldOut:
 
 
 class Search:
-    """All that is learned from one set of training rows, each thing once."""
+    """All that is learned from one set of training rows, each thing once. `longest` is the highest ceiling asked about."""
 
-    def __init__(self, candidates: Candidates, objective: Objective, training: Predictions, seed: int) -> None:
+    def __init__(
+        self, candidates: Candidates, objective: Objective, training: Predictions, seed: int, longest: int | None = None
+    ) -> None:
+        self.longest = longest
         self.candidates, self.objective, self.training, self.seed = candidates, objective, training, seed
         self._selections: dict[Hashable, Selection] = {}
         self._combinations: dict[Hashable, Combination] = {}
 
     @cached_property
     def method(self) -> Method:
-        return self._best(self.candidates.methods(), Search.ensemble)
+        ranked, informative = self._ranking
+        methods = self.candidates.methods()
+        if ranked == informative:
+            methods = {method: needed for method, needed in methods.items() if not method.any_member}
+        return self._best(methods, Search.ensemble)
 
     @cached_property
     def single(self) -> Combination:
@@ -79,13 +86,15 @@ class Search:
             rules[self.method.combiner] = 0.0
         return self._alone(self._best(rules, Search._alone))
 
-    def recommended(self, most: int | None = None, longest: int | None = None) -> Combination:
-        """With `most`, the first so many of a selection of up to `longest`. One member is no ensemble."""
-        found = self.ensemble(self.method, most, longest)
+    def recommended(self, most: int | None = None) -> Combination:
+        """With `most`, under that ceiling in place of the selector's. One member is no ensemble."""
+        found = self.ensemble(self.method, most)
         return found if len(found.selection.members) > 1 else self.single
 
-    def ensemble(self, method: Method, most: int | None = None, longest: int | None = None) -> Combination:
-        selection = self._selection(method, longest)
+    def ensemble(self, method: Method, most: int | None = None) -> Combination:
+        # The leading selector's shorter choices are the starts of its longest, so it runs once.
+        selection = self._selection(method, self.longest if most or method.selector == LEADING_SELECTOR else None)
+        most = most or self.candidates.selectors[method.selector].keep
         weights = None if selection.weights is None else selection.weights[:most]
         return self._combination(Selection(list(selection.members)[:most], weights), method.combiner)
 

@@ -37,7 +37,7 @@ class AuditSettings:
         return self.keep if isinstance(self.keep, int) else None
 
 
-def objective_for(settings: AuditSettings, p: Predictions, positive: str | None) -> Objective:
+def objective_for(settings: AuditSettings, p: Predictions) -> Objective:
     """The objective, with what it leaves open settled for these predictions, and tried on them."""
     spec = settings.objective
     if settings.cost_matrix:
@@ -49,7 +49,7 @@ def objective_for(settings: AuditSettings, p: Predictions, positive: str | None)
     objective = build(Objective, _as_component(spec))
     objective.check(Plan.of(p))
     if "positive" in options_of(objective) and objective.positive is None:  # type: ignore[attr-defined]
-        objective = build(Objective, objective, positive=positive or _usual_positive(objective, p))
+        objective = build(Objective, objective, positive=p.reading.get("positive") or _usual_positive(objective, p))
     flawless = _flawless(p)
     perfect = objective.merit(flawless)
     if objective.name == "function" and objective.better is None:  # type: ignore[attr-defined]
@@ -80,7 +80,7 @@ def _as_component(spec: Any) -> Any:
 def _usual_positive(objective: Objective, p: Predictions) -> str | None:
     if p.n_classes > 2 or Vocabulary(p.classes).positive_key == Vocabulary(p.classes).keys[1]:
         return None
-    if objective.name in ("f1", "average_precision"):
+    if objective.name in ("f1", "average_precision", "scorer", "function"):
         warn(
             f"'{p.classes[1]}' is taken as the positive class. For '{p.classes[0]}' give --positive; in Python, the "
             "objective's option positive."

@@ -71,6 +71,7 @@ def mcsx_combiners() -> list[type]:
         trained.Stacking,
         pooled.LinearPool,
         pooled.LogPool,
+        pooled.ConfusionPool,
         pooled.Calibrated,
         pooled.Blend,
         pooled.SlicedPool,

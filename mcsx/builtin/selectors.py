@@ -1,6 +1,6 @@
 """Ways to choose a few members. Each builds its choice one member at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,15 @@ def _with_own_labels(p: Predictions) -> list[int]:
     return list(first_with.values())
 
 
+def _silence(p: Predictions, members: Sequence[int]) -> np.ndarray:
+    """In nats, the charge for each row that none of them answers: a pool would read it, but it counts as wrong."""
+    return np.log(p.n_classes) * p.relative_weights * (p.codes[:, list(members)] < 0).all(axis=1)
+
+
+def _loss(p: Predictions, fit: PoolFit) -> float:
+    return fit.loss + float(_silence(p, fit.members).sum())
+
+
 @dataclass
 class Stepwise(_Forward):
     """The member that most lowers a log-linear pool's log-loss, until none lowers it by enough."""
@@ -59,28 +68,32 @@ class Stepwise(_Forward):
         if not candidates:
             return Selection([int(pool.lone_gains.argmax())])
         while candidates and len(fit.members) < self.keep:
-            longer = self._extended(pool, fit, candidates)
-            if fit.members and fit.loss - longer.loss < self.least_gain * (len(longer.members) - len(fit.members)):
+            longer = self._extended(p, pool, fit, candidates)
+            gain = _loss(p, fit) - _loss(p, longer)
+            if fit.members and gain < self.least_gain * (len(longer.members) - len(fit.members)):
                 break
             fit, candidates = longer, [member for member in candidates if member not in longer.members]
         # A later member may have made an earlier one needless.
         useful = [member for member, weights in zip(fit.members, fit.weights, strict=True) if weights.any()]
-        chosen = useful or list(fit.members[:1])
+        chosen = useful if useful and _silence(p, useful).sum() == _silence(p, fit.members).sum() else list(fit.members)
         if p.probabilities is not None:
             ranked = np.argsort(-pool.lone_gains, kind="stable").tolist()
             others = [member for member in ranked if member not in chosen and informative[member]]
             chosen += others[: max(0, min(self.keep, self.fill_to) - len(chosen))]
         return Selection(chosen)
 
-    def _extended(self, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
+    def _extended(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
         """One Newton step ranks the candidates: roughly at first, and later so well that several may join at once."""
         size = len(fit.members)
         gains = pool.gains(fit, candidates) if size else pool.lone_gains[candidates]
+        silence = _silence(p, fit.members)
+        answering = silence[silence > 0] @ (p.codes[np.ix_(silence > 0, candidates)] >= 0)
+        gains = gains + answering - (0 if size else answering.min())
         ranked = [candidates[place] for place in np.argsort(-gains, kind="stable")]
         if size < 3:
             close = int(np.count_nonzero(gains >= 0.8 * gains.max()))
             fits = [pool.fit([*fit.members, member], fit if size else None) for member in ranked[: min(3, close)]]
-            return min(fits, key=lambda longer: longer.loss)
+            return min(fits, key=lambda longer: _loss(p, longer))
         joining = min(size // 8, self.keep - size, int(np.count_nonzero(gains >= self.least_gain)))
         return pool.fit([*fit.members, *ranked[: max(1, joining)]], fit)
 
@@ -199,15 +212,14 @@ class Greedy(_Forward):
                 total += test.n_rows * objective.merit(outcomes)
             return total
 
-        def merit(chosen: list[int], candidates: list[int]) -> np.ndarray:
-            nonlocal fit
-            fit = pool.fit(chosen, fit)
-            merits = np.full(len(candidates), -np.inf)
-            for place in np.argsort(-pool.gains(fit, candidates), kind="stable")[: self.shortlist]:
-                merits[place] = held_out_merit([*chosen, candidates[place]])
-            return merits
-
-        return self._grow(list(range(p.n_members)), merit)
+        chosen: list[int] = []
+        while len(chosen) < min(self.keep, p.n_members):
+            fit, candidates = pool.fit(chosen, fit), np.setdiff1d(range(p.n_members), chosen)
+            shortlist = candidates[np.argsort(-pool.gains(fit, candidates.tolist()), kind="stable")[: self.shortlist]]
+            ranked = sorted(shortlist.tolist(), key=lambda member: -held_out_merit([*chosen, member]))
+            # Among many, one more changes little, so the runners-up join with it.
+            chosen += ranked[: max(1, len(chosen) // 4)]
+        return Selection(chosen[: self.keep])
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """`Predictions`: the one value that every source produces and every measure reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -45,6 +45,8 @@ class Predictions:
         See `with_rows`.
     places : ndarray of shape (rows,), optional
         Where each row stood before `take_rows`.
+    reading : dict, optional
+        The options that settled how the answers were read, such as positive. An audit and its recommendation keep them.
 
     Examples
     --------
@@ -74,6 +76,7 @@ class Predictions:
     times: np.ndarray | None = None
     slices: np.ndarray | None = None
     places: np.ndarray | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         small = code_type(len(self.classes))

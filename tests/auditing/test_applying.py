@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -74,3 +75,14 @@ def test_a_recommendation_and_its_models_are_one_classifier():
     assert classifier.predict(X[1::2]).tolist() == saved.predict(by_hand).tolist()
     np.testing.assert_allclose(classifier.predict_proba(X[1::2]), saved.predict_proba(by_hand))
     assert classifier.score(X[1::2], y[1::2]) > 0.92
+
+
+def test_how_a_file_was_read_reaches_the_objective_and_the_recommendation():
+    rng = np.random.default_rng(0)
+    fraud = rng.random(300) < 0.3
+    frame = pd.DataFrame(4 * fraud[:, None] - 2 + rng.normal(size=(300, 2)), columns=["a", "b"])
+    frame.assign(y=np.where(fraud, "fraud", "ok")).to_csv("logits.csv", index=False)
+    found = mcsx.audit(mcsx.read_predictions("logits.csv", positive="fraud", logits=True), objective=f1_score)
+    assert found.goal.positive == "fraud" and np.mean((found.recommendation.predict(frame) == "fraud") == fraud) > 0.95
+    with pytest.raises(mcsx.McsxError, match="look like probabilities"):
+        found.recommendation.predict(expit(frame))

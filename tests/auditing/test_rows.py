@@ -34,7 +34,7 @@ def test_row_weights_decide_who_is_best(heavy, best):
 def test_weights_differ_by_slice_where_that_wins(cli, undrawn):
     specialists().to_csv("rows.csv", index=False)
     said = cli("audit", "rows.csv", "--slices", "topic", "--keep", "all", "--out", "out", "--no-tracking").out
-    assert "by sliced_pool" in said and pd.read_csv("out/slices.csv").recommended.tolist() == [1, 1]
+    assert "'sliced_pool'" in said and pd.read_csv("out/slices.csv").recommended.tolist() == [1, 1]
     Path("new.csv").write_text("a,b,topic\n0,1,law\n0,1,art\n")
     assert cli("apply", "out", "new.csv").out.split() == ["prediction", "0", "1"]
     Path("new.csv").write_text("a,b\n0,1\n")

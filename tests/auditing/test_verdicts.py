@@ -121,3 +121,25 @@ def test_random_ties_differ_among_rows_that_are_decided_one_at_a_time():
     p = Predictions.from_labels([[0, 1]] * 200, np.arange(200) % 2)
     decided = [mcsx.combine(p.take_rows([row]), ties="random")[0] for row in range(200)]
     assert 70 < sum(decided) < 130 and decided == mcsx.combine(p, ties="random").tolist()
+
+
+def test_rules_are_chosen_to_leave_few_rows_undecided():
+    """Rules for one class tell the truth by their silence too, but a row that none answers is wrong."""
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    for_one = np.where((y[:, None] == 1) & (rng.random((600, 3)) < 0.7), 1, None)
+    for_zero = np.where((y == 0) & (rng.random(600) < 0.6), 0, None)
+    found = mcsx.audit(Predictions.from_labels(np.column_stack([for_one, for_zero]), y), 2)
+    assert "m4" in found.selected and "abstains on 3" in " ".join(found.notes)
+
+
+def test_a_label_counts_for_what_it_has_meant():
+    """The first member says 0 whenever it is lost, and is otherwise always right."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=1000)
+    lost, other = (
+        np.where(rng.random(1000) < 0.5, 0, y),
+        np.where(rng.random(1000) < 0.6, y, rng.integers(4, size=1000)),
+    )
+    found = mcsx.audit(Predictions.from_labels(np.column_stack([lost, other]), y))
+    assert found.scores["recommended"] == pytest.approx(np.mean(np.where(lost == 0, other, lost) == y), abs=0.01)

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mcsx import Combiner, Plan, Predictions, option
+from mcsx import Combiner, McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.rule import Rule
 from mcsx.toolkit import LogLinearPool, PoolFit, build, mixture_weights
 
-# Past this many members × classes², stacking is left out of the default blend.
+# Past this many members × classes², the default blend does without tables of class by class.
 _MOST_STACKED = 20_000
 # In a blend, stacking has the penalty that C = 1 would give to this many members.
 _STACKED_MEMBERS = 20
@@ -78,6 +78,38 @@ class LinearPool(_Pool):
 
     def _opinions(self, p: Predictions) -> Predictions:
         return _as_one_member(np.einsum("rmk,m->rk", p.known_probabilities(), self.shares), p)
+
+
+@dataclass(kw_only=True)
+class ConfusionPool(_Pool):
+    """A log_pool of what each member's label has meant: for members that are good at some classes only."""
+
+    name = "confusion_pool"
+    learned_attributes = ("meanings", "weights", "offsets")
+
+    def check(self, plan: Plan) -> None:
+        if plan.n_members * plan.n_classes**2 > 50 * _MOST_STACKED:
+            raise McsxError("The combiner 'confusion_pool' has too many members and classes here. Use log_pool.")
+
+    def fit(self, p: Predictions) -> None:
+        size, counts, said = p.n_classes, p.relative_weights, p.codes.astype(np.intp) % (p.n_classes + 1)
+        seen = np.array([np.bincount(own * size + p.truth, counts, (size + 1) * size) for own in said.T])
+        seen = seen.reshape(p.n_members, size + 1, size)
+        # A rare label is taken to be as trustworthy as the member's others.
+        right = (np.einsum("mkk->m", seen[:, :size]) + 1) / (seen[:, :size].sum(axis=(1, 2)) + 2)
+        usual = np.where(np.eye(size + 1, size), right[:, None, None], (1 - right[:, None, None]) / (size - 1))
+        usual[:, size] = 1 / size
+        seen += 2 * size * usual
+        self.meanings = seen / seen.sum(axis=2, keepdims=True)
+        # A row's own truth must not vouch for its answers.
+        others = seen[np.arange(p.n_members), said]
+        others[np.arange(p.n_rows), :, p.truth] -= counts[:, None]
+        opinions = replace(p, probabilities=others / others.sum(axis=2, keepdims=True))
+        fit = LogLinearPool(opinions, self.ridge).fit(range(p.n_members))
+        self.weights, self.offsets = fit.weights, fit.offsets
+
+    def _opinions(self, p: Predictions) -> Predictions:
+        return replace(p, probabilities=self.meanings[np.arange(p.n_members), p.codes])
 
 
 @dataclass(kw_only=True)
@@ -159,7 +191,9 @@ class Blend(Rule):
     needs = ("training",)
     tried_by_default = True
     combiners: list[str] | None = option(
-        None, "By default log_pool, and with probabilities also linear_pool and, unless classes are many, stacking."
+        None,
+        "By default log_pool, linear_pool and stacking; for labels, confusion_pool. Past 20,000 members × classes², "
+        "stacking is left out and log_pool reads the labels.",
     )
 
     @property
@@ -169,9 +203,9 @@ class Blend(Rule):
     def _names(self, plan: Plan) -> list[str]:
         if self.combiners:
             return self.combiners
-        if not plan.probabilities:
-            return ["log_pool"]
         affordable = plan.n_members * plan.n_classes**2 <= _MOST_STACKED
+        if not plan.probabilities:
+            return ["confusion_pool" if affordable else "log_pool"]
         return ["log_pool", "linear_pool", "stacking"] if affordable else ["log_pool", "linear_pool"]
 
     def check(self, plan: Plan) -> None:

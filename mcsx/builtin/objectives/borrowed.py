@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -116,7 +116,11 @@ class Function(_Borrowed):
             said = outcomes.probabilities[:, self._positive(outcomes.classes)]
         else:
             said = outcomes.probabilities
-        return self._call(self._function, outcomes, outcomes.classes[outcomes.truth], said)
+        function = self._function
+        if len(outcomes.classes) == 2 and "pos_label" in inspect.signature(function).parameters:
+            chosen = {"pos_label": outcomes.classes[self._positive(outcomes.classes)]}
+            function = partial(function, **chosen | getattr(function, "keywords", {}))
+        return self._call(function, outcomes, outcomes.classes[outcomes.truth], said)
 
 
 def _name_of(function: Any) -> str:

@@ -16,10 +16,12 @@ def read_matrix(path: Path) -> dict[str, dict[str, float]]:
     cells = read_cells(path.expanduser(), settings)
     cells.names[0] = "the rows' names"
     names, *columns = Sheet(cells, settings).columns.values()
-    if len(names.distinct) < len(names.positions) or not columns:
-        raise McsxError(f"'{path}' must name each row once, in its first column, and each other column in its header.")
-    for column in columns:
-        column.complete_labels("cost")
+    is_square = len(names.distinct) == len(names.positions) == len(columns)
+    if not is_square or not all(column.numerals.all() and column.positions.min() >= 0 for column in columns):
+        raise McsxError(
+            f"'{path}' must name the classes in its header and in its first column, and hold a number in every other "
+            "cell, as in the lines ',no,yes', 'no,0,1' and 'yes,5,0'."
+        )
     rows = np.column_stack([column.numbers() for column in columns]).tolist()
     titles = [column.name for column in columns]
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
