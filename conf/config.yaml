@@ -31,6 +31,7 @@ hydra:
         mcsx ensemble=adaboost combiner=vote           one run
         mcsx -m ensemble=adaboost,bagging              a sweep
         mcsx dataset=file dataset.path=FILE dataset.target=COLUMN
+        mcsx read FILE                                 how a file of predictions is read
         mcsx audit FILE --target COLUMN --keep 5       what to keep of your models, and how to combine it
         mcsx apply RECOMMENDATION FILE                 use an audit's recommendation on new predictions
         mcsx ui                                        the curves in MLflow

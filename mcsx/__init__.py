@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from mcsx.auditing.outcome import Audit
     from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
-    from mcsx.files.tables.answers import read_predictions
+    from mcsx.files.tables.answers import describe_files, read_predictions
     from mcsx.fitting.combination import combine
     from mcsx.robustness.duel import duel
     from mcsx.robustness.stress import Stress, stress
@@ -73,6 +73,7 @@ _LAZY = {
     "Recommendation": "auditing.recommendation",
     "EnsembleClassifier": "classifier",
     "read_predictions": "files.tables.answers",
+    "describe_files": "files.tables.answers",
     "combine": "fitting.combination",
     "duel": "robustness.duel",
     "Stress": "robustness.stress",
@@ -143,6 +144,7 @@ __all__ = [
     "option",
     "pairwise",
     "read_predictions",
+    "describe_files",
     "run",
     "stress",
     "sweep",

@@ -157,7 +157,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (rows, features)
             The features.
-        y : array-like of shape (rows,)
+        y : array-like of shape (rows,) or None
             The true labels.
         """
         p = self._predictions(X)

@@ -15,7 +15,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
-    for name in ("MLFLOW_TRACKING_URI", "MCSX_TRACEBACK"):
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MCSX_TRACEBACK"):
         monkeypatch.delenv(name, raising=False)
 
 

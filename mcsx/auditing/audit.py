@@ -16,7 +16,7 @@ from mcsx.components.registry import Spec, as_list
 from mcsx.files.provenance import describe_pool, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
-from mcsx.files.tables.roles import PredictionSettings
+from mcsx.files.tables.reading import PredictionSettings
 from mcsx.predictions import Predictions, checked
 from mcsx.tracking.recording import TrackingSettings, recording, section
 

@@ -12,7 +12,7 @@ from mcsx.components.registry import build
 from mcsx.errors import McsxError, warn
 from mcsx.fitting.combination import Combination
 from mcsx.measures.entropy import mutual_information
-from mcsx.measures.folds import Fold, stratified_folds
+from mcsx.measures.folds import Fold, folds_of
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import at_most, within
 
@@ -32,28 +32,24 @@ def combination_losses(
 ) -> list[dict[str, Any]]:
     """Of each combiner on all members, the least first."""
     p, records = within(p, np.arange(p.n_rows), _MOST_CELLS), []
-    folds = stratified_folds(p.truth, n_folds, seed, p.groups)
+    folds = folds_of(p, n_folds, seed)
+    scored = p.take_rows(np.concatenate([held_out for _, held_out in folds]))
     large = p.n_members * p.n_classes**2 > _MOST_PARAMETERS
     if large:
         warn("With this many members and classes, trained combiners are not tried on all members at once.")
     for name, rule in {"vote": build(Combiner, "vote"), **combiners}.items():
         if not (large and rule.trained) and _suits(rule, p):
             with blaming(rule):
-                decisions = _held_out_decisions(rule, p, folds)
-            accuracy = float(np.average(decisions == p.truth, weights=p.row_weights))
-            loss = bits - mutual_information(decisions, p.truth)
+                decisions = np.concatenate([_held_out_decisions(rule, p, fold) for fold in folds])
+            accuracy = float(np.average(decisions == scored.truth, weights=scored.row_weights))
+            loss = bits - mutual_information(decisions, scored.truth)
             records.append({"combiner": name, "accuracy": accuracy, "loss_bits": loss})
     return sorted(records, key=lambda record: record["loss_bits"])
 
 
-def _held_out_decisions(rule: Combiner, p: Predictions, folds: list[Fold]) -> np.ndarray:
-    if not rule.trained:
-        return rule.fitted(p).decide(p)
-    decisions = np.empty(p.n_rows, dtype=int)
-    for training, held_out in folds:
-        learned_from = p.take_rows(at_most(training, max(_PLENTY_OF_ROWS, 200 * p.n_classes)))
-        decisions[held_out] = rule.fitted(learned_from).decide(p.take_rows(held_out))
-    return decisions
+def _held_out_decisions(rule: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
+    learned_from = p.take_rows(at_most(fold[0], max(_PLENTY_OF_ROWS, 200 * p.n_classes)))
+    return rule.fitted(learned_from).decide(p.take_rows(fold[1]))
 
 
 def _suits(rule: Combiner, p: Predictions) -> bool:

@@ -47,6 +47,7 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
 
     def _predictions(self, X: Any, slices: Any) -> Predictions:
         saved, asked = self.recommendation, members_of(getattr(self, "models_", self.models), X)
+        asked = asked.in_terms_of(saved.classes, by_row=False)
         if slices is None and (column := saved.reading["slices"]) in getattr(X, "columns", ()):
             slices = X[column]
         given = {"names": asked.names, "features": asked.features, "slices": slices}
@@ -56,7 +57,7 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
             raise McsxError("The audit combined probabilities, so every kept model needs predict_proba and classes_.")
         vocabulary = Vocabulary(saved.classes)
         aligned = np.zeros((len(asked.labels[0]), len(asked.names), len(saved.classes)))
-        for member, (classes, values) in enumerate(asked.probabilities):
+        for member, (classes, values) in enumerate(zip(asked.classes, asked.probabilities, strict=True)):
             aligned[:, member, vocabulary.encode(classes, f"The classes_ of '{asked.names[member]}'")] = values
         return Predictions.from_probabilities(aligned, None, saved.classes, **given)
 

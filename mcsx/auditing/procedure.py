@@ -35,7 +35,9 @@ _CONTENDERS = ("best_single", "vote_of_all", "recommended")
 
 def _check_rows(p: Predictions, n_folds: int) -> None:
     if p.n_members < 2:
-        raise McsxError(f"There is one member ({p.names[0]}), and an audit needs two. Give more models' predictions.")
+        raise McsxError(
+            f"There is one member ({p.names[0]}), and an audit needs two. Give more; `mcsx read` shows why."
+        )
     fewest_rows, fewest_groups = max(FEWEST_ROWS, n_folds), max(FEWEST_GROUPS, n_folds)
     if np.count_nonzero(class_counts(p)) < 2:
         raise McsxError("The rows that count are all of one class. Give rows of two, with weights above zero.")

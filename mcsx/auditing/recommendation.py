@@ -10,22 +10,24 @@ import numpy as np
 from mcsx.components import Combiner, Objective, Plan, Selection
 from mcsx.components.options import with_options
 from mcsx.components.registry import build
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing
 from mcsx.files.states import decoded_state, encoded_state
-from mcsx.files.tables.answers import from_sheets, read_answers
+from mcsx.files.tables.answers import KEPT_OPTIONS, predictions_of, read_answers
 from mcsx.files.tables.formats import typed_cells
-from mcsx.files.tables.roles import Expected, PredictionArguments
+from mcsx.files.tables.members import Expected
+from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import Sheet
+from mcsx.files.tables.survey import Survey
 from mcsx.files.writing import json_text, read_json, write_atomically
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.frames import check_same_rows, named_columns
+from mcsx.predictions.inputs import member_names
+from mcsx.predictions.labels import Vocabulary, as_array
 
 FORMAT = 2
 FILE = "recommendation.json"
 _SINCE_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
-# The options with which the audit read its files, and with which new ones are read.
-_READING_OPTIONS = ("positive", "logits", "slices", "abstain")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,18 +73,36 @@ class Recommendation:
     def reading(self) -> dict[str, Any]:
         """The options with which new files are read, unless others are given."""
         slices = self.slices if "slices" in self.combiner.needs else None
-        return {"positive": self.positive, "logits": self.logits, "slices": slices}
+        return {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
         import pandas as pd
 
-        in_files = not hasattr(source, "items")
+        in_files = isinstance(source, str | Path) or (
+            isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source)
+        )
         path = source if in_files else Path("the DataFrame")
         settings = with_options(PredictionArguments, path=path, **self.reading | options)
         if in_files:
             return read_answers(settings, self.expected, labelled=False)
-        cells = typed_cells(path, [(str(name), column) for name, column in pd.DataFrame(source).items()])
-        return from_sheets([Sheet(cells, settings)], settings, self.expected, labelled=False)
+        columns = named_columns(source) or self._numbered(source)
+        if any(np.ndim(values) == 2 for values in columns.values()):
+            build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
+            return build(columns, None, self.classes)
+        check_same_rows(columns)
+        cells = typed_cells(path, [(name, pd.Series(values).infer_objects()) for name, values in columns.items()])
+        return predictions_of(Survey([Sheet(cells, settings)], settings, self.expected, labelled=False))
+
+    def _numbered(self, source: Any) -> dict[str, Any]:
+        """An array's members are m1, m2, …, as they were if the audit was given one."""
+        array, audited = as_array(source), {*self.members, *self.left_out}
+        names = member_names(None, array.shape[1]) if array.ndim in (2, 3) else ()
+        if not audited <= set(names) or (self.left_out and len(names) > len(audited)):
+            raise McsxError(
+                f"An array of shape {array.shape} does not say which member is where. Give a dict or a DataFrame "
+                f"with {listing(self.members)}."
+            )
+        return {name: array[:, place] for place, name in enumerate(names)}
 
     def _prepared(self, source: Any, options: dict[str, Any]) -> Predictions:
         given = source if isinstance(source, Predictions) else self._read(source, options)
@@ -97,7 +117,7 @@ class Recommendation:
 
         Parameters
         ----------
-        predictions : Predictions, DataFrame, dict or path
+        predictions : Predictions, data frame, dict, array or path
             New predictions by the same members.
         **options
             For reading a table, as for `read_predictions`.
@@ -110,7 +130,7 @@ class Recommendation:
 
         Parameters
         ----------
-        predictions : Predictions, DataFrame, dict or path
+        predictions : Predictions, data frame, dict, array or path
             New predictions by the same members.
         **options
             For reading a table, as for `read_predictions`.
@@ -183,7 +203,7 @@ class Recommendation:
             classes = Vocabulary(content["classes"]).classes
             saved = cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
             if content["format"] < 2:
-                return saved
+                return replace(saved, abstain=[])
             later = {name: content[name] for name in _SINCE_FORMAT_2}
             gains = None if later["gains"] is None else np.array(later["gains"], dtype=float)
             if gains is not None and (set(gains.shape) != {len(classes)} or not np.isfinite(gains).all()):
@@ -207,5 +227,5 @@ def recommending(winner: Combination, p: Predictions, objective: Objective) -> R
         gains=winner.gains,
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in chosen.names),
-        **{name: p.reading[name] for name in _READING_OPTIONS if name in p.reading},
+        **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain") if name in p.reading},
     )

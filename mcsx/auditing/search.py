@@ -60,7 +60,7 @@ class HeldOut:
 
 
 class Search:
-    """All that is learned from one set of training rows, each thing once. `longest` is the highest ceiling asked about."""
+    """All that is learned from one set of training rows, each thing once. `longest` is the highest ceiling."""
 
     def __init__(
         self, candidates: Candidates, objective: Objective, training: Predictions, seed: int, longest: int | None = None
@@ -76,7 +76,13 @@ class Search:
         methods = self.candidates.methods()
         if ranked == informative:
             methods = {method: needed for method, needed in methods.items() if not method.any_member}
-        return self._best(methods, Search.ensemble)
+        best = self._best(methods, Search.ensemble)
+        if best.combiner != "sliced_pool" or self.candidates.settings.combiners:
+            return best
+        # Its user must supply slices ever after, so they must be what wins, and not the kind of pool.
+        unsliced = replace(best, combiner="log_pool")
+        slices_win = self._best({unsliced: 0.0, best: 1.0}, Search.ensemble) == best
+        return best if slices_win else replace(best, combiner=LEADING_COMBINER)
 
     @cached_property
     def single(self) -> Combination:

@@ -8,6 +8,7 @@ from mcsx.components.options import option
 from mcsx.errors import McsxError
 from mcsx.files.tables.features import FeatureSettings, read_data
 from mcsx.files.tables.reading import TableSettings
+from mcsx.predictions.limits import check_limit
 
 
 class SpeltAsOverrides(Component):
@@ -54,7 +55,7 @@ class Digits(_Bundled):
 
 @dataclass(kw_only=True)
 class File(SpeltAsOverrides, FeatureSettings, Dataset):
-    """A table in CSV, TSV, Parquet, Excel or ARFF. Several files are views of the same rows."""
+    """A table in CSV, TSV, Parquet, Excel, JSON Lines or ARFF. Several files are views of the same rows."""
 
     name = "file"
     label = TableSettings.label
@@ -84,9 +85,11 @@ class OpenML(Dataset):
         from sklearn.datasets import fetch_openml
 
         text = str(self.id)
+        if text.isdecimal() and self.version:
+            raise McsxError(f"The id {text} is one version already. Leave out dataset.version, or give the set's name.")
         which = {"data_id": int(text)} if text.isdecimal() else {"name": text, "version": self.version or "active"}
         try:
-            bunch = fetch_openml(**which, target_column=self.target or "default-target", as_frame=True, n_retries=1)
+            bunch = fetch_openml(**which, target_column=self.target or "default-target", as_frame="auto", n_retries=1)
         except OSError as error:
             raise McsxError(
                 f"OpenML did not deliver '{text}' ({error}). Check the network, or download it and use dataset=file."
@@ -95,4 +98,9 @@ class OpenML(Dataset):
             raise McsxError(f"OpenML's '{text}' cannot be used. Check dataset.id and dataset.target. {error}") from None
         if bunch.target is None or bunch.target.ndim != 1:
             raise McsxError(f"OpenML's '{text}' has no single target. Name one with dataset.target=COLUMN.")
-        return Data(bunch.data, bunch.target)
+        if not hasattr(bunch.data, "toarray"):
+            return Data(bunch.data, bunch.target)
+        import pandas as pd
+
+        check_limit("file cells", bunch.data.shape[0] * bunch.data.shape[1], "mcsx holds features dense; use a part.")
+        return Data(pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names), bunch.target)

@@ -8,8 +8,8 @@ import numpy as np
 from mcsx.builtin.datasets import SpeltAsOverrides
 from mcsx.components import Pool
 from mcsx.files.tables.answers import read_answers
-from mcsx.files.tables.reading import TableSettings
-from mcsx.files.tables.roles import Expected, PredictionSettings
+from mcsx.files.tables.members import Expected
+from mcsx.files.tables.reading import PredictionSettings, TableSettings
 from mcsx.predictions import Predictions
 from mcsx.robustness.scores import from_scores
 
@@ -26,7 +26,8 @@ class PredictionFiles(SpeltAsOverrides, PredictionSettings, Pool):
 
     def load_test(self, paths: list[Path], like: Predictions) -> Predictions:
         return read_answers(
-            replace(self, path=paths), Expected(like.names, like.classes, like.probabilities is not None)
+            replace(self, path=paths, abstain=like.reading.get("abstain")),
+            Expected(like.names, like.classes, like.probabilities is not None),
         )
 
 

@@ -87,7 +87,7 @@ class Stepwise(_Forward):
         size = len(fit.members)
         gains = pool.gains(fit, candidates) if size else pool.lone_gains[candidates]
         silence = _silence(p, fit.members)
-        answering = silence[silence > 0] @ (p.codes[np.ix_(silence > 0, candidates)] >= 0)
+        answering = silence[silence > 0] @ (p.codes[silence > 0][:, candidates] >= 0)
         gains = gains + answering - (0 if size else answering.min())
         ranked = [candidates[place] for place in np.argsort(-gains, kind="stable")]
         if size < 3:

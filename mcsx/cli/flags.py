@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.options import Option, T, options_of, with_options
-from mcsx.files.tables.roles import AuditedSettings
+from mcsx.files.tables.reading import AuditedSettings
 
 
 @dataclass(kw_only=True)
 class FileFlags(AuditedSettings):
     def spell(self, name: str, value: object) -> str:
-        if value is True:
-            return f"--{name}"
-        return f"--{name} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
+        if isinstance(value, bool):
+            return _flag(name if value else f"no_{name}")
+        return f"{_flag(name)} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
 
 
 def _comma_list(text: str) -> list[str]:
@@ -34,7 +34,7 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
                 nargs="+",
                 type=Path,
                 metavar="FILE",
-                help="predictions: one table, or one file a model",
+                help="predictions: one table, wide or long, or one file a model",
             )
         elif name not in omit:
             group.add_argument(_flag(name), default=argparse.SUPPRESS, **_how(spec))
@@ -46,7 +46,7 @@ def _flag(name: str) -> str:
 
 def _how(spec: Option) -> dict[str, Any]:
     if spec.annotation is bool:
-        return {"action": "store_true", "help": spec.help}
+        return {"action": argparse.BooleanOptionalAction, "help": spec.help}
     default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
     many = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
     return {"help": spec.help + default, **many}

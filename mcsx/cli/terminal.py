@@ -1,6 +1,7 @@
 """Everything that the commands print. Users' text is never read as markup."""
 
 import argparse
+import errno
 import re
 import shlex
 import sys
@@ -51,6 +52,8 @@ def explained(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or members, or a lower n_jobs."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full{f', at {error.filename}' if error.filename else ''}. Make room, and run it again."
     return f"{located(error)}. This is a fault in mcsx or a plugin; MCSX_TRACEBACK=1 shows more."
 
 
@@ -101,8 +104,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise McsxError(f"{message}. See {self.prog} --help.")
 
-    def add_store_options(self, experiment: str | None) -> None:
+    def add_store_options(self) -> None:
         self.add_argument(
             "--uri", help="a tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db"
         )
-        self.add_argument("--experiment", default=experiment, help="the MLflow experiment")
+        self.add_argument("--experiment", help="the MLflow experiment")

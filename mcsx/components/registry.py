@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -33,6 +34,8 @@ Spec = str | Mapping[str, Any] | Component
 KINDS: dict[str, type[Component]] = {
     base.kind: base for base in (Dataset, Learner, Ensemble, Combiner, Selector, Metric, Protocol, Attack, Objective)
 }
+# No plugin's code was read before this moment, since each imports mcsx.
+IMPORTED_AT = time.time_ns()
 # Plugins that ship inside a package and load before all others, as (module, package, version).
 BUNDLED: list[tuple[str, str, str]] = []
 

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import platform
 import sys
 from collections.abc import Iterable
@@ -65,7 +66,11 @@ def _installed() -> list[str]:
 
 def code_version(components: Iterable[Component]) -> str:
     packages = {"mcsx"} | {module.partition(".")[0] for component in components for module in component.code_modules()}
-    return fingerprint(platform.python_version(), _installed(), [_package_source(name) for name in sorted(packages)])
+    # Another path may lead to another helper of the same name.
+    path = os.environ.get("PYTHONPATH") if len(packages) > 1 else None
+    return fingerprint(
+        platform.python_version(), _installed(), path, [_package_source(name) for name in sorted(packages)]
+    )
 
 
 def versions() -> dict[str, str]:

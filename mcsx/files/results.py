@@ -14,7 +14,6 @@ from mcsx.errors import McsxError
 from mcsx.files.writing import (
     csv_text,
     json_text,
-    make_folder,
     read_json,
     read_records,
     records_text,
@@ -182,10 +181,8 @@ class Result(Tabular):
             "tables": table_files,
             "files": self.files,
         }
-        # The summary goes last: where it is, all is.
-        make_folder(folder)
-        (folder / SUMMARY).unlink(missing_ok=True)
-        write_all(folder, {**contents, SUMMARY: json_text(summary)})
+        # Where the summary is, all is.
+        write_all(folder, {**contents, SUMMARY: json_text(summary)}, seal=SUMMARY)
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True) -> "Result":

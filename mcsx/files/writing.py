@@ -6,7 +6,8 @@ import json
 import math
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,20 +28,43 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    make_folder(path.parent)
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    write_all(path.parent, {path.name: content})
+
+
+def write_all(folder: Path, contents: Mapping[str, str | bytes], seal: str | None = None) -> None:
+    """Nothing is replaced until all is on disk. The file `seal` is absent while the others are exchanged."""
+    drafts: dict[Path, Path] = {}
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
+        for name in sorted(contents, key=lambda name: name == seal):
+            path, content = folder / name, contents[name]
+            make_folder(path.parent)
+            drafts[path] = path.with_name(f".{uuid.uuid4().hex}.draft")
+            drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
+        if seal:
+            (folder / seal).unlink(missing_ok=True)
+        for path, draft in drafts.items():
+            draft.replace(path)
     except OSError as error:
         raise McsxError(f"'{path}' cannot be written ({error.strerror}). Make room, or choose another place.") from None
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
-def write_all(folder: Path, contents: Mapping[str, str | bytes]) -> None:
-    for name, content in contents.items():
-        write_atomically(folder / name, content)
+@contextmanager
+def holding(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Keep other commands out of a folder, where the system can lock one. Yields False if it is taken."""
+    with ExitStack() as stack:
+        is_ours = True
+        try:
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except (ImportError, OSError) as error:
+            is_ours = not isinstance(error, BlockingIOError)
+        yield is_ours
 
 
 def _finite(value: Any) -> Any:

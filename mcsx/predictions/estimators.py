@@ -1,39 +1,105 @@
 """Ask the members of a fitted scikit-learn ensemble for their predictions, by public API alone."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing, warn
+from mcsx.predictions.labels import Vocabulary, label_key
 
 
 @dataclass
 class MemberOutputs:
     names: list[str]
     labels: list[np.ndarray]
-    classes: np.ndarray
+    # For each member, the classes that it saw, and its probabilities for them.
+    classes: list[np.ndarray]
     weights: np.ndarray | None
-    # For each member, the classes that it saw and its probabilities for them.
-    probabilities: list[tuple[np.ndarray, np.ndarray]] | None
+    probabilities: list[np.ndarray] | None
     features: np.ndarray | None
+
+    def in_terms_of(self, y: np.ndarray, by_row: bool = True) -> "MemberOutputs":
+        """A member fitted to 0, 1, 2, … where `y` has other classes speaks of those, sorted as `LabelEncoder` does."""
+        vocabulary = Vocabulary.of_target(y)
+        true_classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
+        labels, classes, decoded = list(self.labels), list(self.classes), []
+        for member, own in enumerate(self.classes):
+            are_places = [*map(label_key, own)] == list(range(len(true_classes)))
+            if are_places and any(vocabulary.find(label) is None for label in own):
+                labels[member], classes[member] = true_classes[labels[member].astype(int)], true_classes
+                decoded.append(member)
+        if decoded:
+            if by_row:
+                places = np.argsort(vocabulary.encode(true_classes, "y"))[vocabulary.encode(y, "y")]
+                _check_order([self.labels[member].astype(int) for member in decoded], places, true_classes)
+            names = listing((self.names[member] for member in decoded), 3)
+            warn(f"The classes 0, 1, … of {names} are read as the true ones in sorted order: {listing(true_classes)}.")
+        return replace(self, labels=labels, classes=classes)
+
+
+def _check_order(said: list[np.ndarray], truth: np.ndarray, classes: np.ndarray) -> None:
+    from scipy.optimize import linear_sum_assignment
+
+    size = len(classes)
+    counts = np.mean([np.bincount(codes * size + truth, minlength=size**2) for codes in said], axis=0).reshape(size, -1)
+    best = linear_sum_assignment(counts, maximize=True)
+    if counts[best].sum() - counts.trace() > 2 * np.sqrt(len(truth)):
+        raise McsxError(
+            f"The models were fitted to codes 0, 1, …, which seem to stand for {listing(classes[best[1]])}, not for "
+            "the sorted classes. Give y in the codes that they were fitted to."
+        )
 
 
 def unwrapped(estimator: Any, X: Any) -> tuple[Any, Any]:
     """The ensemble inside a search or a pipeline, and the features as it sees them."""
+    from sklearn.frozen import FrozenEstimator
     from sklearn.pipeline import Pipeline
 
     estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, FrozenEstimator):
+        return unwrapped(estimator.estimator, X)
     if not isinstance(estimator, Pipeline):
         return estimator, X
-    return unwrapped(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    for name, step in estimator.steps[:-1]:
+        # A sampler acts only while fitting.
+        if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
+            with _blaming(name):
+                X = step.transform(_with_nan(X))
+    return unwrapped(estimator.steps[-1][1], X)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    from sklearn.exceptions import NotFittedError
+
+    try:
+        yield
+    except NotFittedError as error:
+        raise McsxError(f"Fit the estimator first: {error}") from None
+    except (ValueError, TypeError, KeyError) as error:
+        raise McsxError(f"'{name}' cannot read X ({error}). Give the columns that it was fitted on.") from error
+
+
+def _with_nan(X: Any) -> Any:
+    """pandas' NA, which few models can read, as NaN."""
+    if not hasattr(X, "select_dtypes") or not X.isna().to_numpy().any():
+        return X
+    plain = X.copy()
+    for name, column in X.items():
+        if column.hasnans and (column.dtype == object or column.dtype.kind in "biuf"):
+            numeric = column.dtype != object
+            plain[name] = column.astype(float) if numeric else column.where(column.notna(), np.nan).infer_objects()
+    return plain
 
 
 def members_of(estimator: Any, X: Any) -> MemberOutputs:
     from sklearn.exceptions import NotFittedError
 
+    X = _with_nan(X)
     try:
         if isinstance(estimator, Mapping):
             return _ask([str(name) for name in estimator], list(estimator.values()), X)
@@ -57,6 +123,7 @@ def _ask_ensemble(fitted: Any, X: Any) -> MemberOutputs:
         ensemble.ExtraTreesClassifier,
         ensemble.AdaBoostClassifier,
     )
+    _check_is_no_booster(fitted)
     if not isinstance(fitted, named + generated):
         raise McsxError(
             f"{type(fitted).__name__} is not an ensemble of classifiers. Give a fitted bagging, forest, "
@@ -104,28 +171,42 @@ def _ask(
     decoding: np.ndarray | None = None,
     columns: list[np.ndarray] | None = None,
 ) -> MemberOutputs:
-    def decode(values: Any) -> np.ndarray:
-        return np.asarray(values) if decoding is None else decoding[np.asarray(values).astype(int)]
-
     if not models or not all(hasattr(model, "predict") for model in models):
         raise McsxError("Give one or more fitted classifiers, each with a predict method.")
     soft = all(hasattr(model, "predict_proba") and hasattr(model, "classes_") for model in models)
-    labels, seen, probabilities = [], [], []
-    for member, model in enumerate(models):
-        view = X if columns is None else X[:, columns[member]]
-        labels.append(decode(model.predict(view)))
-        seen.append(decode(model.classes_) if hasattr(model, "classes_") else np.unique(labels[-1]))
-        if soft:
-            probabilities.append((seen[-1], model.predict_proba(view)))
+    labels, classes, probabilities = [], [], []
+    for member, (name, model) in enumerate(zip(names, models, strict=True)):
+        _check_is_no_booster(model)
+        with _blaming(name):
+            view = X if columns is None else X[:, columns[member]]
+            said = np.asarray(model.predict(view))
+            probabilities += [model.predict_proba(view)] if soft else []
+        own = np.asarray(model.classes_) if hasattr(model, "classes_") else np.unique(said)
+        if decoding is not None and _speaks_in_places(model, own, len(decoding)):
+            said, own = decoding[said.astype(int)], decoding[own.astype(int)]
+        labels.append(said)
+        classes.append(own)
     numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
     return MemberOutputs(
-        names,
-        labels,
-        np.concatenate([classes.astype(object) for classes in seen]),
-        weights,
-        probabilities if soft else None,
-        np.asarray(X) if numeric else None,
+        names, labels, classes, weights, probabilities if soft else None, np.asarray(X) if numeric else None
     )
+
+
+def _speaks_in_places(model: Any, own_classes: np.ndarray, n_classes: int) -> bool:
+    """An ensemble fits its members to the classes' places, but a frozen one keeps the labels that it had."""
+    from sklearn.frozen import FrozenEstimator
+
+    is_frozen = isinstance(model.steps[-1][1] if hasattr(model, "steps") else model, FrozenEstimator)
+    is_frozen = is_frozen or isinstance(model, FrozenEstimator)
+    return not is_frozen and own_classes.dtype.kind in "iuf" and set(own_classes.tolist()) <= set(range(n_classes))
+
+
+def _check_is_no_booster(model: Any) -> None:
+    if type(model).__name__ == "Booster":
+        raise McsxError(
+            "A native Booster knows no classes. Use the library's scikit-learn classifier, or give what the booster "
+            "predicts to Predictions.from_probabilities."
+        )
 
 
 def unique_names(names: list[str]) -> list[str]:

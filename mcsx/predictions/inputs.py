@@ -1,12 +1,13 @@
 """Check the arrays and tables that users pass to `Predictions`, with messages in their terms."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing
+from mcsx.predictions.frames import by_class, check_same_columns, check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector
 from mcsx.predictions.limits import check_size
 
@@ -15,14 +16,10 @@ SUM_TOLERANCE = 0.03
 
 
 def label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, tuple[int, int]]:
-    if hasattr(labels, "items"):
-        named = [(str(name), column) for name, column in labels.items()]
-        rows = len(named[0][1]) if named else 0
+    if (named := named_columns(labels)) is not None:
+        rows = len(next(iter(named.values()), ()))
         _check_not_empty(rows, len(named))
-        for name, column in named[1:]:
-            check_aligned(f"'{name}'", column, named[0][1])
-        columns = (as_vector(column, f"'{name}'", rows) for name, column in named)
-        return columns, [name for name, _ in named], (rows, len(named))
+        return (as_vector(column, f"'{name}'", rows) for name, column in named.items()), list(named), (rows, len(named))
     matrix = as_array(labels)
     if matrix.ndim != 2:
         raise McsxError(
@@ -60,21 +57,9 @@ def member_names(names: Any, n_members: int) -> tuple[str, ...]:
     return texts
 
 
-def target(y: Any, table: Any, n_rows: int) -> np.ndarray | None:
-    if y is None:
-        return None
-    check_aligned("y", y, next(iter(table.values())) if isinstance(table, dict) else table)
-    return as_vector(y, "y", n_rows)
-
-
-def check_aligned(what: str, one: Any, other: Any) -> None:
-    """Rows are matched by position, which is not what somebody with two orders of one pandas index means."""
-    indexed = hasattr(one, "iloc") and hasattr(other, "iloc")
-    if indexed and not one.index.equals(other.index) and set(one.index) == set(other.index):
-        raise McsxError(
-            f"{what} and the other columns have the same index in different orders. Use .sort_index() on all "
-            "to match rows by index, or .to_numpy() to match them by position."
-        )
+def check_rows_agree(table: Any, **by_row: Any) -> None:
+    parts = {f"'{name}'": part for name, part in table.items()} if isinstance(table, Mapping) else {"the table": table}
+    check_same_rows(parts | by_row)
 
 
 def vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
@@ -86,18 +71,34 @@ def vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
     return of_target
 
 
-def _numbers(values: Any, what: str) -> np.ndarray:
+def member_numbers(
+    given: Any, vocabulary: Vocabulary, order: np.ndarray, absent: float
+) -> tuple[np.ndarray, list[str] | None]:
+    """Rows × members, or × classes too, and any names. `absent` is for a class that a member has no column for."""
     try:
-        return np.asarray(np.stack(list(values.values()), axis=1) if isinstance(values, dict) else values, dtype=float)
+        if (members := named_columns(given)) is None:
+            return np.asarray(given, dtype=float), None
+        check_same_columns(members, vocabulary)
+        arrays = [by_class(name, values, vocabulary, order, absent) for name, values in members.items()]
+        return np.stack(arrays, axis=1), list(members)
+    except McsxError:
+        raise
     except (TypeError, ValueError) as error:
-        raise McsxError(f"{what} must be numbers, rows × members × classes ({error}).") from None
+        raise McsxError(f"Give numbers, rows × members × classes ({error}).") from None
 
 
-def softmax_of(logits: Any) -> np.ndarray:
+def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
+    """The code of each place on the last axis."""
+    if classes is None:
+        # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
+        classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
+    return vocabulary.encode(as_vector(classes, "classes"), "classes")
+
+
+def softmax_of(values: np.ndarray) -> np.ndarray:
     """Rows × members × classes probabilities, from such logits or from the second class's log-odds."""
     from scipy.special import expit, softmax
 
-    values = _numbers(logits, "Logits")
     if values.ndim == 2:
         return np.stack([expit(-values), expit(values)], axis=2)
     if values.ndim != 3:
@@ -112,12 +113,17 @@ def softmax_of(logits: Any) -> np.ndarray:
     return softmax(values, axis=2)
 
 
-def probability_array(probabilities: Any) -> np.ndarray:
-    values = _numbers(probabilities, "Probabilities")
+def probability_array(values: np.ndarray) -> np.ndarray:
     if values.ndim == 2:
-        if values.shape[1] > 1 and len(values) > 1 and np.allclose(values.sum(axis=1), 1) and np.ptp(values):
+        in_pairs = values.shape[1] % 2 == 0 and np.allclose(values[:, ::2] + values[:, 1::2], 1)
+        if (
+            values.shape[1] > 1
+            and len(values) > 1
+            and (in_pairs or np.allclose(values.sum(axis=1), 1))
+            and np.ptp(values)
+        ):
             raise McsxError(
-                "Every row sums to 1, so these look like one model's probabilities for each class. Give rows × "
+                "Columns sum to 1, so these look like a model's probabilities for each class. Give rows × "
                 "members × classes: np.stack([one, another], axis=1), or a dict of them by name."
             )
         values = np.stack([1 - values, values], axis=2)

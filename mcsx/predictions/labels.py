@@ -158,6 +158,15 @@ class Vocabulary:
             return [None if key is None else positive if key == 1 else negative for key in keys]
         return [self.find(label) for label in labels]
 
+    def abstention_marks(self, given: Any) -> set[Key | None]:
+        """Those that the user named; by default what is usual beside such classes, though it may be a class too."""
+        if given is not None:
+            named = {label_key(mark) for mark in np.ravel(np.array(given, dtype=object))}
+            return set() if named == {"none"} else named
+        if set(self._loose) == {-1, 1}:
+            return {0}
+        return {-1} if all(isinstance(key, int) and key >= 0 for key in self._loose) else set()
+
     def unknown_places(self, labels: Sequence[Any]) -> list[int]:
         """The places of the labels that resemble no class."""
         return [
@@ -206,21 +215,3 @@ class Vocabulary:
         if unknown := [label for label, key in zip(distinct, keys, strict=True) if key is None]:
             raise McsxError(f"{what} holds {listing(unknown, 4)}, but the classes are {listing(self.keys)}.")
         return self.codes_of(keys)[positions]
-
-
-def encode_members(
-    columns: Iterable[np.ndarray], names: Sequence[str], n_rows: int, vocabulary: Vocabulary
-) -> np.ndarray:
-    """Rows × members codes, worked a column at a time so that no wide copy of the input is made."""
-    codes = np.empty((len(names), n_rows), dtype=np.int8)
-    keys = []
-    for member, column in enumerate(columns):
-        positions, distinct = factorize(column)
-        keys.append(vocabulary.admit(distinct, f"'{names[member]}'"))
-        codes = codes.astype(np.promote_types(codes.dtype, code_type(len(distinct))), copy=False)
-        codes[member] = positions
-    # Only now is the class list complete, and with it each class's code.
-    codes = codes.astype(np.promote_types(codes.dtype, code_type(len(vocabulary.keys))), copy=False)
-    for member, member_keys in enumerate(keys):
-        codes[member] = vocabulary.codes_of(member_keys).take(codes[member])
-    return codes.T

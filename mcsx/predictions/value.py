@@ -8,8 +8,9 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import inputs
+from mcsx.predictions.answers import encode_members
 from mcsx.predictions.estimators import members_of, unwrapped
-from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members
+from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type
 from mcsx.predictions.limits import check_size
 from mcsx.predictions.rows import ROW_CHECKS
 
@@ -103,6 +104,7 @@ class Predictions:
         ids: Any = None,
         groups: Any = None,
         features: Any = None,
+        abstain: Any = None,
         **rows: Any,
     ) -> "Predictions":
         """From each member's label for each row.
@@ -125,6 +127,8 @@ class Predictions:
             Rows with equal values stay in one fold.
         features : array-like of shape (rows, features), optional
             For combiners that read the rows' features.
+        abstain : label or list of them, optional
+            What else means no answer, such as -1; "none" if nothing does. Where that is in doubt, it must be given.
         **rows
             row_weights, folds, times and slices, as for `with_rows`.
 
@@ -136,10 +140,12 @@ class Predictions:
         columns, found_names, shape = inputs.label_columns(labels)
         check_size(*shape)
         names = inputs.member_names(found_names if names is None else names, shape[1])
-        y = inputs.target(y, labels, shape[0])
+        inputs.check_rows_agree(labels, y=y, ids=ids, groups=groups, features=features, **rows)
+        y = None if y is None else as_vector(y, "y", shape[0])
         vocabulary = inputs.vocabulary(y, classes)
-        codes = encode_members(columns, names, shape[0], vocabulary)
-        return _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
+        codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
+        p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
+        return replace(p, reading={"abstain": marks})
 
     @classmethod
     def from_probabilities(
@@ -160,7 +166,8 @@ class Predictions:
         Parameters
         ----------
         probabilities : array or dict by member
-            Rows × members × classes. For two classes, rows × members probabilities of the second will do.
+            Rows × members × classes. For two classes, rows × members probabilities of the second will do. A
+            member's data frame is read by its columns' names, where they are classes.
         y : array-like of shape (rows,) or None
             The true labels; None where `classes` is given.
         classes : array-like, optional
@@ -188,18 +195,13 @@ class Predictions:
         >>> mcsx.Predictions.from_probabilities([[0.2, 0.6], [0.9, 0.7]], ["no", "yes"]).labels.tolist()
         [['no', 'yes'], ['yes', 'yes']]
         """
-        values = inputs.probability_array(probabilities)
-        if isinstance(probabilities, dict) and names is None:
-            names = list(probabilities)
-        names = inputs.member_names(
-            getattr(probabilities, "columns", None) if names is None else names, values.shape[1]
-        )
-        y = inputs.target(y, probabilities, len(values))
-        vocabulary = inputs.vocabulary(y, classes)
-        if classes is None:
-            # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
-            classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
-        order = vocabulary.encode(as_vector(classes, "classes"), "classes")
+        inputs.check_rows_agree(probabilities, y=y, ids=ids, groups=groups, features=features, **rows)
+        vocabulary = inputs.vocabulary(None if y is None else as_vector(y, "y"), classes)
+        order = inputs.class_order(classes, vocabulary)
+        values, found_names = inputs.member_numbers(probabilities, vocabulary, order, 0.0)
+        values = inputs.probability_array(values)
+        names = inputs.member_names(found_names if names is None else names, values.shape[1])
+        y = None if y is None else as_vector(y, "y", len(values))
         if len(order) != values.shape[2] or len(set(order)) != len(order):
             raise McsxError(
                 f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
@@ -235,13 +237,16 @@ class Predictions:
         >>> mcsx.Predictions.from_logits([[0.0, 2.0], [-1.0, 3.0]], ["no", "yes"]).probabilities[0, 0].tolist()
         [0.5, 0.5]
         """
-        if y is not None:
-            inputs.check_aligned("y", y, next(iter(logits.values())) if isinstance(logits, dict) else logits)
-        options.setdefault("names", list(logits) if hasattr(logits, "items") else None)
-        return cls.from_probabilities(inputs.softmax_of(logits), y, classes, **options)
+        inputs.check_rows_agree(logits, y=y, **options)
+        vocabulary = inputs.vocabulary(None if y is None else as_vector(y, "y"), classes)
+        values, names = inputs.member_numbers(logits, vocabulary, inputs.class_order(classes, vocabulary), -np.inf)
+        p = cls.from_probabilities(inputs.softmax_of(values), y, classes, **{"names": names, **options})
+        return replace(p, reading={"logits": True})
 
     @classmethod
-    def from_estimator(cls, estimator: Any, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> "Predictions":
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None
+    ) -> "Predictions":
         """From the members of a fitted ensemble. Nothing is refitted.
 
         Parameters
@@ -251,8 +256,8 @@ class Predictions:
             fitted classifiers.
         X : array-like of shape (rows, features)
             The features.
-        y : array-like of shape (rows,)
-            The true labels.
+        y : array-like of shape (rows,), optional
+            The true labels, if they are known.
         ids : array-like of shape (rows,), optional
             Each row's id.
         groups : array-like of shape (rows,), optional
@@ -270,6 +275,7 @@ class Predictions:
         >>> mcsx.Predictions.from_estimator(RandomForestClassifier(3).fit(X, y), X, y)
         Predictions(4 rows, 3 members, 2 classes, probabilities)
         """
+        inputs.check_rows_agree(X, y=y, ids=ids, groups=groups)
         estimator, X = unwrapped(estimator, X)
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
@@ -277,8 +283,11 @@ class Predictions:
                 own, ids=inputs.by_row(ids, "ids", own.n_rows), groups=inputs.by_row(groups, "groups", own.n_rows)
             )
         members = members_of(estimator, X)
-        vocabulary = Vocabulary(members.classes)
-        vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
+        if y is not None:
+            members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
+        vocabulary = Vocabulary(np.concatenate([classes.astype(object) for classes in members.classes]))
+        if y is not None:
+            vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
         p = cls.from_labels(
             dict(zip(members.names, members.labels, strict=True)),
             y,
@@ -292,7 +301,7 @@ class Predictions:
             return p
         check_size(p.n_rows, p.n_members, p.n_classes)
         aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
-        for member, (classes, values) in enumerate(members.probabilities):
+        for member, (classes, values) in enumerate(zip(members.classes, members.probabilities, strict=True)):
             aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
         return replace(p, probabilities=aligned)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from mcsx.errors import McsxError, warn
+from mcsx.files import sources
 from mcsx.files.writing import make_folder, write_atomically
 
 Arrays = dict[str, np.ndarray]
@@ -33,7 +35,7 @@ class Cache:
     limit_bytes: float = 0
 
     def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        """The entry, computed first if absent or damaged. Jobs that want the same one wait for the first."""
+        """The entry, computed if absent, damaged or made by other code. Jobs that want one entry wait for the first."""
         from filelock import FileLock
 
         if self.folder is None:
@@ -46,9 +48,15 @@ class Cache:
             except (McsxError, OSError):
                 warn(f"The cache at '{self.folder}' cannot be used. Set cache.dir, or cache.enabled=false.")
                 return compute()
-            if (arrays := self._read(path)) is None:
-                arrays = compute()
-                self._write(path, arrays)
+            if (arrays := self._read(path)) is not None:
+                behind = json.loads(arrays.pop("sources").item())
+                if sources.are_unchanged(behind) and sources.are_what_runs(sources.loaded()):
+                    sources.inherit(behind)
+                    return arrays
+            arrays = compute()
+            # Only now is it known which modules the fit imported.
+            if sources.are_what_runs(behind := sources.loaded()):
+                self._write(path, {**arrays, "sources": np.array(json.dumps(behind).encode())})
             return arrays
 
     def _read(self, path: Path) -> Arrays | None:

@@ -7,7 +7,7 @@ from mcsx.errors import McsxError, collecting_notes
 from mcsx.files.results import Result, result_folders
 from mcsx.studies.comparison import Comparison
 from mcsx.tracking import runs
-from mcsx.tracking.recording import TrackingSettings
+from mcsx.tracking.recording import experiment_name
 from mcsx.tracking.store import Store
 
 
@@ -51,7 +51,7 @@ def compare(
         raise McsxError("uri, experiment and filter choose runs in MLflow. Give them or results, not both.")
     with collecting_notes() as notes:
         if results is None:
-            store, experiment = Store(uri), experiment or TrackingSettings.experiment
+            store, experiment = Store(uri), experiment_name(experiment)
             found = runs.finished_results(store, experiment, filter)
             lack = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:

@@ -1,5 +1,6 @@
 """One run, from its configuration to its files."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,17 +15,22 @@ from mcsx.components.options import option_values, options_of
 from mcsx.components.protocol import Trial, trials_of
 from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
-from mcsx.files.provenance import fingerprint, versions
+from mcsx.files import sources
+from mcsx.files.provenance import code_version, fingerprint, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
+from mcsx.files.writing import holding
 from mcsx.fitting.combination import check_combination
 from mcsx.report.run_page import run_page
+from mcsx.studies import resuming
 from mcsx.studies.cache import Cache, default_folder
 from mcsx.studies.gathering import gather
 from mcsx.studies.settings import CacheSettings, ReportSettings, RunSettings
 from mcsx.studies.sources import FittedSource, PoolSource, Source
-from mcsx.studies.trials import Measured, named_by_split, run_trial
+from mcsx.studies.trials import Measured, named_by_split, run_trial_for
+from mcsx.tracking import runs
 from mcsx.tracking.recording import TrackingSettings, recording, section
+from mcsx.tracking.store import Store
 
 
 class Job:
@@ -64,7 +70,10 @@ class Job:
             **{settings.kind: option_values(settings) for settings in (self.tracking, self.cache, self.report)},
         }
 
-    def run(self, job_id: str, out: Path | None, command: str, progress: Progress = silent) -> Result:
+    def run(
+        self, job_id: str, out: Path | None, command: str, progress: Progress = silent, resume: bool = False
+    ) -> Result:
+        """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet."""
         with collecting_notes() as notes:
             if not self.ensemble.uses_learner and self.learner.title() != "stump":
                 warn(
@@ -78,6 +87,9 @@ class Job:
         name = f"{self.method} on {source.description['name']}{seed}"
         config, data = self.config(out), {**source.description, **_describe_trials(trials)}
         result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
+        key = self._key(data) if resume else None
+        if out and key and (earlier := resuming.finished(out, key)):
+            return self._taken_over(earlier, out)
         with recording(result, config, lambda: run_page(result).files(self.report.figures), progress) as advance:
             measured = self._measure(source, trials, advance)
             with collecting_notes() as late_notes:
@@ -85,6 +97,26 @@ class Job:
             notes += [note for trial in measured for note in trial.notes]
             notes += _short_trials(measured, source.plan.n_members)
             result.notes = list(dict.fromkeys([*notes, *late_notes]))
+            if out and key:
+                resuming.remember(out, key, result)
+        return result
+
+    def _key(self, data: dict[str, Any]) -> str:
+        """Of all that decides the result's files."""
+        config = {
+            name: value for name, value in self.config(None).items() if name not in ("tracking", "cache", "n_jobs")
+        }
+        parts = [part for part in (self.dataset, *self._method_parts, self.protocol, *self.metrics) if part]
+        return fingerprint(config, data, code_version(parts))
+
+    def _taken_over(self, result: Result, out: Path) -> Result:
+        result.config["tracking"] = redacted_config(self.config(out))["tracking"]
+        if self.tracking.enabled:
+            try:
+                with holding(out):
+                    runs.log_saved(Store(self.tracking.uri), str(self.tracking.experiment), result, out)
+            except McsxError as error:
+                warn(f"{error} The results are kept on disk.")
         return result
 
     def _source(self) -> Source:
@@ -112,13 +144,15 @@ class Job:
     def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
         from joblib import Parallel, delayed, parallel_config
 
-        tasks = (delayed(run_trial)(source, trial, self.selector, self.combiner, self.metrics) for trial in trials)
+        method = self.selector, self.combiner, self.metrics
+        tasks = (delayed(run_trial_for)(os.getpid(), source, trial, *method) for trial in trials)
         measured: list[Measured] = []
         advance(0, len(trials))
         # Named, since joblib would use threads inside a launcher's worker. It shares the cores among its processes.
         with parallel_config(backend="loky"):
             for outcome in Parallel(self.settings.n_jobs, return_as="generator")(tasks):
                 measured.append(outcome)
+                sources.inherit(outcome.sources)
                 advance(len(measured), len(trials))
         return measured
 

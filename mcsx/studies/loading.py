@@ -9,7 +9,7 @@ import numpy as np
 from mcsx.components import Data, Dataset, Rows
 from mcsx.errors import McsxError, listing
 from mcsx.files.provenance import fingerprint
-from mcsx.predictions.inputs import check_aligned
+from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_vector
 
 
@@ -44,10 +44,9 @@ def _table(data: Data) -> Any:
         raise McsxError(f"Data takes the labels themselves: mcsx.Data(df.drop(columns={data.y!r}), df[{data.y!r}]).")
     if hasattr(features, "toarray"):
         raise McsxError("The features are sparse. Give them as a dense array: X.toarray().")
-    for what, values in (("The target", data.y), ("groups", data.groups)):
-        check_aligned(what, values, features)
+    check_same_rows({"the features": features, "the target": data.y, "groups": data.groups})
     try:
-        table = pd.DataFrame(features)
+        table = pd.DataFrame(features if hasattr(features, "iloc") else named_columns(features) or features)
     except (ValueError, TypeError) as error:
         raise McsxError(f"The features must be a table of rows × columns ({error}).") from None
     if table.empty:

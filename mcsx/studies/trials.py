@@ -1,18 +1,22 @@
 """Measure one trial."""
 
+import os
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import Any
 
 from mcsx.components import Combiner, Curve, Evaluation, Metric, Selector, Table
 from mcsx.components.metric import Measurements
 from mcsx.components.protocol import Trial
 from mcsx.errors import McsxError, collecting_notes
+from mcsx.files.sources import Sources, loaded
 from mcsx.fitting.combination import Combination
 from mcsx.measures.rounds import log_rounds
 from mcsx.measures.seeds import derive_seed
 from mcsx.predictions import Predictions
 from mcsx.studies.sources import Source
+from mcsx.studies.workers import end_with
 
 
 @dataclass
@@ -24,6 +28,7 @@ class Measured:
     selected: tuple[str, ...] = ()
     test: Predictions | None = None
     notes: list[str] = field(default_factory=list)
+    sources: Sources = field(default_factory=dict)
 
 
 def run_trial(
@@ -52,6 +57,13 @@ def run_trial(
             measured.test = splits["test"]
     measured.results = dict(measured.results)
     return measured
+
+
+def run_trial_for(owner: int, *arguments: Any) -> Measured:
+    """In a worker of that process, which must learn what code was run."""
+    end_with(owner)
+    measured = run_trial(*arguments)
+    return measured if owner == os.getpid() else replace(measured, sources=loaded())
 
 
 def measure(metric: Metric, case: Evaluation) -> Measurements:

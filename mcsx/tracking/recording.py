@@ -1,5 +1,6 @@
 """Keep a run's or an audit's result as its user asked: in a folder, in MLflow, or nowhere."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,7 @@ from mcsx.components.observers import Progress, observed
 from mcsx.components.options import T, option, options_of, with_options
 from mcsx.errors import McsxError, listing
 from mcsx.files.results import Result
-from mcsx.files.writing import make_folder
+from mcsx.files.writing import holding, make_folder
 
 
 @dataclass
@@ -23,7 +24,15 @@ class TrackingSettings(Component):
     uri: str | None = option(
         None, "A tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db."
     )
-    experiment: str = option("mcsx", "The MLflow experiment.")
+    experiment: str | None = option(None, "The MLflow experiment; by default MLFLOW_EXPERIMENT_NAME, then mcsx.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.experiment = experiment_name(self.experiment)
+
+
+def experiment_name(given: str | None) -> str:
+    return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mcsx"
 
 
 def section(cls: type[T], given: Any) -> T:
@@ -51,6 +60,9 @@ def recording(
     with ExitStack() as stack:
         out = Path(config["out"] or stack.enter_context(tempfile.TemporaryDirectory()))
         make_folder(out)
-        advance = stack.enter_context(observed(Run(result.id, result.name, config, out), progress))
-        yield advance
-        result.save(out, files())
+        with observed(Run(result.id, result.name, config, out), progress) as advance:
+            yield advance
+            others = files()
+            # Until the observers have read the folder, no other command may write its own result there.
+            stack.enter_context(holding(out))
+            result.save(out, others)

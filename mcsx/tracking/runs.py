@@ -6,7 +6,8 @@ import re
 import socket
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, suggestion, warn
 from mcsx.files.results import CURVE_FILES, SUMMARY, Result
+from mcsx.files.writing import write_atomically
 from mcsx.measures.rounds import log_rounds
 from mcsx.tracking.store import Store
 
@@ -44,25 +46,41 @@ def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
             return
 
 
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
+    """A process that is killed outright cannot end its run, so the next one does."""
+    for run in list(_search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
+        tags = run.data.tags
+        is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
+        if is_dead or is_over(tags["mcsx.job"]):
+            client.set_terminated(run.info.run_id, "KILLED")
+
+
+def end_sweep(store: Store, experiment: str, token: str) -> None:
+    with store.opened() as client:
+        _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
+
+
 def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[str, Any]) -> str | None:
     """Start a run and return its id; None if this job has a finished run already."""
-    from psutil import pid_exists
-
     if not re.fullmatch(r"[\w-]+", job):
         raise McsxError(f"'{job}' is not the id of a run.")
-    host = socket.gethostname()
     with store.opened() as client:
         from mlflow.entities import Param
 
         experiment_id = store.experiment_id(client, experiment)
-        # A process that is killed outright cannot end its run, so the next one does.
-        for run in _search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''"):
-            tags = run.data.tags
-            if tags["mcsx.job"] == job or (tags["mcsx.host"] == host and not pid_exists(int(tags["mcsx.pid"]))):
-                client.set_terminated(run.info.run_id, "KILLED")
+        _end_orphans(client, experiment_id, lambda other: other == job)
         if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
             return None
-        tags = {"mcsx.job": job, "mcsx.host": host, "mcsx.pid": str(os.getpid())}
+        tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
         run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
         tracked = {key: value for key, value in config.items() if key not in _UNTRACKED}
         client.log_batch(run_id, params=[Param(*pair) for pair in dict(_flat(tracked)).items()])
@@ -85,6 +103,15 @@ def _points(result: Result) -> Iterator[tuple[str, float, int]]:
 
 def finish(store: Store, run_id: str, folder: Path) -> None:
     """Log a result from its folder, and only then mark the run as finished."""
+    try:
+        _log_result(store, run_id, folder)
+    except McsxError:
+        with suppress(McsxError):
+            abandon(store, run_id, "FAILED")
+        raise
+
+
+def _log_result(store: Store, run_id: str, folder: Path) -> None:
     result = Result.load(folder, tables=False)
     with store.opened() as client:
         from mlflow.entities import Metric, RunTag
@@ -94,11 +121,23 @@ def finish(store: Store, run_id: str, folder: Path) -> None:
         facts = dict(_flat({"data": result.data, "versions": result.versions}))
         facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
         client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
+        local = store.local_files(client.get_run(run_id))
         for file in result.files:
             path = (folder / file).resolve()
-            if path.is_relative_to(folder.resolve()):
+            if not path.is_relative_to(folder.resolve()):
+                continue
+            if local:
+                write_atomically(local / path.relative_to(folder.resolve()), path.read_bytes())
+            else:
                 client.log_artifact(run_id, str(path), Path(file).parent.as_posix() if "/" in file else None)
         client.set_terminated(run_id, "FINISHED")
+
+
+def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bool:
+    """False if it is there already."""
+    if run_id := begin(store, experiment, result.id, result.name, result.config):
+        finish(store, run_id, folder)
+    return bool(run_id)
 
 
 def abandon(store: Store, run_id: str, status: str) -> None:
@@ -124,7 +163,7 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
     store.check_exists()
     ours = "attributes.status = 'FINISHED' and tags.`mcsx.job` != ''"
     results = []
-    with store.opened() as client, tempfile.TemporaryDirectory() as scratch:
+    with store.for_reading() as client, tempfile.TemporaryDirectory() as scratch:
         from mlflow.exceptions import MlflowException
         from mlflow.utils.search_utils import SearchUtils
 
@@ -140,13 +179,17 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
             f"{ours} and {condition}" if condition else ours,
         )
         for run in sorted(found, key=lambda run: run.info.start_time):
-            folder = Path(scratch, run.info.run_id)
-            folder.mkdir()
             try:
-                for file in (SUMMARY, *CURVE_FILES):
-                    client.download_artifacts(run.info.run_id, file, str(folder))
-            except (MlflowException, OSError):
-                warn(f"The run '{run.info.run_name}' is left out: its files are not at {run.info.artifact_uri}.")
-                continue
-            results.append(Result.load(folder, tables=False))
+                folder = store.local_files(run) or _downloaded(client, run.info.run_id, Path(scratch))
+                results.append(Result.load(folder, tables=False))
+            except (MlflowException, OSError, McsxError) as error:
+                why = error if "later release" in str(error) else f"its files are not at {run.info.artifact_uri}."
+                warn(f"The run '{run.info.run_name}' is left out: {why}")
     return results
+
+
+def _downloaded(client: Any, run_id: str, scratch: Path) -> Path:
+    (scratch / run_id).mkdir()
+    for file in (SUMMARY, *CURVE_FILES):
+        client.download_artifacts(run_id, file, str(scratch / run_id))
+    return scratch / run_id

@@ -62,7 +62,7 @@ def learned_and_decided(p):
             return mcsx.toolkit.tally(p, p.weights)
 
     mcsx.audit(p, combiners=Spy())
-    return pairs
+    return [(learned, decided) for learned, decided in pairs if len(learned) < p.n_rows]
 
 
 def test_in_time_order_only_the_past_is_learned_from():
@@ -79,7 +79,7 @@ def test_given_folds_are_held_out_whole():
 
 
 def test_the_columns_of_a_file_describe_its_rows():
-    Path("rows.csv").write_text("a,b,k,when,class\n0,1,1,2024-02-01,0\n1,1,0,2024-01-15,1\n")
+    Path("rows.csv").write_text("a,b,k,when,class\n0,1,1,2024-02-01,0\n1,0,0,2024-01-15,1\n")
     p = mcsx.read_predictions("rows.csv", fold="k", time="when")
     assert (p.names, p.folds.tolist(), p.times.argsort().tolist()) == (("a", "b"), ["1", "0"], [1, 0])
     with pytest.raises(McsxError, match="'2024-02-01' in column 'when', among numbers"):

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 from urllib.error import URLError
 
 import pytest
+from scipy.sparse import csr_array
 from sklearn.datasets import load_iris
 from support import SMALL, UNTRACKED
 
@@ -35,3 +36,16 @@ def test_openml_without_a_network_gets_a_message(cli, monkeypatch, tmp_path):
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", refuse)
     assert "Check the network" in cli("dataset=openml", "dataset.id=61", status=2).err
+
+
+def test_a_sparse_openml_set_loads_and_a_version_beside_a_number_is_refused(cli, undrawn, monkeypatch):
+    def fetch(as_frame, **arguments):
+        if as_frame is True:
+            raise ValueError("Sparse ARFF datasets cannot be loaded with as_frame=True.")
+        iris = load_iris()
+        return SimpleNamespace(data=csr_array(iris.data), target=iris.target, feature_names=iris.feature_names)
+
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
+    cli(*SMALL, UNTRACKED, "dataset=openml", "dataset.id=61", "out=out")
+    assert mcsx.Result.load("out").data["features"] == 4
+    assert "Leave out dataset.version" in cli("dataset=openml", "dataset.id=61", "dataset.version=2", status=2).err

@@ -1,12 +1,15 @@
 """Real processes, started together and killed."""
 
 import os
+import random
 import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, package_on_path, query, start, statuses, wait_for
 
 from mcsx.tracking.server import free_port, serving
 from mcsx.tracking.store import Store
@@ -52,7 +55,7 @@ def test_after_sigkill_at_any_stage_the_next_command_resumes(serial):
     assert "Warning" not in finish(start(*SWEEP, long, "out=out"))
     assert before.items() <= entries().items()
     assert curves("out") == serial(long)
-    assert statuses()["FINISHED"] >= 2 and not statuses()["RUNNING"] and not list(Path().glob("*creating*"))
+    assert statuses()["FINISHED"] == 2 and not statuses()["RUNNING"] and not list(Path().glob("*creating*"))
 
 
 @pytest.mark.parametrize("launcher", [("joblib", "n_jobs=2"), ("submitit_local", "timeout_min=10")])
@@ -92,3 +95,87 @@ def test_a_sweep_runs_on_a_scheduler_given_by_address(serial, cli):
     with LocalCluster(n_workers=1, threads_per_worker=1, **loopback) as cluster:
         cli(*SWEEP, UNTRACKED, "hydra/launcher=dask", f"hydra.launcher.address={cluster.scheduler_address}", "out=out")
     assert curves("out") == serial()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MCSX_KILLS", "2"))))
+def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial, seed):
+    """The moment is counted from a seeded stage, so that it suits a machine of any speed. Try MCSX_KILLS=30."""
+    stages = ["outputs/*/.unfinished", "mlflow.db", "cache/**/*.entry", "outputs/*/0*/.resume.json"]
+    stages += ["mlartifacts/**/summary.json", "outputs/*/1*/.resume.json"]
+    rng, process = random.Random(seed), start(*SWEEP)
+    stage = stages[(3 + 2 * seed + seed // 3) % len(stages)]
+    wait_for(lambda: list(Path().glob(stage)), process)
+    time.sleep(rng.uniform(0, 0.4))
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    finish(start(*SWEEP))
+    (out,) = Path("outputs").iterdir()
+    assert curves(out) == serial() and statuses()["FINISHED"] == 2 and not statuses()["RUNNING"]
+
+
+def test_finished_jobs_are_skipped_unless_something_changed(cli, undrawn):
+    cli(*SWEEP, "out=out")
+    assert cli(*SWEEP, "out=out").err.count("finished earlier") == 2 and statuses() == {"FINISHED": 2}
+    assert "finished earlier" not in cli(*SWEEP, "seed=1", "out=out").err
+
+
+HOSTILE = """
+import os, signal, time
+from dataclasses import dataclass
+from pathlib import Path
+import mcsx
+
+@dataclass
+class Fate(mcsx.Combiner):
+    name = "fate"
+    end: str = "none"
+
+    def support(self, p):
+        if self.end == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.end == "preempted" and not Path("once").exists():
+            Path("once").touch()
+            os.kill(os.getpid(), signal.SIGUSR2)
+            time.sleep(60)
+        if self.end == "stuck":
+            Path(f"{os.getpid()}.pid").touch()
+            time.sleep(300)
+        return mcsx.toolkit.tally(p, p.weights)
+
+@mcsx.hookimpl
+def mcsx_combiners():
+    return [Fate]
+"""
+JOBLIB, SUBMITIT = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2"), ("hydra/launcher=submitit_local",)
+
+
+def fated(tmp_path, *arguments):
+    plugin = package_on_path(tmp_path / "site", "mcsx-fate", HOSTILE)
+    return start(*SMALL, "combiner=fate", *arguments, "out=out", environment=plugin)
+
+
+@pytest.mark.parametrize("launcher", [JOBLIB, SUBMITIT])
+def test_a_job_that_is_killed_is_named_and_the_others_finish(tmp_path, launcher):
+    said = finish(fated(tmp_path, "-m", "combiner.end=killed,none", *launcher), 1)
+    assert "1 of 2 jobs failed" in said and "end=killed" in said and "was killed" in said and "fault in" not in said
+    assert statuses()["FINISHED"] == 1 and not statuses()["RUNNING"]
+
+
+def test_a_preempted_job_is_queued_again(tmp_path):
+    finish(fated(tmp_path, "-m", "combiner.end=preempted", *SUBMITIT))
+    assert statuses() == {"FINISHED": 1, "KILLED": 1}
+
+
+@pytest.mark.parametrize("workers", [("-m", *JOBLIB), ("-m", *SUBMITIT), ("n_jobs=2",)])
+def test_workers_end_with_their_command(tmp_path, workers):
+    process = fated(tmp_path, "combiner.end=stuck", UNTRACKED, *workers)
+    worker = psutil.Process(int(wait_for(lambda: list(Path().glob("*.pid")), process)[0].stem))
+    process.kill()
+    deadline = time.monotonic() + 60
+    with suppress(psutil.NoSuchProcess):
+        while worker.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -66,7 +66,7 @@ def test_a_label_that_is_never_true_becomes_a_class_with_a_warning():
         (lambda: Predictions.from_labels(pd.DataFrame({"m": [0, 1]}), pd.Series([1, 0], [1, 0])), "different orders"),
         (lambda: Predictions.from_estimator(ensemble.BaggingClassifier(), [[0]], [0]), "Fit the estimator"),
         (lambda: Predictions.from_labels({"a": pd.Series([0, 1]), "b": pd.Series([1, 0], [1, 0])}, [0, 1]), "'b' and"),
-        (lambda: Predictions.from_probabilities([[0.2, 0.8], [0.6, 0.4]], [0, 1]), "one model's"),
+        (lambda: Predictions.from_probabilities([[0.2, 0.8], [0.6, 0.4]], [0, 1]), "a model's"),
         (lambda: Predictions.from_estimator(GaussianNB(), [[0]], [0]), "not an ensemble"),
         (lambda: Predictions.from_estimator([GaussianNB().fit([[0], [1]], ["a", "b"])], [[0], [1]], [0, 1]), "y holds"),
         (lambda: mcsx.decompose(np.zeros((3, 3)), np.zeros(3)), "from_labels"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import SMALL, UNTRACKED
+from support import SMALL, UNTRACKED, finish, package_on_path, start
 
 import mcsx
 from mcsx.builtin.learners.stump import Stump
@@ -99,3 +99,46 @@ def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_file
 def test_a_cache_that_cannot_be_made_costs_a_note(fits):
     Path("kept").write_text("a file in the way")
     assert fits()[0] == 12 and "cannot be used" in mcsx.Result.load("out").notes[0]
+
+
+HELPED = """
+from dataclasses import dataclass
+from pathlib import Path
+import mcsx
+
+@dataclass
+class Helped(mcsx.SklearnLearner):
+    name = "helped"
+
+    def estimator(self):
+        from sklearn.tree import DecisionTreeClassifier
+        return DecisionTreeClassifier(max_depth=1)
+
+    def prepare(self, X, y, n_classes):
+        from elsewhere import settings
+        if Path("edit now").exists():
+            Path(settings.__file__).write_text("SCALE = 1.0")
+        return X * settings.SCALE, y, n_classes
+
+@mcsx.hookimpl
+def mcsx_learners():
+    return [Helped]
+"""
+
+
+def test_an_edit_to_a_helper_is_never_served_stale(tmp_path):
+    plugin, helper = package_on_path(tmp_path / "site", "mcsx-helped", HELPED), tmp_path / "site/elsewhere/settings.py"
+    helper.parent.mkdir()
+
+    def error():
+        finish(start("-m", *SMALL, "learner=helped", UNTRACKED, "out=out", environment=plugin))
+        return mcsx.Result.load(next(Path("out").glob("0-*"))).metrics["test/error"]
+
+    helper.write_text("SCALE = 1")
+    sound = error()
+    helper.write_text("SCALE = 0")
+    # This run fits by the old code, and leaves the new on disk.
+    Path("edit now").touch()
+    assert error() > sound + 0.3
+    Path("edit now").unlink()
+    assert error() == sound

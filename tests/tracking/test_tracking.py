@@ -1,13 +1,16 @@
+import errno
 import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from support import SMALL, finish, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
 
 import mcsx
-from mcsx.tracking.server import free_port
+from mcsx.cli.terminal import explained
+from mcsx.files.writing import holding
+from mcsx.tracking.server import free_port, serving
 from mcsx.tracking.store import Store
 
 
@@ -67,3 +70,81 @@ def test_a_damaged_store_or_a_deleted_experiment_costs_a_warning(cli, undrawn):
     with store.opened() as client:
         client.delete_experiment(store.experiment_id(client, "mcsx"))
     assert "is deleted" in cli(*SMALL, "out=two").err
+
+
+def test_a_store_of_an_older_mlflow_is_left_untouched_and_can_be_compared(cli, undrawn):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    cli(*SMALL)
+    command.downgrade(_get_alembic_config(Store(None).uri), "-1")
+    before = Path("mlflow.db").read_bytes()
+    said = cli(*SMALL, "combiner=sum", "out=out").err
+    assert "left untouched" in said and "mlflow db upgrade" in said and "mcsx log out" in said
+    assert mcsx.compare().methods == ["adaboost(size=6)/stump/vote"]
+    assert Path("mlflow.db").read_bytes() == before and Path("out/summary.json").exists()
+
+
+def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, undrawn, monkeypatch, tmp_path):
+    Path("old").mkdir()
+    monkeypatch.chdir("old")
+    cli(*SMALL)
+    monkeypatch.chdir((tmp_path / "old").rename(tmp_path / "new"))
+    cli(*SMALL, "combiner=sum")
+    assert len(mcsx.compare().methods) == 2 and not (tmp_path / "old").exists()
+    assert all("/new/" in uri for (uri,) in query("select artifact_uri from runs"))
+    next(Path("mlartifacts").rglob("summary.json")).unlink()
+    assert "is left out: its files are not at" in cli("compare").out
+
+
+def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cli, undrawn):
+    store, port = Store(None), free_port(0)
+    with store.opened():
+        pass
+    with serving(store, port):
+        cli(*SMALL, f"tracking.uri=http://127.0.0.1:{port}")
+    assert cli(*SMALL, "combiner=sum").err == "" and len(mcsx.compare().methods) == 2
+
+
+def test_no_other_command_writes_between_saving_and_logging(cli, undrawn, install):
+    free = []
+
+    def mcsx_run_ended(run, status):
+        with holding(run.out, wait=False) as is_free:
+            free.append(is_free)
+
+    install(mcsx_run_ended=mcsx_run_ended)
+    cli(*SMALL, UNTRACKED)
+    assert free == [False]
+
+
+def test_a_rerun_on_a_full_disk_loses_nothing(cli, undrawn, monkeypatch):
+    cli(*SMALL, UNTRACKED, "out=out")
+    before, write = {path: path.read_bytes() for path in Path("out").iterdir()}, Path.write_bytes
+
+    def until_full(path, content):
+        if b"<html" in content:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", until_full)
+    assert "Make room" in cli(*SMALL, UNTRACKED, "combiner=sum", "out=out", status=2).err
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert explained(OSError(errno.ENOSPC, "No space left on device")).startswith("The disk is full")
+
+
+@pytest.mark.parametrize("uri", ["file:./mlruns", "mlruns", "file:///nowhere/mlruns"])
+def test_a_folder_store_is_refused_at_once_and_makes_nothing(cli, undrawn, uri):
+    assert "Give an SQLite file" in cli(*SMALL, f"tracking.uri={uri}", "out=out").err
+    assert sorted(os.listdir()) == ["cache", "out"]
+
+
+def test_options_in_a_uri_and_odd_experiments(cli, undrawn, monkeypatch):
+    names = ["..", "実" * 30]
+    for name in names:
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)
+        assert cli(*SMALL, "tracking.uri=sqlite:///team.db?timeout=30", "out=out").err == ""
+        assert len(mcsx.compare(uri="team.db").methods) == 1
+    assert sorted(os.listdir()) == ["cache", "mlartifacts", "out", "team.db", "team.db.lock"]
+    assert statuses("team.db") == {"FINISHED": 2}
+    assert {name for (name,) in query("select name from experiments", "team.db")} == {"Default", *names}

@@ -7,10 +7,9 @@ from mcsx.auditing.audit import Origin, run_audit
 from mcsx.auditing.outcome import Audit
 from mcsx.auditing.settings import AuditSettings
 from mcsx.cli import terminal
+from mcsx.cli.commands.read import read_aloud
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.errors import collecting_notes
-from mcsx.files.tables.answers import read_answers
 from mcsx.tracking.recording import TrackingSettings
 
 _MOST_ROWS = 15
@@ -23,15 +22,12 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--out", type=Path, default=terminal.new_folder(), help="by default a new folder under outputs/"
     )
-    parser.add_store_options(TrackingSettings.experiment)
+    parser.add_store_options()
     parser.add_argument("--no-tracking", action="store_true", help="do not log the audit to MLflow")
     flags = parser.parse_intermixed_args(arguments)
     files, settings = given(flags, FileFlags), given(flags, AuditSettings)
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, flags.experiment)
-    with collecting_notes() as notes:
-        p = read_answers(files)
-    # At once, so that a column taken amiss can be put right without waiting for the result.
-    terminal.show_notes(notes)
+    p, notes = read_aloud(files)
     origin = Origin(files, terminal.command_line("audit", *arguments), notes)
     with terminal.progress_bar("Folds") as progress:
         found = run_audit(p, settings, origin, flags.out, tracking, progress)

@@ -5,12 +5,11 @@ from pathlib import Path
 from mcsx.cli import terminal
 from mcsx.cli.summaries import show_comparison, show_places
 from mcsx.studies.compare import compare
-from mcsx.tracking.recording import TrackingSettings
 
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("compare", __doc__)
-    parser.add_store_options(TrackingSettings.experiment)
+    parser.add_store_options()
     parser.add_argument("--metric", default="test/error", help="default: %(default)s")
     parser.add_argument(
         "--direction", choices=("lower", "higher"), help="which is better, for a metric that does not say"

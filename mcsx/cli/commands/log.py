@@ -5,6 +5,7 @@ from pathlib import Path
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
 from mcsx.files.results import Result, result_folders
+from mcsx.files.writing import holding
 from mcsx.tracking import runs
 from mcsx.tracking.store import Store
 
@@ -12,17 +13,20 @@ from mcsx.tracking.store import Store
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("log", f"{__doc__} The store and experiment default to each run's own.")
     parser.add_argument("folders", nargs="+", type=Path, help="the folders of runs, audits or sweeps")
-    parser.add_store_options(None)
+    parser.add_store_options()
     flags = parser.parse_args(arguments)
     for root in flags.folders:
         for folder in result_folders(root):
-            result = Result.load(folder, tables=False)
-            own = result.config["tracking"]
-            if not flags.uri and ":***@" in (own["uri"] or ""):
-                raise McsxError("The store's password is not saved with a run. Give the whole URI with --uri.")
-            store = Store(flags.uri or own["uri"])
-            run_id = runs.begin(store, flags.experiment or own["experiment"], result.id, result.name, result.config)
-            if run_id:
-                runs.finish(store, run_id, folder)
-            terminal.say(f"{folder}: {'logged to' if run_id else 'already in'} {store}")
+            with holding(folder):
+                _log(folder, flags.uri, flags.experiment)
     return 0
+
+
+def _log(folder: Path, uri: str | None, experiment: str | None) -> None:
+    result = Result.load(folder, tables=False)
+    own = result.config["tracking"]
+    if not uri and ":***@" in (own["uri"] or ""):
+        raise McsxError("The store's password is not saved with a run. Give the whole URI with --uri.")
+    store = Store(uri or own["uri"])
+    is_new = runs.log_saved(store, experiment or own["experiment"], result, folder)
+    terminal.say(f"{folder}: {'logged to' if is_new else 'already in'} {store}")

@@ -10,7 +10,7 @@ from mcsx.tracking.store import Store
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("ui", __doc__)
-    parser.add_store_options(None)
+    parser.add_store_options()
     parser.add_argument("--port", type=int, help="by default 5000, or any free one")
     flags = parser.parse_args(arguments)
     store = Store(flags.uri)

@@ -21,7 +21,7 @@ from yaml import YAMLError
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.hydra.messages import check_launcher, translated
-from mcsx.cli.hydra.multirun import run_sweep
+from mcsx.cli.hydra.multirun import check_ends, run_sweep, sweep_folder
 from mcsx.cli.hydra.overrides import rewritten
 from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
 from mcsx.cli.hydra.study_files import add_config_dir, check_study
@@ -93,20 +93,34 @@ def _show_help(hydra: Hydra, config: Any) -> None:
 def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Namespace) -> int:
     config = hydra.compose_config(name, overrides, RunMode.MULTIRUN if flags.multirun else RunMode.RUN)
     check_study(config, overrides, flags.multirun)
-    # Workers share neither the clock nor the environment, so both are read here.
-    out = Path(config.out).expanduser() if config.out else terminal.new_folder()
-    settled = [f"out={typed(str(out))}"]
-    if config.tracking.uri is None and (uri := os.environ.get("MLFLOW_TRACKING_URI")):
-        settled.append(f"tracking.uri={typed(uri)}")
-    overrides = [*(override for override in overrides if not override.startswith("out=")), *settled]
-    located_by = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
-    kept_flags = [f"{flag}={value}" for flag, value in located_by.items() if value]
-    task = Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), tuple(kept_flags))
     if not (flags.multirun or config.hydra.mode == RunMode.MULTIRUN):
-        outcome = hydra.run(name, task.single, overrides, with_log_configuration=False).return_value
+        out = Path(config.out).expanduser() if config.out else terminal.new_folder()
+        settled = _settled(config, overrides, out)
+        outcome = hydra.run(name, _task(config, flags).single, settled, with_log_configuration=False).return_value
         if isinstance(outcome, Exception):
             raise outcome
         show_run(outcome)
         return 0
     check_launcher(config)
-    return run_sweep(hydra, name, overrides, task, out, terminal.command_line(*flags.typed))
+    check_ends(hydra, name, overrides)
+    command = terminal.command_line(*flags.typed)
+    with sweep_folder(config.out, command) as out:
+        return run_sweep(hydra, name, _settled(config, overrides, out), _task(config, flags), out, command)
+
+
+def _settled(config: Any, overrides: list[str], out: Path) -> list[str]:
+    """Workers share neither the clock nor the environment, so both are read here."""
+    settled = [*(override for override in overrides if not override.startswith("out=")), f"out={typed(str(out))}"]
+    for option, variable in (("uri", "MLFLOW_TRACKING_URI"), ("experiment", "MLFLOW_EXPERIMENT_NAME")):
+        is_swept = any(override.startswith(f"tracking.{option}=") and "," in override for override in overrides)
+        if config.tracking[option] is None and not is_swept and (value := os.environ.get(variable)):
+            settled.append(f"tracking.{option}={typed(value)}")
+    return settled
+
+
+def _task(config: Any, flags: argparse.Namespace) -> Task:
+    located_by = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
+    kept_flags = tuple(f"{flag}={value}" for flag, value in located_by.items() if value)
+    launcher = config.hydra.runtime.choices["hydra/launcher"]
+    is_local = launcher in ("joblib", "submitit_local") or (launcher == "dask" and not config.hydra.launcher.address)
+    return Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), kept_flags, is_local)

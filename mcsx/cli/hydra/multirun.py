@@ -1,32 +1,73 @@
 """Launch a sweep's jobs, and gather what they send home."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from hydra.types import RunMode
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
 
+from mcsx.cli import terminal
 from mcsx.cli.hydra.overrides import one_of_sweep
+from mcsx.cli.hydra.survival import surviving, why_lost
 from mcsx.cli.hydra.task import Outcome, Task, job_label, job_of, without_hydra
 from mcsx.cli.summaries import show_sweep
 from mcsx.errors import McsxError, warn
-from mcsx.files.writing import make_folder
-from mcsx.tracking.recording import TrackingSettings
+from mcsx.files.writing import holding, make_folder, write_atomically
+from mcsx.tracking import runs
+from mcsx.tracking.recording import TrackingSettings, experiment_name
 from mcsx.tracking.store import Store
+
+_UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def sweep_folder(given: str | None, command: str) -> Iterator[Path]:
+    """Without `out`, the folder that the same command left unfinished, or else a new one."""
+    if given:
+        make_folder(Path(given).expanduser())
+        yield Path(given).expanduser()
+        return
+    new = terminal.new_folder()
+    marks = sorted(new.parent.glob(f"*/{_UNFINISHED}"), reverse=True)
+    for out in (*(mark.parent for mark in marks if mark.read_bytes() == command.encode()), new):
+        make_folder(out)
+        with holding(out, wait=False) as is_free:
+            if is_free:
+                write_atomically(out / _UNFINISHED, command)
+                yield out
+                (out / _UNFINISHED).unlink()
+                return
 
 
 def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path, command: str) -> int:
-    _check_ends(hydra, name, overrides)
-    make_folder(out)
+    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=False)
+    context = HydraContext(config_loader=hydra.config_loader, callbacks=Callbacks(config))
+    context.callbacks.on_multirun_start(config=config, config_name=name)
+    sweeper = Plugins.instance().instantiate_sweeper(config=config, hydra_context=context, task_function=task.in_sweep)
+    if launcher := getattr(sweeper, "launcher", None):
+        launcher.launch = surviving(launcher)
     try:
-        batches = hydra.multirun(name, task.in_sweep, overrides, with_log_configuration=False)
+        batches = sweeper.sweep(arguments=list(OmegaConf.to_container(config.hydra.overrides.task, resolve=False)))  # type: ignore[arg-type]
     finally:
         # Hydra's record adds nothing to the summaries, and would keep a tracking URI's password.
         (out / "multirun.yaml").unlink(missing_ok=True)
-    jobs = (job for batch in batches for job in batch)
+    context.callbacks.on_multirun_end(config=config, config_name=name)
+    jobs = [job for batch in batches for job in batch]
+    if config.tracking.enabled and not all(map(_reported, jobs)):
+        with suppress(McsxError):
+            runs.end_sweep(Store(config.tracking.uri), experiment_name(config.tracking.experiment), task.token)
     return show_sweep([_outcome(number, job, out) for number, job in enumerate(jobs)], out, command)
 
 
-def _check_ends(hydra: Any, name: str, overrides: list[str]) -> None:
+def _reported(job: Any) -> bool:
+    return isinstance(job.return_value, Outcome)
+
+
+def check_ends(hydra: Any, name: str, overrides: list[str]) -> None:
     """An option that fails the first job and the last alike would fail them all, so it is said once."""
     faults = []
     for place in (0, -1):
@@ -52,7 +93,6 @@ def _warn_if_untracked(tracking: TrackingSettings) -> None:
 
 def _outcome(number: int, job: Any, out: Path) -> Outcome:
     """A launcher returns the error itself where a job could not even report."""
-    sent = job.return_value
-    if isinstance(sent, Outcome):
-        return sent
-    return Outcome(job_label(number, job.overrides), out, failure=f"{type(sent).__name__}: {sent}")
+    if _reported(job):
+        return job.return_value
+    return Outcome(job_label(number, job.overrides), out, failure=why_lost(job.return_value))

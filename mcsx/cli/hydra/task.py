@@ -5,9 +5,10 @@ import re
 import signal
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
@@ -22,6 +23,7 @@ from mcsx.errors import McsxError, McsxWarning
 from mcsx.files.redaction import redacted
 from mcsx.files.results import Result
 from mcsx.studies.job import Job, job_folder
+from mcsx.studies.workers import end_with
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Task:
     pid: int
     folder: str
     flags: tuple[str, ...]
+    # Whether the workers run beside the command, and end with it. A cluster's jobs are meant to go on alone.
+    is_local: bool
 
     def single(self, config: DictConfig) -> Outcome | Exception:
         """An error is returned, since Hydra would print its own line before it."""
@@ -83,6 +87,8 @@ class Task:
         return terminal.command_line(*self.flags, *_as_typed(_overrides()))
 
     def in_sweep(self, config: DictConfig) -> Outcome:
+        if self.is_local:
+            end_with(self.pid)
         hydra = HydraConfig.get()
         chosen = hydra.runtime.choices
         out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"])
@@ -93,14 +99,19 @@ class Task:
             caught = stack.enter_context(warnings.catch_warnings(record=True, action="always", category=McsxWarning))
             if os.path.isdir(self.folder):
                 stack.enter_context(chdir(self.folder))
-            if threading.current_thread() is threading.main_thread():
+            # submitit has a handler of its own, since Slurm sends SIGTERM ahead of a requeue.
+            is_unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+            if is_unhandled and threading.current_thread() is threading.main_thread():
                 stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             # Workers that share a terminal would draw over each other's bars.
             progress = stack.enter_context(terminal.progress_bar(f"Job {hydra.job.num}", shown=os.getpid() == self.pid))
             try:
-                result = job_of(config).run(f"{self.token}-{hydra.job.num}", out, self._command(), progress)
+                job_id = f"{self.token}-{hydra.job.num}"
+                result = job_of(config).run(job_id, out, self._command(), progress, resume=True)
                 outcome.result = replace(result, tables={})
             except (Exception, SystemExit) as error:
+                if _is_requeue(error):
+                    raise
                 outcome.failure = terminal.explained(error)
         outcome.warnings = [str(warning.message) for warning in caught if warning.category is McsxWarning]
         summary = (
@@ -108,5 +119,13 @@ class Task:
             if outcome.result
             else "failed"
         )
-        terminal.say(f"[job {hydra.job.num}] {summary}", sys.stderr)
+        was_done = outcome.result is not None and not outcome.result.id.startswith(self.token)
+        with suppress(OSError):  # A worker's log may be on a full disk.
+            terminal.say(f"[job {hydra.job.num}] {summary}{', finished earlier' * was_done}", sys.stderr)
         return outcome
+
+
+def _is_requeue(error: BaseException) -> bool:
+    """submitit ends a preempted job from its signal handler, having queued it again."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, SystemExit) and any(name.startswith("submitit.") for name in modules)

@@ -49,6 +49,11 @@ def read_data(settings: FeatureSettings, like: Data | None = None) -> Data:
             ]
         views[title] = [prefix + column.name for column, _ in columns]
         for column, numeric in columns:
+            if column.is_nested:
+                raise McsxError(
+                    f"Column '{column.name}' of '{sheet.path}' holds lists. Save one column for each of their values, "
+                    f"or leave it out with {settings.spell('drop', [column.name])}."
+                )
             mend = f", or read the column as categories with {settings.spell('text', [column.name])}"
             values = joined.take(column, column.numbers(mend) if numeric else _categories(column))
             features[prefix + column.name] = pd.Series(values, dtype=values.dtype)

@@ -3,11 +3,13 @@
 import csv
 import gzip
 import io
+import json
 import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,13 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.files.tables.layout import Cells, lay_out
-from mcsx.files.tables.reading import TableSettings
+from mcsx.files.tables.reading import TableSettings, uncompressed
 from mcsx.predictions.limits import check_limit
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 # Where several delimiters fit, the comma loses: it may be the decimal mark.
 _DELIMITERS = "\t;|,"
+_QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
 _SMALLER = "Use a sample of the rows."
 
 
@@ -41,12 +44,14 @@ def reading(path: Path, what: str, *faults: type[BaseException]) -> Iterator[Non
 
 
 def read_cells(path: Path, settings: TableSettings) -> Cells:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = uncompressed(path).suffix.lower()
     if suffix in (".parquet", ".pq"):
         return _parquet(path)
     if suffix in WORKBOOKS:
         return _workbook(path, settings)
     text = _text(path, settings)
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        return _json_lines(path, text)
     return _arff(path, text) if suffix == ".arff" else _delimited(path, text, settings)
 
 
@@ -54,7 +59,7 @@ def _text(path: Path, settings: TableSettings) -> str:
     from bs4 import UnicodeDammit
 
     with reading(path, "text", LookupError):
-        data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+        data = gzip.decompress(path.read_bytes()) if path.suffix.lower() in (".gz", ".gzip") else path.read_bytes()
         if settings.encoding:
             text = data.decode(settings.encoding)
         else:
@@ -68,6 +73,7 @@ def _text(path: Path, settings: TableSettings) -> str:
 
 
 def _delimited(path: Path, text: str, settings: TableSettings) -> Cells:
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     stream = io.StringIO(text, newline=None)
     declared = re.match(r'"?sep=(.)"?\s*[\r\n]', text)
     if declared:
@@ -139,22 +145,60 @@ def _parquet(path: Path) -> Cells:
         source = pyarrow.parquet.ParquetFile(file)
         check_limit("file cells", source.metadata.num_rows * source.metadata.num_columns, _SMALLER)
         table = source.read()
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if pyarrow.types.is_nested(column.type):
-            raise McsxError(f"Column '{name}' of '{path}' holds lists. Save one column for each of their values.")
-    named = zip(table.column_names, table.columns, strict=True)
-    return typed_cells(path, [("" if name.startswith("__index_level_") else name, c.to_pandas()) for name, c in named])
+    nested = {field.name for field in table.schema if pyarrow.types.is_nested(field.type)}
+    series = [
+        ("" if name.startswith("__index_level_") else name, np.zeros(len(table)) if name in nested else c.to_pandas())
+        for name, c in zip(table.column_names, table.columns, strict=True)
+    ]
+    # pandas keeps an index that is a range in the metadata alone.
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
+            values = np.arange(index["start"], index["stop"], index["step"])
+            series += [(str(index["name"] or ""), values)] if len(values) == len(table) else []
+    return replace(typed_cells(path, series), nested=nested, counts_rows=True)
+
+
+def _json_lines(path: Path, text: str) -> Cells:
+    """An object inside a record gives a column for each of its keys, as model:class."""
+    import pandas as pd
+
+    check_limit("file cells", text.count(":"), _SMALLER)
+    lines = {number: line for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()}
+    records = []
+    for number, line in lines.items():
+        try:
+            records.append(dict(_flattened(json.loads(line))))
+        except (ValueError, AttributeError):
+            raise McsxError(f"Line {number} of '{path}' is no JSON object. Give one whole object a line.") from None
+    frame = pd.DataFrame(records, dtype=object)
+    nested = {name for name, values in frame.items() if any(isinstance(value, list) for value in values)}
+    series = [(name, np.zeros(len(frame)) if name in nested else s.infer_objects()) for name, s in frame.items()]
+    return replace(typed_cells(path, series), lines=np.array(list(lines)), row_word="line", nested=nested)
+
+
+def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        yield from _flattened(value, f"{prefix}{key}:") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def typed_cells(path: Path, series: list[tuple[str, Any]]) -> Cells:
-    """From pandas Series by name."""
+    """From arrays or pandas Series, by name."""
     columns = [
-        s.to_numpy() if isinstance(s.dtype, np.dtype) and s.dtype.kind in "biuf" else s.to_numpy(object, na_value="")
+        np.asarray(s) if isinstance(s.dtype, np.dtype) and s.dtype.kind in "biuf" else s.to_numpy(object, na_value="")
         for _, s in series
     ]
-    return Cells(
-        path, [name for name, _ in series], columns, np.arange(len(columns[0]) if columns else 0) + 1, row_word="row"
-    )
+    lines = np.arange(len(columns[0]) if columns else 0) + 1
+    return Cells(path, [name for name, _ in series], columns, lines, row_word="row")
+
+
+def _arff_line(line: str) -> str:
+    """As the library can read it. Weka allows more: comments anywhere, tabs for commas, ranges, fractional integers."""
+    line = re.sub(rf"({_QUOTED})|%.*", r"\1", line).strip()
+    if declared := re.match(rf"(?i)(@attribute\s+(?:{_QUOTED}|\S+)\s+)(integer|real|numeric|date)\b", line):
+        line = declared[1] + ("string" if declared[2].lower() == "date" else "real")
+    elif not line.startswith(("@", "{")) and "," not in re.sub(_QUOTED, "", line):
+        line = ",".join(re.findall(rf"{_QUOTED}|\S+", line))
+    return line.replace("\t", " ")
 
 
 def _arff(path: Path, text: str) -> Cells:
@@ -162,12 +206,7 @@ def _arff(path: Path, text: str) -> Cells:
 
     with reading(path, "ARFF", arff.ArffException):
         check_limit("file cells", text.count(","), _SMALLER)
-        # Weka lets a numeric type carry a range, and a date a format; the library knows neither.
-        text = re.sub(
-            r"(?im)^(@attribute\s.*\s(?:integer|real|numeric))[ \t]*[\[(][^\n]*", r"\1", re.sub(r"\r\n?", "\n", text)
-        )
-        text = re.sub(r"""(?im)^(@attribute\s+(?:'.*?'|".*?"|\S+)\s+)date\b[^\n]*""", r"\1string", text)
-        content = arff.loads(text.replace("\t", " "))
+        content = arff.loads("\n".join(map(_arff_line, re.split(r"\r\n?|\n", text))))
     rows, attributes = content["data"], content["attributes"]
     texts = {name for name, kind in attributes if isinstance(kind, list) or kind == "STRING"}
     columns = [

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.errors import McsxError, warn
-from mcsx.files.tables.metadata import named_like_id, not_data
+from mcsx.files.tables.metadata import is_prose, named_like_id, not_data
 from mcsx.files.tables.reading import TableSettings
 from mcsx.files.tables.sheet import Column, Sheet, columns_named
 from mcsx.predictions.labels import Vocabulary
+
+
+def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """None or NaN at row -1."""
+    return np.append(values, np.array([None if values.dtype == object else np.nan]))[rows]
 
 
 @dataclass
@@ -21,8 +26,7 @@ class Join:
 
     def take(self, column: Column, values: np.ndarray) -> np.ndarray:
         """A column's values in the joined order; None or NaN where its file lacks the row."""
-        gap = np.array([None if values.dtype == object else np.nan])
-        return np.concatenate([values, gap])[self.rows[column.sheet]]
+        return taken(values, self.rows[column.sheet])
 
     def agreed(self, columns: list[Column], what: str) -> np.ndarray:
         """The labels of a column that several files may hold, and on which they must agree."""
@@ -49,6 +53,8 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
                 raise McsxError(
                     f"'{sheet.path}' has {sheet.n_rows} rows and '{sheets[0].path}' has {sheets[0].n_rows}, "
                     "and they share no id column. Add one, or give the same rows in the same order."
+                    + f" If a first line is a header, give {settings.spell('header', 'true')}."
+                    * (sheet.cells.has_header != sheets[0].cells.has_header)
                 )
         if len(targets) < len(sheets) > 1:
             warn("The files share no id column, so their rows are matched by position.")
@@ -71,47 +77,55 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
 
 
 def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
+    if id_name == "none" and not sheets[0].find(id_name):
+        return []
     if id_name is not None:
         return [columns_named([sheet], id_name)[0] for sheet in sheets]
-    passed = (*settings.listed("drop"), *settings.listed("use"), settings.target, settings.groups)
-    passed += tuple(getattr(settings, "row_columns", dict)().values())
+    passed = {*settings.listed("drop"), *settings.forced(), settings.target, *settings.row_columns().values()}
+    free = [c for sheet in sheets for c in sheet.columns.values() if c.name not in passed and not c.fractions]
     candidates = [
         column
-        for sheet in sheets
-        for column in sheet.columns.values()
-        if column.name not in passed
-        and (not_data(column) == "an id" or (named_like_id(column) and len(column.distinct) == sheet.n_rows))
+        for column in free
+        if (named_like_id(column) and len(column.distinct) == column.sheet.n_rows)
+        or (not_data(column) == "an id" and not is_prose(column))
     ]
     shared = [column for column in candidates if all(sheet.find(column.name) for sheet in sheets)]
     if not shared and len(sheets) > 1:
-        shared = [
-            column for column in sheets[0].columns.values() if column.name not in passed and is_key(column, sheets)
-        ]
+        shared = [column for column in free if column.sheet is sheets[0] and is_key(column, sheets)]
+    elif not shared and len(prose := [column for column in free if not_data(column) == "an id"]) == 1:
+        shared = prose
     if shared:
         return columns_named(sheets, max(shared, key=lambda column: len(column.distinct)).name)
-    indices = [sheet.index for sheet in sheets if sheet.index]
     if candidates:
         lacking = next(sheet for sheet in sheets if not sheet.find(candidates[0].name))
         raise McsxError(
             f"'{candidates[0].sheet.path}' has the id column '{candidates[0].name}' and '{lacking.path}' does not. "
             f"Add it there, or match rows by position with {settings.spell('drop', [candidates[0].name])}."
         )
-    return indices if len(indices) == len(sheets) else []
+    return _indices(sheets)
+
+
+def _indices(sheets: list[Sheet]) -> list[Column]:
+    """Rows that are merely counted have an index too, where another file holds those numbers in its own order."""
+    saved = [set(sheet.index.distinct_labels) for sheet in sheets if sheet.index]
+    indices = []
+    for sheet in sheets:
+        if not (sheet.index or (sheet.cells.counts_rows and set(range(sheet.n_rows)) in saved)):
+            return []
+        sheet.index = sheet.index or Column(sheet, "index", np.arange(sheet.n_rows))
+        indices.append(sheet.index)
+    return indices
 
 
 def is_key(column: Column, sheets: list[Sheet]) -> bool:
     """Whatever its name: it is in every file, with a value of its own for each row, and mostly the same values."""
+    if column.fractions:
+        return False
     twins = [sheet.find(column.name) for sheet in sheets]
     values = set(column.distinct_labels)
-    return (
-        len(values) >= 20
-        and all(
-            twin
-            and len(twin.distinct) == twin.sheet.n_rows
-            and 2 * len(values & set(twin.distinct_labels)) > len(values)
-            for twin in twins
-        )
-        and not any(isinstance(value, float) for value in values)
+    return len(values) >= 20 and all(
+        twin and len(twin.distinct) == twin.sheet.n_rows and 2 * len(values & set(twin.distinct_labels)) > len(values)
+        for twin in twins
     )
 
 

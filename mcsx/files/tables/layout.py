@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mcsx.errors import McsxError, warn
-from mcsx.files.tables.numerals import is_numeral
+from mcsx.files.tables.numerals import is_numeral, parse
 from mcsx.files.tables.reading import TableSettings
 from mcsx.predictions.labels import label_key, loose_key
 
@@ -28,6 +28,9 @@ class Cells:
     has_header: bool = True
     delimiter: str | None = None
     declared_text: set[str] = field(default_factory=set)
+    nested: set[str] = field(default_factory=set)
+    # Whether the format numbers the rows from 0 where it holds no index.
+    counts_rows: bool = False
 
 
 def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str | None = None) -> Cells:
@@ -35,6 +38,7 @@ def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str
     if not rows:
         raise McsxError(f"'{path}' is empty.")
     width = _usual_width(rows)
+    rows[0] = rows[0][0], _uncommented(rows[0][1], width)
     rows = rows[_title_length(rows, width) :]
     has_header = _has_header(path, rows, width, settings) if settings.header is None else settings.header
     names = [str(place + 1) for place in range(width)]
@@ -50,6 +54,12 @@ def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str
     lines = np.array([line for line, _ in rows])
     row_word = "line" if delimiter else "row"
     return Cells(path, names, [table[:, place] for place in used], lines, row_word, has_header, delimiter)
+
+
+def _uncommented(cells: list[str], width: int) -> list[str]:
+    """NumPy writes its header as a comment."""
+    names = cells[1:] if cells[0] == "#" and len(cells) > width else [cells[0].removeprefix("# "), *cells[1:]]
+    return names if len(names) == width > 1 else cells
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -118,6 +128,10 @@ def _spelling(text: str) -> object:
     return loose_key(label_key(text) or 0)
 
 
+def _is_share(text: str) -> bool:
+    return 0 <= parse(text.replace(",", "."), "point") <= 1
+
+
 def _has_header(path: Path, rows: list[Row], width: int, settings: TableSettings) -> bool:
     """A header's cells are unlike those beneath them."""
     first = [cell.strip() for cell in rows[0][1]]
@@ -133,7 +147,10 @@ def _has_header(path: Path, rows: list[Row], width: int, settings: TableSettings
         numeric = 2 * sum(map(is_numeral, below)) > len(below)
         recurs = _spelling(cell) in map(_spelling, below)
         few_values = 2 * len(below) <= max(len(body), 10)
-        if recurs or (numeric and is_numeral(cell)):
+        above_shares = cell.isdecimal() and int(cell) > 1 and len(below) > 10 and all(map(_is_share, below))
+        if above_shares:
+            like_names += 1
+        elif recurs or (numeric and is_numeral(cell)):
             like_data += 1
         elif numeric or few_values:
             like_names += 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcsx.errors import McsxError
 from mcsx.files.tables.formats import read_cells
-from mcsx.files.tables.roles import PredictionArguments
+from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import Sheet
 
 

@@ -20,6 +20,10 @@ def named_like_id(column: Column) -> bool:
     return bool(_ID_NAME.fullmatch(column.name))
 
 
+def is_prose(column: Column) -> bool:
+    return not column.is_typed and 2 * sum(" " in text for text in column.distinct[:50]) > len(column.distinct[:50])
+
+
 def _whole_numbers(column: Column) -> np.ndarray | None:
     whole = column.positions.min() >= 0 and all(isinstance(label, int) for label in column.distinct_labels)
     return np.array(column.distinct_labels, dtype=float) if whole else None
@@ -27,6 +31,8 @@ def _whole_numbers(column: Column) -> np.ndarray | None:
 
 def not_data(column: Column) -> str | None:
     """What the column looks like, if surely not a feature or a model."""
+    if column.fractions:
+        return None
     rows, distinct = len(column.positions), len(column.distinct)
     if _METADATA_NAME.fullmatch(column.name) and (
         column.is_numeric or all(map(_SPLIT.fullmatch, map(str, column.distinct)))

@@ -1,6 +1,7 @@
 """How to read a table: the options that settle what a file leaves ambiguous."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -31,7 +32,15 @@ class TableSettings:
 
     def listed(self, name: str) -> list[str]:
         value = getattr(self, name)
-        return [value] if isinstance(value, str) else value
+        return [value] if isinstance(value, str) else value or []
+
+    def row_columns(self) -> dict[str, str]:
+        """The columns that describe the rows, by the name that `Predictions` gives each."""
+        return {"groups": self.groups} if self.groups else {}
+
+    def forced(self) -> list[str]:
+        """The columns to use, whatever they look like."""
+        return self.listed("use")
 
     def spell(self, name: str, value: object) -> str:
         """The option as this user would type it."""
@@ -45,8 +54,56 @@ class TableSettings:
         return "+".join(stems[:2]) + (f"+{len(stems) - 2}" if len(stems) > 2 else "")
 
 
+@dataclass(kw_only=True)
+class PredictionSettings(TableSettings):
+    id: str | None = option(None, "The column that names the rows, or none to join by position; detected by default.")
+    member: str | None = option(None, "In a table of one answer a row, the column that names who gave it.")
+    as_labels: list[str] | str = option([], "Columns to read as members' labels, whatever they look like.")
+    as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
+    as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
+    positive: str | None = option(
+        None, "For two classes and one column of probabilities a model: the class that they are for."
+    )
+    logits: bool = option(False, "The models' numbers are logits or log-probabilities.")
+    abstain: list[str] | str | None = option(None, "The answers that mean no answer, such as -1; or none.")
+    slices: str | None = option(None, "A column of the rows' kinds, by which the members' weights may differ.")
+
+    def row_columns(self) -> dict[str, str]:
+        named = {**super().row_columns(), "slices": self.slices}
+        return {role: name for role, name in named.items() if name}
+
+    def forced(self) -> list[str]:
+        return [name for option in ("use", "as_labels", "as_probabilities") for name in self.listed(option)]
+
+
+@dataclass(kw_only=True)
+class AuditedSettings(PredictionSettings):
+    """With what an audit heeds and a run, whose protocol splits the rows, does not."""
+
+    weight: str | None = option(None, "A column of how much each row counts.")
+    fold: str | None = option(None, "A column of given folds, in place of drawn ones.")
+    time: str | None = option(None, "A column of numbers or ISO dates: learn from earlier rows only.")
+
+    def row_columns(self) -> dict[str, str]:
+        named = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}
+        return {role: name for role, name in named.items() if name}
+
+
+@dataclass(kw_only=True)
+class PredictionArguments(AuditedSettings):
+    """The same options, given in Python."""
+
+    def spell(self, name: str, value: object) -> str:
+        return f"{name}={str(value).capitalize() if name == 'header' else repr(value)}"
+
+
+def uncompressed(path: Path) -> Path:
+    """The name without an ending that only says how the file is packed."""
+    return Path(re.sub(r"(?i)[.](gz|gzip|snappy|zstd?|brotli)$", "", path.name))
+
+
 def stem(path: Path) -> str:
-    return Path(path.name.removesuffix(".gz")).stem
+    return uncompressed(path).stem
 
 
 def file_titles(paths: list[Path]) -> list[str]:

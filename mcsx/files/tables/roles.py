@@ -1,264 +1,271 @@
-"""Tell which columns of a table are models, and whether they hold labels or probabilities."""
+"""Decide what each column of a sheet is: by its content first, and by its name only where that leaves a doubt."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
-from mcsx.components.options import option
-from mcsx.errors import McsxError, listing, warn
-from mcsx.files.tables.metadata import named_like_id, not_data
-from mcsx.files.tables.reading import TableSettings
+from mcsx.errors import McsxError, listing
+from mcsx.files.tables.members import Expected, Member, one_probability, probability_groups, words
+from mcsx.files.tables.metadata import is_prose, named_like_id, not_data
+from mcsx.files.tables.reading import PredictionSettings
 from mcsx.files.tables.sheet import TARGET_NAMES, Column
+from mcsx.measures.chance import agreement_z, ranking_z
 from mcsx.predictions.inputs import SUM_TOLERANCE
-from mcsx.predictions.labels import Key, Vocabulary
+from mcsx.predictions.labels import Vocabulary
 
-_SEPARATORS = "_:./|- [("
-_PROBABILITY_WORD = re.compile(r"(?i)(^|[\W_]+)(p|probs?|proba|probability|score)([\W_]+class)?$")
 _DESCRIBES_ROWS = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
-_SPLIT_WORD = re.compile(r"oof|cv|train|test|dev|val(id|idation)?|holdout|new|pred(s|ictions?)?|sub(mission)?")
+_KIND_OF_OUTPUT = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
 # What a program's rounding may leave outside 0 to 1.
 _SLACK = 1e-6
-
-
-@dataclass(kw_only=True)
-class PredictionSettings(TableSettings):
-    id: str | None = option(None, "The column to join several files on; detected by default.")
-    positive: str | None = option(
-        None, "For two classes and one column of probabilities a model: the class that they are for."
-    )
-    logits: bool = option(False, "The models' numbers are logits or log-probabilities.")
-    slices: str | None = option(None, "A column of the rows' kinds, by which the members' weights may differ.")
-
-    def row_columns(self) -> dict[str, str]:
-        """The columns that describe the rows, by the name that `Predictions.with_rows` gives each."""
-        return {"slices": self.slices} if self.slices else {}
-
-
-@dataclass(kw_only=True)
-class AuditedSettings(PredictionSettings):
-    """With what an audit heeds and a run, whose protocol splits the rows, does not."""
-
-    weight: str | None = option(None, "A column of how much each row counts.")
-    fold: str | None = option(None, "A column of given folds, in place of drawn ones.")
-    time: str | None = option(None, "A column of numbers or ISO dates: learn from earlier rows only.")
-
-    def row_columns(self) -> dict[str, str]:
-        named = {"row_weights": self.weight, "folds": self.fold, "times": self.time}
-        return super().row_columns() | {role: name for role, name in named.items() if name}
-
-
-@dataclass(kw_only=True)
-class PredictionArguments(AuditedSettings):
-    """The same options, given in Python."""
-
-    def spell(self, name: str, value: object) -> str:
-        return f"{name}={str(value).capitalize() if name == 'header' else repr(value)}"
-
-
-@dataclass(frozen=True)
-class Expected:
-    """What an audit found, and new rows of the same models must be read as, however few they are."""
-
-    members: Sequence[str]
-    classes: np.ndarray
-    probabilities: bool
-    left_out: Sequence[str] = ()
-
-    def knows(self, name: str) -> bool:
-        return _bare(name) in map(_bare, (*self.members, *self.left_out))
-
-    def matched(self, names: Sequence[str]) -> dict[str, str]:
-        """The member that each name stands for: its namesake, or the one called the same but for words like oof."""
-        members, audited = {name: name for name in names if name in self.members}, [*self.members, *self.left_out]
-        unknown = [name for name in names if name not in audited]
-        for member in (member for member in self.members if member not in members):
-            alike = [name for name in unknown if _bare(name) == _bare(member)]
-            if len(alike) == 1 and [*map(_bare, audited)].count(_bare(member)) == 1:
-                members[alike[0]] = member
-        if len(self.members) == len(names) == 1 and not self.knows(names[0]):
-            warn(f"'{names[0]}' is taken as the predictions of '{self.members[0]}', the one model that is kept.")
-            return {names[0]: self.members[0]}
-        return members
-
-
-def _bare(name: str) -> tuple[str, ...]:
-    return tuple(word for word in re.split(r"[\W_]+", name.casefold()) if word and not _SPLIT_WORD.fullmatch(word))
+# Chance passes this many standard errors once in a hundred columns.
+_PREDICTS = 2.6
 
 
 @dataclass
-class Model:
-    """One column of labels; or probabilities, in a column for each class or for one of two."""
+class Roles:
+    """`truth` has a code for each row, or -1. In its `own_file` a member's columns need not share a name."""
 
-    name: str
-    labels: Column | None = None
-    probabilities: dict[Key, Column] | None = None
+    vocabulary: Vocabulary
+    truth: np.ndarray
+    settings: PredictionSettings
+    expected: Expected | None
+    own_file: bool
+    members: list[Member] = field(default_factory=list)
+    # Why each other column is no member.
+    others: dict[Column, str] = field(default_factory=dict)
 
-    @property
-    def columns(self) -> list[Column]:
-        return [self.labels] if self.labels else list((self.probabilities or {}).values())
+    def assign(self, columns: list[Column]) -> "Roles":
+        as_labels = self.settings.listed("as_labels")
+        grouped = probability_groups([c for c in columns if c.name not in as_labels], self.vocabulary, self.settings)
+        taken = {column for member in grouped for column in member.columns}
+        self.members = grouped
+        for column in (column for column in columns if column not in taken):
+            if reason := self._unfit(column):
+                self.others[column] = reason
+            else:
+                self.members.append(self._single(column))
+        order = {column: place for place, column in enumerate(columns)}
+        self.members.sort(key=lambda member: order[member.columns[0]])
+        self._leave_out_descriptions()
+        self._read_certainties_as_probabilities()
+        self._pair_labels_with_their_numbers()
+        self._leave_out_complements()
+        self.others = dict(sorted(self.others.items(), key=lambda item: order[item[0]]))
+        return self
 
+    def _is_wanted(self, column: Column) -> bool:
+        return column.name in self.settings.forced() or bool(self.expected and self.expected.knows(column.name))
 
-def find_models(
-    columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings, expected: Expected | None
-) -> list[Model]:
-    """In the order of the columns. One that is no model is pointed out, unless the models are `expected`."""
-    models = _probability_groups(columns, vocabulary, settings)
-    grouped = {column for model in models for column in model.columns}
-    single = [column for column in columns if column not in grouped]
-    forced = [*settings.listed("use"), *(expected.members if expected else ())]
-    if len(columns) == 1 and columns[0].name.casefold() in TARGET_NAMES:
-        forced.append(columns[0].name)  # A submission file.
-    reasons = {c: c.name not in forced and _why_no_model(c, vocabulary, settings.logits) for c in single}
-    # A tree's probabilities, or a few rows of any model's, may all be 0 or 1. Their company tells what they are.
-    soft = (
-        expected.probabilities if expected else any(_holds_fractions(c, vocabulary) for c in single if not reasons[c])
-    )
-    for column in single:
-        if soft and _may_be_certainties(column, vocabulary, bool(expected)) and (expected or not _is_metadata(column)):
-            models.append(_one_probability(column, vocabulary, settings))
-        elif not reasons[column]:
-            models.append(_single_column(column, vocabulary, settings))
-        elif not expected:
-            usable = (
-                len(column.distinct) and not _holds_fractions(column, vocabulary) and _known(column, vocabulary).any()
-            )
-            mend = f"; {settings.spell('use', [column.name])} makes it a model" if usable else ""
-            warn(f"Column '{column.name}' {reasons[column]}, so it is left out{mend}.")
-    order = {column: place for place, column in enumerate(columns)}
-    return sorted(models, key=lambda model: order[model.columns[0]])
+    def _holds_fractions(self, column: Column) -> bool:
+        if column.name in self.settings.listed("as_labels"):
+            return False
+        forced = column.name in self.settings.listed("as_probabilities")
+        return forced or any(self.vocabulary.find(value) is None for value in column.fractions)
 
+    def _codes(self, column: Column) -> np.ndarray:
+        return self.vocabulary.codes_of(self.vocabulary.match(column.distinct_labels))[column.positions]
 
-def _may_be_certainties(column: Column, vocabulary: Vocabulary, expected: bool) -> bool:
-    if len(vocabulary.keys) != 2 or not set(column.distinct_labels) <= {0, 1}:
-        return False
-    as_decimals = column.distinct.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
-    return expected or bool(len(column.distinct) and as_decimals)
+    def _unfit(self, column: Column) -> str | None:
+        """Why its content cannot be a member's."""
+        if column.name in self.settings.listed("as_confidences"):
+            return "is a confidence"
+        if column.is_nested:
+            return "holds lists, where a column for each class is needed"
+        if self._is_wanted(column):
+            return None
+        if not len(column.distinct):
+            return "is empty"
+        if not self.expected and len(column.distinct) == 1 and column.positions.min() >= 0:
+            return "is the same on every row"
+        return self._unfit_numbers(column) if self._holds_fractions(column) else self._unfit_labels(column)
 
-
-def _model_and_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, Key]]:
-    """Every way to read a column's name as a model's and a class's."""
-    bare = name[:-1] if name[-1] in "])" else name
-    if (key := vocabulary.find(name)) is not None:
-        yield "", key
-    for place, character in enumerate(bare):
-        if character in _SEPARATORS and (key := vocabulary.find(bare[place + 1 :])) is not None:
-            yield bare[:place], key
-    if (glued := re.fullmatch(r"(?i)(.*\b(?:p|prob|proba))(\d+)", name)) and vocabulary.find(glued[2]) is not None:
-        yield glued[1], int(glued[2])
-
-
-def class_named_by(name: str, vocabulary: Vocabulary) -> Key | None:
-    return next((key for _, key in _model_and_class(name, vocabulary)), None)
-
-
-def _holds_fractions(column: Column, vocabulary: Vocabulary) -> bool:
-    return column.is_numeric and any(
-        isinstance(label, float) and vocabulary.find(label) is None for label in column.distinct_labels[:200]
-    )
-
-
-def _probability_groups(columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings) -> list[Model]:
-    groups: dict[str, dict[Key, Column]] = defaultdict(dict)
-    for column in columns:
-        if column.is_numeric:
-            for prefix, key in _model_and_class(column.name, vocabulary):
-                groups[prefix][key] = column
-    models: list[Model] = []
-    taken: set[Column] = set()
-    for prefix, group in sorted(groups.items(), key=lambda item: -len(item[1])):
-        if len(group) < 2 or taken & set(group.values()):
-            continue
-        values = np.column_stack([column.numbers() for column in group.values()])
-        wrong = ~(np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE) & ~np.isnan(values).all(axis=1)
-        if settings.logits or not wrong.any():
-            taken |= set(group.values())
-            models.append(Model(_PROBABILITY_WORD.sub("", prefix).rstrip(_SEPARATORS), probabilities=group))
-        elif not settings.positive and any(_holds_fractions(column, vocabulary) for column in group.values()):
-            first, row = next(iter(group.values())), int(wrong.argmax())
-            separate = f" If each column is a model, give {settings.spell('positive', vocabulary.keys[-1])}."
-            raise McsxError(
-                f"{first.sheet.place(row)}: the columns {listing(c.name for c in group.values())} hold "
-                f"{listing(values[row])}, which do not sum to 1. Give a probability for every class "
-                f"({listing(vocabulary.keys)}), not percentages; for logits give {settings.spell('logits', True)}."
-                f"{separate * (len(vocabulary.keys) == 2)}"
-            )
-    return models
-
-
-def _known(column: Column, vocabulary: Vocabulary) -> np.ndarray:
-    """Which distinct values are classes."""
-    return np.array([key is not None for key in vocabulary.match(column.distinct_labels)], dtype=bool)
-
-
-def _single_column(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> Model:
-    if _holds_fractions(column, vocabulary):
-        return _one_probability(column, vocabulary, settings)
-    if column.is_numeric and not (fitting := _known(column, vocabulary) | column.numerals).all():
-        stray = int(fitting.argmin())
-        raise McsxError(
-            f"{column.cell(stray)}, among numbers. Mend the cell, or have it read as an abstention with "
-            f"{settings.spell('missing', [column.distinct[stray]])}."
-        )
-    return Model(column.name, labels=column)
-
-
-def _is_metadata(column: Column) -> str | None:
-    if column.name.casefold() in TARGET_NAMES:
-        return "the true labels"
-    described = named_like_id(column) or _DESCRIBES_ROWS.fullmatch(column.name)
-    return not_data(column) or ("metadata" if described else None)
-
-
-def _why_no_model(column: Column, vocabulary: Vocabulary, logits: bool) -> str | None:
-    if not len(column.distinct):
-        return "is empty"
-    if looks := _is_metadata(column):
-        return f"looks like {looks}"
-    if _holds_fractions(column, vocabulary):
-        values = column.numbers()
-        if not logits and np.mean((values < -_SLACK) | (values > 1 + _SLACK)) >= 0.1:
-            mend = column.sheet.settings.spell("logits", True)
+    def _unfit_numbers(self, column: Column) -> str | None:
+        if not self.settings.logits and np.mean(_outside(column)) >= 0.1:
+            mend = self.settings.spell("logits", True)
             return f"holds numbers that are neither labels nor probabilities (for logits give {mend})"
-        return (
-            None if len(vocabulary.keys) == 2 else f"holds fractions, but is not named like model:{vocabulary.keys[0]}"
+        if len(self.vocabulary.keys) != 2:
+            return f"holds fractions, but is not named like model:{self.vocabulary.keys[0]}"
+        return None
+
+    def _unfit_labels(self, column: Column) -> str | None:
+        labels, marks = column.distinct_labels, self.vocabulary.abstention_marks(self.settings.abstain)
+        unknown = [place for place in self.vocabulary.unknown_places(labels) if labels[place] not in marks]
+        few_strays = len(unknown) <= len(self.vocabulary.keys) and self._predicts(column)
+        if 2 * column.counts[unknown].sum() < column.counts.sum() or few_strays:
+            return None
+        if is_prose(column) and len(unknown) > len(self.vocabulary.keys):
+            return f"holds free text such as '{str(labels[unknown[0]])[:40]}', where each answer must be a class alone"
+        if looks := not_data(column):
+            return f"looks like {looks}"
+        return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)})"
+
+    def _single(self, column: Column) -> Member:
+        if self._holds_fractions(column):
+            return one_probability(column, self.vocabulary, self.settings)
+        return Member(column.name, labels=column)
+
+    def _predicts(self, column: Column) -> bool:
+        if self._holds_fractions(column):
+            return abs(ranking_z(column.numbers(), self.truth)) > _PREDICTS
+        return agreement_z(self._codes(column), self.truth) > _PREDICTS
+
+    def _leave_out(self, member: Member, reason: str) -> None:
+        self.members.remove(member)
+        self.others |= dict.fromkeys(member.columns, reason)
+
+    def _leave_out_descriptions(self) -> None:
+        """A column named like metadata stays if it predicts the truth, unless it was worked out from the truth."""
+        for member in list(self.members):
+            column, *more = member.columns
+            if more or len(self.members) == 1 or self._is_wanted(column):
+                continue
+            is_named_so = column.name.casefold() in TARGET_NAMES or _DESCRIBES_ROWS.fullmatch(column.name)
+            if (is_named_so or named_like_id(column) or not_data(column)) and (
+                not self._predicts(column) or self._is_derived(member)
+            ):
+                self._leave_out(member, f"looks like {not_data(column) or 'metadata'}")
+
+    def _is_derived(self, member: Member) -> bool:
+        """From the truth alone, as a class's weight is; or from another member, as its loss or its correctness is."""
+        column, known = member.columns[0], self.truth >= 0
+        if len(np.unique(np.column_stack([self.truth, column.positions])[known], axis=0)) <= len(self.vocabulary.keys):
+            return True
+        for other in (other for other in self.members if other is not member and column.is_numeric):
+            if other.labels:
+                derived = np.array_equal(column.numbers()[known], (self._codes(other.labels) == self.truth)[known])
+            else:
+                shares = self._shares(other)[known]
+                rankings = (shares.max(axis=1), shares[np.arange(len(shares)), self.truth[known]])
+                is_right = shares.argmax(axis=1) == self.truth[known]
+                derived = any(_go_together(column.numbers()[known], values) for values in (*rankings, is_right))
+            if derived:
+                return True
+        return False
+
+    def _shares(self, member: Member) -> np.ndarray:
+        return shares_of(member, self.vocabulary, self.settings.logits)
+
+    def _read_certainties_as_probabilities(self) -> None:
+        """A tree's probabilities, or a few rows of any model's, may all be 0 or 1. Their company tells."""
+        soft = self.expected.probabilities if self.expected else any(len(m.probabilities) == 1 for m in self.members)
+        for place, member in enumerate(self.members if soft and len(self.vocabulary.keys) == 2 else ()):
+            if not (column := member.labels) or column.name in self.settings.listed("as_labels"):
+                continue
+            as_decimals = column.cells.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
+            if set(column.distinct_labels) <= {0, 1} and (self.expected or as_decimals) and not self._partner(member):
+                self.members[place] = one_probability(column, self.vocabulary, self.settings)
+
+    def _partner(self, labelled: Member) -> Member | None:
+        """The numbers that belong to the same model as these labels."""
+        soft = [member for member in self.members if member.probabilities]
+        if self.own_file and len(soft) == 1 and len(self.members) == 2:
+            return soft[0]
+        alike = [member for member in soft if _model_words(member.name) == _model_words(labelled.name)]
+        apart = self.expected and any(
+            self.expected.knows(member.name) and member.name != labelled.name for member in alike
         )
-    known = _known(column, vocabulary)
-    unknown = [label for label, found in zip(column.distinct_labels, known, strict=True) if not found]
-    if 2 * column.counts[known].sum() <= column.counts.sum():
-        return f"mostly holds values that are not classes ({listing(unknown, 3)})"
-    return None
+        return alike[0] if len(alike) == 1 and not apart else None
+
+    def _pair_labels_with_their_numbers(self) -> None:
+        """They are its probabilities if they give its labels, and else only its confidence in them."""
+        for member in [member for member in self.members if member.labels]:
+            if (partner := self._partner(member)) and (agreeing := self._giving_labels(partner, member)):
+                self.members[self.members.index(partner)] = replace(agreeing, name=member.name)
+                self._leave_out(member, "repeats the likeliest class")
+            elif partner:
+                self._leave_out(partner, f"does not give the labels in '{member.name}', so is at most a confidence")
+        named = {_model_words(member.name): member.name for member in self.members if member.labels}
+        for column in self.others:
+            if column.fractions and (owner := named.get(_model_words(column.name))):
+                self.others[column] = f"is the confidence of '{owner}'"
+
+    def _giving_labels(self, partner: Member, labelled: Member) -> Member | None:
+        if self.expected and not self.expected.probabilities:
+            return None
+        readings = [partner]
+        if None in partner.probabilities:
+            readings = [replace(partner, probabilities={key: partner.columns[0]}) for key in self.vocabulary.keys]
+        said = self._codes(labelled.columns[0])
+        rows = np.flatnonzero(said >= 0)
+        for reading in readings:
+            shares = self._shares(reading)[rows]
+            if not (shares[np.arange(len(rows)), said[rows]] < shares.max(axis=1) - SUM_TOLERANCE).any():
+                return reading
+        return None
+
+    def _leave_out_complements(self) -> None:
+        """Two neighbours that sum to 1 are one model, whose names do not tell the classes."""
+        singles = [m for m in self.members if len(m.probabilities) == 1 and not self._is_wanted(m.columns[0])]
+        for pair in pairwise([] if self.expected or len(self.truth) < 20 else singles):
+            if pair[0] in self.members and np.allclose(sum(m.columns[0].numbers() for m in pair), 1, atol=2e-3):
+                inverse, kept = sorted(pair, key=lambda member: ranking_z(self._shares(member)[:, 1], self.truth))
+                self._leave_out(inverse, f"is 1 − '{kept.columns[0].name}'")
 
 
-def _one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> Model:
+def _model_words(name: str) -> tuple[str, ...]:
+    return tuple(word for word in words(name) if not _KIND_OF_OUTPUT.fullmatch(word))
+
+
+def _outside(column: Column) -> np.ndarray:
     values = column.numbers()
-    outside = ((values < -_SLACK) | (values > 1 + _SLACK)) & (not settings.logits)
-    if outside.any() or len(vocabulary.keys) != 2:
+    return (values < -_SLACK) | (values > 1 + _SLACK)
+
+
+def _go_together(one: np.ndarray, other: np.ndarray) -> bool:
+    from scipy.stats import spearmanr
+
+    return bool(np.ptp(other * 1.0) > 0 and abs(spearmanr(one, other, nan_policy="omit").statistic) > 0.99)
+
+
+def shares_of(member: Member, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
+    """The sheet's rows × classes. A class with no column is the other of two, or one that the model never saw."""
+    from scipy.special import softmax
+
+    keys = vocabulary.keys
+    given = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
+    first = next(iter(given.values()))
+    if logits:
+        rest = 0 * first - (0 if len(given) == 1 else np.inf)
+        return softmax(np.column_stack([given.get(key, rest) for key in keys]), axis=1)
+    rest = 1 - first if len(given) == 1 else 0 * first
+    return np.column_stack([given.get(key, rest) for key in keys])
+
+
+def check_member(member: Member, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
+    """What is a fault only in a column that is used."""
+    column, keys = member.columns[0], vocabulary.keys
+    if member.labels and column.is_numeric:
+        marks = vocabulary.abstention_marks(settings.abstain)
+        for stray in vocabulary.unknown_places(column.distinct_labels):
+            if not column.numerals[stray] and column.distinct_labels[stray] not in marks:
+                raise McsxError(
+                    f"{column.cell(stray)}, among numbers. Mend the cell, or have it read as an abstention with "
+                    f"{settings.spell('missing', [column.distinct[stray]])}."
+                )
+    if len(member.probabilities) != 1:
+        return
+    if (outside := _outside(column) & (not settings.logits)).any() or len(keys) != 2:
         raise McsxError(
-            f"{column.cell(column.positions[outside.argmax()])}. One column a model must hold labels or, "
-            "for two classes, probabilities between 0 and 1."
+            f"{column.cell(column.positions[outside.argmax()])}. One column a model must hold labels or, for two "
+            f"classes, probabilities between 0 and 1; for logits give {settings.spell('logits', True)}."
         )
-    name, key = _positive_class(column, vocabulary, settings)
-    return Model(name, probabilities={key: column})
+    if None in member.probabilities:
+        raise McsxError(
+            f"Column '{column.name}' holds probabilities, but of which class, {listing(keys)}? Say so, as in "
+            f"{settings.spell('positive', keys[-1])}; if it is the confidence in a label, give "
+            f"{settings.spell('as_confidences', [column.name])}."
+        )
 
 
-def _positive_class(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> tuple[str, Key]:
-    if settings.positive is not None:
-        if (key := vocabulary.find(settings.positive)) is None:
-            raise McsxError(f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}.")
-        return column.name, key
-    for prefix, key in _model_and_class(column.name, vocabulary):
-        # A number ends many a model's name, so it names a class only after a word such as "proba".
-        if isinstance(key, str) or _PROBABILITY_WORD.search(prefix):
-            return _PROBABILITY_WORD.sub("", prefix), key
-    if vocabulary.positive_key is not None:
-        return column.name, vocabulary.positive_key
-    raise McsxError(
-        f"Column '{column.name}' holds probabilities, but of which class, {listing(vocabulary.keys)}? "
-        f"Say so, as in {settings.spell('positive', vocabulary.keys[-1])}."
-    )
+def check_logits(members: list[Member], settings: PredictionSettings) -> None:
+    columns = [column for member in members for column in member.probabilities.values()]
+    if settings.logits and sum(len(c.cells) for c in columns) >= 40 and not any(map(np.any, map(_outside, columns))):
+        raise McsxError(
+            f"The numbers in '{columns[0].sheet.path}' all lie between 0 and 1, so they look like probabilities, but "
+            f"logits are expected. Give logits, or {settings.spell('logits', False)}."
+        )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,33 +13,81 @@ from mcsx.errors import McsxError, listing, suggestion, warn
 from mcsx.files.tables.formats import read_cells
 from mcsx.files.tables.layout import Cells
 from mcsx.files.tables.numerals import is_numeral, parse, style_shown
-from mcsx.files.tables.reading import TableSettings
+from mcsx.files.tables.reading import MISSING_CELLS, TableSettings
 from mcsx.predictions.labels import factorize, label_key, tidy
 
 TARGET_NAMES = (
-    "class",
-    "target",
-    "label",
-    "y",
-    "y_true",
-    "truth",
-    "ground_truth",
-    "true_label",
-    "true_class",
-    "gold",
-    "actual",
+    *("class", "target", "label", "y", "y_true", "truth"),
+    *("ground_truth", "true_label", "true_class", "gold", "actual"),
 )
+_RARER_TARGET_NAMES = ("obs", "observed", "labels", "gold_label")
+_EXPONENT_FORM = re.compile(r"[+-]?\d[.]\d+e[+-]\d+", re.IGNORECASE)
 _SAMPLE = 500
 
 
 @dataclass(eq=False)
 class Column:
-    """Each row's `positions` entry points into `distinct`, or is -1 where the cell is missing."""
+    """Each row's `positions` entry points into `distinct`, or is -1 where the cell is missing.
+
+    Both are found on first use, since a column of probabilities needs neither.
+    """
 
     sheet: "Sheet"
     name: str
-    positions: np.ndarray
-    distinct: np.ndarray
+    cells: np.ndarray
+
+    @property
+    def is_typed(self) -> bool:
+        return self.cells.dtype.kind in "biuf"
+
+    @cached_property
+    def _typed(self) -> np.ndarray:
+        marks = [parse(mark, "point") for mark in self.sheet.settings.listed("missing")]
+        gaps = np.isin(self.cells, [mark for mark in marks if not np.isnan(mark)])
+        if not gaps.any():
+            return self.cells
+        return np.where(gaps, np.nan, self.cells)
+
+    @cached_property
+    def _factorized(self) -> tuple[np.ndarray, np.ndarray]:
+        import pandas as pd
+
+        if self.is_typed:
+            return pd.factorize(self._typed)
+        marks = self.sheet.settings.listed("missing")
+        # Where a format declares its categories, NA may be one of them.
+        declared = self.name in self.sheet.cells.declared_text and marks == MISSING_CELLS
+        missing = {"", *(() if declared else marks)}
+        missing |= {f"{mark}.0" for mark in missing if is_numeral(mark)}
+        positions, distinct = factorize(self.cells)
+        texts = (tidy(str(value)) for value in distinct)
+        merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
+        return np.append(merged, -1)[positions], np.array(distinct, dtype=object)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self._factorized[0]
+
+    @property
+    def distinct(self) -> np.ndarray:
+        return self._factorized[1]
+
+    @property
+    def is_nested(self) -> bool:
+        return self.name in self.sheet.cells.nested
+
+    @cached_property
+    def fractions(self) -> list[float]:
+        """Some of its numbers that are not whole; none, unless it is numeric."""
+        if not self.is_numeric:
+            return []
+        if self.is_typed:
+            values = self._typed.astype(float)
+        else:
+            style = "comma" if self.styles["comma"] > self.styles["point"] else "point"
+            values = np.array([parse(text, style) for text in self.distinct[:_SAMPLE]])
+        values = values[np.isfinite(values)]
+        return values[values % 1 != 0][:20].tolist()
 
     def cell(self, position: int) -> str:
         """Where a distinct value first stands, and what it is."""
@@ -71,12 +119,14 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         """Mostly numbers, so that any word in it is a stray."""
+        if self.is_typed:
+            return not self.is_nested and not np.isnan(self._typed).all()
         declared = self.name in self.sheet.cells.declared_text
         return not declared and 2 * self.counts[self.numerals].sum() > self.counts.sum()
 
     @cached_property
     def styles(self) -> Counter[str | None]:
-        return Counter(map(style_shown, self.distinct[:_SAMPLE]) if self.distinct.dtype == object else ())
+        return Counter(() if self.is_typed else map(style_shown, self.distinct[:_SAMPLE]))
 
     def _decimal(self) -> str:
         settings, delimiter = self.sheet.settings, self.sheet.cells.delimiter
@@ -107,6 +157,8 @@ class Column:
         return np.array([parse(text, decimal) for text in self.distinct])
 
     def numbers(self, mend: str = "") -> np.ndarray:
+        if self.is_typed and not np.isinf(self._typed).any():
+            return self._typed.astype(float, copy=False)
         values = self._values()
         if not np.isfinite(values).all():
             stray = int(np.isfinite(values).argmin())
@@ -125,6 +177,7 @@ class Column:
         labels = self.distinct.tolist()
         if self.styles["comma"]:
             labels = [parse(text, "comma") if style_shown(text) == "comma" else text for text in labels]
+        labels = [float(x) if isinstance(x, str) and _EXPONENT_FORM.fullmatch(x) else x for x in labels]
         return [label if isinstance(label, bool) else label_key(label) for label in labels]
 
     def labels(self) -> np.ndarray:
@@ -169,7 +222,7 @@ class Sheet:
         self.index: Column | None = None
         for place, (name, values) in enumerate(zip(cells.names, cells.columns, strict=True)):
             unnamed = not name or re.fullmatch(r"Unnamed: [\d.]+", name)
-            column = self._column(f"unnamed_{place + 1}" if unnamed else name, values)
+            column = Column(self, f"unnamed_{place + 1}" if unnamed else name, values)
             if unnamed and (len(column.distinct) == self.n_rows or (place == 0 and column.is_numeric)):
                 self.index = self.index or column
             elif column.name in self.columns:
@@ -181,14 +234,9 @@ class Sheet:
     def read(cls, path: Path, settings: TableSettings) -> "Sheet":
         return cls(read_cells(path, settings), settings)
 
-    def _column(self, name: str, values: np.ndarray) -> Column:
-        positions, distinct = factorize(values)
-        if values.dtype.kind in "biuf":
-            return Column(self, name, positions, np.array(distinct, dtype=values.dtype))
-        missing = {"", *self.settings.listed("missing")}
-        texts = (tidy(str(value)) for value in distinct)
-        merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
-        return Column(self, name, np.append(merged, -1)[positions], np.array(distinct, dtype=object))
+    def part(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
+        names, values = [column.name for column in columns], [column.cells[rows] for column in columns]
+        return Sheet(replace(self.cells, names=names, columns=values, lines=self.cells.lines[rows]), self.settings)
 
     def place(self, row: int) -> str:
         return f"{self.cells.row_word.capitalize()} {self.cells.lines[row]} of '{self.path}'"
@@ -220,8 +268,11 @@ def target_columns(sheets: list[Sheet], settings: TableSettings) -> list[Column]
     if settings.target is not None:
         return columns_named(sheets, settings.target)
     usual = [name for name in TARGET_NAMES if any(sheet.find(name) for sheet in sheets)]
+    usual = usual or [name for name in _RARER_TARGET_NAMES if any(sheet.find(name) for sheet in sheets)]
     if len(usual) == 1:
         return columns_named(sheets, usual[0])
+    if not sheets[0].columns:
+        raise McsxError(f"'{sheets[0].path}' has no column but its index. Check the delimiter.")
     last = list(sheets[0].columns)[-1]
     if sheets[0].cells.has_header:
         raise McsxError(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.files.tables.roles import PredictionSettings, class_named_by
+from mcsx.files.tables.members import class_named_by
+from mcsx.files.tables.reading import PredictionSettings
 from mcsx.files.tables.sheet import Column, Sheet
 from mcsx.predictions.labels import Vocabulary
 
@@ -28,7 +29,7 @@ class Sample:
 
     @property
     def shows_probabilities(self) -> bool:
-        fractions = any(isinstance(label, float) for label in self.answers[0].distinct_labels)
+        fractions = bool(self.answers[0].fractions)
         return fractions or len(self.answers) > 1
 
     def probability_columns(self, probabilities: np.ndarray, classes: np.ndarray, positive: str | None) -> np.ndarray:

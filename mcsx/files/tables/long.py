@@ -1,0 +1,78 @@
+"""Long tables: a row for each answer, with a column for the item and one for who gave it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from mcsx.errors import McsxError
+from mcsx.files.tables.reading import PredictionSettings
+from mcsx.files.tables.sheet import Column, Sheet, columns_named
+from mcsx.predictions.limits import check_size
+
+# With more columns of whole values than this, a table is wide.
+_MOST_KEYS = 12
+
+
+@dataclass
+class Long:
+    item: Column
+    member: Column
+
+    def items(self, describing: list[Column]) -> Sheet:
+        """A row for each item, with the columns that are the same in all of its rows."""
+        self.item.complete_labels("id")
+        first = np.unique(self.item.positions, return_index=True)[1]
+        for column in describing:
+            if (differs := column.positions != column.positions[first][self.item.positions]).any():
+                raise McsxError(
+                    f"{column.sheet.place(int(differs.argmax()))} has another '{column.name}' than an earlier row of "
+                    f"the same '{self.item.name}'. Mend the cell."
+                )
+        return self.item.sheet.part(first, [self.item, *describing])
+
+    def rows_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each member's row for each item; -1 where it gave no answer."""
+        self.member.complete_labels("member")
+        check_size(len(self.item.distinct), len(self.member.distinct))
+        rows = np.full((len(self.member.distinct), len(self.item.distinct)), -1)
+        cells, own = (self.member.positions, self.item.positions), np.arange(self.item.sheet.n_rows)
+        rows[cells] = own
+        if (repeated := rows[cells] != own).any():
+            row = int(repeated.argmax())
+            raise McsxError(
+                f"{self.item.sheet.place(row)} is one of several answers by '{self.member.texts()[row]}' about "
+                f"'{self.item.texts()[row]}'. Keep one, or give each repeat a member's name of its own."
+            )
+        return zip(map(str, self.member.distinct_labels), rows, strict=True)
+
+
+def long_layout(
+    columns: list[Column], settings: PredictionSettings, is_item: Callable[[Column], bool]
+) -> Iterator[Long]:
+    """The pairs of columns that could be the item and the member: both repeat, but hardly ever together."""
+    keys = [column for column in columns if not column.fractions and not column.is_nested]
+    if settings.member and settings.id:
+        sheets = [columns[0].sheet]
+        yield Long(columns_named(sheets, settings.id)[0], columns_named(sheets, settings.member)[0])
+    elif settings.member or len(keys) <= _MOST_KEYS:
+        repeating = [column for column in keys if 1 < len(column.distinct) < len(column.positions) or settings.member]
+        for item, member in permutations(repeating, 2):
+            named = all(
+                name is None or c is c.sheet.find(name) for c, name in ((item, settings.id), (member, settings.member))
+            )
+            if named and is_item(item) and _tell_rows_apart(item, member):
+                yield Long(item, member)
+
+
+def _tell_rows_apart(item: Column, member: Column) -> bool:
+    rows = len(item.positions)
+    pairs = len(np.unique(item.positions * (len(member.distinct) + 1) + member.positions))
+    return min(item.positions.min(), member.positions.min()) >= 0 and pairs >= 0.95 * rows > len(item.distinct)
+
+
+def determines(item: Column, other: Column) -> bool:
+    """Whether nearly every item has one value of the other column."""
+    pairs = len(np.unique(item.positions * (len(other.distinct) + 1) + other.positions))
+    return pairs <= 1.05 * len(item.distinct)

@@ -1,0 +1,215 @@
+"""What some files hold: the truth, how their rows line up, the members, and what is left out."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from mcsx.errors import McsxError, listing
+from mcsx.files.tables.joining import is_key, join
+from mcsx.files.tables.long import Long, determines, long_layout
+from mcsx.files.tables.members import Expected, Member
+from mcsx.files.tables.metadata import not_data
+from mcsx.files.tables.reading import PredictionSettings, file_titles, stem
+from mcsx.files.tables.roles import Roles
+from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
+from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.limits import check_size
+
+_TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
+_TRAINING_FILES = ("train", "training", "train_data")
+_ROLE_WORDS = {"row_weights": "weights"}
+
+
+class Survey:
+    """Unless `labelled`, no truth is read, and the members must be `expected`."""
+
+    def __init__(
+        self, sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
+    ) -> None:
+        self.settings, self.expected, self.sheets = settings, expected, sheets
+        self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
+        self.targets = _truth_among(target_columns(sheets, settings), sheets) if labelled else []
+        self.vocabulary = self._classes()
+        for name in (*settings.forced(), *settings.listed("as_confidences"), *filter(None, [settings.member])):
+            columns_named(sheets, name)
+        self.describing = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
+        self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
+        self.long = {sheet: layout for sheet in sheets if (layout := self._long(sheet))}
+        self._join()
+        self.members: list[Member] = []
+        self.others: dict[Column, str] = {}
+        for sheet in sheets:
+            self._survey(sheet)
+        if expected:
+            self._keep_expected(expected)
+
+    def _classes(self) -> Vocabulary:
+        found = [Vocabulary.of_target(column.true_labels()).classes for column in self.targets]
+        known = [] if self.expected is None else [self.expected.classes]
+        vocabulary = Vocabulary([label for classes in (*known, *found[:1]) for label in classes])
+        for classes in found[1:]:
+            vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
+        if len(vocabulary.keys) < 2:
+            raise McsxError(f"The target holds only one class ({listing(vocabulary.keys)}). Give at least two.")
+        return vocabulary
+
+    def _about_rows(self, sheet: Sheet) -> list[Column]:
+        described = (column for columns in self.describing.values() for column in columns)
+        return [column for column in dict.fromkeys((*self.targets, *described)) if column.sheet is sheet]
+
+    def _free(self, sheet: Sheet, *taken: Column) -> list[Column]:
+        reserved = {*self._about_rows(sheet), *self.dropped, *taken}
+        return [column for column in sheet.columns.values() if column not in reserved]
+
+    def _roles(self, columns: list[Column], truth: np.ndarray, own_file: bool) -> Roles:
+        return Roles(self.vocabulary, truth, self.settings, self.expected, own_file).assign(columns)
+
+    def _long(self, sheet: Sheet) -> Long | None:
+        """Unless it is said to be, only where no other file holds members, and one member's columns are left."""
+        settings, others = self.settings, [other for other in self.sheets if other is not sheet]
+        truth = next((column for column in self.targets if column.sheet is sheet), None)
+        beside_truth = not truth and [column.sheet for column in self.targets] == others
+        if not (sheet.find(settings.member) if settings.member else not others or beside_truth):
+            return None
+
+        def is_item(column: Column) -> bool:
+            return determines(column, truth) if truth else all(other.find(column.name) for other in others)
+
+        layouts, unknown = [], np.full(sheet.n_rows, -1)
+        for layout in long_layout(self._free(sheet), settings, is_item):
+            names_members = not self.expected or any(map(self.expected.knows, map(str, layout.member.distinct_labels)))
+            rest = self._free(sheet, layout.item, layout.member)
+            if settings.member or (names_members and len(self._roles(rest, unknown, True).members) == 1):
+                layouts.append(layout)
+        if settings.member and not layouts:
+            raise McsxError(f"Which column of '{sheet.path}' names the items? Give {settings.spell('id', 'COLUMN')}.")
+        if len({tuple(layout.member.positions) for layout in layouts}) > 1:
+            raise McsxError(
+                f"'{sheet.path}' has a row for each answer, but which column names who gave it, "
+                f"{listing(dict.fromkeys(layout.member.name for layout in layouts))}? Say so, as in "
+                f"{settings.spell('member', layouts[0].member.name)}."
+            )
+        return layouts[0] if layouts else None
+
+    def _join(self) -> None:
+        """A long sheet takes part with a row for each item."""
+        self.by_row = {sheet: sheet for sheet in self.sheets}
+        self.by_row |= {sheet: layout.items(self._about_rows(sheet)) for sheet, layout in self.long.items()}
+        id_name = next((layout.item.name for layout in self.long.values()), self.settings.id)
+        targets = [*map(self.joined_column, self.targets)]
+        self.joined = join(list(self.by_row.values()), self.settings, id_name, targets)
+        self.y = self.joined.agreed(targets, "target") if targets else None
+
+    def joined_column(self, column: Column) -> Column:
+        return self.by_row[column.sheet].columns[column.name]
+
+    def _survey(self, sheet: Sheet) -> None:
+        layout, rows = self.long.get(sheet), self.joined.rows[self.by_row[sheet]]
+        columns = self._free(sheet, *self.joined.id_columns, *((layout.item, layout.member) if layout else ()))
+        if self._holds_features(sheet):
+            features = [column for column in columns if column.name not in self.settings.forced()]
+            self.others |= dict.fromkeys(features, "is taken for a feature")
+            columns = [column for column in columns if column not in self.others]
+        check_size(sheet.n_rows, len(columns) // len(self.vocabulary.keys))
+        truth = np.full(self.by_row[sheet].n_rows, -1)
+        if self.y is not None:
+            truth[rows[rows >= 0]] = self.vocabulary.encode(self.y, "The target")[rows >= 0]
+        is_alone = len(self.sheets) == 1
+        is_own = bool(layout) or not is_alone or bool(self.expected and self.expected.knows(self.titles[sheet]))
+        roles = self._roles(columns, truth[layout.item.positions] if layout else truth, is_own)
+        self.others |= roles.others
+        owners = layout.rows_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
+        for title, own_rows in owners:
+            for member in roles.members:
+                name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
+                self.members.append(replace(member, name=name, rows=np.append(own_rows, -1)[rows]))
+
+    def _holds_features(self, sheet: Sheet) -> bool:
+        """The table that the models were fitted to, given beside their files for its truth."""
+        if [column.sheet for column in self.targets] != [sheet] or len(self.sheets) < 2:
+            return False
+        beside_submissions = all(other.find(self.targets[0].name) for other in self.sheets)
+        return beside_submissions or _is_named(sheet, _TRAINING_FILES)
+
+    def _keep_expected(self, expected: Expected) -> None:
+        if len(self.members) == 1 and not expected.knows(self.members[0].name):
+            self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
+        names = expected.matched([member.name for member in self.members])
+        self.members = [replace(m, name=names[m.name]) for m in self.members if m.name in names] or self.members
+        if self.long and (absent := [name for name in expected.members if name not in names.values()]) and names:
+            # In a long table, a member that answered none of these items has no row.
+            self.members += [replace(self.members[0], name=name, rows=0 * self.members[0].rows - 1) for name in absent]
+
+    def left_out(self) -> dict[str, list[str]]:
+        """The names of the columns that are not read, by the reason."""
+        by_reason = defaultdict(list)
+        for column, reason in self.others.items():
+            by_reason[reason].append(column.name)
+        return {reason: list(dict.fromkeys(names)) for reason, names in by_reason.items()}
+
+    def lines(self) -> list[str]:
+        """The reading, for its user to check."""
+        shown = {"rows": self._rows_text()}
+        if self.targets:
+            classes = listing(self.vocabulary.keys, 6)
+            shown["truth"] = f"{self._called(self.targets[0])}, with {len(self.vocabulary.keys)} classes: {classes}"
+        kinds = defaultdict(list)
+        for member in self.members:
+            numbers = "logits" if self.settings.logits else "probabilities"
+            of_one = f" of {next(iter(member.probabilities))}" if len(member.probabilities) == 1 else ""
+            kinds["labels" if member.labels else numbers + of_one].append(member.name)
+        shown |= {
+            kind: f"{len(names)} member{'s' * (len(names) > 1)}: {listing(names, 8)}" for kind, names in kinds.items()
+        }
+        shown |= {_ROLE_WORDS.get(role, role): self._called(columns[0]) for role, columns in self.describing.items()}
+        unread = [f"{listing(names, 5)}: {reason}" for reason, names in self.left_out().items()]
+        entries = [*shown.items(), *(("not read", text) for text in unread[:8])]
+        entries += [("not read", f"more, for {len(unread) - 8} other reasons")] * (len(unread) > 8)
+        width = max(len(title) for title, _ in entries)
+        return [f"{title:<{width}}  {text}" for title, text in entries]
+
+    def _called(self, column: Column) -> str:
+        return f"'{column.name}'" + f" of {column.sheet.path.name}" * (len(self.sheets) > 1)
+
+    def _rows_text(self) -> str:
+        text, keys = f"{len(next(iter(self.joined.rows.values()))):,}", self.joined.id_columns
+        if keys:
+            key = "the saved index" if keys[0] is keys[0].sheet.index else f"'{keys[0].name}'"
+            text += f", {'joined on' if len(self.sheets) > 1 else 'named by'} {key}"
+        elif len(self.sheets) > 1:
+            text += ", joined by position"
+        return text + "".join(f"; a line for each '{layout.member.name}'" for layout in list(self.long.values())[:1])
+
+
+def _named(name: str, title: str, is_lone: bool, in_one_table: bool) -> str:
+    """A file of its own names a member."""
+    if in_one_table:
+        return name or title
+    return title if is_lone or not name else f"{title}/{name}"
+
+
+def _is_named(sheet: Sheet, stems: tuple[str, ...]) -> bool:
+    return stem(sheet.path).casefold() in stems
+
+
+def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
+    """Submission files name their prediction as the truth is named; then its content, or a file's name, must tell."""
+    if len(targets) < 2:
+        return targets
+    targets = [column for column in targets if not column.fractions] or targets
+    bare = [
+        column
+        for column in targets
+        if sum(not (not_data(other) or is_key(other, sheets)) for other in column.sheet.columns.values()) == 1
+    ]
+    if len(bare) < 2:
+        return targets
+    named = [column for column in bare if _is_named(column.sheet, _TRUTH_FILES)]
+    named = named or [column for column in targets if _is_named(column.sheet, _TRAINING_FILES)]
+    if len(named) != 1:
+        raise McsxError(
+            f"Several files hold nothing but a column '{bare[0].name}'. Name the one with the true labels truth.csv, "
+            "or give its column a name of its own."
+        )
+    return named

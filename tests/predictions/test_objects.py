@@ -1,0 +1,139 @@
+"""Other libraries' frames and models are read rightly, or refused."""
+
+import numpy as np
+import pandas as pd
+import polars
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.datasets import load_iris
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from support import labelled, soft
+
+import mcsx
+from mcsx import McsxError, Predictions
+
+P, CLASSES = soft(60, 2), np.array(["bird", "cat", "dog"])
+FRAMES = {name: pd.DataFrame(P.probabilities[:, place], columns=CLASSES) for place, name in enumerate("ab")}
+Y = pd.Series(CLASSES[P.truth])
+X, CODES = load_iris(return_X_y=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.iloc[:, [2, 0, 1]],
+        lambda f: f.iloc[:, ::-1].add_prefix("p_"),
+        lambda f: polars.from_pandas(f.iloc[:, ::-1]),
+    ],
+)
+def test_a_frame_s_columns_are_aligned_by_name(change):
+    given = {"a": FRAMES["a"], "b": change(FRAMES["b"])}
+    for p in (Predictions.from_probabilities(given, Y), Predictions.from_probabilities(given, Y, CLASSES[::-1])):
+        np.testing.assert_allclose(p.probabilities, P.probabilities)
+
+
+def test_two_levels_of_columns_and_logits_are_aligned_too():
+    frame = pd.concat(FRAMES, axis=1).iloc[:, [2, 1, 0, 3, 4, 5]]
+    for p in (Predictions.from_probabilities(frame, Y), Predictions.from_logits(np.log(frame), Y)):
+        np.testing.assert_allclose(p.probabilities, P.probabilities)
+
+
+@pytest.mark.parametrize(
+    ("given", "y", "message"),
+    [
+        (FRAMES | {"b": FRAMES["b"][::-1]}, Y.to_numpy(), "same index in different orders"),
+        (FRAMES, Y[::-1], "same index in different orders"),
+        ({"c": P.probabilities[:, 0], **FRAMES, "b": FRAMES["b"][::-1]}, Y.to_numpy(), "same index"),
+        ({"a": FRAMES["a"][1:41], "b": FRAMES["b"][2:42]}, Y.to_numpy()[:40], "for other rows"),
+        (FRAMES | {"b": FRAMES["b"].rename(columns={"cat": "kat"})}, Y, "Name each column"),
+        (
+            {name: f.set_axis(list(o), axis=1) for (name, f), o in zip(FRAMES.items(), ("uvw", "wvu"), strict=True)},
+            Y,
+            "different orders",
+        ),
+    ],
+)
+def test_frames_that_do_not_line_up_are_refused(given, y, message):
+    with pytest.raises(McsxError, match=message):
+        Predictions.from_probabilities(given, y)
+
+
+def test_groups_in_another_order_are_refused():
+    with pytest.raises(McsxError, match="groups"):
+        Predictions.from_labels(pd.DataFrame({"a": Y}), Y.to_numpy(), groups=Y[::-1])
+
+
+@pytest.mark.parametrize(("first", "mark"), [(0, -1), (-1, 0)])
+def test_a_mark_is_an_abstention_or_a_class_and_doubt_is_a_question(first, mark):
+    y = np.where(np.arange(200) % 2, 1, first)
+    recoded, rule = np.where(y == 1, 1, mark), np.where((y == 1) & (np.arange(200) < 90), 1, mark)
+    with pytest.warns(mcsx.McsxWarning, match="read as the class"):
+        assert Predictions.from_labels({"svm": recoded}, y).correct.all()
+    for labels in ({"rule": rule}, {"svm": recoded, "against": np.where(y == 1, mark, first)}):
+        with pytest.raises(McsxError, match=f"abstain={mark}"):
+            Predictions.from_labels(labels, y)
+    assert Predictions.from_labels({"rule": rule}, y, abstain=mark).answered.sum() == 45
+    assert Predictions.from_labels({"rule": rule}, y, abstain="none").correct.sum() == 145
+    with pytest.warns(mcsx.McsxWarning, match="read as an abstention"):
+        assert Predictions.from_labels({"both": np.where(np.arange(200) < 9, mark, y)}, y).correct.sum() == 191
+
+
+def test_mcsx_s_own_codes_come_back_as_they_were():
+    p = labelled(abstain=0.2)
+    assert (Predictions.from_labels(p.codes, p.truth).codes == p.codes).all()
+
+
+@pytest.mark.parametrize("y", [CLASSES[CODES], CODES + 1])
+@pytest.mark.parametrize("kind", [VotingClassifier, StackingClassifier])
+def test_a_frozen_member_keeps_its_own_labels(kind, y):
+    members = [("frozen", FrozenEstimator(GaussianNB().fit(X, y))), ("tree", DecisionTreeClassifier())]
+    p = Predictions.from_estimator(kind(members).fit(X, y), X, y)
+    assert p.correct.mean(axis=0).tolist() == [0.96, 1] and (p.probabilities.argmax(axis=2) == p.codes).all()
+
+
+@pytest.mark.parametrize("y", [CLASSES[CODES], CODES + 1])
+def test_members_fitted_to_codes_speak_of_the_true_classes(y):
+    forest = RandomForestClassifier(3, random_state=0).fit(X, y)
+    with pytest.warns(mcsx.McsxWarning, match="in sorted order"):
+        listed = Predictions.from_estimator(forest.estimators_, X, y)
+    assert (listed.labels == Predictions.from_estimator(forest, X, y).labels).all()
+    with pytest.raises(McsxError, match="seem to stand for"):
+        Predictions.from_estimator([GaussianNB().fit(X, (CODES + 1) % 3)], X, y)
+
+
+def test_a_sampler_gaps_and_no_truth():
+    class Sampler(BaseEstimator):
+        def fit_resample(self, X, y):
+            return X, y
+
+    scaler = StandardScaler().fit(X)
+    forest = RandomForestClassifier(3, random_state=0).fit(scaler.transform(X), CODES)
+    gappy = pd.DataFrame(X).astype("Float64").mask(X == 5.1)
+    p = Predictions.from_estimator(Pipeline([("scale", scaler), ("sample", Sampler()), ("forest", forest)]), gappy)
+    expected = forest.predict_proba(scaler.transform(np.where(X == 5.1, np.nan, X)))
+    np.testing.assert_allclose(p.probabilities.mean(axis=1), expected)
+    assert Predictions.from_estimator(forest, gappy.astype(object), CODES).n_members == 3
+
+
+def test_a_native_booster_is_told_what_to_do():
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, CODES), 2)
+    for given in (booster, [booster]):
+        with pytest.raises(McsxError, match="from_probabilities"):
+            Predictions.from_estimator(given, X, CODES)
+
+
+def test_polars_frames_and_arrays_reach_a_recommendation():
+    p = labelled(100, 3)
+    frame = polars.from_pandas(p.to_frame().astype(int))
+    assert Predictions.from_labels(frame.rename({"m1": "first"}), polars.Series(p.y)).names == ("first", "m2", "m3")
+    saved = mcsx.audit(p, 2, combiners="blend").recommendation
+    for given in (frame.select("m3", "m1", "m2"), p.labels):
+        assert saved.predict(given).tolist() == saved.predict(p).tolist()
+    with pytest.raises(McsxError, match="which member is where"):
+        saved.predict(p.labels[:, :2])
