@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import importlib
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -13,7 +12,7 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from mcsx.components import hooks
+from mcsx.components import hooks, imports  # noqa: F401 (it must be watching before any plugin loads)
 from mcsx.components.attack import Attack
 from mcsx.components.base import NEEDS, Component, Plan
 from mcsx.components.combiner import Combiner
@@ -34,8 +33,6 @@ Spec = str | Mapping[str, Any] | Component
 KINDS: dict[str, type[Component]] = {
     base.kind: base for base in (Dataset, Learner, Ensemble, Combiner, Selector, Metric, Protocol, Attack, Objective)
 }
-# No plugin's code was read before this moment, since each imports mcsx.
-IMPORTED_AT = time.time_ns()
 # Plugins that ship inside a package and load before all others, as (module, package, version).
 BUNDLED: list[tuple[str, str, str]] = []
 

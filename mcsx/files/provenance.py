@@ -64,8 +64,16 @@ def _installed() -> list[str]:
     return sorted(names)
 
 
+def _packages(components: Iterable[Component]) -> set[str]:
+    return {"mcsx"} | {module.partition(".")[0] for component in components for module in component.code_modules()}
+
+
+def are_built_in(components: Iterable[Component]) -> bool:
+    return _packages(components) == {"mcsx"}
+
+
 def code_version(components: Iterable[Component]) -> str:
-    packages = {"mcsx"} | {module.partition(".")[0] for component in components for module in component.code_modules()}
+    packages = _packages(components)
     # Another path may lead to another helper of the same name.
     path = os.environ.get("PYTHONPATH") if len(packages) > 1 else None
     return fingerprint(

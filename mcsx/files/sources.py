@@ -3,9 +3,9 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from mcsx.components.registry import IMPORTED_AT
+from mcsx.components.imports import imported_at
 
 # For each file, when it last changed.
 Sources = dict[str, int]
@@ -27,14 +27,23 @@ def _changed_at(file: str) -> int:
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
-def loaded() -> Sources:
-    files = set()
+def _modules(own_only: bool) -> Iterator[tuple[str, str]]:
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and name.partition(".")[0] not in _LIBRARIES:
+        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if isinstance(file, str) and (package == "mcsx" if own_only else package not in _LIBRARIES):
             is_standard = file.startswith(_STANDARD) and not any(part in file for part in _INSTALLED)
-            files |= set() if is_standard else {os.path.abspath(file)}
-    return {file: _changed_at(file) for file in files} | _inherited
+            if not is_standard and name not in ("__main__", "__mp_main__"):
+                yield name, os.path.abspath(file)
+
+
+def loaded(own_only: bool) -> Sources | None:
+    """With `own_only`, mcsx's. None if a file was edited after its import, and so may hold other code than runs."""
+    found = {} if own_only else dict(_inherited)
+    for name, file in _modules(own_only):
+        found[file] = _changed_at(file)
+        if found[file] >= imported_at(name):
+            return None
+    return found
 
 
 def inherit(sources: Mapping[str, int]) -> None:
@@ -43,8 +52,3 @@ def inherit(sources: Mapping[str, int]) -> None:
 
 def are_unchanged(sources: Mapping[str, int]) -> bool:
     return all(_changed_at(file) == changed for file, changed in sources.items())
-
-
-def are_what_runs(sources: Mapping[str, int]) -> bool:
-    """A file edited since this process began may hold other code than the process runs."""
-    return all(changed < IMPORTED_AT for changed in sources.values()) and are_unchanged(sources)

@@ -66,3 +66,17 @@ def _may_abstain(marked: np.ndarray, truth: np.ndarray) -> bool:
     """A classifier names the first class about as often as it occurs. A rule for the second is silent far more."""
     rate = np.mean(truth == 0)
     return bool(marked.mean() - rate > 2 * np.sqrt(rate * (1 - rate) / len(truth)) + 0.1 * (1 - rate))
+
+
+def point_out_miscoded(codes: np.ndarray, truth: np.ndarray, names: Sequence[str]) -> None:
+    """A member that is surely worse than chance numbers the classes in another way. A sample of rows shows it."""
+    step = max(1, len(truth) // 500)
+    codes, truth = codes[::step], truth[::step]
+    shares = np.append(np.bincount(truth + 1, minlength=int(codes.max()) + 2)[1:], 0) / len(truth)
+    chance = shares[codes]
+    shortfall = (chance - ((codes == truth[:, None]) & (codes >= 0))).sum(axis=0)
+    if (miscoded := shortfall > 3.5 * np.sqrt((chance * (1 - chance)).sum(axis=0)) + 1).any():
+        warn(
+            f"Right far less often than chance: {listing(np.array(names)[miscoded], 4)}. Check that the classes are "
+            "coded as in the truth, and are not off by one."
+        )

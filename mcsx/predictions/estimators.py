@@ -29,9 +29,16 @@ class MemberOutputs:
         labels, classes, decoded = list(self.labels), list(self.classes), []
         for member, own in enumerate(self.classes):
             are_places = [*map(label_key, own)] == list(range(len(true_classes)))
-            if are_places and any(vocabulary.find(label) is None for label in own):
-                labels[member], classes[member] = true_classes[labels[member].astype(int)], true_classes
-                decoded.append(member)
+            if not are_places or [*map(label_key, own)] == [*map(label_key, true_classes)]:
+                continue
+            sorted_labels = true_classes[labels[member].astype(int)]
+            if all(vocabulary.find(label) is not None for label in own):
+                # Texts such as "10" sort before "2", so the codes are classes too, and the answers must tell.
+                as_given = vocabulary.encode(labels[member], "A label") == vocabulary.encode(y, "y") if by_row else 1
+                if own.dtype.kind not in "iuf" or np.mean(as_given) >= (np.mean(sorted_labels == y) if by_row else 0):
+                    continue
+            labels[member], classes[member] = sorted_labels, true_classes
+            decoded.append(member)
         if decoded:
             if by_row:
                 places = np.argsort(vocabulary.encode(true_classes, "y"))[vocabulary.encode(y, "y")]

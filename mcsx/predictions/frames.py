@@ -9,6 +9,8 @@ import numpy as np
 from mcsx.errors import McsxError, listing
 from mcsx.predictions.labels import Vocabulary
 
+_BEFORE_CLASS = r"[\W_]|(?i:p|proba?|class)(?=\d)"
+
 
 def named_columns(table: Any) -> dict[str, Any] | None:
     """Of a mapping or of any library's data frame; None for anything else."""
@@ -23,7 +25,8 @@ def named_columns(table: Any) -> dict[str, Any] | None:
         return None
     import narwhals
 
-    frame = narwhals.from_native(table, eager_only=True, pass_through=True)
+    frame = narwhals.from_native(table, pass_through=True)
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
     return {name: frame[name].to_numpy() for name in frame.columns} if isinstance(frame, narwhals.DataFrame) else None
 
 
@@ -74,7 +77,9 @@ def _floats(column: Any) -> np.ndarray:
 
 def _class_in(title: str, vocabulary: Vocabulary) -> Any:
     """The name is the class, or ends with it, as proba_cat does. polars' column_0 only counts."""
-    starts = [] if re.fullmatch(r"column_\d+", title) else [0, *(cut.end() for cut in re.finditer(r"[\W_]", title))]
+    starts = (
+        [] if re.fullmatch(r"column_\d+", title) else [0, *(cut.end() for cut in re.finditer(_BEFORE_CLASS, title))]
+    )
     return next((key for start in starts if (key := vocabulary.find(title[start:].rstrip("])"))) is not None), None)
 
 

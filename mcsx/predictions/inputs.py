@@ -58,6 +58,8 @@ def member_names(names: Any, n_members: int) -> tuple[str, ...]:
 
 
 def check_rows_agree(table: Any, **by_row: Any) -> None:
+    if isinstance(table, list | tuple) and table and all(hasattr(part, "iloc") for part in table):
+        raise McsxError("A list is read as rows. Give the members in a dict, by name.")
     parts = {f"'{name}'": part for name, part in table.items()} if isinstance(table, Mapping) else {"the table": table}
     check_same_rows(parts | by_row)
 

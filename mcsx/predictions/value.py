@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import inputs
-from mcsx.predictions.answers import encode_members
+from mcsx.predictions.answers import encode_members, point_out_miscoded
 from mcsx.predictions.estimators import members_of, unwrapped
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type
 from mcsx.predictions.limits import check_size
@@ -145,6 +145,7 @@ class Predictions:
         vocabulary = inputs.vocabulary(y, classes)
         codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
         p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
+        point_out_miscoded(p.codes, p.truth, names)
         return replace(p, reading={"abstain": marks})
 
     @classmethod
@@ -522,6 +523,9 @@ def _assemble(
     rows, members = codes.shape
     if len(vocabulary.keys) < 2:
         raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
+    if hasattr(weights, "items") and set(map(str, weights.keys())) >= set(names):
+        by_name = {str(name): weight for name, weight in weights.items()}
+        weights = [by_name[name] for name in names]
     weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
     if not inputs.are_weights(weights):
         raise McsxError("Weights must be finite numbers, none negative and not all zero.")

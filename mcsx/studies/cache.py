@@ -33,6 +33,8 @@ class Cache:
 
     folder: Path | None
     limit_bytes: float = 0
+    # Whether mcsx's code alone computes the entries, so that no other module need be watched.
+    own_code_only: bool = False
 
     def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         """The entry, computed if absent, damaged or made by other code. Jobs that want one entry wait for the first."""
@@ -50,12 +52,12 @@ class Cache:
                 return compute()
             if (arrays := self._read(path)) is not None:
                 behind = json.loads(arrays.pop("sources").item())
-                if sources.are_unchanged(behind) and sources.are_what_runs(sources.loaded()):
+                if sources.are_unchanged(behind) and sources.loaded(self.own_code_only) is not None:
                     sources.inherit(behind)
                     return arrays
             arrays = compute()
             # Only now is it known which modules the fit imported.
-            if sources.are_what_runs(behind := sources.loaded()):
+            if behind := sources.loaded(self.own_code_only):
                 self._write(path, {**arrays, "sources": np.array(json.dumps(behind).encode())})
             return arrays
 

@@ -16,7 +16,7 @@ from mcsx.components.protocol import Trial, trials_of
 from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.files import sources
-from mcsx.files.provenance import code_version, fingerprint, versions
+from mcsx.files.provenance import are_built_in, code_version, fingerprint, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
 from mcsx.files.writing import holding
@@ -53,6 +53,11 @@ class Job:
     def _method_parts(self) -> list[Component]:
         learner = self.learner if self.ensemble.uses_learner else None
         return [part for part in (self.ensemble, learner, self.selector, self.combiner) if part]
+
+    @property
+    def _parts(self) -> list[Component]:
+        learners = [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
+        return [part for part in (self.dataset, *self._method_parts, *learners, self.protocol, *self.metrics) if part]
 
     @property
     def method(self) -> str:
@@ -97,8 +102,8 @@ class Job:
             notes += [note for trial in measured for note in trial.notes]
             notes += _short_trials(measured, source.plan.n_members)
             result.notes = list(dict.fromkeys([*notes, *late_notes]))
-            if out and key:
-                resuming.remember(out, key, result)
+            if out and key and all(trial.sources is not None for trial in measured):
+                resuming.remember(out, key, result, are_built_in(self._parts))
         return result
 
     def _key(self, data: dict[str, Any]) -> str:
@@ -106,8 +111,7 @@ class Job:
         config = {
             name: value for name, value in self.config(None).items() if name not in ("tracking", "cache", "n_jobs")
         }
-        parts = [part for part in (self.dataset, *self._method_parts, self.protocol, *self.metrics) if part]
-        return fingerprint(config, data, code_version(parts))
+        return fingerprint(config, data, code_version(self._parts))
 
     def _taken_over(self, result: Result, out: Path) -> Result:
         result.config["tracking"] = redacted_config(self.config(out))["tracking"]
@@ -152,7 +156,7 @@ class Job:
         with parallel_config(backend="loky"):
             for outcome in Parallel(self.settings.n_jobs, return_as="generator")(tasks):
                 measured.append(outcome)
-                sources.inherit(outcome.sources)
+                sources.inherit(outcome.sources or {})
                 advance(len(measured), len(trials))
         return measured
 

@@ -12,9 +12,9 @@ from mcsx.files.writing import write_atomically
 _RECORD = ".resume.json"
 
 
-def remember(out: Path, key: str, result: Result) -> None:
+def remember(out: Path, key: str, result: Result, own_code_only: bool) -> None:
     """Before the result is saved: the record counts only beside a summary with its id."""
-    if sources.are_what_runs(behind := sources.loaded()):
+    if behind := sources.loaded(own_code_only):
         write_atomically(out / _RECORD, json.dumps({"key": key, "id": result.id, "sources": behind}))
 
 

@@ -1,7 +1,7 @@
 """Where a trial's predictions come from: members fitted on data, or a pool that has them already."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from mcsx.components import Dataset, Ensemble, Learner, Member, Plan, Pool, Rows
 from mcsx.components.protocol import Trial
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, warn
-from mcsx.files.provenance import code_version, describe_pool, fingerprint
+from mcsx.files.provenance import are_built_in, code_version, describe_pool, fingerprint
 from mcsx.fitting.encoding import Encoder
 from mcsx.fitting.inner_folds import predictions_to_learn_from
 from mcsx.fitting.members import FittedMembers, generate
@@ -68,7 +68,7 @@ class FittedSource:
         }
         # A class that no package registered, as in a notebook, has no source by which to tell an edit.
         traceable = all(registry().knows(component) for component in (ensemble, *learners))
-        self.cache = cache if traceable else Cache(None)
+        self.cache = replace(cache, own_code_only=are_built_in([ensemble, *learners])) if traceable else Cache(None)
         recipe = [component.config() for component in (ensemble, *learners)]
         self.key = fingerprint(
             self.description["fingerprint"], self.data.views, recipe, traceable and code_version([ensemble, *learners])

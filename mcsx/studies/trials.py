@@ -28,7 +28,7 @@ class Measured:
     selected: tuple[str, ...] = ()
     test: Predictions | None = None
     notes: list[str] = field(default_factory=list)
-    sources: Sources = field(default_factory=dict)
+    sources: Sources | None = field(default_factory=dict)
 
 
 def run_trial(
@@ -63,7 +63,7 @@ def run_trial_for(owner: int, *arguments: Any) -> Measured:
     """In a worker of that process, which must learn what code was run."""
     end_with(owner)
     measured = run_trial(*arguments)
-    return measured if owner == os.getpid() else replace(measured, sources=loaded())
+    return measured if owner == os.getpid() else replace(measured, sources=loaded(own_only=False))
 
 
 def measure(metric: Metric, case: Evaluation) -> Measurements:

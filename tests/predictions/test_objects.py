@@ -137,3 +137,20 @@ def test_polars_frames_and_arrays_reach_a_recommendation():
         assert saved.predict(given).tolist() == saved.predict(p).tolist()
     with pytest.raises(McsxError, match="which member is where"):
         saved.predict(p.labels[:, :2])
+
+
+def test_numbers_held_as_text_sort_as_text():
+    y = np.arange(240) % 12
+    for fitted_to in (y.astype(str), y):
+        forest = RandomForestClassifier(2, bootstrap=False).fit(y[:, None], fitted_to)
+        assert Predictions.from_estimator(forest.estimators_, y[:, None], y.astype(str)).correct.all()
+
+
+def test_glued_class_names_named_weights_and_labels_off_by_one():
+    assert Predictions.from_probabilities(
+        {"a": pd.DataFrame({"p1": [0.9, 0.2], "p0": [0.1, 0.8]})}, [1, 0]
+    ).correct.all()
+    weighed = Predictions.from_labels({"a": Y, "b": Y}, Y, weights=pd.Series({"b": 1, "a": 3}))
+    assert weighed.weights.tolist() == [3, 1]
+    with pytest.warns(mcsx.McsxWarning, match="far less often than chance: shifted[.]"):
+        Predictions.from_labels({"right": CODES, "shifted": CODES + 1}, CODES)

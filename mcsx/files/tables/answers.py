@@ -46,14 +46,21 @@ def guesses(survey: Survey) -> list[str]:
     keys = [key for key in survey.joined.id_columns[:1] if key is not key.sheet.index and not survey.settings.id]
     return [
         *(f"Column '{key.name}' is taken as the rows' id." for key in keys),
-        *(f"Column '{listing(names, 5)}' {reason}, so it is not read." for reason, names in survey.left_out().items()),
+        *(
+            f"Column '{names[0]}' {reason}, so it is not read{_nor(names[1:])}."
+            for reason, names in survey.left_out().items()
+        ),
     ]
+
+
+def _nor(names: list[str]) -> str:
+    return f"; nor are {listing(names, 5)}" if names else ""
 
 
 def predictions_of(survey: Survey) -> Predictions:
     settings, expected = survey.settings, survey.expected
     if not survey.members:
-        reasons = "".join(f" '{listing(names, 3)}' {reason}." for reason, names in list(survey.left_out().items())[:4])
+        reasons = "".join(f" '{names[0]}' {reason}." for reason, names in list(survey.left_out().items())[:4])
         raise McsxError(
             f"No column of '{survey.sheets[0].path}' holds a model's predictions of {listing(survey.vocabulary.keys)}."
             f"{reasons} Give a column of labels for each model, or columns of probabilities named like model:class."

@@ -150,8 +150,11 @@ def _parquet(path: Path) -> Cells:
         ("" if name.startswith("__index_level_") else name, np.zeros(len(table)) if name in nested else c.to_pandas())
         for name, c in zip(table.column_names, table.columns, strict=True)
     ]
+    levels = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    if len(levels) > 1 and set(levels) <= set(table.column_names):
+        series.insert(0, ("", table.select(levels).to_pandas(ignore_metadata=True).astype(str).agg("/".join, axis=1)))
     # pandas keeps an index that is a range in the metadata alone.
-    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+    for index in levels:
         if isinstance(index, dict) and (index["name"] or (index["start"], index["step"]) != (0, 1)):
             values = np.arange(index["start"], index["stop"], index["step"])
             series += [(str(index["name"] or ""), values)] if len(values) == len(table) else []

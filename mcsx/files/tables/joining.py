@@ -40,7 +40,8 @@ class Join:
                 if vocabulary is None or vocabulary.find(theirs[row]) != labels[row]:
                     raise McsxError(
                         f"{column.sheet.place(rows[row])} has the {what} '{theirs[row]}', but an earlier file has "
-                        f"'{labels[row]}' for that row. Mend the cell, or check that the rows are matched on an id."
+                        f"'{labels[row]}' for that row. Mend the cell, or check "
+                        "how the rows are matched: the option id names a column, or none."
                     )
         return labels
 
@@ -60,6 +61,7 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
             warn("The files share no id column, so their rows are matched by position.")
         ids = id_columns[0].labels() if id_columns else None
         return Join({sheet: np.arange(sheet.n_rows) for sheet in sheets}, id_columns, ids)
+    by_position = f" To match rows by position, not on '{id_columns[0].name}', give {settings.spell('id', 'none')}."
     places = {column.sheet: _places(column) for column in id_columns}
     # A row counts only where its truth is known.
     leading = [column.sheet for column in targets] or sheets
@@ -68,7 +70,7 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
     for sheet in sheets:
         found = int((rows[sheet] >= 0).sum())
         if not found or (sheet is not sheets[0] and not ((rows[sheet] >= 0) & (rows[sheets[0]] >= 0)).any()):
-            raise McsxError(f"'{sheet.path}' shares no id with the other files. Check that all hold the same rows.")
+            raise McsxError(f"'{sheet.path}' shares no id with the other files. Check their rows.{by_position}")
         if found < len(keys):
             warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
         if found < sheet.n_rows:
@@ -100,7 +102,7 @@ def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | Non
         lacking = next(sheet for sheet in sheets if not sheet.find(candidates[0].name))
         raise McsxError(
             f"'{candidates[0].sheet.path}' has the id column '{candidates[0].name}' and '{lacking.path}' does not. "
-            f"Add it there, or match rows by position with {settings.spell('drop', [candidates[0].name])}."
+            f"Give it one name in all files, or match rows by position with {settings.spell('id', 'none')}."
         )
     return _indices(sheets)
 

@@ -1,5 +1,6 @@
 """Long tables: a row for each answer, with a column for the item and one for who gave it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import permutations
@@ -13,6 +14,11 @@ from mcsx.predictions.limits import check_size
 
 # With more columns of whole values than this, a table is wide.
 _MOST_KEYS = 12
+_WHO = re.compile(r"(?i).*(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system).*")
+
+
+def named_like_members(column: Column) -> bool:
+    return bool(_WHO.fullmatch(column.name)) and not column.fractions and 1 < len(column.distinct) < len(column.cells)
 
 
 @dataclass

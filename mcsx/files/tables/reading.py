@@ -57,7 +57,7 @@ class TableSettings:
 @dataclass(kw_only=True)
 class PredictionSettings(TableSettings):
     id: str | None = option(None, "The column that names the rows, or none to join by position; detected by default.")
-    member: str | None = option(None, "In a table of one answer a row, the column that names who gave it.")
+    member: str | None = option(None, "In a table of one answer a row, the column that names who gave it; or none.")
     as_labels: list[str] | str = option([], "Columns to read as members' labels, whatever they look like.")
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")

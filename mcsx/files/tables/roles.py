@@ -51,6 +51,7 @@ class Roles:
                 self.members.append(self._single(column))
         order = {column: place for place, column in enumerate(columns)}
         self.members.sort(key=lambda member: order[member.columns[0]])
+        self._leave_out_marks()
         self._leave_out_descriptions()
         self._read_certainties_as_probabilities()
         self._pair_labels_with_their_numbers()
@@ -98,7 +99,7 @@ class Roles:
         few_strays = len(unknown) <= len(self.vocabulary.keys) and self._predicts(column)
         if 2 * column.counts[unknown].sum() < column.counts.sum() or few_strays:
             return None
-        if is_prose(column) and len(unknown) > len(self.vocabulary.keys):
+        if is_prose(column) and len(unknown) > len(self.vocabulary.keys) and not_data(column) != "dates":
             return f"holds free text such as '{str(labels[unknown[0]])[:40]}', where each answer must be a class alone"
         if looks := not_data(column):
             return f"looks like {looks}"
@@ -109,14 +110,40 @@ class Roles:
             return one_probability(column, self.vocabulary, self.settings)
         return Member(column.name, labels=column)
 
-    def _predicts(self, column: Column) -> bool:
+    def _strength(self, column: Column) -> float:
         if self._holds_fractions(column):
-            return abs(ranking_z(column.numbers(), self.truth)) > _PREDICTS
-        return agreement_z(self._codes(column), self.truth) > _PREDICTS
+            return abs(ranking_z(column.numbers(), self.truth))
+        return agreement_z(self._codes(column), self.truth)
+
+    def _predicts(self, column: Column) -> bool:
+        return self._strength(column) > _PREDICTS
 
     def _leave_out(self, member: Member, reason: str) -> None:
         self.members.remove(member)
         self.others |= dict.fromkeys(member.columns, reason)
+
+    def _leave_out_marks(self) -> None:
+        """A column of 0 and 1 that says whether a member is right. With two classes, either says so of the other."""
+        labelled, known = [member for member in self.members if member.labels], self.truth >= 0
+        by_marks = {(self._codes(m.columns[0]) == self.truth)[known].tobytes(): m for m in labelled}
+        for member in labelled if known.sum() >= 20 else ():
+            column = member.columns[0]
+            if set(column.distinct_labels) == {0, 1} and not self._is_wanted(column):
+                marked = by_marks.get((column.labels() == 1)[known].tobytes())
+                if marked and marked is not member and self.strength(marked) > self.strength(member):
+                    self._leave_out(member, f"says whether '{marked.name}' is right")
+
+    def strength(self, member: Member) -> float:
+        """By how many standard errors it beats chance."""
+        if len(member.columns) > 1:
+            return agreement_z(self._shares(member).argmax(axis=1), self.truth)
+        return self._strength(member.columns[0])
+
+    def leave_out_guessers(self) -> None:
+        """Beside a member that predicts the truth, for a sheet that should hold one."""
+        guessers = [m for m in self.members if self.strength(m) <= _PREDICTS and not self._is_wanted(m.columns[0])]
+        for member in guessers if len(guessers) < len(self.members) else ():
+            self._leave_out(member, "tells nothing of the truth")
 
     def _leave_out_descriptions(self) -> None:
         """A column named like metadata stays if it predicts the truth, unless it was worked out from the truth."""
@@ -163,6 +190,7 @@ class Roles:
     def _partner(self, labelled: Member) -> Member | None:
         """The numbers that belong to the same model as these labels."""
         soft = [member for member in self.members if member.probabilities]
+        soft = [member for member in soft if member.columns[0].name not in self.settings.listed("use")]
         if self.own_file and len(soft) == 1 and len(self.members) == 2:
             return soft[0]
         alike = [member for member in soft if _model_words(member.name) == _model_words(labelled.name)]

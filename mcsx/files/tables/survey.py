@@ -1,13 +1,14 @@
 """What some files hold: the truth, how their rows line up, the members, and what is left out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing
+from mcsx.errors import McsxError, listing, warn
 from mcsx.files.tables.joining import is_key, join
-from mcsx.files.tables.long import Long, determines, long_layout
+from mcsx.files.tables.long import Long, determines, long_layout, named_like_members
 from mcsx.files.tables.members import Expected, Member
 from mcsx.files.tables.metadata import not_data
 from mcsx.files.tables.reading import PredictionSettings, file_titles, stem
@@ -18,6 +19,8 @@ from mcsx.predictions.limits import check_size
 
 _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
 _TRAINING_FILES = ("train", "training", "train_data")
+# In standard errors: a training table is read for members only if every column beats chance by this much.
+_LIKE_A_MODEL = 3
 _ROLE_WORDS = {"row_weights": "weights"}
 
 
@@ -31,18 +34,54 @@ class Survey:
         self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
         self.targets = _truth_among(target_columns(sheets, settings), sheets) if labelled else []
         self.vocabulary = self._classes()
-        for name in (*settings.forced(), *settings.listed("as_confidences"), *filter(None, [settings.member])):
+        named = {settings.member} - {None, "none"}
+        for name in (*settings.forced(), *settings.listed("as_confidences"), *map(str, named)):
             columns_named(sheets, name)
         self.describing = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
         self.long = {sheet: layout for sheet in sheets if (layout := self._long(sheet))}
+        self._survey_all()
+        if expected:
+            self._keep_expected(expected)
+
+    def _survey_all(self) -> None:
         self._join()
         self.members: list[Member] = []
         self.others: dict[Column, str] = {}
-        for sheet in sheets:
+        for sheet in self.sheets:
             self._survey(sheet)
-        if expected:
-            self._keep_expected(expected)
+        if self._position_fits_better():
+            warn("The saved indices differ in order, but the answers fit the truth by position, which is used.")
+            self.settings = replace(self.settings, id="none")
+            self._survey_all()
+        who = next((column.name for column in self.others if named_like_members(column)), None)
+        if who and len(self.members) == 1 and not self.expected and not self.settings.member:
+            raise McsxError(
+                f"'{self.sheets[0].path}' seems to have a row for each answer by a '{who}', but no column tells the "
+                f"items apart. Give one, with one row for each item and '{who}', and name both: "
+                f"{self.settings.spell('id', 'COLUMN')} {self.settings.spell('member', who)}. If it is one model's, "
+                f"give {self.settings.spell('member', 'none')}."
+            )
+
+    def _position_fits_better(self) -> bool:
+        """A shuffled frame keeps its index, while predictions made from it are often counted afresh."""
+        keys = self.joined.id_columns
+        if self.y is None or self.settings.id or not keys or keys[0] is not keys[0].sheet.index:
+            return False
+        if {sheet.n_rows for sheet in self.sheets} != {self.targets[0].sheet.n_rows} or len(self.sheets) < 2:
+            return False
+        truth = self.vocabulary.encode(self.targets[0].labels(), "The target")
+        by_position = Roles(self.vocabulary, truth, self.settings, None, True)
+        by_index = (replace(by_position, truth=self._truth_of(member.columns[0].sheet)) for member in self.members)
+        leads = [by_position.strength(m) - roles.strength(m) for m, roles in zip(self.members, by_index, strict=True)]
+        return max(leads, default=0) > 3 > -min(leads, default=0)
+
+    def _truth_of(self, sheet: Sheet) -> np.ndarray:
+        """A code for each of its rows, or -1."""
+        rows, truth = self.joined.rows[self.by_row[sheet]], np.full(self.by_row[sheet].n_rows, -1)
+        if self.y is not None:
+            truth[rows[rows >= 0]] = self.vocabulary.encode(self.y, "The target")[rows >= 0]
+        return truth[self.long[sheet].item.positions] if sheet in self.long else truth
 
     def _classes(self) -> Vocabulary:
         found = [Vocabulary.of_target(column.true_labels()).classes for column in self.targets]
@@ -76,14 +115,21 @@ class Survey:
         def is_item(column: Column) -> bool:
             return determines(column, truth) if truth else all(other.find(column.name) for other in others)
 
-        layouts, unknown = [], np.full(sheet.n_rows, -1)
+        layouts = []
+        codes = self.vocabulary.encode(truth.labels(), "The target") if truth else np.full(sheet.n_rows, -1)
         for layout in long_layout(self._free(sheet), settings, is_item):
+            roles = self._roles(self._free(sheet, layout.item, layout.member), codes, True)
+            if named_like_members(layout.member):
+                roles.leave_out_guessers()
+            elif layout.member.is_numeric and not settings.member:
+                continue  # As likely the visits of one patient.
             names_members = not self.expected or any(map(self.expected.knows, map(str, layout.member.distinct_labels)))
-            rest = self._free(sheet, layout.item, layout.member)
-            if settings.member or (names_members and len(self._roles(rest, unknown, True).members) == 1):
+            if settings.member or (names_members and len(roles.members) == 1):
                 layouts.append(layout)
+        layouts = [layout for layout in layouts if named_like_members(layout.member)] or layouts
         if settings.member and not layouts:
-            raise McsxError(f"Which column of '{sheet.path}' names the items? Give {settings.spell('id', 'COLUMN')}.")
+            mend = settings.spell("id", "COLUMN")
+            raise McsxError(f"Which column of '{sheet.path}' names the items, once for each member? Give {mend}.")
         if len({tuple(layout.member.positions) for layout in layouts}) > 1:
             raise McsxError(
                 f"'{sheet.path}' has a row for each answer, but which column names who gave it, "
@@ -107,17 +153,16 @@ class Survey:
     def _survey(self, sheet: Sheet) -> None:
         layout, rows = self.long.get(sheet), self.joined.rows[self.by_row[sheet]]
         columns = self._free(sheet, *self.joined.id_columns, *((layout.item, layout.member) if layout else ()))
-        if self._holds_features(sheet):
+        truth, is_alone = self._truth_of(sheet), len(self.sheets) == 1
+        if self._holds_features(sheet, columns, truth):
             features = [column for column in columns if column.name not in self.settings.forced()]
             self.others |= dict.fromkeys(features, "is taken for a feature")
             columns = [column for column in columns if column not in self.others]
         check_size(sheet.n_rows, len(columns) // len(self.vocabulary.keys))
-        truth = np.full(self.by_row[sheet].n_rows, -1)
-        if self.y is not None:
-            truth[rows[rows >= 0]] = self.vocabulary.encode(self.y, "The target")[rows >= 0]
-        is_alone = len(self.sheets) == 1
         is_own = bool(layout) or not is_alone or bool(self.expected and self.expected.knows(self.titles[sheet]))
-        roles = self._roles(columns, truth[layout.item.positions] if layout else truth, is_own)
+        roles = self._roles(columns, truth, is_own)
+        if layout:
+            roles.leave_out_guessers()
         self.others |= roles.others
         owners = layout.rows_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
         for title, own_rows in owners:
@@ -125,12 +170,18 @@ class Survey:
                 name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
                 self.members.append(replace(member, name=name, rows=np.append(own_rows, -1)[rows]))
 
-    def _holds_features(self, sheet: Sheet) -> bool:
+    def _holds_features(self, sheet: Sheet, columns: list[Column], truth: np.ndarray) -> bool:
         """The table that the models were fitted to, given beside their files for its truth."""
         if [column.sheet for column in self.targets] != [sheet] or len(self.sheets) < 2:
             return False
-        beside_submissions = all(other.find(self.targets[0].name) for other in self.sheets)
-        return beside_submissions or _is_named(sheet, _TRAINING_FILES)
+        if all(other.find(self.targets[0].name) for other in self.sheets):
+            return True
+        if not _is_named(sheet, _TRAINING_FILES):
+            return False
+        with suppress(McsxError):
+            roles = self._roles(columns, truth, False)
+            return bool(roles.others) or any(roles.strength(member) < _LIKE_A_MODEL for member in roles.members)
+        return True
 
     def _keep_expected(self, expected: Expected) -> None:
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
@@ -166,6 +217,7 @@ class Survey:
         unread = [f"{listing(names, 5)}: {reason}" for reason, names in self.left_out().items()]
         entries = [*shown.items(), *(("not read", text) for text in unread[:8])]
         entries += [("not read", f"more, for {len(unread) - 8} other reasons")] * (len(unread) > 8)
+        entries += [("", f"{self.settings.spell('use', 'COLUMN')} makes a column a member")] * bool(unread)
         width = max(len(title) for title, _ in entries)
         return [f"{title:<{width}}  {text}" for title, text in entries]
 
@@ -198,6 +250,8 @@ def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
     if len(targets) < 2:
         return targets
     targets = [column for column in targets if not column.fractions] or targets
+    if len(official := [column for column in targets if _is_named(column.sheet, _TRUTH_FILES)]) == 1:
+        targets = [column for column in targets if column in official or not _differs(column, official[0])]
     bare = [
         column
         for column in targets
@@ -213,3 +267,12 @@ def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
             "or give its column a name of its own."
         )
     return named
+
+
+def _differs(column: Column, truth: Column) -> bool:
+    """Whether it must be a prediction: its file has no other labels, and it is no copy of the truth in any order."""
+    classes = set(truth.distinct_labels)
+    others = (other for other in column.sheet.columns.values() if other is not column and not other.fractions)
+    if len(column.cells) < len(truth.cells) or any(set(other.distinct_labels) == classes for other in others):
+        return False
+    return Counter(column.labels()) != Counter(truth.labels())

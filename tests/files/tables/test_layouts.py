@@ -225,3 +225,41 @@ def test_many_classes_are_read_without_an_object_for_each_number():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6 * probabilities.nbytes
+
+
+def test_marks_and_other_extras_do_not_hide_a_long_table():
+    numbered = LONG.assign(answer=1 * (LONG.answer == "yes"), gold=1 * (LONG.gold == "yes"))
+    frame = numbered.assign(acc=1 * (LONG.answer == LONG.gold), cached=np.arange(180) // 7 % 2)
+    assert right(read_predictions(saved(frame))) == RIGHT
+    assert right(read_predictions(saved(LABELS.assign(y=Y, hit=1 * (LABELS.rf == Y))))) == RIGHT
+    with pytest.raises(McsxError, match="member='model'"):
+        read_predictions(saved(LONG.drop(columns="item")))
+
+
+def test_one_model_s_numbered_visits_stay_rows():
+    frame = pd.DataFrame({"patient": np.arange(60) // 3 + 10, "visit": np.arange(60) % 3 + 5, "y": np.arange(60) // 30})
+    assert read_predictions(saved(frame.assign(net=frame.y))).n_rows == 60
+
+
+def test_answers_named_like_the_truth_beside_its_own_file():
+    truth = saved(pd.DataFrame({"item": range(60), "label": WORDS[Y]}), "truth.csv")
+    crowd = saved(LONG.drop(columns="gold").rename(columns={"answer": "label"}))
+    assert right(read_predictions([crowd, truth])) == RIGHT
+
+
+def test_indices_of_two_levels_and_an_index_that_was_left_behind():
+    index = pd.MultiIndex.from_product([range(20), list("uvw")], names=["patient", "visit"])
+    pd.DataFrame({"y": Y}, index=index).to_parquet("truth.parquet")
+    LABELS.set_axis(index).sample(frac=1, random_state=0).to_parquet("all.parquet")
+    assert list(right(read_predictions(["truth.parquet", "all.parquet"])).values()) == [56, 52, 49]
+    pd.DataFrame({"y": Y}, index=RNG.permutation(60)).to_parquet("truth.parquet")
+    LABELS.to_parquet("all.parquet")
+    with pytest.warns(mcsx.McsxWarning, match="by position, which is used"):
+        assert list(right(read_predictions(["truth.parquet", "all.parquet"])).values()) == [56, 52, 49]
+
+
+def test_a_training_table_of_nothing_but_models_is_read():
+    files = [saved(LABELS[["rf", "glm"]].assign(y=Y), "train.csv"), saved(LABELS[["svm"]], "svm.csv")]
+    assert read_predictions(files).n_members == 3
+    saved(LABELS[["rf", "glm"]].assign(y=Y, age=np.arange(60) % 7 + 20), "train.csv")
+    assert read_predictions(files).names == ("svm",)
