@@ -86,7 +86,7 @@ def test_a_cached_run_gives_the_same_notes(fits):
 def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_files(cli, tmp_path):
     import os
 
-    cache = Cache(tmp_path, 25_000)
+    cache = Cache(tmp_path, 30_000, own_code_only=True)
     (tmp_path / "mine.txt").write_text("keep")
     for age, key in enumerate("abac"):
         cache.fetch(key * 32, lambda: {"x": np.random.default_rng(0).random(1200)})

@@ -91,6 +91,9 @@ class Roles:
             return f"holds numbers that are neither labels nor probabilities (for logits give {mend})"
         if len(self.vocabulary.keys) != 2:
             return f"holds fractions, but is not named like model:{self.vocabulary.keys[0]}"
+        is_judged = np.count_nonzero(self.truth >= 0) >= 30 and not self.settings.logits
+        if is_judged and np.nanmin(column.numbers()) >= 0.5 and not self._predicts(column):
+            return "is never below one half, so is a confidence"
         return None
 
     def _unfit_labels(self, column: Column) -> str | None:

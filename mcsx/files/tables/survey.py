@@ -158,6 +158,10 @@ class Survey:
             features = [column for column in columns if column.name not in self.settings.forced()]
             self.others |= dict.fromkeys(features, "is taken for a feature")
             columns = [column for column in columns if column not in self.others]
+        repeated = [column for column in columns if self._is_in_every_file(column)]
+        if len(repeated) < len(columns) and not self.expected:
+            self.others |= dict.fromkeys(repeated, "is the same in every file")
+            columns = [column for column in columns if column not in repeated]
         check_size(sheet.n_rows, len(columns) // len(self.vocabulary.keys))
         is_own = bool(layout) or not is_alone or bool(self.expected and self.expected.knows(self.titles[sheet]))
         roles = self._roles(columns, truth, is_own)
@@ -169,6 +173,14 @@ class Survey:
             for member in roles.members:
                 name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
                 self.members.append(replace(member, name=name, rows=np.append(own_rows, -1)[rows]))
+
+    def _is_in_every_file(self, column: Column) -> bool:
+        """Beside each model's own columns, some tools copy the features. Two models may well agree, but not three."""
+        twins = [twin for sheet in self.sheets if (twin := sheet.columns.get(column.name))]
+        if len(twins) < max(3, len(self.sheets) - 1) or self.long or column.name in self.settings.forced():
+            return False
+        first, *rest = (twin.cells[self.joined.rows[twin.sheet]] for twin in twins)
+        return len(first) >= 30 and all(np.array_equal(first, other) for other in rest)
 
     def _holds_features(self, sheet: Sheet, columns: list[Column], truth: np.ndarray) -> bool:
         """The table that the models were fitted to, given beside their files for its truth."""

@@ -263,3 +263,11 @@ def test_a_training_table_of_nothing_but_models_is_read():
     assert read_predictions(files).n_members == 3
     saved(LABELS[["rf", "glm"]].assign(y=Y, age=np.arange(60) % 7 + 20), "train.csv")
     assert read_predictions(files).names == ("svm",)
+
+
+def test_copied_features_and_a_lone_confidence_are_no_members():
+    for name in RIGHT:
+        saved(pd.DataFrame({"male": np.arange(60) % 2, "y": Y, "pred": LABELS[name]}), f"{name}.csv")
+    assert right(read_predictions([f"{name}.csv" for name in RIGHT])) == RIGHT
+    with pytest.raises(McsxError, match="'score' is never below one half"):
+        read_predictions(saved(pd.DataFrame({"y": Y, "score": np.maximum(SCORES.rf, 1 - SCORES.rf)})))
