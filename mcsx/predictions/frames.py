@@ -1,6 +1,7 @@
 """Data frames have names and an index, which must not be ignored."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +19,7 @@ def named_columns(table: Any) -> dict[str, Any] | None:
         return {str(name): table[name] for name in table.columns.unique(0)}
     if hasattr(table, "items"):
         named = [(str(name), column) for name, column in table.items()]
-        if repeated := [name for name in dict(named) if [title for title, _ in named].count(name) > 1]:
+        if repeated := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
             raise McsxError(f"Several members are named {listing(repeated)}. Give each its own name.")
         return dict(named)
     if isinstance(table, np.ndarray | list | tuple):

@@ -118,7 +118,7 @@ class Job:
         if self.tracking.enabled:
             try:
                 with holding(out):
-                    runs.log_saved(Store(self.tracking.uri), str(self.tracking.experiment), result, out)
+                    runs.log_saved(Store(self.tracking.uri), self.tracking.experiment, result, out)
             except McsxError as error:
                 warn(f"{error} The results are kept on disk.")
         return result

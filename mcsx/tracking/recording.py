@@ -24,25 +24,22 @@ class TrackingSettings(Component):
     uri: str | None = option(
         None, "A tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db."
     )
-    experiment: str | None = option(None, "The MLflow experiment; by default MLFLOW_EXPERIMENT_NAME, then mcsx.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.experiment = experiment_name(self.experiment)
+    experiment: str = option("mcsx", "The MLflow experiment; unless it is given, MLFLOW_EXPERIMENT_NAME goes first.")
 
 
 def experiment_name(given: str | None) -> str:
-    return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mcsx"
+    return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or TrackingSettings.experiment
 
 
 def section(cls: type[T], given: Any) -> T:
     """Settings from a dict of their options, or from True or False for `enabled`."""
     prefix = cls.option_prefix()  # type: ignore[attr-defined]
     if isinstance(given, bool) and "enabled" in options_of(cls):
-        return with_options(cls, prefix, enabled=given)
+        given = {"enabled": given}
     if not isinstance(given, Mapping):
         raise McsxError(f"{prefix[:-1]}={given!r} is not valid: give a dict of {listing(options_of(cls))}.")
-    return with_options(cls, prefix, **given)
+    from_environment = {"experiment": experiment_name(None)} if cls is TrackingSettings else {}
+    return with_options(cls, prefix, **{**from_environment, **given})
 
 
 @contextmanager

@@ -82,7 +82,13 @@ def test_how_a_file_was_read_reaches_the_objective_and_the_recommendation():
     fraud = rng.random(300) < 0.3
     frame = pd.DataFrame(4 * fraud[:, None] - 2 + rng.normal(size=(300, 2)), columns=["a", "b"])
     frame.assign(y=np.where(fraud, "fraud", "ok")).to_csv("logits.csv", index=False)
-    found = mcsx.audit(mcsx.read_predictions("logits.csv", positive="fraud", logits=True), objective=f1_score)
+    found = mcsx.audit(
+        mcsx.read_predictions("logits.csv", positive="fraud", logits=True),
+        objective=f1_score,
+        folds=2,
+        selectors="stepwise",
+        combiners="blend",
+    )
     assert found.goal.positive == "fraud" and np.mean((found.recommendation.predict(frame) == "fraud") == fraud) > 0.95
     with pytest.raises(mcsx.McsxError, match="look like probabilities"):
         found.recommendation.predict(expit(frame))

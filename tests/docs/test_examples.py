@@ -21,8 +21,6 @@ GENERATED = ("api.md", "reference.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
 # A block, with the name of the file that it is if the line before it says so.
 BLOCK = re.compile(r"^(?:`([\w./-]+)`:\n\n)?```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-# A launcher's workers are other processes, which the fixture `small` does not reach.
-SMALL_ON_WORKERS = ["ensemble.size=3", "protocol.repeats=1", "metrics=error", "tracking.enabled=false", "seed=0"]
 
 
 @pytest.fixture
@@ -56,8 +54,9 @@ def write_the_files_that_the_manual_names():
 def run_line(line, cli):
     program, *arguments = shlex.split(line, comments=True)
     if program == "mcsx":
+        # tests/cli starts each launcher's workers for real; here its options are only composed.
         on_workers = any(argument.startswith("hydra/launcher") for argument in arguments)
-        cli(*arguments, *SMALL_ON_WORKERS * on_workers)
+        cli(*([a.partition(",")[0] for a in arguments if a != "-m"] + ["--cfg", "hydra"] if on_workers else arguments))
     elif program == "make":
         subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
     else:

@@ -10,7 +10,7 @@ from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_aloud
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.tracking.recording import TrackingSettings
+from mcsx.tracking.recording import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
 
@@ -26,7 +26,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--no-tracking", action="store_true", help="do not log the audit to MLflow")
     flags = parser.parse_intermixed_args(arguments)
     files, settings = given(flags, FileFlags), given(flags, AuditSettings)
-    tracking = TrackingSettings(not flags.no_tracking, flags.uri, flags.experiment)
+    tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     p, notes = read_aloud(files)
     origin = Origin(files, terminal.command_line("audit", *arguments), notes)
     with terminal.progress_bar("Folds") as progress:

@@ -28,6 +28,7 @@ from mcsx.cli.hydra.study_files import add_config_dir, check_study
 from mcsx.cli.hydra.task import Task, without_hydra
 from mcsx.cli.summaries import show_run
 from mcsx.errors import McsxError, suggestion
+from mcsx.tracking.recording import TrackingSettings
 
 
 def run(arguments: list[str]) -> int:
@@ -112,8 +113,9 @@ def _settled(config: Any, overrides: list[str], out: Path) -> list[str]:
     """Workers share neither the clock nor the environment, so both are read here."""
     settled = [*(override for override in overrides if not override.startswith("out=")), f"out={typed(str(out))}"]
     for option, variable in (("uri", "MLFLOW_TRACKING_URI"), ("experiment", "MLFLOW_EXPERIMENT_NAME")):
-        is_swept = any(override.startswith(f"tracking.{option}=") and "," in override for override in overrides)
-        if config.tracking[option] is None and not is_swept and (value := os.environ.get(variable)):
+        is_typed = any(override.lstrip("+").startswith(f"tracking.{option}=") for override in overrides)
+        is_default = not is_typed and config.tracking[option] == getattr(TrackingSettings, option)
+        if is_default and (value := os.environ.get(variable)):
             settled.append(f"tracking.{option}={typed(value)}")
     return settled
 

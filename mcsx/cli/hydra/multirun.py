@@ -18,7 +18,7 @@ from mcsx.cli.summaries import show_sweep
 from mcsx.errors import McsxError, warn
 from mcsx.files.writing import holding, make_folder, write_atomically
 from mcsx.tracking import runs
-from mcsx.tracking.recording import TrackingSettings, experiment_name
+from mcsx.tracking.recording import TrackingSettings
 from mcsx.tracking.store import Store
 
 _UNFINISHED = ".unfinished"
@@ -59,7 +59,7 @@ def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path
     jobs = [job for batch in batches for job in batch]
     if config.tracking.enabled and not all(map(_reported, jobs)):
         with suppress(McsxError):
-            runs.end_sweep(Store(config.tracking.uri), experiment_name(config.tracking.experiment), task.token)
+            runs.end_sweep(Store(config.tracking.uri), config.tracking.experiment, task.token)
     return show_sweep([_outcome(number, job, out) for number, job in enumerate(jobs)], out, command)
 
 

@@ -68,7 +68,8 @@ def long_layout(
             named = all(
                 name is None or c is c.sheet.find(name) for c, name in ((item, settings.id), (member, settings.member))
             )
-            if named and is_item(item) and _tell_rows_apart(item, member):
+            are_enough = len(item.distinct) * len(member.distinct) >= 0.95 * len(item.cells)
+            if named and are_enough and is_item(item) and _tell_rows_apart(item, member):
                 yield Long(item, member)
 
 

@@ -204,7 +204,8 @@ class Roles:
 
     def _pair_labels_with_their_numbers(self) -> None:
         """They are its probabilities if they give its labels, and else only its confidence in them."""
-        for member in [member for member in self.members if member.labels]:
+        labelled = [member for member in self.members if member.labels]
+        for member in labelled if len(labelled) < len(self.members) else ():
             if (partner := self._partner(member)) and (agreeing := self._giving_labels(partner, member)):
                 self.members[self.members.index(partner)] = replace(agreeing, name=member.name)
                 self._leave_out(member, "repeats the likeliest class")
