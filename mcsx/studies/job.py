@@ -92,7 +92,7 @@ class Job:
         name = f"{self.method} on {source.description['name']}{seed}"
         config, data = self.config(out), {**source.description, **_describe_trials(trials)}
         result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
-        key = self._key(data) if resume else None
+        key = self._key(source, data) if resume else None
         if out and key and (earlier := resuming.finished(out, key)):
             return self._taken_over(earlier, out)
         with recording(result, config, lambda: run_page(result).files(self.report.figures), progress) as advance:
@@ -106,12 +106,12 @@ class Job:
                 resuming.remember(out, key, result, are_built_in(self._parts))
         return result
 
-    def _key(self, data: dict[str, Any]) -> str:
+    def _key(self, source: Source, data: dict[str, Any]) -> str:
         """Of all that decides the result's files."""
         config = {
             name: value for name, value in self.config(None).items() if name not in ("tracking", "cache", "n_jobs")
         }
-        return fingerprint(config, data, code_version(self._parts))
+        return fingerprint(config, source.key, data, code_version(self._parts))
 
     def _taken_over(self, result: Result, out: Path) -> Result:
         result.config["tracking"] = redacted_config(self.config(out))["tracking"]

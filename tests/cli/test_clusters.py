@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, package_on_path, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, labelled, package_on_path, query, start, statuses, wait_for
 
 from mcsx.tracking.server import free_port, serving
 from mcsx.tracking.store import Store
@@ -179,3 +179,11 @@ def test_workers_end_with_their_command(tmp_path, workers):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+
+
+def test_a_job_is_not_skipped_once_the_slices_in_its_file_change(cli, undrawn):
+    p, arguments = labelled(60), ("ensemble=predictions", "ensemble.path=p.csv", "ensemble.slices=kind", "out=out")
+    for period, skipped in ((2, False), (2, True), (3, False)):
+        p.to_frame().assign(y=p.y, kind=[row % period for row in range(60)]).to_csv("p.csv", index=False)
+        said = cli("-m", *arguments, "protocol.repeats=1", "metrics=error", UNTRACKED).err
+        assert ("finished earlier" in said) == skipped

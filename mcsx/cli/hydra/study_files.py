@@ -18,8 +18,6 @@ def add_config_dir(search_path: ConfigSearchPath, folder: str) -> None:
     path = Path(folder).expanduser().resolve()
     if not path.is_dir():
         raise McsxError(f"'{folder}' is not a folder. Check --config-dir.")
-    if not any(path.rglob("*.yaml")) or (path.name == "experiment" and not (path / "experiment").is_dir()):
-        raise McsxError(f"'{folder}' holds no study. {WHERE_STUDIES_ARE}")
     # Before mcsx's own, so that a study may have a preset's name.
     search_path.prepend("command-line", f"file://{path}", anchor=SearchPathQuery(provider="main"))
 
@@ -40,12 +38,13 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
             raise McsxError(f"experiment/{study}.yaml sets '{key}', which is no option. {suggestion(key, known)}")
     for group in choices():
         _check_choice(config, group, study)
-    if config.hydra.sweeper.params and config.hydra.mode != RunMode.MULTIRUN and not sweep:
+    swept = config.hydra.sweeper.get("params") or {}
+    if swept and config.hydra.mode != RunMode.MULTIRUN and not sweep:
         raise McsxError(
             f"experiment/{study}.yaml lists values to sweep, but this is one run. Add -m, or 'mode: MULTIRUN' under "
             "'hydra:'."
         )
-    for key, values in (config.hydra.sweeper.params or {}).items():
+    for key, values in swept.items():
         if OmegaConf.is_list(values):
             raise McsxError(f"In experiment/{study}.yaml, write the values as: {key}: {','.join(map(str, values))}")
 
