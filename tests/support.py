@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from dataclasses import dataclass
 from math import log2
 from pathlib import Path
 from types import SimpleNamespace
@@ -46,6 +47,14 @@ def soft(rows=200, members=5, classes=3, seed=0, **options):
     y = rng.permutation(np.arange(rows) % classes)
     logits = 1.2 * np.eye(classes)[y][:, None] + rng.normal(size=(rows, members, classes))
     return mcsx.Predictions.from_probabilities(softmax(logits), y, np.arange(classes), **options)
+
+
+@dataclass
+class Faulty(mcsx.Combiner):
+    name = "faulty"
+
+    def support(self, p):
+        raise RuntimeError("oops")
 
 
 def literal_entropy(*columns):

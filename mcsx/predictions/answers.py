@@ -49,10 +49,12 @@ def _settled(
     if not recoding:
         warn(f"{mark} is no class, so it is read as an abstention, in {listing(marking, 4)}.")
         return marks
+    is_mixed = len(recoding) < len(marking)
+    truth = None if y is None or is_mixed else vocabulary.encode(y, "y")
     for member, (name, distinct) in enumerate(answers.items()):
         if name in recoding:
             marked = positions[member] == [*map(label_key, distinct)].index(mark)
-            if len(recoding) < len(marking) or (y is not None and _may_abstain(marked, vocabulary.encode(y, "y"))):
+            if is_mixed or (truth is not None and _may_abstain(marked, truth)):
                 raise McsxError(
                     f"'{name}' answers {mark} or 1, where the classes are {listing(vocabulary.keys)}. If {mark} is an "
                     f"abstention, give abstain={mark} (--abstain={mark}); if it is the class {vocabulary.keys[0]}, "

@@ -25,7 +25,7 @@ class MemberOutputs:
     def in_terms_of(self, y: np.ndarray, by_row: bool = True) -> "MemberOutputs":
         """A member fitted to 0, 1, 2, … where `y` has other classes speaks of those, sorted as `LabelEncoder` does."""
         vocabulary = Vocabulary.of_target(y)
-        true_classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
+        true_classes = vocabulary.in_numpy_order
         labels, classes, decoded = list(self.labels), list(self.classes), []
         for member, own in enumerate(self.classes):
             are_places = [*map(label_key, own)] == list(range(len(true_classes)))

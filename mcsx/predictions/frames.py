@@ -34,10 +34,10 @@ def named_columns(table: Any) -> dict[str, Any] | None:
 def check_same_rows(given: Mapping[str, Any]) -> None:
     """Rows are matched by position, which is not what somebody with two orders of one pandas index means."""
     indices = [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
-    first_saved = next((entry for entry in indices if not _only_counts(entry[1])), None)
-    for name, index in indices if first_saved else ():
-        assert first_saved is not None
-        other, saved = first_saved
+    other, saved = next((entry for entry in indices if not _only_counts(entry[1])), ("", None))
+    if saved is None:
+        return
+    for name, index in indices:
         if index.equals(saved):
             continue
         shared = len(index.unique().intersection(saved.unique()))
@@ -67,7 +67,8 @@ def by_class(name: str, values: Any, vocabulary: Vocabulary, order: np.ndarray, 
             f"'{name}' has the columns {listing(columns)}, but the classes are {listing(vocabulary.keys)}. Name each "
             "column after one class, and leave out the others."
         )
-    aligned = np.full((len(array), len(vocabulary.keys)), absent) + 0 * array[:, :1].clip(0, 0)
+    aligned = np.full((len(array), len(vocabulary.keys)), absent)
+    aligned[np.isnan(array[:, 0])] = np.nan  # An abstention is NaN for every class.
     aligned[:, vocabulary.codes_of(keys)[:-1]] = array
     return aligned[:, order]
 

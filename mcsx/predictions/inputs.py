@@ -91,10 +91,7 @@ def member_numbers(
 
 def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
     """The code of each place on the last axis."""
-    if classes is None:
-        # NumPy's order is the one scikit-learn gives its columns: "10" comes before "2".
-        classes = vocabulary.classes if vocabulary.classes.dtype == object else np.sort(vocabulary.classes)
-    return vocabulary.encode(as_vector(classes, "classes"), "classes")
+    return vocabulary.encode(as_vector(vocabulary.in_numpy_order if classes is None else classes, "classes"), "classes")
 
 
 def softmax_of(values: np.ndarray) -> np.ndarray:

@@ -134,6 +134,11 @@ class Vocabulary:
         return np.array(spelt, dtype=object if mixed else None)
 
     @property
+    def in_numpy_order(self) -> np.ndarray:
+        """The classes as scikit-learn orders them: "10" comes before "2"."""
+        return self.classes if self.classes.dtype == object else np.sort(self.classes)
+
+    @property
     def positive_key(self) -> Key | None:
         """Which of two classes is the positive one, where a convention says so."""
         for coding in ((0, 1), (-1, 1), ("no", "yes"), ("negative", "positive")):

@@ -55,9 +55,14 @@ class Job:
         return [part for part in (self.ensemble, learner, self.selector, self.combiner) if part]
 
     @property
+    def _learners(self) -> list[Learner]:
+        return [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
+
+    @property
     def _parts(self) -> list[Component]:
-        learners = [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
-        return [part for part in (self.dataset, *self._method_parts, *learners, self.protocol, *self.metrics) if part]
+        return [
+            part for part in (self.dataset, *self._method_parts, *self._learners, self.protocol, *self.metrics) if part
+        ]
 
     @property
     def method(self) -> str:
@@ -135,8 +140,7 @@ class Job:
         """Refuse what cannot work, before anything is fitted. Returns the number of members measured."""
         rows = max(len(part) for trial in trials for part in (trial.train, trial.test))
         plan = replace(source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials))
-        learners = [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
-        for component in (self.protocol, self.ensemble, *learners):
+        for component in (self.protocol, self.ensemble, *self._learners):
             component.check(plan)
         if self.selector and self.selector.keep > plan.n_members:
             warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members.")

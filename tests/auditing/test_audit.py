@@ -1,12 +1,12 @@
 import io
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import labelled, query, shared, soft
+from support import Faulty, labelled, query, shared, soft
 
 import mcsx
 from mcsx import McsxError, Predictions, Recommendation
@@ -77,13 +77,6 @@ def test_the_objective_decides_what_is_best():
 
 
 def test_a_faulty_plugin_is_left_out_with_a_note(install):
-    @dataclass
-    class Faulty(mcsx.Combiner):
-        name = "faulty"
-
-        def support(self, p):
-            raise RuntimeError("oops")
-
     install(Faulty)
     assert "'faulty' is left out" in mcsx.audit(labelled(100), 2, selectors="top_k", folds=2).notes[0]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss
-from support import labelled, soft
+from support import Faulty, labelled, soft
 
 import mcsx
 from mcsx import McsxError, Predictions
@@ -92,13 +92,6 @@ def test_a_selector_keeps_its_options_and_gets_the_objective():
 
 
 def test_an_error_in_a_component_that_was_named_stops_the_audit(install):
-    @dataclass
-    class Faulty(mcsx.Combiner):
-        name = "faulty"
-
-        def support(self, p):
-            raise RuntimeError("oops")
-
     install(Faulty)
     with pytest.raises(McsxError, match=r"'faulty' failed: RuntimeError.*oops"):
         mcsx.audit(labelled(), combiners=["vote", "faulty"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx import Combiner, McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.rule import Rule
-from mcsx.toolkit import LogLinearPool, PoolFit, build, mixture_weights
+from mcsx.toolkit import LogLinearPool, PoolFit, build, confusion_counts, mixture_weights
 
 # Past this many members × classes², the default blend does without tables of class by class.
 _MOST_STACKED = 20_000
@@ -92,9 +92,8 @@ class ConfusionPool(_Pool):
             raise McsxError("The combiner 'confusion_pool' has too many members and classes here. Use log_pool.")
 
     def fit(self, p: Predictions) -> None:
-        size, counts, said = p.n_classes, p.relative_weights, p.codes.astype(np.intp) % (p.n_classes + 1)
-        seen = np.array([np.bincount(own * size + p.truth, counts, (size + 1) * size) for own in said.T])
-        seen = seen.reshape(p.n_members, size + 1, size)
+        size, counts = p.n_classes, p.relative_weights
+        seen = confusion_counts(p, counts)
         # A rare label is taken to be as trustworthy as the member's others.
         right = (np.einsum("mkk->m", seen[:, :size]) + 1) / (seen[:, :size].sum(axis=(1, 2)) + 2)
         usual = np.where(np.eye(size + 1, size), right[:, None, None], (1 - right[:, None, None]) / (size - 1))
@@ -102,7 +101,7 @@ class ConfusionPool(_Pool):
         seen += 2 * size * usual
         self.meanings = seen / seen.sum(axis=2, keepdims=True)
         # A row's own truth must not vouch for its answers.
-        others = seen[np.arange(p.n_members), said]
+        others = seen[np.arange(p.n_members), p.codes]
         others[np.arange(p.n_rows), :, p.truth] -= counts[:, None]
         opinions = replace(p, probabilities=others / others.sum(axis=2, keepdims=True))
         fit = LogLinearPool(opinions, self.ridge).fit(range(p.n_members))

@@ -73,13 +73,15 @@ def long_layout(
                 yield Long(item, member)
 
 
+def _distinct_pairs(one: Column, other: Column) -> int:
+    return len(np.unique(one.positions * (len(other.distinct) + 1) + other.positions))
+
+
 def _tell_rows_apart(item: Column, member: Column) -> bool:
-    rows = len(item.positions)
-    pairs = len(np.unique(item.positions * (len(member.distinct) + 1) + member.positions))
-    return min(item.positions.min(), member.positions.min()) >= 0 and pairs >= 0.95 * rows > len(item.distinct)
+    are_complete = min(item.positions.min(), member.positions.min()) >= 0
+    return are_complete and _distinct_pairs(item, member) >= 0.95 * len(item.positions) > len(item.distinct)
 
 
 def determines(item: Column, other: Column) -> bool:
     """Whether nearly every item has one value of the other column."""
-    pairs = len(np.unique(item.positions * (len(other.distinct) + 1) + other.positions))
-    return pairs <= 1.05 * len(item.distinct)
+    return _distinct_pairs(item, other) <= 1.05 * len(item.distinct)

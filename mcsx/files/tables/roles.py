@@ -12,6 +12,7 @@ from mcsx.files.tables.metadata import is_prose, named_like_id, not_data
 from mcsx.files.tables.reading import PredictionSettings
 from mcsx.files.tables.sheet import TARGET_NAMES, Column
 from mcsx.measures.chance import agreement_z, ranking_z
+from mcsx.measures.voting import softmax
 from mcsx.predictions.inputs import SUM_TOLERANCE
 from mcsx.predictions.labels import Vocabulary
 
@@ -99,10 +100,11 @@ class Roles:
     def _unfit_labels(self, column: Column) -> str | None:
         labels, marks = column.distinct_labels, self.vocabulary.abstention_marks(self.settings.abstain)
         unknown = [place for place in self.vocabulary.unknown_places(labels) if labels[place] not in marks]
-        few_strays = len(unknown) <= len(self.vocabulary.keys) and self._predicts(column)
-        if 2 * column.counts[unknown].sum() < column.counts.sum() or few_strays:
+        mostly_classes = 2 * column.counts[unknown].sum() < column.counts.sum()
+        few_strays = len(unknown) <= len(self.vocabulary.keys)
+        if mostly_classes or (few_strays and self._predicts(column)):
             return None
-        if is_prose(column) and len(unknown) > len(self.vocabulary.keys) and not_data(column) != "dates":
+        if is_prose(column) and not few_strays and not_data(column) != "dates":
             return f"holds free text such as '{str(labels[unknown[0]])[:40]}', where each answer must be a class alone"
         if looks := not_data(column):
             return f"looks like {looks}"
@@ -256,14 +258,12 @@ def _go_together(one: np.ndarray, other: np.ndarray) -> bool:
 
 def shares_of(member: Member, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
     """The sheet's rows × classes. A class with no column is the other of two, or one that the model never saw."""
-    from scipy.special import softmax
-
     keys = vocabulary.keys
     given = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
     first = next(iter(given.values()))
     if logits:
         rest = 0 * first - (0 if len(given) == 1 else np.inf)
-        return softmax(np.column_stack([given.get(key, rest) for key in keys]), axis=1)
+        return softmax(np.column_stack([given.get(key, rest) for key in keys]))
     rest = 1 - first if len(given) == 1 else 0 * first
     return np.column_stack([given.get(key, rest) for key in keys])
 
