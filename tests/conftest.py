@@ -6,6 +6,9 @@ import pytest
 from mcsx.cli import main
 from mcsx.components.registry import registry
 
+# Matplotlib writes its font cache as it loads, which must not be into the folder of whichever test comes first.
+from mcsx.report import drawing
+
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
@@ -55,4 +58,4 @@ def install():
 @pytest.fixture
 def undrawn(monkeypatch):
     """Skip the drawing of figures, which takes most of a small run's time."""
-    monkeypatch.setattr("mcsx.report.drawing.render", lambda figure, formats: dict.fromkeys(formats, b""))
+    monkeypatch.setattr(drawing, "render", lambda figure, formats: dict.fromkeys(formats, b""))
