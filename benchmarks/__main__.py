@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import mcsx
-from benchmarks import auditing, fitting, measuring, processes
+from benchmarks import auditing, commands, fitting, measuring, processes
 
 BENCHMARKS = (
     measuring.pairwise,
@@ -14,7 +14,7 @@ BENCHMARKS = (
     fitting.stumps,
     auditing.audit_speed,
     auditing.audit_growth,
-    processes.command,
+    commands.commands,
     processes.scale,
 )
 

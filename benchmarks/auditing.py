@@ -2,16 +2,14 @@
 
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import softmax
 
 import mcsx
-from benchmarks.harness import ROOT, Row, best_time, real_data
+from benchmarks.harness import FIRST_RELEASE, ROOT, Row, best_time, checkout, real_data
 
-FIRST_RELEASE = "1ec2505"
 _TIMED = """
 import sys, time, mcsx
 p = mcsx.read_predictions(sys.argv[1])
@@ -48,9 +46,7 @@ def _printed(script: str, folder: object, *arguments: object) -> float:
 
 def audit_speed() -> Iterator[Row]:
     answers = real_data("predictions/mmlu-pro-llm-answers.csv")
-    with tempfile.TemporaryDirectory() as released:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "mcsx"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+    with checkout(FIRST_RELEASE) as released:
         ours, theirs = (min(_printed(_TIMED, folder, answers) for _ in range(2)) for folder in (ROOT, released))
     yield Row("`audit`, 28 language models × 11,954 rows", f"mcsx at {FIRST_RELEASE}", ours, theirs, 8)
 

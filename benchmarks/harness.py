@@ -1,9 +1,13 @@
 """Timing, test data and the shape of a row."""
 
 import os
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +15,7 @@ from typing import Any
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
+FIRST_RELEASE = "1ec2505"
 
 
 @dataclass
@@ -46,6 +51,20 @@ def real_data(name: str) -> Path:
     if not path.exists():
         sys.exit(f"This benchmark needs {name}. Set MCSX_DATA to the folder that holds it.")
     return path
+
+
+@contextmanager
+def checkout(commit: str | None) -> Iterator[Path]:
+    """The package at that commit, or as it stands, in a new folder: without bytecode or compiled kernels."""
+    parts = ["mcsx", "conf", "hydra_plugins"]
+    with tempfile.TemporaryDirectory() as folder:
+        if commit:
+            archive = subprocess.check_output(["git", "archive", commit, *parts], cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        else:
+            for part in parts:
+                shutil.copytree(ROOT / part, Path(folder, part), ignore=shutil.ignore_patterns("__pycache__"))
+        yield Path(folder)
 
 
 def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:

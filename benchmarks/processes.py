@@ -1,48 +1,15 @@
-"""Whole processes: the default command, and growth with the number of rows."""
+"""Growth of time and memory with the number of rows, each in a process of its own."""
 
 import json
-import os
-import sqlite3
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
 
 import psutil
 
 import mcsx
 from benchmarks.harness import Row, best_time, noisy_labels
-
-
-def command() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        environment = {
-            **os.environ,
-            "XDG_CACHE_HOME": folder,
-            "MLFLOW_TRACKING_URI": "",
-            "PYTHONDONTWRITEBYTECODE": "",
-        }
-
-        def python(*arguments: str) -> None:
-            subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, check=True, capture_output=True)
-
-        python("-m", "mcsx")
-        with closing(sqlite3.connect(Path(folder, "mlflow.db"))) as store:
-            (points,) = store.execute("select count(*) from metrics").fetchone()
-        theirs, _ = best_time(lambda: python(str(Path(__file__).with_name("bare_run.py")), str(points)), 3)
-        for title, options in (("warm caches", []), ("fitting afresh", ["cache.enabled=false"])):
-            ours, _ = best_time(lambda options=options: python("-m", "mcsx", *options), 3)
-            yield Row(
-                f"the default command, {title}",
-                f"imports, the store and {points:,} points",
-                ours,
-                theirs,
-                2,
-                True,
-            )
 
 
 def _seconds_and_gigabytes(rows: int) -> tuple[float, float]:

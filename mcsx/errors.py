@@ -1,6 +1,7 @@
-"""The one error and the one warning that mcsx addresses to its users."""
+"""The one error, the one warning and the lines of status that mcsx addresses to its users."""
 
 import difflib
+import logging
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
@@ -41,6 +42,11 @@ def warn(message: str) -> None:
     >>> toolkit.warn("Two members were left out.")
     """
     warnings.warn(message, McsxWarning, stacklevel=3)
+
+
+def status(message: str) -> None:
+    """Say what a long wait is for. The commands print it; in Python it goes to the logger "mcsx"."""
+    logging.getLogger("mcsx").info(message)
 
 
 @contextmanager

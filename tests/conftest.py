@@ -6,9 +6,6 @@ import pytest
 from mcsx.cli import main
 from mcsx.components.registry import registry
 
-# Matplotlib writes its font cache as it loads, which must not be into the folder of whichever test comes first.
-from mcsx.report import drawing
-
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
@@ -53,9 +50,3 @@ def install():
 
     yield add
     registry.cache_clear()
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Skip the drawing of figures, which takes most of a small run's time."""
-    monkeypatch.setattr(drawing, "render", lambda figure, formats: dict.fromkeys(formats, b""))

@@ -58,6 +58,14 @@ class Candidates:
             rule.check(kept_plan)
         return cls(selectors, combiners, compared, settings)
 
+    def descriptions(self, chosen: Combiner) -> dict[str, str]:
+        """What each selector and combiner does, by title."""
+        vote = build(Combiner, "vote")
+        components = {"vote": vote, **self.selectors, **self.compared, chosen.title(): chosen}
+        return {
+            title: " ".join(found.description().partition("\n\n")[0].split()) for title, found in components.items()
+        }
+
     def methods(self) -> dict[Method, float]:
         """Each, with the evidence that it needs to displace the first."""
         methods = {}

@@ -1,6 +1,6 @@
 """An audit in sentences and in tables of text: the decision first, bits and bounds after it."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcsx.auditing.numbers import difference_text, interval_text, score_text
 from mcsx.errors import listing
@@ -10,7 +10,28 @@ if TYPE_CHECKING:
 
 
 def decision(found: "Audit") -> list[str]:
-    return [sentence for sentence in (_advice(found), _scores(found), _certainty(found), _room(found)) if sentence]
+    return [sentence for part in (_advice, _scores, _certainty, _room, _method) if (sentence := part(found))]
+
+
+def _method(found: "Audit") -> str:
+    if not found.use_ensemble:
+        return ""
+
+    def explained(title: str) -> str:
+        text = found.descriptions.get(title, "").rstrip(".")
+        return f"'{title}' ({text[0].lower()}{text[1:]})" if text else f"'{title}'"
+
+    return f"The members were chosen by {explained(found.selector)}, and are combined by {explained(found.combiner)}."
+
+
+def _most_alike(found: "Audit") -> str:
+    pairs = [f"{pair['first']} and {pair['second']} ({_likeness(pair)})" for pair in found.alike[:3]]
+    return f"The most alike are {'; '.join(pairs)}."
+
+
+def _likeness(pair: dict[str, Any]) -> str:
+    correlation = f"correlation {pair['correlation']:.3f}, " if "correlation" in pair else ""
+    return f"{correlation}same answer on {pair['same_answer']:.1%} of rows"
 
 
 def _advice(found: "Audit") -> str:
@@ -77,11 +98,14 @@ def background(found: "Audit") -> list[str]:
         if least["loss_bits"] < 0
         else "a label discards confidence, so even the best loses some"
     )
+    duplicates = (
+        f"Duplicates, with the same answer on every row: {copies}." if copies else "No member duplicates another."
+    )
     return [
-        f"Duplicates, with the same answer on every row: {copies}." if copies else "No member duplicates another.",
+        f"{duplicates} {_most_alike(found)}" if found.alike else duplicates,
         f"All members' answers together carry at least about {information.bits:.3f} of the truth's "
-        f"{information.entropy:.3f} bits (95% interval {information.low:.3f} to {information.high:.3f}; the labels' "
-        f"plug-in value is {information.plug_in:.3f}{', saturated' * information.saturated}). So the best possible "
+        f"{information.entropy:.3f} bits, a bit being one yes-or-no answer (95% interval {information.low:.3f} to "
+        f"{information.high:.3f}). So the best possible "
         f"combiner errs on at most {bounds.upper:.1%} of rows{loose}. It may not get below {bounds.lower:.1%}, but "
         "that is no guarantee, since the estimate errs low.",
         f"Given all members, {least['combiner']} loses {least['loss_bits']:.3f} bits of that information{rest}. "
@@ -100,6 +124,18 @@ def member_rows(found: "Audit") -> list[dict[str, str]]:
             "why": record["reason"],
         }
         for record in found.members
+    ]
+
+
+def pair_rows(found: "Audit") -> list[dict[str, str]]:
+    return [
+        {
+            "pair": f"{pair['first']} and {pair['second']}",
+            **({"correlation": f"{pair['correlation']:.3f}"} if "correlation" in pair else {}),
+            "same answer": f"{pair['same_answer']:.1%}",
+            "shared bits": f"{pair['shared_bits']:.3f}",
+        }
+        for pair in found.alike
     ]
 
 

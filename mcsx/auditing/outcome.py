@@ -11,7 +11,7 @@ from mcsx.auditing.blocks import blocks
 from mcsx.components import Meaning, Objective
 from mcsx.errors import McsxError
 from mcsx.files.results import Band, Result
-from mcsx.files.writing import json_text, records_text
+from mcsx.files.writing import csv_text, json_text, records_text
 from mcsx.measures.estimation import InformationEstimate
 from mcsx.report.page import Page
 
@@ -53,6 +53,10 @@ class Audit:
         The held-out score under other ceilings, and the lead of the highest of them.
     members, duplicates, redundancy
         Each member's record, the groups of copies, and each pair's mutual information.
+    alike : list of dict
+        The ten pairs of members that are most alike.
+    descriptions : dict of str to str
+        What each selector and combiner that was tried does.
     slices : list of dict
         The scores and the gain within each slice.
     information, combiners
@@ -87,6 +91,8 @@ class Audit:
     information: InformationEstimate
     combiners: list[dict[str, Any]]
     notes: list[str]
+    alike: list[dict[str, Any]] = field(default_factory=list)
+    descriptions: dict[str, str] = field(default_factory=dict)
     result: Result = field(init=False)
 
     @property
@@ -148,7 +154,10 @@ class Audit:
         content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED}}
         content |= {"unit": self.goal.unit, "information": vars(self.information)}
         slices = {"slices.csv": records_text(self.slices)} if self.slices else {}
-        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **slices}
+        matrix, names = self.redundancy
+        shared = [("", *names), *((name, *row) for name, row in zip(names, matrix.round(4).tolist(), strict=True))]
+        pairs = {"pairs.csv": records_text(self.alike), "redundancy.csv": csv_text(shared)}
+        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **pairs, **slices}
 
     def _meaning(self) -> Meaning:
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")

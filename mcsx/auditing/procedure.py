@@ -10,7 +10,7 @@ from mcsx.auditing.candidates import Candidates
 from mcsx.auditing.diagnosis import combination_losses, side_folds, slice_records
 from mcsx.auditing.evidence import Scored
 from mcsx.auditing.outcome import Audit, Verdict
-from mcsx.auditing.reasons import member_records
+from mcsx.auditing.reasons import alike_pairs, member_records
 from mcsx.auditing.recommendation import recommending
 from mcsx.auditing.search import HeldOut, Search
 from mcsx.auditing.settings import AuditSettings, objective_for
@@ -123,7 +123,7 @@ class Procedure:
         _point_out_idle_advice(p, winner)
         progress(len(folds) + 1, len(folds) + 2)
         pairs, shorter_folds = count_pairs(p), side_folds(p, settings.folds)
-        with collecting_notes():  # The findings say whether the plug-in value has saturated.
+        with collecting_notes():  # The plug-in value is not reported, so its saturation is no news.
             information = estimate_information(p, folds=shorter_folds, seed=settings.seed)
         return Audit(
             **choice,
@@ -145,6 +145,8 @@ class Procedure:
             redundancy=(pairs.mutual_information, p.names),
             recommendation=recommending(winner, p, objective),
             notes=[],
+            alike=alike_pairs(p, pairs),
+            descriptions=self.candidates.descriptions(winner.combiner),
         )
 
     def _search(self, rows: np.ndarray, seed: int) -> Search:

@@ -21,6 +21,7 @@ from mcsx.predictions.edits import part, within
 
 # Members that are this alike are near copies.
 NEAR_COPY = 0.98
+_MOST_PAIRS = 10
 
 
 def member_records(
@@ -95,6 +96,23 @@ def _likeness(p: Predictions, pairs: PairCounts, n_rows: int) -> np.ndarray:
         lengths = np.sqrt(np.maximum(np.diag(products), 1e-12))
         likeness = np.clip(products / np.outer(lengths, lengths), -1, 1)
     return np.where(np.eye(p.n_members, dtype=bool), -np.inf, likeness)
+
+
+def alike_pairs(p: Predictions, pairs: PairCounts) -> list[dict[str, Any]]:
+    """The pairs of members that are most alike, those first."""
+    likeness = _likeness(within(p, np.arange(p.n_rows)), pairs, p.n_rows)
+    firsts, seconds = np.triu_indices(p.n_members, 1)
+    top = np.argsort(-likeness[firsts, seconds], kind="stable")[:_MOST_PAIRS]
+    return [
+        {
+            "first": p.names[i],
+            "second": p.names[j],
+            "same_answer": float(pairs.same_label[i, j] / p.n_rows),
+            **({} if p.probabilities is None else {"correlation": float(likeness[i, j])}),
+            "shared_bits": float(pairs.mutual_information[i, j]),
+        }
+        for i, j in zip(firsts[top], seconds[top], strict=True)
+    ]
 
 
 def _likeness_text(p: Predictions, alike: float) -> str:

@@ -52,7 +52,7 @@ def _loss(p: Predictions, fit: PoolFit) -> float:
 
 @dataclass
 class Stepwise(_Forward):
-    """The member that most lowers a log-linear pool's log-loss, until none lowers it by enough."""
+    """Adds the member that most improves the pooled probabilities' log-loss, until none does by enough."""
 
     name = "stepwise"
     tried_by_default = True
@@ -154,7 +154,7 @@ class Mrmr(_Criterion):
 
 @dataclass
 class Jmi(_Criterion):
-    """Joint mutual information: relevancy plus the mean diversity with the members chosen."""
+    """Joint mutual information: the member that tells most about the truth when paired with each of those chosen."""
 
     name = "jmi"
     # For members that tell the truth only together, which no pool can read.

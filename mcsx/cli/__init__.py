@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings(action="default", category=McsxWarning):
+        with warnings.catch_warnings(action="default", category=McsxWarning), terminal.showing_status():
             warnings.showwarning = terminal.show_warning
             return importlib.import_module(f"mcsx.cli.{module}").run(arguments)
     except KeyboardInterrupt:

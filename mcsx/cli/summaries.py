@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
-from mcsx.errors import listing, warn
+from mcsx.errors import warn
 from mcsx.files.results import Result
+from mcsx.report.comparison_page import sieges
 from mcsx.report.page import REPORT
-from mcsx.report.stress_blocks import attack_names
+from mcsx.report.run_page import leading_findings
+from mcsx.report.stress_blocks import Siege
 
 if TYPE_CHECKING:
     from mcsx.cli.hydra.task import Outcome
@@ -26,9 +28,12 @@ def show_places(out: Path, tracked: bool) -> None:
         terminal.say("MLflow:  mcsx ui")
 
 
-def show_run(outcome: "Outcome") -> None:
-    result = outcome.result
-    assert result is not None
+def show_places_of(result: Result, out: Path) -> None:
+    tracking = result.config["tracking"]
+    show_places(out, tracking["enabled"] and tracking["uri"] is None)
+
+
+def show_run(result: Result) -> None:
     trials = result.data["trials"]
     terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, at round {result.curves['test/error'].x[-1]}\n")
     rows = [
@@ -42,9 +47,9 @@ def show_run(outcome: "Outcome") -> None:
         if name in result.metrics
     ]
     terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
+    _show_breaks(Siege.of_run(result))
+    terminal.say("\n".join(leading_findings(result)) + "\n")
     terminal.show_notes(result.notes)
-    tracking = result.config["tracking"]
-    show_places(outcome.out, tracking["enabled"] and tracking["uri"] is None)
 
 
 def show_comparison(comparison: "Comparison") -> None:
@@ -53,25 +58,15 @@ def show_comparison(comparison: "Comparison") -> None:
     terminal.show_table(rows[0], rows[1:], right=range(1, len(rows[0])))
     for finding in comparison.findings():
         terminal.say(finding)
-    for data, row in comparison.cells.items():
-        _show_attacks(data, {method: cell[-1] for method, cell in row.items()})
+    for data, siege in sieges(comparison).items():
+        terminal.say(f"\nUnder attack, on {data}: {' '.join(siege.findings())}\n")
+        _show_breaks(siege)
     terminal.show_notes(comparison.notes)
 
 
-def _show_attacks(data: str, runs: dict[str, Result]) -> None:
-    rows = []
-    for attack in dict.fromkeys(name for run in runs.values() for name in attack_names(run)):
-        errors = {
-            method: round(run.metrics[key], 4)
-            for method, run in runs.items()
-            if (key := f"stress/{attack}_mean_error") in run.metrics
-        }
-        if len(errors) > 1:
-            extremes = (max(errors.values()), min(errors.values()))
-            rows.append([attack, *(f"{listing([m for m in errors if errors[m] == e], 2)}: {e:.4f}" for e in extremes)])
-    if rows:
-        terminal.say(f"\nMean error under attack, on {data}:\n")
-        terminal.show_table(("attack", "breaks first", "holds best"), rows)
+def _show_breaks(siege: Siege) -> None:
+    if rows := siege.rows():
+        terminal.show_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
@@ -82,8 +77,7 @@ def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
         comparison = save_sweep(results, out, command)
         show_comparison(comparison)
         terminal.show_notes(list(dict.fromkeys(note for result in results for note in result.notes)))
-        tracking = results[0].config["tracking"]
-        show_places(out, tracking["enabled"] and tracking["uri"] is None)
+        show_places_of(results[0], out)
     # Each job's advice names its own folder; one command on the sweep's folder logs them all.
     for message in dict.fromkeys(text.replace(str(o.out), str(out)) for o in outcomes for text in o.warnings):
         warn(message)

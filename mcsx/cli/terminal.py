@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import logging
 import re
 import shlex
 import sys
@@ -86,7 +87,30 @@ def progress_bar(unit: str, shown: bool = True) -> Iterator[Callable[[int, int],
     columns = (unit, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+        def advance(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if done == total:
+                bar.stop()
+
+        yield advance
+
+
+class _StatusLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), sys.stderr)
+
+
+@contextmanager
+def showing_status() -> Iterator[None]:
+    logger, handler = logging.getLogger("mcsx"), _StatusLines()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(logging.NOTSET)
+        logger.removeHandler(handler)
 
 
 def new_folder() -> Path:

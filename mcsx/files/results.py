@@ -1,8 +1,6 @@
 """A run's result, and its files."""
 
 import math
-import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,9 +15,12 @@ from mcsx.files.writing import (
     read_json,
     read_records,
     records_text,
+    unguarded,
     write_all,
 )
 from mcsx.measures.tabular import Tabular
+from mcsx.report.curves import BY_ROUND, PROFILES
+from mcsx.report.page import table_file
 from mcsx.report.run_page import run_page
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 SUMMARY = "summary.json"
-CURVE_FILES = ("curves.csv", "profiles.csv")
+CURVE_FILES = (BY_ROUND, PROFILES)
 _STORED_AS_THEY_ARE = (
     "kind",
     "id",
@@ -162,7 +163,7 @@ class Result(Tabular):
             others = run_page(self).files() if self.kind == "run" else {}
         rows = self._curve_rows()
         by_round = [(name, *point) for name, axis, *point in rows if axis == "round"]
-        table_files = {name: "tables/" + re.sub(r"[^\w-]", "_", name) + ".csv" for name in self.tables}
+        table_files = {name: table_file(name) for name in self.tables}
         contents = {
             CURVE_FILES[0]: csv_text([("metric", "round", "mean", "std", "n"), *by_round]),
             CURVE_FILES[1]: csv_text(
@@ -223,13 +224,27 @@ def _number(value: Any) -> float:
 
 
 def _read_curves(folder: Path) -> dict[str, Band]:
-    points = defaultdict(list)
-    for file in CURVE_FILES:
-        for row in read_records(folder / file):
-            values = [row.get("round", row.get("x")), row["mean"], row["std"], row["n"]]
-            points[row["metric"], row.get("axis", "round")].append([*map(_number, values)])
+    """With Arrow, since a comparison reads hundreds of these files."""
+    import pyarrow
+    from pyarrow import csv
+
+    types = dict.fromkeys(("round", "x", "mean", "std", "n"), pyarrow.float64())
+    types |= dict.fromkeys(("metric", "axis"), pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
     bands = {}
-    for (name, axis), rows in points.items():
-        x, mean, std, n = np.array(rows).T
-        bands[name] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
+    for file, across in zip(CURVE_FILES, ("round", "x"), strict=True):
+        table = csv.read_csv(
+            folder / file,
+            csv.ReadOptions(use_threads=False),
+            csv.ParseOptions(newlines_in_values=True),
+            csv.ConvertOptions(column_types=types),
+        )
+        if not len(table):
+            continue
+        metrics = table["metric"].combine_chunks()
+        points = np.array([table[column].to_numpy() for column in (across, "mean", "std", "n")])
+        for code, name in enumerate(metrics.dictionary.to_pylist()):
+            rows = np.flatnonzero(metrics.indices.to_numpy() == code)
+            x, mean, std, n = points[:, rows]
+            axis = "round" if across == "round" else unguarded(table["axis"][rows[0]].as_py())
+            bands[unguarded(name)] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
     return bands

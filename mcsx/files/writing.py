@@ -94,8 +94,12 @@ def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
 
 
 def _guarded(cell: Any) -> Any:
-    cell = _finite(plain(cell))
+    cell = _finite(cell if type(cell) in (str, float, int) else plain(cell))
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def unguarded(cell: Any) -> Any:
+    return cell.removeprefix("'") if isinstance(cell, str) else cell
 
 
 def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
@@ -112,9 +116,6 @@ def records_text(records: list[Mapping[str, Any]] | list[dict[str, Any]], typed:
 
 
 def read_records(path: Path, typed: bool = False) -> list[dict[str, Any]]:
-    def restored(cell: Any) -> Any:
-        return cell.removeprefix("'") if isinstance(cell, str) else cell
-
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [[*map(restored, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)]
+        rows = [[*map(unguarded, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)]
     return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import intrinsic
+
+from mcsx.errors import status
 
 T = TypeVar("T")
 Array = np.ndarray
@@ -31,6 +34,21 @@ def in_threads(task: Callable[[Any], T], items: Iterable[Any], work: float) -> l
         return list(pool.map(task, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class _FirstCompilation(event.Listener):
+    has_spoken = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.has_spoken and compiling.data["dispatcher"].py_func.__module__ == __name__:
+            self.has_spoken = True
+            status("Compiling the numerical kernels, once after installing …")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -368,6 +386,46 @@ def walk_subsets(
 
 
 @kernel
+def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array, out: Array) -> None:
+    """Add to `out` the n·log n of the cells split by a member's planes: over all rows, and within the classes."""
+    whole = by_class = 0
+    for cell in range(index(len(cells))):
+        for symbol in range(index(len(planes))):
+            total = 0
+            for label in range(index(len(word_bounds) - 1)):
+                count = 0
+                for word in range(index(word_bounds[label]), index(word_bounds[label + index(1)])):
+                    count += _popcount(cells[cell, word] & planes[symbol, word])
+                by_class += nlogn[index(count)]
+                total += count
+            whole += nlogn[index(total)]
+    out[0, 0] += whole >> 31
+    out[0, 1] += whole & (2**31 - 1)
+    out[1, 0] += by_class >> 31
+    out[1, 1] += by_class & (2**31 - 1)
+
+
+@kernel
+def walk_triples(planes: Array, word_bounds: Array, nlogn: Array, first: int, last: int) -> Array:
+    """`walk_subsets` to depth 3 by popcount, with and without the classes: [highest member, size, which, part].
+
+    `planes` is members × symbols × words, and each class's rows start on a new word.
+    """
+    n_members, size, n_words = planes.shape
+    out, cells = np.zeros((n_members, 4, 2, 2), np.int64), np.zeros((size * size, n_words), np.uint64)
+    for i in range(first, last):
+        for j in range(i, n_members):
+            # A member paired with itself is that member alone.
+            _score_planes(planes[i], planes[j], word_bounds, nlogn, out[j, 1 + (j > i)])
+            for cell in range(size * size):
+                for word in range(n_words):
+                    cells[cell, word] = planes[i, cell // size, word] & planes[j, cell % size, word]
+            for k in range(j + 1, n_members if j > i else 0):
+                _score_planes(cells, planes[k], word_bounds, nlogn, out[k, 3])
+    return out
+
+
+@kernel
 def best_split(values: Array, order: Array, truth: Array, weights: Array, n_classes: int) -> tuple[int, float, Array]:
     """The Gini stump: feature, threshold and each side's class shares. `values` is features × sorted rows."""
     total, left = np.zeros(max(2, n_classes)), np.zeros(max(2, n_classes))
@@ -388,6 +446,9 @@ def best_split(values: Array, order: Array, truth: Array, weights: Array, n_clas
             row = order[feature, places[step]]
             left[truth[row]] += weights[row]
             mass += weights[row]
+            # With many classes, it pays to pass over equal values before the sums.
+            if n_classes > 2 and values[feature, places[step]] == values[feature, places[step + index(1)]]:
+                continue
             # The first two classes are written out, since for so few a loop costs more than its body.
             on_left, on_right = left[0] ** 2 + left[1] ** 2, (total[0] - left[0]) ** 2 + (total[1] - left[1]) ** 2
             for label in range(2, n_classes):

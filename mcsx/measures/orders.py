@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, pairwise
 from math import comb
 
@@ -15,6 +16,8 @@ from mcsx.predictions import Predictions
 BUDGET = 2e9
 SMALL_ENSEMBLE, SMALL_BUDGET = 20, 2.2e10
 MOST_SAMPLES, FEWEST_SAMPLES = 1000, 30
+# A row of the walk costs about as much as this many popcounts.
+_WORDS_PER_ROW = 2
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,34 @@ class DistinctRows:
         )
 
 
+def _bit_planes(p: Predictions, distinct_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Members × symbols × words, and where each class's words start; None if the walk would be quicker.
+
+    Entropy does not care which labels a member gives, so a stump has two symbols however many classes there are.
+    """
+    counts = class_counts(p)
+    word_bounds = bounds_of(-(-counts // 64))
+    given = [np.flatnonzero(np.bincount(codes + 1)) - 1 for codes in p.codes.T]
+    size = max(map(len, given))
+    if size**3 * (word_bounds[-1] + p.n_classes) > _WORDS_PER_ROW * distinct_rows:
+        return None
+    order = np.argsort(p.truth, kind="stable")
+    places = np.arange(p.n_rows) + np.repeat(64 * word_bounds[:-1] - bounds_of(counts)[:-1], counts)
+    planes, bits = np.zeros((p.n_members, size, word_bounds[-1]), np.uint64), np.zeros(64 * word_bounds[-1], bool)
+    for member, symbols in enumerate(given):
+        codes = p.codes[order, member]
+        for place, symbol in enumerate(symbols):
+            bits[places] = codes == symbol
+            planes[member, place] = np.packbits(bits).view(np.uint64)
+    return planes, word_bounds
+
+
 class Interactions:
     """Σ I({T}) and Σ I({T} | Y) over subsets T of one ensemble's members."""
 
     def __init__(self, p: Predictions) -> None:
         self.rows = DistinctRows.of(p)
-        self._n_classes = p.n_classes
+        self._p, self._n_classes = p, p.n_classes
         self._fixed = FixedPoint(p.n_rows)
         self._starts = [
             (np.array([0, len(self.rows.weights)]), int(self._fixed.nlogn[-1])),
@@ -81,26 +106,37 @@ class Interactions:
 
     def exact(self, depth: int, first_round: int = 2) -> np.ndarray:
         """[unconditional or conditional, round, order], for the rounds from `first_round` and orders up to `depth`."""
-        from mcsx.measures import kernels
-
-        n_rows, members = self.rows.table.shape
-        work = sum(comb(members, size) for size in range(depth + 1)) * n_rows
-        # The first members head the most subsets, so they get a task each and later ones share.
-        cuts = sorted(
-            {
-                *range(min(members, 4)),
-                *np.linspace(0, members, 2 + min(members, work // 10**6)).astype(int).tolist(),
-            }
-        )
-        walk = self._walker(self.rows.table, depth)
+        members = self._p.n_members
+        planes = _bit_planes(self._p, len(self.rows.table)) if depth == 3 else None
+        by_side = self._walked(depth) if planes is None else self._counted(*planes)
         result = np.zeros((2, members, depth + 1))
-        for side, (start, uncut) in enumerate(self._starts):
-            parts = kernels.in_threads(lambda task: walk(*task), [(start, *roots) for roots in pairwise(cuts)], work)
-            sums = _whole(np.cumsum(np.sum(parts, axis=0), axis=0))
+        for side, (parts, (_, uncut)) in enumerate(zip(by_side, self._starts, strict=True)):
+            sums = _whole(np.cumsum(parts, axis=0))
             for size in range(first_round, members + 1):
                 for order in range(2, min(size, depth) + 1):
                     result[side, size - 1, order] = self._order(sums[size - 1], uncut, size, order)
         return result
+
+    def _summed(self, walk: Callable[[int, int], np.ndarray], work: int) -> np.ndarray:
+        """Over all lowest members. The first head the most subsets, so they get a task each and later ones share."""
+        from mcsx.measures import kernels
+
+        members = self._p.n_members
+        spaced = np.linspace(0, members, 2 + min(members, work // 10**6)).astype(int).tolist()
+        cuts = sorted({*range(min(members, 4)), *spaced})
+        return np.sum(kernels.in_threads(lambda roots: walk(*roots), pairwise(cuts), work), axis=0)
+
+    def _walked(self, depth: int) -> list[np.ndarray]:
+        n_rows, members = self.rows.table.shape
+        walk, work = self._walker(self.rows.table, depth), sum(comb(members, k) for k in range(depth + 1)) * n_rows
+        return [self._summed(partial(walk, start), work) for start, _ in self._starts]
+
+    def _counted(self, planes: np.ndarray, word_bounds: np.ndarray) -> list[np.ndarray]:
+        from mcsx.measures import kernels
+
+        walk = partial(kernels.walk_triples, planes, word_bounds, self._fixed.nlogn)
+        sums = self._summed(walk, comb(len(planes), 3) * planes[0].size)
+        return [sums[:, :, 0], sums[:, :, 1]]
 
     def sampled(self, members: int, order: int, samples: int, rng: np.random.Generator) -> np.ndarray:
         """[mean or standard error, unconditional, conditional or their difference], per subset."""

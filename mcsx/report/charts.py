@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,18 +17,18 @@ Numbers = Sequence[float] | np.ndarray
 
 @dataclass
 class Line:
-    """`colour` is a place in the palette; by default the line's own place."""
+    """Lines of one label share a colour. A `reference` is grey and dashed; `dashed` keeps its colour."""
 
     label: str
     x: Numbers
     y: Numbers
     spread: Numbers | None = None
     dashed: bool = False
-    colour: int | None = None
+    reference: bool = False
 
     @classmethod
-    def of(cls, label: str, band: Band, dashed: bool = False, colour: int | None = None) -> Line:
-        return cls(label, band.x, band.mean, None if dashed else band.std, dashed, colour)
+    def of(cls, label: str, band: Band, reference: bool = False) -> Line:
+        return cls(label, band.x, band.mean, None if reference else band.std, reference=reference)
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Bars:
     labels: list[str]
     values: Numbers
     x_label: str
-    highlighted: Sequence[str] = ()
+    kept: Sequence[str] = ()
     title: str = ""
 
 
@@ -64,11 +64,14 @@ class Scatter:
     y: Numbers
     x_label: str
     y_label: str
+    names: Sequence[str] = ()
     title: str = ""
 
 
 @dataclass
 class Surface:
+    """Grids of equal shape, in which y is constant along a row."""
+
     x: np.ndarray
     y: np.ndarray
     z: np.ndarray
@@ -90,26 +93,43 @@ Panel = Lines | Bars | Map | Scatter | Surface | Ranks
 
 @dataclass
 class Figure:
-    """`name` is its file's stem; `reading` says how to read it."""
+    """`name` is its file's stem, `reading` says how to read it, and `numbers` is the file that holds them.
+
+    `labels` fixes the lines' colours, where several figures show the same methods.
+    """
 
     name: str
     title: str
     reading: str
     panels: Sequence[Panel]
+    numbers: str = ""
     share_y: bool = False
+    labels: Sequence[str] = ()
 
 
 @dataclass
 class Listing:
-    """A table. A cell of `folded` columns is long, and opens on a click."""
+    """A table; `numbers` is the file that holds it."""
 
     title: str
     reading: str
     rows: list[dict[str, Any]]
-    folded: Sequence[str] = field(default_factory=tuple)
+    numbers: str = ""
 
 
-def clustered_map(matrix: np.ndarray, names: Sequence[str]) -> Figure:
+@dataclass
+class Advice:
+    """What to do next, with the command that does it."""
+
+    title: str
+    reading: str
+    command: str
+
+
+Block = Figure | Listing | Advice
+
+
+def clustered_map(matrix: np.ndarray, names: Sequence[str], numbers: str) -> Figure:
     """The members' mutual information, with similar members side by side."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 
@@ -123,4 +143,5 @@ def clustered_map(matrix: np.ndarray, names: Sequence[str]) -> Figure:
         "Each cell is the information that two members' answers share, with similar members side by side. "
         "A bright block is a family that repeats itself: one of it may do for all.",
         [Map(shown, [names[member] for member in order], "mutual information (bits)")],
+        numbers,
     )

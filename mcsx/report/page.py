@@ -1,19 +1,28 @@
-"""A page of findings, figures and tables, rendered as one HTML file that needs no network and no script."""
+"""A page of findings, figures and tables, as one HTML file that needs no network."""
 
 import base64
+import hashlib
 import html
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from mcsx.report.charts import Figure, Listing
+from mcsx.report import drawing
+from mcsx.report.charts import Block, Figure
+from mcsx.report.styles import styles
 
 REPORT = "report.html"
-_MEDIA_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 _MOST_ROWS = 1000
 _LONGEST_CELL = 1500
+
+
+def table_file(name: str) -> str:
+    """Where a result's table is stored, beside its page."""
+    return "tables/" + re.sub(r"[^\w-]", "_", name) + ".csv"
 
 
 def number(value: Any) -> str:
@@ -26,37 +35,52 @@ def number(value: Any) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 
+def _source(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    script = f"{drawing.chart_script()};\n{_source('page.js')}"
+    constants = {
+        "script": script,
+        # The browser runs this script and no other, whatever a name holds.
+        "digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "css": _source("page.css"),
+        "most_rows": _MOST_ROWS,
+    }
+    functions = {"number": number, "specification": drawing.specification, "styles": styles}
+    return environment.from_string(_source("page.html"), constants | functions)
+
+
 @dataclass
 class Page:
+    """The first of the `findings` is the page's answer."""
+
     title: str
     subtitle: str
     findings: list[str]
-    blocks: Sequence[Figure | Listing]
+    blocks: Sequence[Block]
     notes: list[str] = field(default_factory=list)
     command: str = ""
     versions: dict[str, str] = field(default_factory=dict)
 
     def files(self, figure_formats: Sequence[str] = ()) -> dict[str, str | bytes]:
         """The report, and its figures in the formats asked for, by relative path."""
-        from mcsx.report.drawing import render
-
-        formats = dict.fromkeys([*_MEDIA_TYPES, *figure_formats])
-        images = {block.name: render(block, formats) for block in self.blocks if isinstance(block, Figure)}
-        saved = {f"figures/{name}.{kind}": drawn[kind] for name, drawn in images.items() for kind in figure_formats}
-        return {REPORT: self._html(images), **saved}
-
-    def _html(self, images: dict[str, dict[str, bytes]]) -> str:
-        import jinja2
-
-        def address(figure: Figure, kind: str) -> str:
-            return f"data:{_MEDIA_TYPES[kind]};base64,{base64.b64encode(images[figure.name][kind]).decode()}"
-
-        source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(source)
-        return template.render(page=self, address=address, number=number, most_rows=_MOST_ROWS)
+        figures = [block for block in self.blocks if isinstance(block, Figure) and figure_formats]
+        images = {
+            f"figures/{figure.name}.{kind}": image
+            for figure in figures
+            for kind, image in drawing.render(figure, figure_formats).items()
+        }
+        return {REPORT: _template().render(page=self, beside_files=True, formats=figure_formats), **images}
 
     def notebook_html(self) -> str:
         """In a frame, so that the page's styles and the notebook's keep apart."""
-        document = html.escape(str(self.files()[REPORT]))
+        document = html.escape(_template().render(page=self, beside_files=False, formats=()))
         style = "width:100%;height:720px;border:0"
         return f'<iframe srcdoc="{document}" title="{html.escape(self.title)}" style="{style}"></iframe>'

@@ -4,11 +4,30 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from mcsx.measures.bounds import fano, hellman_raviv
 from mcsx.report import curves
-from mcsx.report.charts import Figure
+from mcsx.report.charts import Figure, Line, Lines
 
 if TYPE_CHECKING:
     from mcsx.files.results import Result
+
+
+def _figure2() -> Figure:
+    bits = np.linspace(0, 1, 200)
+    lines = [
+        Line("upper bound (Hellman-Raviv)", bits, hellman_raviv(bits, 2)),
+        Line("lower bound (Fano)", bits, fano(bits, 2).round(9)),
+    ]
+    return Figure(
+        "figure2",
+        "Figure 2: information bounds the error",
+        "For two classes, the best combiner's error lies between these curves. H(Y | X) is what the members' answers "
+        "leave unknown about the truth: at 0.4 bits, the error lies between 0.079 and 0.2. mcsx.error_bounds gives "
+        "the numbers.",
+        [Lines(lines, "conditional entropy H(Y | X) (bits)", f"the best combiner's {curves.ERROR}")],
+    )
 
 
 def brown_figures(results: list[Result]) -> list[Figure]:
@@ -30,12 +49,11 @@ def brown_figures(results: list[Result]) -> list[Figure]:
             "diversity_by_order",
             "Diversity by order",
             curves.by_order,
-            "Of the whole ensemble, on the training rows. Whatever is not zero past order 2 is missed by every "
-            "pairwise measure.",
+            f"Of the whole ensemble, on the training rows. {curves.BY_ORDER}",
         ),
     ]
-    figures = []
+    figures = [_figure2()]
     for name, title, draw, reading in specifications:
         if panels := [found for result in results[:6] if (found := draw(result, result.method)).lines]:
-            figures.append(Figure(name, title, f"{reading} {curves.BANDS}", panels, share_y=True))
+            figures.append(Figure(name, title, f"{reading} {curves.BANDS}", panels, curves.ALL_CURVES, share_y=True))
     return figures

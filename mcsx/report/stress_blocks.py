@@ -1,22 +1,28 @@
-"""The stress tests' figures, tables and findings."""
+"""What breaks first: the attacks' findings, table and figure, for the rules of one run or for several runs."""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mcsx.components import Attack
 from mcsx.components.registry import registry
-from mcsx.report.charts import Figure, Line, Lines, Listing, Map, Surface
-from mcsx.report.curves import ERROR
-from mcsx.report.page import Page
+from mcsx.errors import listing
+from mcsx.measures.breaking import MARGIN, Break, break_point
+from mcsx.report.charts import Block, Figure, Line, Lines, Listing
+from mcsx.report.curves import ALL_CURVES, ERROR, PROFILES
+from mcsx.report.page import Page, table_file
 
 if TYPE_CHECKING:
     from mcsx.files.results import Result
     from mcsx.robustness.stress import Stress
+
+RULES_TABLE = "stress/rules"
+_MEANING = f"A rule breaks where its error first stands {100 * MARGIN:.0f} points above its clean error."
 
 
 class Attacked(NamedTuple):
@@ -31,109 +37,152 @@ def _heading(attack: str) -> str:
     return registered.heading if registered and registered.heading else attack
 
 
-def attack_names(result: Result) -> list[str]:
-    return [name.removeprefix("stress/") for name in result.curves if f"{name}_mean_error" in result.metrics]
+def _own_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
+    for name, band in result.curves.items():
+        if name.startswith("stress/") and f"{name}_mean_error" in result.metrics:
+            is_bound = "at least" in result.meanings[name].unit
+            yield name.removeprefix("stress/"), Attacked(Line(label, band.x, band.mean), band.axis, is_bound)
 
 
-def attack_figures(found: Mapping[str, Mapping[str, Attacked]]) -> Iterator[Figure]:
-    """One figure, if there is any curve. `found` goes by combiner or run, then by attack."""
-    panels = []
-    for name in dict.fromkeys(name for own in found.values() for name in own):
-        curves = {colour: own[name] for colour, own in enumerate(found.values()) if name in own}
-        title = _heading(name) + " (≥)" * any(curve.is_bound for curve in curves.values())
-        lines = [replace(curve.line, colour=colour) for colour, curve in curves.items()]
-        panels.append(Lines(lines, next(iter(curves.values())).axis, ERROR, title))
-    if panels:
+@dataclass
+class Siege:
+    """`curves` goes by attack, then by rule. `chosen` is the run's own rule, where the others are its rivals."""
+
+    curves: dict[str, dict[str, Attacked]]
+    numbers: str = ""
+    chosen: str = ""
+
+    @classmethod
+    def of_runs(cls, results: Mapping[str, Result]) -> Siege:
+        curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
+        for label, result in results.items():
+            for attack, attacked in _own_curves(result, label):
+                curves[attack][label] = attacked
+        return cls(curves, ALL_CURVES)
+
+    @classmethod
+    def of_run(cls, result: Result) -> Siege:
+        rows = result.tables.get(RULES_TABLE, [])
+        chosen = rows[0]["combiner"] if rows else result.config["combiner"]["name"]
+        curves = cls.of_runs({chosen: result}).curves
+        points = defaultdict(list)
+        for row in rows:
+            points[row["attack"], row["combiner"]].append((float(row["severity"]), row["error"]))
+        for (attack, rule), own in points.items():
+            # The theorem has no hold on some rules; an attack that the run's own escaped is left out.
+            if attack in curves and rule != chosen:
+                like, (x, y) = curves[attack][chosen], np.array(sorted(own)).T
+                curves[attack][rule] = like._replace(line=Line(rule, x if (x % 1).any() else x.astype(int), y))
+        return cls(curves, table_file(RULES_TABLE) if rows else PROFILES, chosen)
+
+    @classmethod
+    def of_stress(cls, stress: Stress) -> Siege:
+        curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
+        for rule, own in stress.curves.items():
+            for attack, curve in own.items():
+                line = Line(rule, curve.severity, curve.error)
+                curves[attack][rule] = Attacked(line, curve.axis, curve.evidence == "lower bound")
+        return cls(curves)
+
+    @property
+    def rules(self) -> list[str]:
+        return list(dict.fromkeys(rule for own in self.curves.values() for rule in own))
+
+    def breaks(self, attack: str) -> dict[str, Break]:
+        """By rule, the frailest first."""
+        found = {
+            rule: break_point(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()
+        }
+        return dict(sorted(found.items(), key=lambda item: item[1]))
+
+    def _axis(self, attack: str) -> str:
+        return next(iter(self.curves[attack].values())).axis
+
+    def _frailest(self, attack: str) -> list[str]:
+        """Nobody, where the attack tells no rules apart."""
+        breaks = self.breaks(attack)
+        first = next(iter(breaks.values()))
+        frailest = [rule for rule, own in breaks.items() if not first.is_frailer_than(own)]
+        return frailest if len(frailest) < len(breaks) else []
+
+    def findings(self) -> list[str]:
+        if not self.curves:
+            return []
+        own = [self._fate(rule) for rule in self.rules if rule == self.chosen or len(self.rules) == 1]
+        if len(self.rules) == 1:
+            return [*own, f"{_MEANING} No other rule was attacked."]
+        return [self._ranking(), f"{_MEANING} The rules attacked are {listing(self.rules)}.", *own]
+
+    def _ranking(self) -> str:
+        frailest = {attack: rules for attack in self.curves if (rules := self._frailest(attack))}
+        if not frailest:
+            return "No rule breaks before the others: under each attack, all break together or none does."
+        counts = Counter(rule for rules in frailest.values() for rule in rules)
+        first = [rule for rule, count in counts.items() if count == max(counts.values())]
+        # The clearest case is the one in which the other rules fare best.
+        attack = min((a for a in frailest if first[0] in frailest[a]), key=lambda a: self._others_harm(a, first[0]))
+        own = self.breaks(attack)[first[0]]
+        return (
+            f"{listing(first, 4)} break{'s' * (len(first) == 1)} first, under {counts[first[0]]} of the "
+            f"{len(frailest)} attacks that tell the rules apart. Under “{_heading(attack)}”, {first[0]} goes from "
+            f"{own.clean_error:.1%} to {own.error:.1%} errors at {own.severity:g} ({self._axis(attack)})."
+        )
+
+    def _others_harm(self, attack: str, rule: str) -> float:
+        own = self.breaks(attack)[rule]
+        others = [np.interp(own.severity, a.line.x, a.line.y) for a in self.curves[attack].values()]
+        return float(np.mean(others)) - own.error
+
+    def _fate(self, rule: str) -> str:
+        own = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
+        held = [f"“{_heading(attack)}”" for attack, found in own.items() if not found.breaks]
+        subject = f"This run's combiner, {rule}," if self.chosen else rule
+        rest = f" It holds under {listing(held)}." if held else ""
+        return f"{subject} breaks under {len(own) - len(held)} of the {len(own)} attacks.{rest}"
+
+    def rows(self) -> list[dict[str, str]]:
+        """For each attack, who breaks first and who holds best."""
+        rows = []
+        for attack in self.curves:
+            breaks = self.breaks(attack)
+            frailest, last = self._frailest(attack), list(breaks.values())[-1]
+            sturdiest = [rule for rule, own in breaks.items() if not own.is_frailer_than(last)]
+            if frailest:
+                first, best = (
+                    f"{listing(rules, 4)}: {_point([breaks[rule] for rule in rules])}"
+                    for rules in (frailest, sturdiest)
+                )
+            else:
+                first, best = (
+                    ("all: " * (len(breaks) > 1) + _point([*breaks.values()]) if last.breaks else "none breaks"),
+                    "",
+                )
+            row = {"attack": _heading(attack), "severity": self._axis(attack), "breaks first": first}
+            rows.append(row | ({"holds best": best} if len(self.rules) > 1 else {}))
+        return rows
+
+    def blocks(self, name: str = "stress", where: str = "") -> Iterator[Block]:
+        if not self.curves:
+            return
+        reading = "The least severity tried at which a rule has broken, with its error there."
+        yield Listing(f"What breaks first{where}", reading, self.rows(), self.numbers)
+        panels = []
+        for attack, own in self.curves.items():
+            title = _heading(attack) + " (≥)" * any(curve.is_bound for curve in own.values())
+            panels.append(Lines([curve.line for curve in own.values()], self._axis(attack), ERROR, title))
         reading = (
             "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
-            "the sturdier the combiner. A curve marked ≥ comes from a search: a cleverer attacker may do more harm."
+            "the sturdier the rule. A chart marked ≥ comes from a search: a cleverer attacker may do more harm."
         )
-        yield Figure("stress", "How it breaks", reading, panels, share_y=True)
+        yield Figure(name, f"How it breaks{where}", reading, panels, self.numbers, share_y=True, labels=self.rules)
 
 
-def attacks_of(results: Mapping[str, Result]) -> Iterator[Figure]:
-    """For runs, by label."""
-    found: dict[str, dict[str, Attacked]] = {label: {} for label in results}
-    for label, result in results.items():
-        for name in attack_names(result):
-            band, meaning = result.curves[f"stress/{name}"], result.meanings[f"stress/{name}"]
-            line = Line(label, band.x, band.mean, band.std if len(results) < 3 else None)
-            found[label][name] = Attacked(line, band.axis, "at least" in meaning.unit)
-    return attack_figures(found)
+def _point(equals: list[Break]) -> str:
+    """Of rules that break at one severity."""
+    errors = dict.fromkeys(f"{end(found.error for found in equals):.0%}" for end in (min, max))
+    return f"at {equals[0].severity:g} ({' to '.join(errors)} errors)" if equals[0].breaks else "never breaks"
 
 
 def stress_page(stress: Stress) -> Page:
-    found: dict[str, dict[str, Attacked]] = {rule: {} for rule in stress.curves}
-    for rule, curves in stress.curves.items():
-        for name, curve in curves.items():
-            line = Line(rule, curve.severity, curve.error)
-            found[rule][name] = Attacked(line, curve.axis, curve.evidence == "lower bound")
-    findings = [
-        f"{_heading(name)}: {row.idxmin()} holds best (mean error {row.min():.1%}), and {row.idxmax()} "
-        f"breaks first ({row.max():.1%})."
-        if row.max() > row.min()
-        else f"{_heading(name)}: the mean error is {row.min():.1%}."
-        for name, row in stress.summary.iterrows()
-    ]
-    table = Listing("Mean error", "The mean height of each curve.", stress.summary.reset_index().to_dict("records"))
-    return Page("Stress tests", ", ".join(stress.curves), findings, [*attack_figures(found), table], stress.notes)
-
-
-def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Figure | Listing]:
-    names = list(dict.fromkeys(record["right"] for record in records))
-    shares = np.full((len(names), len(names)), np.nan)
-    for record in records:
-        shares[names.index(record["right"]), names.index(record["wrong"])] = record["share_of_rows"]
-    yield Figure(
-        "duel",
-        "The duel",
-        "The share of held-out rows on which the row's combiner is right and the column's wrong. Compare a cell with "
-        "its mirror image.",
-        [Map(shares, names, "share of rows", "is right", "is wrong")],
-    )
-    yield Listing(
-        "Witnesses",
-        "For each pair, the members' outputs on one such row: a real one where there is one, or else one found by "
-        "search. tables/stress_duel.csv holds them in full.",
-        records,
-        folded=("witness",),
-    )
-
-
-def stress_blocks(result: Result) -> Iterator[Figure | Listing]:
-    yield from attacks_of({"": result})
-    if grid := result.tables.get("no_panacea/densities"):
-        side = round(len(grid) ** 0.5)
-        x, y, *densities = (np.reshape([row[key] for row in grid], (side, side)) for key in ("x1", "x2", "p1", "p2"))
-        yield Figure(
-            "figure1",
-            "The densities that defeat the combiner",
-            "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The spikes stand "
-            "on the training points; the broad peak, with nearly all the mass, stands where the combiner is wrong.",
-            [Surface(x, y, z, ("score x₁", "score x₂", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
-        )
-    if certificates := result.tables.get("no_panacea/certificate"):
-        yield Listing(
-            "The No Panacea certificate",
-            "Certified means that the density exceeds P at every training point, and that the whole 99% interval "
-            "of the error, low to high, lies above 1 − ε.",
-            [{key.replace("_", " "): cell for key, cell in row.items() if key != "combiner"} for row in certificates],
-        )
-    if records := result.tables.get("stress/duel"):
-        yield from _duel_blocks(records)
-
-
-def stress_findings(result: Result) -> Iterator[str]:
-    if liars := result.curves.get("stress/liars_worst"):
-        yield (
-            f"One member that lies with full confidence can take the error from {liars.mean[0]:.1%} to "
-            f"{liars.mean[1]:.1%} or more."
-        )
-    if certificates := result.tables.get("no_panacea/certificate"):
-        certified = sum(row["certified"] == "yes" for row in certificates)
-        radius = "proved" if result.metrics["no_panacea/radius_proved"] == 1 else "sampled, not proved"
-        yield (
-            "On densities built to fit its training scores, the combiner errs on "
-            f"{result.metrics['no_panacea/error']:.1%} of draws (certified in {certified} of {len(certificates)} "
-            f"trials; the radius is {radius}). Every combiner can be defeated in this way, so this ranks none."
-        )
+    siege = Siege.of_stress(stress)
+    return Page("Stress tests", ", ".join(stress.curves), siege.findings(), list(siege.blocks()), stress.notes)

@@ -38,6 +38,17 @@ def _witness(p: Predictions, row: int) -> str:
     return json.dumps((one.labels if one.probabilities is None else one.probabilities)[0].tolist(), default=str)
 
 
+def _in_words(p: Predictions, row: int, truth: int, mistake: int) -> str:
+    parts = []
+    for role, code in (("The truth", truth), ("The mistake", mistake)):
+        text = f"{role}, {p.classes[code]}, has {np.count_nonzero(p.codes[row] == code)} of {p.n_members} votes"
+        if p.probabilities is not None:
+            given = p.probabilities[row, :, code]
+            text += f", and probabilities from {given.min():.2g} to {given.max():.2g} (mean {given.mean():.2g})"
+        parts.append(f"{text}.")
+    return " ".join(parts)
+
+
 def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int) -> list[dict[str, Any]]:
     """A witness is a real row if there is one. On made-up scores, the truth is what the first combiner says."""
     points = max(200, min(points, _MOST_CELLS // (p.n_members * p.n_classes)))
@@ -61,16 +72,18 @@ def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int
                 if searchable
                 else "a rule that reads features cannot be searched"
             )
-            records.append({**record, "found": f"none: {why}", "truth": "", "mistaken_for": "", "witness": ""})
+            blanks = dict.fromkeys(("truth", "mistaken_for", "witness", "in_words"), "")
+            records.append({**record, "found": f"none: {why}", **blanks})
             continue
-        truth, mistake = (str(p.classes[decisions[name][row]]) for name in (first, second))
+        truth, mistake = (decisions[name][row] for name in (first, second))
         records.append(
             {
                 **record,
                 "found": source,
-                "truth": truth,
-                "mistaken_for": mistake,
+                "truth": str(p.classes[truth]),
+                "mistaken_for": str(p.classes[mistake]),
                 "witness": _witness(rows, row),
+                "in_words": _in_words(rows, row, truth, mistake),
             }
         )
     return records

@@ -9,8 +9,9 @@ import numpy as np
 from mcsx.components import AttackCurve, Plan, Victim
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import collecting_notes, warn
+from mcsx.measures.breaking import break_point
 from mcsx.predictions import Predictions
-from mcsx.report.stress_blocks import stress_page
+from mcsx.report.stress_blocks import Siege, stress_page
 from mcsx.robustness.attacks import MOST_ROWS, chosen_attacks, run_attacks
 from mcsx.robustness.targets import fitted_targets
 
@@ -38,13 +39,24 @@ class Stress:
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """Attacks × combiners: the mean error over each attack's range. The highest in a row breaks first."""
+        """Attacks × combiners: the mean error over each attack's range. To rank them, see `breaks`."""
         import pandas as pd
 
         means = {
             rule: {name: curve.mean_error for name, curve in curves.items()} for rule, curves in self.curves.items()
         }
         return pd.DataFrame(means).rename_axis("attack")
+
+    @property
+    def breaks(self) -> "pd.DataFrame":
+        """Attacks × combiners: the least severity that adds 10 points to the clean error; inf if none does."""
+        import pandas as pd
+
+        severities = {
+            rule: {name: break_point(curve.severity, curve.error).severity for name, curve in curves.items()}
+            for rule, curves in self.curves.items()
+        }
+        return pd.DataFrame(severities).rename_axis("attack")
 
     def to_frame(self) -> "pd.DataFrame":
         """Every curve, a row for each point."""
@@ -59,7 +71,7 @@ class Stress:
         return pd.DataFrame(rows, columns=["combiner", "attack", "evidence", "severity", "error"])
 
     def __repr__(self) -> str:
-        return f"Mean error under each attack:\n{self.summary.round(3)}"
+        return "\n".join([*Siege.of_stress(self).findings(), "The severity at which each breaks:", str(self.breaks)])
 
     def _repr_html_(self) -> str:
         return stress_page(self).notebook_html()

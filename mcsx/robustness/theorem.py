@@ -127,7 +127,7 @@ class Certificate(Tabular):
     def _caption(self) -> str:
         return (
             f"{self.combiner} errs on {self.error:.1%} of draws ({self.low:.1%} to {self.high:.1%}): "
-            f"{'certified' if self.certified else 'not certified'} above {1 - self.epsilon:.4g}, "
+            f"{'defeated, certified' if self.certified else 'not certified'} above {1 - self.epsilon:.4g}, "
             f"with a {'proved' if self.radius_proved else 'sampled'} radius."
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.files.results import Result, result_folders
 from mcsx.studies.comparison import Comparison
-from mcsx.tracking import runs
+from mcsx.tracking.reading import finished_results
 from mcsx.tracking.recording import experiment_name
 from mcsx.tracking.store import Store
 
@@ -52,7 +52,7 @@ def compare(
     with collecting_notes() as notes:
         if results is None:
             store, experiment = Store(uri), experiment_name(experiment)
-            found = runs.finished_results(store, experiment, filter)
+            found = finished_results(store, experiment, filter)
             lack = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:
             found = _loaded(results)

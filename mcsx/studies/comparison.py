@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,14 @@ def _splitting(run: Result) -> str:
     return " ".join(str(value) if name == "name" else f"{name}={value}" for name, value in options.items())
 
 
+def _together(earlier: Result, later: Result) -> Result:
+    """Two runs of one method may have measured different things, such as its diversity and its sturdiness."""
+    if earlier.meanings.keys() <= later.meanings.keys():
+        return later
+    measured = ("metrics", "trials", "meanings", "curves", "tables")
+    return replace(later, **{name: getattr(earlier, name) | getattr(later, name) for name in measured})
+
+
 class Comparison:
     """What `compare` returns. In a notebook it shows its report.
 
@@ -82,6 +91,8 @@ class Comparison:
             raise McsxError(f"'{metric}' is neither better low nor high. Say which with --direction lower or higher.")
         self.command, self.versions = command, measured[-1].versions
         self.notes: list[str] = []
+        if metric.startswith("stress/") and metric.endswith("_mean_error"):
+            self.notes.append("A curve's mean height does not say which method breaks first; the table of breaks does.")
         if len(measured) < len(results):
             self.notes.append(f"{len(results) - len(measured)} runs have no value for {metric}, and are left out.")
         self.cells = {title: self._on_shared_splits(title, runs) for title, runs in self._by_data(measured).items()}
@@ -110,8 +121,9 @@ class Comparison:
         by_splits: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in results:
             earlier = by_splits[result.data["splits"]].get(result.method, result)
-            by_splits[result.data["splits"]][result.method] = result
-            if not np.allclose(earlier.trials[self.metric], result.trials[self.metric], equal_nan=True):
+            agree = np.allclose(earlier.trials[self.metric], result.trials[self.metric], equal_nan=True)
+            by_splits[result.data["splits"]][result.method] = _together(earlier, result) if agree else result
+            if not agree:
                 self.notes.append(
                     f"On {title}, two runs of {result.method} differ, and only the later counts. If they are two "
                     "methods, give them other names, or make what differs an option of a dataclass."
@@ -265,9 +277,9 @@ class Comparison:
         sets = len(self.complete)
         leader = next(iter(tests.ranks)) if tests.ranks else self.best(self.complete[0])[0]
         lead = (
-            f"has the best mean rank, {tests.ranks[leader]:.2f}, over {sets} data sets"
+            f"has the best mean rank, {tests.ranks[leader]:.2f}, over {sets} data sets, where first place is 1"
             if tests.ranks
-            else f"has the best mean on {self.complete[0]}"
+            else f"has the best mean on {self.complete[0]}, {self.cell(self.complete[0], leader)[0]:.4f}"
         )
         equals = [m for m, rank in tests.ranks.items() if rank == tests.ranks[leader]] or self.best(self.complete[0])
         lead += f", jointly with {listing(equals[1:], 3)}" if len(equals) > 1 else ""

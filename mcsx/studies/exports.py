@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from mcsx.files.writing import records_text
-from mcsx.report.charts import Figure
+import numpy as np
+
+from mcsx.files.writing import csv_text, records_text
+from mcsx.report.charts import Block, Figure, Lines
 from mcsx.report.comparison_page import comparison_page
+from mcsx.report.curves import ALL_CURVES
 
 if TYPE_CHECKING:
     from mcsx.studies.comparison import Comparison
@@ -58,16 +61,28 @@ def latex(comparison: Comparison) -> str:
     return "\n".join([*top, *body, r"\hline", r"\end{tabular}", ""])
 
 
+def _drawn_points(blocks: Sequence[Block]) -> Iterator[Sequence[Any]]:
+    yield "figure", "panel", "line", "x", "mean", "std"
+    for figure in (block for block in blocks if isinstance(block, Figure) and block.numbers == ALL_CURVES):
+        for panel in (panel for panel in figure.panels if isinstance(panel, Lines)):
+            for line in panel.lines:
+                spread = np.full(len(line.x), np.nan) if line.spread is None else line.spread
+                for point in zip(*(np.asarray(values).tolist() for values in (line.x, line.y, spread)), strict=True):
+                    yield figure.name, panel.title, line.label, *point
+
+
 def comparison_files(
     comparison: Comparison, formats: Sequence[str] = (), leading: Sequence[Figure] = ()
 ) -> dict[str, str | bytes]:
     """`leading` figures stand before the comparison's own."""
     correlations = [{"measure": name, "spearman": rho} for name, rho in comparison.diversity_against_gain().items()]
+    page = comparison_page(comparison, leading)
     return {
+        ALL_CURVES: csv_text(_drawn_points(page.blocks)),
         "comparison.csv": records_text(comparison.records()),
         "comparison.md": markdown(comparison),
         "comparison.tex": latex(comparison),
         "tests.csv": records_text(comparison.tests.pairs if comparison.tests else []),
         "diversity_against_gain.csv": records_text(correlations),
-        **comparison_page(comparison, leading).files(formats),
+        **page.files(formats),
     }

@@ -68,13 +68,15 @@ def _merged(tables: list[Table]) -> list[dict[str, Any]]:
     for table in tables:
         for row in table.rows:
             groups[tuple(row[column] for column in merge)].append(row)
-    return [_pooled(rows) for rows in groups.values()]
+    return [_pooled(rows, merge) for rows in groups.values()]
 
 
-def _pooled(rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _pooled(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
     """The numbers' means, with the texts of the first row that has the fewest blanks and zeros."""
     fullest = max(rows, key=lambda row: sum(map(bool, row.values())))
     return {
-        column: float(np.mean([row[column] for row in rows])) if isinstance(cell, float) else cell
+        column: float(np.mean([row[column] for row in rows]))
+        if isinstance(cell, float) and column not in keys
+        else cell
         for column, cell in fullest.items()
     }

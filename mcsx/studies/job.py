@@ -1,8 +1,9 @@
 """One run, from its configuration to its files."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Mea
 from mcsx.components.observers import Progress, silent
 from mcsx.components.options import option_values, options_of
 from mcsx.components.protocol import Trial, trials_of
-from mcsx.components.registry import as_list, build, registry
+from mcsx.components.registry import KINDS, as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.files import sources
 from mcsx.files.provenance import are_built_in, code_version, fingerprint, versions
@@ -81,9 +82,18 @@ class Job:
         }
 
     def run(
-        self, job_id: str, out: Path | None, command: str, progress: Progress = silent, resume: bool = False
+        self,
+        job_id: str,
+        out: Path | None,
+        command: str,
+        progress: Progress = silent,
+        resume: bool = False,
+        show: Callable[[Result], None] | None = None,
     ) -> Result:
-        """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet."""
+        """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet.
+
+        `show` is given the result once it is saved, before it is logged.
+        """
         with collecting_notes() as notes:
             if not self.ensemble.uses_learner and self.learner.title() != "stump":
                 warn(
@@ -100,7 +110,7 @@ class Job:
         key = self._key(source, data) if resume else None
         if out and key and (earlier := resuming.finished(out, key)):
             return self._taken_over(earlier, out)
-        with recording(result, config, lambda: run_page(result).files(self.report.figures), progress) as advance:
+        with recording(result, config, lambda: run_page(result).files(self.report.figures), progress, show) as advance:
             measured = self._measure(source, trials, advance)
             with collecting_notes() as late_notes:
                 self._gather(result, measured, size)
@@ -176,8 +186,15 @@ class Job:
             result.meanings["selected"] = Meaning("trials")
 
 
-def job_folder(number: int, ensemble: str, combiner: str) -> str:
-    return f"{number}-{ensemble}-{combiner}"
+def job_folder(number: int, ensemble: str, combiner: str, swept: Mapping[str, str]) -> str:
+    """`swept` holds this job's values of the keys that vary."""
+    parts = [str(number), ensemble, combiner]
+    for key, value in swept.items():
+        if key.endswith("path"):
+            parts.append(Path(value.strip("'\"[]")).stem)
+        elif key not in ("ensemble", "combiner"):
+            parts.append(value if key in KINDS else f"{key.rpartition('.')[2]}={value}")
+    return re.sub(r"[^\w.=+-]+", "_", "-".join(parts))[:80].rstrip("._")
 
 
 def chosen_metrics(specs: Any) -> list[Metric]:

@@ -67,7 +67,9 @@ def across_data_sets(methods: list[str], scores: np.ndarray, alpha: float) -> Te
     error = np.sqrt(count * (count + 1) / (6 * n_sets))
     names = list(combinations(ranks, 2))
     z = np.array([abs(ranks[first] - ranks[second]) / error for first, second in names])
-    nemenyi = stats.studentized_range.sf(z * np.sqrt(2), count, np.inf)
+    # Each value is an integral, and many pairs share a gap.
+    gaps, places = np.unique(z.round(12), return_inverse=True)
+    nemenyi = stats.studentized_range.sf(gaps * np.sqrt(2), count, np.inf)[places]
     pairs = [
         {"first": first, "second": second, "p": float(2 * stats.norm.sf(gap)), "p_nemenyi": float(p)}
         for (first, second), gap, p in zip(names, z, nemenyi, strict=True)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.components import Data
+from mcsx.components.differences import differing, settings_of
 from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, located, warn
@@ -96,8 +97,13 @@ def sweep(**arguments: Any) -> Results:
 
 def _run_all(jobs: list[Job], variants: list[dict[str, Any]], out: Path | None) -> Results:
     results, token = Results(), uuid.uuid4().hex
+    settings = [
+        settings_of(job.config(None)) | ({"dataset": job.dataset.label()} if job.dataset else {}) for job in jobs
+    ]
+    keys = [key for key in differing(settings) if key != "dataset.path"]
     for number, (job, variant) in enumerate(zip(jobs, variants, strict=True)):
-        folder = out and out / job_folder(number, job.ensemble.name, job.combiner.name)
+        swept = {key: settings[number][key] for key in keys if key in settings[number]}
+        folder = out and out / job_folder(number, job.ensemble.name, job.combiner.name, swept)
         call = call_text("run", variant)
         try:
             results.append(job.run(f"{token}-{number}", folder, call))

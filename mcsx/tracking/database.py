@@ -1,4 +1,4 @@
-"""What MLflow's client cannot do with its database: look before it migrates, and follow a moved folder."""
+"""What MLflow's client cannot do with its database: look before it migrates, list runs fast, follow a move."""
 
 import os
 import sqlite3
@@ -6,8 +6,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
@@ -24,16 +25,42 @@ def _connected(uri: str) -> Iterator[Any]:
 
 def is_current(uri: str) -> bool:
     """Whether it is empty, or at the schema of the MLflow that is installed."""
-    import mlflow
     import sqlalchemy
     from alembic.migration import MigrationContext
-    from alembic.script import ScriptDirectory
 
     with _connected(uri) as connection:
         if not sqlalchemy.inspect(connection).get_table_names():
             return True
         revision = MigrationContext.configure(connection).get_current_revision()
-    return revision == ScriptDirectory(str(Path(mlflow.__file__).parent / "store" / "db_migrations")).get_current_head()
+    return revision == _installed_revision()
+
+
+@cache
+def _installed_revision() -> str | None:
+    import mlflow
+    from alembic.script import ScriptDirectory
+
+    return ScriptDirectory(str(Path(mlflow.__file__).parent / "store" / "db_migrations")).get_current_head()
+
+
+class StoredRun(NamedTuple):
+    id: str
+    name: str
+    location: str
+
+
+def finished_runs(file: Path, experiment: str) -> list[StoredRun]:
+    """mcsx's, oldest first; none if the file is not as expected, which MLflow's client will then explain.
+
+    That client takes seconds to import, and loads every run's metrics.
+    """
+    query = """select run_uuid, runs.name, artifact_uri from runs
+        join experiments using (experiment_id) join tags using (run_uuid)
+        where experiments.name = ? and key = 'mcsx.job' and status = 'FINISHED' and runs.lifecycle_stage = 'active'
+        order by start_time"""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", 60, uri=True)) as connection:
+        return [StoredRun(*row) for row in connection.execute(query, [experiment])]
+    return []
 
 
 def upgraded_copy(file: Path, copy: Path, copy_uri: str) -> bool:

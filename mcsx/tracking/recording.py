@@ -44,11 +44,15 @@ def section(cls: type[T], given: Any) -> T:
 
 @contextmanager
 def recording(
-    result: Result, config: dict[str, Any], files: Callable[[], dict[str, str | bytes]], progress: Progress
+    result: Result,
+    config: dict[str, Any],
+    files: Callable[[], dict[str, str | bytes]],
+    progress: Progress,
+    show: Callable[[Result], None] | None = None,
 ) -> Iterator[Progress]:
     """Around the work that fills `result`; yields the function to call as it gets done.
 
-    The result is then saved with `files` to config["out"], and the observers are told.
+    The result is then saved with `files` to config["out"] and given to `show`, and the observers are told.
     With no folder and no tracking, nothing is written and nobody is told.
     """
     if config["out"] is None and not config["tracking"]["enabled"]:
@@ -57,9 +61,18 @@ def recording(
     with ExitStack() as stack:
         out = Path(config["out"] or stack.enter_context(tempfile.TemporaryDirectory()))
         make_folder(out)
+        unread = None
         with observed(Run(result.id, result.name, config, out), progress) as advance:
             yield advance
             others = files()
             # Until the observers have read the folder, no other command may write its own result there.
             stack.enter_context(holding(out))
             result.save(out, others)
+            try:
+                if show:
+                    show(result)
+            except BrokenPipeError as error:
+                # A reader that has gone, such as `head`, must not cost the run its record.
+                unread = error
+        if unread:
+            raise unread

@@ -1,43 +1,38 @@
-"""Write a run to MLflow, and read runs back."""
+"""Write a run to MLflow."""
 
+import hashlib
 import math
 import os
 import re
 import socket
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, suggestion, warn
-from mcsx.files.results import CURVE_FILES, SUMMARY, Result
+from mcsx.components.differences import differing, flat, settings_of
+from mcsx.errors import McsxError
+from mcsx.files.results import Result
 from mcsx.files.writing import write_atomically
 from mcsx.measures.rounds import log_rounds
 from mcsx.tracking.store import Store
 
 # MLflow's charts draw no more; curves.csv has the rest.
 _MOST_POINTS = 320
-_UNTRACKED = ("out", "tracking", "cache", "report", "n_jobs")
 
 
 def _name(text: str) -> str:
     return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", text, flags=re.ASCII)[:250]
 
 
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """A component's name stands under its group, as it is typed: ensemble=adaboost."""
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield _name(prefix[:-1] if key == "name" and prefix else prefix + key), str(value)[:6000]
+def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {_name(key): value[:5000] for key, value in pairs}
 
 
-def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
+def search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
     token = None
     while True:
         page = client.search_runs([experiment_id], condition, page_token=token)
@@ -57,7 +52,7 @@ def _is_alive(pid: int) -> bool:
 
 def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
     """A process that is killed outright cannot end its run, so the next one does."""
-    for run in list(_search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
+    for run in list(search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
         tags = run.data.tags
         is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
         if is_dead or is_over(tags["mcsx.job"]):
@@ -78,13 +73,26 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
 
         experiment_id = store.experiment_id(client, experiment)
         _end_orphans(client, experiment_id, lambda other: other == job)
-        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
+        if any(search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
             return None
         tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
+        tags["mcsx.title"] = hashlib.sha256(name.encode()).hexdigest()[:16]
         run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
-        tracked = {key: value for key, value in config.items() if key not in _UNTRACKED}
-        client.log_batch(run_id, params=[Param(*pair) for pair in dict(_flat(tracked)).items()])
+        client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
+        _tell_apart(client, list(search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name)
         return run_id
+
+
+def _tell_apart(client: Any, namesakes: list[Any], name: str) -> None:
+    """Runs of one title gain the settings in which they differ, unless their user has renamed them."""
+    keys = differing([run.data.params for run in namesakes])
+    for run in namesakes:
+        own = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
+        told_apart = ", ".join([name, *own])[:250]
+        is_ours = run.info.run_name in (name[:250], run.data.tags.get("mcsx.name"))
+        if is_ours and told_apart != run.info.run_name:
+            client.set_tag(run.info.run_id, "mcsx.name", told_apart)
+            client.update_run(run.info.run_id, name=told_apart)
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
@@ -118,10 +126,10 @@ def _log_result(store: Store, run_id: str, folder: Path) -> None:
 
         now = int(time.time() * 1000)
         points = [Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
-        facts = dict(_flat({"data": result.data, "versions": result.versions}))
+        facts = _storable(flat({"data": result.data, "versions": result.versions}))
         facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
         client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
-        local = store.local_files(client.get_run(run_id))
+        local = store.local_files(client.get_run(run_id).info.artifact_uri)
         for file in result.files:
             path = (folder / file).resolve()
             if not path.is_relative_to(folder.resolve()):
@@ -143,53 +151,3 @@ def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bo
 def abandon(store: Store, run_id: str, status: str) -> None:
     with store.opened() as client:
         client.set_terminated(run_id, status)
-
-
-def find_experiment(store: Store, client: Any, name: str | None) -> str:
-    """The id of the experiment of this name; without one, of that with the latest run."""
-    if name is None:
-        ids = [experiment.experiment_id for experiment in client.search_experiments()]
-        latest = client.search_runs(ids, max_results=1) if ids else []
-        return latest[0].info.experiment_id if latest else "0"
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        known = [found.name for found in client.search_experiments()]
-        raise McsxError(f"The store at {store} has no experiment '{name}'. {suggestion(name, known)}")
-    return experiment.experiment_id
-
-
-def finished_results(store: Store, experiment: str, condition: str | None = None) -> list[Result]:
-    """An experiment's finished mcsx runs, oldest first. `condition` is in MLflow's search syntax."""
-    store.check_exists()
-    ours = "attributes.status = 'FINISHED' and tags.`mcsx.job` != ''"
-    results = []
-    with store.for_reading() as client, tempfile.TemporaryDirectory() as scratch:
-        from mlflow.exceptions import MlflowException
-        from mlflow.utils.search_utils import SearchUtils
-
-        try:
-            SearchUtils.parse_search_filter(condition)
-        except MlflowException:
-            raise McsxError(
-                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data = 'iris'"
-            ) from None
-        found = _search(
-            client,
-            find_experiment(store, client, experiment),
-            f"{ours} and {condition}" if condition else ours,
-        )
-        for run in sorted(found, key=lambda run: run.info.start_time):
-            try:
-                folder = store.local_files(run) or _downloaded(client, run.info.run_id, Path(scratch))
-                results.append(Result.load(folder, tables=False))
-            except (MlflowException, OSError, McsxError) as error:
-                why = error if "later release" in str(error) else f"its files are not at {run.info.artifact_uri}."
-                warn(f"The run '{run.info.run_name}' is left out: {why}")
-    return results
-
-
-def _downloaded(client: Any, run_id: str, scratch: Path) -> Path:
-    (scratch / run_id).mkdir()
-    for file in (SUMMARY, *CURVE_FILES):
-        client.download_artifacts(run_id, file, str(scratch / run_id))
-    return scratch / run_id

@@ -17,12 +17,6 @@ HOST = "127.0.0.1"
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
-def chart_link(address: str, experiment_id: str) -> str:
-    return (
-        f"{address.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
-    )
-
-
 def free_port(wanted: int | None) -> int:
     """`wanted`, which must be free; by default 5000, or any that is."""
     for port in (5000, 0) if wanted is None else (wanted,):

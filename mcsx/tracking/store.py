@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from mcsx.errors import McsxError, McsxWarning
+from mcsx.errors import McsxError, McsxWarning, status
 from mcsx.files.redaction import redacted
 from mcsx.tracking import database
 from mcsx.tracking.database import ARTIFACTS
@@ -129,6 +129,7 @@ class Store:
         """Build the schema under another name: a store killed halfway through is unusable for good."""
         if self.file is None or (self.file.exists() and self.file.stat().st_size):
             return
+        status(f"Creating the MLflow store at {self} …")
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         prefix = f"{self.file.name}.creating-"
@@ -163,9 +164,9 @@ class Store:
                 client = stack.enter_context(copy.opened())
             yield client
 
-    def local_files(self, run: Any) -> Path | None:
+    def local_files(self, artifact_uri: str) -> Path | None:
         """Where an SQLite store's run has its files, also if it was logged through a server or has moved since."""
-        location = urlparse(run.info.artifact_uri)
+        location = urlparse(artifact_uri)
         if self.file is None or location.scheme not in ("", "file", "mlflow-artifacts"):
             return None
         root, path = self.file.parent / ARTIFACTS, url2pathname(location.path) if location.scheme else location.path

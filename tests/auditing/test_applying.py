@@ -19,7 +19,7 @@ OOF = ["oof_glm.csv", "oof_rf.csv", "train.csv", "--out", "out", "--no-tracking"
 
 
 @pytest.fixture
-def competition(undrawn):
+def competition():
     """Every file's rows are in an order of their own, and two features could pass for models."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=400)

@@ -135,7 +135,7 @@ def test_a_few_new_probabilities_are_read_as_the_audit_s_were(row):
     )
 
 
-def test_the_command_writes_tracks_and_applies(cli, undrawn):
+def test_the_command_writes_tracks_and_applies(cli):
     labels, y = independent(400)
     words = np.array(["=1+1", "b", "c"])
     frame = pd.DataFrame(words[labels], columns=["=cmd", "<script>", *"cdefg"]).assign(

@@ -31,7 +31,7 @@ def test_row_weights_decide_who_is_best(heavy, best):
     assert found.scores["best_single"] == pytest.approx(np.average(frame[best] == frame["class"], weights=weights))
 
 
-def test_weights_differ_by_slice_where_that_wins(cli, undrawn):
+def test_weights_differ_by_slice_where_that_wins(cli):
     specialists().to_csv("rows.csv", index=False)
     said = cli("audit", "rows.csv", "--slices", "topic", "--keep", "all", "--out", "out", "--no-tracking").out
     assert "'sliced_pool'" in said and pd.read_csv("out/slices.csv").recommended.tolist() == [1, 1]

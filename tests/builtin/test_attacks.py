@@ -181,7 +181,7 @@ def test_a_combiner_that_reads_features_meets_the_milder_attacks_only():
     assert "theorem_mix" not in found.summary.index and "outside the No Panacea theorem" in found.notes[0]
 
 
-def test_a_stress_run_leaves_curves_and_certificate_in_its_files_and_in_mlflow(cli, undrawn):
+def test_a_stress_run_leaves_curves_and_certificate_in_its_files_and_in_mlflow(cli):
     cli(*SMALL, "metrics=stress", "combiner=log_odds", "out=out")
     result = mcsx.Result.load("out")
     assert result.curves["stress/noise"].mean[0] == pytest.approx(result.metrics["test/error"])

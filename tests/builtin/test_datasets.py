@@ -16,7 +16,7 @@ def test_bundled_sets(name, shape):
 
 
 @pytest.mark.parametrize(("given", "asked"), [("61", {"data_id": 61}), ("iris", {"name": "iris", "version": "active"})])
-def test_openml_by_number_or_name(cli, undrawn, monkeypatch, given, asked):
+def test_openml_by_number_or_name(cli, monkeypatch, given, asked):
     def fetch(**arguments):
         assert asked.items() <= arguments.items()
         iris = load_iris(as_frame=True)
@@ -38,7 +38,7 @@ def test_openml_without_a_network_gets_a_message(cli, monkeypatch, tmp_path):
     assert "Check the network" in cli("dataset=openml", "dataset.id=61", status=2).err
 
 
-def test_a_sparse_openml_set_loads_and_a_version_beside_a_number_is_refused(cli, undrawn, monkeypatch):
+def test_a_sparse_openml_set_loads_and_a_version_beside_a_number_is_refused(cli, monkeypatch):
     def fetch(as_frame, **arguments):
         if as_frame is True:
             raise ValueError("Sparse ARFF datasets cannot be loaded with as_frame=True.")

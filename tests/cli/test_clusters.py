@@ -22,7 +22,7 @@ def curves(out):
 
 
 @pytest.fixture
-def serial(cli, undrawn):
+def serial(cli):
     def call(*overrides):
         cli(*SWEEP, *overrides, UNTRACKED, "cache.enabled=false", "out=serial")
         return curves("serial")
@@ -113,7 +113,7 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     assert curves(out) == serial() and statuses()["FINISHED"] == 2 and not statuses()["RUNNING"]
 
 
-def test_finished_jobs_are_skipped_unless_something_changed(cli, undrawn):
+def test_finished_jobs_are_skipped_unless_something_changed(cli):
     cli(*SWEEP, "out=out")
     assert cli(*SWEEP, "out=out").err.count("finished earlier") == 2 and statuses() == {"FINISHED": 2}
     assert "finished earlier" not in cli(*SWEEP, "seed=1", "out=out").err
@@ -181,7 +181,7 @@ def test_workers_end_with_their_command(tmp_path, workers):
     process.wait()
 
 
-def test_a_job_is_not_skipped_once_the_slices_in_its_file_change(cli, undrawn):
+def test_a_job_is_not_skipped_once_the_slices_in_its_file_change(cli):
     p, arguments = labelled(60), ("ensemble=predictions", "ensemble.path=p.csv", "ensemble.slices=kind", "out=out")
     for period, skipped in ((2, False), (2, True), (3, False)):
         p.to_frame().assign(y=p.y, kind=[row % period for row in range(60)]).to_csv("p.csv", index=False)

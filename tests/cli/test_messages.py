@@ -63,7 +63,7 @@ def test_bad_input_gets_one_clear_message_and_leaves_nothing(cli, arguments, mes
 
 
 @pytest.mark.parametrize("name", ["my data, v2 (é).csv", "a=b#1&2.csv", "[x].csv", "it's ${HOME}.csv", "1.10"])
-def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, undrawn, name):
+def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, name):
     FRAME.rename(columns={"class": "Größe, klein"}).to_csv(name, index=False)
     given = (*SMALL[1:], UNTRACKED, "dataset=file", f"dataset.path={name}", "dataset.target=Größe, klein")
     cli(*given, "dataset.drop=[price]", "out=résultat, 1")
@@ -73,14 +73,14 @@ def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, undra
     assert mcsx.Result.load("again").metrics == first.metrics
 
 
-def test_a_sweep_tells_a_comma_in_a_name_from_one_between_names(cli, undrawn):
+def test_a_sweep_tells_a_comma_in_a_name_from_one_between_names(cli):
     for rows, name in ((40, "a,b.csv"), (60, "é.csv")):
         FRAME[:rows].to_csv(name, index=False)
     cli(*SMALL[1:], UNTRACKED, "dataset=file", "-m", "dataset.path=a,b.csv,é.csv", "out=x,y")
     assert [mcsx.Result.load(job).data["name"] for job in sorted(Path("x,y").glob("*-vote"))] == ["a,b", "é"]
 
 
-def test_a_sweep_names_every_failure_and_finishes_the_rest(cli, undrawn):
+def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
     FRAME.to_csv("good.csv", index=False)
     ended = cli(
         "-m", *SMALL[1:], UNTRACKED, "dataset=file", "dataset.path=gone.csv,good.csv,lost.csv", "out=out", status=1
@@ -101,12 +101,12 @@ def test_help_loads_no_heavy_library():
     )
 
 
-def test_what_is_ignored_or_degenerate_gets_a_note(cli, undrawn):
+def test_what_is_ignored_or_degenerate_gets_a_note(cli):
     ended = cli(*SMALL, UNTRACKED, "ensemble=extra_trees", "learner=knn", "combiner=min", "dataset=wine")
     assert "learner=knn is ignored" in ended.out and "are ties" in ended.out
 
 
-def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli, undrawn):
+def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
     ended = cli(
         "-m", *SMALL, UNTRACKED, "ensemble=bagging", "learner=logistic", "metrics=attacks", "combiner=median,product"
     )

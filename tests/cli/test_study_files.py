@@ -20,7 +20,7 @@ protocol:
 
 
 @pytest.fixture
-def study(cli, undrawn):
+def study(cli):
     def call(text, *arguments, name="mine", status=0):
         Path("my studies/experiment").mkdir(parents=True, exist_ok=True)
         Path(f"my studies/experiment/{name}.yaml").write_text(text)

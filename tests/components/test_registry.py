@@ -20,7 +20,7 @@ class First(mcsx.Combiner):
         return p.codes[:, min(self.member, p.n_members - 1)].clip(0)
 
 
-def test_a_registered_component_is_an_option_everywhere(cli, install, undrawn):
+def test_a_registered_component_is_an_option_everywhere(cli, install):
     install(First)
     assert "first" in cli("--help").out and "member: 0" in cli("combiner=first", "--help").out
     assert "Trusts one member" in cli("plugins").out
@@ -59,7 +59,7 @@ def test_a_malformed_plugin_is_refused_whole(plugin, message):
     assert not registry.entries("combiner")
 
 
-def test_observers_hear_of_a_run_and_cannot_break_it(cli, install, undrawn):
+def test_observers_hear_of_a_run_and_cannot_break_it(cli, install):
     heard = []
     install(
         mcsx_run_started=lambda run: 1 / 0,

@@ -24,7 +24,7 @@ BLOCK = re.compile(r"^(?:`([\w./-]+)`:\n\n)?```(\w*)\n(.*?)^```", re.DOTALL | re
 
 
 @pytest.fixture
-def small(monkeypatch, undrawn):
+def small(monkeypatch):
     """Two trials of eight members; and no server, which tests/report starts for real."""
 
     def few_members(ensemble, training):

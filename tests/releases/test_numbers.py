@@ -42,7 +42,7 @@ def commands(out):
     return [[*SMALL, *overrides, f"out={out}/{name}"] for name, overrides in RUNS.items()]
 
 
-def test_each_generator_combiner_and_attack_gives_the_released_curves(cli, undrawn, tmp_path):
+def test_each_generator_combiner_and_attack_gives_the_released_curves(cli, tmp_path):
     archive = subprocess.run(["git", "archive", RELEASE, "mcsx", "conf"], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"the commit {RELEASE} is not in this checkout")

@@ -26,7 +26,7 @@ def broken_promises(released, now):
     return broken
 
 
-def test_all_that_was_released_is_still_there(undrawn):
+def test_all_that_was_released_is_still_there():
     now = surface()
     assert RELEASES
     assert {commit: broken_promises(released, now) for commit, released in RELEASES.items()} == dict.fromkeys(

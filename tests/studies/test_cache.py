@@ -14,7 +14,7 @@ from mcsx.studies.cache import Cache
 
 
 @pytest.fixture
-def fits(cli, undrawn, monkeypatch):
+def fits(cli, monkeypatch):
     """Runs a command; gives how many stumps it fitted, and the curves."""
     calls, fit = [], Stump.fit
     monkeypatch.setattr(Stump, "fit", lambda *arguments: calls.append(1) or fit(*arguments))

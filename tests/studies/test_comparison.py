@@ -96,7 +96,7 @@ def test_diversity_is_correlated_with_the_gain():
     assert Comparison(runs).diversity_against_gain() == pytest.approx({"q": -1, "kappa": 0.9})
 
 
-def test_names_stay_text_in_every_export(undrawn):
+def test_names_stay_text_in_every_export():
     comparison = Comparison([result(m, "=a_b|50% <b>", [v, v]) for m, v in (("\\input{x}", 0.25), ("*two*", 0.5))])
     comparison.save("out")
     assert r"\textbackslash{}input\{x\} & \textbf{0.2500 $\pm$ 0.0000} \\" in exports.latex(comparison)
@@ -108,7 +108,7 @@ def test_names_stay_text_in_every_export(undrawn):
     assert "<b>" not in Path("out/report.html").read_text()
 
 
-def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli, undrawn):
+def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli):
     cli("-m", *SMALL[1:], "dataset=iris,wine", "combiner=vote,sum,product", "out=sweep")
     assert "Friedman" in cli("compare", "--out", "again").out
     assert sorted(Path("again/comparison.csv").read_text().splitlines()) == sorted(

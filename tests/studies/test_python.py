@@ -31,7 +31,7 @@ def test_the_defaults_are_the_command_s():
     assert {group: parameters[group].default for group in DEFAULT_CHOICES} == DEFAULT_CHOICES
 
 
-def test_a_run_gives_the_command_s_numbers_and_writes_nothing(cli, undrawn):
+def test_a_run_gives_the_command_s_numbers_and_writes_nothing(cli):
     more = {"metrics": ["default", "study"], "combiner": "stacking", "seed": 3, "metrics.orders.max_order": 4}
     result = mcsx.run(**QUICK | more)
     assert os.listdir() == []
@@ -80,7 +80,7 @@ def test_a_class_redefined_in_a_notebook_runs_on_workers_and_is_never_served_fro
     assert first.metrics["test/error"] > 0.4 > second.metrics["test/error"]
 
 
-def test_a_sweep_and_its_comparison_are_the_command_s(cli, undrawn):
+def test_a_sweep_and_its_comparison_are_the_command_s(cli):
     results = mcsx.sweep(**QUICK | {"dataset": ["iris", "wine"], "combiner": ["vote", "sum", "product"]}, out="python")
     cli("-m", *SMALL[1:], UNTRACKED, "dataset=iris,wine", "combiner=vote,sum,product", "out=command")
     assert sorted(os.listdir("python")) == sorted(os.listdir("command"))
@@ -118,7 +118,7 @@ def test_a_failed_job_is_named_and_the_rest_finish():
         mcsx.sweep(**QUICK, combiner=["vote", "summ"])
 
 
-def test_tracking_on_request(undrawn):
+def test_tracking_on_request():
     results = mcsx.sweep(**QUICK, combiner=["vote", "sum"], tracking={"experiment": "mine"})
     mcsx.audit(labelled(), 2, selectors="top_k", combiners="vote", tracking=True)
     assert statuses() == {"FINISHED": 3} and not Path("outputs").exists()

@@ -19,7 +19,7 @@ from mcsx.studies.gathering import _band
 
 
 @pytest.fixture
-def run(cli, undrawn):
+def run(cli):
     def call(*overrides):
         cli(*SMALL, UNTRACKED, "cache.enabled=false", *overrides, "out=out")
         return mcsx.Result.load("out")
@@ -116,7 +116,7 @@ def test_a_given_test_file_may_order_its_columns_otherwise(run):
     assert (result.metrics["train/error"], result.metrics["test/error"]) == (0, 1)
 
 
-def test_given_predictions_run_as_an_ensemble(cli, undrawn):
+def test_given_predictions_run_as_an_ensemble(cli):
     p = labelled(300)
     p.to_frame().assign(y=p.y, site=np.arange(300) % 10).to_csv("p.csv", index=False)
     given = ("ensemble=predictions", "ensemble.path=p.csv", "ensemble.groups=site", UNTRACKED, "out=out")
@@ -126,7 +126,7 @@ def test_given_predictions_run_as_an_ensemble(cli, undrawn):
     assert mcsx.Result.load("out").tables["selected"][0]["member"] == "m5"
 
 
-def test_brown_s_values_on_the_wisconsin_data(cli, undrawn):
+def test_brown_s_values_on_the_wisconsin_data(cli):
     reference = {
         "0-adaboost-vote": [[0.539, 0.349, 0.191], [0.374, 0.178, 0.071], [0.021, 0.018, 0.017], [0.085, 0.050, 0.045]],
         "1-bagging-vote": [[0.578, 0.574, 0.575], [0.717, 0.669, 0.674], [0.201, 0.169, 0.170], [0.090, 0.075, 0.073]],
@@ -146,7 +146,7 @@ def test_brown_s_values_on_the_wisconsin_data(cli, undrawn):
     }
 
 
-def test_the_six_views_of_mfeat_give_what_a_plain_script_gives(cli, undrawn):
+def test_the_six_views_of_mfeat_give_what_a_plain_script_gives(cli):
     files = sorted(shared("tables").glob("mfeat-*"))
     paths = f"dataset.path=[{','.join(map(str, files))}]"
     cli(

@@ -14,7 +14,7 @@ from mcsx.tracking.server import free_port, serving
 from mcsx.tracking.store import Store
 
 
-def test_a_run_is_logged_whole(cli, undrawn):
+def test_a_run_is_logged_whole(cli):
     ended = cli(*SMALL, "ensemble=bagging", "ensemble.size=1000", "out=out")
     result = mcsx.Result.load("out")
     assert ended.err == "" and sorted(os.listdir()) == ["cache", "mlartifacts", "mlflow.db", "mlflow.db.lock", "out"]
@@ -52,7 +52,7 @@ def test_an_interrupted_run_is_marked_so(number):
     assert statuses() == {"KILLED": 1}
 
 
-def test_with_the_server_down_the_results_are_kept_and_logged_later(cli, undrawn):
+def test_with_the_server_down_the_results_are_kept_and_logged_later(cli):
     uri = f"http://user:secret@127.0.0.1:{free_port(0)}"
     ended = cli("-m", *SMALL, "combiner=vote,sum", f"tracking.uri={uri}", "out=out")
     assert ended.err.index("does not answer") < ended.err.index("[job 0]") and ended.err.count("mcsx log out") == 1
@@ -62,7 +62,7 @@ def test_with_the_server_down_the_results_are_kept_and_logged_later(cli, undrawn
     assert statuses() == {"FINISHED": 2} and len(query("select * from metrics where key = 'test/error'")) == 12
 
 
-def test_a_damaged_store_or_a_deleted_experiment_costs_a_warning(cli, undrawn):
+def test_a_damaged_store_or_a_deleted_experiment_costs_a_warning(cli):
     Path("bad.db").write_text("not a database, but somebody's file" * 9)
     assert "mcsx log one" in cli(*SMALL, "tracking.uri=bad.db", "out=one").err
     assert Path("bad.db").read_text().startswith("not a") and Path("one/summary.json").exists()
@@ -72,7 +72,7 @@ def test_a_damaged_store_or_a_deleted_experiment_costs_a_warning(cli, undrawn):
     assert "is deleted" in cli(*SMALL, "out=two").err
 
 
-def test_a_store_of_an_older_mlflow_is_left_untouched_and_can_be_compared(cli, undrawn):
+def test_a_store_of_an_older_mlflow_is_left_untouched_and_can_be_compared(cli):
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config
 
@@ -85,7 +85,7 @@ def test_a_store_of_an_older_mlflow_is_left_untouched_and_can_be_compared(cli, u
     assert Path("mlflow.db").read_bytes() == before and Path("out/summary.json").exists()
 
 
-def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, undrawn, monkeypatch, tmp_path):
+def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, monkeypatch, tmp_path):
     Path("old").mkdir()
     monkeypatch.chdir("old")
     cli(*SMALL)
@@ -97,7 +97,7 @@ def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, undrawn,
     assert "is left out: its files are not at" in cli("compare").out
 
 
-def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cli, undrawn):
+def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cli):
     store, port = Store(None), free_port(0)
     with store.opened():
         pass
@@ -106,7 +106,7 @@ def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cl
     assert cli(*SMALL, "combiner=sum").err == "" and len(mcsx.compare().methods) == 2
 
 
-def test_no_other_command_writes_between_saving_and_logging(cli, undrawn, install):
+def test_no_other_command_writes_between_saving_and_logging(cli, install):
     free = []
 
     def mcsx_run_ended(run, status):
@@ -118,7 +118,7 @@ def test_no_other_command_writes_between_saving_and_logging(cli, undrawn, instal
     assert free == [False]
 
 
-def test_a_rerun_on_a_full_disk_loses_nothing(cli, undrawn, monkeypatch):
+def test_a_rerun_on_a_full_disk_loses_nothing(cli, monkeypatch):
     cli(*SMALL, UNTRACKED, "out=out")
     before, write = {path: path.read_bytes() for path in Path("out").iterdir()}, Path.write_bytes
 
@@ -134,12 +134,12 @@ def test_a_rerun_on_a_full_disk_loses_nothing(cli, undrawn, monkeypatch):
 
 
 @pytest.mark.parametrize("uri", ["file:./mlruns", "mlruns", "file:///nowhere/mlruns"])
-def test_a_folder_store_is_refused_at_once_and_makes_nothing(cli, undrawn, uri):
+def test_a_folder_store_is_refused_at_once_and_makes_nothing(cli, uri):
     assert "Give an SQLite file" in cli(*SMALL, f"tracking.uri={uri}", "out=out").err
     assert sorted(os.listdir()) == ["cache", "out"]
 
 
-def test_options_in_a_uri_and_odd_experiments(cli, undrawn, monkeypatch):
+def test_options_in_a_uri_and_odd_experiments(cli, monkeypatch):
     names = ["..", "実" * 30]
     for name in names:
         monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)

@@ -65,9 +65,11 @@ class Shift(Attack):
 
 
 def liar_counts(n_members: int) -> list[int]:
-    """Up to a majority."""
-    majority = n_members // 2 + 1
-    return list(range(1, majority + 1)) if majority <= 10 else log_rounds(majority)
+    """Up to a majority. Spaced counts skip the exact half: a tie there would colour the whole gap before it."""
+    majority, minority = n_members // 2 + 1, (n_members - 1) // 2
+    if majority <= 10:
+        return list(range(1, majority + 1))
+    return sorted({*log_rounds(minority), round(0.8 * minority), majority})
 
 
 def _harm(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:

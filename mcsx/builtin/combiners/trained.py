@@ -150,7 +150,7 @@ class DecisionTemplates(_ByMemberAndClasses):
 
 @dataclass(kw_only=True)
 class Stacking(_ByMemberAndClasses):
-    """Logistic regression on the members' probabilities, or on their labels."""
+    """A second model (logistic regression) learns the truth from the members' probabilities, or their labels."""
 
     name = "stacking"
     learned_attributes = ("soft", "seen", "slopes", "intercepts")

@@ -70,11 +70,6 @@ class PairwiseTerms(Metric):
             "fano_bound_plug_in": bounds.fano(unknown, p.n_classes),
             "hellman_raviv_bound_plug_in": bounds.hellman_raviv(unknown, p.n_classes),
         }
-        if joint.saturated:
-            warn(
-                "The plug-in joint information has saturated, so it and the bounds taken from it flatter the "
-                "ensemble. metrics=[default,information] adds a cross-fitted estimate."
-            )
         if self.baseline:
             noise = _pair_terms(*permutation_baseline(p, case.seed))
             curves |= {f"{term}_baseline": values for term, values in noise.items()}

@@ -30,7 +30,7 @@ def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]
 
 @dataclass
 class Error(Metric):
-    """The error of the ensemble, of its average member and of the oracle, and the share of ties. Always measured."""
+    """The error of the ensemble, its average and best members and the oracle; the share of ties. Always measured."""
 
     name = "error"
     unit, direction = "share of rows", "lower"
@@ -50,7 +50,9 @@ class Error(Metric):
                 "Over a tenth of the rows are ties (see tie_share), so the error says much about the order of the "
                 "classes. Few members, or probabilities of exactly 0 and 1 as full trees give, cause this."
             )
+        best = case.training.correct.sum(axis=0).argmax()
         return {
+            "best_member_error": float(np.mean(p.codes[:, best] != p.truth)),
             "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
             "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
             "oracle_error": Curve(shares[:, 0]),

@@ -10,6 +10,7 @@ from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.components.registry import build, registry
 from mcsx.errors import warn
+from mcsx.report.stress_blocks import RULES_TABLE
 from mcsx.robustness.attacks import MOST_ROWS, chosen_attacks, run_attacks
 from mcsx.robustness.balls import OutsideTheorem
 from mcsx.robustness.densities import Construction
@@ -19,6 +20,11 @@ from mcsx.robustness.targets import fixed_rules
 from mcsx.robustness.theorem import Certificate, certify
 
 _GRID = 101
+_USUAL_RULES = ("vote", "sum", "product", "min", "median")
+
+
+def _needs_of(combiners: list[str] | None) -> tuple[str, ...]:
+    return tuple({need for name in combiners or () for need in build(Combiner, name).needs})
 
 
 class _Stress(Metric):
@@ -30,7 +36,7 @@ class _Stress(Metric):
 
 @dataclass
 class Attacks(_Stress):
-    """Error against the severity of each attack on the held-out predictions, and each curve's mean."""
+    """Error against the severity of each attack on the held-out predictions, for the run's combiner and its rivals."""
 
     name = "attacks"
     headline = ("stress/*",)
@@ -39,8 +45,22 @@ class Attacks(_Stress):
         None, "Names, or names with options; by default every attack that applies."
     )
 
+    rivals: list[str] | None = option(
+        None, "Combiners attacked beside the run's; by default vote, sum, product, min and median, where they apply."
+    )
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return _needs_of(self.rivals)
+
     def check(self, plan: Plan) -> None:
+        super().check(plan)
         chosen_attacks(self.attacks, plan)
+
+    def _rivals(self, case: Evaluation) -> dict[str, Combiner]:
+        usual = [rule.name for rule in fixed_rules(case.predictions) if rule.name in _USUAL_RULES]
+        rules = [build(Combiner, name) for name in (usual if self.rivals is None else self.rivals)]
+        return {rule.title(): rule.fitted(case.training) for rule in rules if rule.title() != case.rule.title()}
 
     def meaning(self, name: str) -> Meaning:
         given = [build(Attack, spec) for spec in self.attacks or ()]
@@ -51,13 +71,24 @@ class Attacks(_Stress):
 
     def measure(self, case: Evaluation) -> Measurements:
         p, training = case.predictions.in_canonical_order(), case.training.in_canonical_order()
-        victim = Victim.of(case.combiner, p, training, self.rows, case.seed)
-        curves = run_attacks(chosen_attacks(self.attacks, Plan.of(p)), victim, case.seed)
+        attacks = chosen_attacks(self.attacks, Plan.of(p))
+        by_rule = {
+            title: run_attacks(attacks, Victim.of(combiner, p, training, self.rows, case.seed), case.seed)
+            for title, combiner in {case.rule.title(): case.combiner, **self._rivals(case)}.items()
+        }
+        curves = by_rule[case.rule.title()]
+        points = [
+            {"combiner": title, "attack": name, "severity": severity, "error": error}
+            for title, own in by_rule.items()
+            for name, curve in own.items()
+            for severity, error in zip(curve.severity.tolist(), curve.error.tolist(), strict=True)
+        ]
         summary = [{"attack": name, "evidence": c.evidence, "mean_error": c.mean_error} for name, c in curves.items()]
         return {
             **{f"stress/{name}": Curve(c.error, c.severity, c.axis) for name, c in curves.items()},
             **{f"stress/{name}_mean_error": c.mean_error for name, c in curves.items()},
             "stress/summary": Table(summary, ("attack", "evidence")),
+            RULES_TABLE: Table(points, ("combiner", "attack", "severity")),
         }
 
 
@@ -111,7 +142,7 @@ class Duel(_Stress):
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple({need for name in self.combiners or () for need in build(Combiner, name).needs})
+        return _needs_of(self.combiners)
 
     def measure(self, case: Evaluation) -> Measurements:
         if self.combiners is None:

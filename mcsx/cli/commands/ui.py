@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.tracking import runs, server
+from mcsx.tracking import reading, server, views
 from mcsx.tracking.store import Store
 
 
@@ -16,15 +16,20 @@ def run(arguments: list[str]) -> int:
     store = Store(flags.uri)
     store.check_exists()
     with store.opened() as client:
-        experiment = runs.find_experiment(store, client, flags.experiment)
+        routes = views.chart_routes(client, reading.find_experiment(store, client, flags.experiment))
     if store.uri.startswith(("http://", "https://")):
-        terminal.say(f"The charts: {server.chart_link(str(store), experiment)}")
+        _show_links(str(store), routes)
         return 0
     port = server.free_port(flags.port)
     terminal.say(f"Starting MLflow on {store} …")
     with suppress(KeyboardInterrupt), server.serving(store, port) as process:
-        terminal.say(f"The charts: {server.chart_link(f'http://{server.HOST}:{port}', experiment)}")
-        terminal.say("Search the charts for test/error or train/diversity. Press Ctrl-C to stop.")
+        _show_links(f"http://{server.HOST}:{port}", routes)
+        terminal.say("Press Ctrl-C to stop.")
         if status := process.wait():
             raise McsxError(f"MLflow's server stopped with status {status}. Start it again.")
     return 0
+
+
+def _show_links(address: str, routes: dict[str, str]) -> None:
+    for label, route in routes.items():
+        terminal.say(f"{label}: {address.rstrip('/')}{route}")

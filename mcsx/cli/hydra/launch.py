@@ -26,7 +26,7 @@ from mcsx.cli.hydra.overrides import rewritten
 from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
 from mcsx.cli.hydra.study_files import add_config_dir, check_study
 from mcsx.cli.hydra.task import Task, without_hydra
-from mcsx.cli.summaries import show_run
+from mcsx.cli.summaries import show_places_of
 from mcsx.errors import McsxError, suggestion
 from mcsx.tracking.recording import TrackingSettings
 
@@ -100,7 +100,7 @@ def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Names
         outcome = hydra.run(name, _task(config, flags).single, settled, with_log_configuration=False).return_value
         if isinstance(outcome, Exception):
             raise outcome
-        show_run(outcome)
+        show_places_of(outcome.result, outcome.out)
         return 0
     check_launcher(config)
     check_ends(hydra, name, overrides)

@@ -1,21 +1,24 @@
 """Launch a sweep's jobs, and gather what they send home."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
 from mcsx.cli import terminal
 from mcsx.cli.hydra.overrides import one_of_sweep
-from mcsx.cli.hydra.survival import surviving, why_lost
+from mcsx.cli.hydra.schema import choices
+from mcsx.cli.hydra.survival import Overrides, surviving, why_lost
 from mcsx.cli.hydra.task import Outcome, Task, job_label, job_of, without_hydra
 from mcsx.cli.summaries import show_sweep
-from mcsx.errors import McsxError, warn
+from mcsx.errors import McsxError, status, warn
 from mcsx.files.writing import holding, make_folder, write_atomically
 from mcsx.tracking import runs
 from mcsx.tracking.recording import TrackingSettings
@@ -47,9 +50,11 @@ def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path
     config = hydra.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=False)
     context = HydraContext(config_loader=hydra.config_loader, callbacks=Callbacks(config))
     context.callbacks.on_multirun_start(config=config, config_name=name)
+    task = replace(task, swept=_swept_keys(config))
     sweeper = Plugins.instance().instantiate_sweeper(config=config, hydra_context=context, task_function=task.in_sweep)
     if launcher := getattr(sweeper, "launcher", None):
         launcher.launch = surviving(launcher)
+    sweeper.validate_batch_is_legal = _checking_each_choice(sweeper.validate_batch_is_legal, out)  # type: ignore[method-assign,assignment]
     try:
         batches = sweeper.sweep(arguments=list(OmegaConf.to_container(config.hydra.overrides.task, resolve=False)))  # type: ignore[arg-type]
     finally:
@@ -61,6 +66,28 @@ def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path
         with suppress(McsxError):
             runs.end_sweep(Store(config.tracking.uri), config.tracking.experiment, task.token)
     return show_sweep([_outcome(number, job, out) for number, job in enumerate(jobs)], out, command)
+
+
+def _swept_keys(config: Any) -> tuple[str, ...]:
+    listed = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
+    typed = OmegaConf.to_container(config.hydra.overrides.task, resolve=False)
+    last = {found.key_or_group: found for found in OverridesParser.create().parse_overrides([*listed, *typed])}  # type: ignore[misc]
+    return tuple(key for key, found in last.items() if found.is_sweep_override())
+
+
+def _checking_each_choice(check: Callable[[Overrides], None], out: Path) -> Callable[[Overrides], None]:
+    """Hydra composes every job before the first runs, though only a group's choice can make one illegal."""
+
+    def check_some(batch: Overrides) -> None:
+        status(f"Starting {len(batch)} job{'s' * (len(batch) > 1)}, into {out} …")
+        groups = {*choices(), "experiment"}
+        first_with: dict[str, tuple[str, ...]] = {}
+        for job in batch:
+            for override in ("", *(text for text in job if text.lstrip("+").partition("=")[0] in groups)):
+                first_with.setdefault(override, tuple(job))
+        check(list(dict.fromkeys(first_with.values())))
+
+    return check_some
 
 
 def _reported(job: Any) -> bool:

@@ -18,6 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mcsx.cli import terminal
+from mcsx.cli.summaries import show_run
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, McsxWarning
 from mcsx.files.redaction import redacted
@@ -73,13 +74,15 @@ class Task:
     flags: tuple[str, ...]
     # Whether the workers run beside the command, and end with it. A cluster's jobs are meant to go on alone.
     is_local: bool
+    # The keys that a sweep varies.
+    swept: tuple[str, ...] = ()
 
     def single(self, config: DictConfig) -> Outcome | Exception:
         """An error is returned, since Hydra would print its own line before it."""
         try:
             job, out = job_of(config), Path(config.out).expanduser()
             with terminal.progress_bar("Trials") as progress:
-                return Outcome("", out, job.run(self.token, out, self._command(), progress))
+                return Outcome("", out, job.run(self.token, out, self._command(), progress, show=show_run))
         except Exception as error:
             return error
 
@@ -91,7 +94,9 @@ class Task:
             end_with(self.pid)
         hydra = HydraConfig.get()
         chosen = hydra.runtime.choices
-        out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"])
+        given = dict(text.lstrip("+").partition("=")[::2] for text in _as_typed(_overrides()))
+        swept = {key: given[key] for key in self.swept if key in given}
+        out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"], swept)
         outcome = Outcome(job_label(hydra.job.num, _overrides()), out)
         with warnings.catch_warnings(action="ignore"):
             registry()  # The launching process has named any broken plugin already.
@@ -115,7 +120,7 @@ class Task:
                 outcome.failure = terminal.explained(error)
         outcome.warnings = [str(warning.message) for warning in caught if warning.category is McsxWarning]
         summary = (
-            f"{outcome.result.name}: test error {outcome.result.metrics['test/error']:.4f}"
+            f"{_told_apart(outcome.result.name, swept)}: test error {outcome.result.metrics['test/error']:.4f}"
             if outcome.result
             else "failed"
         )
@@ -123,6 +128,12 @@ class Task:
         with suppress(OSError):  # A worker's log may be on a full disk.
             terminal.say(f"[job {hydra.job.num}] {summary}{', finished earlier' * was_done}", sys.stderr)
         return outcome
+
+
+def _told_apart(name: str, swept: dict[str, str]) -> str:
+    """A run's name shows its method, data and seed, but not how it is split or measured."""
+    unnamed = (key for key in swept if key.startswith(("protocol", "metrics", "dataset.")) and key != "dataset.path")
+    return ", ".join([name, *(f"{key}={swept[key]}" for key in unnamed)])
 
 
 def _is_requeue(error: BaseException) -> bool:

@@ -140,7 +140,7 @@ def test_repeated_visits_do_not_make_a_wide_table_long():
     assert right(read_predictions(saved(frame))) == RIGHT
 
 
-def test_a_long_table_is_audited_and_applied(cli, undrawn):
+def test_a_long_table_is_audited_and_applied(cli):
     said = cli("audit", saved(LONG), "--out", "out", "--no-tracking").out
     assert said.startswith(cli("read", "p.csv").out) and "a line for each 'model'" in said
     assert len(cli("apply", "out", saved(LONG.drop(columns="gold"), "new.csv")).out.split()) == 61

@@ -1,0 +1,87 @@
+// Draws each figure from its specification. A panel is a view of its own, so that the page can lay them out.
+(() => {
+  // The interpreter runs Vega's expressions without eval, which the page forbids.
+  const options = { renderer: "svg", actions: false, ast: true, logLevel: vega.Error };
+  const NARROW = 480;
+
+  function panelSpec(figure, place, room) {
+    const { title, layer, width, ...panel } = figure.concat[place];
+    const { live, square } = figure.usermeta;
+    const config = structuredClone(figure.config);
+    const layers = [...layer, ...live[place]];
+    // The lines' legend is the page's own, which can wrap.
+    for (const { encoding } of layers) {
+      for (const channel of [encoding.color, encoding.strokeDash]) if (channel?.legend) channel.legend = null;
+    }
+    if (room < NARROW) config.axis.labelLimit = room / 3;
+    return {
+      ...panel,
+      layer: layers,
+      params: figure.params,
+      width: square ? Math.min(room, width + 200) : room,
+      autosize: { type: "fit-x", contains: "padding" },
+      background: null,
+      config,
+    };
+  }
+
+  async function save(figure, name, kind) {
+    const { view } = await vegaEmbed(document.createElement("div"), figure, options);
+    const link = document.createElement("a");
+    link.href = await view.toImageURL(kind, kind === "png" ? 3 : 1);
+    link.download = `${name}.${kind}`;
+    link.click();
+  }
+
+  function enliven(element) {
+    const source = element.querySelector("script").textContent;
+    const charts = [...element.querySelectorAll(".chart")];
+    const buttons = [...element.querySelectorAll(".legend button")];
+    const drawn = [];
+    let isolated = -1;
+
+    for (const button of buttons) {
+      button.onclick = () => {
+        isolated = isolated === Number(button.value) ? -1 : Number(button.value);
+        for (const other of buttons) other.setAttribute("aria-pressed", Number(other.value) === isolated);
+        for (const chart of drawn) chart.view.signal("isolated", isolated).runAsync();
+      };
+    }
+    for (const link of element.querySelectorAll("[data-save]")) {
+      link.onclick = (event) => {
+        event.preventDefault();
+        save(JSON.parse(source), element.id, link.dataset.save);
+      };
+    }
+    return async () => {
+      const figure = JSON.parse(source);
+      figure.params[0].value = isolated;
+      for (const [place, chart] of charts.entries()) {
+        const room = chart.clientWidth;
+        if (!room || drawn[place]?.room === room) continue;
+        drawn[place]?.finalize();
+        // The page must not jump while the chart is away.
+        chart.style.minHeight = `${chart.clientHeight}px`;
+        drawn[place] = { ...(await vegaEmbed(chart, panelSpec(figure, place, room), options)), room };
+        chart.style.minHeight = "";
+      }
+    };
+  }
+
+  const figures = [...document.querySelectorAll("figure")].map(enliven);
+
+  async function layOut() {
+    for (const box of document.querySelectorAll(".scroll")) {
+      box.nextElementSibling.hidden = box.scrollWidth <= box.clientWidth + 1;
+    }
+    for (const draw of figures) {
+      await draw().catch(console.error);
+      // Lets the browser show each figure as it is done.
+      await new Promise((resume) => setTimeout(resume));
+    }
+    document.body.dataset.drawn = document.body.clientWidth;
+  }
+
+  let queue = Promise.resolve();
+  new ResizeObserver(() => (queue = queue.then(layOut))).observe(document.body);
+})();
