@@ -57,15 +57,19 @@ class FittedMembers:
             seen = seen_through(view, features)
             codes[member] = model.predict(seen)
             if probabilities is not None:
-                probabilities[:, member] = model.predict_proba(seen)
+                probabilities[:, member] = _without_gaps(model.predict_proba(seen))
         if codes.min() < -1 or codes.max() >= n_classes:
             raise McsxError(
                 f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
             )
-        if probabilities is not None:
-            # Naive Bayes on a constant feature, for one, gives NaN: such a member has no opinion.
-            probabilities[np.isnan(probabilities).any(axis=2)] = 1 / n_classes
         return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities)
+
+
+def _without_gaps(probabilities: np.ndarray) -> np.ndarray:
+    """Naive Bayes on a constant feature, for one, gives NaN: such a row gets equal shares."""
+    if not np.isnan(np.sum(probabilities)):
+        return probabilities
+    return np.where(np.isnan(probabilities).any(axis=1, keepdims=True), 1 / probabilities.shape[1], probabilities)
 
 
 def kept_members(members: list[Member], selection: Selection) -> list[Member]:

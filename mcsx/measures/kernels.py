@@ -94,13 +94,17 @@ def count_pairs_packed(
     planes: Array,
     word_bounds: Array,
     margins: Array,
+    own: Array,
     shift: int,
     nlogn: Array,
     first: int,
     last: int,
     out: Array,
 ) -> None:
-    """For members first..last against all before them: joint and conditional n·log n, both right, same label."""
+    """For members first..last against all before them: joint and conditional n·log n, both right, same label.
+
+    `own[member, symbol]` is the number under which a member's planes hold that symbol; −1 if it never gives it.
+    """
     size = margins.shape[2]
     cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
     for j in range(last):
@@ -123,12 +127,14 @@ def count_pairs_packed(
                         rest -= count
                     cells[a * size] = rest
                     cells[0] -= rest
-                both_right += cells[(label + shift) * (size + 1)]
+                if min(own[i, label + shift], own[j, label + shift]) >= 0:
+                    both_right += cells[own[i, label + shift] * size + own[j, label + shift]]
                 for cell in range(size * size):
                     conditional += nlogn[cells[cell]]
                     joint[cell] += cells[cell]
-            for symbol in range(size):
-                same += joint[symbol * (size + 1)]
+            for symbol in range(own.shape[1]):
+                if min(own[i, symbol], own[j, symbol]) >= 0:
+                    same += joint[own[i, symbol] * size + own[j, symbol]]
             for cell in range(size * size):
                 total += nlogn[joint[cell]]
                 joint[cell] = 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcsx.errors import McsxError
 from mcsx.measures.entropy import FixedPoint, bounds_of, class_counts
+from mcsx.measures.pairs import own_symbols
 from mcsx.predictions import Predictions
 
 # Budgets are in subsets × rows. Small ensembles get enough for all their orders.
@@ -71,24 +72,21 @@ class DistinctRows:
 
 
 def _bit_planes(p: Predictions, distinct_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Members × symbols × words, and where each class's words start; None if the walk would be quicker.
-
-    Entropy does not care which labels a member gives, so a stump has two symbols however many classes there are.
-    """
+    """Members × symbols × words, and where each class's words start; None if the walk would be quicker."""
     counts = class_counts(p)
     word_bounds = bounds_of(-(-counts // 64))
-    given = [np.flatnonzero(np.bincount(codes + 1)) - 1 for codes in p.codes.T]
-    size = max(map(len, given))
+    own = own_symbols(p, 1)
+    size = own.max() + 1
     if size**3 * (word_bounds[-1] + p.n_classes) > _WORDS_PER_ROW * distinct_rows:
         return None
     order = np.argsort(p.truth, kind="stable")
     places = np.arange(p.n_rows) + np.repeat(64 * word_bounds[:-1] - bounds_of(counts)[:-1], counts)
     planes, bits = np.zeros((p.n_members, size, word_bounds[-1]), np.uint64), np.zeros(64 * word_bounds[-1], bool)
-    for member, symbols in enumerate(given):
-        codes = p.codes[order, member]
-        for place, symbol in enumerate(symbols):
-            bits[places] = codes == symbol
-            planes[member, place] = np.packbits(bits).view(np.uint64)
+    for member, codes in enumerate(p.codes.T):
+        symbols = own[member, codes[order] + 1]
+        for symbol in range(size):
+            bits[places] = symbols == symbol
+            planes[member, symbol] = np.packbits(bits).view(np.uint64)
     return planes, word_bounds
 
 

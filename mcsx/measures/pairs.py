@@ -120,6 +120,15 @@ def count_pairs(p: Predictions) -> PairCounts:
     )
 
 
+def own_symbols(p: Predictions, shift: int) -> np.ndarray:
+    """Members × (codes + shift): each member's answers numbered from 0, with −1 for those that it never gives.
+
+    Entropy does not care which labels a member gives, so a stump has two symbols however many classes there are.
+    """
+    given = np.array([np.bincount(codes + shift, minlength=p.n_classes + shift) > 0 for codes in p.codes.T])
+    return np.where(given, given.cumsum(axis=1) - 1, -1)
+
+
 def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from mcsx.measures import kernels
 
@@ -127,15 +136,22 @@ def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.nd
     size = p.n_classes + shift
     order = np.argsort(p.truth, kind="stable").astype(np.uint32)
     bounds, word_bounds = bounds_of(counts), bounds_of(-(-counts // 64))
-    # A pair costs (symbols − 1)² popcounts for each word when packed, and a step for each row when not.
-    packed = (size - 1) ** 2 * (word_bounds[-1] + 4 * p.n_classes) <= p.n_rows
+
+    def packs_well(symbols: int) -> bool:
+        # A pair costs (symbols − 1)² popcounts for each word when packed, and a step for each row when not.
+        return (symbols - 1) ** 2 * (word_bounds[-1] + 4 * p.n_classes) <= p.n_rows
+
+    renumbered = not packs_well(size)
+    own = own_symbols(p, shift) if renumbered else np.tile(np.arange(size), (members, 1))
+    own_size = max(2, own.max() + 1)
+    packed = packs_well(own_size)
     totals = np.zeros((members, size), np.int64)
     out = np.zeros((4, members, members), np.int64)
     arguments: tuple[Any, ...]
     if packed:
-        planes = np.zeros((members, size - 1, word_bounds[-1]), np.uint64)
-        margins = np.zeros((members, p.n_classes, size), np.int64)
-        count, arguments = kernels.count_pairs_packed, (planes, word_bounds, margins)
+        planes = np.zeros((members, own_size - 1, word_bounds[-1]), np.uint64)
+        margins = np.zeros((members, p.n_classes, own_size), np.int64)
+        count, arguments = kernels.count_pairs_packed, (planes, word_bounds, margins, own)
     else:
         symbols = np.empty((members, p.n_rows), p.codes.dtype)
         count, arguments = kernels.count_pairs_direct, (symbols, bounds, size)
@@ -145,6 +161,7 @@ def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.nd
             column = np.empty(p.n_rows, p.codes.dtype) if packed else symbols[member]
             kernels.sort_symbols(p.codes.T[member], order, shift, column, totals[member])
             if packed:
+                column = own[member].astype(column.dtype)[column] if renumbered else column
                 kernels.pack_symbols(column, bounds, word_bounds, planes[member], margins[member])
 
     blocks = range(0, members, _BLOCK)[::-1]

@@ -1,7 +1,6 @@
 """Members' predictions kept on disk, so that nothing is fitted twice."""
 
 import hashlib
-import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.format import read_array, write_array
 
 from mcsx.errors import McsxError, warn
 from mcsx.files import sources
@@ -29,7 +29,7 @@ def default_folder() -> Path:
 
 @dataclass(frozen=True)
 class Cache:
-    """An entry is a SHA-256 digest, then a Zstandard-compressed NumPy archive. `folder` None turns it off."""
+    """An entry is a SHA-256 digest, then a Zstandard stream of arrays, names first. `folder` None turns it off."""
 
     folder: Path | None
     limit_bytes: float = 0
@@ -71,15 +71,17 @@ class Cache:
             return None
         if hashlib.sha256(content[_DIGEST:]).digest() != content[:_DIGEST]:
             return None
-        archive = pyarrow.input_stream(content[_DIGEST:], compression="zstd").read()
-        return dict(np.load(io.BytesIO(archive), allow_pickle=False))
+        stream = pyarrow.input_stream(content[_DIGEST:], compression="zstd")
+        return {name: read_array(stream) for name in read_array(stream).tolist()}
 
     def _write(self, path: Path, arrays: Arrays) -> None:
         import pyarrow
 
-        archive = io.BytesIO()
-        np.savez(archive, allow_pickle=False, **arrays)
-        body = pyarrow.compress(archive.getbuffer(), "zstd", asbytes=True)
+        sink = pyarrow.BufferOutputStream()
+        with pyarrow.CompressedOutputStream(sink, "zstd") as stream:
+            for array in (np.array(list(arrays)), *arrays.values()):
+                write_array(stream, array, allow_pickle=False)
+        body = sink.getvalue().to_pybytes()
         if len(body) > self.limit_bytes:
             warn("A trial's predictions are larger than the whole cache, so they are not kept. Raise cache.max_gb.")
             return
