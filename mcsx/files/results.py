@@ -241,10 +241,16 @@ def _read_curves(folder: Path) -> dict[str, Band]:
         if not len(table):
             continue
         metrics = table["metric"].combine_chunks()
-        points = np.array([table[column].to_numpy() for column in (across, "mean", "std", "n")])
-        for code, name in enumerate(metrics.dictionary.to_pylist()):
-            rows = np.flatnonzero(metrics.indices.to_numpy() == code)
+        codes = np.from_dlpack(metrics.indices)
+        points = np.array([_floats(table[column].combine_chunks()) for column in (across, "mean", "std", "n")])
+        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        for name, rows in zip(metrics.dictionary.to_pylist(), groups, strict=True):
             x, mean, std, n = points[:, rows]
             axis = "round" if across == "round" else unguarded(table["axis"][rows[0]].as_py())
             bands[unguarded(name)] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
     return bands
+
+
+def _floats(column: Any) -> np.ndarray:
+    """Arrow's own `to_numpy` imports pandas, which takes as long as reading a hundred runs."""
+    return np.array(column.to_pylist(), dtype=float) if column.null_count else np.from_dlpack(column)

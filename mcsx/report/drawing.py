@@ -81,13 +81,18 @@ def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
     return {kind: makers[kind]() for kind in formats}
 
 
-@cache
-def chart_script() -> str:
-    """Vega and Vega-Lite as one script. Building it takes seconds, so it is kept where Numba keeps its kernels."""
+def script_places() -> list[Path]:
+    """Where Numba keeps its kernels: beside the package if that can be written to."""
     from platformdirs import user_cache_path
 
     name = f"vega-{version('vl-convert-python')}.js"
-    places = [Path(__file__).with_name("__pycache__") / name, user_cache_path("mcsx") / name]
+    return [Path(__file__).with_name("__pycache__") / name, user_cache_path("mcsx") / name]
+
+
+@cache
+def chart_script() -> str:
+    """Vega and Vega-Lite as one script. Building it takes seconds, so it is kept."""
+    places = script_places()
     for place in places:
         with suppress(OSError):
             return place.read_text(encoding="utf-8")

@@ -162,9 +162,12 @@ class Comparison:
         title, method : str
             The data set and the method.
         """
-        values = self.trials(title, method) if method in self.cells[title] else np.array([])
-        values = values[~np.isnan(values)]
-        return float(values.mean()) if len(values) else np.nan, float(values.std(ddof=1)) if len(values) > 1 else np.nan
+        return self._summaries.get((title, method), (np.nan, np.nan))
+
+    @cached_property
+    def _summaries(self) -> dict[tuple[str, str], tuple[float, float]]:
+        keys = ((title, method) for title, row in self.cells.items() for method in row)
+        return {key: statistics.mean_and_spread(self.trials(*key)) for key in keys}
 
     def _loss(self, title: str, method: str) -> float:
         return round(self.cell(title, method)[0] * (1 if self.direction == "lower" else -1), 12)

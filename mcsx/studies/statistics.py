@@ -18,6 +18,11 @@ class Tests:
     critical_difference: float | None = None
 
 
+def mean_and_spread(values: np.ndarray) -> tuple[float, float]:
+    values = values[~np.isnan(values)]
+    return float(values.mean()) if len(values) else np.nan, float(values.std(ddof=1)) if len(values) > 1 else np.nan
+
+
 def holm(p_values: list[float]) -> list[float]:
     """Holm's step-down adjustment, which SciPy lacks."""
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))

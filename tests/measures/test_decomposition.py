@@ -39,6 +39,15 @@ def test_each_order_agrees_with_dit(members, classes, abstain):
             assert term[order] == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize(("classes", "abstain"), [(2, 0), (3, 0.1)])
+def test_triples_by_popcount_equal_the_walk_to_the_bit(classes, abstain, monkeypatch):
+    p, found = labelled(700, 9, classes, abstain=abstain), []
+    for popcounts_allowed in (0, np.inf):
+        monkeypatch.setattr("mcsx.measures.orders._WORDS_PER_ROW", popcounts_allowed)
+        found.append(Interactions(p).exact(3))
+    assert np.array_equal(*found) and found[0][:, -1, 3].all()
+
+
 def test_the_sign_is_that_of_dit_s_interaction_information():
     from dit.multivariate import interaction_information
 

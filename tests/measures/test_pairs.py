@@ -27,6 +27,20 @@ def test_pairwise_measures_agree_with_scikit_learn(rows, classes, abstain):
         assert found["double_fault"][i, j] == pytest.approx(np.mean((one != p.truth) & (other != p.truth)))
 
 
+def test_members_with_few_symbols_among_many_classes_are_counted_on_their_own():
+    rng = np.random.default_rng(0)
+    y, said = rng.integers(20, size=4000), rng.integers(-1, 4, (8, 2))
+    codes = np.where((y[:, None] < 10) ^ (rng.random((4000, 8)) < 0.2), said[:, 0], said[:, 1])
+    p = Predictions.from_labels(np.where(codes < 0, np.nan, codes), y)
+    found = count_pairs(p)
+    for i, j in combinations(range(8), 2):
+        assert found.mutual_information[i, j] == pytest.approx(
+            mutual_info_score(*codes.T[[i, j]]) / np.log(2), abs=1e-11
+        )
+        assert found.both_right[i, j] == np.sum(p.correct[:, i] & p.correct[:, j])
+        assert found.same_label[i, j] == np.sum(codes[:, i] == codes[:, j])
+
+
 def test_correctness_measures_agree_with_deslib():
     from deslib.util import diversity as peer
 

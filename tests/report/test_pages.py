@@ -34,18 +34,70 @@ def page():
         browser.close()
 
 
-def test_a_run_s_report_works_offline_and_its_figures_can_be_saved(cli, page):
+def show(page, folder="out", width=1100):
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(Path(folder, "report.html").resolve().as_uri())
+    page.wait_for_selector("body[data-drawn]")
+
+
+def test_a_run_s_charts_are_live_offline_and_can_be_saved(cli, page):
     cli(*SMALL, UNTRACKED, "metrics=[default,study,stress]", "out=out")
-    page.goto(Path("out/report.html").resolve().as_uri())
-    error = mcsx.Result.load("out").metrics["test/error"]
-    assert f"errs on {error:.1%}" in page.locator("#findings li").first.inner_text()
-    assert page.locator("pre").inner_text().startswith("mcsx dataset=iris")
-    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-    assert len(widths) == 11 and min(widths) > 500 and not page.outside
-    for kind, signature in (("SVG", b"<?xml"), ("PDF", b"%PDF")):
+    complaints = []
+    page.on("console", lambda message: complaints.append(message.text))
+    show(page)
+    assert page.locator(".chart svg").count() == page.locator(".chart").count() > 20
+    assert not page.outside and not complaints
+    assert all(
+        Path("out", link.get_attribute("href")).is_file() for link in page.locator(".links a:not([data-save])").all()
+    )
+
+    figure, errors = page.locator("#error"), mcsx.Result.load("out").curves["test/error"].mean
+    figure.get_by_role("button", name="test error").click()
+    lines = figure.locator(".chart").first.locator(".mark-line path")
+    assert [line.get_attribute("opacity") for line in lines.all()] == ["1", "0.08"]
+    dot = figure.locator(".mark-symbol path").nth(2).bounding_box()
+    page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
+    tip = page.locator("#vg-tooltip-element.visible").inner_text()
+    assert "test error\nmembers (round): 3\n" in tip and f"{errors[2]:.5g} ±" in tip
+
+    for kind, signature in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):
         with page.expect_download() as download:
-            page.get_by_role("link", name=kind).first.click()
+            figure.get_by_role("link", name=kind).click()
         assert Path(download.value.path()).read_bytes().startswith(signature)
+
+
+@pytest.fixture
+def audited():
+    names = [f"a model with a rather long name, number {number}" for number in range(40)]
+    mcsx.audit(labelled(150, 40, names=names), 3, selectors="jmi", combiners="stacking", folds=2, out="out")
+
+
+def test_on_a_phone_nothing_is_tiny_or_off_the_screen(audited, page):
+    show(page, width=1100)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_selector("body[data-drawn='390']")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert (
+        page.evaluate("Math.max(...[...document.querySelectorAll('td')].map(td => td.getBoundingClientRect().right))")
+        <= 390
+    )
+    sizes = "[...document.querySelectorAll('.chart text')].map(t => t.getScreenCTM().a ** 2 + t.getScreenCTM().b ** 2)"
+    assert 12 * min(page.evaluate(sizes)) ** 0.5 > 11
+
+
+def test_long_tables_say_so_and_print_whole_beside_their_headings(audited, page):
+    from pypdf import PdfReader
+
+    page.emulate_media(color_scheme="dark")
+    show(page)
+    reasons = page.locator("table").first.locator("tbody tr:visible")
+    assert reasons.count() == 15 and page.get_by_text("Show all 40 rows").is_visible()
+    assert page.evaluate("getComputedStyle(document.querySelector('.chart text')).fill") == "rgb(228, 232, 236)"
+    page.pdf(path="page.pdf")
+    sheets = [" ".join(sheet.extract_text().split()) for sheet in PdfReader("page.pdf").pages]
+    assert len(re.findall("would add|to the others kept|to guessing", " ".join(sheets))) == 40
+    for heading, axis in (("What each further member is worth", "most members kept"), ("say the same", "(bits)")):
+        assert [axis in sheet for sheet in sheets if heading in sheet] == [True]
 
 
 def test_hostile_names_stay_text_in_a_notebook_s_audit(page):
@@ -54,13 +106,15 @@ def test_hostile_names_stay_text_in_a_notebook_s_audit(page):
         '"><img src=x onerror="window.hacked = 1">',
         "=1+1",
         "$\\frac{$",
-        "e",
+        "__proto__'] \\ \x07",
     ]
     page.set_content(mcsx.audit(labelled(names=names), 3, selectors="top_k", combiners="vote")._repr_html_())
     frame = page.frames[1]
-    frame.wait_for_selector("td")
-    assert set(names) <= set(frame.locator("td").all_inner_texts())
-    assert frame.evaluate("window.hacked") is None and frame.evaluate("[...document.images].every(i => i.naturalWidth)")
+    frame.wait_for_selector("body[data-drawn]")
+    assert set(names[:4]) <= set(frame.locator("td").all_inner_texts())
+    assert all(name in frame.locator("#members .chart").text_content() for name in [*names[:4], "__proto__'] \\"])
+    assert frame.evaluate("window.hacked") is None
+    assert frame.locator(".chart svg").count() == frame.locator(".chart").count()
 
 
 def test_reports_of_a_thousand_members_stay_small(cli):
@@ -78,19 +132,31 @@ def test_reports_of_a_thousand_members_stay_small(cli):
     assert len(found.page("Audit").files()["report.html"]) < 5e6
 
 
-def test_the_ui_overlays_two_runs_curves_and_opens_a_report(cli, page):
-    cli("-m", *SMALL, "ensemble=adaboost,bagging")
+def test_the_ui_s_link_lands_on_the_runs_main_curves_and_opens_a_report(cli, page):
+    cli("-m", *SMALL, "ensemble=adaboost,bagging", "metrics=default")
+    mcsx.audit(labelled(), 2, selectors="top_k", combiners="vote", folds=2, tracking=True)
     process = start("ui", "--port", 0)
     try:
         link = next(line for line in process.stdout if "http://" in line).split()[-1]
         assert link.startswith("http://127.0.0.1:")
         page.goto(link)
-        overlaid = "plot => new Set(plot.data?.filter(line => line.x.length == 6).map(line => line.name)).size == 2"
-        page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].some({overlaid})")
+        plots = "[...document.querySelectorAll('.js-plotly-plot')].slice(0, 4)"
+        page.wait_for_function(
+            f"{plots}.filter(plot => plot.data?.filter(line => line.x.length > 4).length == 2).length == 4"
+        )
+        headings = page.get_by_role("heading", name=re.compile("^(test|train)/")).all()[:4]
+        assert [h.inner_text() for h in headings] == [
+            "test/error",
+            "train/diversity",
+            "train/relevancy",
+            "train/redundancy",
+        ]
+        assert max(heading.bounding_box()["y"] for heading in headings) < 800
+        assert not page.get_by_text("audit of").count() and next(process.stdout).startswith("The audits: ")
         page.get_by_text("bagging(size=6)/stump/vote on iris").first.click()
         page.wait_for_url(re.compile(r"/runs/\w+"))
         page.goto(re.sub(r"(/runs/\w+).*", r"\1/artifacts/report.html", page.url))
-        assert "The ensemble errs on" in page.frame_locator("iframe").locator("#findings").inner_text()
+        page.frame_locator("iframe").locator("#error .chart svg").first.wait_for()
         children = psutil.Process(process.pid).children(recursive=True)
     finally:
         process.send_signal(signal.SIGTERM)

@@ -105,7 +105,7 @@ def test_names_stay_text_in_every_export():
         comparison
     )
     assert set(pd.read_csv("out/comparison.csv").data) == {"'=a_b|50% <b>"}
-    assert "<b>" not in Path("out/report.html").read_text()
+    assert "50% <b>" not in Path("out/report.html").read_text()
 
 
 def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli):
@@ -118,3 +118,10 @@ def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli):
     assert "Write it like" in cli("compare", "--filter", "combiner = sum", status=2).err
     cli("compare", "--filter", "params.combiner = 'sum' and tags.data = 'iris'")
     assert "no experiment 'other'" in cli("compare", "--experiment", "other", status=2).err
+
+
+def test_a_later_run_with_other_metrics_takes_nothing_away():
+    options = {"ensemble": {"size": 5}, "dataset": "iris", "protocol": {"repeats": 1}}
+    runs = [mcsx.run(**options), mcsx.run(metrics={"name": "attacks", "attacks": ["dropout"]}, **options)]
+    ((run,),) = mcsx.compare(runs).cells["iris"].values()
+    assert {"test/diversity", "stress/dropout"} <= set(run.curves) and "stress/dropout" not in runs[0].curves

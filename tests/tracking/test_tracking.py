@@ -17,7 +17,8 @@ from mcsx.tracking.store import Store
 def test_a_run_is_logged_whole(cli):
     ended = cli(*SMALL, "ensemble=bagging", "ensemble.size=1000", "out=out")
     result = mcsx.Result.load("out")
-    assert ended.err == "" and sorted(os.listdir()) == ["cache", "mlartifacts", "mlflow.db", "mlflow.db.lock", "out"]
+    assert "Creating the MLflow store" in ended.err and "Warning" not in ended.err
+    assert sorted(os.listdir()) == ["cache", "mlartifacts", "mlflow.db", "mlflow.db.lock", "out"]
     with Store(None).opened() as client:
         (run,) = client.search_runs([client.get_experiment_by_name("mcsx").experiment_id])
         curve = {point.step: point.value for point in client.get_metric_history(run.info.run_id, "test/error")}
@@ -103,7 +104,7 @@ def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cl
         pass
     with serving(store, port):
         cli(*SMALL, f"tracking.uri=http://127.0.0.1:{port}")
-    assert cli(*SMALL, "combiner=sum").err == "" and len(mcsx.compare().methods) == 2
+    assert "Warning" not in cli(*SMALL, "combiner=sum").err and len(mcsx.compare().methods) == 2
 
 
 def test_no_other_command_writes_between_saving_and_logging(cli, install):
@@ -143,8 +144,36 @@ def test_options_in_a_uri_and_odd_experiments(cli, monkeypatch):
     names = ["..", "実" * 30]
     for name in names:
         monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)
-        assert cli(*SMALL, "tracking.uri=sqlite:///team.db?timeout=30", "out=out").err == ""
+        assert "Warning" not in cli(*SMALL, "tracking.uri=sqlite:///team.db?timeout=30", "out=out").err
         assert len(mcsx.compare(uri="team.db").methods) == 1
     assert sorted(os.listdir()) == ["cache", "mlartifacts", "out", "team.db", "team.db.lock"]
     assert statuses("team.db") == {"FINISHED": 2}
     assert {name for (name,) in query("select name from experiments", "team.db")} == {"Default", *names}
+
+
+def test_runs_and_folders_that_differ_get_names_that_differ(cli):
+    said = cli("-m", *SMALL, "protocol.folds=2,3", "seed=0,1", "out=out").err
+    assert said.index("Starting 4 jobs") < said.index("[job 0] adaboost(size=6)/stump/vote on iris, protocol.folds=2")
+    assert Path("out/3-adaboost-vote-folds=3-seed=1").is_dir()
+    cli(*SMALL, "metrics=margins")
+    names = [name.removeprefix("adaboost(size=6)/stump/vote on iris, ") for (name,) in query("select name from runs")]
+    assert sorted(names) == [
+        "metrics=[error,margins], protocol.folds=2",
+        "metrics=[error], protocol.folds=2",
+        "metrics=[error], protocol.folds=3",
+        "seed 1, protocol.folds=2",
+        "seed 1, protocol.folds=3",
+    ]
+
+
+def test_the_table_is_printed_before_the_run_is_logged(cli, install, capsys):
+    printed = []
+    install(mcsx_run_ended=lambda run, status: printed.append(capsys.readouterr().out))
+    cli(*SMALL, UNTRACKED)
+    assert "test/error" in printed[0]
+
+
+def test_runs_are_compared_while_another_process_holds_the_store(cli):
+    cli(*SMALL)
+    with Store(None).opened():
+        assert "one method" in finish(start("compare"))

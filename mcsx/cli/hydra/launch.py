@@ -27,6 +27,7 @@ from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
 from mcsx.cli.hydra.study_files import add_config_dir, check_study
 from mcsx.cli.hydra.task import Task, without_hydra
 from mcsx.cli.summaries import show_places_of
+from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion
 from mcsx.tracking.recording import TrackingSettings
 
@@ -75,7 +76,8 @@ def _dispatch(hydra: Hydra, flags: argparse.Namespace, overrides: list[str]) -> 
     elif flags.info:
         hydra.show_info(flags.info, name, overrides)
     else:
-        return _launch(hydra, name, overrides, flags)
+        with warming_up():
+            return _launch(hydra, name, overrides, flags)
     return 0
 
 
