@@ -71,13 +71,15 @@ def _tip(*lines: str) -> Spec:
 
 def _nearest(encoding: Spec, transform: Sequence[Spec] = (), **mark: Any) -> Spec:
     """Marks the point nearest to the pointer, and gives its tooltip."""
-    select = {"type": "point", "on": "pointerover", "clear": "pointerout", "nearest": True}
+    select = {"type": "point", "on": "pointerover", "clear": "pointerout", "nearest": True, "fields": ["tip"]}
     opacity = {"condition": {"param": "near", "empty": False, "value": 1}, "value": 0}
+    # The cell that catches the pointer has the point's mark as its datum.
+    tooltip = {"value": {"expr": "datum.datum ? datum.datum.tip : datum.tip"}}
     return {
         "transform": list(transform),
         "params": [{"name": "near", "select": select}],
         "mark": {"type": "circle", "size": 70, **mark},
-        "encoding": {**encoding, **_TIP, "opacity": opacity},
+        "encoding": {**encoding, "tooltip": tooltip, "opacity": opacity},
     }
 
 

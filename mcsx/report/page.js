@@ -1,7 +1,8 @@
 // Draws each figure from its specification. A panel is a view of its own, so that the page can lay them out.
 (() => {
+  const ERRORS_ONLY = 1;
   // The interpreter runs Vega's expressions without eval, which the page forbids.
-  const options = { renderer: "svg", actions: false, ast: true, logLevel: vega.Error };
+  const options = { mode: "vega-lite", renderer: "svg", actions: false, ast: true, logLevel: ERRORS_ONLY };
   const NARROW = 480;
 
   function panelSpec(figure, place, room) {

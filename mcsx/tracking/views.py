@@ -21,7 +21,7 @@ _VIEWS = (
         "mcsx-runs",
         "The charts",
         "params.combiner != ''",
-        "By round (Step is the number of members)",
+        "Step = members",
         "LINE",
         ("test/error", "train/diversity", "train/relevancy", "train/redundancy"),
     ),
@@ -29,7 +29,7 @@ _VIEWS = (
         "mcsx-audits",
         "The audits",
         "params.`audit.folds` != ''",
-        "Held-out accuracy, and the gain",
+        "Held out",
         "BAR",
         ("held_out/recommended", "held_out/best_single", "gain/mean"),
     ),
@@ -50,6 +50,7 @@ def _state(view: View) -> dict[str, Any]:
         "compareRunCharts": charts,
         "compareRunSections": [section | {"columns": 2, "cardHeight": 330}],
         "isAccordionReordered": True,
+        "viewMaximized": True,
         "runsHiddenMode": "FIRST_20_RUNS",
     }
 

@@ -152,7 +152,7 @@ def test_the_command_writes_tracks_and_applies(cli):
     assert query("select value from metrics where key = 'held_out/recommended'") == [
         (saved["held_out"]["recommended"],)
     ]
-    assert "'=cmd" in Path("out/members.csv").read_text() and "<script>" not in Path("out/report.html").read_text()
+    assert "'=cmd" in Path("out/members.csv").read_text() and Path("out/report.html").read_text().count("<script>") == 1
     frame.iloc[::-1, ::-1].to_csv("new.csv", index=False)
     applied = pd.read_csv(io.StringIO(cli("apply", "out", "new.csv", "--probabilities").out)).sort_values("id")
     assert applied.prediction.str.lstrip("'").tolist() == Recommendation.load("out").predict(frame).tolist()

@@ -77,7 +77,7 @@ def test_a_sweep_tells_a_comma_in_a_name_from_one_between_names(cli):
     for rows, name in ((40, "a,b.csv"), (60, "é.csv")):
         FRAME[:rows].to_csv(name, index=False)
     cli(*SMALL[1:], UNTRACKED, "dataset=file", "-m", "dataset.path=a,b.csv,é.csv", "out=x,y")
-    assert [mcsx.Result.load(job).data["name"] for job in sorted(Path("x,y").glob("*-vote"))] == ["a,b", "é"]
+    assert [mcsx.Result.load(job).data["name"] for job in sorted(Path("x,y").glob("*-vote-*"))] == ["a,b", "é"]
 
 
 def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
@@ -88,7 +88,7 @@ def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
     assert (
         "2 of 3 jobs failed" in ended.err and "'gone.csv' does not" in ended.err and "'lost.csv' does not" in ended.err
     )
-    assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote"]
+    assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote-good"]
     assert "2 of 3 jobs failed" in cli("-m", *SMALL[::2], UNTRACKED, "ensemble.size=0,3,-1", status=1).err
 
 
@@ -110,5 +110,5 @@ def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
     ended = cli(
         "-m", *SMALL, UNTRACKED, "ensemble=bagging", "learner=logistic", "metrics=attacks", "combiner=median,product"
     )
-    (row,) = [line for line in ended.out.splitlines() if line.startswith("liars_worst")]
+    (row,) = [line for line in ended.out.splitlines() if line.startswith("Liars, worst case")]
     assert row.index("product") < row.index("median")

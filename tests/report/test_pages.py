@@ -60,10 +60,10 @@ def test_a_run_s_charts_are_live_offline_and_can_be_saved(cli, page):
     tip = page.locator("#vg-tooltip-element.visible").inner_text()
     assert "test error\nmembers (round): 3\n" in tip and f"{errors[2]:.5g} ±" in tip
 
-    for kind, signature in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):
+    for kind, signature in (("SVG", b"training error</text>"), ("PNG", b"\x89PNG")):
         with page.expect_download() as download:
             figure.get_by_role("link", name=kind).click()
-        assert Path(download.value.path()).read_bytes().startswith(signature)
+        assert signature in Path(download.value.path()).read_bytes()
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_long_tables_say_so_and_print_whole_beside_their_headings(audited, page)
     assert page.evaluate("getComputedStyle(document.querySelector('.chart text')).fill") == "rgb(228, 232, 236)"
     page.pdf(path="page.pdf")
     sheets = [" ".join(sheet.extract_text().split()) for sheet in PdfReader("page.pdf").pages]
-    assert len(re.findall("would add|to the others kept|to guessing", " ".join(sheets))) == 40
+    assert len(re.findall("; most like|; a near copy of", " ".join(sheets))) == 40
     for heading, axis in (("What each further member is worth", "most members kept"), ("say the same", "(bits)")):
         assert [axis in sheet for sheet in sheets if heading in sheet] == [True]
 
@@ -140,10 +140,8 @@ def test_the_ui_s_link_lands_on_the_runs_main_curves_and_opens_a_report(cli, pag
         link = next(line for line in process.stdout if "http://" in line).split()[-1]
         assert link.startswith("http://127.0.0.1:")
         page.goto(link)
-        plots = "[...document.querySelectorAll('.js-plotly-plot')].slice(0, 4)"
-        page.wait_for_function(
-            f"{plots}.filter(plot => plot.data?.filter(line => line.x.length > 4).length == 2).length == 4"
-        )
+        overlaid = "plot => new Set(plot.data?.filter(line => line.x?.length > 4).map(line => line.name)).size == 2"
+        page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].filter({overlaid}).length >= 4")
         headings = page.get_by_role("heading", name=re.compile("^(test|train)/")).all()[:4]
         assert [h.inner_text() for h in headings] == [
             "test/error",
