@@ -1,6 +1,7 @@
 """A run's result, and its files."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,6 @@ from mcsx.files.writing import (
     read_json,
     read_records,
     records_text,
-    unguarded,
     write_all,
 )
 from mcsx.measures.tabular import Tabular
@@ -186,7 +186,7 @@ class Result(Tabular):
         write_all(folder, {**contents, SUMMARY: json_text(summary)}, seal=SUMMARY)
 
     @classmethod
-    def load(cls, folder: str | Path, tables: bool = True) -> "Result":
+    def load(cls, folder: str | Path, tables: bool = True, curves: Collection[str] | None = None) -> "Result":
         """The result that a run or an audit left.
 
         Parameters
@@ -195,6 +195,8 @@ class Result(Tabular):
             The folder with its summary.json.
         tables : bool, default True
             Whether to read its tables too.
+        curves : collection of str, optional
+            The only curves by round to read, which is quicker; by default all.
         """
         folder = Path(folder)
         summary = read_json(folder / SUMMARY, "a run's summary", FORMAT)
@@ -204,7 +206,7 @@ class Result(Tabular):
                 metrics={name: _number(value) for name, value in summary["metrics"].items()},
                 trials={name: [*map(_number, values)] for name, values in summary["trials"].items()},
                 meanings={name: Meaning(**meaning) for name, meaning in summary["meanings"].items()},
-                curves=_read_curves(folder),
+                curves=_read_curves(folder, curves),
                 tables={name: read_records(folder / f, typed=True) for name, f in summary["tables"].items() if tables},
             )
         except (OSError, KeyError, TypeError, ValueError) as error:
@@ -223,34 +225,14 @@ def _number(value: Any) -> float:
     return math.nan if value is None else float(value)
 
 
-def _read_curves(folder: Path) -> dict[str, Band]:
-    """With Arrow, since a comparison reads hundreds of these files."""
-    import pyarrow
-    from pyarrow import csv
-
-    types = dict.fromkeys(("round", "x", "mean", "std", "n"), pyarrow.float64())
-    types |= dict.fromkeys(("metric", "axis"), pyarrow.dictionary(pyarrow.int32(), pyarrow.string()))
+def _read_curves(folder: Path, wanted: Collection[str] | None) -> dict[str, Band]:
+    points = defaultdict(list)
+    for file in CURVE_FILES:
+        for row in read_records(folder / file, starting=wanted if file == BY_ROUND else None):
+            values = [row.get("round", row.get("x")), row["mean"], row["std"], row["n"]]
+            points[row["metric"], row.get("axis", "round")].append([*map(_number, values)])
     bands = {}
-    for file, across in zip(CURVE_FILES, ("round", "x"), strict=True):
-        table = csv.read_csv(
-            folder / file,
-            csv.ReadOptions(use_threads=False),
-            csv.ParseOptions(newlines_in_values=True),
-            csv.ConvertOptions(column_types=types),
-        )
-        if not len(table):
-            continue
-        metrics = table["metric"].combine_chunks()
-        codes = np.from_dlpack(metrics.indices)
-        points = np.array([_floats(table[column].combine_chunks()) for column in (across, "mean", "std", "n")])
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        for name, rows in zip(metrics.dictionary.to_pylist(), groups, strict=True):
-            x, mean, std, n = points[:, rows]
-            axis = "round" if across == "round" else unguarded(table["axis"][rows[0]].as_py())
-            bands[unguarded(name)] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
+    for (name, axis), rows in points.items():
+        x, mean, std, n = np.array(rows).T
+        bands[name] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
     return bands
-
-
-def _floats(column: Any) -> np.ndarray:
-    """Arrow's own `to_numpy` imports pandas, which takes as long as reading a hundred runs."""
-    return np.array(column.to_pylist(), dtype=float) if column.null_count else np.from_dlpack(column)

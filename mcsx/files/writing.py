@@ -6,7 +6,7 @@ import json
 import math
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -98,7 +98,7 @@ def _guarded(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def unguarded(cell: Any) -> Any:
+def _unguarded(cell: Any) -> Any:
     return cell.removeprefix("'") if isinstance(cell, str) else cell
 
 
@@ -115,7 +115,10 @@ def records_text(records: list[Mapping[str, Any]] | list[dict[str, Any]], typed:
     return csv_text([columns, *([record.get(key) for key in columns] for record in records)], typed)
 
 
-def read_records(path: Path, typed: bool = False) -> list[dict[str, Any]]:
+def read_records(path: Path, typed: bool = False, starting: Collection[str] | None = None) -> list[dict[str, Any]]:
+    """With `starting`, only the rows whose first cell is among those."""
+    firsts = None if starting is None else {_guarded(cell) for cell in starting}
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [[*map(unguarded, row)] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0)]
+        lines = enumerate(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0))
+        rows = [[*map(_unguarded, row)] for place, row in lines if firsts is None or not place or row[0] in firsts]
     return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]

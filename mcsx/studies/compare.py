@@ -52,7 +52,7 @@ def compare(
     with collecting_notes() as notes:
         if results is None:
             store, experiment = Store(uri), experiment_name(experiment)
-            found = finished_results(store, experiment, filter)
+            found = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
             lack = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:
             found = _loaded(results)

@@ -62,7 +62,8 @@ class Comparison:
     methods : list of str
         The table's rows.
     cells : dict of str to dict of str to list of Result
-        By data set, then method: a run for each set of splits that the data set's methods share.
+        By data set, then method: a run for each set of splits that the data set's methods share. Runs from
+        MLflow have only the curves that the report draws.
     complete : list of str
         The data sets that have every method, and so are tested.
     notes : list of str

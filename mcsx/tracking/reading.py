@@ -1,7 +1,7 @@
 """Read runs back from MLflow."""
 
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,6 @@ from mcsx.tracking import database
 from mcsx.tracking.database import StoredRun
 from mcsx.tracking.runs import search
 from mcsx.tracking.store import Store
-
-# Arrow parses while Python goes on.
-_READERS = 2
 
 
 def find_experiment(store: Store, client: Any, name: str | None) -> str:
@@ -29,8 +26,8 @@ def find_experiment(store: Store, client: Any, name: str | None) -> str:
     return experiment.experiment_id
 
 
-def finished_results(store: Store, experiment: str, condition: str | None = None) -> list[Result]:
-    """An experiment's finished mcsx runs, oldest first. `condition` is in MLflow's search syntax.
+def finished_results(store: Store, experiment: str, condition: str | None, curves: Collection[str]) -> list[Result]:
+    """An experiment's finished mcsx runs, oldest first, with those curves by round. `condition` is in MLflow's search syntax.
 
     The files are read with the store unlocked: a finished run's never change.
     """
@@ -41,14 +38,11 @@ def finished_results(store: Store, experiment: str, condition: str | None = None
         with store.for_reading() as client:
             listed = _searched(client, find_experiment(store, client, experiment), condition)
     results = []
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(_READERS) as pool:
-
-        def load(run: StoredRun) -> Result:
-            return Result.load(store.local_files(run.location) or _downloaded(client, run.id, Path(scratch)), False)
-
-        for run, loading in [(run, pool.submit(load, run)) for run in listed]:
+    with tempfile.TemporaryDirectory() as scratch:
+        for run in listed:
             try:
-                results.append(loading.result())
+                folder = store.local_files(run.location) or _downloaded(client, run.id, Path(scratch))
+                results.append(Result.load(folder, tables=False, curves=curves))
             except (OSError, McsxError) as error:
                 why = error if "later release" in str(error) else f"its files are not at {run.location}."
                 warn(f"The run '{run.name}' is left out: {why}")

@@ -50,7 +50,6 @@ def _state(view: View) -> dict[str, Any]:
         "compareRunCharts": charts,
         "compareRunSections": [section | {"columns": 2, "cardHeight": 330}],
         "isAccordionReordered": True,
-        "viewMaximized": True,
         "runsHiddenMode": "FIRST_20_RUNS",
     }
 

@@ -142,7 +142,7 @@ def test_the_ui_s_link_lands_on_the_runs_main_curves_and_opens_a_report(cli, pag
         page.goto(link)
         overlaid = "plot => new Set(plot.data?.filter(line => line.x?.length > 4).map(line => line.name)).size == 2"
         page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].filter({overlaid}).length >= 4")
-        headings = page.get_by_role("heading", name=re.compile("^(test|train)/")).all()[:4]
+        headings = page.get_by_role("heading", name=re.compile("^(test|train)")).all()[:4]
         assert [h.inner_text() for h in headings] == [
             "test/error",
             "train/diversity",
