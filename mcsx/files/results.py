@@ -1,6 +1,7 @@
 """A run's result, and its files."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path

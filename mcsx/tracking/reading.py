@@ -27,9 +27,9 @@ def find_experiment(store: Store, client: Any, name: str | None) -> str:
 
 
 def finished_results(store: Store, experiment: str, condition: str | None, curves: Collection[str]) -> list[Result]:
-    """An experiment's finished mcsx runs, oldest first, with those curves by round. `condition` is in MLflow's search syntax.
+    """An experiment's finished mcsx runs, oldest first, with those curves by round.
 
-    The files are read with the store unlocked: a finished run's never change.
+    `condition` is in MLflow's search syntax. The files are read with the store unlocked.
     """
     store.check_exists()
     listed = database.finished_runs(store.file, experiment) if store.file and not condition else []
