@@ -64,6 +64,13 @@ def _popcount(context: Any, word: Any) -> Any:
 
 
 @kernel
+def _copy(source: Array, target: Array) -> None:
+    """Assigning an array to a slice takes Numba seconds to compile, for the sake of its error message."""
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@kernel
 def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals: Array) -> None:
     """One member's codes in the given row order, shifted to start at zero, and each symbol's count."""
     for place in range(len(order)):
@@ -265,7 +272,8 @@ def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlo
     """After each member, the n·log n and the number of cells of the partition by all members so far."""
     n_rows = len(order)
     rows, bounds = np.empty((2, n_rows), np.uint32), np.empty((2, n_rows + len(start)), np.int64)
-    rows[0], bounds[0, : len(start)] = order, start
+    _copy(order, rows[0])
+    _copy(start, bounds[0])
     weights, slots = np.ones(n_rows, np.int64), np.zeros(n_classes + 1, np.int64)
     out = np.zeros((2, len(codes)), np.int64)
     cells = len(start) - 1
@@ -364,7 +372,9 @@ def walk_subsets(
     )
     counts, slots = np.zeros((n_classes + 1, n_members), np.uint32), np.zeros(n_classes + 1, np.int64)
     scratch, out = np.zeros(n_members, np.int64), np.zeros((n_members, depth + 1, 2), np.int64)
-    rows[0], bounds[0, : len(start)], cells[0], following[0] = np.arange(n_rows), start, len(start) - 1, first
+    _copy(np.arange(n_rows), rows[0])
+    _copy(start, bounds[0])
+    cells[0], following[0] = len(start) - 1, first
     sums = np.zeros(n_members, np.uint64)
     level, arrived = 0, True
     while level >= 0:
@@ -440,7 +450,10 @@ def best_split(values: Array, order: Array, truth: Array, weights: Array, n_clas
     whole = total.sum()
     best, best_feature, threshold, best_place = -1.0, 0, np.inf, 0
     places = np.empty(len(truth), np.uint32)
-    for feature in range(len(values) if np.count_nonzero(total) > 1 else 0):
+    classes_present = 0
+    for mass in total:
+        classes_present += mass > 0
+    for feature in range(len(values) if classes_present > 1 else 0):
         # Rows of no weight are ignored, as in scikit-learn. Dropping them first leaves no branch to mispredict.
         used = 0
         for place in range(index(len(truth))):
@@ -473,7 +486,9 @@ def best_split(values: Array, order: Array, truth: Array, weights: Array, n_clas
         row = order[best_feature, place]
         sides[int(best >= 0 and place >= best_place), truth[row]] += weights[row]
     if best < 0:
-        sides[1] = sides[0]
-    sides[0] /= sides[0].sum()
-    sides[1] /= sides[1].sum()
+        _copy(sides[0], sides[1])
+    for side in sides:
+        mass = side.sum()
+        for label in range(n_classes):
+            side[label] /= mass
     return best_feature, threshold, sides
