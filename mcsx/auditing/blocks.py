@@ -67,7 +67,7 @@ def _members(found: "Audit") -> Figure:
 
 def _background(found: "Audit") -> Iterator[Block]:
     if found.alike:
-        reading = "One of such a pair may do for both. Shared bits are what one's answer tells about the other's."
+        reading = "Of two near copies, one may do. Shared bits are what one's answer tells about the other's."
         yield Listing("The most alike pairs", reading, pair_rows(found), "pairs.csv")
     if len(found.members) > 2:
         yield clustered_map(*found.redundancy, "redundancy.csv")

@@ -72,7 +72,7 @@ def _gain_text(found: "Audit", gain: dict[str, float]) -> str:
 def _certainty(found: "Audit") -> str:
     gain = _gain_text(found, found.gain)
     if found.verdict == "shown":
-        return f"The gain is shown: {gain}."
+        return f"The gain over that member is shown: {gain}."
     if found.verdict == "none":
         return f"No gain is found: the difference is {gain}."
     if found.gain["mean"] > 0:

@@ -1,7 +1,7 @@
 """Where a combiner breaks under an attack."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,31 +9,32 @@ import numpy as np
 MARGIN = 0.1
 
 
-class Break(NamedTuple):
-    """Sorts the frailest first: by the severity at which it breaks (inf if at none), then by the harm done there."""
+@dataclass(frozen=True, eq=False)
+class Break:
+    """A rule's errors by severity, read for where it breaks: at a severity that was measured, never between two."""
 
-    severity: float
-    accuracy: float
-    clean_error: float
+    severities: np.ndarray
+    errors: np.ndarray
 
     @property
-    def error(self) -> float:
-        return 1 - self.accuracy
+    def severity(self) -> float:
+        """Infinite if it breaks at none."""
+        broken = self.severities[self.errors >= self.errors[0] + MARGIN - 1e-12]
+        return float(broken[0]) if len(broken) else math.inf
 
     @property
     def breaks(self) -> bool:
         return math.isfinite(self.severity)
 
+    @property
+    def error(self) -> float:
+        """Where it breaks, or else at the last severity."""
+        return self.error_at(self.severity)
+
+    def error_at(self, severity: float) -> float:
+        return float(np.interp(severity, self.severities, self.errors))
+
     def is_frailer_than(self, other: "Break") -> bool:
-        """At one severity, a difference within the margin ranks nothing."""
-        if self.severity == other.severity:
-            return self.breaks and self.error >= other.error + MARGIN
-        return self.severity < other.severity
-
-
-def break_point(severity: np.ndarray, error: np.ndarray) -> Break:
-    """At a severity that was measured, never between two."""
-    broken = np.flatnonzero(error >= error[0] + MARGIN - 1e-12)
-    if not len(broken):
-        return Break(math.inf, 1 - float(error.max()), float(error[0]))
-    return Break(float(severity[broken[0]]), 1 - float(error[broken[0]]), float(error[0]))
+        """It must also err more there: a rule that starts badly has further to go, and is no sturdier for that."""
+        gap = MARGIN if self.severity == other.severity else MARGIN / 2
+        return self.breaks and self.severity <= other.severity and self.error >= other.error_at(self.severity) + gap

@@ -451,8 +451,8 @@ def best_split(values: Array, order: Array, truth: Array, weights: Array, n_clas
     best, best_feature, threshold, best_place = -1.0, 0, np.inf, 0
     places = np.empty(len(truth), np.uint32)
     classes_present = 0
-    for mass in total:
-        classes_present += mass > 0
+    for label in range(n_classes):
+        classes_present += int(total[label] > 0)
     for feature in range(len(values) if classes_present > 1 else 0):
         # Rows of no weight are ignored, as in scikit-learn. Dropping them first leaves no branch to mispredict.
         used = 0

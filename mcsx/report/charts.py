@@ -56,6 +56,8 @@ class Map:
     row_label: str = ""
     column_label: str = ""
     title: str = ""
+    # The value of the brightest colour; by default the largest.
+    top: float | None = None
 
 
 @dataclass
@@ -141,7 +143,7 @@ def clustered_map(matrix: np.ndarray, names: Sequence[str], numbers: str) -> Fig
         "redundancy_map",
         "Which members say the same",
         "Each cell is the information that two members' answers share, with similar members side by side. "
-        "A bright block is a family that repeats itself: one of it may do for all.",
-        [Map(shown, [names[member] for member in order], "mutual information (bits)")],
+        "The brightest colour is what exact copies would share, so a bright block is a family that repeats itself.",
+        [Map(shown, [names[member] for member in order], "mutual information (bits)", top=float(matrix.max()))],
         numbers,
     )

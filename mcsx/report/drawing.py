@@ -25,7 +25,7 @@ _CONFIG = {
     "mark": {"color": PALETTE[0]},
     "text": {"color": _INK, "fontSize": 12},
     "title": {"color": _INK, "fontSize": 13, "anchor": "start", "frame": "group"},
-    "axis": {**_TEXT, "labelLimit": 220, "gridColor": "#888888", "gridOpacity": 0.18, "labelSeparation": 4},
+    "axis": {**_TEXT, "labelLimit": 260, "gridColor": "#888888", "gridOpacity": 0.18, "labelSeparation": 4},
     "axisQuantitative": {"tickCount": 6},
     "legend": {**_TEXT, "orient": "bottom", "labelLimit": _WIDTH, "titleLimit": _WIDTH, "symbolType": "stroke"}
     | {"symbolSize": 500, "symbolStrokeWidth": 2, "symbolOpacity": 1, "symbolLimit": 0},

@@ -121,11 +121,12 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
     def opacity(shown: float, hidden: float) -> Spec:
         return {"opacity": {"condition": {"test": _IS_SHOWN, "value": shown}, "value": hidden}}
 
+    floor = "-MAX_VALUE" if any((np.asarray(line.y) < 0).any() for line in panel.lines) else "0"
     band = {
         "transform": [
             {"filter": "isValid(datum.spread)"},
             {"calculate": "datum.y + datum.spread", "as": "high"},
-            {"calculate": "datum.y - datum.spread", "as": "y"},
+            {"calculate": f"max(datum.y - datum.spread, {floor})", "as": "y"},
         ],
         "mark": "area",
         "encoding": {**each, "y2": {"field": "high"}, **opacity(0.16, 0)},
@@ -154,8 +155,10 @@ def _rows(count: int, first: float = 0) -> Spec:
 
 def _row_names(y: Spec) -> Spec:
     """Above each row's mark, so that a long name takes no width from the axis."""
-    mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "limit": {"expr": "width"}}
-    return {"mark": mark, "encoding": {"x": {"value": 2}, "y": y, "text": {"field": "name"}, **_TIP}}
+    # Names often differ at their end, so they lose their middle.
+    shortened = {"expr": "truncate(datum.name, floor(width / 6), 'center')"}
+    mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "text": shortened}
+    return {"mark": mark, "encoding": {"x": {"value": 2}, "y": y, **_TIP}}
 
 
 @drawn.register
@@ -229,7 +232,7 @@ def _(panel: Map, styles: list[Style]) -> Drawn:
     matrix, names = _in_blocks(panel)
 
     def side(name: str, title: str, **axis: Any) -> Spec:
-        named = {"labelExpr": lookup(names, "datum.value"), "labelOverlap": True, **axis}
+        named = {"labelExpr": f"truncate({lookup(names, 'datum.value')}, 34, 'center')", "labelOverlap": True, **axis}
         shown = named if len(names) <= _MOST_NAMES else {"labels": False, "ticks": False}
         scale = {"domain": list(range(len(names)))}
         return {
@@ -247,6 +250,8 @@ def _(panel: Map, styles: list[Style]) -> Drawn:
         "title": panel.unit,
         "scale": {"scheme": "cividis", "zero": True},
     }
+    if panel.top:
+        colour["scale"] = {"scheme": "cividis", "domain": [0, panel.top]}
     encoding = {"x": side("column", across, labelAngle=-90), "y": side("row", panel.row_label), "color": colour, **_TIP}
     transform: list[Spec] = [
         {"calculate": f"sequence({len(names)})", "as": "column"},

@@ -8,13 +8,16 @@
   function panelSpec(figure, place, room) {
     const { title, layer, width, ...panel } = figure.concat[place];
     const { live, square } = figure.usermeta;
-    const config = structuredClone(figure.config);
     const layers = [...layer, ...live[place]];
     // The lines' legend is the page's own, which can wrap.
     for (const { encoding } of layers) {
       for (const channel of [encoding.color, encoding.strokeDash]) if (channel?.legend) channel.legend = null;
     }
-    if (room < NARROW) config.axis.labelLimit = room / 3;
+    if (square && room < NARROW) {
+      for (const { axis } of [layer[0].encoding.x, layer[0].encoding.y]) {
+        axis.labelExpr &&= `truncate(${axis.labelExpr}, 18, 'center')`;
+      }
+    }
     return {
       ...panel,
       layer: layers,
@@ -22,7 +25,7 @@
       width: square ? Math.min(room, width + 200) : room,
       autosize: { type: "fit-x", contains: "padding" },
       background: null,
-      config,
+      config: figure.config,
     };
   }
 

@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from mcsx.files.results import Result
 
 _HALF_A_POINT = 0.005
+_DIVERSITY = "diversity (what a pair tells about the truth, less what its two members tell singly)"
+_RELEVANCY = "Relevancy (what one member tells)"
 
 
 def answer(result: Result) -> str:
     """Against one model, which is what would be used instead. The average member may be weak by design."""
     error, members = result.metrics["test/error"], result.curves["test/member_error"]
     if "learner" in result.config and "selector" not in result.config:
-        alone, rival = members.mean[0], f"one {result.config['learner']['name']} alone (its first member)"
+        alone, rival = members.mean[0], f"its first member alone ({result.config['learner']['name']})"
     elif "test/best_member_error" in result.metrics:
         alone, rival = result.metrics["test/best_member_error"], "its best member (chosen on the training rows)"
     else:
@@ -42,31 +44,44 @@ def _change(first: float, last: float) -> str:
     return f"{'rises' if direction > 0 else 'falls'} from {first:z.3f} to {last:z.3f} bits"
 
 
+def _scale(diversity: float) -> str:
+    if diversity < 0:
+        return "It is negative while members repeat one another, so nearer zero is better."
+    return "Above zero, a pair tells more together than apart."
+
+
 def why(result: Result) -> Iterator[str]:
     diversity = result.curves.get("train/diversity")
-    if not diversity or np.count_nonzero(diversity.n) < 2:
+    if not diversity or not diversity.n.any():
         return
     differ, knows = diversity.mean[diversity.n > 0][[0, -1]], result.curves["train/relevancy"].mean[[0, -1]]
-    scale = (
-        "It is negative while members repeat one another, so nearer zero is better."
-        if differ[-1] < 0
-        else "Above zero, a pair tells more together than apart."
-    )
-    yield (
-        f"As members join, diversity (what a pair tells about the truth, less what its two members tell singly) "
-        f"{_change(*differ)}. {scale} Relevancy (what one member tells) {_change(*knows)}."
-    )
-    errors = result.curves["test/error"].mean
-    if errors[-1] > errors[0] - _HALF_A_POINT:
-        yield "The error does not fall, so the later members bring nothing that this combiner can use."
-    elif _direction(*differ) > 0 and _direction(*knows) < 0:
-        yield "That trade is why the error falls: each member knows less, but repeats less of what the others know."
-    elif _direction(*knows) > 0:
-        yield "The error falls as members join that know more."
-    elif _direction(*differ) > 0:
-        yield "The error falls because the members come to repeat one another less, and know no less."
+    if "dataset" not in result.config:
+        yield (
+            f"The members' {_DIVERSITY} is {differ[-1]:z.3f} bits. {_scale(differ[-1])} {_RELEVANCY} is "
+            f"{knows[-1]:.3f} bits. Rounds follow the order in which the members were given, so a curve's shape "
+            "explains nothing."
+        )
     else:
-        yield "No relevancy is traded for diversity: the error falls by averaging members of one kind."
+        yield f"As members join, {_DIVERSITY} {_change(*differ)}. {_scale(differ[-1])} {_RELEVANCY} {_change(*knows)}."
+        yield _cause(result, differ, knows)
+    third = result.metrics.get("train/diversity_order3", math.nan)
+    if third > 0.05 + abs(differ[-1]):
+        yield f"Three members together tell {third:.3f} bits that no pair shows. A trained combiner may use that."
+
+
+def _cause(result: Result, differ: np.ndarray, knows: np.ndarray) -> str:
+    errors = result.curves["test/error"].mean
+    if errors[-1] > errors[0] + _HALF_A_POINT:
+        return f"The error rises as members join, from {errors[0]:.1%}: this combiner does not suit them."
+    if errors[-1] > errors[0] - _HALF_A_POINT:
+        return "The error does not fall, so the later members bring nothing that this combiner can use."
+    if _direction(*differ) > 0 and _direction(*knows) < 0:
+        return "That trade is why the error falls: each member knows less, but adds more to what the others know."
+    if _direction(*knows) > 0:
+        return "The error falls as members join that know more."
+    if _direction(*differ) > 0:
+        return "The error falls as the members come to add more to one another, and know no less."
+    return "The error falls with no such trade of relevancy for diversity: the later members are much like the first."
 
 
 def details(result: Result) -> Iterator[str]:
@@ -74,12 +89,12 @@ def details(result: Result) -> Iterator[str]:
     enough = int(errors.x[np.flatnonzero(errors.mean > errors.mean[-1] + _HALF_A_POINT).max(initial=-1) + 1])
     if enough <= errors.x[-1] / 2:
         yield (
-            f"{enough} of the {errors.x[-1]} members would do: from there on, the test error is never over half a "
-            "point above its final value."
+            f"The first {enough} of the {errors.x[-1]} members would do: from there on, the test error is never over "
+            "half a point above its final value."
         )
     yield (
-        f"The average member errs on {values['test/member_error']:.1%} of test rows, and on "
-        f"{values['test/oracle_error']:.1%} no member is right."
+        f"The average member errs on {values['test/member_error']:.1%} of test rows, and all members at once on "
+        f"{values['test/oracle_error']:.1%}."
     )
     third = values.get("train/diversity_order3", math.nan)
     if third > 0.01 and values.get("train/diversity", 0) < -third:

@@ -67,7 +67,7 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "diversity",
         "Relevancy and diversity",
-        "Brown's terms on the training rows; higher diversity is better. It is conditional redundancy (how a pair's "
+        "Brown's terms on the training rows. Diversity is conditional redundancy (how a pair's "
         "answers are linked within a class) less redundancy (how far they repeat one another). Dashed lines show what "
         "chance alone would read.",
         curves.trade_off(result),

@@ -12,7 +12,7 @@ import numpy as np
 from mcsx.components import Attack
 from mcsx.components.registry import registry
 from mcsx.errors import listing
-from mcsx.measures.breaking import MARGIN, Break, break_point
+from mcsx.measures.breaking import MARGIN, Break
 from mcsx.report.charts import Block, Figure, Line, Lines, Listing
 from mcsx.report.curves import ALL_CURVES, ERROR, PROFILES
 from mcsx.report.page import Page, table_file
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 RULES_TABLE = "stress/rules"
 _MEANING = f"A rule breaks where its error first stands {100 * MARGIN:.0f} points above its clean error."
+_ALONE = "No rival was attacked: none was asked for, or they need probabilities where the members give labels."
 
 
 class Attacked(NamedTuple):
@@ -90,10 +91,8 @@ class Siege:
 
     def breaks(self, attack: str) -> dict[str, Break]:
         """By rule, the frailest first."""
-        found = {
-            rule: break_point(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()
-        }
-        return dict(sorted(found.items(), key=lambda item: item[1]))
+        found = {rule: Break(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()}
+        return dict(sorted(found.items(), key=lambda item: (item[1].severity, -item[1].error)))
 
     def _axis(self, attack: str) -> str:
         return next(iter(self.curves[attack].values())).axis
@@ -102,36 +101,48 @@ class Siege:
         """Nobody, where the attack tells no rules apart."""
         breaks = self.breaks(attack)
         first = next(iter(breaks.values()))
-        frailest = [rule for rule, own in breaks.items() if not first.is_frailer_than(own)]
-        return frailest if len(frailest) < len(breaks) else []
+        level = [
+            rule for rule, own in breaks.items() if own.severity == first.severity and not first.is_frailer_than(own)
+        ]
+        return level if any(map(first.is_frailer_than, breaks.values())) else []
+
+    def _sturdiest(self, attack: str) -> list[str]:
+        breaks = self.breaks(attack)
+        first = next(iter(breaks.values()))
+        better = {rule: own for rule, own in breaks.items() if first.is_frailer_than(own)}
+        last = list(better.values())[-1]
+        return [rule for rule, own in better.items() if own.severity == last.severity and not own.is_frailer_than(last)]
 
     def findings(self) -> list[str]:
         if not self.curves:
             return []
         own = [self._fate(rule) for rule in self.rules if rule == self.chosen or len(self.rules) == 1]
         if len(self.rules) == 1:
-            return [*own, f"{_MEANING} No other rule was attacked."]
+            return [*own, f"{_MEANING} {_ALONE}"]
         return [self._ranking(), f"{_MEANING} The rules attacked are {listing(self.rules)}.", *own]
 
     def _ranking(self) -> str:
         frailest = {attack: rules for attack in self.curves if (rules := self._frailest(attack))}
         if not frailest:
-            return "No rule breaks before the others: under each attack, all break together or none does."
+            return "No rule breaks before the others: no attack tells them apart."
         counts = Counter(rule for rules in frailest.values() for rule in rules)
         first = [rule for rule, count in counts.items() if count == max(counts.values())]
         # The clearest case is the one in which the other rules fare best.
         attack = min((a for a in frailest if first[0] in frailest[a]), key=lambda a: self._others_harm(a, first[0]))
         own = self.breaks(attack)[first[0]]
+        count = counts[first[0]]
+        share = (
+            f"{count} of the {len(frailest)} attacks that tell" if len(frailest) > 1 else "the one attack that tells"
+        )
         return (
-            f"{listing(first, 4)} break{'s' * (len(first) == 1)} first, under {counts[first[0]]} of the "
-            f"{len(frailest)} attacks that tell the rules apart. Under “{_heading(attack)}”, {first[0]} goes from "
-            f"{own.clean_error:.1%} to {own.error:.1%} errors at {own.severity:g} ({self._axis(attack)})."
+            f"{listing(first, 4)} break{'s' * (len(first) == 1)} first, under {share} the rules apart. Under "
+            f"“{_heading(attack)}” ({self._axis(attack)}: {own.severity:g}), its error goes from {own.errors[0]:.1%} "
+            f"to {own.error:.1%}."
         )
 
     def _others_harm(self, attack: str, rule: str) -> float:
-        own = self.breaks(attack)[rule]
-        others = [np.interp(own.severity, a.line.x, a.line.y) for a in self.curves[attack].values()]
-        return float(np.mean(others)) - own.error
+        breaks = self.breaks(attack)
+        return float(np.mean([other.error_at(breaks[rule].severity) for other in breaks.values()])) - breaks[rule].error
 
     def _fate(self, rule: str) -> str:
         own = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
@@ -144,21 +155,17 @@ class Siege:
         """For each attack, who breaks first and who holds best."""
         rows = []
         for attack in self.curves:
-            breaks = self.breaks(attack)
-            frailest, last = self._frailest(attack), list(breaks.values())[-1]
-            sturdiest = [rule for rule, own in breaks.items() if not own.is_frailer_than(last)]
-            if frailest:
-                first, best = (
-                    f"{listing(rules, 4)}: {_point([breaks[rule] for rule in rules])}"
-                    for rules in (frailest, sturdiest)
-                )
+            breaks, row = self.breaks(attack), {"attack": _heading(attack), "severity": self._axis(attack)}
+            first = next(iter(breaks.values()))
+            if len(self.rules) == 1:
+                row["breaks"] = _point([first])
+            elif frailest := self._frailest(attack):
+                for column, rules in (("breaks first", frailest), ("holds best", self._sturdiest(attack))):
+                    row[column] = f"{listing(rules, 4)}: {_point([breaks[rule] for rule in rules])}"
             else:
-                first, best = (
-                    ("all: " * (len(breaks) > 1) + _point([*breaks.values()]) if last.breaks else "none breaks"),
-                    "",
-                )
-            row = {"attack": _heading(attack), "severity": self._axis(attack), "breaks first": first}
-            rows.append(row | ({"holds best": best} if len(self.rules) > 1 else {}))
+                level = f"none stands out, from {first.severity:g} on" if first.breaks else "none breaks"
+                row |= {"breaks first": level, "holds best": ""}
+            rows.append(row)
         return rows
 
     def blocks(self, name: str = "stress", where: str = "") -> Iterator[Block]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mcsx.report.charts import Figure, Lines
 
 # Legible on white and on black. The first six are Okabe and Ito's, which survive the common kinds of colour blindness.
-PALETTE = ("#1380C2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8E63D6", "#999933", "#A9745B", "#E0457B")
+PALETTE = ("#1380C2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#9A77DD", "#999933", "#A9745B", "#E0457B")
 GREY = "#888888"
 _SOLID, _DASHED = [1, 0], [5, 4]
 _DASHES = (_SOLID, [9, 3], [2, 2])

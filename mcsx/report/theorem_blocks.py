@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mcsx.errors import listing
 from mcsx.report.charts import Block, Figure, Listing, Map, Surface
 from mcsx.report.page import number, table_file
 
@@ -79,15 +81,15 @@ def _duel(records: list[dict[str, Any]]) -> Iterator[Block]:
         [Map(shares, names, "share of rows", "is right", "is wrong")],
         table_file(_DUEL),
     )
+    by_row = defaultdict(list)
+    for record in sorted(records, key=lambda record: -record["share_of_rows"]):
+        by_row[record["found"], record.get("in_words") or ""].append(record)
     rows = [
         {
-            "pair": f"{record['right']} right, {record['wrong']} wrong",
-            "found": record["found"],
-            "what the members said": record.get("in_words") or "",
+            **{side: listing(dict.fromkeys(record[side] for record in pairs)) for side in ("right", "wrong")},
+            "what the members said": f"{words} ({found})" if words else found,
         }
-        for record in sorted(records, key=lambda record: -record["share_of_rows"])
+        for (found, words), pairs in by_row.items()
     ]
-    reading = (
-        "For each pair, one such row: a real one, or else one found by search. The file has every member's output."
-    )
+    reading = "Rows that tell rules apart: real ones, or else found by search. The file has every member's output."
     yield Listing("Witnesses", reading, rows, table_file(_DUEL))

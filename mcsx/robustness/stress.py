@@ -9,7 +9,7 @@ import numpy as np
 from mcsx.components import AttackCurve, Plan, Victim
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import collecting_notes, warn
-from mcsx.measures.breaking import break_point
+from mcsx.measures.breaking import Break
 from mcsx.predictions import Predictions
 from mcsx.report.stress_blocks import Siege, stress_page
 from mcsx.robustness.attacks import MOST_ROWS, chosen_attacks, run_attacks
@@ -53,7 +53,7 @@ class Stress:
         import pandas as pd
 
         severities = {
-            rule: {name: break_point(curve.severity, curve.error).severity for name, curve in curves.items()}
+            rule: {name: Break(curve.severity, curve.error).severity for name, curve in curves.items()}
             for rule, curves in self.curves.items()
         }
         return pd.DataFrame(severities).rename_axis("attack")

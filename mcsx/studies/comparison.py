@@ -275,13 +275,15 @@ class Comparison:
         if len(self.methods) < 2:
             return ["There is one method, so there is nothing to test."]
         if not (tests := self.tests):
+            leaders = [f"{listing(self.best(title), 2)} on {title}" for title in list(self.cells)[:4]]
             return [
-                "No test applies: it takes a data set with every method, and several trials on different test rows."
+                f"The best mean {self.metric} is that of {'; '.join(leaders)}.",
+                "No test applies: it takes a data set with every method, and several trials on different test rows.",
             ]
         sets = len(self.complete)
         leader = next(iter(tests.ranks)) if tests.ranks else self.best(self.complete[0])[0]
         lead = (
-            f"has the best mean rank, {tests.ranks[leader]:.2f}, over {sets} data sets, where first place is 1"
+            f"has the best mean rank over {sets} data sets, {tests.ranks[leader]:.2f} of {len(self.methods)}"
             if tests.ranks
             else f"has the best mean on {self.complete[0]}, {self.cell(self.complete[0], leader)[0]:.4f}"
         )

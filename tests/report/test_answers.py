@@ -35,6 +35,25 @@ def test_bagging_s_copies_are_not_read_as_a_trade_or_as_hidden_diversity():
     assert "That trade" not in text and "no hidden diversity" in text
 
 
+def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
+    p = labelled(600)
+    pages = [
+        run_page(mcsx.run(ensemble=q, protocol="resubstitution")) for q in (p, p.take_members(slice(None, None, -1)))
+    ]
+    assert pages[0].findings[:2] == pages[1].findings[:2] and "diversity" in pages[0].findings[1]
+
+
+def test_members_that_tell_only_together_are_said_to():
+    bits = np.random.default_rng(0).integers(2, size=(600, 3))
+    result = mcsx.run(ensemble=mcsx.Predictions.from_labels(bits, bits.sum(axis=1) % 2), combiner="bks")
+    assert "that no pair shows" in " ".join(run_page(result).findings)
+
+
+def test_an_error_that_rises_is_said_to():
+    result = run("bagging", learner="tree", combiner="min", dataset="wine")
+    assert run_page(result).findings[2].startswith("The error rises")
+
+
 def test_the_line_for_copies_is_what_copies_give():
     one = labelled(members=1)
     copies = mcsx.Predictions.from_labels(np.repeat(one.labels, 5, axis=1), one.y)
@@ -69,12 +88,14 @@ def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
         liars={"product": [0.05, 0.09, 1, 1], "min": [0.05, 0.73, 0.8, 0.8], "vote": [0.05, 0.05, 0.1, 0.14]},
         dropout={"product": [0.05, 0.06, 0.07, 0.1], "min": [0.05] * 4, "vote": [0.05] * 4},
         mixed={"product": [0.05, 0.3, 1, 1], "min": [0.05, 0.33, 1, 1], "vote": [0.05, 0.29, 1, 1]},
+        converging={"product": [0.05, 0.06, 0.1, 0.18], "min": [0.12, 0.13, 0.15, 0.18]},
     )
-    assert found.findings()[0].startswith("min breaks first, under 1 of the 1 attacks")
+    assert found.findings()[0].startswith("min breaks first, under the one attack")
     assert [(row["breaks first"], row["holds best"]) for row in found.rows()] == [
         ("min: at 1 (73% errors)", "vote: never breaks"),
         ("none breaks", ""),
-        ("all: at 1 (29% to 33% errors)", ""),
+        ("none stands out, from 1 on", ""),
+        ("none stands out, from 50 on", ""),
     ]
 
 
