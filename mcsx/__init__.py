@@ -44,6 +44,7 @@ from mcsx.measures.bounds import ErrorBounds, error_bounds
 from mcsx.measures.decomposition import Decomposition, decompose
 from mcsx.measures.diversity import DiversityMeasures, diversity
 from mcsx.measures.estimation import InformationEstimate, estimate_information
+from mcsx.measures.pac_bayes import VoteBounds, vote_bounds
 from mcsx.measures.pairs import PairMatrices, pairwise
 from mcsx.predictions import Predictions
 
@@ -53,12 +54,14 @@ if TYPE_CHECKING:
     from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
     from mcsx.files.tables.answers import describe_files, read_predictions
+    from mcsx.files.trials import SavedTrial, load_trials
     from mcsx.fitting.combination import combine
     from mcsx.robustness.duel import duel
     from mcsx.robustness.stress import Stress, stress
     from mcsx.robustness.theorem import Certificate, no_panacea
     from mcsx.studies.compare import compare
     from mcsx.studies.comparison import Comparison
+    from mcsx.studies.factors import FactorComparison
     from mcsx.studies.run import run
     from mcsx.studies.sweep import Results, sweep
 
@@ -74,6 +77,8 @@ _LAZY = {
     "EnsembleClassifier": "classifier",
     "read_predictions": "files.tables.answers",
     "describe_files": "files.tables.answers",
+    "SavedTrial": "files.trials",
+    "load_trials": "files.trials",
     "combine": "fitting.combination",
     "duel": "robustness.duel",
     "Stress": "robustness.stress",
@@ -82,6 +87,7 @@ _LAZY = {
     "no_panacea": "robustness.theorem",
     "Comparison": "studies.comparison",
     "compare": "studies.compare",
+    "FactorComparison": "studies.factors",
     "run": "studies.run",
     "Results": "studies.sweep",
     "sweep": "studies.sweep",
@@ -105,6 +111,7 @@ __all__ = [
     "EnsembleClassifier",
     "ErrorBounds",
     "Evaluation",
+    "FactorComparison",
     "InformationEstimate",
     "Learner",
     "McsxError",
@@ -124,6 +131,7 @@ __all__ = [
     "Results",
     "Rows",
     "Run",
+    "SavedTrial",
     "Selection",
     "Selector",
     "SklearnLearner",
@@ -131,23 +139,26 @@ __all__ = [
     "Table",
     "Training",
     "Victim",
+    "VoteBounds",
     "audit",
     "combine",
     "compare",
     "decompose",
+    "describe_files",
     "diversity",
     "duel",
     "error_bounds",
     "estimate_information",
     "hookimpl",
+    "load_trials",
     "no_panacea",
     "option",
     "pairwise",
     "read_predictions",
-    "describe_files",
     "run",
     "stress",
     "sweep",
+    "vote_bounds",
 ]
 
 

@@ -17,8 +17,8 @@ from mcsx.components.registry import Spec, build, with_defaults
 from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import predictions_to_learn_from
-from mcsx.fitting.members import FittedMembers, generate, kept_members
+from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
+from mcsx.fitting.members import FittedMembers, following_depth, generate, kept_members
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.inputs import by_row
 from mcsx.predictions.labels import as_vector
@@ -119,11 +119,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(ensemble, Pool):
             raise McsxError(f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit.")
         learner = build(Learner, learner_spec(self.learner))
+        ensemble = following_depth(ensemble, learner)
         rule = build(Combiner, self.combiner)
         selector = with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
         table, learners = self._table(X), ensemble.member_learners(learner)
         soft = all(learner.gives_probabilities for learner in learners)
         plan = Plan(ensemble.n_members(Data(table, y)), len(X), len(self.classes_), soft, features=True)
+        plan = replace(plan, out_of_bag=True, stages=ensemble.gives_stages)
         for component in (ensemble, *learners):
             component.check(plan)
         check_combination(selector, rule, plan)
@@ -133,10 +135,14 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         training = Training(features, truth, len(self.classes_), learner, seed, self.encoder_.columns)
         members = generate(ensemble, training)
         combination = Combination(Selection(range(len(members))), rule)
-        if selector or rule.trained:
+        if "out_of_bag" in rule.needs:
+            own = FittedMembers.of(members, self.classes_, soft).predict(features, truth)
+            combination = Combination.learn(replace(own, in_bag=in_bag(ensemble, members)), None, rule, seed)
+        elif selector or rule.trained:
             held_out = predictions_to_learn_from(ensemble, members, self.classes_, soft, groups)
             combination = Combination.learn(held_out, selector, rule, seed)
-        self.members_ = FittedMembers.of(kept_members(members, combination.selection), self.classes_, soft)
+        kept = kept_members(members, combination.selection)
+        self.members_ = FittedMembers.of(kept, self.classes_, soft, ensemble.gives_stages)
         self.combiner_ = combination.combiner
         return self
 
@@ -170,7 +176,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         }
         if p.probabilities is None:
             return Predictions.from_labels(p.labels, **labels)
-        return Predictions.from_probabilities(p.probabilities, **labels)
+        return replace(Predictions.from_probabilities(p.probabilities, **labels), stages=p.stages)
 
     def predict(self, X: Any) -> np.ndarray:
         """A label for each row; None where every member abstains.

@@ -16,6 +16,7 @@ from mcsx.measures.models import (
     pattern_counts,
     summed_over_members,
 )
+from mcsx.measures.pac_bayes import tandem_weights
 from mcsx.measures.pairs import PairCounts, count_pairs
 from mcsx.measures.pooling import LogLinearPool, PoolFit, mixture_weights
 from mcsx.measures.rounds import log_rounds
@@ -53,6 +54,7 @@ __all__ = [
     "suggestion",
     "summed_over_members",
     "tally",
+    "tandem_weights",
     "tied_for_best",
     "unique_names",
     "warn",

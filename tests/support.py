@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 import mcsx
+import mcsx.toolkit
 from mcsx.measures.voting import softmax
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -47,6 +48,15 @@ def soft(rows=200, members=5, classes=3, seed=0, **options):
     y = rng.permutation(np.arange(rows) % classes)
     logits = 1.2 * np.eye(classes)[y][:, None] + rng.normal(size=(rows, members, classes))
     return mcsx.Predictions.from_probabilities(softmax(logits), y, np.arange(classes), **options)
+
+
+def check_stages_multiply_to(model, X, y):
+    model.fit(X[::2], y[::2])
+    p, own = mcsx.Predictions.from_estimator(model, X[1::2], y[1::2]), model.predict_proba(X[1::2])
+    assert p.stages and p.n_members > 2
+    np.testing.assert_allclose(softmax(np.log(p.probabilities).sum(axis=1)), own, atol=1e-5)
+    np.testing.assert_allclose(mcsx.toolkit.build(mcsx.Combiner, "product").probabilities(p), own, atol=1e-5)
+    return p
 
 
 @dataclass

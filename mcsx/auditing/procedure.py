@@ -94,6 +94,8 @@ class Procedure:
         self.keep = min(settings.ceiling or p.n_members, len(self.copies))
         self.sizes = sorted({*log_rounds(min(2 * self.keep, len(self.copies))), self.keep})
         with collecting_notes() as self.notes:
+            if p.stages:
+                warn("These members are a boosted model's stages, which count only all together. Audit whole models.")
             self.objective = objective_for(settings, p)
             self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
 

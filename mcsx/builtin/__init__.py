@@ -7,7 +7,7 @@ from mcsx.builtin.combiners import fixed, pooled, trained
 from mcsx.builtin.ensembles import boosting, mixed, randomised
 from mcsx.builtin.learners import classifiers
 from mcsx.builtin.learners.stump import Stump
-from mcsx.builtin.metrics import information, performance, robustness, structure
+from mcsx.builtin.metrics import information, out_of_bag, performance, robustness, structure
 from mcsx.builtin.objectives import borrowed, standard
 from mcsx.builtin.observers import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
@@ -40,6 +40,7 @@ def mcsx_learners() -> list[type]:
 def mcsx_ensembles() -> list[type]:
     return [
         boosting.AdaBoost,
+        boosting.GradientBoosting,
         randomised.Bagging,
         randomised.RandomForest,
         randomised.ExtraTrees,
@@ -63,8 +64,10 @@ def mcsx_combiners() -> list[type]:
         fixed.Median,
         fixed.TrimmedMean,
         fixed.Borda,
+        fixed.Usual,
         trained.LogOdds,
         trained.LearnedVote,
+        trained.TandemVote,
         trained.NaiveBayes,
         trained.BehaviourKnowledgeSpace,
         trained.DecisionTemplates,
@@ -106,6 +109,8 @@ def mcsx_metrics() -> list[type]:
         structure.KappaError,
         structure.GoodBad,
         structure.BiasVariance,
+        out_of_bag.OutOfBagError,
+        out_of_bag.VoteBounds,
         robustness.Attacks,
         robustness.NoPanacea,
         robustness.Duel,

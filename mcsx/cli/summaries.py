@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mcsx.cli import terminal
 from mcsx.errors import warn
 from mcsx.files.results import Result
-from mcsx.report.comparison_page import sieges
+from mcsx.report.comparison_page import ranking_finding, sieges
 from mcsx.report.page import REPORT
 from mcsx.report.run_page import leading_findings
 from mcsx.report.stress_blocks import Siege
@@ -15,6 +15,7 @@ from mcsx.report.stress_blocks import Siege
 if TYPE_CHECKING:
     from mcsx.cli.hydra.task import Outcome
     from mcsx.studies.comparison import Comparison
+    from mcsx.studies.factors import FactorComparison
 
 
 def _fixed(value: float, prefix: str = "") -> str:
@@ -52,15 +53,20 @@ def show_run(result: Result) -> None:
     terminal.show_notes(result.notes)
 
 
-def show_comparison(comparison: "Comparison") -> None:
+def show_comparison(comparison: "Comparison | FactorComparison") -> None:
+    from mcsx.studies.comparison import Comparison
+
     rows = comparison.table_rows()
     terminal.say(f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n")
-    terminal.show_table(rows[0], rows[1:], right=range(1, len(rows[0])))
+    terminal.show_table(rows[0], rows[1:], right=range(comparison.name_columns, len(rows[0])))
     for finding in comparison.findings():
         terminal.say(finding)
-    for data, siege in sieges(comparison).items():
-        terminal.say(f"\nUnder attack, on {data}: {' '.join(siege.findings())}\n")
-        _show_breaks(siege)
+    if isinstance(comparison, Comparison):
+        for finding in ranking_finding(comparison):
+            terminal.say(finding)
+        for data, siege in sieges(comparison).items():
+            terminal.say(f"\nUnder attack, on {data}: {' '.join(siege.findings())}\n")
+            _show_breaks(siege)
     terminal.show_notes(comparison.notes)
 
 

@@ -8,7 +8,7 @@ from mcsx.components.options import option_values, options_of, validate
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
-NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set")
+NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag")
 _LACKING = {
     "probabilities": "needs probabilities, but the members give labels alone. Use members that give probabilities, "
     "or a {kind} that reads labels",
@@ -16,6 +16,7 @@ _LACKING = {
     "features": "needs the rows' features, which these predictions lack. Give features=, or another {kind}",
     "slices": "needs each row's slice, which these predictions lack. Name their column, or give slices=",
     "fixed_test_set": "needs several trials that share one test set. Add protocol=resample",
+    "out_of_bag": "needs the members' out-of-bag rows. Use bagging or a random forest, with no selector",
 }
 
 
@@ -33,6 +34,10 @@ class Plan:
         Whether several trials share one test set.
     slices : bool, default False
         Whether the rows come with slices.
+    out_of_bag : bool, default False
+        Whether the training rows come with `Predictions.in_bag`.
+    stages : bool, default False
+        Whether the members are a boosted model's stages.
 
     Examples
     --------
@@ -48,6 +53,8 @@ class Plan:
     features: bool
     fixed_test_set: bool = False
     slices: bool = False
+    out_of_bag: bool = False
+    stages: bool = False
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -58,8 +65,10 @@ class Plan:
         p : Predictions
             The members' answers.
         """
-        soft, featured = p.probabilities is not None, p.features is not None
-        return cls(p.n_members, p.n_rows, p.n_classes, soft, featured, slices=p.slices is not None)
+        soft, featured, sliced, bagged = (
+            part is not None for part in (p.probabilities, p.features, p.slices, p.in_bag)
+        )
+        return cls(p.n_members, p.n_rows, p.n_classes, soft, featured, False, sliced, bagged, p.stages)
 
 
 class Component:
@@ -70,7 +79,7 @@ class Component:
     name : str
         What users type. Like the next two it takes no annotation, which would make it an option.
     needs : tuple of str
-        Drawn from probabilities, training, two_classes, features, slices and fixed_test_set.
+        Drawn from probabilities, training, two_classes, features, slices, fixed_test_set and out_of_bag.
     example : dict
         Options for the conformance checks to use, where the defaults are missing or too slow.
     """
@@ -126,6 +135,7 @@ class Component:
             "features": plan.features,
             "slices": plan.slices,
             "fixed_test_set": plan.fixed_test_set,
+            "out_of_bag": plan.out_of_bag,
         }
         for need in self.needs:
             if not met.get(need, True):

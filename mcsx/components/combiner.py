@@ -28,6 +28,8 @@ class Combiner(Component):
         Whether its support is a probability fitted by log-loss. Thresholds then follow from theory, not from a search.
     tried_by_default : bool, default True
         Whether an audit tries it without being asked.
+    suits_stages : bool, default False
+        Whether it makes sense for a boosted model's stages. If not, using it on them earns a note.
 
     Examples
     --------
@@ -44,6 +46,7 @@ class Combiner(Component):
     unanimous: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
     tried_by_default: ClassVar[bool] = True
+    suits_stages: ClassVar[bool] = False
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
 
     def fit(self, p: Predictions) -> None:
@@ -52,7 +55,8 @@ class Combiner(Component):
         Parameters
         ----------
         p : Predictions
-            Held-out predictions, with their truth.
+            Held-out predictions, with their truth. For a combiner that needs "out_of_bag", the members' own training
+            rows, with `in_bag`.
         """
 
     def support(self, p: Predictions) -> np.ndarray:
@@ -94,6 +98,16 @@ class Combiner(Component):
         -------
         ndarray of shape (rows, members) or None
             Class codes; None, the default, has the rule applied afresh at log-spaced rounds.
+        """
+        return None
+
+    def vote_weights(self, p: Predictions) -> np.ndarray | None:
+        """The members' weights, from a rule that is a weighted vote; None, the default, from any other.
+
+        Parameters
+        ----------
+        p : Predictions
+            The members' answers.
         """
         return None
 

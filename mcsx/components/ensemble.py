@@ -11,6 +11,7 @@ import numpy as np
 from mcsx.components.base import Component
 from mcsx.components.dataset import Data
 from mcsx.components.learner import Learner
+from mcsx.components.targets import Targets
 from mcsx.errors import McsxError
 from mcsx.measures.seeds import derive_seed
 from mcsx.predictions import Predictions
@@ -99,6 +100,10 @@ class Training:
         view: View = None,
         learner: Learner | None = None,
         name: str | None = None,
+        labels: np.ndarray | None = None,
+        scores: np.ndarray | None = None,
+        regressor: Any = None,
+        model: Any = None,
     ) -> "Member":
         """A member, which is fitted when first needed.
 
@@ -107,20 +112,32 @@ class Training:
         index : int
             The member's place, counted from 0.
         row_weights : ndarray of shape (rows,), optional
-            Whole counts, for a learner that takes no weights.
+            Whole counts, for a learner that takes no weights. With `scores`, they may have its shape.
         view : ndarray or callable, optional
             The member's columns, or a function of the features.
         learner : Learner, optional
             By default the run's.
         name : str, optional
             By default m1, m2, …
+        labels : ndarray of shape (rows,), optional
+            Class codes for the learner to fit, in place of the true ones.
+        scores : ndarray of shape (rows, classes), optional
+            Real numbers to fit, such as residuals; for two classes, a vector of log-odds will do. The member's
+            probabilities are the softmax of what it predicts.
+        regressor : scikit-learn regressor, optional
+            Fits each column of `scores`; by default a tree of depth 3.
+        model : optional
+            A model that the generator has fitted itself, as a `Learner.fit` would return it: for members that are
+            trained together.
 
         Returns
         -------
         Member
             For the generator to yield.
         """
-        return Member(self, index, learner or self.learner, row_weights, view, name or f"m{index + 1}")
+        targets = Targets.checked(self.y, self.n_classes, labels, scores, regressor, model)
+        name = name or f"m{index + 1}"
+        return Member(self, index, learner or self.learner, row_weights, view, name, targets=targets)
 
     def prepared(self, learner: Learner) -> Any:
         """What a learner's `prepare` gives for these rows, computed once.
@@ -141,7 +158,7 @@ class Member:
 
     Attributes
     ----------
-    training, index, learner, row_weights, view, name
+    training, index, learner, row_weights, view, name, targets
         The recipe.
     weight : float
         Its voting weight, which a generator may set.
@@ -154,24 +171,29 @@ class Member:
     view: View
     name: str
     weight: float = 1.0
+    targets: Targets = Targets()
 
     @cached_property
     def model(self) -> Any:
         """The fitted classifier."""
         training, learner, weights = self.training, self.learner, self.row_weights
+        seed = derive_seed(training.seed, member=self.index)
+        if self.targets.model is not None:
+            return self.targets.model
+        if self.targets.scores is not None:
+            return self.targets.regressed(seen_through(self.view, training.features), weights, seed)
+        y = training.y if self.targets.labels is None else self.targets.labels
         rows: Any = slice(None)
         if weights is not None and not learner.takes_weights:
             if (weights % 1).any():
                 raise McsxError(f"The learner '{learner.name}' takes no weights: give it whole counts of rows.")
             rows, weights = np.repeat(np.arange(len(weights)), weights.astype(int)), None
-        if self.view is None and isinstance(rows, slice):
+        if self.view is None and isinstance(rows, slice) and y is training.y:
             prepared = training.prepared(learner)
         else:
-            prepared = learner.prepare(
-                seen_through(self.view, training.features[rows]), training.y[rows], training.n_classes
-            )
+            prepared = learner.prepare(seen_through(self.view, training.features[rows]), y[rows], training.n_classes)
         weights = None if weights is None else weights.astype(float)
-        return learner.fit(prepared, weights, derive_seed(training.seed, member=self.index))
+        return learner.fit(prepared, weights, seed)
 
     @cached_property
     def training_codes(self) -> np.ndarray:
@@ -180,6 +202,18 @@ class Member:
         if known is not None and self.index < known.shape[1]:
             return known[:, self.index]
         return self.model.predict(seen_through(self.view, self.training.features))
+
+    @property
+    def training_scores(self) -> np.ndarray:
+        """What a member that was given `scores` predicts for each training row, in their shape."""
+        return self.model.scores(seen_through(self.view, self.training.features))
+
+    @property
+    def in_bag(self) -> np.ndarray:
+        """For each training row, whether the member is fitted on it."""
+        if self.row_weights is None or self.targets.model is not None:
+            return np.ones(len(self.training.y), dtype=bool)
+        return self.row_weights.reshape(len(self.training.y), -1).max(axis=1) > 0
 
     def on_rows(self, training: Training, rows: np.ndarray) -> "Member":
         """The same recipe for fewer rows.
@@ -192,7 +226,8 @@ class Member:
             Their places among this member's training rows.
         """
         weights = None if self.row_weights is None else self.row_weights[rows]
-        return replace(self, training=training, row_weights=weights if weights is None or weights.any() else None)
+        weights = weights if weights is None or weights.any() else None
+        return replace(self, training=training, row_weights=weights, targets=self.targets.on_rows(rows))
 
 
 class Ensemble(Component):
@@ -201,7 +236,10 @@ class Ensemble(Component):
     Attributes
     ----------
     uses_learner : bool, default True
-        False for a generator that brings its own learners and ignores the run's.
+        False for a generator that brings its own learners and ignores the run's. If it has an option `max_depth`, that
+        follows `learner.max_depth` unless it is set.
+    gives_stages : bool, default False
+        True if each member adds scores to those before it, so that their product is the model.
 
     Examples
     --------
@@ -218,6 +256,7 @@ class Ensemble(Component):
 
     kind = "ensemble"
     uses_learner: ClassVar[bool] = True
+    gives_stages: ClassVar[bool] = False
 
     def generate(self, training: Training) -> Iterator[Member]:
         """Yield `training.member(index, ...)` for index 0, 1, 2, …

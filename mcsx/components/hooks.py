@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pluggy
 
 from mcsx.components.attack import Attack
@@ -88,6 +89,14 @@ def mcsx_attacks() -> Iterable[type[Attack]]:
 @hookspec
 def mcsx_objectives() -> Iterable[type[Objective]]:
     """Classes for an audit's `--objective`."""
+
+
+@hookspec(firstresult=True)
+def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
+    """The scores that each stage of a fitted boosted model adds; None for a model of another library.
+
+    Rows × stages × classes, or for two classes rows × stages log-odds. The initial scores go to the first stage.
+    """
 
 
 @hookspec

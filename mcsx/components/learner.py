@@ -92,7 +92,7 @@ class SklearnLearner(Learner):
 
     @property
     def takes_weights(self) -> bool:
-        return _weight_argument(self.estimator()) is not None
+        return weight_argument(self.estimator()) is not None
 
     @property
     def gives_probabilities(self) -> bool:
@@ -104,25 +104,29 @@ class SklearnLearner(Learner):
         arguments = {}
         if weights is not None:
             used = weights > 0
-            X, y, arguments = X[used], y[used], {str(_weight_argument(estimator)): weights[used]}
+            X, y, arguments = X[used], y[used], {str(weight_argument(estimator)): weights[used]}
         # Some libraries insist on classes 0, 1, 2, … with none missing.
         seen, y = np.unique(y, return_inverse=True)
         if len(seen) == 1:
             from sklearn.dummy import DummyClassifier
 
             return _Aligned(DummyClassifier().fit(X, y), seen, n_classes)
-        parameters = estimator.get_params()
-        unset = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
-        estimator.set_params(**dict.fromkeys(unset, seed))
         try:
-            estimator.fit(X, y, **arguments)
+            seeded(estimator, seed).fit(X, y, **arguments)
             estimator.predict(X[:1])
         except (ValueError, TypeError) as error:
             raise McsxError(f"The learner '{self.name}' could not be fitted; check its options. {error}") from None
         return _Aligned(estimator, seen, n_classes)
 
 
-def _weight_argument(estimator: Any) -> str | None:
+def seeded(estimator: Any, seed: int) -> Any:
+    """With every `random_state` that was left at None set."""
+    unset = [name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None]
+    estimator.set_params(**dict.fromkeys(unset, seed))
+    return estimator
+
+
+def weight_argument(estimator: Any) -> str | None:
     from sklearn.utils.validation import has_fit_parameter
 
     step, final = estimator.steps[-1] if hasattr(estimator, "steps") else (None, estimator)

@@ -8,9 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcsx.components.base import Component
+from mcsx.components.options import option
 from mcsx.errors import McsxError, warn
 from mcsx.measures.folds import Fold
 from mcsx.measures.seeds import derive_seed
+
+# The options that every protocol has, as they are where a run does not record them.
+CONDITIONS = {"label_noise": 0.0, "train_share": 1.0}
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,15 @@ class Trial:
     train: np.ndarray
     test: np.ndarray
     seed: int
+    # The training rows' class codes as the members are given them, which may be noisy.
+    labels: np.ndarray
 
 
+@dataclass(kw_only=True)
 class Protocol(Component):
     """Splits the rows into trials. Implement `split`; with an option `repeats`, it is called that often.
+
+    Every protocol has the options `label_noise` and `train_share`, which mcsx applies to its splits.
 
     Attributes
     ----------
@@ -68,6 +77,8 @@ class Protocol(Component):
     kind = "protocol"
     uses_groups: ClassVar[bool] = False
     holds_out: ClassVar[bool] = True
+    label_noise: float = option(0.0, "The share of training labels changed to another class.", minimum=0, maximum=1)
+    train_share: float = option(1.0, "The share of each class's training rows that is used.", above=0, maximum=1)
 
     @property
     def test_paths(self) -> list[Path]:
@@ -102,10 +113,30 @@ def trials_of(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
     for repeat in range(getattr(protocol, "repeats", 1)):
         for fold, parts in enumerate(protocol.split(rows, seed, repeat)):
             train, test = _checked_split(protocol, parts, len(rows.truth))
-            trials.append(Trial(len(trials), train, test, derive_seed(seed, repeat=repeat, fold=fold)))
+            own_seed = derive_seed(seed, repeat=repeat, fold=fold)
+            train = train[_share_of(rows.truth[train], protocol.train_share, own_seed)]
+            labels = _corrupted(rows.truth[train], len(rows.classes), protocol.label_noise, own_seed)
+            trials.append(Trial(len(trials), train, test, own_seed, labels))
     if not trials:
         raise McsxError(f"The protocol '{protocol.name}' gave no split of these {len(rows.truth)} rows.")
     return trials
+
+
+def _share_of(truth: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A mask with at least one row of each class. A smaller share's rows are among a larger one's."""
+    rng, kept = np.random.default_rng(derive_seed(seed, use="train share")), np.zeros(len(truth), dtype=bool)
+    for label in np.unique(truth):
+        rows = rng.permutation(np.flatnonzero(truth == label))
+        kept[rows[: max(1, round(share * len(rows)))]] = True
+    return kept
+
+
+def _corrupted(truth: np.ndarray, n_classes: int, share: float, seed: int) -> np.ndarray:
+    """Exactly that share of the labels, each changed to another class at random. More noise only adds to less."""
+    rng = np.random.default_rng(derive_seed(seed, use="label noise"))
+    is_changed = rng.permutation(len(truth)) < round(share * len(truth))
+    others = (truth + rng.integers(1, n_classes, len(truth))) % n_classes
+    return np.where(is_changed, others, truth).astype(truth.dtype)
 
 
 def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarray]:

@@ -25,6 +25,7 @@ from mcsx.components.options import REQUIRED, options_of, validate
 from mcsx.components.protocol import Protocol
 from mcsx.components.selector import Selector
 from mcsx.errors import McsxError, listing, located, suggestion, warn
+from mcsx.predictions import stages
 
 C = TypeVar("C", bound=Component)
 # A registered name, a mapping of "name" and options, or the component itself.
@@ -126,6 +127,9 @@ class Registry:
                 sets[title].append(name)
         return dict(sets)
 
+    def stage_scores(self, estimator: Any, X: Any) -> Any:
+        return self._manager.hook.mcsx_stage_scores(estimator=estimator, X=X)
+
     def notify(self, hook: str, **arguments: Any) -> None:
         """Tell each observer in turn; one that fails costs a warning, never the run."""
         for observer in self._implementations(hook):
@@ -157,6 +161,9 @@ def registry() -> Registry:
     found = Registry()
     found.load_installed()
     return found
+
+
+stages.READERS.append(lambda estimator, X: registry().stage_scores(estimator, X))
 
 
 def _check_option_names(cls: type[Component], names: Iterable[str]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.objective import best_decisions
 from mcsx.components.registry import Spec, build
+from mcsx.errors import warn
 from mcsx.fitting.thresholds import has_thresholds, tuned_gains
 from mcsx.predictions import ABSTAIN, Predictions, checked
 from mcsx.predictions.edits import part
@@ -17,8 +18,15 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
     """Refuse what cannot work on such members. Returns the plan of those that are kept."""
     if selector:
         selector.check(plan)
-        plan = replace(plan, n_members=min(plan.n_members, selector.keep))
+        # Members that were chosen on these rows are no longer judged fairly by any of them.
+        plan = replace(plan, n_members=min(plan.n_members, selector.keep), out_of_bag=False)
     rule.check(plan)
+    if plan.stages and (selector or not rule.suits_stages):
+        instead = "a selection of them" if selector else f"the combiner '{rule.name}'"
+        warn(
+            "These members are a boosted model's stages: each corrects those before it, and only the product of all "
+            f"is the model, so {instead} says little about it. Use combiner=product, or in a sweep combiner=usual."
+        )
     return plan
 
 
@@ -88,6 +96,7 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     ['dog', 'cat']
     """
     rule = build(Combiner, combiner, **options)
+    check_combination(None, rule, Plan.of(checked(p) if train is None else checked(train)))
     if train is None:
         return checked(p).decode(rule.cross_fitted(p, seed=0))
     return train.decode(rule.fitted(checked(train)).decide(checked(p).aligned(train.names, train.classes)))

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -21,29 +22,41 @@ def predictions_to_learn_from(
 ) -> Predictions:
     """From inner folds, unless the members were fitted to one another's mistakes.
 
-    Then their row weights tell of the held-out labels, and twins fitted with them are wrong just where those lie.
+    Then their recipes tell of the held-out labels, and twins fitted by them are wrong just where those lie.
     """
     if not is_sequential(ensemble, members):
         return inner_fold_predictions(members, classes, probabilities, groups)
     whole = members[0].training
-    own = FittedMembers.of(members, classes, probabilities).predict(whole.features, whole.y)
+    own = FittedMembers.of(members, classes, probabilities, ensemble.gives_stages).predict(whole.features, whole.y)
     return replace(own, groups=groups, features=whole.features)
 
 
+def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
+    """Rows × members. A row that steered a member's recipe is in its bag, even if it was not drawn."""
+    drawn = np.column_stack([member.in_bag for member in members])
+    return drawn if drawn.all() or not is_sequential(ensemble, members) else np.ones_like(drawn)
+
+
 def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
-    """Whether the row weights depend on the labels and on the features: as boosting's do, and class balancing's not."""
+    """Whether the recipes depend on the labels and on the features: as boosting's do, and class balancing's not."""
+    if any(member.targets.model is not None for member in members):
+        return True
     whole = replace(members[0].training, known_codes=None)
     order = np.random.default_rng(0).permutation(len(whole.y))
-    shuffled = replace(whole, y=whole.y[order]), replace(whole, features=whole.features[order])
-    weighted = any(member.row_weights is not None for member in members)
-    return weighted and all(_weights_differ(ensemble, training, members) for training in shuffled)
+    shuffled = replace(whole, features=whole.features[order]), replace(whole, y=whole.y[order])
+    steered = any(part is not None for member in members for part in _recipe(member))
+    return steered and all(_recipes_differ(ensemble, training, members) for training in shuffled)
 
 
-def _weights_differ(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
+def _recipe(member: Member) -> tuple[Any, Any]:
+    return member.row_weights, member.targets.values
+
+
+def _recipes_differ(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
     """Generating stops at the first difference, which for boosting is the second member."""
     with warnings.catch_warnings(action="ignore"):
         return any(
-            one is None or other is None or not np.array_equal(one.row_weights, other.row_weights)  # type: ignore[arg-type]
+            one is None or other is None or not all(map(np.array_equal, _recipe(one), _recipe(other)))
             for one, other in zip_longest(members, ensemble.generate(training))
         )
 
@@ -53,7 +66,7 @@ def inner_fold_predictions(
 ) -> Predictions:
     """Each training row's answers from twins of the members that did not see it.
 
-    A twin keeps its member's learner, view, seed and row weights, so column j still describes member j.
+    A twin keeps its member's learner, view, seed, row weights and targets, so column j still describes member j.
     """
     whole = members[0].training
     parts, order = [], []

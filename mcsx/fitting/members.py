@@ -5,12 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Ensemble, Member, Selection, Training
+from mcsx.components import Ensemble, Learner, Member, Selection, Training
 from mcsx.components.ensemble import View, seen_through
+from mcsx.components.options import options_of
+from mcsx.components.registry import build
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 from mcsx.predictions.inputs import are_weights
 from mcsx.predictions.labels import code_type
+
+
+def following_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
+    """So that one option, learner.max_depth, also reaches the generators that bring their own trees."""
+    own, depth = options_of(ensemble).get("max_depth"), getattr(learner, "max_depth", None)
+    follows = own and depth and not ensemble.uses_learner and ensemble.config()["max_depth"] == own.default
+    return build(Ensemble, ensemble, max_depth=depth) if follows else ensemble
 
 
 def generate(ensemble: Ensemble, training: Training) -> list[Member]:
@@ -37,9 +46,12 @@ class FittedMembers:
     weights: np.ndarray
     classes: np.ndarray
     probabilities: bool
+    stages: bool = False
 
     @classmethod
-    def of(cls, members: list[Member], classes: np.ndarray, probabilities: bool) -> "FittedMembers":
+    def of(
+        cls, members: list[Member], classes: np.ndarray, probabilities: bool, stages: bool = False
+    ) -> "FittedMembers":
         return cls(
             [member.model for member in members],
             [member.view for member in members],
@@ -47,6 +59,7 @@ class FittedMembers:
             np.array([member.weight for member in members], dtype=float),
             classes,
             probabilities,
+            stages,
         )
 
     def predict(self, features: np.ndarray, truth: np.ndarray) -> Predictions:
@@ -62,7 +75,7 @@ class FittedMembers:
             raise McsxError(
                 f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
             )
-        return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities)
+        return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities, stages=self.stages)
 
 
 def _without_gaps(probabilities: np.ndarray) -> np.ndarray:

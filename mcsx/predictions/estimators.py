@@ -10,6 +10,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
 from mcsx.predictions.labels import Vocabulary, label_key
+from mcsx.predictions.stages import stage_probabilities
 
 
 @dataclass
@@ -21,6 +22,7 @@ class MemberOutputs:
     weights: np.ndarray | None
     probabilities: list[np.ndarray] | None
     features: np.ndarray | None
+    stages: bool = False
 
     def in_terms_of(self, y: np.ndarray, by_row: bool = True) -> "MemberOutputs":
         """A member fitted to 0, 1, 2, … where `y` has other classes speaks of those, sorted as `LabelEncoder` does."""
@@ -85,6 +87,8 @@ def _blaming(name: str) -> Iterator[None]:
 
     try:
         yield
+    except McsxError:
+        raise
     except NotFittedError as error:
         raise McsxError(f"Fit the estimator first: {error}") from None
     except (ValueError, TypeError, KeyError) as error:
@@ -132,10 +136,7 @@ def _ask_ensemble(fitted: Any, X: Any) -> MemberOutputs:
     )
     _check_is_no_booster(fitted)
     if not isinstance(fitted, named + generated):
-        raise McsxError(
-            f"{type(fitted).__name__} is not an ensemble of classifiers. Give a fitted bagging, forest, "
-            "AdaBoost, voting or stacking classifier, or a list of fitted classifiers."
-        )
+        return _ask_stages(fitted, X)
     check_is_fitted(fitted)
     models = list(fitted.estimators_)
     if isinstance(fitted, named):
@@ -155,6 +156,41 @@ def _ask_ensemble(fitted: Any, X: Any) -> MemberOutputs:
     if isinstance(fitted, ensemble.AdaBoostClassifier):
         return _ask(names, models, X, weights=fitted.estimator_weights_[: len(models)])
     return _ask(names, models, X, decoding=fitted.classes_, columns=getattr(fitted, "estimators_features_", None))
+
+
+def _ask_stages(fitted: Any, X: Any) -> MemberOutputs:
+    with _blaming(type(fitted).__name__):
+        probabilities = stage_probabilities(fitted, X)
+    if probabilities is None:
+        raise McsxError(
+            f"{type(fitted).__name__} is not an ensemble of classifiers. Give a fitted bagging, forest, AdaBoost, "
+            "gradient boosting, voting or stacking classifier, or a list of fitted classifiers. LightGBM's and "
+            "XGBoost's need the package mcsx-boosters."
+        )
+    classes, by_stage = np.asarray(fitted.classes_), list(probabilities.transpose(1, 0, 2))
+    names = [f"m{stage + 1}" for stage in range(len(by_stage))]
+    labels = [classes[shares.argmax(axis=1)] for shares in by_stage]
+    return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, _numbers(X), stages=True)
+
+
+def bags_of(fitted: Any, n_rows: int) -> np.ndarray:
+    """Rows × members: True where a member was fitted on the row."""
+    samples = getattr(fitted, "estimators_samples_", None)
+    if samples is None:
+        raise McsxError(f"in_bag=True needs a fitted forest or bagging classifier, not {type(fitted).__name__}.")
+    draws_as_many = fitted.max_samples is None or (fitted.max_samples == 1 and isinstance(fitted.max_samples, float))
+    reached = 1 + max(sample.max() for sample in samples)
+    if reached > n_rows or (draws_as_many and reached < n_rows != len(samples[0])):
+        raise McsxError(
+            f"in_bag=True needs the rows that the ensemble was fitted on, in their order, but X has {n_rows:,} and "
+            f"the ensemble saw about {max(reached, len(samples[0])):,}. For other rows, leave in_bag out."
+        )
+    return np.column_stack([np.bincount(sample, minlength=n_rows) > 0 for sample in samples])
+
+
+def _numbers(X: Any) -> np.ndarray | None:
+    is_numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
+    return np.asarray(X) if is_numeric else None
 
 
 def _plain_matrix(fitted: Any, X: Any) -> Any:
@@ -193,10 +229,7 @@ def _ask(
             said, own = decoding[said.astype(int)], decoding[own.astype(int)]
         labels.append(said)
         classes.append(own)
-    numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
-    return MemberOutputs(
-        names, labels, classes, weights, probabilities if soft else None, np.asarray(X) if numeric else None
-    )
+    return MemberOutputs(names, labels, classes, weights, probabilities if soft else None, _numbers(X))
 
 
 def _speaks_in_places(model: Any, own_classes: np.ndarray, n_classes: int) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import inputs
 from mcsx.predictions.answers import encode_members, point_out_miscoded
-from mcsx.predictions.estimators import members_of, unwrapped
+from mcsx.predictions.estimators import bags_of, members_of, unwrapped
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type
 from mcsx.predictions.limits import check_size
 from mcsx.predictions.rows import ROW_CHECKS
@@ -48,6 +48,10 @@ class Predictions:
         Where each row stood before `take_rows`.
     reading : dict, optional
         The options that settled how the answers were read, such as positive. An audit and its recommendation keep them.
+    in_bag : ndarray of bool, shape (rows, members), optional
+        For the members' own training rows: False where a member was fitted without the row.
+    stages : bool, default False
+        Whether the members are a boosted model's stages, whose probabilities multiply to the model's.
 
     Examples
     --------
@@ -60,7 +64,7 @@ class Predictions:
 
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
-        *("row_weights", "folds", "times", "slices", "places"),
+        *("row_weights", "folds", "times", "slices", "places", "in_bag"),
     )
 
     codes: np.ndarray
@@ -78,6 +82,8 @@ class Predictions:
     slices: np.ndarray | None = None
     places: np.ndarray | None = None
     reading: Mapping[str, Any] = field(default_factory=dict)
+    in_bag: np.ndarray | None = None
+    stages: bool = False
 
     def __post_init__(self) -> None:
         small = code_type(len(self.classes))
@@ -246,15 +252,15 @@ class Predictions:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None
+        cls, estimator: Any, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None, in_bag: bool = False
     ) -> "Predictions":
         """From the members of a fitted ensemble. Nothing is refitted.
 
         Parameters
         ----------
         estimator : estimator, list or dict
-            A fitted bagging, forest, AdaBoost, voting or stacking classifier, perhaps in a pipeline or a search; or
-            fitted classifiers.
+            A fitted bagging, forest, AdaBoost, gradient boosting, voting or stacking classifier, perhaps in a pipeline
+            or a search; or fitted classifiers. Gradient boosting's members are its stages.
         X : array-like of shape (rows, features)
             The features.
         y : array-like of shape (rows,), optional
@@ -263,6 +269,9 @@ class Predictions:
             Each row's id.
         groups : array-like of shape (rows,), optional
             Rows with equal values stay in one fold.
+        in_bag : bool, default False
+            X is the very rows that a forest or bagging classifier was fitted on, in that order: record which of them
+            each member saw.
 
         Returns
         -------
@@ -278,6 +287,9 @@ class Predictions:
         """
         inputs.check_rows_agree(X, y=y, ids=ids, groups=groups)
         estimator, X = unwrapped(estimator, X)
+        if in_bag:
+            p = cls.from_estimator(estimator, X, y, ids=ids, groups=groups)
+            return replace(p, in_bag=bags_of(estimator, p.n_rows))
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
             return replace(
@@ -304,7 +316,7 @@ class Predictions:
         aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
         for member, (classes, values) in enumerate(zip(members.classes, members.probabilities, strict=True)):
             aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
-        return replace(p, probabilities=aligned)
+        return replace(p, probabilities=aligned, stages=members.stages)
 
     def with_rows(
         self, *, row_weights: Any = None, folds: Any = None, times: Any = None, slices: Any = None
@@ -396,6 +408,15 @@ class Predictions:
             raise McsxError("These predictions hold labels alone, where probabilities are needed. Give probabilities.")
         return self.probabilities
 
+    def out_of_bag(self) -> np.ndarray:
+        """Rows × members: True where a member was fitted without the row. For work that cannot do without it."""
+        if self.in_bag is None or self.in_bag.all(axis=0).any():
+            raise McsxError(
+                "These members have no out-of-bag rows. Use bagging or a random forest, with no selector; for a fitted "
+                "one, give its training rows to Predictions.from_estimator with in_bag=True."
+            )
+        return ~self.in_bag
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The labels that class codes stand for.
 
@@ -438,6 +459,7 @@ class Predictions:
             names=tuple(np.array(self.names, dtype=object)[index]),
             weights=self.weights[index],
             probabilities=None if self.probabilities is None else self.probabilities[:, index],
+            in_bag=None if self.in_bag is None else self.in_bag[:, index],
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":

@@ -33,10 +33,13 @@ class Line:
 
 @dataclass
 class Lines:
+    """With `x_names`, x counts those from 0."""
+
     lines: list[Line]
     x_label: str
     y_label: str
     title: str = ""
+    x_names: Sequence[str] = ()
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Bars:
     x_label: str
     kept: Sequence[str] = ()
     title: str = ""
+    intervals: Sequence[tuple[float, float]] = ()
 
 
 @dataclass

@@ -109,6 +109,10 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
         rows.append({"line": place, "series": labels.index(line.label), "dotted": len(shown) <= 20, **points})
     across = np.concatenate([line.x for line in panel.lines])
     ticks = _whole_ticks(across.min(), across.max()) if across.dtype.kind == "i" else {}
+    at = _reading(panel.x_label, "x")
+    if panel.x_names:
+        ticks = {"values": list(range(len(panel.x_names))), "labelExpr": lookup(panel.x_names, "datum.value")}
+        at = lookup((f"{panel.x_label}: {name}" for name in panel.x_names), "datum.x")
     x = _axis("x", panel.x_label, **ticks)
     position = {"x": x | {"scale": {"nice": False, "zero": False}}, "y": _axis("y", panel.y_label)}
     position["y"]["scale"] = {"zero": False}
@@ -141,7 +145,7 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
         "encoding": {**each, **opacity(1, 0.08)},
     }
     spread = " + (isValid(datum.spread) ? ' ± ' + format(datum.spread, '.2~r') : '')"
-    tip = _tip(lookup(labels, "datum.series"), _reading(panel.x_label, "x"), _reading(panel.y_label, "y") + spread)
+    tip = _tip(lookup(labels, "datum.series"), at, _reading(panel.y_label, "y") + spread)
     flat: list[Spec] = [{"flatten": ["x", "y", "spread"]}, {"filter": "isValid(datum.y)"}]
     hover = _nearest({**position, **colour}, [{"filter": _IS_SHOWN}, tip])
     return Drawn([band, curve, dots], _values(rows), transform=flat, live=[hover])
@@ -163,7 +167,7 @@ def _row_names(y: Spec) -> Spec:
 
 @drawn.register
 def _(panel: Bars, styles: list[Style]) -> Drawn:
-    rows = [
+    rows: list[Spec] = [
         {
             "row": row,
             "value": value,
@@ -181,7 +185,11 @@ def _(panel: Bars, styles: list[Style]) -> Drawn:
         "mark": {"type": "rule", "strokeWidth": 10},
         "encoding": {**encoding, "color": {"field": "colour", "scale": None}},
     }
-    return Drawn([bars, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
+    for row, (low, high) in zip(rows, panel.intervals, strict=False):
+        row |= {"low": low, "high": high, "tip": f"{row['tip']} ({low:.3g} to {high:.3g})"}
+    spans = {"x": _axis("low", panel.x_label), "x2": {"field": "high"}, "y": y}
+    whiskers = [{"mark": {"type": "rule", "color": "currentColor"}, "encoding": spans}] if panel.intervals else []
+    return Drawn([bars, *whiskers, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
 
 
 @drawn.register

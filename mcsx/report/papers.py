@@ -1,7 +1,8 @@
-"""The figures of Brown (2009), from the runs of a sweep."""
+"""What a sweep's report leads with, when it reproduces a paper."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from mcsx.measures.bounds import fano, hellman_raviv
 from mcsx.report import curves
 from mcsx.report.charts import Figure, Line, Lines
+from mcsx.report.comparison_page import RANKING
+from mcsx.report.page import Page
 
 if TYPE_CHECKING:
     from mcsx.files.results import Result
@@ -30,7 +33,7 @@ def _figure2() -> Figure:
     )
 
 
-def brown_figures(results: list[Result]) -> list[Figure]:
+def _brown_figures(results: list[Result]) -> list[Figure]:
     specifications = [
         ("figure3", "Figure 3: error", curves.errors, "Lower is better."),
         (
@@ -57,3 +60,14 @@ def brown_figures(results: list[Result]) -> list[Figure]:
         if panels := [found for result in results[:6] if (found := draw(result, result.method)).lines]:
             figures.append(Figure(name, title, f"{reading} {curves.BANDS}", panels, curves.ALL_CURVES, share_y=True))
     return figures
+
+
+def led_by(paper: str | None, page: Page, results: list[Result]) -> Page:
+    if paper == "brown2009":
+        return replace(page, blocks=[*_brown_figures(results), *page.blocks])
+    ranking = [block for block in page.blocks if isinstance(block, Figure) and block.name == RANKING]
+    if paper == "kuncheva2003" and ranking:
+        *methods, measures = page.findings
+        others = [block for block in page.blocks if block is not ranking[0]]
+        return replace(page, findings=[measures, *methods], blocks=[*ranking, *others])
+    return page

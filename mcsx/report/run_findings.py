@@ -19,7 +19,9 @@ _RELEVANCY = "Relevancy (what one member tells)"
 def answer(result: Result) -> str:
     """Against one model, which is what would be used instead. The average member may be weak by design."""
     error, members = result.metrics["test/error"], result.curves["test/member_error"]
-    if "learner" in result.config and "selector" not in result.config:
+    if result.data.get("stages"):
+        alone, rival = members.mean[0], "its first stage"
+    elif "learner" in result.config and "selector" not in result.config:
         alone, rival = members.mean[0], f"its first member alone ({result.config['learner']['name']})"
     elif "test/best_member_error" in result.metrics:
         alone, rival = result.metrics["test/best_member_error"], "its best member (chosen on the training rows)"
@@ -32,6 +34,26 @@ def answer(result: Result) -> str:
         else f"{'gains' if gain > 0 else 'loses'} {100 * abs(gain):.1f} points"
     )
     return f"The ensemble errs on {error:.1%} of test rows, and {rival} on {alone:.1%}: combining {verdict}."
+
+
+def promise(result: Result) -> Iterator[str]:
+    if "bound/tandem" in result.metrics:
+        first, tandem = (result.metrics[f"bound/{name}"] for name in ("first_order", "tandem"))
+        confidence = 1 - result.config["metrics"]["vote_bounds"]["delta"]
+        like = (
+            "as noisy as the training rows"
+            if result.config["protocol"].get("label_noise")
+            else "like the training rows"
+        )
+        yield (
+            f"Without any test row, the vote is certified to err on at most {first:.1%} of rows {like} (first-order "
+            f"bound), or {tandem:.1%} (tandem bound), each with {100 * confidence:g}% confidence."
+        )
+    if noise := result.config["protocol"].get("label_noise"):
+        yield (
+            f"{100 * noise:g}% of the training labels were changed. Training curves are measured against those, and "
+            "test curves against the true labels."
+        )
 
 
 def _direction(first: float, last: float) -> int:
@@ -71,6 +93,11 @@ def why(result: Result) -> Iterator[str]:
 
 def _cause(result: Result, differ: np.ndarray, knows: np.ndarray) -> str:
     errors = result.curves["test/error"].mean
+    if result.data.get("stages"):
+        return (
+            "These members are stages: each corrects the sum of those before it, and may be worse than chance alone. "
+            "Falling relevancy means that later stages work on what is left over, not that they are of no use."
+        )
     if errors[-1] > errors[0] + _HALF_A_POINT:
         return f"The error rises as members join, from {errors[0]:.1%}: this combiner does not suit them."
     if errors[-1] > errors[0] - _HALF_A_POINT:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mcsx.files.results import Result
 
 _HAS_FIGURE = re.compile(
-    r"(stress|no_panacea)/.*|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
+    r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
     r"|(good_|bad_)?diversity|diversity_order3|redundancy_map)"
 )
 _MOST_FURTHER = 12
@@ -45,7 +45,7 @@ def run_page(result: Result) -> Page:
 def leading_findings(result: Result) -> list[str]:
     """Whoever asked for a stress test wants its answer first."""
     stress = [*Siege.of_run(result).findings(), *theorem_blocks.findings(result)]
-    return [*stress, run_findings.answer(result), *run_findings.why(result)]
+    return [*stress, run_findings.answer(result), *run_findings.promise(result), *run_findings.why(result)]
 
 
 def _figure(name: str, title: str, reading: str, *panels: Lines) -> Iterator[Figure]:
@@ -64,6 +64,15 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
         curves.errors(result, "The ensemble"),
         panel(result, beside, ERROR, "Its members"),
     )
+    if "oob/error" in result.curves or "bound/tandem" in result.curves:
+        promises = {"bound/first_order": "first-order bound", "bound/tandem": "tandem bound"}
+        yield from _figure(
+            "vote_bounds",
+            "What the out-of-bag rows promise",
+            "A row is out of bag for the members that were fitted without it, so no test row is used here. The "
+            "first-order bound rests on the members' errors, the tandem bound on how often two err together.",
+            panel(result, {"test/error": "test error", "oob/error": "out-of-bag error", **promises}, ERROR),
+        )
     yield from _figure(
         "diversity",
         "Relevancy and diversity",

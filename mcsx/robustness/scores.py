@@ -21,4 +21,6 @@ def from_scores(scores: np.ndarray, truth: np.ndarray, like: Predictions) -> Pre
     """New rows from the members of `like`."""
     logits = np.zeros((len(scores), like.n_members, like.n_classes))
     logits[:, :, :-1] = scores.reshape(len(scores), like.n_members, -1)
-    return Predictions(logits.argmax(axis=2), truth, like.classes, like.names, like.weights, softmax(logits))
+    return Predictions(
+        logits.argmax(axis=2), truth, like.classes, like.names, like.weights, softmax(logits), stages=like.stages
+    )

@@ -11,7 +11,8 @@ from mcsx.predictions import Predictions, checked
 
 def fixed_rules(p: Predictions) -> list[Combiner]:
     """Every registered combiner that suits these predictions and needs no training."""
-    return [rule for rule in usable(Combiner, Plan.of(p)).values() if not rule.trained]
+    # `usual` is another of them under a second name.
+    return [rule for name, rule in usable(Combiner, Plan.of(p)).items() if not rule.trained and name != "usual"]
 
 
 def fitted_targets(

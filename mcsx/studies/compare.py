@@ -1,11 +1,13 @@
 """`mcsx.compare`: runs from memory, from folders or from MLflow, as one table with its tests."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.files.results import Result, result_folders
 from mcsx.studies.comparison import Comparison
+from mcsx.studies.factors import FactorComparison, compared
 from mcsx.tracking.reading import finished_results
 from mcsx.tracking.recording import experiment_name
 from mcsx.tracking.store import Store
@@ -20,7 +22,9 @@ def compare(
     uri: str | None = None,
     experiment: str | None = None,
     filter: str | None = None,
-) -> Comparison:
+    by: str | Sequence[str] | None = None,
+    names: Mapping[str, str] | None = None,
+) -> Comparison | FactorComparison:
     """Methods by data sets, with the test that suits them, as `mcsx compare` gives them.
 
     Parameters
@@ -35,11 +39,16 @@ def compare(
         The tests' level.
     uri, experiment, filter : str, optional
         Without `results`: the store, its experiment ("mcsx") and an MLflow search condition.
+    by : str or list of str, optional
+        Keys such as "learner.max_depth": methods are compared within each of their values. Label noise and the
+        share of training rows count among them wherever they vary.
+    names : dict of str to str, optional
+        What to call methods, generators and data sets.
 
     Returns
     -------
-    Comparison
-        The table and its tests.
+    Comparison or FactorComparison
+        The table and its tests; the second where there are levels.
 
     Examples
     --------
@@ -60,7 +69,7 @@ def compare(
     found = [result for result in found if result.kind == "run"]
     if not found:
         raise McsxError(" ".join([lack, *notes[:1]]))
-    comparison = Comparison(found, metric, direction, alpha)
+    comparison = compared(found, by, metric=metric, direction=direction, alpha=alpha, names=names)
     comparison.notes += notes
     return comparison
 

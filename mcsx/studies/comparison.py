@@ -1,46 +1,34 @@
 """Sort runs into a table of methods by data sets, leaving out what cannot be compared, and test it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from mcsx.components.protocol import CONDITIONS
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.files.results import Result
-from mcsx.files.writing import write_all
 from mcsx.report.comparison_page import comparison_page
+from mcsx.report.page import Page
 from mcsx.studies import statistics
-from mcsx.studies.exports import comparison_files, latex, markdown
-from mcsx.studies.settings import ReportSettings
-from mcsx.tracking.recording import section
+from mcsx.studies.exports import Exportable
+from mcsx.studies.naming import by_data_set, display_names
+from mcsx.studies.ranking import ranked_measures
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_DIVERSITY_MEASURES = (
-    *("diversity", "redundancy", "conditional_redundancy", "diversity_order3"),
-    *("q", "rho", "disagreement", "double_fault", "label_disagreement", "kappa", "kohavi_wolpert"),
-    *(
-        "interrater_agreement",
-        "entropy",
-        "difficulty",
-        "generalized",
-        "coincident_failure",
-        "ita",
-        "itd",
-        "its",
-    ),
-)
 # Under these, even a lone trial meets the same test rows again with each seed.
 _ONE_TEST_SET = ("test_file", "resample", "resubstitution")
 
 
+def _protocol(run: Result) -> dict[str, Any]:
+    """Without the conditions that are at their defaults, which earlier releases did not record."""
+    return {name: value for name, value in run.config["protocol"].items() if (name, value) not in CONDITIONS.items()}
+
+
 def _splitting(run: Result) -> str:
-    options = {**run.config["protocol"], "seed": run.config.get("seed")}
+    options = {**_protocol(run), "seed": run.config.get("seed")}
     return " ".join(str(value) if name == "name" else f"{name}={value}" for name, value in options.items())
 
 
@@ -52,7 +40,7 @@ def _together(earlier: Result, later: Result) -> Result:
     return replace(later, **{name: getattr(earlier, name) | getattr(later, name) for name in measured})
 
 
-class Comparison:
+class Comparison(Exportable):
     """What `compare` returns. In a notebook it shows its report.
 
     Attributes
@@ -77,6 +65,7 @@ class Comparison:
         direction: str | None = None,
         alpha: float = 0.05,
         command: str = "",
+        names: Mapping[str, str] | None = None,
     ) -> None:
         if direction not in (None, "lower", "higher"):
             raise McsxError(f"The direction is 'lower' or 'higher', not '{direction}'.")
@@ -96,26 +85,16 @@ class Comparison:
             self.notes.append("A curve's mean height does not say which method breaks first; the table of breaks does.")
         if len(measured) < len(results):
             self.notes.append(f"{len(results) - len(measured)} runs have no value for {metric}, and are left out.")
-        self.cells = {title: self._on_shared_splits(title, runs) for title, runs in self._by_data(measured).items()}
+        by_data = by_data_set(measured, self.notes)
+        shown = display_names(names or {}, (run.method for run in measured), by_data)
+        self.cells = {
+            shown[title]: self._on_shared_splits(shown[title], [replace(run, method=shown[run.method]) for run in runs])
+            for title, runs in by_data.items()
+        }
         self.methods = list(dict.fromkeys(method for row in self.cells.values() for method in row))
         self.complete = [title for title, row in self.cells.items() if len(row) == len(self.methods)]
         if missing := [f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row]:
             self.notes.append(f"Missing cells: {listing(missing, 6)}. Only data sets with every method are tested.")
-
-    def _by_data(self, results: list[Result]) -> dict[str, list[Result]]:
-        by_content = defaultdict(list)
-        for result in results:
-            by_content[result.data["fingerprint"]].append(result)
-        names = Counter(runs[0].data["name"] for runs in by_content.values())
-        for name in (name for name, count in names.items() if count > 1):
-            self.notes.append(
-                f"Runs on '{name}' saw other data under one name; they are not comparable, and stand apart."
-            )
-        rows = {}
-        for content, runs in by_content.items():
-            name = runs[0].data["name"]
-            rows[name if names[name] == 1 else f"{name} ({content[:6]})"] = runs
-        return dict(sorted(rows.items()))
 
     def _on_shared_splits(self, title: str, results: list[Result]) -> dict[str, list[Result]]:
         """The newest runs on the splits that most methods share, and on other seeds' that all of those ran."""
@@ -130,10 +109,10 @@ class Comparison:
                     "methods, give them other names, or make what differs an option of a dataclass."
                 )
         fullest = max(reversed(by_splits.values()), key=len)
-        protocol = next(iter(fullest.values())).config["protocol"]
+        protocol = _protocol(next(iter(fullest.values())))
         pooled, left_out = [], []
         for runs in by_splits.values():
-            if runs.keys() == fullest.keys() and next(iter(runs.values())).config["protocol"] == protocol:
+            if runs.keys() == fullest.keys() and _protocol(next(iter(runs.values()))) == protocol:
                 pooled.append(runs)
             else:
                 left_out += [f"{run.method} ({_splitting(run)})" for run in runs.values()]
@@ -196,42 +175,14 @@ class Comparison:
                 )
         return records
 
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each method on each data set: the mean, std and number of its trials."""
-        import pandas as pd
+    def _page(self) -> Page:
+        return comparison_page(self)
 
-        return pd.DataFrame(self.records())
-
-    def to_latex(self) -> str:
-        """The table as a LaTeX tabular that needs no package."""
-        return latex(self)
-
-    def to_markdown(self) -> str:
-        """The table in Markdown."""
-        return markdown(self)
-
-    def save(self, folder: str | Path, figures: Sequence[str] = ()) -> None:
-        """Write the report, and the table as CSV, Markdown and LaTeX.
-
-        Parameters
-        ----------
-        folder : str or Path
-            The folder; it is made if need be.
-        figures : sequence of {"png", "svg", "pdf"}
-            Formats in which to save the figures as files too.
-        """
-        report = section(ReportSettings, {"figures": figures})
-        write_all(Path(folder).expanduser(), comparison_files(self, report.figures))
-
-    def __repr__(self) -> str:
-        import pandas as pd
-
-        header, *rows = self.table_rows()
-        table = pd.DataFrame(rows, columns=header).to_string(index=False)
-        return "\n".join([f"{self.metric} ({self.meaning.unit})", table, *self.findings(), *self.notes])
-
-    def _repr_html_(self) -> str:
-        return comparison_page(self).notebook_html()
+    def _tables(self) -> dict[str, list[dict[str, Any]]]:
+        return {
+            "tests.csv": self.tests.pairs if self.tests else [],
+            "diversity_against_gain.csv": self.diversity_ranking,
+        }
 
     def table_rows(self) -> list[list[str]]:
         """A header, then a row a method; a cell is "mean ± std", with a star for the best of its column."""
@@ -315,18 +266,11 @@ class Comparison:
         )
         return [*findings, f"By {how} {verdict}."]
 
+    @cached_property
+    def diversity_ranking(self) -> list[dict[str, Any]]:
+        """For each measure: `spearman`, its 95% interval `low` to `high`, and the `runs` and `data_sets` behind it."""
+        return ranked_measures([run for cell in row.values() for run in cell] for row in self.cells.values())
+
     def diversity_against_gain(self) -> dict[str, float]:
-        """Spearman's ρ, across the runs, of each measure on the test rows with the gain over the average member."""
-        runs = [run for row in self.cells.values() for cell in row.values() for run in cell]
-
-        def values(name: str) -> np.ndarray:
-            return np.array([run.metrics.get(f"test/{name}", np.nan) for run in runs])
-
-        gain = values("member_error") - values("error")
-        found = {name: statistics.rank_correlation(values(name), gain) for name in _DIVERSITY_MEASURES}
-        return dict(
-            sorted(
-                ((name, rho) for name, rho in found.items() if not np.isnan(rho)),
-                key=lambda item: -abs(item[1]),
-            )
-        )
+        """Each measure's Spearman correlation with the gain over the average member: its mean over the data sets."""
+        return {record["measure"]: record["spearman"] for record in self.diversity_ranking}

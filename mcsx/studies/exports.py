@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcsx.files.writing import csv_text, records_text
+from mcsx.components import Meaning
+from mcsx.files.writing import csv_text, records_text, write_all
 from mcsx.report.charts import Block, Figure, Lines
-from mcsx.report.comparison_page import comparison_page
 from mcsx.report.curves import ALL_CURVES
+from mcsx.report.page import Page
+from mcsx.studies.settings import ReportSettings
+from mcsx.tracking.recording import section
 
 if TYPE_CHECKING:
-    from mcsx.studies.comparison import Comparison
+    import pandas as pd
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -30,17 +34,20 @@ _LATEX = {
 }
 
 
-def markdown(comparison: Comparison) -> str:
+def markdown(comparison: Exportable) -> str:
     def name(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.split()))
 
-    header, *rows = comparison.table_rows()
-    lines = [[*map(name, header)], ["---", *["---:"] * (len(header) - 1)]]
-    lines += [[name(method), *(f"**{c[1:]}**" if c[0] == "*" else c for c in cells)] for method, *cells in rows]
+    def value(cell: str) -> str:
+        return f"**{cell[1:]}**" if cell[0] == "*" else cell
+
+    (header, *rows), named = comparison.table_rows(), comparison.name_columns
+    lines = [[*map(name, header)], [*["---"] * named, *["---:"] * (len(header) - named)]]
+    lines += [[*map(name, row[:named]), *map(value, row[named:])] for row in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def latex(comparison: Comparison) -> str:
+def latex(comparison: Exportable) -> str:
     """A tabular that needs no package."""
 
     def name(text: str) -> str:
@@ -50,10 +57,10 @@ def latex(comparison: Comparison) -> str:
         text = cell.lstrip("*").replace("±", r"$\pm$").replace("-", "$-$").replace("–", "--")
         return rf"\textbf{{{text}}}" if cell[0] == "*" else text
 
-    header, *rows = comparison.table_rows()
-    body = [" & ".join([name(method), *map(value, cells)]) + r" \\" for method, *cells in rows]
+    (header, *rows), named = comparison.table_rows(), comparison.name_columns
+    body = [" & ".join([*map(name, row[:named]), *map(value, row[named:])]) + r" \\" for row in rows]
     top = [
-        rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+        rf"\begin{{tabular}}{{{'l' * named}{'r' * (len(header) - named)}}}",
         r"\hline",
         " & ".join(map(name, header)) + r" \\",
         r"\hline",
@@ -67,22 +74,83 @@ def _drawn_points(blocks: Sequence[Block]) -> Iterator[Sequence[Any]]:
         for panel in (panel for panel in figure.panels if isinstance(panel, Lines)):
             for line in panel.lines:
                 spread = np.full(len(line.x), np.nan) if line.spread is None else line.spread
-                for point in zip(*(np.asarray(values).tolist() for values in (line.x, line.y, spread)), strict=True):
+                across = np.array(panel.x_names)[np.asarray(line.x)] if panel.x_names else line.x
+                for point in zip(*(np.asarray(values).tolist() for values in (across, line.y, spread)), strict=True):
                     yield figure.name, panel.title, line.label, *point
 
 
-def comparison_files(
-    comparison: Comparison, formats: Sequence[str] = (), leading: Sequence[Figure] = ()
-) -> dict[str, str | bytes]:
-    """`leading` figures stand before the comparison's own."""
-    correlations = [{"measure": name, "spearman": rho} for name, rho in comparison.diversity_against_gain().items()]
-    page = comparison_page(comparison, leading)
+def comparison_files(comparison: Exportable, page: Page, formats: Sequence[str]) -> dict[str, str | bytes]:
     return {
-        ALL_CURVES: csv_text(_drawn_points(page.blocks)),
         "comparison.csv": records_text(comparison.records()),
         "comparison.md": markdown(comparison),
         "comparison.tex": latex(comparison),
-        "tests.csv": records_text(comparison.tests.pairs if comparison.tests else []),
-        "diversity_against_gain.csv": records_text(correlations),
+        ALL_CURVES: csv_text(_drawn_points(page.blocks)),
+        **{name: records_text(records) for name, records in comparison._tables().items()},
         **page.files(formats),
     }
+
+
+class Exportable:
+    """What both kinds of comparison can be turned into."""
+
+    # How many of the table's columns hold names, before those of numbers.
+    name_columns = 1
+    metric: str
+    meaning: Meaning
+    notes: list[str]
+    command: str
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows of `to_frame`, as dicts."""
+        raise NotImplementedError
+
+    def table_rows(self) -> list[list[str]]:
+        """A header, then the rows."""
+        raise NotImplementedError
+
+    def findings(self) -> list[str]:
+        """What the tests say, in sentences."""
+        raise NotImplementedError
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def _tables(self) -> dict[str, list[dict[str, Any]]]:
+        raise NotImplementedError
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each method on each data set: the mean, std and number of its trials."""
+        import pandas as pd
+
+        return pd.DataFrame(self.records())
+
+    def to_latex(self) -> str:
+        """The table as a LaTeX tabular that needs no package."""
+        return latex(self)
+
+    def to_markdown(self) -> str:
+        """The table in Markdown."""
+        return markdown(self)
+
+    def save(self, folder: str | Path, figures: Sequence[str] = ()) -> None:
+        """Write the report, and the table as CSV, Markdown and LaTeX.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder; it is made if need be.
+        figures : sequence of {"png", "svg", "pdf"}
+            Formats in which to save the figures as files too.
+        """
+        report = section(ReportSettings, {"figures": figures})
+        write_all(Path(folder).expanduser(), comparison_files(self, self._page(), report.figures))
+
+    def __repr__(self) -> str:
+        import pandas as pd
+
+        header, *rows = self.table_rows()
+        table = pd.DataFrame(rows, columns=header).to_string(index=False)
+        return "\n".join([f"{self.metric} ({self.meaning.unit})", table, *self.findings(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return self._page().notebook_html()

@@ -20,8 +20,10 @@ from mcsx.files import sources
 from mcsx.files.provenance import are_built_in, code_version, fingerprint, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
+from mcsx.files.trials import CURVES, curves_text
 from mcsx.files.writing import holding
 from mcsx.fitting.combination import check_combination
+from mcsx.fitting.members import following_depth
 from mcsx.report.run_page import run_page
 from mcsx.studies import resuming
 from mcsx.studies.cache import Cache, default_folder
@@ -45,6 +47,7 @@ class Job:
         self.ensemble = build(Ensemble, config["ensemble"])
         self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
         self.learner = build(Learner, config["learner"])
+        self.ensemble = following_depth(self.ensemble, self.learner)
         self.selector = build(Selector, config["selector"]) if config.get("selector") else None
         self.combiner = build(Combiner, config["combiner"])
         self.protocol = build(Protocol, config["protocol"])
@@ -69,6 +72,15 @@ class Job:
     def method(self) -> str:
         """The components that make the predictions, with the options that differ from their defaults."""
         return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
+
+    def _ignored_learner(self) -> str | None:
+        """A sentence, if a learner was chosen that the generator has no use for. A tree's depth does reach forests."""
+        plain = ["stump"]
+        if depth := getattr(self.ensemble, "max_depth", None):
+            plain.append(f"tree(max_depth={depth})")
+        if self.ensemble.uses_learner or self.learner.title() in (*plain, *["tree"] * (depth is None)):
+            return None
+        return f"ensemble={self.ensemble.name} brings its own learners, so learner={self.learner.title()} is ignored."
 
     def config(self, out: Path | None) -> dict[str, Any]:
         """Every option in force."""
@@ -95,22 +107,20 @@ class Job:
         `show` is given the result once it is saved, before it is logged.
         """
         with collecting_notes() as notes:
-            if not self.ensemble.uses_learner and self.learner.title() != "stump":
-                warn(
-                    f"ensemble={self.ensemble.name} does not use the run's learner, so learner={self.learner.name} is "
-                    "ignored."
-                )
+            if ignored := self._ignored_learner():
+                warn(ignored)
             source = self._source()
             trials = trials_of(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
         seed = f", seed {self.settings.seed}" if self.settings.seed else ""
         name = f"{self.method} on {source.description['name']}{seed}"
-        config, data = self.config(out), {**source.description, **_describe_trials(trials)}
+        config, data = self.config(out), {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
+        data |= {"stages": True} if source.plan.stages else {}
         result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
         key = self._key(source, data) if resume else None
         if out and key and (earlier := resuming.finished(out, key)):
             return self._taken_over(earlier, out)
-        with recording(result, config, lambda: run_page(result).files(self.report.figures), progress, show) as advance:
+        with recording(result, config, lambda: self._files(result, measured), progress, show) as advance:
             measured = self._measure(source, trials, advance)
             with collecting_notes() as late_notes:
                 self._gather(result, measured, size)
@@ -120,6 +130,14 @@ class Job:
             if out and key and all(trial.sources is not None for trial in measured):
                 resuming.remember(out, key, result, are_built_in(self._parts))
         return result
+
+    def _files(self, result: Result, measured: list[Measured]) -> dict[str, str | bytes]:
+        files = run_page(result).files(self.report.figures)
+        if self.report.trials:
+            by_trial = [{name: value for own in m.results.values() for name, value in own.items()} for m in measured]
+            files[CURVES] = curves_text(by_trial)
+            files |= {name: content for trial in measured for name, content in trial.files.items()}
+        return files
 
     def _key(self, source: Source, data: dict[str, Any]) -> str:
         """Of all that decides the result's files."""
@@ -162,7 +180,7 @@ class Job:
     def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
         from joblib import Parallel, delayed, parallel_config
 
-        method = self.selector, self.combiner, self.metrics
+        method = self.selector, self.combiner, self.metrics, self.report.trials
         tasks = (delayed(run_trial_for)(os.getpid(), source, trial, *method) for trial in trials)
         measured: list[Measured] = []
         advance(0, len(trials))
@@ -221,12 +239,13 @@ def _share_one_test_set(trials: list[Trial]) -> bool:
     return len(trials) > 1 and all(np.array_equal(trial.test, trials[0].test) for trial in trials)
 
 
-def _describe_trials(trials: list[Trial]) -> dict[str, Any]:
+def _describe_trials(trials: list[Trial], label_noise: float) -> dict[str, Any]:
     test_shares = [len(trial.test) / (len(trial.test) + len(trial.train)) for trial in trials]
+    noisy_labels = [trial.labels for trial in trials if label_noise]
     return {
         "trials": len(trials),
         "test_share": float(np.mean(test_shares)),
-        "splits": fingerprint(*(rows for trial in trials for rows in (trial.train, trial.test))),
+        "splits": fingerprint(*(rows for trial in trials for rows in (trial.train, trial.test)), *noisy_labels),
         "fixed_test_set": _share_one_test_set(trials),
     }
 

@@ -42,7 +42,16 @@ class ReportSettings(Component):
     figures: list[Literal["png", "svg", "pdf"]] = option(
         [], "Also save the report's figures as files, in these formats."
     )
-    paper: Literal["brown2009"] | None = option(None, "Add this paper's figures to a sweep's report.")
+    trials: bool = option(False, "Also save each trial's curves and predictions, for mcsx.load_trials.")
+    paper: Literal["brown2009", "kuncheva2003"] | None = option(
+        None, "Lead a sweep's report with this paper's figures, or its question."
+    )
+    by: list[str] | str | None = option(
+        None, "Compare a sweep's runs within each value of these keys; by default those of label_noise and train_share."
+    )
+    names: dict[str, str] = option(
+        {}, "What a sweep's report calls methods, generators and data sets: {adaboost:SAMME}."
+    )
 
 
 SECTIONS: tuple[type[Component], ...] = (TrackingSettings, CacheSettings, ReportSettings)

@@ -13,7 +13,7 @@ from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, warn
 from mcsx.files.provenance import are_built_in, code_version, describe_pool, fingerprint
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import predictions_to_learn_from
+from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
 from mcsx.fitting.members import FittedMembers, generate
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import stacked
@@ -37,11 +37,11 @@ class PoolSource:
         self.rows = Rows(self._pool.known_truth(), own.classes, self._pool.groups, own.n_rows)
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}
-        by_row = self._pool.slices, self._pool.row_weights, self._pool.features
+        by_row = self._pool.slices, self._pool.row_weights, self._pool.features, self._pool.in_bag
         self.key = fingerprint(self.description["fingerprint"], *by_row)
 
     def predictions(self, trial: Trial) -> TrialPredictions:
-        train = self._pool.take_rows(trial.train)
+        train = replace(self._pool.take_rows(trial.train), truth=trial.labels)
         return TrialPredictions(train, self._pool.take_rows(trial.test), lambda: train)
 
 
@@ -60,7 +60,9 @@ class FittedSource:
         if soft and len(table) * size * n_classes > LIMITS["probability cells"]:
             warn("The members' probabilities are past the limit on cells, so their labels alone are kept.")
             soft = False
-        self.plan = Plan(size, len(table), n_classes, probabilities=soft, features=True)
+        self.plan = Plan(
+            size, len(table), n_classes, soft, features=True, out_of_bag=True, stages=ensemble.gives_stages
+        )
         self.description = {
             "name": dataset.label(),
             "rows": len(table),
@@ -93,7 +95,7 @@ class _FittedTrial:
         table, rows = source.data.features, source.rows
         encode = Encoder(table.iloc[trial.train])
         self.features = {split: encode(table.iloc[index]) for split, index in self.indices.items()}
-        self.truth = {split: rows.truth[index] for split, index in self.indices.items()}
+        self.truth = {"train": trial.labels, "test": rows.truth[trial.test]}
         self.training = Training(
             self.features["train"],
             self.truth["train"],
@@ -122,7 +124,8 @@ class _FittedTrial:
 
     def _predict(self) -> dict[str, Predictions]:
         fitted = FittedMembers.of(self._members, self.source.rows.classes, self.source.plan.probabilities)
-        return {split: fitted.predict(self.features[split], self.truth[split]) for split in self.indices}
+        train, test = (fitted.predict(self.features[split], self.truth[split]) for split in ("train", "test"))
+        return {"train": replace(train, in_bag=in_bag(self.source.ensemble, self._members)), "test": test}
 
     def _predict_inner_folds(self) -> dict[str, Predictions]:
         self.training.known_codes = self.own["train"].codes
@@ -131,7 +134,7 @@ class _FittedTrial:
         return {"train": predictions_to_learn_from(ensemble, self._members, classes, soft, groups)}
 
     def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
-        key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed)
+        key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed, self.trial.labels)
         arrays = self.source.cache.fetch(key, lambda: _packed(compute))
         for note in arrays["notes"].tolist():
             warn(note)
@@ -148,6 +151,8 @@ class _FittedTrial:
             ids=self.indices[split],
             groups=self._groups(split),
             features=self.features[split],
+            in_bag=arrays.get(f"{split}_in_bag"),
+            stages=self.source.plan.stages,
         )
 
 
@@ -158,6 +163,6 @@ def _packed(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
     arrays = {"notes": np.array(notes, dtype=str)}
     for split, p in splits.items():
         arrays |= {f"{split}_codes": p.codes, "names": np.array(p.names), "weights": p.weights}
-        if p.probabilities is not None:
-            arrays[f"{split}_probabilities"] = p.probabilities
+        optional = {"probabilities": p.probabilities, "in_bag": p.in_bag}
+        arrays |= {f"{split}_{name}": array for name, array in optional.items() if array is not None}
     return arrays

@@ -82,11 +82,3 @@ def across_data_sets(methods: list[str], scores: np.ndarray, alpha: float) -> Te
     critical = float(stats.studentized_range.ppf(1 - alpha, count, np.inf) / np.sqrt(2) * error)
     p = 1.0 if all_tied else float(stats.friedmanchisquare(*scores.T).pvalue)
     return Tests("Friedman's test", _adjusted(pairs), p, ranks, critical)
-
-
-def rank_correlation(x: np.ndarray, y: np.ndarray) -> float:
-    """Spearman's ρ over the pairs that have both values; NaN where it is undefined."""
-    both = np.isfinite(x) & np.isfinite(y)
-    if both.sum() < 4 or not (np.ptp(x[both]) and np.ptp(y[both])):
-        return np.nan
-    return float(stats.spearmanr(x[both], y[both]).statistic)

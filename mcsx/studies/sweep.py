@@ -18,12 +18,15 @@ from mcsx.errors import McsxError, located, warn
 from mcsx.files.results import Result
 from mcsx.files.writing import write_all
 from mcsx.measures.tabular import Tabular
-from mcsx.report.papers import brown_figures
+from mcsx.report.papers import led_by
 from mcsx.studies.arguments import DEFAULT_CHOICES, call_text, config_of
 from mcsx.studies.comparison import Comparison
 from mcsx.studies.exports import comparison_files
+from mcsx.studies.factors import FactorComparison, compared
 from mcsx.studies.job import Job, job_folder
-from mcsx.studies.settings import SETTINGS
+from mcsx.studies.settings import SETTINGS, ReportSettings
+from mcsx.studies.sparing import spare_options, without_spare
+from mcsx.tracking.recording import section
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,12 +90,33 @@ def sweep(**arguments: Any) -> Results:
     with tempfile.TemporaryDirectory() as scratch:
         # Jobs that differ only in their combiner share their members, even where no cache is to be left behind.
         shared_cache = {} if any(key.startswith("cache") for key in arguments) else {"cache": {"dir": scratch}}
-        jobs = [Job(config_of(variant | shared_cache)) for variant in variants]
+        jobs, variants = _distinct_jobs([config_of(variant | shared_cache) for variant in variants], variants)
         out = jobs[0].settings.out
         results = _run_all(jobs, variants, out)
     if out:
         save_sweep(results, out, call_text("sweep", arguments))
     return results
+
+
+def _distinct_jobs(configs: list[dict[str, Any]], variants: list[dict[str, Any]]) -> tuple[list[Job], list[Any]]:
+    """An option goes to the components that have it. Jobs that differed only in one that they lack are one job."""
+    chosen = {group: [_name_of(config.get(group)) for config in configs] for group in KINDS}
+    spare, jobs, kept = spare_options(chosen), [], []
+    seen: list[dict[str, Any]] = []
+    for config, variant in zip(configs, variants, strict=True):
+        suited = without_spare(config, spare)
+        job = Job(suited)
+        spared = any(suited[key] is not config[key] for key in config)
+        identity = {**job.config(None), "data": id(getattr(job.dataset, "value", None))}
+        if not (spared and identity in seen):
+            seen.append(identity)
+            jobs.append(job)
+            kept.append(variant)
+    return jobs, kept
+
+
+def _name_of(spec: Any) -> str:
+    return str(spec.get("name") if isinstance(spec, Mapping) else spec if isinstance(spec, str) else "")
 
 
 def _run_all(jobs: list[Job], variants: list[dict[str, Any]], out: Path | None) -> Results:
@@ -116,11 +140,17 @@ def _run_all(jobs: list[Job], variants: list[dict[str, Any]], out: Path | None) 
     return results
 
 
-def save_sweep(results: list[Result], out: Path, command: str) -> Comparison:
-    """Compare a sweep's own runs, with the figures that its `report` options ask for."""
-    comparison, report = Comparison(results, command=command), results[0].config["report"]
-    leading = brown_figures(results) if report["paper"] == "brown2009" else []
-    write_all(out, comparison_files(comparison, report["figures"], leading))
+def save_sweep(results: list[Result], out: Path, command: str) -> Comparison | FactorComparison:
+    """Compare a sweep's own runs, as its `report` options ask."""
+    report = section(ReportSettings, results[0].config["report"])
+    try:
+        comparison = compared(results, report.by, command=command, names=report.names)
+    except McsxError as error:
+        # The jobs may have taken hours, and a name may be missing only because its job failed.
+        comparison = compared(results, command=command)
+        comparison.notes.append(f"report.by and report.names are not applied. {error}")
+    page = led_by(report.paper, comparison._page(), results)
+    write_all(out, comparison_files(comparison, page, report.figures))
     return comparison
 
 

@@ -10,6 +10,7 @@ from mcsx.components import Combiner, Curve, Evaluation, Metric, Selector, Table
 from mcsx.components.metric import Measurements
 from mcsx.components.protocol import Trial
 from mcsx.errors import McsxError, collecting_notes
+from mcsx.files import trials
 from mcsx.files.sources import Sources, loaded
 from mcsx.fitting.combination import Combination
 from mcsx.measures.rounds import log_rounds
@@ -27,12 +28,13 @@ class Measured:
     generated: int = 0
     selected: tuple[str, ...] = ()
     test: Predictions | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sources: Sources | None = field(default_factory=dict)
 
 
 def run_trial(
-    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric]
+    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], saves: bool = False
 ) -> Measured:
     from threadpoolctl import threadpool_limits
 
@@ -41,10 +43,12 @@ def run_trial(
         made = source.predictions(trial)
         measured = Measured(generated=made.train.n_members, notes=notes)
         learns = selector or any("training" in component.needs for component in (rule, *metrics))
-        held_out = made.held_out() if learns else made.train
+        # Inner folds' twins have other bags than the members, and after a selection no row is truly out of bag.
+        train = replace(made.train, in_bag=None) if selector else made.train
+        held_out = made.held_out() if learns and "out_of_bag" not in rule.needs else train
         combination = Combination.learn(held_out, selector, rule, derive_seed(trial.seed, use="selection"))
         kept = combination.selection.apply
-        splits = {"train": kept(made.train), "test": kept(made.test), "learning": kept(held_out)}
+        splits = {"train": kept(train), "test": kept(made.test), "learning": kept(held_out)}
         measured.selected = splits["test"].names
         fits = {len(measured.selected): combination.combiner}
         for split in ("test", "train"):
@@ -55,6 +59,8 @@ def run_trial(
                     measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)
         if any("fixed_test_set" in metric.needs for metric in metrics):
             measured.test = splits["test"]
+        if saves:
+            measured.files = {trials.file_of(trial.number, s): trials.packed(splits[s]) for s in ("train", "test")}
     measured.results = dict(measured.results)
     return measured
 

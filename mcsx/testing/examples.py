@@ -76,6 +76,8 @@ class Inputs:
             features=X if everything or "features" in needs else None,
             slices=np.arange(2 * ROWS) % 2 if everything or "slices" in needs else None,
         )
+        if everything or "out_of_bag" in needs:
+            p = replace(p, in_bag=np.random.default_rng(1).random(p.codes.shape) < 0.6)
         if not (everything or "probabilities" in needs):
             p = replace(p, probabilities=None)
         return cls(

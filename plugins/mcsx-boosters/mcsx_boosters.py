@@ -1,7 +1,9 @@
-"""LightGBM and XGBoost as learners. Each library loads only when a member is fitted."""
+"""LightGBM and XGBoost as learners, and their fitted models as stages. Each library loads only when it is used."""
 
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 import mcsx
 
@@ -47,3 +49,29 @@ class XGBoost(_Booster):
 @mcsx.hookimpl
 def mcsx_learners() -> list[type]:
     return [LightGBM, XGBoost]
+
+
+def _lightgbm_stages(model: Any, X: Any) -> np.ndarray:
+    rounds = model.best_iteration_ or model.booster_.current_iteration()
+    added = [model.predict(X, raw_score=True, start_iteration=stage, num_iteration=1) for stage in range(rounds)]
+    return np.stack(added, axis=1) * (model.get_params().get("sigmoid", 1) if added[0].ndim == 1 else 1)
+
+
+def _xgboost_stages(model: Any, X: Any) -> np.ndarray:
+    def margin(first: int, last: int) -> np.ndarray:
+        return model.predict(X, output_margin=True, iteration_range=(first, last)).astype(float)
+
+    booster = model.get_booster()
+    rounds = getattr(booster, "best_iteration", booster.num_boosted_rounds() - 1) + 1
+    added = np.stack([margin(stage, stage + 1) for stage in range(rounds)], axis=1)
+    # Every range's margin includes the initial scores, which belong to the first stage alone.
+    if rounds > 1:
+        added[:, 1:] -= ((added.sum(axis=1) - margin(0, rounds)) / (rounds - 1))[:, None]
+    return added
+
+
+@mcsx.hookimpl
+def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
+    readers = {"LGBMClassifier": _lightgbm_stages, "XGBClassifier": _xgboost_stages}
+    known = [readers[cls.__name__] for cls in type(estimator).__mro__ if cls.__name__ in readers]
+    return known[0](estimator, X) if known else None

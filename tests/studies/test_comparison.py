@@ -10,6 +10,7 @@ import mcsx
 from mcsx import McsxError, Meaning
 from mcsx.studies import exports, statistics
 from mcsx.studies.comparison import Comparison
+from mcsx.studies.ranking import ranked_measures
 
 
 def result(method, data, values, splits="s", content=None, metric="test/error", direction="lower", **more):
@@ -94,6 +95,38 @@ def test_diversity_is_correlated_with_the_gain():
         for n in range(5)
     ]
     assert Comparison(runs).diversity_against_gain() == pytest.approx({"q": -1, "kappa": 0.9})
+
+
+def test_diversity_is_correlated_within_data_sets_and_on_the_same_runs():
+    runs = [
+        result(f"m{n}", f"d{d}", [0.1], member_error=d + n / 10, double_fault=d - n / 10, disagreement=n % 4, **partly)
+        for d in range(4)
+        for n in range(7)
+        for partly in [{"kohavi_wolpert": n % 4 / 2} if n else {}]
+    ]
+    found = {record["measure"]: record for record in Comparison(runs).diversity_ranking}
+    assert found["double_fault"]["spearman"] == pytest.approx(-1) and found["double_fault"]["runs"] == 24
+    expected = stats.spearmanr(range(1, 7), np.arange(1, 7) % 4).statistic
+    assert found["disagreement"]["spearman"] == found["kohavi_wolpert"]["spearman"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("sets", "methods"), [(1, 10), (2, 5), (6, 8)])
+def test_on_noise_a_measure_s_interval_holds_zero(sets, methods):
+    rng = np.random.default_rng(0)
+
+    def noise():
+        return [result("m", "d", [0.1], member_error=rng.random(), q=rng.random()) for _ in range(methods)]
+
+    found = [ranked_measures(noise() for _ in range(sets))[0] for _ in range(300)]
+    assert np.mean([record["low"] < 0 < record["high"] for record in found]) > 0.93
+
+
+def test_data_sets_of_one_name_are_told_apart_by_their_options():
+    runs = [result(m, "noisy", [0.1, 0.2], content=str(level)) for m in "ab" for level in (0, 0.2)]
+    for run in runs:
+        run.config["dataset"] = {"name": "noisy", "noise": run.data["fingerprint"]}
+    assert list(Comparison(runs).cells) == ["noisy (noise=0)", "noisy (noise=0.2)"]
+    assert [list(level.cells) for level in mcsx.compare(runs, by="dataset.noise").levels.values()] == [["noisy"]] * 2
 
 
 def test_names_stay_text_in_every_export():

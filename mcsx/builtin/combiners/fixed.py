@@ -30,6 +30,9 @@ class Vote(_Weighted):
     def staged(self, p: Predictions) -> np.ndarray | None:
         return staged_vote(p, self._weights(p)) if self.ties == "first" else None
 
+    def vote_weights(self, p: Predictions) -> np.ndarray | None:
+        return self._weights(p)
+
 
 @dataclass(kw_only=True)
 class _Additive(_Weighted):
@@ -37,18 +40,15 @@ class _Additive(_Weighted):
 
     needs = ("probabilities",)
 
-    def _term(self, probabilities: np.ndarray) -> np.ndarray:
+    def _term(self, probabilities: np.ndarray, p: Predictions) -> np.ndarray:
         return probabilities
 
-    def _from_mean(self, mean: np.ndarray) -> np.ndarray:
-        return mean
-
-    def _finish(self, total: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return self._from_mean(total / np.where(weight > 0, weight, 1)[:, None])
+    def _finish(self, total: np.ndarray, weight: np.ndarray, p: Predictions) -> np.ndarray:
+        return total / np.where(weight > 0, weight, 1)[:, None]
 
     def support(self, p: Predictions) -> np.ndarray:
         say = p.answered * self._weights(p)
-        return self._finish(np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities())), say.sum(axis=1))
+        return self._finish(np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities(), p)), say.sum(axis=1), p)
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         if self.ties != "first":
@@ -58,9 +58,9 @@ class _Additive(_Weighted):
         weight = np.zeros(p.n_rows)
         for member, member_weight in enumerate(self._weights(p)):
             say = member_weight * (p.codes[:, member] >= 0)
-            total += say[:, None] * self._term(p.known_probabilities()[:, member])
+            total += say[:, None] * self._term(p.known_probabilities()[:, member], p)
             weight += say
-            decisions[:, member] = winners(self._finish(total, weight))
+            decisions[:, member] = winners(self._finish(total, weight, p))
         return decisions
 
 
@@ -73,16 +73,39 @@ class Sum(_Additive):
 
 @dataclass(kw_only=True)
 class Product(_Additive):
-    """The class with the highest product of probabilities, taken in logs."""
+    """The class with the highest product of probabilities, taken in logs. Of stages, it is the boosted model."""
 
     name = "product"
+    suits_stages = True
     floor: float = option(1e-15, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4)
 
-    def _term(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(probabilities, self.floor))
+    def _term(self, probabilities: np.ndarray, p: Predictions) -> np.ndarray:
+        # A later stage may undo an extreme one, which a floor would not allow.
+        return np.log(np.maximum(probabilities, np.finfo(float).tiny if p.stages else self.floor))
 
-    def _from_mean(self, mean: np.ndarray) -> np.ndarray:
-        return softmax(mean)
+    def _finish(self, total: np.ndarray, weight: np.ndarray, p: Predictions) -> np.ndarray:
+        # Members each estimate the whole, so their product's root is taken. Stages add up to it.
+        return softmax(total if p.stages else super()._finish(total, weight, p))
+
+
+@dataclass(kw_only=True)
+class Usual(Rule):
+    """Each generator's usual rule, for sweeps: the product of a boosted model's stages, and otherwise the vote."""
+
+    name = "usual"
+    suits_stages = True
+
+    def _rule(self, p: Predictions) -> Rule:
+        return (Product if p.stages else Vote)(ties=self.ties, seed=self.seed)
+
+    def support(self, p: Predictions) -> np.ndarray:
+        return self._rule(p).support(p)
+
+    def staged(self, p: Predictions) -> np.ndarray | None:
+        return self._rule(p).staged(p)
+
+    def vote_weights(self, p: Predictions) -> np.ndarray | None:
+        return self._rule(p).vote_weights(p)
 
 
 @dataclass(kw_only=True)
@@ -91,7 +114,7 @@ class Borda(_Additive):
 
     name = "borda"
 
-    def _term(self, probabilities: np.ndarray) -> np.ndarray:
+    def _term(self, probabilities: np.ndarray, p: Predictions) -> np.ndarray:
         n_classes = probabilities.shape[-1]
         if n_classes > 16:
             from scipy.stats import rankdata

@@ -17,6 +17,7 @@ from mcsx.toolkit import (
     softmax,
     summed_over_members,
     tally,
+    tandem_weights,
 )
 
 _MOST_PARAMETERS = 50_000_000
@@ -62,6 +63,25 @@ class LearnedVote(_TrainedVote):
 
     def fit(self, p: Predictions) -> None:
         self.weights = fit_vote_weights(p, self.ridge, self._row_weights(p))
+
+
+@dataclass(kw_only=True)
+class TandemVote(Rule):
+    """A vote whose weights minimise the tandem bound on out-of-bag rows (Masegosa et al. 2020)."""
+
+    name = "tandem_vote"
+    needs = ("training", "out_of_bag")
+    learned_attributes = ("weights",)
+    delta: float = option(0.05, "The chance that the bound fails.", above=0, below=1)
+
+    def fit(self, p: Predictions) -> None:
+        self.weights = tandem_weights(p, self.delta)
+
+    def support(self, p: Predictions) -> np.ndarray:
+        return tally(p, self.weights)
+
+    def vote_weights(self, p: Predictions) -> np.ndarray | None:
+        return self.weights
 
 
 @dataclass(kw_only=True)

@@ -44,7 +44,7 @@ class RandomSubspace(_Sized):
 @dataclass
 class _Forest(_Sized):
     uses_learner = False
-    max_depth: int | None = option(None, "The trees' depth limit; none by default.", minimum=1)
+    max_depth: int | None = option(None, "The trees' depth limit; by default learner.max_depth, or none.", minimum=1)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Compare the finished runs of an MLflow experiment: methods by data sets, with the right test."""
 
 from pathlib import Path
+from typing import Any
 
 from mcsx.cli import terminal
 from mcsx.cli.summaries import show_comparison, show_places
@@ -17,13 +18,27 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--alpha", type=float, default=0.05, help="the tests' level (default: %(default)s)")
     parser.add_argument("--filter", help="an MLflow search condition, such as \"params.combiner = 'vote'\"")
     parser.add_argument(
+        "--by", action="append", metavar="KEY", help="compare within each value of an option, such as learner.max_depth"
+    )
+    parser.add_argument(
+        "--name", action="append", default=[], metavar="OLD=NEW", help="what to call a method, generator or data set"
+    )
+    parser.add_argument("--figures", default="", metavar="FORMATS", help="also save the figures, as any of pdf,svg,png")
+    parser.add_argument(
         "--out", type=Path, default=terminal.new_folder(), help="by default a new folder under outputs/"
     )
     flags = parser.parse_args(arguments)
     stored = {"uri": flags.uri, "experiment": flags.experiment, "filter": flags.filter}
-    comparison = compare(metric=flags.metric, direction=flags.direction, alpha=flags.alpha, **stored)
+    if unpaired := [text for text in flags.name if not all(text.rpartition("="))]:
+        parser.error(f"--name takes OLD=NEW, not '{unpaired[0]}'")
+    shown: dict[str, Any] = {"by": _listed(flags.by or []), "names": dict(text.rsplit("=", 1) for text in flags.name)}
+    comparison = compare(metric=flags.metric, direction=flags.direction, alpha=flags.alpha, **stored, **shown)
     comparison.command = terminal.command_line("compare", *arguments)
-    comparison.save(flags.out)
+    comparison.save(flags.out, _listed([flags.figures]))
     show_comparison(comparison)
     show_places(flags.out, tracked=False)
     return 0
+
+
+def _listed(texts: list[str]) -> list[str]:
+    return [word for text in texts for word in text.replace(",", " ").split()]

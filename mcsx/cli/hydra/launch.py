@@ -20,6 +20,7 @@ from yaml import YAMLError
 
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
+from mcsx.cli.hydra.grid import Grid
 from mcsx.cli.hydra.messages import check_launcher, translated
 from mcsx.cli.hydra.multirun import check_ends, run_sweep, sweep_folder
 from mcsx.cli.hydra.overrides import rewritten
@@ -94,21 +95,36 @@ def _show_help(hydra: Hydra, config: Any) -> None:
 
 
 def _launch(hydra: Hydra, name: str, overrides: list[str], flags: argparse.Namespace) -> int:
-    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN if flags.multirun else RunMode.RUN)
-    check_study(config, overrides, flags.multirun)
-    if not (flags.multirun or config.hydra.mode == RunMode.MULTIRUN):
+    is_sweep, params = _study_s_sweep(hydra, name, overrides)
+    is_sweep, grid = is_sweep or flags.multirun, Grid()
+    if is_sweep:
+        overrides = [rewritten(override, True) for override in flags.overrides]
+        grid = Grid.of(params, overrides, hydra.config_loader)
+        overrides = grid.loosened(overrides)
+    config = hydra.compose_config(name, overrides, RunMode.MULTIRUN if is_sweep else RunMode.RUN)
+    check_study(config, overrides, is_sweep)
+    if not (is_sweep or config.hydra.mode == RunMode.MULTIRUN):
         out = Path(config.out).expanduser() if config.out else terminal.new_folder()
         settled = _settled(config, overrides, out)
-        outcome = hydra.run(name, _task(config, flags).single, settled, with_log_configuration=False).return_value
+        outcome = hydra.run(name, _task(config, flags, grid).single, settled, with_log_configuration=False).return_value
         if isinstance(outcome, Exception):
             raise outcome
         show_places_of(outcome.result, outcome.out)
         return 0
     check_launcher(config)
-    check_ends(hydra, name, overrides)
+    check_ends(hydra, name, overrides, grid)
     command = terminal.command_line(*flags.typed)
     with sweep_folder(config.out, command) as out:
-        return run_sweep(hydra, name, _settled(config, overrides, out), _task(config, flags), out, command)
+        return run_sweep(hydra, name, _settled(config, overrides, out), _task(config, flags, grid), out, command)
+
+
+def _study_s_sweep(hydra: Hydra, name: str, overrides: list[str]) -> tuple[bool, Any]:
+    """Whether the study file, if there is one, asks for a sweep; and its swept keys."""
+    study = [text for text in overrides if re.fullmatch(r"experiment=[^,(]+", text)]
+    if not study:
+        return False, None
+    config = hydra.compose_config(name, study, RunMode.RUN)
+    return config.hydra.mode == RunMode.MULTIRUN, config.hydra.sweeper.get("params")
 
 
 def _settled(config: Any, overrides: list[str], out: Path) -> list[str]:
@@ -122,9 +138,9 @@ def _settled(config: Any, overrides: list[str], out: Path) -> list[str]:
     return settled
 
 
-def _task(config: Any, flags: argparse.Namespace) -> Task:
+def _task(config: Any, flags: argparse.Namespace, grid: Grid) -> Task:
     located_by = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
     kept_flags = tuple(f"{flag}={value}" for flag, value in located_by.items() if value)
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     is_local = launcher in ("joblib", "submitit_local") or (launcher == "dask" and not config.hydra.launcher.address)
-    return Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), kept_flags, is_local)
+    return Task(uuid.uuid4().hex, os.getpid(), os.getcwd(), kept_flags, is_local, grid)

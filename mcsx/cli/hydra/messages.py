@@ -60,7 +60,7 @@ def _unknown_option(key: str) -> str:
     if key in declared:
         owners = [f"{group}={name}" for name, cls in groups().get(group, {}).items() if rest in options_of(cls)]
         needed = " or ".join(owners) or f"metrics=[default,{rest.partition('.')[0]}]"
-        return f"The {group} in use (in a sweep, one of them) has no option '{key}'. It belongs to {needed}."
+        return f"The {group} in use has no option '{key}'. It belongs to {needed}."
     siblings = [name for name in declared if name.startswith(f"{group}.")]
     general = [*choices(), "experiment", *(name for name in declared if "." not in name)]
     guess = suggestion(key, siblings or [*general, *declared]).partition("Choose from")[0]

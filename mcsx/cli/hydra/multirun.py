@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
 from mcsx.cli import terminal
+from mcsx.cli.hydra.grid import Grid
 from mcsx.cli.hydra.overrides import one_of_sweep
 from mcsx.cli.hydra.schema import choices
 from mcsx.cli.hydra.survival import Overrides, surviving, why_lost
@@ -50,10 +49,11 @@ def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path
     config = hydra.compose_config(name, overrides, RunMode.MULTIRUN, with_log_configuration=False)
     context = HydraContext(config_loader=hydra.config_loader, callbacks=Callbacks(config))
     context.callbacks.on_multirun_start(config=config, config_name=name)
-    task = replace(task, swept=_swept_keys(config))
     sweeper = Plugins.instance().instantiate_sweeper(config=config, hydra_context=context, task_function=task.in_sweep)
     if launcher := getattr(sweeper, "launcher", None):
         launcher.launch = surviving(launcher)
+    if next_batch := getattr(sweeper, "get_job_batch", None):
+        sweeper.get_job_batch = lambda: task.grid.distinct(next_batch())  # type: ignore[attr-defined]
     sweeper.validate_batch_is_legal = _checking_each_choice(sweeper.validate_batch_is_legal, out)  # type: ignore[method-assign,assignment]
     try:
         batches = sweeper.sweep(arguments=list(OmegaConf.to_container(config.hydra.overrides.task, resolve=False)))  # type: ignore[arg-type]
@@ -66,13 +66,6 @@ def run_sweep(hydra: Any, name: str, overrides: list[str], task: Task, out: Path
         with suppress(McsxError):
             runs.end_sweep(Store(config.tracking.uri), config.tracking.experiment, task.token)
     return show_sweep([_outcome(number, job, out) for number, job in enumerate(jobs)], out, command)
-
-
-def _swept_keys(config: Any) -> tuple[str, ...]:
-    listed = [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
-    typed = OmegaConf.to_container(config.hydra.overrides.task, resolve=False)
-    last = {found.key_or_group: found for found in OverridesParser.create().parse_overrides([*listed, *typed])}  # type: ignore[misc]
-    return tuple(key for key, found in last.items() if found.is_sweep_override())
 
 
 def _checking_each_choice(check: Callable[[Overrides], None], out: Path) -> Callable[[Overrides], None]:
@@ -94,12 +87,13 @@ def _reported(job: Any) -> bool:
     return isinstance(job.return_value, Outcome)
 
 
-def check_ends(hydra: Any, name: str, overrides: list[str]) -> None:
+def check_ends(hydra: Any, name: str, overrides: list[str], grid: Grid) -> None:
     """An option that fails the first job and the last alike would fail them all, so it is said once."""
     faults = []
     for place in (0, -1):
         try:
-            job = job_of(without_hydra(hydra.compose_config(name, one_of_sweep(overrides, place), RunMode.MULTIRUN)))
+            config = hydra.compose_config(name, one_of_sweep(overrides, place), RunMode.MULTIRUN)
+            job = job_of(without_hydra(config), grid)
         except McsxError as error:
             faults.append(str(error))
         else:

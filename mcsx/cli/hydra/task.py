@@ -18,12 +18,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mcsx.cli import terminal
+from mcsx.cli.hydra.grid import Grid
 from mcsx.cli.summaries import show_run
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, McsxWarning
 from mcsx.files.redaction import redacted
 from mcsx.files.results import Result
 from mcsx.studies.job import Job, job_folder
+from mcsx.studies.sparing import without_spare
 from mcsx.studies.workers import end_with
 
 
@@ -42,9 +44,9 @@ def without_hydra(config: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
-def job_of(config: DictConfig) -> Job:
+def job_of(config: DictConfig, grid: Grid) -> Job:
     try:
-        return Job(OmegaConf.to_container(config, resolve=True))  # type: ignore[arg-type]
+        return Job(without_spare(OmegaConf.to_container(config, resolve=True), grid.spare))  # type: ignore[arg-type]
     except OmegaConfBaseException as error:
         raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
 
@@ -74,13 +76,12 @@ class Task:
     flags: tuple[str, ...]
     # Whether the workers run beside the command, and end with it. A cluster's jobs are meant to go on alone.
     is_local: bool
-    # The keys that a sweep varies.
-    swept: tuple[str, ...] = ()
+    grid: Grid
 
     def single(self, config: DictConfig) -> Outcome | Exception:
         """An error is returned, since Hydra would print its own line before it."""
         try:
-            job, out = job_of(config), Path(config.out).expanduser()
+            job, out = job_of(config, self.grid), Path(config.out).expanduser()
             with terminal.progress_bar("Trials") as progress:
                 return Outcome("", out, job.run(self.token, out, self._command(), progress, show=show_run))
         except Exception as error:
@@ -95,7 +96,7 @@ class Task:
         hydra = HydraConfig.get()
         chosen = hydra.runtime.choices
         given = dict(text.lstrip("+").partition("=")[::2] for text in _as_typed(_overrides()))
-        swept = {key: given[key] for key in self.swept if key in given}
+        swept = {key: given[key] for key in self.grid.swept if key in given}
         out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"], swept)
         outcome = Outcome(job_label(hydra.job.num, _overrides()), out)
         with warnings.catch_warnings(action="ignore"):
@@ -112,7 +113,7 @@ class Task:
             progress = stack.enter_context(terminal.progress_bar(f"Job {hydra.job.num}", shown=os.getpid() == self.pid))
             try:
                 job_id = f"{self.token}-{hydra.job.num}"
-                result = job_of(config).run(job_id, out, self._command(), progress, resume=True)
+                result = job_of(config, self.grid).run(job_id, out, self._command(), progress, resume=True)
                 outcome.result = replace(result, tables={})
             except (Exception, SystemExit) as error:
                 if _is_requeue(error):

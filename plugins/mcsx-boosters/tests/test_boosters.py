@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.datasets import load_wine
+from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
 import mcsx
@@ -34,3 +35,23 @@ def test_they_can_be_bagged_when_a_sample_misses_a_class(name):
     p = mcsx.Predictions.from_estimator(model.fit(X[::2], y[::2]), X[1::2], y[1::2])
     assert not p.probabilities[:, :, 0].any(axis=0).all()
     assert model.score(X[1::2], y[1::2]) > 0.85
+
+
+@pytest.mark.parametrize("y", [Y, Y % 2], ids=["three classes", "two"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMClassifier(verbose=-1, n_jobs=1),
+        LGBMClassifier(verbose=-1, n_jobs=1, early_stopping_round=2, learning_rate=0.5),
+        XGBClassifier(n_jobs=1),
+        XGBClassifier(n_jobs=1, early_stopping_rounds=2),
+    ],
+    ids=["lightgbm", "lightgbm stopped", "xgboost", "xgboost stopped"],
+)
+def test_the_product_of_the_stages_is_the_model(model, y):
+    X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+    model.fit(X_train, y_train, eval_set=[(X_test, y_test)])
+    p = mcsx.Predictions.from_estimator(model, X_test, y_test)
+    product = p.probabilities.prod(axis=1)
+    assert p.stages and p.n_members > 2
+    np.testing.assert_allclose(product / product.sum(axis=1, keepdims=True), model.predict_proba(X_test), atol=1e-5)

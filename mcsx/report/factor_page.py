@@ -1,0 +1,132 @@
+"""The report of a comparison within the levels of an option."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcsx.errors import listing
+from mcsx.report import comparison_page as pages
+from mcsx.report.charts import Block, Figure, Line, Lines
+from mcsx.report.curves import ALL_CURVES
+from mcsx.report.page import Page
+
+if TYPE_CHECKING:
+    from mcsx.studies.comparison import Comparison
+    from mcsx.studies.factors import FactorComparison
+
+# For each method, its value at each level of the first key.
+Series = dict[str, dict[str, float]]
+_BESIDE = {
+    "test/kappa": "How far two members agree, beyond chance: lower is more diverse.",
+    "test/diversity": pages.DIVERSITY,
+}
+
+
+def _value(within: Comparison, title: str, method: str, metric: str) -> float:
+    return float(np.mean([run.metrics.get(metric, np.nan) for run in within.cells[title][method]]))
+
+
+def _series(comparison: FactorComparison, metric: str) -> dict[str, Series]:
+    """For each data set, under each level of the further keys."""
+    found: dict[str, Series] = defaultdict(lambda: defaultdict(dict))
+    for level, within in comparison.levels.items():
+        further = comparison.label(level).partition(", ")[2]
+        for title, row in within.cells.items():
+            for method in row:
+                if not np.isnan(value := _value(within, title, method, metric)):
+                    found[f"{title}, {further}" if further else title][method][level[0]] = value
+    return found
+
+
+def _means(comparison: FactorComparison, metric: str) -> Series:
+    """Over the data sets that have every method at every level."""
+    by_title, levels = _series(comparison, metric), _levels(comparison)
+    methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
+    full = [s for s in by_title.values() if all(len(s.get(method, ())) == len(levels) for method in methods)]
+    return {m: {level: float(np.mean([s[m][level] for s in full])) for level in levels} for m in methods if full}
+
+
+def _levels(comparison: FactorComparison) -> list[str]:
+    return list(dict.fromkeys(level[0] for level in comparison.levels))
+
+
+def trend_findings(comparison: FactorComparison) -> list[str]:
+    levels, key = _levels(comparison), comparison.by[0]
+    means = _means(comparison, comparison.metric)
+    if len(levels) < 2 or not means:
+        return []
+    best = min if comparison.direction == "lower" else max
+    leaders = groupby(levels, lambda level: best(means, key=lambda method: means[method][level]))
+    spans = [f"{method} at {listing(span)}" for method, span in leaders]
+    findings = [f"By {key}, the best mean {comparison.metric} belongs to {'; and to '.join(spans)}."] * (len(means) > 1)
+    for metric in dict.fromkeys([comparison.metric, "test/kappa"]):
+        moves = [
+            f"{own[levels[0]]:.3f} to {own[levels[-1]]:.3f} for {m}" for m, own in _means(comparison, metric).items()
+        ]
+        meaning = " (how far members agree; lower is more diverse)" * (metric == "test/kappa")
+        if moves:
+            findings.append(f"From {levels[0]} to {levels[-1]}, mean {metric}{meaning} goes from {listing(moves, 6)}.")
+    return findings
+
+
+def _panel(series: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
+    try:
+        places, names = {level: float(level) for level in levels}, []
+    except ValueError:
+        places, names = {level: place for place, level in enumerate(levels)}, levels
+    lines = [Line(method, [places[level] for level in own], list(own.values())) for method, own in series.items()]
+    return Lines(lines, key, y_label, title, names)
+
+
+def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> Iterator[Figure]:
+    by_title, key = _series(comparison, metric), comparison.by[0]
+    if not by_title:
+        return
+    runs = (
+        run
+        for within in comparison.levels.values()
+        for row in within.cells.values()
+        for cell in row.values()
+        for run in cell
+    )
+    y_label = pages.axis_label(metric, next(run.meanings[metric].unit for run in runs if metric in run.meanings))
+    means = {"mean of the data sets": _means(comparison, metric)} if len(by_title) > 1 else {}
+    shown = [(title, series) for title, series in (means | by_title).items() if series][: pages.MOST_PANELS]
+    panels = [_panel(series, _levels(comparison), key, y_label, title) for title, series in shown]
+    methods = list(dict.fromkeys(method for within in comparison.levels.values() for method in within.methods))
+    name = re.sub(r"\W", "_", f"{metric}_by_{key.rpartition('.')[2]}")
+    yield Figure(name, f"{metric} by {key}", reading, panels, ALL_CURVES, labels=methods)
+
+
+def _blocks(comparison: FactorComparison) -> Iterator[Block]:
+    yield from _against_factor(
+        comparison, comparison.metric, f"Means over the trials; {comparison.direction} is better."
+    )
+    yield pages.table(comparison)
+    for metric, reading in _BESIDE.items():
+        if metric != comparison.metric:
+            yield from _against_factor(comparison, metric, reading)
+    for level, within in comparison.levels.items():
+        for block in pages.significance_blocks(within):
+            block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
+            suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
+            yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block
+
+
+def factor_page(comparison: FactorComparison) -> Page:
+    return Page(
+        f"Comparison by {listing(comparison.by)}",
+        f"{len(comparison.levels)} levels, each tested on its own.",
+        comparison.findings(),
+        list(_blocks(comparison)),
+        comparison.notes,
+        comparison.command,
+        comparison.versions,
+    )
