@@ -109,7 +109,8 @@ class Recommendation:
         # The new rows' truth is not needed, and may hold classes that the audit never saw.
         unlabelled = replace(given, truth=np.full(given.n_rows, ABSTAIN))
         p = replace(unlabelled.aligned(self.members, self.classes), weights=self.weights)
-        self.combiner.check(Plan.of(p))
+        # Out-of-bag rows are needed only for fitting.
+        self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
 
     def predict(self, predictions: Any, **options: Any) -> np.ndarray:

@@ -53,14 +53,14 @@ class Trial:
 class Protocol(Component):
     """Splits the rows into trials. Implement `split`; with an option `repeats`, it is called that often.
 
-    Every protocol has the options `label_noise` and `train_share`, which mcsx applies to its splits.
-
     Attributes
     ----------
     uses_groups : bool, default False
         Whether it keeps each group on one side. If not, data with groups gets a note.
     holds_out : bool, default True
         False if test rows may be training rows too.
+    label_noise, train_share : float
+        Options of every protocol, which mcsx applies to its splits.
 
     Examples
     --------

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
@@ -50,7 +51,7 @@ def test_they_can_be_bagged_when_a_sample_misses_a_class(name):
 )
 def test_the_product_of_the_stages_is_the_model(model, y):
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
-    model.fit(X_train, y_train, eval_set=[(X_test, y_test)])
+    model = clone(model).fit(X_train, y_train, eval_set=[(X_test, y_test)])
     p = mcsx.Predictions.from_estimator(model, X_test, y_test)
     product = p.probabilities.prod(axis=1)
     assert p.stages and p.n_members > 2
