@@ -86,9 +86,9 @@ def _leading_first(components: Mapping[str, Selector] | Mapping[str, Combiner], 
 def _working(base: type[C], plan: Plan, sample: Predictions) -> dict[str, C]:
     """A plugin is tried on a few rows, so that one that nobody asked for cannot stop the audit."""
     found = {}
-    suitable = usable(base, replace(plan, features=False, out_of_bag=False))
-    suitable.pop("usual", None)  # The vote under a second name.
-    for name, component in suitable.items():
+    for name, component in usable(base, replace(plan, features=False, out_of_bag=False)).items():
+        if not getattr(component, "listed", True):
+            continue
         try:
             if not type(component).__module__.startswith("mcsx."):
                 _exercise(component, sample)

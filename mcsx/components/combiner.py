@@ -28,6 +28,8 @@ class Combiner(Component):
         Whether its support is a probability fitted by log-loss. Thresholds then follow from theory, not from a search.
     tried_by_default : bool, default True
         Whether an audit tries it without being asked.
+    listed : bool, default True
+        Whether audits' tables and duels include it without being asked.
     suits_stages : bool, default False
         Whether it makes sense for a boosted model's stages. If not, using it on them earns a note.
 
@@ -46,6 +48,7 @@ class Combiner(Component):
     unanimous: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
     tried_by_default: ClassVar[bool] = True
+    listed: ClassVar[bool] = True
     suits_stages: ClassVar[bool] = False
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
 

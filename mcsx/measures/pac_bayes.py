@@ -109,7 +109,7 @@ def vote_bounds(p: Predictions, weights: Any = None, *, delta: float = 0.05) -> 
     divergence = _from_uniform(shares)
     alone = _risk(shares @ np.diag(losses.tandem), divergence, np.diag(losses.rows).min(), delta)
     together = _risk(shares @ losses.tandem @ shares, 2 * divergence, losses.rows.min(), delta)
-    return VoteBounds(min(1.0, 2 * alone), min(1.0, 4 * together))
+    return VoteBounds(min(1.0, 2 * float(alone)), min(1.0, 4 * float(together)))
 
 
 def tandem_weights(p: Predictions, delta: float = 0.05) -> np.ndarray:
@@ -131,8 +131,8 @@ def tandem_weights(p: Predictions, delta: float = 0.05) -> np.ndarray:
     --------
     >>> from dataclasses import replace
     >>> p = mcsx.Predictions.from_labels({"good": [0, 1] * 50, "bad": [1, 1] * 50}, [0, 1] * 50)
-    >>> toolkit.tandem_weights(replace(p, in_bag=np.zeros((100, 2), bool))).round(1).tolist()
-    [0.9, 0.1]
+    >>> toolkit.tandem_weights(replace(p, in_bag=np.zeros((100, 2), bool))).round(2).tolist()
+    [0.99, 0.01]
     """
     from scipy.optimize import minimize
 

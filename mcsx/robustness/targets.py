@@ -11,8 +11,7 @@ from mcsx.predictions import Predictions, checked
 
 def fixed_rules(p: Predictions) -> list[Combiner]:
     """Every registered combiner that suits these predictions and needs no training."""
-    # `usual` is another of them under a second name.
-    return [rule for name, rule in usable(Combiner, Plan.of(p)).items() if not rule.trained and name != "usual"]
+    return [rule for rule in usable(Combiner, Plan.of(p)).values() if rule.listed and not rule.trained]
 
 
 def fitted_targets(

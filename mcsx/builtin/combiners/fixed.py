@@ -93,6 +93,7 @@ class Usual(Rule):
     """Each generator's usual rule, for sweeps: the product of a boosted model's stages, and otherwise the vote."""
 
     name = "usual"
+    listed = False
     suits_stages = True
 
     def _rule(self, p: Predictions) -> Rule:
