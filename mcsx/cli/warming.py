@@ -22,7 +22,7 @@ def warming_up() -> Iterator[None]:
         yield
         return
     status("This is the first run since installing: compiling, and preparing the charts …")
-    with subprocess.Popen([sys.executable, "-m", __name__], stderr=subprocess.DEVNULL) as helper:
+    with subprocess.Popen([sys.executable, "-P", "-m", __name__], stderr=subprocess.DEVNULL) as helper:
         try:
             yield
         finally:

@@ -286,7 +286,7 @@ def _(panel: Scatter, styles: list[Style]) -> Drawn:
 @drawn.register
 def _(panel: Surface, styles: list[Style]) -> Drawn:
     """In relief: each row of the grid is a ridge that rises from its y, and nearer ridges cover those behind."""
-    lift = 0.3 * np.ptp(panel.y) / panel.z.max()
+    lift = 0.3 * np.ptp(panel.y) / (panel.z.max() or 1)
     visible = panel.z > 1e-3 * panel.z.max()
     # A ridge runs down to the ground on both sides.
     visible |= np.roll(visible, 1, axis=1) | np.roll(visible, -1, axis=1)
