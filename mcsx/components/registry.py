@@ -198,6 +198,9 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
     if name not in classes:
         raise McsxError(f"There is no {kind} '{name}'. {suggestion(name, classes)}")
     cls = classes[name]
+    for option in (option for option in options if option not in options_of(cls)):
+        if owners := [other for other, found in classes.items() if option in options_of(found)]:
+            raise McsxError(f"The {kind} '{name}' has no option '{option}'. It belongs to {listing(owners)}.")
     _check_option_names(cls, options)
     for key, declared in options_of(cls).items():
         value = options.get(key, declared.default)

@@ -55,9 +55,11 @@ class Targets:
         if scores is not None:
             scores = np.array(scores, dtype=float)
             shapes = [(len(y), n_classes), *[y.shape] * (n_classes == 2)]
-            if scores.shape not in shapes or not np.isfinite(scores).all():
+            if not np.isfinite(scores).all():
+                raise McsxError("A member's scores= hold NaN or infinity. Give finite numbers.")
+            if scores.shape not in shapes:
                 wanted = " or ".join(map(str, shapes))
-                raise McsxError(f"A member's scores= must be finite numbers of shape {wanted}, not {scores.shape}.")
+                raise McsxError(f"A member's scores= must have the shape {wanted}, not {scores.shape}.")
         return cls(labels, scores, regressor, model)
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 
 from mcsx.components import Curve
 from mcsx.errors import McsxError
-from mcsx.files.results import Result
+from mcsx.files.results import SUMMARY, Result
 from mcsx.files.writing import csv_text, read_records
 from mcsx.predictions import Predictions
 
@@ -114,6 +114,8 @@ def load_trials(folder: str | Path) -> list[SavedTrial]:
     Predictions(75 rows, 100 members, 3 classes, probabilities)
     """
     folder = Path(folder).expanduser().resolve()
+    if jobs := [] if (folder / SUMMARY).exists() else sorted(folder.glob(f"*/{SUMMARY}")):
+        raise McsxError(f"'{folder}' holds a sweep. Give one job's folder, such as '{jobs[0].parent}'.")
     result = Result.load(folder, tables=False)
     if CURVES not in result.files or not (folder / CURVES).is_file():
         raise McsxError(f"The run in '{folder}' has no saved trials. Run it again with report.trials=true.")

@@ -70,12 +70,22 @@ class FittedMembers:
             seen = seen_through(view, features)
             codes[member] = model.predict(seen)
             if probabilities is not None:
-                probabilities[:, member] = _without_gaps(model.predict_proba(seen))
+                probabilities[:, member] = _without_gaps(_probabilities(model, seen, n_classes))
         if codes.min() < -1 or codes.max() >= n_classes:
             raise McsxError(
                 f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
             )
         return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities, stages=self.stages)
+
+
+def _probabilities(model: Any, seen: np.ndarray, n_classes: int) -> np.ndarray:
+    shares = model.predict_proba(seen) if hasattr(model, "predict_proba") else None
+    if shares is None or np.shape(shares) != (len(seen), n_classes):
+        raise McsxError(
+            f"A member's model ({type(model).__name__}) needs predict_proba, with a column for each of the {n_classes} "
+            "classes, unless its learner gives no probabilities."
+        )
+    return shares
 
 
 def _without_gaps(probabilities: np.ndarray) -> np.ndarray:

@@ -173,7 +173,7 @@ def _ask_stages(fitted: Any, X: Any) -> MemberOutputs:
     return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, _numbers(X), stages=True)
 
 
-def bags_of(fitted: Any, n_rows: int) -> np.ndarray:
+def bags_of(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
     """Rows × members: True where a member was fitted on the row."""
     samples = getattr(fitted, "estimators_samples_", None)
     if samples is None:
@@ -185,7 +185,21 @@ def bags_of(fitted: Any, n_rows: int) -> np.ndarray:
             f"in_bag=True needs the rows that the ensemble was fitted on, in their order, but X has {n_rows:,} and "
             f"the ensemble saw about {max(reached, len(samples[0])):,}. For other rows, leave in_bag out."
         )
+    if not _fills_the_leaves(fitted, X, np.unique(samples[0])):
+        raise McsxError(
+            "in_bag=True needs the rows that the ensemble was fitted on, in their order, and these are not."
+        )
     return np.column_stack([np.bincount(sample, minlength=n_rows) > 0 for sample in samples])
+
+
+def _fills_the_leaves(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
+    """A tree remembers how many rows reached each leaf. Other members cannot be checked."""
+    first = fitted.estimators_[0]
+    if not hasattr(first, "tree_") or first.tree_.n_node_samples[0] != len(drawn):
+        return True
+    columns = getattr(fitted, "estimators_features_", [slice(None)])[0]
+    leaves, counts = np.unique(first.apply(_plain_matrix(fitted, _with_nan(X))[drawn][:, columns]), return_counts=True)
+    return np.array_equal(counts, first.tree_.n_node_samples[leaves])
 
 
 def _numbers(X: Any) -> np.ndarray | None:

@@ -289,7 +289,7 @@ class Predictions:
         estimator, X = unwrapped(estimator, X)
         if in_bag:
             p = cls.from_estimator(estimator, X, y, ids=ids, groups=groups)
-            return replace(p, in_bag=bags_of(estimator, p.n_rows))
+            return replace(p, in_bag=bags_of(estimator, X, p.n_rows))
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
             return replace(
@@ -412,8 +412,9 @@ class Predictions:
         """Rows × members: True where a member was fitted without the row. For work that cannot do without it."""
         if self.in_bag is None or self.in_bag.all(axis=0).any():
             raise McsxError(
-                "These members have no out-of-bag rows. Use bagging or a random forest, with no selector; for a fitted "
-                "one, give its training rows to Predictions.from_estimator with in_bag=True."
+                "These members have no out-of-bag rows: each must leave some out, and be fitted apart from the others. "
+                "Use bagging or a random forest, with no selector; for a fitted one, give its "
+                "training rows to Predictions.from_estimator with in_bag=True."
             )
         return ~self.in_bag
 

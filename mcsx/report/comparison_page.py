@@ -105,7 +105,7 @@ def ranking_finding(comparison: Comparison) -> list[str]:
     return [f"The diversity measure that best follows {gain} is {best['measure']}, with {evidence}.{rest}"]
 
 
-def _ranking_figure(comparison: Comparison) -> Iterator[Figure]:
+def ranking_figure(comparison: Comparison) -> Iterator[Figure]:
     if ranking := comparison.diversity_ranking:
         names, values, low, high = ([r[key] for r in ranking] for key in ("measure", "spearman", "low", "high"))
         yield Figure(
@@ -129,7 +129,7 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
         yield from _overlay(comparison, "test/diversity", "Diversity by round", DIVERSITY)
     for place, (data, siege) in enumerate(list(sieges(comparison).items())[:_MOST_SIEGES], 1):
         yield from siege.blocks(f"stress_{place}", f" on {data}")
-    yield from _ranking_figure(comparison)
+    yield from ranking_figure(comparison)
     yield from tests[-1:]
 
 

@@ -29,25 +29,28 @@ _BESIDE = {
 }
 
 
-def _value(within: Comparison, title: str, method: str, metric: str) -> float:
-    return float(np.mean([run.metrics.get(metric, np.nan) for run in within.cells[title][method]]))
+def _value(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
+    """How stages differ from one another cannot be set beside how whole classifiers do."""
+    runs = within.cells[title][method]
+    if metric != compared and runs[0].data.get("stages"):
+        return np.nan
+    return float(np.mean([run.metrics.get(metric, np.nan) for run in runs]))
 
 
-def _series(comparison: FactorComparison, metric: str) -> dict[str, Series]:
-    """For each data set, under each level of the further keys."""
-    found: dict[str, Series] = defaultdict(lambda: defaultdict(dict))
+def _series(comparison: FactorComparison, metric: str) -> dict[str, dict[str, Series]]:
+    """Under each level of the further keys, for each data set."""
+    found: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for level, within in comparison.levels.items():
         further = comparison.label(level).partition(", ")[2]
         for title, row in within.cells.items():
             for method in row:
-                if not np.isnan(value := _value(within, title, method, metric)):
-                    found[f"{title}, {further}" if further else title][method][level[0]] = value
+                if not np.isnan(value := _value(within, title, method, metric, comparison.metric)):
+                    found[further][title][method][level[0]] = value
     return found
 
 
-def _means(comparison: FactorComparison, metric: str) -> Series:
+def _means(by_title: dict[str, Series], levels: list[str]) -> Series:
     """Over the data sets that have every method at every level."""
-    by_title, levels = _series(comparison, metric), _levels(comparison)
     methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
     full = [s for s in by_title.values() if all(len(s.get(method, ())) == len(levels) for method in methods)]
     return {m: {level: float(np.mean([s[m][level] for s in full])) for level in levels} for m in methods if full}
@@ -57,23 +60,22 @@ def _levels(comparison: FactorComparison) -> list[str]:
     return list(dict.fromkeys(level[0] for level in comparison.levels))
 
 
-def trend_findings(comparison: FactorComparison) -> list[str]:
-    levels, key = _levels(comparison), comparison.by[0]
-    means = _means(comparison, comparison.metric)
-    if len(levels) < 2 or not means:
-        return []
-    best = min if comparison.direction == "lower" else max
-    leaders = groupby(levels, lambda level: best(means, key=lambda method: means[method][level]))
-    spans = [f"{method} at {listing(span)}" for method, span in leaders]
-    findings = [f"By {key}, the best mean {comparison.metric} belongs to {'; and to '.join(spans)}."] * (len(means) > 1)
-    for metric in dict.fromkeys([comparison.metric, "test/kappa"]):
-        moves = [
-            f"{own[levels[0]]:.3f} to {own[levels[-1]]:.3f} for {m}" for m, own in _means(comparison, metric).items()
-        ]
-        meaning = " (how far members agree; lower is more diverse)" * (metric == "test/kappa")
-        if moves:
-            findings.append(f"From {levels[0]} to {levels[-1]}, mean {metric}{meaning} goes from {listing(moves, 6)}.")
-    return findings
+def trend_findings(comparison: FactorComparison) -> Iterator[str]:
+    levels, metric = _levels(comparison), comparison.metric
+    best, kappas = min if comparison.direction == "lower" else max, _series(comparison, "test/kappa")
+    for further, by_title in _series(comparison, metric).items():
+        means, under = _means(by_title, levels), f" at {further}" * bool(further)
+        if len(levels) < 2 or not means:
+            continue
+        if len(means) > 1:
+            leaders = [best((own[level], method) for method, own in means.items())[1] for level in levels]
+            spans = groupby(zip(leaders, levels, strict=True), lambda pair: pair[0])
+            listed = "; and to ".join(f"{method} at {listing(level for _, level in span)}" for method, span in spans)
+            yield f"By {comparison.by[0]}{under}, the best {metric}, as a mean of the data sets, belongs to {listed}."
+        trends = {metric: means, "κ (how far members agree; lower is more diverse)": _means(kappas[further], levels)}
+        for name, series in trends.items():
+            if moves := [f"{own[levels[0]]:.3f} to {own[levels[-1]]:.3f} for {m}" for m, own in series.items()]:
+                yield f"From {levels[0]} to {levels[-1]}{under}, {name} goes from {listing(moves, 6)}."
 
 
 def _panel(series: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
@@ -82,12 +84,12 @@ def _panel(series: Series, levels: list[str], key: str, y_label: str, title: str
     except ValueError:
         places, names = {level: place for place, level in enumerate(levels)}, levels
     lines = [Line(method, [places[level] for level in own], list(own.values())) for method, own in series.items()]
-    return Lines(lines, key, y_label, title, names)
+    return Lines(lines, key.rpartition(".")[2].replace("_", " "), y_label, title, names)
 
 
 def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> Iterator[Figure]:
-    by_title, key = _series(comparison, metric), comparison.by[0]
-    if not by_title:
+    found, key = _series(comparison, metric), comparison.by[0]
+    if not found:
         return
     runs = (
         run
@@ -97,9 +99,14 @@ def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> 
         for run in cell
     )
     y_label = pages.axis_label(metric, next(run.meanings[metric].unit for run in runs if metric in run.meanings))
-    means = {"mean of the data sets": _means(comparison, metric)} if len(by_title) > 1 else {}
-    shown = [(title, series) for title, series in (means | by_title).items() if series][: pages.MOST_PANELS]
-    panels = [_panel(series, _levels(comparison), key, y_label, title) for title, series in shown]
+    levels = _levels(comparison)
+    shown = [("mean of the data sets", further, _means(own, levels)) for further, own in found.items() if len(own) > 1]
+    shown += [(title, further, series) for further, own in found.items() for title, series in own.items()]
+    panels = [
+        _panel(series, levels, key, y_label, f"{title}, {further}" if further else title)
+        for title, further, series in shown[: pages.MOST_PANELS]
+        if series
+    ]
     methods = list(dict.fromkeys(method for within in comparison.levels.values() for method in within.methods))
     name = re.sub(r"\W", "_", f"{metric}_by_{key.rpartition('.')[2]}")
     yield Figure(name, f"{metric} by {key}", reading, panels, ALL_CURVES, labels=methods)
@@ -114,7 +121,7 @@ def _blocks(comparison: FactorComparison) -> Iterator[Block]:
         if metric != comparison.metric:
             yield from _against_factor(comparison, metric, reading)
     for level, within in comparison.levels.items():
-        for block in pages.significance_blocks(within):
+        for block in (*pages.significance_blocks(within), *pages.ranking_figure(within)):
             block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
             suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
             yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block

@@ -207,7 +207,7 @@ def _(panel: Ranks, styles: list[Style]) -> Drawn:
         {"rank": ranks[i], "to": ranks[j], "row": top - 0.45 + 0.3 * level} for level, (i, j) in enumerate(cliques)
     ]
     layers: list[Spec] = [
-        {"mark": {"type": "rule", "color": GREY, "opacity": 0.45}, "encoding": {"x": x, "y": y, "y2": {"value": 0}}},
+        {"mark": {"type": "rule", "color": GREY, "opacity": 0.25}, "encoding": {"x": x, "y": y, "y2": {"value": 0}}},
         {"mark": {"type": "rule", "color": GREY}, "encoding": {"x": x, "x2": {"value": 0}, "y": y}},
         {
             "data": _values(joins),

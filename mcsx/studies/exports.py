@@ -142,7 +142,7 @@ class Exportable:
         figures : sequence of {"png", "svg", "pdf"}
             Formats in which to save the figures as files too.
         """
-        report = section(ReportSettings, {"figures": figures})
+        report = section(ReportSettings, {"figures": [figures] if isinstance(figures, str) else figures})
         write_all(Path(folder).expanduser(), comparison_files(self, self._page(), report.figures))
 
     def __repr__(self) -> str:

@@ -16,14 +16,14 @@ from mcsx.studies.comparison import Comparison
 from mcsx.studies.exports import Exportable
 from mcsx.studies.naming import by_data_set, display_names, method_without
 
-# A forest records learner.max_depth as its own.
-_STAND_INS = {"learner.max_depth": "ensemble.max_depth"}
+_DEPTH = "learner.max_depth"
 _CONDITIONS = {f"protocol.{name}": str(value) for name, value in CONDITIONS.items()}
 
 
 def _settings(run: Result) -> dict[str, str]:
-    own = _CONDITIONS | settings_of(run.config)
-    return {key: own[other] for key, other in _STAND_INS.items() if other in own} | own
+    """A generator that brings its own trees records the depth that it was offered beside its data."""
+    offered = {_DEPTH: str(run.data[_DEPTH])} if _DEPTH in run.data else {}
+    return _CONDITIONS | offered | settings_of(run.config)
 
 
 def varied_conditions(results: list[Result]) -> list[str]:
@@ -44,7 +44,10 @@ def _in_order(values: set[str]) -> list[str]:
 
 
 def _without(run: Result, keys: Sequence[str]) -> Result:
-    for key in (*keys, *(_STAND_INS[key] for key in keys if key in _STAND_INS)):
+    took_the_depth = (
+        _DEPTH in keys and _DEPTH in run.data and run.data[_DEPTH] == run.config["ensemble"].get("max_depth")
+    )
+    for key in (*keys, *["ensemble.max_depth"] * took_the_depth):
         run = replace(run, method=method_without(run, key))
     return run
 

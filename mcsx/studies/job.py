@@ -109,6 +109,8 @@ class Job:
         with collecting_notes() as notes:
             if ignored := self._ignored_learner():
                 warn(ignored)
+            if self.protocol.label_noise and any(metric.name == "vote_bounds" for metric in self.metrics):
+                warn("With label noise, the bounds hold for rows as noisy as the training rows, not for the test rows.")
             source = self._source()
             trials = trials_of(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
@@ -116,6 +118,8 @@ class Job:
         name = f"{self.method} on {source.description['name']}{seed}"
         config, data = self.config(out), {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
         data |= {"stages": True} if source.plan.stages else {}
+        if not self.ensemble.uses_learner and "max_depth" in options_of(self.learner):
+            data["learner.max_depth"] = self.learner.config()["max_depth"]
         result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
         key = self._key(source, data) if resume else None
         if out and key and (earlier := resuming.finished(out, key)):

@@ -52,23 +52,28 @@ def method_without(run: Result, key: str) -> str:
     return cut.replace(", )", ")").replace("()", "")
 
 
+def _parts(method: str) -> list[str]:
+    return re.findall(r"[^/(), ]+", method) or [method]
+
+
 def _generator(method: str) -> str:
-    return re.split(r"[/(]", method)[0]
+    return _parts(method)[0]
 
 
 def display_names(names: Mapping[str, str], methods: Iterable[str], titles: Iterable[str]) -> dict[str, str]:
-    """By full name. A generator's name stands for its method if it has one, and for that part of them otherwise."""
+    """By full name. A generator's new name stands for its methods, each with what tells it from the others."""
     methods, titles = list(dict.fromkeys(methods)), list(dict.fromkeys(titles))
-    generators = Counter(map(_generator, methods))
-    known = [*dict.fromkeys([*methods, *titles, *generators])]
+    known = [*dict.fromkeys([*methods, *titles, *map(_generator, methods)])]
     for name in names:
         if name not in known:
             raise McsxError(f"No method or data set is called '{name}'. {suggestion(name, known)}")
     shown = {title: str(names.get(title, title)) for title in titles}
     for method in methods:
         generator = _generator(method)
-        rest = method.removeprefix(generator) if generators[generator] > 1 or generator not in names else ""
-        shown[method] = str(names.get(method, f"{names.get(generator, generator)}{rest}"))
+        siblings = [set(_parts(other)) for other in methods if _generator(other) == generator]
+        own = ", ".join(part for part in _parts(method) if not all(part in parts for parts in siblings))
+        renamed = f"{names[generator]}{f' ({own})' * bool(own)}" if generator in names else method
+        shown[method] = str(names.get(method, renamed))
     for kind in (methods, titles):
         _check_distinct([shown[name] for name in kind])
     return shown

@@ -19,9 +19,12 @@ _COMMON = 0.8
 
 
 def _table(runs: list[Result]) -> np.ndarray:
-    """Runs × (the gain, then each measure). Runs that measured no diversity are left out."""
+    """Runs × (the gain, then each measure). Left out are stages, and runs that measured no diversity."""
+    runs = [run for run in runs if not run.data.get("stages")]
     names = ("member_error", "error", *MEASURES)
-    values = np.array([[run.metrics.get(f"test/{name}", np.nan) for name in names] for run in runs])
+    values = np.array([[run.metrics.get(f"test/{name}", np.nan) for name in names] for run in runs]).reshape(
+        -1, len(names)
+    )
     table = np.column_stack([values[:, 0] - values[:, 1], values[:, 2:]]).round(12)
     return table[np.isfinite(table[:, 1:]).any(axis=1)]
 

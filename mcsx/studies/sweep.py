@@ -136,7 +136,7 @@ def _run_all(jobs: list[Job], variants: list[dict[str, Any]], out: Path | None) 
             results.failures[label] = located(error)
             if len(results.failures) == len(jobs):
                 raise
-            warn(f"The sweep goes on without {label}: {located(error)}")
+            warn(f"The sweep goes on without {job.method}, {label}: {located(error)}")
     return results
 
 

@@ -66,7 +66,7 @@ def test_the_out_of_bag_error_is_scikit_learn_s(kind):
 
 def test_other_rows_and_other_ensembles_are_refused():
     forest = RandomForestClassifier(5, random_state=0).fit(X[:400], Y[:400])
-    for rows in (slice(400, None), slice(None)):
+    for rows in (slice(400, None), slice(None), slice(399, None, -1)):
         with pytest.raises(McsxError, match="rows that the ensemble was fitted on"):
             Predictions.from_estimator(forest, X[rows], Y[rows], in_bag=True)
     with pytest.raises(McsxError, match="forest or bagging"):

@@ -103,7 +103,27 @@ def test_methods_are_tested_within_each_level(study):
     assert list(level.cells) == ["Iris", "wine"] and level.tests.p == alone.tests.p
     found.save("out", ["svg"])
     assert len(pd.read_csv("out/comparison.csv").groupby(found.by)) == 4 and r"2 & 0.3 & SAMME & " in found.to_latex()
-    assert "learner.max_depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
+    assert "max depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
+
+
+def test_the_headline_does_not_average_over_a_second_factor(study):
+    findings = mcsx.compare(study, by="learner.max_depth").findings()
+    assert [text.split(",")[0] for text in findings if text.startswith("By ")] == [
+        f"By learner.max_depth at label_noise={noise}" for noise in (0.0, 0.3)
+    ]
+
+
+def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
+    ensembles = ["bagging", "gradient_boosting", {"name": "random_forest", "max_depth": 2}]
+    depths = {"name": "tree", "max_depth": [1, None]}
+    runs = mcsx.sweep(ensemble=ensembles, learner=depths, dataset="iris", protocol="holdout", **TINY)
+    levels = mcsx.compare(runs, by="learner.max_depth").levels
+    assert list(levels) == [("1",), ("None",)] and levels["1",].methods == levels["None",].methods
+
+
+def test_a_renamed_generator_keeps_only_what_tells_its_methods_apart(study):
+    found = mcsx.compare(study, names={"adaboost": "SAMME"}).levels["0.0",]
+    assert found.methods[:2] == ["SAMME (max_depth=1)", "SAMME (max_depth=2)"]
 
 
 def test_noise_levels_are_never_taken_for_data_sets(study):
