@@ -51,6 +51,7 @@ from mcsx.predictions import Predictions
 if TYPE_CHECKING:
     from mcsx.auditing.audit import audit
     from mcsx.auditing.outcome import Audit
+    from mcsx.auditing.pricing import Pricing
     from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
     from mcsx.files.tables.answers import describe_files, read_predictions
@@ -73,6 +74,7 @@ BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
 _LAZY = {
     "Audit": "auditing.outcome",
     "audit": "auditing.audit",
+    "Pricing": "auditing.pricing",
     "Recommendation": "auditing.recommendation",
     "EnsembleClassifier": "classifier",
     "read_predictions": "files.tables.answers",
@@ -125,6 +127,7 @@ __all__ = [
     "Plan",
     "Pool",
     "Predictions",
+    "Pricing",
     "Protocol",
     "Recommendation",
     "Result",

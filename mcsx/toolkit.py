@@ -6,6 +6,7 @@ Importing it loads no heavy library.
 from mcsx.components.registry import build
 from mcsx.errors import suggestion, warn
 from mcsx.fitting.alone import member_scores
+from mcsx.measures.answers import AnswerPool, AnswerScale, label_counts
 from mcsx.measures.folds import Fold, folds_of, stratified_folds
 from mcsx.measures.losses import balancing_weights, log_losses
 from mcsx.measures.models import (
@@ -28,6 +29,8 @@ from mcsx.predictions.estimators import unique_names
 
 __all__ = [
     "ABSTAIN",
+    "AnswerPool",
+    "AnswerScale",
     "Fold",
     "LogLinearPool",
     "PairCounts",
@@ -39,6 +42,7 @@ __all__ = [
     "derive_seed",
     "fit_vote_weights",
     "folds_of",
+    "label_counts",
     "log_losses",
     "log_rounds",
     "logistic_regression",

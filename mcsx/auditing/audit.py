@@ -26,6 +26,8 @@ def audit(
     keep: int | None = 5,
     *,
     objective: Spec | Callable[..., float] = "accuracy",
+    costs: Mapping[str, float] | Sequence[float] | str | Path | None = None,
+    budget: float | None = None,
     cautious: bool = False,
     selectors: Spec | Sequence[Spec] | None = None,
     combiners: Spec | Sequence[Spec] | None = None,
@@ -45,8 +47,14 @@ def audit(
     objective : component, scorer or function, default "accuracy"
         What to optimise: balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc, brier,
         {"name": "cost", "matrix": …}, a scikit-learn scorer or its name, or a function like those of sklearn.metrics.
+    costs : dict of str to float, or a file, optional
+        What it costs to ask each member about a row. The recommendation is then a plan of whom to ask and when to
+        stop: the cheapest that is as good as the best single member.
+    budget : float, optional
+        With costs: recommend the best plan within this mean cost a row.
     cautious : bool, default False
-        Recommend an ensemble only if its gain is shown; by default also if it is likely.
+        Recommend an ensemble only if its gain is shown; by default also if it is likely. With costs and no budget,
+        the plan must lead the best single member by a standard error.
     selectors, combiners : component or list of them, optional
         Those to try, in place of the audit's own choice.
     folds : int, default 5
@@ -76,6 +84,8 @@ def audit(
         AuditSettings,
         keep=keep,
         objective=objective,
+        costs=costs,
+        budget=budget,
         cautious=cautious,
         selectors=None if selectors is None else as_list(selectors),
         combiners=None if combiners is None else as_list(combiners),
@@ -107,8 +117,9 @@ def run_audit(
     progress: Progress = silent,
 ) -> Audit:
     procedure = Procedure(p, settings)
+    costs = procedure.terms and dict(zip(p.names, procedure.terms.costs.tolist(), strict=True))
     config = {
-        "audit": option_values(settings) | {"objective": _recorded(procedure.objective)},
+        "audit": option_values(settings) | {"objective": _recorded(procedure.objective), "costs": costs},
         "input": option_values(origin.files) if origin.files else {},
         "tracking": option_values(tracking),
         "out": out and str(Path(out).expanduser()),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mcsx.auditing import plan_findings
 from mcsx.auditing.findings import member_rows, pair_rows, slice_rows
 from mcsx.auditing.numbers import axis_title, printed
 from mcsx.report.charts import Advice, Bars, Block, Figure, Line, Lines, Listing, clustered_map
@@ -15,10 +16,14 @@ _RIVALS = [("best single member", "best_single"), ("vote of all", "vote_of_all")
 
 
 def blocks(found: "Audit") -> Iterator[Block]:
+    if found.pricing:
+        yield from plan_findings.blocks(found, found.pricing)
     yield Advice(
         "Use it",
         "The recommendation is saved beside this page. Give it new predictions by the members kept, and it writes a "
-        "label for each row. In Python: audit.recommendation.predict(new).",
+        "label for each row. In Python: audit.recommendation.predict(new)."
+        + " To call each member only where it is needed: recommendation.ask(members, X)."
+        * bool(found.pricing),
         "mcsx apply recommendation.json NEW_FILE --out labels.csv",
     )
     yield Listing(

@@ -93,14 +93,14 @@ class Judge:
             by_objective=(
                 self._by_jackknife(merit, outcomes)
                 if by_row is None
-                else Estimate(merit, self._of_mean(objective.sign * np.asarray(by_row, float), weights).deviations)
+                else Estimate(merit, self.of_mean(objective.sign * np.asarray(by_row, float), weights).deviations)
             ),
             by_log_loss=(
-                self._of_mean(-log_losses(outcomes.probabilities, outcomes.truth), weights) if calibrated else None
+                self.of_mean(-log_losses(outcomes.probabilities, outcomes.truth), weights) if calibrated else None
             ),
         )
 
-    def _of_mean(self, merits: np.ndarray, weights: np.ndarray) -> Estimate:
+    def of_mean(self, merits: np.ndarray, weights: np.ndarray) -> Estimate:
         shares = weights / weights.sum()
         mean = float(shares @ merits)
         return Estimate(mean, np.bincount(self._units, shares * (merits - mean)))

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from mcsx.auditing.numbers import difference_text, interval_text, score_text
+from mcsx.auditing import plan_findings
+from mcsx.auditing.numbers import cost_text, difference_text, gain_text, interval_text, score_text
 from mcsx.errors import listing
 
 if TYPE_CHECKING:
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 
 
 def decision(found: "Audit") -> list[str]:
+    if found.pricing:
+        return plan_findings.decision(found, found.pricing)
     return [sentence for part in (_advice, _scores, _certainty, _room, _method) if (sentence := part(found))]
 
 
@@ -64,13 +67,8 @@ def _scores(found: "Audit") -> str:
     )
 
 
-def _gain_text(found: "Audit", gain: dict[str, float]) -> str:
-    interval = interval_text(found.goal, gain["low"], gain["high"])
-    return f"{difference_text(found.goal, gain['mean'])} (95% interval {interval})"
-
-
 def _certainty(found: "Audit") -> str:
-    gain = _gain_text(found, found.gain)
+    gain = gain_text(found.goal, found.gain)
     if found.verdict == "shown":
         return f"The gain over that member is shown: {gain}."
     if found.verdict == "none":
@@ -84,7 +82,9 @@ def _room(found: "Audit") -> str:
     most = max(found.by_size)
     if most <= found.keep or len(found.best_ensemble) < found.keep:
         return ""
-    return f"A ceiling of {most} members, in place of {found.keep}, would add {_gain_text(found, found.more_members)}."
+    return (
+        f"A ceiling of {most} members, in place of {found.keep}, would add {gain_text(found.goal, found.more_members)}."
+    )
 
 
 def background(found: "Audit") -> list[str]:
@@ -119,6 +119,7 @@ def member_rows(found: "Audit") -> list[dict[str, str]]:
         {
             "member": record["member"],
             "kept": record["kept"],
+            **({"cost": cost_text(found.pricing.costs[record["member"]])} if found.pricing else {}),
             goal.heading(): score_text(goal, record["score"]),
             "tuned": score_text(goal, record["tuned_score"]),
             "why": record["reason"],

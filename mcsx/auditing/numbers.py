@@ -32,3 +32,12 @@ def difference_text(objective: Objective, difference: float, with_unit: bool = T
 
 def interval_text(objective: Objective, low: float, high: float) -> str:
     return " to ".join(difference_text(objective, end, with_unit=False) for end in (low, high))
+
+
+def gain_text(objective: Objective, gain: dict[str, float]) -> str:
+    interval = interval_text(objective, gain["low"], gain["high"])
+    return f"{difference_text(objective, gain['mean'])} (95% interval {interval})"
+
+
+def cost_text(cost: float) -> str:
+    return f"{cost:,.0f}" if cost >= 1000 else f"{cost:.3g}"

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcsx.auditing import findings, recommendation
 from mcsx.auditing.blocks import blocks
+from mcsx.auditing.pricing import Pricing
 from mcsx.components import Meaning, Objective
 from mcsx.errors import McsxError
 from mcsx.files.results import Band, Result
@@ -57,6 +58,8 @@ class Audit:
         The ten pairs of members that are most alike.
     descriptions : dict of str to str
         What each selector and combiner that was tried does.
+    pricing : Pricing or None
+        With costs: the plan's steps, its cost and saving, and the frontier. "recommended" is then the plan.
     slices : list of dict
         The scores and the gain within each slice.
     information, combiners
@@ -93,6 +96,7 @@ class Audit:
     notes: list[str]
     alike: list[dict[str, Any]] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)
+    pricing: Pricing | None = None
     result: Result = field(init=False)
 
     @property
@@ -147,17 +151,30 @@ class Audit:
                 for name in ("bits", "low", "high", "plug_in")
             },
             **{f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower")) for r in self.combiners},
+            **self._cost_metrics(),
+        }
+
+    def _cost_metrics(self) -> dict[str, tuple[float, Meaning]]:
+        if not (pricing := self.pricing):
+            return {}
+        cost, share = Meaning("cost per row", "lower"), Meaning("share of the cost", "higher")
+        return {
+            "cost/best_single": (pricing.single_cost, cost),
+            **{f"cost/{name}": (value, cost) for name, value in pricing.cost.items()},
+            **{f"saving/{name}": (value, share) for name, value in pricing.saving.items()},
         }
 
     def files(self) -> dict[str, str | bytes]:
         """Everything but the page and the recommendation, by name."""
         content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED}}
         content |= {"unit": self.goal.unit, "information": vars(self.information)}
-        slices = {"slices.csv": records_text(self.slices)} if self.slices else {}
+        optional = {"slices.csv": records_text(self.slices)} if self.slices else {}
+        content |= {"pricing": vars(self.pricing)} if self.pricing else {}
+        optional |= {"frontier.csv": records_text(self.pricing.frontier)} if self.pricing else {}
         matrix, names = self.redundancy
         shared = [("", *names), *((name, *row) for name, row in zip(names, matrix.round(4).tolist(), strict=True))]
         pairs = {"pairs.csv": records_text(self.alike), "redundancy.csv": csv_text(shared)}
-        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **pairs, **slices}
+        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **pairs, **optional}
 
     def _meaning(self) -> Meaning:
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from mcsx.auditing.candidates import Candidates
+from mcsx.auditing.costs import member_costs
 from mcsx.auditing.diagnosis import combination_losses, side_folds, slice_records
 from mcsx.auditing.evidence import Scored
 from mcsx.auditing.outcome import Audit, Verdict
+from mcsx.auditing.pricing import Accounts, Terms
 from mcsx.auditing.reasons import alike_pairs, member_records
 from mcsx.auditing.recommendation import recommending
 from mcsx.auditing.search import HeldOut, Search
@@ -96,6 +98,10 @@ class Procedure:
         with collecting_notes() as self.notes:
             if p.stages:
                 warn("These members are a boosted model's stages, which count only all together. Audit whole models.")
+            costs = member_costs(settings.costs, settings.budget, p.names)
+            self.terms = None if costs is None else Terms(costs, settings.budget, self.keep, settings.cautious)
+            if self.terms and settings.combiners:
+                warn("With costs, a plan pools its answers in its own way; the combiners named are only compared.")
             self.objective = objective_for(settings, p)
             self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
 
@@ -113,14 +119,23 @@ class Procedure:
         folds = folds_of(p, settings.folds, settings.seed)
         _point_out_weak_folds(p, folds)
         by_fold: dict[str | int, list[Combination]] = defaultdict(list)
+        planned = []
         for fold, (rows, _) in enumerate(folds):
             progress(fold, len(folds) + 2)
-            for name, combination in self._contenders(rows, derive_seed(settings.seed, fold=fold)).items():
+            search = self._search(rows, derive_seed(settings.seed, fold=fold))
+            contenders = self._contenders(search)
+            if self.terms:
+                planned.append(self.terms.planned(search))
+                contenders["recommended"] = planned[-1].plan
+            for name, combination in contenders.items():
                 by_fold[name].append(combination)
         progress(len(folds), len(folds) + 2)
         held_out = HeldOut(objective, p, folds)
         scored = {name: held_out.scored(combinations) for name, combinations in by_fold.items()}
-        choice = self._choice(scored["recommended"], scored["best_single"])
+        search = self._search(np.arange(p.n_rows), settings.seed)
+        accounts = Accounts(self.terms, held_out, planned, self.terms.planned(search)) if self.terms else None
+        plan = accounts.final.plan if accounts else None
+        choice = self._choice(search, plan, scored["recommended"], scored["best_single"])
         winner = choice.pop("winner")
         _point_out_idle_advice(p, winner)
         progress(len(folds) + 1, len(folds) + 2)
@@ -147,6 +162,7 @@ class Procedure:
             redundancy=(pairs.mutual_information, p.names),
             recommendation=recommending(winner, p, objective),
             notes=[],
+            pricing=accounts.pricing(by_fold["best_single"]) if accounts else None,
             alike=alike_pairs(p, pairs),
             descriptions=self.candidates.descriptions(winner.combiner),
         )
@@ -154,9 +170,8 @@ class Procedure:
     def _search(self, rows: np.ndarray, seed: int) -> Search:
         return Search(self.candidates, self.objective, within(self.p, rows), seed, self.sizes[-1])
 
-    def _contenders(self, rows: np.ndarray, seed: int) -> dict[str | int, Combination]:
+    def _contenders(self, search: Search) -> dict[str | int, Combination]:
         """What these training rows would recommend, its rivals, and the same method under other ceilings."""
-        search = self._search(rows, seed)
         everyone = Selection(range(self.p.n_members))
         contenders: dict[str | int, Combination] = {
             "recommended": search.recommended(),
@@ -167,13 +182,12 @@ class Procedure:
             contenders[size] = search.recommended(None if size == self.keep else size)
         return contenders
 
-    def _choice(self, ensemble: Scored, single: Scored) -> dict[str, Any]:
-        """The same search on all rows, and the verdict on what it finds."""
-        names, search = self.p.names, self._search(np.arange(self.p.n_rows), self.settings.seed)
-        found = search.recommended()
+    def _choice(self, search: Search, plan: Combination | None, ensemble: Scored, single: Scored) -> dict[str, Any]:
+        """What the search of all rows finds, and the verdict on it. A plan is for saving, and needs no gain."""
+        names, found = self.p.names, plan or search.recommended()
         verdict = "none" if found is search.single else _verdict(ensemble, single)
         convinces = verdict == "shown" or (verdict == "likely" and not self.settings.cautious)
-        winner = found if convinces else search.single
+        winner = found if convinces or plan else search.single
         return {
             "winner": winner,
             "verdict": verdict,

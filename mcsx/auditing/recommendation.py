@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mcsx.auditing.asking import asked, kept_members
 from mcsx.components import Combiner, Objective, Plan, Selection
 from mcsx.components.options import with_options
 from mcsx.components.registry import build
@@ -138,8 +139,56 @@ class Recommendation:
         """
         return self.combiner.probabilities(self._prepared(predictions, options))
 
+    def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
+        """Who is asked on each row. No decision depends on an answer for which this is False.
+
+        Parameters
+        ----------
+        predictions : Predictions, data frame, dict, array or path
+            New predictions by the same members.
+        **options
+            For reading a table, as for `read_predictions`.
+
+        Returns
+        -------
+        ndarray of bool
+            Rows × the members of `predictions`, in their order. A file's members are `members`.
+        """
+        p = self._prepared(predictions, options)
+        by_name = dict(zip(p.names, self.combiner.consulted(p).T, strict=True))
+        audited = (*self.members, *self.left_out)
+        if isinstance(predictions, Predictions):
+            names = list(predictions.names)
+        elif isinstance(predictions, np.ndarray):
+            names = list(self._numbered(predictions))
+        else:
+            names = [name for name in named_columns(predictions) or self.members if name in audited]
+        return np.column_stack([by_name.get(name, np.zeros(p.n_rows, dtype=bool)) for name in names])
+
+    def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
+        """Call each member on the rows that need it, and on no others. Give the result to `predict`.
+
+        A member that raises an error abstains on the rows of that call, with a warning.
+
+        Parameters
+        ----------
+        members : dict of str to function or classifier
+            By name. A function takes some rows of X and returns their labels, a tuple of labels and confidences, or
+            rows × `classes` probabilities.
+        X : array, data frame or list
+            The rows, as the members take them.
+        slices : array-like of shape (rows,), optional
+            Needed only if the weights differ by slice.
+
+        Returns
+        -------
+        Predictions
+            With an abstention wherever a member was not asked.
+        """
+        return asked(self, kept_members(self, members), X, slices)
+
     def to_classifier(self, models: Mapping[str, Any]) -> Any:
-        """One fitted scikit-learn classifier that asks the kept models and combines their answers.
+        """One fitted scikit-learn classifier that asks the kept models where needed, and combines their answers.
 
         Parameters
         ----------
@@ -151,9 +200,9 @@ class Recommendation:
         classifier
             With `predict`, `predict_proba`, `score` and `classes_`.
         """
-        from mcsx.auditing.estimator import RecommendedClassifier, kept_models
+        from mcsx.auditing.estimator import RecommendedClassifier
 
-        return RecommendedClassifier(self, kept_models(self, models))
+        return RecommendedClassifier(self, kept_members(self, models))
 
     def __repr__(self) -> str:
         return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"

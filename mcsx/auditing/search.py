@@ -9,6 +9,7 @@ import numpy as np
 
 from mcsx.auditing.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, blaming
 from mcsx.auditing.evidence import Judge, Scored, joined
+from mcsx.auditing.planning import Planner, shortlisted
 from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.registry import build
 from mcsx.errors import McsxError
@@ -104,6 +105,16 @@ class Search:
         weights = None if selection.weights is None else selection.weights[:most]
         return self._combination(Selection(list(selection.members)[:most], weights), method.combiner)
 
+    def planner(self, costs: np.ndarray, keep: int) -> Planner:
+        """For plans by cost, around this search's own choice of members."""
+        chosen = list(self.ensemble(self.method).selection.members)
+        shortlist = shortlisted(self._pool.lone_gains, costs, chosen, self.single.selection.members[0])
+        return Planner(self.training, self.objective, costs, shortlist, chosen, keep)
+
+    def calibrated(self, member: int) -> Combination:
+        """One member, read as a plan would read it."""
+        return self._combination(Selection([member], [1.0]), "confidence_pool")
+
     def _best(self, needed: Mapping[K, float], choose: Callable[["Search", K], Combination]) -> K:
         """The first, unless others beat it in the inner folds by the evidence needed; then the best of those."""
         leader, *rest = needed
@@ -128,9 +139,13 @@ class Search:
         return HeldOut(self.objective, self.training, folds), searches
 
     @cached_property
+    def _pool(self) -> LogLinearPool:
+        return LogLinearPool(self.training)
+
+    @cached_property
     def _ranking(self) -> tuple[list[int], list[int]]:
         """The distinct members by what each tells alone; and those of them that do more than guess, one at least."""
-        pool = LogLinearPool(self.training)
+        pool = self._pool
         distinct, informative = distinct_members(self.training), pool.informative()
         ranked = sorted(distinct, key=lambda member: -pool.lone_gains[member])
         return ranked, [member for member in ranked if informative[member]] or ranked[:1]

@@ -26,7 +26,9 @@ class AuditSettings:
     cost_matrix: Path | None = option(
         None, "Optimise the mean cost: a table with a row for each true class and a column for each decision."
     )
-    cautious: bool = option(False, "Recommend an ensemble only if its gain is shown.")
+    costs: Any = option(None, "A table with the columns member and cost: the audit then plans whom to ask, and when.")
+    budget: float | None = option(None, "With costs: the most to spend on a row, on average.", minimum=0)
+    cautious: bool = option(False, "Recommend an ensemble only if its gain is shown; with costs, a plan that leads.")
     selectors: list[Any] | None = option(None, "The selectors to try, in place of the audit's own choice.")
     combiners: list[Any] | None = option(None, "The combiners to try, in place of the audit's own choice.")
     folds: int = option(5, "The outer folds, which score the recommendation.", minimum=2)

@@ -3,7 +3,7 @@
 from mcsx import hookimpl
 from mcsx.builtin import datasets, pools, protocols, selectors
 from mcsx.builtin.attacks import accidents, searches
-from mcsx.builtin.combiners import fixed, pooled, trained
+from mcsx.builtin.combiners import confident, fixed, pooled, trained
 from mcsx.builtin.ensembles import boosting, mixed, randomised
 from mcsx.builtin.learners import classifiers
 from mcsx.builtin.learners.stump import Stump
@@ -78,6 +78,8 @@ def mcsx_combiners() -> list[type]:
         pooled.Calibrated,
         pooled.Blend,
         pooled.SlicedPool,
+        confident.ConfidencePool,
+        confident.Cascade,
     ]
 
 
@@ -101,6 +103,7 @@ def mcsx_metrics() -> list[type]:
         performance.Error,
         performance.Scores,
         performance.Margins,
+        performance.EarlyStopping,
         information.PairwiseTerms,
         information.HigherOrders,
         information.Information,

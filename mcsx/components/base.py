@@ -38,6 +38,8 @@ class Plan:
         Whether the training rows come with `Predictions.in_bag`.
     stages : bool, default False
         Whether the members are a boosted model's stages.
+    confidences : bool, default False
+        Whether their labels come with confidences.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class Plan:
     slices: bool = False
     out_of_bag: bool = False
     stages: bool = False
+    confidences: bool = False
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -68,7 +71,18 @@ class Plan:
         soft, featured, sliced, bagged = (
             part is not None for part in (p.probabilities, p.features, p.slices, p.in_bag)
         )
-        return cls(p.n_members, p.n_rows, p.n_classes, soft, featured, False, sliced, bagged, p.stages)
+        return cls(
+            p.n_members,
+            p.n_rows,
+            p.n_classes,
+            soft,
+            featured,
+            False,
+            sliced,
+            bagged,
+            p.stages,
+            p.confidences is not None,
+        )
 
 
 class Component:

@@ -104,6 +104,16 @@ class Combiner(Component):
         """
         return None
 
+    def consulted(self, p: Predictions) -> np.ndarray:
+        """Rows × members: True where the decision needs the member's answer. By default everywhere.
+
+        Parameters
+        ----------
+        p : Predictions
+            The members' answers. Whether one is needed may depend on those of the members before it alone.
+        """
+        return np.ones(p.codes.shape, dtype=bool)
+
     def vote_weights(self, p: Predictions) -> np.ndarray | None:
         """The members' weights, from a rule that is a weighted vote; None, the default, from any other.
 

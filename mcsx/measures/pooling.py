@@ -22,7 +22,7 @@ _BLOCK_CELLS = 200_000
 _TOLERANCE = 0.02
 
 
-def _terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
+def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
     """Members × terms × classes × rows: the vote, or the probability's logarithm and the probability.
 
     An abstention says the same of every class, and so nothing. NumPy sums over few classes fastest in this layout.
@@ -106,12 +106,15 @@ class LogLinearPool:
         sample = p if len(rows) == p.n_rows else p.take_rows(rows)
         self._ridge, self._n_classes = ridge, p.n_classes
         self._n_offsets = p.n_classes if p.n_classes <= _MOST_OFFSETS else 0
-        self._terms = _terms_of(sample, range(p.n_members))
+        self._rows, self._terms = rows, self._terms_for(sample)
         self._counts = (p.relative_weights if row_weights is None else row_weights)[rows].astype(np.float32)
         self._true_cells = sample.known_truth().astype(np.intp), np.arange(len(rows))
         self._class_counts = np.bincount(self._true_cells[0], self._counts, p.n_classes)
         # Measured from the true class, a confident and right row adds nothing to a sum, so rounding costs little.
         self._terms -= self._terms[:, :, *self._true_cells][:, :, None]
+
+    def _terms_for(self, sample: Predictions) -> np.ndarray:
+        return terms_of(sample, range(sample.n_members))
 
     def fit(self, members: Sequence[int], start: PoolFit | None = None) -> PoolFit:
         """The weights of least penalised log-loss.

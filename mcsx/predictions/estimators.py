@@ -170,7 +170,7 @@ def _ask_stages(fitted: Any, X: Any) -> MemberOutputs:
     classes, by_stage = np.asarray(fitted.classes_), list(probabilities.transpose(1, 0, 2))
     names = [f"m{stage + 1}" for stage in range(len(by_stage))]
     labels = [classes[shares.argmax(axis=1)] for shares in by_stage]
-    return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, _numbers(X), stages=True)
+    return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, numbers_of(X), stages=True)
 
 
 def bags_of(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
@@ -202,7 +202,7 @@ def _fills_the_leaves(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
     return np.array_equal(counts, first.tree_.n_node_samples[leaves])
 
 
-def _numbers(X: Any) -> np.ndarray | None:
+def numbers_of(X: Any) -> np.ndarray | None:
     is_numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
     return np.asarray(X) if is_numeric else None
 
@@ -243,7 +243,7 @@ def _ask(
             said, own = decoding[said.astype(int)], decoding[own.astype(int)]
         labels.append(said)
         classes.append(own)
-    return MemberOutputs(names, labels, classes, weights, probabilities if soft else None, _numbers(X))
+    return MemberOutputs(names, labels, classes, weights, probabilities if soft else None, numbers_of(X))
 
 
 def _speaks_in_places(model: Any, own_classes: np.ndarray, n_classes: int) -> bool:

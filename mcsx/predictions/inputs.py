@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing
+from mcsx.errors import McsxError, listing, suggestion
 from mcsx.predictions.frames import by_class, check_same_columns, check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector
 from mcsx.predictions.limits import check_size
@@ -149,6 +149,29 @@ def normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
     rounded = np.abs(totals - 1) > 1e-12
     np.divide(values, totals[:, :, None], out=values, where=rounded[:, :, None])
     return silent
+
+
+def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarray | None:
+    """Rows × members; None if there is no confidence at all."""
+    if given is None:
+        return None
+    try:
+        if (columns := named_columns(given)) is None:
+            values = np.array(given, dtype=float)
+        else:
+            by_member = {name.removesuffix(":confidence"): column for name, column in columns.items()}
+            if unknown := [name for name in by_member if name not in names]:
+                raise McsxError(
+                    f"The confidences name '{unknown[0]}', which is no member. {suggestion(unknown[0], names)}"
+                )
+            values = np.column_stack([np.array(by_member.get(name, [np.nan] * n_rows), dtype=float) for name in names])
+    except McsxError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise McsxError(f"Confidences must be numbers, one for each row and member, or NaN ({error}).") from None
+    if values.shape != (n_rows, len(names)):
+        raise McsxError(f"The confidences have shape {values.shape}, where the labels have {(n_rows, len(names))}.")
+    return None if np.isnan(values).all() else values
 
 
 def by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:

@@ -52,6 +52,8 @@ class Predictions:
         For the members' own training rows: False where a member was fitted without the row.
     stages : bool, default False
         Whether the members are a boosted model's stages, whose probabilities multiply to the model's.
+    confidences : ndarray of shape (rows, members), optional
+        Each member's confidence in its label, on a scale of its own; NaN where there is none.
 
     Examples
     --------
@@ -64,7 +66,7 @@ class Predictions:
 
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
-        *("row_weights", "folds", "times", "slices", "places", "in_bag"),
+        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences"),
     )
 
     codes: np.ndarray
@@ -84,6 +86,7 @@ class Predictions:
     reading: Mapping[str, Any] = field(default_factory=dict)
     in_bag: np.ndarray | None = None
     stages: bool = False
+    confidences: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         small = code_type(len(self.classes))
@@ -111,6 +114,7 @@ class Predictions:
         groups: Any = None,
         features: Any = None,
         abstain: Any = None,
+        confidences: Any = None,
         **rows: Any,
     ) -> "Predictions":
         """From each member's label for each row.
@@ -135,6 +139,9 @@ class Predictions:
             For combiners that read the rows' features.
         abstain : label or list of them, optional
             What else means no answer, such as -1; "none" if nothing does. Where that is in doubt, it must be given.
+        confidences : array, DataFrame or dict of columns, optional
+            Rows × members: each member's confidence in its label, on any scale; NaN where there is none. Named
+            columns go by name, and may leave members out.
         **rows
             row_weights, folds, times and slices, as for `with_rows`.
 
@@ -146,13 +153,13 @@ class Predictions:
         columns, found_names, shape = inputs.label_columns(labels)
         check_size(*shape)
         names = inputs.member_names(found_names if names is None else names, shape[1])
-        inputs.check_rows_agree(labels, y=y, ids=ids, groups=groups, features=features, **rows)
+        inputs.check_rows_agree(labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows)
         y = None if y is None else as_vector(y, "y", shape[0])
         vocabulary = inputs.vocabulary(y, classes)
         codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
         p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
         point_out_miscoded(p.codes, p.truth, names)
-        return replace(p, reading={"abstain": marks})
+        return replace(p, reading={"abstain": marks}, confidences=inputs.confidence_array(confidences, names, shape[0]))
 
     @classmethod
     def from_probabilities(
@@ -461,6 +468,7 @@ class Predictions:
             weights=self.weights[index],
             probabilities=None if self.probabilities is None else self.probabilities[:, index],
             in_bag=None if self.in_bag is None else self.in_bag[:, index],
+            confidences=None if self.confidences is None else self.confidences[:, index],
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":

@@ -17,7 +17,10 @@ Numbers = Sequence[float] | np.ndarray
 
 @dataclass
 class Line:
-    """Lines of one label share a colour. A `reference` is grey and dashed; `dashed` keeps its colour."""
+    """Lines of one label share a colour. A `reference` is grey and dashed; `dashed` keeps its colour.
+
+    `names` tell its points apart, which stand alone unless `joined`.
+    """
 
     label: str
     x: Numbers
@@ -25,6 +28,8 @@ class Line:
     spread: Numbers | None = None
     dashed: bool = False
     reference: bool = False
+    joined: bool = True
+    names: Sequence[str] = ()
 
     @classmethod
     def of(cls, label: str, band: Band, reference: bool = False) -> Line:

@@ -106,7 +106,12 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
             "spread": np.full(len(line.x), np.nan) if line.spread is None else line.spread,
         }
         points = {name: _rounded(np.asarray(values)[shown]) for name, values in columns.items()}
-        rows.append({"line": place, "series": labels.index(line.label), "dotted": len(shown) <= 20, **points})
+        style = {
+            "series": labels.index(line.label),
+            "joined": line.joined,
+            "dotted": len(shown) <= 20 or not line.joined,
+        }
+        rows.append({"line": place, **style, **points, "name": list(line.names)})
     across = np.concatenate([line.x for line in panel.lines])
     ticks = _whole_ticks(across.min(), across.max()) if across.dtype.kind == "i" else {}
     at = _reading(panel.x_label, "x")
@@ -136,17 +141,19 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
         "encoding": {**each, "y2": {"field": "high"}, **opacity(0.16, 0)},
     }
     curve = {
+        "transform": [{"filter": "datum.joined"}],
         "mark": {"type": "line", "strokeWidth": 1.8},
         "encoding": {**each, "strokeDash": dashes, **opacity(1, 0.08)},
     }
     dots = {
         "transform": [{"filter": "datum.dotted"}],
-        "mark": {"type": "circle", "size": 22},
+        "mark": {"type": "circle", "size": {"expr": "datum.joined ? 22 : 80"}},
         "encoding": {**each, **opacity(1, 0.08)},
     }
     spread = " + (isValid(datum.spread) ? ' ± ' + format(datum.spread, '.2~r') : '')"
-    tip = _tip(lookup(labels, "datum.series"), at, _reading(panel.y_label, "y") + spread)
-    flat: list[Spec] = [{"flatten": ["x", "y", "spread"]}, {"filter": "isValid(datum.y)"}]
+    named = lookup(labels, "datum.series") + " + (datum.name ? ': ' + datum.name : '')"
+    tip = _tip(named, at, _reading(panel.y_label, "y") + spread)
+    flat: list[Spec] = [{"flatten": ["x", "y", "spread", "name"]}, {"filter": "isValid(datum.y)"}]
     hover = _nearest({**position, **colour}, [{"filter": _IS_SHOWN}, tip])
     return Drawn([band, curve, dots], _values(rows), transform=flat, live=[hover])
 

@@ -123,6 +123,11 @@ def details(result: Result) -> Iterator[str]:
         f"The average member errs on {values['test/member_error']:.1%} of test rows, and all members at once on "
         f"{values['test/oracle_error']:.1%}."
     )
+    if "test/members_asked" in values and result.config["combiner"]["name"] in ("vote", "usual"):
+        yield (
+            f"Stopped as soon as the rest cannot change it, the vote asks {values['test/members_asked']:.1f} of the "
+            f"{errors.x[-1]} members on average."
+        )
     third = values.get("train/diversity_order3", math.nan)
     if third > 0.01 and values.get("train/diversity", 0) < -third:
         yield (

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _HAS_FIGURE = re.compile(
     r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
-    r"|(good_|bad_)?diversity|diversity_order3|redundancy_map)"
+    r"|(good_|bad_)?diversity|diversity_order3|redundancy_map|members_asked)"
 )
 _MOST_FURTHER = 12
 
@@ -97,6 +97,13 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
         "the bounds would then sink to zero whatever the members know. metrics=[default,information] gives a bound "
         "that holds for all members.",
         curves.bounds(result),
+    )
+    yield from _figure(
+        "members_asked",
+        "How soon the vote is settled",
+        "The mean number of members asked, in order, until the rest cannot change the vote. Members that repeat one "
+        "another settle it soon after half of the weight is cast.",
+        panel(result, {"test/members_asked": "members asked"}, "members asked"),
     )
     yield from _figure(
         "good_bad",

@@ -37,7 +37,13 @@ class PoolSource:
         self.rows = Rows(self._pool.known_truth(), own.classes, self._pool.groups, own.n_rows)
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}
-        by_row = self._pool.slices, self._pool.row_weights, self._pool.features, self._pool.in_bag
+        by_row = (
+            self._pool.slices,
+            self._pool.row_weights,
+            self._pool.features,
+            self._pool.in_bag,
+            self._pool.confidences,
+        )
         self.key = fingerprint(self.description["fingerprint"], *by_row)
 
     def predictions(self, trial: Trial) -> TrialPredictions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx import Combiner, McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.rule import Rule
-from mcsx.toolkit import LogLinearPool, PoolFit, build, confusion_counts, mixture_weights
+from mcsx.toolkit import LogLinearPool, PoolFit, build, label_counts, mixture_weights
 
 # Past this many members × classes², the default blend does without tables of class by class.
 _MOST_STACKED = 20_000
@@ -20,7 +20,8 @@ _SLICE_RIDGES = 4.0 ** np.arange(9)
 
 def _as_one_member(probabilities: np.ndarray, p: Predictions) -> Predictions:
     codes = probabilities.argmax(axis=1)[:, None]
-    return replace(p, codes=codes, names=("pooled",), weights=np.ones(1), probabilities=probabilities[:, None])
+    pooled = {"codes": codes, "names": ("pooled",), "weights": np.ones(1), "probabilities": probabilities[:, None]}
+    return replace(p, **pooled, in_bag=None, confidences=None)
 
 
 def _nested(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,17 +93,11 @@ class ConfusionPool(_Pool):
             raise McsxError("The combiner 'confusion_pool' has too many members and classes here. Use log_pool.")
 
     def fit(self, p: Predictions) -> None:
-        size, counts = p.n_classes, p.relative_weights
-        seen = confusion_counts(p, counts)
-        # A rare label is taken to be as trustworthy as the member's others.
-        right = (np.einsum("mkk->m", seen[:, :size]) + 1) / (seen[:, :size].sum(axis=(1, 2)) + 2)
-        usual = np.where(np.eye(size + 1, size), right[:, None, None], (1 - right[:, None, None]) / (size - 1))
-        usual[:, size] = 1 / size
-        seen += 2 * size * usual
+        seen = label_counts(p)
         self.meanings = seen / seen.sum(axis=2, keepdims=True)
         # A row's own truth must not vouch for its answers.
         others = seen[np.arange(p.n_members), p.codes]
-        others[np.arange(p.n_rows), :, p.truth] -= counts[:, None]
+        others[np.arange(p.n_rows), :, p.truth] -= p.relative_weights[:, None]
         opinions = replace(p, probabilities=others / others.sum(axis=2, keepdims=True))
         fit = LogLinearPool(opinions, self.ridge).fit(range(p.n_members))
         self.weights, self.offsets = fit.weights, fit.offsets
@@ -191,8 +186,8 @@ class Blend(Rule):
     tried_by_default = True
     combiners: list[str] | None = option(
         None,
-        "By default log_pool, linear_pool and stacking; for labels, confusion_pool. Past 20,000 members × classes², "
-        "stacking is left out and log_pool reads the labels.",
+        "By default log_pool, linear_pool and stacking; for labels, confusion_pool, or with confidences "
+        "confidence_pool. Past 20,000 members × classes², stacking is left out and log_pool reads the labels.",
     )
 
     @property
@@ -203,6 +198,8 @@ class Blend(Rule):
         if self.combiners:
             return self.combiners
         affordable = plan.n_members * plan.n_classes**2 <= _MOST_STACKED
+        if plan.confidences and not plan.probabilities:
+            return ["confidence_pool"]
         if not plan.probabilities:
             return ["confusion_pool" if affordable else "log_pool"]
         return ["log_pool", "linear_pool", "stacking"] if affordable else ["log_pool", "linear_pool"]

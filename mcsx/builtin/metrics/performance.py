@@ -7,6 +7,7 @@ import numpy as np
 from mcsx.components import Curve, Evaluation, Meaning, Metric
 from mcsx.components.metric import Measurements
 from mcsx.errors import warn
+from mcsx.measures.early_stopping import members_asked
 from mcsx.measures.losses import area_under_roc, balancing_weights, brier_scores, log_losses
 from mcsx.measures.rounds import log_rounds
 from mcsx.measures.voting import tally, tied_for_best
@@ -79,6 +80,22 @@ class Scores(Metric):
             "brier": float(brier_scores(probabilities, truth).mean()),
             "auc": area_under_roc(probabilities, truth),
         }
+
+
+@dataclass
+class EarlyStopping(Metric):
+    """How many members the vote asks, on average, if it stops as soon as the rest cannot change it."""
+
+    name = "early_stopping"
+    unit, direction = "members", "lower"
+    by_round = False
+    splits = ("test",)
+    sets = ("default", "study")
+
+    def measure(self, case: Evaluation) -> Measurements:
+        p = case.predictions
+        weights = case.combiner.vote_weights(p)
+        return {} if p.stages else {"members_asked": Curve(members_asked(p, p.weights if weights is None else weights))}
 
 
 @dataclass

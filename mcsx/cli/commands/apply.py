@@ -49,6 +49,8 @@ def run(arguments: list[str]) -> int:
 def _table(recommended: Recommendation, p: Predictions, probabilities: bool) -> list[Any]:
     columns = {} if p.ids is None else {"id": p.ids}
     columns["prediction"] = recommended.predict(p)
+    if recommended.combiner.name == "cascade":
+        columns |= zip((f"consulted:{name}" for name in p.names), recommended.consulted(p).T.astype(int), strict=True)
     if probabilities:
         titles = (f"probability:{label}" for label in recommended.classes)
         columns |= zip(titles, recommended.predict_proba(p).T, strict=True)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mcsx.auditing import findings, recommendation
+from mcsx.auditing import findings, plan_findings, recommendation
 from mcsx.auditing.audit import Origin, run_audit
 from mcsx.auditing.outcome import Audit
 from mcsx.auditing.settings import AuditSettings
@@ -39,6 +39,7 @@ def run(arguments: list[str]) -> int:
 
 def _show(found: Audit, notes: list[str]) -> None:
     terminal.say("\n" + "\n\n".join(findings.decision(found)) + "\n")
+    _show_rows(plan_findings.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
     _show_rows(findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
     _show_rows(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
     terminal.say("\n\n".join(findings.background(found)) + "\n")

@@ -99,14 +99,24 @@ def _assembled(survey: Survey) -> Predictions:
         if len(soft) == len(members):
             return p
         hard = listing((f"'{member.name}'" for member in members if member.labels), 4)
-        warn(f"There are labels alone in {hard}, so the other models' probabilities are reduced to labels.")
-        reduced = iter(p.labels.T)
+        warn(f"There are labels alone in {hard}, so the others' probabilities are reduced to labels and confidences.")
+        reduced = iter(zip(p.labels.T, p.known_probabilities().max(axis=2).T, strict=True))
     answers = _without_junk(survey)
     labels = np.empty((len(members), n_rows), dtype=object)
+    confidences = np.full(labels.shape, np.nan) if soft or any(member.confidence for member in members) else None
     for place, member in enumerate(members):
-        labels[place] = taken(answers[member.labels], member.rows) if member.labels else next(reduced)
-    names = [member.name for member in members]
-    return Predictions.from_labels(labels.T, survey.y, names=names, abstain=settings.abstain, **common)
+        labels[place], confidence = (
+            (taken(answers[member.labels], member.rows), np.nan) if member.labels else next(reduced)
+        )
+        if confidences is not None:
+            confidences[place] = (
+                np.append(member.confidence.numbers(), np.nan)[member.rows] if member.confidence else confidence
+            )
+    given: dict[str, Any] = {
+        "names": [member.name for member in members],
+        "confidences": None if confidences is None else confidences.T,
+    }
+    return Predictions.from_labels(labels.T, survey.y, abstain=settings.abstain, **given, **common)
 
 
 def _without_junk(survey: Survey) -> dict[Column, np.ndarray]:

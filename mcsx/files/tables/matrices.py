@@ -1,6 +1,9 @@
-"""Read a table whose rows and columns are both named, such as a matrix of costs."""
+"""Read small tables of costs: of each decision under each truth, or of each member."""
 
+import re
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,3 +28,19 @@ def read_matrix(path: Path) -> dict[str, dict[str, float]]:
     rows = np.column_stack([column.numbers() for column in columns]).tolist()
     titles = [column.name for column in columns]
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
+
+
+def read_costs(path: Path) -> dict[str, Any]:
+    """By member. The names are in the first column, and the costs in the second or in one called cost or price."""
+    settings = PredictionArguments(path=path, header=True, missing=[])
+    names, *columns = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
+    columns = [column for column in columns if column.name.casefold() in ("cost", "price")] or columns
+    if len(columns) != 1 or re.fullmatch(r"[\d.,]+", columns[0].name):
+        raise McsxError(
+            f"'{path}' must have the header 'member,cost', and then a line for each member, such as 'small,1'."
+        )
+    (column,), members = columns, [str(name) for name in names.texts()]
+    if repeated := [name for name, count in Counter(members).items() if count > 1]:
+        raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one.")
+    costs = column.numbers("Give the number alone, with no currency sign.").tolist()
+    return {name: cost for name, cost in zip(members, costs, strict=True) if not np.isnan(cost)}

@@ -27,6 +27,7 @@ class Member:
     probabilities: dict[Key | None, Column] = field(default_factory=dict)
     # Its sheet's row for each row of the predictions, or -1.
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    confidence: Column | None = None
 
     @property
     def columns(self) -> list[Column]:

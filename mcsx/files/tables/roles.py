@@ -21,6 +21,8 @@ _DESCRIBES_ROWS = re.compile(
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
 _KIND_OF_OUTPUT = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
+_CONFIDENCE = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
+_PROBABILITY = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
 # What a program's rounding may leave outside 0 to 1.
 _SLACK = 1e-6
 # Chance passes this many standard errors once in a hundred columns.
@@ -46,7 +48,7 @@ class Roles:
         taken = {column for member in grouped for column in member.columns}
         self.members = grouped
         for column in (column for column in columns if column not in taken):
-            if reason := self._unfit(column):
+            if reason := self._unfit(column) or self._is_a_grade(column, columns):
                 self.others[column] = reason
             else:
                 self.members.append(self._single(column))
@@ -57,6 +59,7 @@ class Roles:
         self._read_certainties_as_probabilities()
         self._pair_labels_with_their_numbers()
         self._leave_out_complements()
+        self._attach_confidences()
         self.others = dict(sorted(self.others.items(), key=lambda item: order[item[0]]))
         return self
 
@@ -213,10 +216,38 @@ class Roles:
                 self._leave_out(member, "repeats the likeliest class")
             elif partner:
                 self._leave_out(partner, f"does not give the labels in '{member.name}', so is at most a confidence")
-        named = {_model_words(member.name): member.name for member in self.members if member.labels}
-        for column in self.others:
-            if column.fractions and (owner := named.get(_model_words(column.name))):
-                self.others[column] = f"is the confidence of '{owner}'"
+
+    def _is_a_grade(self, column: Column, columns: list[Column]) -> str | None:
+        """A confidence in whole numbers may look like labels."""
+        if _CONFIDENCE.search(column.name) and not self._is_wanted(column) and not self._holds_fractions(column):
+            namesakes = (other for other in columns if _model_words(other.name) == _model_words(column.name))
+            return "is a confidence" if any(other is not column for other in namesakes) else None
+        return None
+
+    def _attach_confidences(self) -> None:
+        """Only what is said or named to be one: a "score" may as well have been worked out from the truth."""
+        labelled, declared = (
+            [member for member in self.members if member.labels],
+            self.settings.listed("as_confidences"),
+        )
+        for column in sorted(self.others, key=lambda column: column.name not in declared):
+            owners = [member for member in labelled if _model_words(member.name) == _model_words(column.name)]
+            if len(self.members) == 1 and (self.own_file or column.name in declared):
+                owners = labelled
+            is_named = column.name in declared or _CONFIDENCE.search(column.name) or _PROBABILITY.search(column.name)
+            if (
+                len(owners) == 1
+                and is_named
+                and not owners[0].confidence
+                and (column.is_numeric or column.name in declared)
+            ):
+                owners[0].confidence = column
+                del self.others[column]
+            elif column.name in declared:
+                self.others[column] = "is a confidence, but its name does not say whose (write it as MEMBER:confidence)"
+            elif owners and column.fractions and not self.own_file:
+                mend = self.settings.spell("as_confidences", [column.name])
+                self.others[column] = f"may be the confidence of '{owners[0].name}' ({mend} reads it so)"
 
     def _giving_labels(self, partner: Member, labelled: Member) -> Member | None:
         if self.expected and not self.expected.probabilities:

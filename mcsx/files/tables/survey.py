@@ -225,6 +225,8 @@ class Survey:
         shown |= {
             kind: f"{len(names)} member{'s' * (len(names) > 1)}: {listing(names, 8)}" for kind, names in kinds.items()
         }
+        if confident := [member.name for member in self.members if member.confidence]:
+            shown["confidences"] = f"of {listing(confident, 8)}"
         shown |= {_ROLE_WORDS.get(role, role): self._called(columns[0]) for role, columns in self.describing.items()}
         unread = [f"{listing(names, 5)}: {reason}" for reason, names in self.left_out().items()]
         entries = [*shown.items(), *(("not read", text) for text in unread[:8])]
