@@ -44,7 +44,7 @@ def test_each_saved_combiner_decides_as_it_did(path):
     rows, decided = np.array(recorded["rows"], dtype=float), recorded["decided"][path.stem]
     p = mcsx.Predictions.from_probabilities(rows, None, saved.classes, slices=np.arange(len(rows)) % 3)
     if not saved.soft:
-        p = mcsx.Predictions.from_labels(p.labels, None, classes=saved.classes)
+        p = mcsx.Predictions.from_labels(p.labels, None, classes=saved.classes, confidences=rows.max(axis=2))
     assert saved.predict(p).tolist() == decided["labels"]
     np.testing.assert_allclose(saved.predict_proba(p), decided["probabilities"], atol=1e-11)
 

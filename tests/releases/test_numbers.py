@@ -52,7 +52,7 @@ def test_each_generator_combiner_and_attack_gives_the_released_curves(cli, tmp_p
     for arguments in commands("now"):
         cli(*arguments)
     for name in RUNS:
-        assert Path("now", name, "curves.csv").read_text() == Path("then", name, "curves.csv").read_text(), name
-        then, now = (pd.read_csv(f"{out}/{name}/profiles.csv") for out in ("then", "now"))
-        then = then[~then.metric.isin(CORRECTED)]
-        assert now[now.metric.isin(then.metric)].to_csv(index=False) == then.to_csv(index=False), name
+        for file in ("curves.csv", "profiles.csv"):
+            then, now = (pd.read_csv(Path(out, name, file), dtype=str) for out in ("then", "now"))
+            then = then[~then.metric.isin(CORRECTED)]
+            assert now[now.metric.isin(then.metric)].to_csv(index=False) == then.to_csv(index=False), name

@@ -99,7 +99,8 @@ def test_a_confidence_is_no_probability():
         saved(pd.DataFrame(columns).assign(prediction=confidences[name]), f"{name}.csv")
     wide = saved(LABELS.join(confidences.add_suffix(":confidence")).assign(y=Y))
     assert right(read_predictions([f"{name}.csv" for name in RIGHT])) == right(read_predictions(wide)) == RIGHT
-    assert "rf:confidence: is the confidence of 'rf'" in mcsx.describe_files(wide)
+    assert "confidences  of rf" in mcsx.describe_files(wide)
+    assert np.allclose(read_predictions(wide).confidences, confidences)
     both = read_predictions(saved(LABELS.join(SCORES.add_suffix("_proba")).assign(y=Y)))
     assert right(both) == RIGHT and both.probabilities is not None
 
