@@ -37,7 +37,8 @@ def blocks(found: "Audit") -> Iterator[Block]:
         yield Listing(
             "Each slice", f"Held-out {axis_title(found.goal)} within each slice.", slice_rows(found), "slices.csv"
         )
-    yield _by_size(found)
+    if not found.pricing:
+        yield _by_size(found)
     yield _members(found)
     yield from _background(found)
 

@@ -21,7 +21,9 @@ from mcsx.predictions.edits import part
 
 Order = tuple[int, ...]
 _BEST: Order = (0,)
-_SHORTLIST, _BEAM, _MOST_STEPS = 7, 8, 5
+_SHORTLIST, _MOST_STEPS = 7, 5
+# About this many orders are tried at each length.
+_ORDERS = 42
 # Of the efficient plans, an objective that is no mean over rows is asked about this many.
 _MOST_JUDGED = 60
 # On as many new rows, a plan's cost should stay under this multiple of the budget, but for one time in forty.
@@ -136,7 +138,8 @@ class Planner:
             found = {order: self._cascades(order) for order in orders}
             routes += [route for own in found.values() for route in own if not self._has_idle_end(route)]
             routes += [self.fixed(order) for order in orders]
-            orders = [(*order, new) for order in _promising(found) for new in self.shortlist if new not in order]
+            beam = _promising(found)[: _ORDERS // len(self.shortlist)]
+            orders = [(*order, new) for order in beam for new in self.shortlist if new not in order]
         return routes + [self.fixed(self.chosen[: asked + 1]) for asked in range(min(self.keep, len(self.chosen)))]
 
     @cached_property
@@ -215,4 +218,4 @@ def _promising(found: dict[Order, list[Route]]) -> list[Order]:
     rates = np.append(0, np.geomspace(0.01, 30, 9)) * np.ptp(worth) / max(cost.max(), 1e-300)
     rankings = [sorted(tables, key=lambda order: -(tables[order] @ [1, -rate]).max()) for rate in rates]
     in_turn = (order for places in zip(*rankings, strict=True) for order in places)
-    return list(dict.fromkeys(in_turn))[:_BEAM]
+    return list(dict.fromkeys(in_turn))

@@ -100,6 +100,8 @@ class Procedure:
                 warn("These members are a boosted model's stages, which count only all together. Audit whole models.")
             costs = member_costs(settings.costs, settings.budget, p.names)
             self.terms = None if costs is None else Terms(costs, settings.budget, self.keep, settings.cautious)
+            if self.terms:  # The frontier takes the place of the other ceilings.
+                self.sizes = [self.keep]
             if self.terms and settings.combiners:
                 warn("With costs, a plan pools its answers in its own way; the combiners named are only compared.")
             self.objective = objective_for(settings, p)

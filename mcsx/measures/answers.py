@@ -69,7 +69,9 @@ class AnswerScale:
                 seen[np.arange(p.n_rows), p.truth] -= p.relative_weights
             meant = (seen / seen.sum(axis=1, keepdims=True)).T
             terms += [np.log(meant + 1e-3) * (codes >= 0), meant * (codes >= 0)]
-        return np.array([*terms, vote, *(vote * height for height in self._heights(p, member))], dtype=np.float32)
+        if self.knots.size or not terms:
+            terms.append(vote)
+        return np.array([*terms, *(vote * height for height in self._heights(p, member))], dtype=np.float32)
 
     def _heights(self, p: Predictions, member: int) -> np.ndarray:
         """A rising ramp between each two bends, and a falling line for a scale that runs the other way.

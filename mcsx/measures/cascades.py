@@ -7,7 +7,7 @@ import numpy as np
 
 # No certainty reaches it.
 NEVER = 2.0
-_MOST_COMBINATIONS, _MOST_THRESHOLDS = 30_000, 40
+_MOST_COMBINATIONS, _MOST_THRESHOLDS = 7_000, 40
 
 
 @dataclass(frozen=True)

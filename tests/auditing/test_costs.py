@@ -158,7 +158,7 @@ def test_unusable_costs_get_a_message(options, message):
     [
         ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
-        ("member,cost\nsmall,$1\nmedium,8\nlarge,30\n", "currency"),
+        ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
         ("member,cost\nsmall,\nmedium,8\nlarge,30\n", "small"),
     ],
 )

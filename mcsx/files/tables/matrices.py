@@ -42,5 +42,5 @@ def read_costs(path: Path) -> dict[str, Any]:
     (column,), members = columns, [str(name) for name in names.texts()]
     if repeated := [name for name, count in Counter(members).items() if count > 1]:
         raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one.")
-    costs = column.numbers("Give the number alone, with no currency sign.").tolist()
+    costs = column.numbers("Give a number.").tolist()
     return {name: cost for name, cost in zip(members, costs, strict=True) if not np.isnan(cost)}
