@@ -104,4 +104,6 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(wrong.casefold(), folded, n=1)
     guess = f"Did you mean '{folded[close[0]]}'? " if close else ""
+    if close and len(choices) == 1:
+        return guess.strip()
     return f"{guess}Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."

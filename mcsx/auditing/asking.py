@@ -9,10 +9,12 @@ import numpy as np
 from mcsx.errors import McsxError, listing, located, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import members_of, numbers_of
-from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.labels import Vocabulary, as_array, factorize, label_key
 
 if TYPE_CHECKING:
     from mcsx.auditing.recommendation import Recommendation
+
+_FORMS = "A member returns a label for each row, a tuple (labels, confidences), or rows × classes of probabilities."
 
 
 def kept_members(saved: "Recommendation", members: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,39 +38,69 @@ def _from_model(saved: "Recommendation", name: str, model: Any, X: Any) -> Predi
     return _from_answer(saved, name, aligned if saved.soft else (said.labels[0], aligned.max(axis=1)))
 
 
+def _labels_and_confidences(answer: Any) -> tuple[Any, Any]:
+    """Given as two sequences, or as a pair for each row; or else with no confidences."""
+    if isinstance(answer, tuple) and len(answer) == 2 and np.ndim(answer[0]):
+        return answer[0], answer[1]
+    if isinstance(answer, list) and all(
+        isinstance(pair, tuple) and len(pair) == 2 and not isinstance(pair[0], float) for pair in answer
+    ):
+        return [label for label, _ in answer], [confidence for _, confidence in answer]
+    return answer, None
+
+
 def _from_answer(saved: "Recommendation", name: str, answer: Any) -> Predictions:
-    labels, confidences = (
-        answer if isinstance(answer, tuple) and len(answer) == 2 and np.ndim(answer[0]) else (answer, None)
-    )
+    labels, confidences = _labels_and_confidences(answer)
+    if not np.ndim(labels):
+        raise McsxError(f"It returned {labels!r}.")
     if np.ndim(labels) == 2 or (saved.soft and np.asarray(labels).dtype.kind == "f"):
         p = Predictions.from_probabilities({name: labels}, None, saved.classes)
         confidences = np.where(p.answered, p.known_probabilities().max(axis=2), np.nan)
         return p if saved.soft else replace(p, probabilities=None, confidences=confidences)
     if saved.soft:
-        raise McsxError(f"The audit combined probabilities, so '{name}' must give them; a model needs predict_proba.")
+        raise McsxError("The audit combined probabilities, so it must give them; a model needs predict_proba.")
     given = None if confidences is None else {name: confidences}
+    labels = _without_strays(saved, name, labels)
     p = Predictions.from_labels({name: labels}, None, classes=saved.classes, abstain=saved.abstain, confidences=given)
     return p.aligned([name], saved.classes)
 
 
-def _answer(saved: "Recommendation", name: str, member: Any, X: Any) -> Predictions | None:
-    """None if the member fails. An answer that cannot be read is its user's to mend, and is an error."""
+def _without_strays(saved: "Recommendation", name: str, labels: Any) -> np.ndarray:
+    vocabulary, labels = Vocabulary(saved.classes), as_array(labels)
+    positions, distinct = factorize(labels)
+    marks = vocabulary.abstention_marks(saved.abstain)
+    strays = [place for place in vocabulary.unknown_places(distinct) if label_key(distinct[place]) not in marks]
+    if strays:
+        warn(f"'{name}' answered {listing(distinct[strays])}, which is no class. Such rows pass on.")
+    return np.where(np.isin(positions, strays), None, labels)  # type: ignore[call-overload]
+
+
+def _answer(saved: "Recommendation", name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
+    """None if the member fails. An unreadable answer is an error only while no other has been paid for."""
     try:
-        if hasattr(member, "predict"):
-            return _from_model(saved, name, member, X)
-        answer = member(X)
-    except McsxError:
-        raise
+        p = _from_model(saved, name, member, X) if hasattr(member, "predict") else _from_answer(saved, name, member(X))
+        if p.n_rows != _length(X):
+            raise McsxError(f"It was given {_length(X)} rows, but answered {p.n_rows}.")
+        return p
+    except McsxError as error:
+        fault = f"The answer of '{name}' cannot be read. {error} {_FORMS}"
+        if is_first:
+            raise McsxError(fault) from None
+        warn(f"{fault} Its rows are passed on.")
     except Exception as error:
         warn(f"'{name}' failed, so its rows are passed on: {located(error)}")
-        return None
-    return _from_answer(saved, name, answer)
+    return None
+
+
+def _length(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def asked(saved: "Recommendation", members: dict[str, Any], X: Any, slices: Any) -> Predictions:
     from sklearn.utils import _safe_indexing
 
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    if not (n_rows := _length(X)):
+        raise McsxError("X has no rows. Give one at least.")
     shape = (n_rows, len(members))
     codes, confidences = np.full(shape, ABSTAIN), np.full(shape, np.nan)
     probabilities = np.full((*shape, len(saved.classes)), 1 / len(saved.classes)) if saved.soft else None
@@ -83,15 +115,11 @@ def asked(saved: "Recommendation", members: dict[str, Any], X: Any, slices: Any)
 
     for place, (name, member) in enumerate(members.items()):
         rows = np.flatnonzero(saved.combiner.consulted(so_far())[:, place]) if place else np.arange(n_rows)
-        answer = (
-            _answer(saved, name, member, X if len(rows) == n_rows else _safe_indexing(X, rows)) if len(rows) else None
-        )
+        if not len(rows):
+            continue
+        answer = _answer(saved, name, member, X if len(rows) == n_rows else _safe_indexing(X, rows), not place)
         if answer is None:
             continue
-        if answer.n_rows != len(rows):
-            raise McsxError(
-                f"'{name}' was given {len(rows)} rows, but answered {answer.n_rows}. Give one answer a row."
-            )
         codes[rows, place] = answer.codes[:, 0]
         if answer.confidences is not None:
             confidences[rows, place] = answer.confidences[:, 0]

@@ -119,7 +119,7 @@ def member_rows(found: "Audit") -> list[dict[str, str]]:
         {
             "member": record["member"],
             "kept": record["kept"],
-            **({"cost": cost_text(found.pricing.costs[record["member"]])} if found.pricing else {}),
+            **({"price": cost_text(found.pricing.costs[record["member"]])} if found.pricing else {}),
             goal.heading(): score_text(goal, record["score"]),
             "tuned": score_text(goal, record["tuned_score"]),
             "why": record["reason"],

@@ -76,8 +76,8 @@ class Planner:
         self._fits: dict[frozenset[int], PoolFit] = {}
         self._steps: dict[frozenset[int], tuple[np.ndarray, np.ndarray]] = {}
         self._combinations: dict[Route, Combination] = {}
-        rows, by_all = self.pool.fitted_probabilities(self._fit(range(len(self.members))))
-        self.p = part(training, rows, self.members)
+        self._rows, by_all = self.pool.fitted_probabilities(self._fit(range(len(self.members))))
+        self._training, self.p = training, part(training, self._rows, self.members)
         self._shares = self.p.relative_weights / self.p.n_rows
         self.gains = tuned_gains(objective, Outcomes.of(self.p, by_all), calibrated=True)
         self.stakes = np.ones(self.p.n_classes) if self.gains is None else _stakes(self.gains)
@@ -159,6 +159,9 @@ class Planner:
 
     def _followed(self, route: Route) -> Outcomes:
         """What the route decides about the training rows."""
+        if self.objective.reads == "probabilities":
+            # A ranking would suffer from leaving each row out, which breaks every tie against the truth.
+            return self.combination(route).outcomes(self._training, self._rows)
         outcomes, goes_on = self._outcomes(route.order[:1]), np.ones(self.p.n_rows, dtype=bool)
         for asked, threshold in enumerate(route.thresholds, 1):
             goes_on &= self._step(route.order[:asked]).certainty < threshold
@@ -189,12 +192,12 @@ class Planner:
 
     def combination(self, route: Route) -> Combination:
         if route not in self._combinations:
-            order, scale = list(route.order), self.pool.scale
+            order, scale = list(route.order), self.pool.scale.of(route.order)
             fits = [self._fit(order[: asked + 1]) for asked in range(len(order))]
             weights = [fit.weights[fit.members.index(member)] for fit in fits for member in order[: len(fit.members)]]
             cascade = build(Combiner, "cascade")
             cascade.set_state(
-                {"counts": scale.counts[order], "knots": scale.knots[order], "soft": scale.soft, "stakes": self.stakes}
+                {"counts": scale.counts, "knots": scale.knots, "soft": scale.soft, "stakes": self.stakes}
                 | {"weights": np.array(weights), "offsets": np.array([fit.offsets for fit in fits])}
                 | {"thresholds": np.array(route.thresholds)}
             )

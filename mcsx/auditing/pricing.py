@@ -34,7 +34,10 @@ class Pricing:
         In the order of asking: the member, its cost, the share of rows that reaches it, and the certainty at which
         the asking stops after it (None if it never does).
     frontier : list of dict
-        Single members, fixed subsets and cascades, the cheapest first, each with its cost and score.
+        Single members, fixed subsets and cascades, the cheapest first. `price` is what that very plan costs on the
+        audited rows; `cost` and `score` are held out, from the plans that each fold chooses for the same budget.
+    weighted : bool
+        Whether the rows have weights, which then weigh the costs too.
     """
 
     costs: dict[str, float]
@@ -44,6 +47,16 @@ class Pricing:
     single_cost: float
     steps: list[dict[str, Any]]
     frontier: list[dict[str, Any]]
+    weighted: bool = False
+
+    @property
+    def price(self) -> float:
+        """What the saved plan itself costs a row, on the audited rows."""
+        return _price(self.steps)
+
+
+def _price(steps: list[dict[str, Any]]) -> float:
+    return float(sum(step["cost"] * step["reached"] for step in steps))
 
 
 @dataclass(frozen=True)
@@ -103,6 +116,7 @@ class Accounts:
         return {
             "kind": kind,
             "members": (" + " if kind == "fixed subset" else " → ").join(names),
+            "price": _price(self._steps(named_after)),
             "cost": cost["mean"],
             "cost_low": max(0, cost["low"]),
             "cost_high": cost["high"],
@@ -126,11 +140,14 @@ class Accounts:
                     seen.add(route)
                     plans = [own.planner.combination(own.planner.within(budget, fixed)) for own in self.by_fold]
                     records.append(self._record(kind, final.combination(route), plans))
-        return sorted(records, key=lambda record: record["cost"])
+        # Where the folds chose alike for two budgets, the rows show nothing of the dearer plan.
+        records.sort(key=lambda record: -record["price"])
+        distinct = {(r["kind"] == "single member" and r["members"], r["cost"], r["score"]): r for r in records}
+        return sorted(distinct.values(), key=lambda record: record["price"])
 
     def _steps(self, plan: Combination) -> list[dict[str, Any]]:
         reached = np.average(_consulted(plan, self.p, np.arange(self.p.n_rows)), axis=0, weights=self.p.row_weights)
-        stops = [float(stop) if stop <= 1 else None for stop in plan.combiner.get_state()["thresholds"]]
+        stops = [float(stop) if stop <= 1 else None for stop in plan.combiner.get_state().get("thresholds", ())]
         return [
             {"member": self.p.names[member], "cost": float(self.terms.costs[member]), "reached": share, "stop_at": stop}
             for member, share, stop in zip(plan.selection.members, reached.tolist(), [*stops, None], strict=True)
@@ -148,4 +165,5 @@ class Accounts:
             single_cost=single.merit,
             steps=self._steps(self.final.plan),
             frontier=self._frontier(),
+            weighted=self.p.row_weights is not None,
         )

@@ -13,6 +13,7 @@ from mcsx.auditing.search import HeldOut
 from mcsx.components import Objective, Outcomes, Selection
 from mcsx.fitting.alone import member_scores
 from mcsx.fitting.combination import Combination
+from mcsx.measures.answers import AnswerPool
 from mcsx.measures.folds import Fold, folds_of
 from mcsx.measures.pairs import PairCounts
 from mcsx.measures.pooling import LogLinearPool
@@ -144,15 +145,18 @@ def _reader(p: Predictions, fold: Fold, objective: Objective, winner: Combinatio
     A log-linear pool stands in for a calibrated combiner, since it is refitted in a step or two.
     """
     training, rows = p.take_rows(fold[0]), fold[1]
-    pool = LogLinearPool(training)
+    pool = LogLinearPool(training) if p.confidences is None else AnswerPool(training)
     start = pool.fit(list(winner.selection.members))
 
     def read(members: list[int]) -> Outcomes:
         if members and not winner.combiner.calibrated:
             with blaming(winner.combiner):
                 return Combination.of(Selection(members), winner.combiner, training, objective).outcomes(p, rows)
-        test = part(p, rows, members or range(p.n_members))
-        fit = replace(pool.fit(members, start), members=tuple(range(len(members))))
-        return Outcomes.of(test, fit.probabilities(test)).under(winner.gains)
+        test, fit = part(p, rows, members or range(p.n_members)), pool.fit(members, start)
+        if isinstance(pool, AnswerPool):
+            probabilities = pool.scale.of(members).probabilities(test, fit.weights, fit.offsets)
+        else:
+            probabilities = replace(fit, members=tuple(range(len(members)))).probabilities(test)
+        return Outcomes.of(test, probabilities).under(winner.gains)
 
     return read

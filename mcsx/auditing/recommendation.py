@@ -173,8 +173,8 @@ class Recommendation:
         Parameters
         ----------
         members : dict of str to function or classifier
-            By name. A function takes some rows of X and returns their labels, a tuple of labels and confidences, or
-            rows × `classes` probabilities.
+            By name. A function takes some rows of X and returns their labels, a tuple of labels and confidences (or
+            such a pair for each row), or rows × `classes` probabilities.
         X : array, data frame or list
             The rows, as the members take them.
         slices : array-like of shape (rows,), optional

@@ -5,6 +5,7 @@ import numpy as np
 from mcsx.components import Objective, Outcomes
 from mcsx.components.registry import Spec, build
 from mcsx.fitting.thresholds import tuned_gains
+from mcsx.measures.answers import AnswerPool
 from mcsx.measures.pooling import LogLinearPool
 from mcsx.predictions import Predictions
 
@@ -45,5 +46,10 @@ def _as_given(alone: Predictions) -> Outcomes:
 
 
 def _tuned(alone: Predictions, objective: Objective) -> Outcomes:
-    outcomes = Outcomes.of(alone, LogLinearPool(alone).fit([0]).probabilities(alone))
+    if alone.confidences is None:
+        probabilities = LogLinearPool(alone).fit([0]).probabilities(alone)
+    else:
+        fit = (pool := AnswerPool(alone)).fit([0])
+        probabilities = pool.scale.probabilities(alone, fit.weights, fit.offsets)
+    outcomes = Outcomes.of(alone, probabilities)
     return outcomes.under(tuned_gains(objective, outcomes, calibrated=True))

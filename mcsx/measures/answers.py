@@ -1,5 +1,6 @@
 """What a member's answer says of the truth: its label, what that label has meant, and its confidence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,11 @@ def label_counts(p: Predictions) -> np.ndarray:
     return seen + 2 * size * usual
 
 
+def _meaning(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    return np.log(shares + 1e-3), shares
+
+
 @dataclass(frozen=True)
 class AnswerScale:
     """Turns answers into the terms that an `AnswerPool` weighs. Probabilities are read as they are.
@@ -55,23 +61,34 @@ class AnswerScale:
     knots: np.ndarray
     soft: bool
 
+    def of(self, members: Sequence[int]) -> "AnswerScale":
+        """For those members alone, in that order.
+
+        Parameters
+        ----------
+        members : sequence of int
+            Their places.
+        """
+        return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
+
     def _terms(self, p: Predictions, member: int, learned_from: bool = False) -> np.ndarray:
-        """Terms × classes × rows. An abstention says nothing, whatever its confidence."""
+        """Terms × classes × rows. They are measured from the member's mean answer, so that silence favours no class."""
         if self.soft:
             p.known_probabilities()
             return terms_of(p, [member])[0]
         codes = p.codes[:, member]
         vote = (np.arange(p.n_classes)[:, None] == codes).astype(np.float32)
-        terms = []
-        if self.counts.size:
-            seen = self.counts[member, codes]
-            if learned_from:  # A row's own truth must not vouch for its answer.
-                seen[np.arange(p.n_rows), p.truth] -= p.relative_weights
-            meant = (seen / seen.sum(axis=1, keepdims=True)).T
-            terms += [np.log(meant + 1e-3) * (codes >= 0), meant * (codes >= 0)]
-        if self.knots.size or not terms:
-            terms.append(vote)
-        return np.array([*terms, *(vote * height for height in self._heights(p, member))], dtype=np.float32)
+        ramps = [vote * height for height in self._heights(p, member)]
+        if not self.counts.size:
+            return np.array([vote, *ramps], dtype=np.float32)
+        counts = self.counts[member, :-1]
+        seen, usual = counts[codes], counts.sum(axis=1) / counts.sum()
+        if learned_from:  # A row's own truth must not vouch for its answer.
+            seen[np.arange(p.n_rows), p.truth] -= p.relative_weights * (codes >= 0)
+        terms = [
+            (own - usual @ by_answer).T for own, by_answer in zip(_meaning(seen), _meaning(counts), strict=True)
+        ] + [vote - usual[:, None]] * bool(self.knots.size)
+        return np.array([*(term * (codes >= 0) for term in terms), *ramps], dtype=np.float32)
 
     def _heights(self, p: Predictions, member: int) -> np.ndarray:
         """A rising ramp between each two bends, and a falling line for a scale that runs the other way.

@@ -13,6 +13,8 @@ from support import labelled, shared
 
 import mcsx
 from mcsx import McsxError, Predictions, toolkit
+from mcsx.auditing.findings import member_rows
+from mcsx.auditing.plan_findings import frontier_rows
 from mcsx.measures.cascades import Step, efficient_stops
 from mcsx.measures.early_stopping import members_asked
 
@@ -131,7 +133,9 @@ def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_
     assert "Within a budget of 5" in said and "What more money buys" in Path("out/report.html").read_text()
     saved, new = mcsx.Recommendation.load("out"), NEW.take_rows(range(200))
     table(blanked(new, saved.consulted(new))).to_csv("new.csv", index=False)
-    cli("apply", "out", "new.csv", "--out", "decided.csv")
+    pd.read_csv("new.csv").assign(medium=None).to_csv("gaps.csv", index=False)
+    assert "without an answer that the plan asks for: medium" in cli("apply", "out", "gaps.csv").err
+    assert "without an answer" not in cli("apply", "out", "new.csv", "--out", "decided.csv").err
     decided = pd.read_csv("decided.csv")
     assert decided.prediction.tolist() == saved.predict(new).tolist()
     assert decided["consulted:medium"].tolist() == saved.consulted(new)[:, 1].tolist()
@@ -159,6 +163,8 @@ def test_unusable_costs_get_a_message(options, message):
         ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
         ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
+        ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "plainly, as in 2500"),
+        ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
         ("member,cost\nsmall,\nmedium,8\nlarge,30\n", "small"),
     ],
 )
@@ -209,3 +215,65 @@ def test_real_services_are_matched_for_half_the_price():
     p = mcsx.read_predictions(shared("priced/digit.csv.gz"))
     found = mcsx.audit(p, costs=shared("priced/digit-costs.csv"), **QUICK)
     assert found.pricing.saving["mean"] > 0.5 and found.gain["high"] > 0
+
+
+def lopsided(rows=2000, seed=0):
+    """The dear member says 1 too often, so the pool that holds it leans to 0."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=rows)
+    scores = (2 * y[:, None] - 1) * [0.6, 1.5, 1.6] + rng.normal(size=(rows, 3)) + [0, 1.5, -1]
+    return Predictions.from_labels((scores > 0).astype(int), y, names=list(COSTS), confidences=abs(scores).round(1))
+
+
+@pytest.mark.parametrize("silent", [(1,), (2,), (1, 2), (0, 1)])
+def test_where_members_fail_the_plan_is_as_good_as_the_best_that_answered(silent):
+    cascade, new = toolkit.build(mcsx.Combiner, "cascade", stop_at=1), lopsided(seed=1)
+    cascade.fit(lopsided())
+    answered = np.broadcast_to(~np.isin(range(3), silent), new.codes.shape)
+    best = new.correct.mean(axis=0)[answered[0]].max()
+    assert np.mean(cascade.decide(blanked(new, answered)) == new.truth) > best - 0.02
+
+
+def test_coarse_confidences_do_not_lower_the_bar_for_a_ranking():
+    p = lopsided()
+    found = mcsx.audit(replace(p, confidences=p.confidences.round()), costs=COSTS, objective="roc_auc", **QUICK)
+    assert found.gain["mean"] > -0.012
+
+
+@pytest.mark.parametrize("factor", [100, 0.001])
+def test_confidences_on_another_scale_are_pointed_out(found, factor):
+    with pytest.warns(mcsx.McsxWarning, match="keep their scale"):
+        found.recommendation.predict(replace(NEW, confidences=NEW.confidences * factor))
+
+
+def test_the_headline_gives_the_saved_plans_own_price_and_a_fixed_subset_costs_its_members_sum(found):
+    price = np.mean(found.recommendation.consulted(services()) @ list(COSTS.values()))
+    assert found.pricing.price == pytest.approx(price) and f"costs {price:.3g} a row" in found.findings()[0]
+    for row in (row for row in found.pricing.frontier if row["kind"] == "fixed subset"):
+        assert row["price"] == sum(COSTS[name] for name in row["members"].split(" + "))
+
+
+def test_a_cost_matrix_is_not_taken_for_the_prices():
+    found = mcsx.audit(lopsided(400), costs=COSTS, objective={"name": "cost", "matrix": [[0, 1], [5, 0]]}, **QUICK)
+    assert {"price", "cost of errors"} <= set(frontier_rows(found)[0]) and "price" in member_rows(found)[0]
+    tuned = {record["member"]: record["tuned_score"] for record in found.members}
+    alone = {row["members"]: row["score"] for row in found.pricing.frontier if row["kind"] == "single member"}
+    assert tuned == pytest.approx(alone, abs=0.1)
+
+
+@pytest.mark.parametrize("odd", [lambda rows: None, lambda rows: ["error"] * len(rows), lambda rows: [0]])
+def test_an_odd_answer_loses_none_that_was_paid_for(found, odd):
+    saved, members = found.recommendation, dict.fromkeys(COSTS, odd)
+    members["small"] = lambda rows: [(NEW.labels[row, 0], NEW.confidences[row, 0]) for row in rows]
+    with pytest.warns(mcsx.McsxWarning, match="pass"):
+        answers = saved.ask(members, range(200))
+    assert np.array_equal(answers.confidences[:, 0], NEW.confidences[:200, 0]) and not answers.answered[:, 1:].any()
+
+
+def test_a_dropped_member_takes_its_confidence_along_and_one_with_gaps_keeps_its_own():
+    frame = table(lopsided(200)).astype({"medium": float})
+    frame.loc[:9, ["medium", "medium:confidence"]] = np.nan
+    frame[[name for name in frame if ":" in name]] /= 10
+    frame.to_csv("answers.csv", index=False)
+    p = mcsx.read_predictions("answers.csv", drop="large")
+    assert p.names == ("small", "medium") and p.confidences[10:, 1] == pytest.approx(frame["medium:confidence"][10:])

@@ -24,14 +24,28 @@ class _Scaled(Rule):
         self.counts, self.knots, self.soft = pool.scale.counts, pool.scale.knots, pool.scale.soft
         return pool
 
-    def _probabilities(self, p: Predictions, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        given = np.zeros(p.n_members, bool) if p.confidences is None else ~np.isnan(p.confidences).all(axis=0)
-        lacking = np.isfinite(self.knots).any(axis=1) & p.answered.any(axis=0) & ~given
-        if lacking.any():
-            warn(
-                f"'{p.names[lacking.argmax()]}' came with confidences before, but has none here: it counts as middling."
-            )
-        return AnswerScale(self.counts, self.knots, self.soft).probabilities(p, weights, offsets)
+    def _scale(self, p: Predictions) -> AnswerScale:
+        """For these rows, with a warning where their confidences are unlike those that were learned from."""
+        lacking, rescaled = [], []
+        for member, knots in enumerate(self.knots):
+            if np.isfinite(knots).any() and (answered := p.answered[:, member]).any():
+                given = np.zeros(0) if p.confidences is None else p.confidences[answered, member]
+                if np.isnan(given).all():
+                    lacking.append(p.names[member])
+                elif _is_rescaled(given[~np.isnan(given)], knots):
+                    rescaled.append(f"{p.names[member]} (then {knots[0]:g} to {knots[-1]:g})")
+        if lacking:
+            warn(f"There are no confidences of {', '.join(lacking)}, as there were before. They count as middling.")
+        if rescaled:
+            warn(f"Confidences must keep their scale, and these lie far from before: {', '.join(rescaled)}.")
+        return AnswerScale(self.counts, self.knots, self.soft)
+
+
+def _is_rescaled(given: np.ndarray, knots: np.ndarray) -> bool:
+    """Whether they mostly lie well outside the known range, or many nearly all at its very ends."""
+    is_far = np.abs(given - (knots[0] + knots[-1]) / 2) > 1.5 * np.ptp(knots)
+    is_extreme = (given < knots[1]) | (given > knots[-2])
+    return bool(is_far.mean() > 0.5 or (len(given) >= 10 and is_extreme.mean() > 0.9))
 
 
 @dataclass(kw_only=True)
@@ -45,7 +59,7 @@ class ConfidencePool(_Scaled):
         self.weights, self.offsets = fit.weights, fit.offsets
 
     def support(self, p: Predictions) -> np.ndarray:
-        return self._probabilities(p, self.weights, self.offsets)
+        return self._scale(p).probabilities(p, self.weights, self.offsets)
 
 
 @dataclass(kw_only=True)
@@ -74,13 +88,16 @@ class Cascade(_Scaled):
     def _walk(self, p: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """Each row's probabilities, and how many members it asks. No row sees an answer past those."""
         support, asked = np.empty((p.n_rows, p.n_classes)), np.zeros(p.n_rows, dtype=int)
-        rows = np.arange(p.n_rows)
+        rows, scale = np.arange(p.n_rows), self._scale(p)
         for step, threshold in enumerate([*self.thresholds, 0]):
             if not len(rows):
                 break
             first = step * (step + 1) // 2
             open_rows = p.take_rows(rows)
-            support[rows] = self._probabilities(open_rows, self.weights[first : first + step + 1], self.offsets[step])
+            pooled = scale.probabilities(open_rows, self.weights[first : first + step + 1], self.offsets[step])
+            # Without this member's answer, the pool that was fitted without it is the better one.
+            is_news = open_rows.answered[:, step] | (step == 0)
+            support[rows[is_news]] = pooled[is_news]
             asked[rows] += 1
             worth = support[rows] * self.stakes
             is_sure = worth.max(axis=1) / worth.sum(axis=1) >= threshold

@@ -7,7 +7,7 @@ from typing import Any
 from mcsx.auditing.recommendation import Recommendation
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing, warn
 from mcsx.files.tables.answers import read_answers
 from mcsx.files.tables.submissions import Sample
 from mcsx.files.writing import csv_text, write_atomically
@@ -30,6 +30,8 @@ def run(arguments: list[str]) -> int:
     if flags.out and flags.out.resolve() in inputs:
         raise McsxError(f"--out {flags.out} would overwrite an input. Choose another name.")
     p = read_answers(files, recommended.expected, labelled=False)
+    if recommended.combiner.name == "cascade":
+        _point_out_blanks(recommended, p)
     if flags.like:
         sample = Sample.read(flags.like, files)
         implied = sample.shows_probabilities or recommended.scored_by_probabilities
@@ -40,10 +42,16 @@ def run(arguments: list[str]) -> int:
         rows, what = _table(recommended, p, flags.probabilities), "predictions"
     if flags.out:
         write_atomically(flags.out, csv_text(rows))
-        terminal.say(f"{len(rows) - 1:,} {what}: {flags.out}")
+        terminal.say(f"{len(rows) - 1:,} {what}: {flags.out}" if len(rows) != 2 else f"One row: {flags.out}")
     else:
         sys.stdout.buffer.write(csv_text(rows).encode())
     return 0
+
+
+def _point_out_blanks(recommended: Recommendation, p: Predictions) -> None:
+    blanks = (recommended.consulted(p) & ~p.answered).sum(axis=0)
+    if lacking := [f"{name} on {count:,}" for name, count in zip(p.names, blanks, strict=True) if count]:
+        warn(f"Some rows are decided without an answer that the plan asks for: {listing(lacking)}.")
 
 
 def _table(recommended: Recommendation, p: Predictions, probabilities: bool) -> list[Any]:

@@ -39,6 +39,8 @@ def run(arguments: list[str]) -> int:
 
 def _show(found: Audit, notes: list[str]) -> None:
     terminal.say("\n" + "\n\n".join(findings.decision(found)) + "\n")
+    if found.pricing:
+        terminal.say(plan_findings.FRONTIER_READING)
     _show_rows(plan_findings.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
     _show_rows(findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
     _show_rows(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))

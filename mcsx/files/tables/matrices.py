@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing, warn
 from mcsx.files.tables.formats import read_cells
+from mcsx.files.tables.numerals import CURRENCY_SIGNS, style_shown
 from mcsx.files.tables.reading import PredictionArguments
-from mcsx.files.tables.sheet import Sheet
+from mcsx.files.tables.sheet import Column, Sheet
 
 
 def read_matrix(path: Path) -> dict[str, dict[str, float]]:
@@ -25,7 +26,7 @@ def read_matrix(path: Path) -> dict[str, dict[str, float]]:
             f"'{path}' must name the classes in its header and in its first column, and hold a number in every other "
             "cell, as in the lines ',no,yes', 'no,0,1' and 'yes,5,0'."
         )
-    rows = np.column_stack([column.numbers() for column in columns]).tolist()
+    rows = np.column_stack([_numbers(column) for column in columns]).tolist()
     titles = [column.name for column in columns]
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
 
@@ -33,8 +34,8 @@ def read_matrix(path: Path) -> dict[str, dict[str, float]]:
 def read_costs(path: Path) -> dict[str, Any]:
     """By member. The names are in the first column, and the costs in the second or in one called cost or price."""
     settings = PredictionArguments(path=path, header=True, missing=[])
-    names, *columns = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
-    columns = [column for column in columns if column.name.casefold() in ("cost", "price")] or columns
+    names, *others = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
+    columns = [column for column in others if column.name.casefold() in ("cost", "price")] or others
     if len(columns) != 1 or re.fullmatch(r"[\d.,]+", columns[0].name):
         raise McsxError(
             f"'{path}' must have the header 'member,cost', and then a line for each member, such as 'small,1'."
@@ -42,5 +43,18 @@ def read_costs(path: Path) -> dict[str, Any]:
     (column,), members = columns, [str(name) for name in names.texts()]
     if repeated := [name for name, count in Counter(members).items() if count > 1]:
         raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one.")
-    costs = column.numbers("Give a number.").tolist()
-    return {name: cost for name, cost in zip(members, costs, strict=True) if not np.isnan(cost)}
+    if len(currencies := {sign for text in column.distinct for sign in CURRENCY_SIGNS if sign in str(text)}) > 1:
+        raise McsxError(f"'{path}' mixes the currencies {' and '.join(sorted(currencies))}. Give all costs in one.")
+    if unread := [other.name for other in others if other is not column]:
+        warn(f"Of '{path}', only the costs in '{column.name}' are read, and not {listing(unread)}.")
+    return {name: cost for name, cost in zip(members, _numbers(column).tolist(), strict=True) if not np.isnan(cost)}
+
+
+def _numbers(column: Column) -> np.ndarray:
+    """The options that the usual message offers do not reach these tables."""
+    try:
+        return column.numbers()
+    except McsxError:
+        is_unclear = ~column.numerals if not column.numerals.all() else [style_shown(str(v)) for v in column.distinct]
+        place = next((place for place, unclear in enumerate(is_unclear) if unclear), 0)
+        raise McsxError(f"{column.cell(place)}. Write a number plainly, as in 2500 or 2.5.") from None

@@ -3,7 +3,8 @@
 import math
 import re
 
-_CURRENCY = re.compile(r"^[$€£¥]\s*|\s*[$€£¥]$")
+CURRENCY_SIGNS = "$€£¥"
+_CURRENCY = re.compile(rf"^[{CURRENCY_SIGNS}]\s*|\s*[{CURRENCY_SIGNS}]$")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
 
 

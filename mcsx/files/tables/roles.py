@@ -79,6 +79,10 @@ class Roles:
         """Why its content cannot be a member's."""
         if column.name in self.settings.listed("as_confidences"):
             return "is a confidence"
+        if not self._is_wanted(column) and any(
+            _is_confidence_of(name, column) for name in self.settings.listed("drop")
+        ):
+            return "is the confidence of a dropped column"
         if column.is_nested:
             return "holds lists, where a column for each class is needed"
         if self._is_wanted(column):
@@ -191,6 +195,8 @@ class Roles:
         for place, member in enumerate(self.members if soft and len(self.vocabulary.keys) == 2 else ()):
             if not (column := member.labels) or column.name in self.settings.listed("as_labels"):
                 continue
+            if any(_is_confidence_of(column.name, other) for other in self.others):
+                continue
             as_decimals = column.cells.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
             if set(column.distinct_labels) <= {0, 1} and (self.expected or as_decimals) and not self._partner(member):
                 self.members[place] = one_probability(column, self.vocabulary, self.settings)
@@ -245,7 +251,7 @@ class Roles:
                 del self.others[column]
             elif column.name in declared:
                 self.others[column] = "is a confidence, but its name does not say whose (write it as MEMBER:confidence)"
-            elif owners and column.fractions and not self.own_file:
+            elif owners and column.is_numeric and not self.own_file:
                 mend = self.settings.spell("as_confidences", [column.name])
                 self.others[column] = f"may be the confidence of '{owners[0].name}' ({mend} reads it so)"
 
@@ -274,6 +280,12 @@ class Roles:
 
 def _model_words(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if not _KIND_OF_OUTPUT.fullmatch(word))
+
+
+def _is_confidence_of(name: str, column: Column) -> bool:
+    return bool(
+        _CONFIDENCE.search(column.name) and _model_words(name) and _model_words(name) == _model_words(column.name)
+    )
 
 
 def _outside(column: Column) -> np.ndarray:
