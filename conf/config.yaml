@@ -33,7 +33,8 @@ hydra:
         mcsx dataset=file dataset.path=FILE dataset.target=COLUMN
         mcsx read FILE                                 how a file of predictions is read
         mcsx audit FILE --target COLUMN --keep 5       what to keep of your models, and how to combine it
-        mcsx apply RECOMMENDATION FILE                 use an audit's recommendation on new predictions
+        mcsx consensus FILE                            labels from a panel, with few true ones or none
+        mcsx apply RECOMMENDATION FILE                 use a saved recommendation on new predictions
         mcsx ui                                        the curves in MLflow
         mcsx compare                                   tables and tests across runs
         mcsx log FOLDER                                log results to MLflow later

@@ -1,6 +1,7 @@
 """mcsx: why a classifier ensemble works, which members it needs and where it breaks.
 
-Start with `audit` for predictions that you hold, and with `run`, `sweep` and `compare` for a study.
+Start with `audit` for predictions that you hold, with `consensus` if their truth is mostly unknown, and with
+`run`, `sweep` and `compare` for a study.
 
 The public API is the names in `__all__`, in `mcsx.toolkit` and in `mcsx.testing`; other modules are private.
 """
@@ -51,6 +52,8 @@ from mcsx.predictions import Predictions
 if TYPE_CHECKING:
     from mcsx.auditing.audit import audit
     from mcsx.auditing.outcome import Audit
+    from mcsx.auditing.panels.consensus import consensus
+    from mcsx.auditing.panels.outcome import Consensus
     from mcsx.auditing.pricing import Pricing
     from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
@@ -74,6 +77,8 @@ BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
 _LAZY = {
     "Audit": "auditing.outcome",
     "audit": "auditing.audit",
+    "Consensus": "auditing.panels.outcome",
+    "consensus": "auditing.panels.consensus",
     "Pricing": "auditing.pricing",
     "Recommendation": "auditing.recommendation",
     "EnsembleClassifier": "classifier",
@@ -104,6 +109,7 @@ __all__ = [
     "Combiner",
     "Comparison",
     "Component",
+    "Consensus",
     "Curve",
     "Data",
     "Dataset",
@@ -146,6 +152,7 @@ __all__ = [
     "audit",
     "combine",
     "compare",
+    "consensus",
     "decompose",
     "describe_files",
     "diversity",

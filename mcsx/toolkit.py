@@ -7,6 +7,7 @@ from mcsx.components.registry import build
 from mcsx.errors import suggestion, warn
 from mcsx.fitting.alone import member_scores
 from mcsx.measures.answers import AnswerPool, AnswerScale, label_counts
+from mcsx.measures.consensus import fit_consensus
 from mcsx.measures.folds import Fold, folds_of, stratified_folds
 from mcsx.measures.losses import balancing_weights, log_losses
 from mcsx.measures.models import (
@@ -19,6 +20,7 @@ from mcsx.measures.models import (
 )
 from mcsx.measures.pac_bayes import tandem_weights
 from mcsx.measures.pairs import PairCounts, count_pairs
+from mcsx.measures.panels import Panel, fit_dawid_skene
 from mcsx.measures.pooling import LogLinearPool, PoolFit, mixture_weights
 from mcsx.measures.rounds import log_rounds
 from mcsx.measures.seeds import derive_seed, row_draws
@@ -34,12 +36,15 @@ __all__ = [
     "Fold",
     "LogLinearPool",
     "PairCounts",
+    "Panel",
     "PoolFit",
     "balancing_weights",
     "build",
     "confusion_counts",
     "count_pairs",
     "derive_seed",
+    "fit_consensus",
+    "fit_dawid_skene",
     "fit_vote_weights",
     "folds_of",
     "label_counts",

@@ -3,7 +3,7 @@
 from mcsx import hookimpl
 from mcsx.builtin import datasets, pools, protocols, selectors
 from mcsx.builtin.attacks import accidents, searches
-from mcsx.builtin.combiners import confident, fixed, pooled, trained
+from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.ensembles import boosting, mixed, randomised
 from mcsx.builtin.learners import classifiers
 from mcsx.builtin.learners.stump import Stump
@@ -80,6 +80,9 @@ def mcsx_combiners() -> list[type]:
         pooled.SlicedPool,
         confident.ConfidencePool,
         confident.Cascade,
+        panels.DawidSkene,
+        panels.OneCoin,
+        panels.Consensus,
     ]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from mcsx.cli import terminal
 from mcsx.errors import McsxError, McsxWarning
 
-COMMANDS = ("read", "audit", "apply", "compare", "ui", "log", "cache", "plugins", "check")
+COMMANDS = ("read", "audit", "consensus", "apply", "compare", "ui", "log", "cache", "plugins", "check")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

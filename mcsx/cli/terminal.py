@@ -75,6 +75,13 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: 
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n")
 
 
+def show_records(rows: Sequence[dict[str, Any]], most: int, file: str, right: Sequence[int] = ()) -> None:
+    if rows:
+        show_table(list(rows[0]), [list(row.values()) for row in rows[:most]], right)
+    if len(rows) > most:
+        say(f"{len(rows) - most} more are in {file}.\n")
+
+
 @contextmanager
 def progress_bar(unit: str, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
     """On standard error, and only at a terminal."""
@@ -133,3 +140,8 @@ class Parser(argparse.ArgumentParser):
             "--uri", help="a tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db"
         )
         self.add_argument("--experiment", help="the MLflow experiment")
+
+    def add_result_options(self) -> None:
+        self.add_argument("--out", type=Path, default=new_folder(), help="by default a new folder under outputs/")
+        self.add_store_options()
+        self.add_argument("--no-tracking", action="store_true", help="do not log it to MLflow")

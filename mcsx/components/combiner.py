@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +29,8 @@ class Combiner(Component):
         Whether its support is a probability fitted by log-loss. Thresholds then follow from theory, not from a search.
     tried_by_default : bool, default True
         Whether an audit tries it without being asked.
+    needs_truth : bool, default True
+        False if `fit` can do with rows whose truth is unknown, where `truth` is -1.
     listed : bool, default True
         Whether audits' tables and duels include it without being asked.
     suits_stages : bool, default False
@@ -48,6 +51,7 @@ class Combiner(Component):
     unanimous: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
     tried_by_default: ClassVar[bool] = True
+    needs_truth: ClassVar[bool] = True
     listed: ClassVar[bool] = True
     suits_stages: ClassVar[bool] = False
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
@@ -155,8 +159,9 @@ class Combiner(Component):
         if not self.trained and type(self).fit is not Combiner.fit:
             raise McsxError(f"The combiner '{self.name}' has a fit method. Add \"training\" to its needs.")
         ready = copy.deepcopy(self)
-        if self.trained:
+        if self.trained and self.needs_truth:
             p.known_truth()
+        if self.trained:
             ready.fit(p)
         return ready
 
@@ -243,7 +248,7 @@ class Combiner(Component):
         return (self.decide(p) != p.known_truth()).astype(float)
 
     def cross_fitted(self, p: Predictions, seed: int, n_folds: int = 5) -> np.ndarray:
-        """Each row's decision by a copy that did not learn from it.
+        """Each row's decision by a copy that did not learn from its truth.
 
         Parameters
         ----------
@@ -256,6 +261,8 @@ class Combiner(Component):
         """
         if not self.trained:
             return self.fitted(p).decide(p)
+        if not self.needs_truth:
+            return self.fitted(replace(p, truth=np.full(p.n_rows, ABSTAIN))).decide(p)
         codes = np.empty(p.n_rows, dtype=int)
         for training, held_out in stratified_folds(p.known_truth(), n_folds, seed, p.groups):
             codes[held_out] = self.fitted(p.take_rows(training)).decide(p.take_rows(held_out))

@@ -71,7 +71,7 @@ class Result(Tabular):
 
     Attributes
     ----------
-    kind : {"run", "audit"}
+    kind : {"run", "audit", "consensus"}
         What made it.
     id, name, method, command : str
         Its id, its title, its components with their changed options, and what repeats it.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcsx.errors import warn
-from mcsx.measures.pairs import PairCounts, count_pairs, pair_means, ratio, running_mean
+from mcsx.measures.pairs import PairCounts, as_far_as_known, count_pairs, pair_means, ratio, running_mean
 from mcsx.measures.tabular import Tabular
 from mcsx.predictions import Predictions, checked
 
@@ -103,9 +103,15 @@ def diversity(p: Predictions) -> DiversityMeasures:
     >>> round(mcsx.diversity(p)["disagreement"], 3)
     0.333
     """
-    pairs = count_pairs(checked(p))
-    measures = DiversityMeasures({name: float(v[-1]) for name, v in diversity_by_round(pairs, right_counts(p)).items()})
-    measures.undefined_pairs = undefined_pairs(pairs)
+    undefined: dict[int, dict[str, int]] = {}
+
+    def measure(rows: Predictions) -> dict[str, float]:
+        pairs = count_pairs(rows)
+        undefined[rows.n_rows] = undefined_pairs(pairs)
+        return {name: float(values[-1]) for name, values in diversity_by_round(pairs, right_counts(rows)).items()}
+
+    measures = DiversityMeasures(as_far_as_known(measure, checked(p)))
+    measures.undefined_pairs = {name: count for name, count in undefined[min(undefined)].items() if name in measures}
     if measures.undefined_pairs:
         counts = ", ".join(f"{count} for {name}" for name, count in measures.undefined_pairs.items())
         warn(f"Pairs on which a measure is 0/0 are left out of its mean: {counts}.")

@@ -1,11 +1,13 @@
 """Every measure on pairs of members, from one pass of counting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from mcsx.errors import listing, warn
 from mcsx.measures.entropy import FixedPoint, bounds_of, class_counts
 from mcsx.measures.tabular import Tabular
 from mcsx.predictions import Predictions, checked
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 _BLOCK = 8
 # The fixed-point tables' rounding stays far below this; independent members then read exactly zero.
 _ROUNDING = 1e-13
+
+T = TypeVar("T")
+_NEED_NO_TRUTH = ("mutual_information", "label_disagreement", "kappa", "itd")
 
 
 def ratio(numerator: Any, denominator: Any) -> np.ndarray:
@@ -245,6 +250,18 @@ class PairMatrices(dict[str, np.ndarray], Tabular):
         return f"Every pair of {len(self.names)} members; information is in bits."
 
 
+def as_far_as_known(measure: Callable[[Predictions], dict[str, T]], p: Predictions) -> dict[str, T]:
+    """Measures that need no truth are taken on all rows, and the others on those whose truth is known, if any."""
+    known = p.truth >= 0
+    if known.all():
+        return measure(p)
+    blind = measure(replace(p, truth=np.zeros(p.n_rows)))
+    on_all = {name: value for name, value in blind.items() if name in _NEED_NO_TRUTH}
+    rest = f"the others are taken on the {known.sum():,} known rows" if known.any() else "the others are left out"
+    warn(f"The truth is unknown for {np.sum(~known):,} rows. {listing(on_all)} need none; {rest}.")
+    return (measure(p.take_rows(known)) if known.any() else {}) | on_all
+
+
 def pairwise(p: Predictions) -> PairMatrices:
     """Every measure on pairs of members.
 
@@ -257,7 +274,7 @@ def pairwise(p: Predictions) -> PairMatrices:
     -------
     PairMatrices
         mutual_information and conditional_mutual_information in bits, q, rho, disagreement, double_fault,
-        label_disagreement and kappa.
+        label_disagreement and kappa. Those that need the truth are taken on the rows that have it.
 
     Examples
     --------
@@ -265,6 +282,6 @@ def pairwise(p: Predictions) -> PairMatrices:
     >>> mcsx.pairwise(p)["disagreement"][1].tolist()
     [0.25, 0.0, 0.5]
     """
-    matrices = PairMatrices(count_pairs(checked(p)).measures)
+    matrices = PairMatrices(as_far_as_known(lambda rows: count_pairs(rows).measures, checked(p)))
     matrices.names = p.names
     return matrices

@@ -66,7 +66,7 @@ def _settled(
 
 def _may_abstain(marked: np.ndarray, truth: np.ndarray) -> bool:
     """A classifier names the first class about as often as it occurs. A rule for the second is silent far more."""
-    rate = np.mean(truth == 0)
+    rate = np.mean(truth[truth >= 0] == 0) if truth.max() >= 0 else 0.5
     return bool(marked.mean() - rate > 2 * np.sqrt(rate * (1 - rate) / len(truth)) + 0.1 * (1 - rate))
 
 

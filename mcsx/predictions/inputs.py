@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.predictions.frames import by_class, check_same_columns, check_same_rows, named_columns
-from mcsx.predictions.labels import Vocabulary, as_array, as_vector
+from mcsx.predictions.labels import Vocabulary, as_array, as_vector, factorize, label_key
 from mcsx.predictions.limits import check_size
 
 # Probabilities saved with two decimals miss a sum of one by about this much.
@@ -64,11 +64,19 @@ def check_rows_agree(table: Any, **by_row: Any) -> None:
     check_same_rows(parts | by_row)
 
 
+def without_marks(y: np.ndarray, abstain: Any) -> np.ndarray:
+    """What is said to mean no answer means no true label too."""
+    marks = Vocabulary([]).abstention_marks(abstain) if abstain is not None else ()
+    positions, distinct = factorize(y) if marks else (None, [])
+    marked = [place for place, label in enumerate(distinct) if label_key(label) in marks]
+    return np.where(np.isin(positions, marked), None, y) if marked else y  # type: ignore[arg-type, call-overload]
+
+
 def vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
-    of_target = None if y is None else Vocabulary.of_target(y)
+    of_target = None if y is None else Vocabulary.of_target(y, gaps=True)
     if classes is not None:
         return Vocabulary(as_vector(classes, "classes"))
-    if of_target is None:
+    if of_target is None or not of_target.keys:
         raise McsxError("Give the true labels y, or classes= where they are unknown.")
     return of_target
 

@@ -105,12 +105,12 @@ class Vocabulary:
             self._loose.setdefault(loose_key(key), []).append(key)
 
     @classmethod
-    def of_target(cls, y: np.ndarray) -> "Vocabulary":
-        """The classes of a target, which must have no gaps and must not be continuous."""
+    def of_target(cls, y: np.ndarray, gaps: bool = False) -> "Vocabulary":
+        """The classes of a target, which must not be continuous."""
         positions, distinct = factorize(y)
         keys = [label_key(label) for label in distinct]
         missing = np.array([key is None for key in keys] + [True])[positions]
-        if missing.any():
+        if missing.any() and not gaps:
             raise McsxError(
                 f"The true label is missing in {missing.sum()} rows, first in row {missing.argmax() + 1}. "
                 "Fill them in or remove those rows."
@@ -214,9 +214,11 @@ class Vocabulary:
         return np.array([*codes, ABSTAIN], dtype=code_type(len(code)))
 
     def encode(self, values: np.ndarray, what: str) -> np.ndarray:
-        """Codes of values that must all be known classes."""
+        """Codes of values that must all be known classes, or gaps."""
         positions, distinct = factorize(values)
         keys = [self.find(label) for label in distinct]
-        if unknown := [label for label, key in zip(distinct, keys, strict=True) if key is None]:
+        if unknown := [
+            label for label, key in zip(distinct, keys, strict=True) if key is None and label_key(label) is not None
+        ]:
             raise McsxError(f"{what} holds {listing(unknown, 4)}, but the classes are {listing(self.keys)}.")
         return self.codes_of(keys)[positions]

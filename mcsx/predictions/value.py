@@ -27,7 +27,7 @@ class Predictions:
     codes : ndarray of shape (rows, members)
         Each answer as an index into `classes`, or -1 for an abstention.
     truth : ndarray of shape (rows,)
-        The true classes' codes; -1 throughout where they are unknown.
+        The true classes' codes; -1 where one is unknown.
     classes : ndarray of shape (classes,)
         The labels, sorted: numbers first, then texts.
     names : tuple of str
@@ -124,7 +124,7 @@ class Predictions:
         labels : array, DataFrame or dict of columns
             Rows × members. None, NaN and "" are abstentions.
         y : array-like of shape (rows,) or None
-            The true labels; None where `classes` is given.
+            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
         classes : array-like, optional
             Every class; by default those in `y`.
         names : sequence of str, optional
@@ -154,7 +154,7 @@ class Predictions:
         check_size(*shape)
         names = inputs.member_names(found_names if names is None else names, shape[1])
         inputs.check_rows_agree(labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows)
-        y = None if y is None else as_vector(y, "y", shape[0])
+        y = None if y is None else inputs.without_marks(as_vector(y, "y", shape[0]), abstain)
         vocabulary = inputs.vocabulary(y, classes)
         codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
         p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
@@ -183,7 +183,7 @@ class Predictions:
             Rows × members × classes. For two classes, rows × members probabilities of the second will do. A
             member's data frame is read by its columns' names, where they are classes.
         y : array-like of shape (rows,) or None
-            The true labels; None where `classes` is given.
+            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
         classes : array-like, optional
             The class of each place on the last axis; by default the sorted true labels.
         names : sequence of str, optional
@@ -235,7 +235,7 @@ class Predictions:
         logits : array or dict by member
             Rows × members × classes. For two classes, rows × members log-odds of the second will do.
         y : array-like of shape (rows,) or None
-            The true labels; None where `classes` is given.
+            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
         classes : array-like, optional
             The class of each place on the last axis; by default the sorted true labels.
         **options
@@ -405,8 +405,14 @@ class Predictions:
 
     def known_truth(self) -> np.ndarray:
         """`truth`, for work that cannot do without it."""
+        if self.truth.min() == ABSTAIN == self.truth.max():
+            raise McsxError("These predictions have no true labels. Give y when you build them, or use mcsx.consensus.")
         if self.truth.min() == ABSTAIN:
-            raise McsxError("These predictions have no true labels. Give y when you build them.")
+            unknown = self.truth == ABSTAIN
+            raise McsxError(
+                f"The true label is missing in {unknown.sum()} rows, first in row {unknown.argmax() + 1}, and this needs "
+                "them all. Keep the others with p.take_rows(p.truth >= 0), or use mcsx.consensus."
+            )
         return self.truth
 
     def known_probabilities(self) -> np.ndarray:

@@ -33,6 +33,14 @@ _VIEWS = (
         "BAR",
         ("held_out/recommended", "held_out/best_single", "gain/mean"),
     ),
+    View(
+        "mcsx-panels",
+        "The panels",
+        "params.`consensus.seed` != ''",
+        "Held out",
+        "BAR",
+        ("held_out/consensus", "held_out/vote", "panel/independent_members"),
+    ),
 )
 
 

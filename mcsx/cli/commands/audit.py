@@ -1,7 +1,5 @@
 """Say which models' predictions to keep, how to combine them, and whether that beats the best single model."""
 
-from pathlib import Path
-
 from mcsx.auditing import findings, plan_findings, recommendation
 from mcsx.auditing.audit import Origin, run_audit
 from mcsx.auditing.outcome import Audit
@@ -19,11 +17,7 @@ def run(arguments: list[str]) -> int:
     parser = terminal.Parser("audit", __doc__)
     add_flags(parser, AuditSettings, "the audit")
     add_flags(parser, FileFlags, "reading the files")
-    parser.add_argument(
-        "--out", type=Path, default=terminal.new_folder(), help="by default a new folder under outputs/"
-    )
-    parser.add_store_options()
-    parser.add_argument("--no-tracking", action="store_true", help="do not log the audit to MLflow")
+    parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
     files, settings = given(flags, FileFlags), given(flags, AuditSettings)
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
@@ -41,15 +35,10 @@ def _show(found: Audit, notes: list[str]) -> None:
     terminal.say("\n" + "\n\n".join(findings.decision(found)) + "\n")
     if found.pricing:
         terminal.say(plan_findings.FRONTIER_READING)
-    _show_rows(plan_findings.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
-    _show_rows(findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
-    _show_rows(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
+    terminal.show_records(plan_findings.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
+    terminal.show_records(
+        findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3)
+    )
+    terminal.show_records(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
     terminal.say("\n\n".join(findings.background(found)) + "\n")
     terminal.show_notes(notes)
-
-
-def _show_rows(rows: list[dict[str, str]], most: int, file: str, right: tuple[int, ...]) -> None:
-    if rows:
-        terminal.show_table(list(rows[0]), [list(row.values()) for row in rows[:most]], right)
-    if len(rows) > most:
-        terminal.say(f"{len(rows) - most} more are in {file}.\n")

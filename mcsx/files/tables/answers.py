@@ -72,7 +72,11 @@ def predictions_of(survey: Survey) -> Predictions:
     p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
     if expected:
         return p.aligned(expected.members, expected.classes)
-    _point_out_suspects(p, survey.members, settings)
+    known = p.truth >= 0
+    if not known.all() and not settings.may_lack_truth:
+        warn(f"The true label is unknown in {np.sum(~known):,} of the {p.n_rows:,} rows.")
+    if known.all() and not settings.may_lack_truth:
+        _point_out_suspects(p, survey.members, settings)
     return p
 
 
@@ -178,7 +182,7 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     path : str, Path or list of them
         One table, wide or long, or one file a model.
     target : str, optional
-        The column of true labels; by default class, target, label, y or the like.
+        The column of true labels; by default class, target, label, y or the like. It may have gaps; "none" if there is none.
     **options
         The command's flags, such as drop, groups, positive, logits, weight, fold, time and slices.
 

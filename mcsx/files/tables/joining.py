@@ -36,7 +36,7 @@ class Join:
         for column, reading in zip(columns[1:], readings[1:], strict=True):
             theirs, rows = self.take(column, reading), self.rows[column.sheet]
             labels = np.where(np.equal(labels, None), theirs, labels)  # type: ignore[call-overload]
-            for row in np.flatnonzero((theirs != labels) & (rows >= 0)):
+            for row in np.flatnonzero((theirs != labels) & np.not_equal(theirs, None)):  # type: ignore[call-overload]
                 if vocabulary is None or vocabulary.find(theirs[row]) != labels[row]:
                     raise McsxError(
                         f"{column.sheet.place(rows[row])} has the {what} '{theirs[row]}', but an earlier file has "
@@ -63,15 +63,15 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
         return Join({sheet: np.arange(sheet.n_rows) for sheet in sheets}, id_columns, ids)
     by_position = f" To match rows by position, not on '{id_columns[0].name}', give {settings.spell('id', 'none')}."
     places = {column.sheet: _places(column) for column in id_columns}
-    # A row counts only where its truth is known.
-    leading = [column.sheet for column in targets] or sheets
+    # Unless it is for a consensus, a row counts only where its truth is known.
+    leading = [column.sheet for column in targets if not settings.may_lack_truth] or sheets
     keys = list(dict.fromkeys(key for sheet in leading for key in places[sheet]))
     rows = {sheet: np.array([places[sheet].get(key, -1) for key in keys]) for sheet in sheets}
     for sheet in sheets:
         found = int((rows[sheet] >= 0).sum())
         if not found or (sheet is not sheets[0] and not ((rows[sheet] >= 0) & (rows[sheets[0]] >= 0)).any()):
             raise McsxError(f"'{sheet.path}' shares no id with the other files. Check their rows.{by_position}")
-        if found < len(keys):
+        if found < len(keys) and not (settings.may_lack_truth and sheet in [column.sheet for column in targets]):
             warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
         if found < sheet.n_rows:
             warn(f"Rows of '{sheet.path.name}' that have no true label ({sheet.n_rows - found}) are left out.")

@@ -38,19 +38,24 @@ class Long:
                 )
         return self.item.sheet.part(first, [self.item, *describing])
 
-    def rows_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each member's row for each item; -1 where it gave no answer."""
+    def check_answers_once(self) -> None:
+        self.item.complete_labels("id")
         self.member.complete_labels("member")
-        check_size(len(self.item.distinct), len(self.member.distinct))
-        rows = np.full((len(self.member.distinct), len(self.item.distinct)), -1)
-        cells, own = (self.member.positions, self.item.positions), np.arange(self.item.sheet.n_rows)
-        rows[cells] = own
-        if (repeated := rows[cells] != own).any():
-            row = int(repeated.argmax())
+        pairs = self.member.positions * len(self.item.distinct) + self.item.positions
+        _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
+        if counts.max() > 1:
+            row = int(firsts[counts > 1].min())
             raise McsxError(
                 f"{self.item.sheet.place(row)} is one of several answers by '{self.member.texts()[row]}' about "
                 f"'{self.item.texts()[row]}'. Keep one, or give each repeat a member's name of its own."
             )
+
+    def rows_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each member's row for each item; -1 where it gave no answer."""
+        self.check_answers_once()
+        check_size(len(self.item.distinct), len(self.member.distinct))
+        rows = np.full((len(self.member.distinct), len(self.item.distinct)), -1)
+        rows[self.member.positions, self.item.positions] = np.arange(self.item.sheet.n_rows)
         return zip(map(str, self.member.distinct_labels), rows, strict=True)
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from mcsx.components.options import option
 from mcsx.errors import McsxError
@@ -14,6 +14,9 @@ MISSING_CELLS = ["?", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#
 
 @dataclass(kw_only=True)
 class TableSettings:
+    # Whether true labels may be missing; and whether their column may be, with no word of it.
+    allows_gaps: ClassVar[bool] = False
+    may_lack_truth: ClassVar[bool] = False
     path: Path | list[Path] = option(help="The file, or a list of files.")
     target: str | None = option(None, "The column of true labels; by default class, target, label or y.")
     drop: list[str] | str = option([], "Columns to leave out.")
@@ -61,6 +64,7 @@ class PredictionSettings(TableSettings):
     as_labels: list[str] | str = option([], "Columns to read as members' labels, whatever they look like.")
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
+    classes: list[str] | str = option([], "Every class, where the true labels may not show them all.")
     positive: str | None = option(
         None, "For two classes and one column of probabilities a model: the class that they are for."
     )
@@ -92,6 +96,8 @@ class AuditedSettings(PredictionSettings):
 @dataclass(kw_only=True)
 class PredictionArguments(AuditedSettings):
     """The same options, given in Python."""
+
+    allows_gaps = True
 
     def spell(self, name: str, value: object) -> str:
         return f"{name}={str(value).capitalize() if name == 'header' else repr(value)}"

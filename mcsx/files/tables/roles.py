@@ -1,6 +1,7 @@
 """Decide what each column of a sheet is: by its content first, and by its name only where that leaves a doubt."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -14,13 +15,14 @@ from mcsx.files.tables.sheet import TARGET_NAMES, Column
 from mcsx.measures.chance import agreement_z, ranking_z
 from mcsx.measures.voting import softmax
 from mcsx.predictions.inputs import SUM_TOLERANCE
-from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.labels import Vocabulary, loose_key
 
 _DESCRIBES_ROWS = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
 _KIND_OF_OUTPUT = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
+ANSWER = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verdict|judge?ment|annotation")
 _CONFIDENCE = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
 _PROBABILITY = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
 # What a program's rounding may leave outside 0 to 1.
@@ -276,6 +278,34 @@ class Roles:
             if pair[0] in self.members and np.allclose(sum(m.columns[0].numbers() for m in pair), 1, atol=2e-3):
                 inverse, kept = sorted(pair, key=lambda member: ranking_z(self._shares(member)[:, 1], self.truth))
                 self._leave_out(inverse, f"is 1 − '{kept.columns[0].name}'")
+
+
+def answered_classes(columns: list[Column], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
+    """The classes that the truth may not show: what two columns of answers give, or a column named as the answers."""
+    voices: Counter[object] = Counter()
+    for column in columns:
+        labels, is_forced = column.distinct_labels, column.name in settings.forced()
+        is_described = _DESCRIBES_ROWS.fullmatch(column.name) or named_like_id(column) or not_data(column)
+        repeats = len(labels) <= max(2, column.counts.sum() // 2) and not (column.fractions or column.is_nested)
+        fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
+        if column.name not in settings.listed("drop") and (is_forced or (repeats and fits and not is_described)):
+            voices.update(labels * (2 if ANSWER.fullmatch(column.name) else 1))
+    shared = Vocabulary(label for label, count in voices.items() if count > 1)
+    return without_abstentions(shared, known, settings)
+
+
+def without_abstentions(given: Vocabulary, known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
+    """Those of the answers that are classes. With no truth to tell, −1 beside 0 and 1 may be either."""
+    if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(given.keys):
+        raise McsxError(
+            f"The answers hold -1, 0 and 1. If -1 is an abstention, give {settings.spell('abstain', -1)}; if it is a "
+            f"class, {settings.spell('abstain', 'none')}."
+        )
+    marks = known.abstention_marks(settings.abstain) if known.keys or settings.abstain else set()
+    spellings: dict[object, object] = {}
+    for label in (label for label in given.keys if label not in marks):
+        spellings.setdefault(loose_key(label), label)
+    return np.array(list(spellings.values()), dtype=object)
 
 
 def _model_words(name: str) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from mcsx.files.tables.formats import read_cells
 from mcsx.files.tables.layout import Cells
 from mcsx.files.tables.numerals import is_numeral, parse, style_shown
 from mcsx.files.tables.reading import MISSING_CELLS, TableSettings
+from mcsx.predictions.inputs import without_marks
 from mcsx.predictions.labels import factorize, label_key, tidy
 
 TARGET_NAMES = (
@@ -183,11 +184,12 @@ class Column:
     def labels(self) -> np.ndarray:
         return np.array([*self.distinct_labels, None], dtype=object)[self.positions]
 
-    def complete_labels(self, what: str) -> np.ndarray:
+    def complete_labels(self, what: str, otherwise: str = "") -> np.ndarray:
         if self.positions.min() < 0:
             raise McsxError(
                 f"{self.cell(-1)}, the {what}. Fill it in or remove the row; if a text such as NA is "
                 f"meant literally, list the true marks of a gap, as in {self.sheet.settings.spell('missing', ['?'])}."
+                f"{otherwise}"
             )
         return self.labels()
 
@@ -196,7 +198,9 @@ class Column:
         if self.is_numeric and self.counts[words].sum() == 1:
             raise McsxError(f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell.")
         self.point_out_misspellings()
-        return self.complete_labels("target")
+        if not self.sheet.settings.allows_gaps:
+            return self.complete_labels("target", " mcsx consensus takes rows without one.")
+        return without_marks(self.labels(), getattr(self.sheet.settings, "abstain", None))
 
     def point_out_misspellings(self) -> None:
         """A rare text that differs from a common one only in case or punctuation stays distinct, but not silently."""
@@ -265,6 +269,11 @@ def columns_named(sheets: list[Sheet], name: str) -> list[Column]:
 
 
 def target_columns(sheets: list[Sheet], settings: TableSettings) -> list[Column]:
+    is_named = any(sheet.find(name) for sheet in sheets for name in (*TARGET_NAMES, *_RARER_TARGET_NAMES))
+    if settings.may_lack_truth and not (settings.target or is_named):
+        return []
+    if settings.target == "none" and settings.allows_gaps:
+        return []
     if settings.target is not None:
         return columns_named(sheets, settings.target)
     usual = [name for name in TARGET_NAMES if any(sheet.find(name) for sheet in sheets)]

@@ -12,9 +12,9 @@ from mcsx.files.tables.long import Long, determines, long_layout, named_like_mem
 from mcsx.files.tables.members import Expected, Member
 from mcsx.files.tables.metadata import not_data
 from mcsx.files.tables.reading import PredictionSettings, file_titles, stem
-from mcsx.files.tables.roles import Roles
+from mcsx.files.tables.roles import Roles, answered_classes
 from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
-from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.labels import Vocabulary, label_key
 from mcsx.predictions.limits import check_size
 
 _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
@@ -33,7 +33,7 @@ class Survey:
         self.settings, self.expected, self.sheets = settings, expected, sheets
         self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
         self.targets = _truth_among(target_columns(sheets, settings), sheets) if labelled else []
-        self.vocabulary = self._classes()
+        self.vocabulary = self._classes(labelled)
         named = {settings.member} - {None, "none"}
         for name in (*settings.forced(), *settings.listed("as_confidences"), *map(str, named)):
             columns_named(sheets, name)
@@ -83,12 +83,26 @@ class Survey:
             truth[rows[rows >= 0]] = self.vocabulary.encode(self.y, "The target")[rows >= 0]
         return truth[self.long[sheet].item.positions] if sheet in self.long else truth
 
-    def _classes(self) -> Vocabulary:
-        found = [Vocabulary.of_target(column.true_labels()).classes for column in self.targets]
-        known = [] if self.expected is None else [self.expected.classes]
+    def _classes(self, labelled: bool) -> Vocabulary:
+        truths = [column.true_labels() for column in self.targets]
+        found = [Vocabulary.of_target(labels, self.settings.allows_gaps).classes for labels in truths]
+        known = [
+            [*map(label_key, self.settings.listed("classes"))],
+            *([self.expected.classes] if self.expected else []),
+        ]
+        has_gaps = (
+            not truths
+            or any(None in labels for labels in truths)
+            or (self.settings.may_lack_truth and len(self.sheets) > 1)
+        )
+        if labelled and has_gaps and not any(map(len, known)):
+            others = [c for sheet in self.sheets for c in sheet.columns.values() if c not in self.targets]
+            found.append(answered_classes(others, Vocabulary(found[0] if found else []), self.settings))
         vocabulary = Vocabulary([label for classes in (*known, *found[:1]) for label in classes])
         for classes in found[1:]:
             vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
+        if len(vocabulary.keys) < 2 and has_gaps:
+            raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
         if len(vocabulary.keys) < 2:
             raise McsxError(f"The target holds only one class ({listing(vocabulary.keys)}). Give at least two.")
         return vocabulary
@@ -198,8 +212,12 @@ class Survey:
     def _keep_expected(self, expected: Expected) -> None:
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
-        names = expected.matched([member.name for member in self.members])
+        found = [member.name for member in self.members]
+        names = expected.matched(found)
         self.members = [replace(m, name=names[m.name]) for m in self.members if m.name in names] or self.members
+        strangers = [name for name in found if name not in names and not expected.knows(name)]
+        if self.long and names and strangers:
+            warn(f"The answers of {listing(strangers, 4)} are not used: the recommendation was made without them.")
         if self.long and (absent := [name for name in expected.members if name not in names.values()]) and names:
             # In a long table, a member that answered none of these items has no row.
             self.members += [replace(self.members[0], name=name, rows=0 * self.members[0].rows - 1) for name in absent]
@@ -217,6 +235,8 @@ class Survey:
         if self.targets:
             classes = listing(self.vocabulary.keys, 6)
             shown["truth"] = f"{self._called(self.targets[0])}, with {len(self.vocabulary.keys)} classes: {classes}"
+        elif not self.expected:
+            shown["truth"] = f"none; the classes are {listing(self.vocabulary.keys, 12)}"
         kinds = defaultdict(list)
         for member in self.members:
             numbers = "logits" if self.settings.logits else "probabilities"

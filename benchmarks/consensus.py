@@ -1,0 +1,83 @@
+"""`python -m benchmarks.consensus [panels|others|coverage|crowd_kit]` prints the tables of docs/consensus.md.
+
+The last needs `pip install crowd-kit`, which nothing else does.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import mcsx
+from benchmarks.harness import best_time, real_data
+
+KNOWN, DRAWS = 100, 6
+LANGUAGE_MODELS = "predictions/mmlu-pro-llm-answers.csv"
+
+
+def _knowing(p: mcsx.Predictions, count: int, seed: int) -> mcsx.Predictions:
+    is_known = np.random.default_rng(seed).permutation(p.n_rows) < count
+    return replace(p, truth=np.where(is_known, p.truth, -1))
+
+
+def _scores(p: mcsx.Predictions) -> list[float]:
+    """A tied vote is right by its share of the tie. The best member falls back on the vote where it is silent."""
+    tied = mcsx.toolkit.tied_for_best(mcsx.toolkit.tally(p, p.weights))
+    vote, blind = tied[np.arange(p.n_rows), p.truth] / tied.sum(axis=1), _knowing(p, 0, 0)
+    draws = []
+    for seed in range(DRAWS):
+        some = _knowing(p, KNOWN, seed)
+        known = some.truth >= 0
+        best = ((p.correct[known].sum(axis=0) + 1) / (p.answered[known].sum(axis=0) + 2)).argmax()
+        alone = np.where(p.answered[:, best], p.correct[:, best], vote)
+        draws.append([alone[~known].mean(), np.mean((mcsx.consensus(some).labels == p.y)[~known])])
+    unaided = (mcsx.combine(blind, "dawid_skene"), mcsx.consensus(blind).labels)
+    return [vote.mean(), *(np.mean(labels == p.y) for labels in unaided), *np.mean(draws, axis=0)]
+
+
+def _table(paths: list) -> Iterator[str]:
+    yield f"| panel | vote | Dawid-Skene | consensus, no labels | best member on {KNOWN} | consensus, {KNOWN} labels |"
+    yield "|---|" + "---:|" * 5
+    rows = {path.name.partition(".")[0]: _scores(mcsx.read_predictions(path)) for path in paths}
+    for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
+        yield f"| {name} | {' | '.join(f'{100 * value:.1f}' for value in row)} |"
+
+
+def panels() -> Iterator[str]:
+    return _table(sorted(real_data("panels").glob("*.csv.gz")))
+
+
+def others() -> Iterator[str]:
+    return _table([*sorted(real_data("priced").glob("*.csv.gz")), real_data(LANGUAGE_MODELS)])
+
+
+def coverage() -> Iterator[str]:
+    for name in ("panels/judge-llmbar.csv.gz", LANGUAGE_MODELS):
+        p = mcsx.read_predictions(real_data(name))
+        true = p.correct.sum(axis=0) / p.answered.sum(axis=0)
+        members = [pd.DataFrame(mcsx.consensus(_knowing(p, KNOWN, seed)).members) for seed in range(40)]
+        covered = np.mean([(own.low <= true) & (true <= own.high) for own in members])
+        yield f"{name}: covered {covered:.1%}, mean width {100 * np.mean([own.high - own.low for own in members]):.1f} points"
+
+
+def crowd_kit() -> Iterator[str]:
+    from crowdkit.aggregation import DawidSkene
+
+    yield "| panel | mcsx | crowd-kit | faster |\n|---|---:|---:|---:|"
+    for name in ("dog", "product", "rte"):
+        path = real_data(f"panels/crowd-{name}.csv.gz")
+        p, table = mcsx.read_predictions(path), pd.read_csv(path).set_axis(["task", "worker", "label", "truth"], axis=1)
+        ours, labels = best_time(lambda p=p: mcsx.combine(p, "dawid_skene"), 3)
+        theirs, found = best_time(lambda table=table: DawidSkene(n_iter=100).fit_predict(table), 3)
+        peer = np.mean(found.sort_index() == table.groupby("task").truth.first())
+        yield f"| {name} | {np.mean(labels == p.y):.3f} | {peer:.3f} | {theirs / ours:.0f}× |"
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    tables = {table.__name__: table for table in (panels, others, coverage, crowd_kit)}
+    for name in sys.argv[1:] or tables:
+        print(*tables[name](), "", sep="\n", flush=True)

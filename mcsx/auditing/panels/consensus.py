@@ -1,0 +1,216 @@
+"""`mcsx.consensus`, and the one path from a panel to its stored result."""
+
+import uuid
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.auditing.panels import labelling
+from mcsx.auditing.panels.outcome import Consensus
+from mcsx.auditing.recommendation import Recommendation
+from mcsx.components import Combiner
+from mcsx.components.observers import silent
+from mcsx.components.options import option_values, with_options
+from mcsx.components.registry import build
+from mcsx.errors import McsxError, collecting_notes, warn
+from mcsx.files.provenance import fingerprint, versions
+from mcsx.files.redaction import redacted_config
+from mcsx.files.results import Result
+from mcsx.files.tables.panels import PanelArguments, read_panel
+from mcsx.files.tables.reading import PredictionSettings
+from mcsx.measures.consensus import Evidence, dealt_folds
+from mcsx.measures.dependence import independent_members, moving_together
+from mcsx.measures.inference import exact_interval, member_accuracies
+from mcsx.measures.panels import Panel
+from mcsx.predictions import Predictions, checked
+from mcsx.tracking.recording import TrackingSettings, recording, section
+
+# A known label is disputed where, without it, the panel gives it less than this.
+_DISPUTED = 0.05
+_MOST_PAIRS = 10
+
+
+def consensus(
+    p: Predictions | str | Path,
+    *,
+    chosen: Collection[Any] | str = (),
+    seed: int = 0,
+    out: str | Path | None = None,
+    tracking: bool | Mapping[str, Any] = False,
+    **options: Any,
+) -> Consensus:
+    """A label for every row from a panel of judges, annotators or rules, with few true labels or none.
+
+    Parameters
+    ----------
+    p : Predictions or path
+        The members' labels, with None or NaN wherever the truth is unknown. A long file is read sparsely.
+    chosen : collection of ids, or "all", optional
+        The known rows that were picked on purpose, such as an earlier `Consensus.chosen`. The other known rows are
+        taken as a random sample. Rows without ids are counted from 1.
+    seed : int, default 0
+        Decides every draw.
+    out : str or Path, optional
+        A folder for the files that `mcsx consensus` writes.
+    tracking : bool or dict, default False
+        Log it to MLflow; a dict may give "uri" and "experiment".
+    **options
+        For reading a file, as for `read_predictions`.
+
+    Returns
+    -------
+    Consensus
+        The labels, their probabilities, and how far to trust them.
+
+    Examples
+    --------
+    >>> answers = {"a": ["cat", "dog", "dog"], "b": ["cat", "dog", None], "c": ["dog", "dog", "dog"]}
+    >>> mcsx.consensus(mcsx.Predictions.from_labels(answers, [None, None, "cat"], classes=["cat", "dog"])).labels.tolist()
+    ['cat', 'dog', 'cat']
+    """
+    if isinstance(p, str | Path):
+        files = with_options(PanelArguments, path=p, **options)
+        with collecting_notes() as notes:
+            panel, _ = read_panel(files)
+        source = Source(panel, files.label(), files.listed("abstain") or None, notes, files)
+    elif options:
+        raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a file.")
+    else:
+        source = Source(Panel.of(checked(p)), "predictions", p.reading.get("abstain"), [])
+    return run_consensus(source, chosen, seed, out, section(TrackingSettings, tracking))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The answers, and how they were read."""
+
+    panel: Panel
+    label: str
+    abstain: list[str] | None
+    notes: list[str]
+    files: PredictionSettings | None = None
+    command: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        """Without the truth, so that it stays the same as more rows are labelled."""
+        panel = self.panel
+        return fingerprint(panel.rows, panel.members, panel.classes[panel.codes].astype(str), panel.names)
+
+
+def run_consensus(
+    source: Source, chosen: Collection[Any] | str, seed: int, out: str | Path | None, tracking: TrackingSettings
+) -> Consensus:
+    panel = source.panel
+    if len(np.unique(panel.members)) < 2:
+        raise McsxError("A consensus needs answers from two members. Give more; the reading above shows who was found.")
+    if source.abstain not in ([], ["none"]):
+        labelling.check_unknown_is_no_class(panel)
+    config = {
+        "consensus": {"seed": seed, "chosen": chosen if isinstance(chosen, str) else len(chosen)},
+        "input": option_values(source.files) if source.files else {},
+        "tracking": option_values(tracking),
+        "out": out and str(Path(out).expanduser()),
+    }
+    data = dict(zip(("rows", "members", "classes"), panel.shape, strict=True))
+    data = {"name": source.label, **data, "fingerprint": source.fingerprint}  # type: ignore[dict-item]
+    stored = redacted_config(config), versions(), data
+    result = Result("consensus", uuid.uuid4().hex, f"consensus of {source.label}", "consensus", source.command, *stored)
+    with recording(result, config, lambda: found._attachments(), silent):
+        with collecting_notes() as notes:
+            found = _reached(source, chosen, seed, result)
+        found.notes = result.notes = [*source.notes, *notes]
+        found._fill()
+    return found
+
+
+def _cross_fitted(evidence: Evidence, known: np.ndarray, unaided: np.ndarray, seed: int) -> np.ndarray:
+    """Each known row's probabilities from a fit without it, and each other row's from all those fits."""
+    folds = dealt_folds(evidence.panel.truth[known], seed)
+    probabilities, own = np.zeros_like(unaided), np.empty((len(known), unaided.shape[1]))
+    for rows, held_out in folds:
+        fitted = evidence.with_truth(evidence.panel.take_rows(known[rows])).probabilities(evidence.panel)
+        probabilities += fitted / len(folds)
+        own[held_out] = fitted[known[held_out]]
+    probabilities[known] = own
+    return probabilities
+
+
+def _held_out(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> dict[str, float]:
+    """On the random sample. A tied vote is right by its share of the tie."""
+    if not sampled.any():
+        return {}
+    truth, votes = panel.truth[sampled], panel.votes()[sampled]
+    tied = votes == votes.max(axis=1, keepdims=True)
+    right = np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth)
+    low, high = exact_interval(right, len(truth))
+    vote = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
+    return {"consensus": right / len(truth), "low": low, "high": high, "vote": vote}
+
+
+def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> list[dict[str, Any]]:
+    ids, classes = labelling.row_ids(panel).tolist(), panel.classes.tolist()
+    given = probabilities[known, panel.truth[known]]
+    return [
+        {"id": ids[row], "known": classes[panel.truth[row]], "panel": classes[probabilities[row].argmax()]}
+        | {"probability_of_known": float(share)}
+        for share, row in sorted(zip(given, known, strict=True))
+        if share < _DISPUTED and probabilities[row].max() > 0.8
+    ]
+
+
+def _reached(source: Source, chosen: Collection[Any] | str, seed: int, result: Result) -> Consensus:
+    from threadpoolctl import threadpool_limits
+
+    panel = source.panel
+    known, sampled = np.flatnonzero(panel.truth >= 0), labelling.random_sample(panel, chosen)
+    with threadpool_limits(1):
+        evidence = Evidence(panel, seed)
+        mixture = evidence.mixture(known)
+        probabilities = mixture.probabilities(panel)
+        held_out = (
+            _cross_fitted(evidence, known, probabilities, seed) if evidence.can_learn(known) else probabilities.copy()
+        )
+    probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
+    if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
+        warn(f"No member answers {silent_rows:,} of the rows, which get the class that is likeliest beforehand.")
+    drawn, answers = evidence.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
+    # Known rows show a mistake that most members share; the panel's own guesses cannot.
+    on_sample = sampled.sum() >= labelling.ENOUGH_RANDOM / 2 and len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
+    judged = panel.take_rows(np.flatnonzero(sampled)) if on_sample else panel
+    per_row, worth = independent_members(judged, judged.truth if on_sample else drawn)
+    combiner = build(Combiner, "consensus", seed=seed)
+    combiner.parts = mixture.parts()  # type: ignore[attr-defined]
+    return Consensus(
+        labels=panel.classes[probabilities.argmax(axis=1)],
+        probabilities=probabilities,
+        classes=panel.classes,
+        ids=labelling.row_ids(panel),
+        is_known=panel.truth >= 0,
+        n_random=int(sampled.sum()),
+        trust=mixture.shares,
+        doubt=None if evidence.can_learn(known) else evidence.doubt,
+        is_calibrated=evidence.can_learn(known),
+        held_out=_held_out(panel, held_out, sampled),
+        members=[
+            {"member": name, "answers": int(count), "accuracy": own.estimate, "low": own.low, "high": own.high}
+            for name, count, own in zip(panel.names, answers, member_accuracies(panel, held_out, sampled), strict=True)
+        ],
+        answers_per_row=per_row,
+        independent_members=worth,
+        pairs=moving_together(panel, drawn)[:_MOST_PAIRS],
+        disputed=_disputed(panel, held_out, known),
+        to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
+        chosen_before=labelling.row_ids(panel)[known[~sampled[known]]].tolist()
+        if isinstance(chosen, str)
+        else list(chosen),
+        recommendation=Recommendation(
+            panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=source.abstain
+        ),
+        notes=[],
+        result=result,
+        panel=panel,
+    )

@@ -1,0 +1,155 @@
+"""A consensus in sentences, and its page."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from mcsx.auditing.panels.labelling import ENOUGH_RANDOM
+from mcsx.errors import listing
+from mcsx.measures.consensus import FEWEST_KNOWN
+from mcsx.report.charts import Advice, Bars, Block, Figure, Listing
+from mcsx.report.page import Page
+
+if TYPE_CHECKING:
+    from mcsx.auditing.panels.outcome import Consensus
+
+_MODELS = {
+    "vote": "the plain vote",
+    "one_coin": "a vote weighted by how each member agrees with the rest",
+    "dawid_skene": "Dawid and Skene's model of each member's confusions",
+    "by_accuracy": "a vote weighted by accuracy on the known rows",
+    "learned_vote": "a vote whose weights are learned together on the known rows",
+}
+_MOST_BARS = 30
+# Members whose errors correlate by this much are named as moving together.
+_TOGETHER = 0.3
+
+
+def sentences(found: "Consensus") -> Iterator[str]:
+    yield from _with_truth(found) if found.is_calibrated else _without_truth(found)
+    unseen = "" if found.is_calibrated else " at most"
+    together = [pair for pair in found.pairs[:3] if pair["error_correlation"] > _TOGETHER]
+    named = "; ".join(f"{pair['first']} and {pair['second']} ({pair['error_correlation']:.2f})" for pair in together)
+    yield (
+        f"A row has {found.answers_per_row:.1f} answers, which are worth{unseen} about {found.independent_members:.1f} "
+        f"independent ones.{f' Errors correlate most for {named}.' * bool(named)}"
+    )
+    if found.disputed:
+        ids = listing((row["id"] for row in found.disputed), 6)
+        yield f"The panel strongly disputes {len(found.disputed)} of the known labels, which are kept: rows {ids}."
+    if found.to_label:
+        yield _next(found)
+
+
+def _accuracy(found: "Consensus") -> str:
+    own = found.held_out
+    return (
+        f"is right on {own['consensus']:.1%} of the {found.n_random:,} random known rows, held out (95% interval "
+        f"{own['low']:.1%} to {own['high']:.1%}), and the plain vote on {own['vote']:.1%}."
+    )
+
+
+def _with_truth(found: "Consensus") -> Iterator[str]:
+    if found.held_out:
+        yield f"The consensus {_accuracy(found)}"
+    else:
+        yield "Every row has a label, but its accuracy cannot be told: none of the known rows is a random sample."
+    trusted = sorted(((share, name) for name, share in found.trust.items() if share >= 0.05), reverse=True)
+    models = listing(f"{_MODELS[name]} ({share:.0%})" for share, name in trusted)
+    yield f"Calibrated on the {found.is_known.sum():,} known rows, it trusts {models}."
+
+
+def _without_truth(found: "Consensus") -> Iterator[str]:
+    known, (name,) = int(found.is_known.sum()), found.trust
+    lack = (
+        f"The {known} true labels are too few to learn from (it takes {FEWEST_KNOWN}, of two classes)"
+        if known
+        else "There are no true labels"
+    )
+    why = f", the cautious choice: {found.doubt}" if found.doubt else ""
+    yield f"{lack}, so the accuracy of this consensus is unknown. It is {_MODELS[name]}{why}."
+    assumed = "" if found.doubt else ", and that they err independently of one another"
+    yield (
+        f"It assumes that the members are right more often than chance{assumed}. A mistake that most of them share "
+        "cannot be seen, so the probabilities and the members' accuracies are unchecked, and may be too high."
+    )
+
+
+def _next(found: "Consensus") -> str:
+    drawn = sum(row["kind"] == "random" for row in found.to_label)
+    doubtful = len(found.to_label) - drawn
+    parts = [f"{drawn} random rows, which would tell the accuracy within ten points and weigh the members"] * bool(
+        drawn
+    )
+    parts += [f"the {doubtful} rows most in doubt, which will not count as a random sample"] * bool(doubtful)
+    return f"To label next: {'; then '.join(parts)}."
+
+
+def member_rows(found: "Consensus") -> list[dict[str, Any]]:
+    def interval(record: dict[str, Any]) -> dict[str, str]:
+        return {"95% interval": f"{record['low']:.1%} to {record['high']:.1%}"} if found.n_random else {}
+
+    return [
+        {
+            "member": record["member"],
+            "answers": record["answers"],
+            "accuracy": f"{record['accuracy']:.1%}",
+            **interval(record),
+        }
+        for record in _busiest_and_best(found)
+    ]
+
+
+def _busiest_and_best(found: "Consensus") -> list[dict[str, Any]]:
+    """A worker with three answers should not lead the table."""
+    answering = [record for record in found.members if not math.isnan(record["accuracy"])]
+    return sorted(answering, key=lambda record: (record["answers"] < ENOUGH_RANDOM / 2, -record["accuracy"]))
+
+
+def _blocks(found: "Consensus") -> Iterator[Block]:
+    yield Advice(
+        "Use it",
+        "labels.csv, beside this page, has every row's label and probabilities. For new rows of the same members:",
+        "mcsx apply recommendation.json NEW_FILE --probabilities",
+    )
+    shown = _busiest_and_best(found)[:_MOST_BARS]
+    reading = "On the rows that each answered. " + (
+        "The 95% intervals rest on the random known rows, and hold however wrong the consensus is."
+        if found.n_random
+        else "With no random known rows, this is only how far each agrees with the consensus."
+    )
+    intervals = [(record["low"], record["high"]) for record in shown if found.n_random]
+    bars = Bars(
+        [r["member"] for r in shown], [r["accuracy"] for r in shown], "accuracy (share of rows)", intervals=intervals
+    )
+    yield Figure(
+        "members",
+        "The members" if len(shown) == len(found.members) else "The best members",
+        reading,
+        [bars],
+        "members.csv",
+    )
+    yield Listing("Each member", "confusion.csv has what each mistakes for what.", member_rows(found), "members.csv")
+    tables = {
+        "pairs": (
+            "Who moves together",
+            "The correlation of two members' errors within a class: 0 if independent, 1 for copies.",
+        ),
+        "disputed": ("Disputed labels", "Judged without their own label. Check them, or the panel's blind spot."),
+        "to_label": (
+            "Rows to label next",
+            "Add their labels to the file and run again. Label random rows in this order.",
+        ),
+    }
+    for name, (title, text) in tables.items():
+        if rows := [{key.replace("_", " "): cell for key, cell in row.items()} for row in getattr(found, name)]:
+            yield Listing(title, text, rows, f"{name}.csv")
+
+
+def page(found: "Consensus") -> Page:
+    result = found.result
+    subtitle = (
+        f"{len(found.members):,} members, {len(found.labels):,} rows, {found.is_known.sum():,} with a true label."
+    )
+    title = f"Consensus of {result.data['name']}"
+    return Page(title, subtitle, found.findings(), list(_blocks(found)), found.notes, result.command, result.versions)

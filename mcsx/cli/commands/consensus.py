@@ -1,0 +1,75 @@
+"""Label every row from a panel of judges, annotators or rules, with few true labels or none."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mcsx.auditing import recommendation
+from mcsx.auditing.panels import findings, outcome
+from mcsx.auditing.panels.consensus import Source, run_consensus
+from mcsx.cli import terminal
+from mcsx.cli.flags import FileFlags, add_flags, given
+from mcsx.cli.summaries import show_places
+from mcsx.errors import McsxError, collecting_notes
+from mcsx.files.tables.panels import read_panel
+from mcsx.files.writing import read_json, read_records
+from mcsx.tracking.recording import TrackingSettings, experiment_name
+
+_MOST_ROWS = 15
+
+
+@dataclass(kw_only=True)
+class PanelFlags(FileFlags):
+    allows_gaps = may_lack_truth = True
+
+
+def run(arguments: list[str]) -> int:
+    parser = terminal.Parser("consensus", __doc__)
+    add_flags(parser, PanelFlags, "reading the files", omit=("groups", "slices", "weight", "fold", "time"))
+    parser.add_argument(
+        "--chosen",
+        metavar="FILE",
+        help="the known rows that are no random sample: a table with their id, or all, or none; by default those that "
+        "earlier results in or beside --out suggested",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="decides every draw")
+    parser.add_result_options()
+    flags = parser.parse_intermixed_args(arguments)
+    files, tracking = (
+        given(flags, PanelFlags),
+        TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment)),
+    )
+    with collecting_notes() as notes:
+        panel, lines = read_panel(files)
+    terminal.say("\n".join(lines) + "\n")
+    command = terminal.command_line("consensus", *arguments)
+    source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, command)
+    chosen = _given(flags.chosen) if flags.chosen else _suggested_earlier(flags.out, source.fingerprint)
+    found = run_consensus(source, chosen, flags.seed, flags.out, tracking)
+    terminal.say("\n\n".join(found.findings()) + "\n")
+    terminal.show_records(findings.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
+    terminal.show_notes(found.notes)
+    terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
+    show_places(flags.out, tracking.enabled and not tracking.uri)
+    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / recommendation.FILE), 'NEW_FILE')}")
+    return 0
+
+
+def _given(text: str) -> list[Any] | str:
+    if text in ("all", "none"):
+        return "all" if text == "all" else []
+    try:
+        return [row["id"] for row in read_records(Path(text)) if row.get("kind") != "random"]
+    except (OSError, KeyError, ValueError, IndexError):
+        raise McsxError(f"--chosen takes all, none or a CSV file with a column id, which '{text}' is not.") from None
+
+
+def _suggested_earlier(out: Path, fingerprint: str) -> list[Any]:
+    """Nobody should have to remember which rows were picked for their doubt."""
+    chosen = []
+    for path in sorted({out / outcome.FILE, *out.parent.glob(f"*/{outcome.FILE}")}):
+        with suppress(McsxError, KeyError):
+            earlier = read_json(path, "a consensus", outcome.FORMAT)
+            chosen += earlier["chosen"] if earlier["fingerprint"] == fingerprint else []
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,187 @@
+"""A panel's consensus: several readings of its answers, each calibrated on the known rows and trusted as it fits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mcsx.measures.dependence import excess_correlation, independent_members, moving_together
+from mcsx.measures.models import fit_softmax
+from mcsx.measures.panels import Panel, fit_dawid_skene, log_odds
+from mcsx.measures.pooling import mixture_weights
+from mcsx.measures.voting import softmax
+
+# With fewer known rows than this, nothing is learned from them.
+FEWEST_KNOWN = 20
+FOLDS = 5
+# Past this many members × classes², no member has a confusion matrix.
+_MOST_CELLS = 20_000_000
+# Members plainly depend on one another where their errors correlate by this much, even under Dawid and Skene's model.
+_PLAIN_DEPENDENCE = 0.15
+# It matters where each independent opinion is then counted more than this many times.
+_MOST_COUNTED = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A row's probabilities are the softmax of `Panel.evidence(table)` plus the offsets."""
+
+    table: np.ndarray
+    offsets: np.ndarray
+
+    def logits(self, panel: Panel) -> np.ndarray:
+        return panel.evidence(self.table) + self.offsets
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Readings by name, each with its share of the trust."""
+
+    readings: dict[str, Reading]
+    shares: dict[str, float]
+
+    def probabilities(self, panel: Panel) -> np.ndarray:
+        return np.sum([self.shares[name] * softmax(own.logits(panel)) for name, own in self.readings.items()], axis=0)
+
+    def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
+        return [(self.shares[name], own.table, own.offsets) for name, own in self.readings.items()]
+
+
+def dealt_folds(truth: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Stratified, however rare a class is."""
+    order = np.random.default_rng(seed).permutation(len(truth))
+    folds = np.argsort(order[np.argsort(truth[order], kind="stable")]) % FOLDS
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
+
+
+def _by_accuracy(known: Panel) -> Reading:
+    """Each member's vote weighs its log-odds of being right, drawn to the panel's."""
+    _, n_members, n_classes = known.shape
+    is_right = known.codes == known.truth[known.rows]
+    right, answered = (np.bincount(known.members, counts, n_members) for counts in (is_right, None))
+    usual = (is_right.sum() + 1 / n_classes) / (len(is_right) + 1)
+    return Reading(log_odds(right, answered, n_classes, usual, 4), np.zeros(n_classes))
+
+
+def _learned_together(known: Panel) -> Reading:
+    """Weights by log-loss, so that members that repeat one another share one say. Each departs from a common one."""
+    from scipy.sparse import csr_array, eye_array, hstack, kron
+
+    n_rows, n_members, n_classes = known.shape
+    cells = known.codes * n_rows + known.rows, known.members
+    own = csr_array((np.ones(len(known.rows)), cells), shape=(n_classes * n_rows, n_members))
+    per_row = max(1.0, len(known.rows) / n_rows)
+    design = hstack([own, own.sum(axis=1)[:, None] / per_row, kron(eye_array(n_classes), np.ones((n_rows, 1)))], "csr")
+    ridge = np.concatenate([np.full(n_members, 1.0), [0.01], np.full(n_classes, 0.5)])
+    values = fit_softmax(design, known.truth, ridge, tolerance=1e-6)
+    return Reading(values[:n_members] + values[n_members] / per_row, values[n_members + 1 :])
+
+
+def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+    """A factor on the logits, and an offset for each class."""
+    n_rows, n_classes = logits.shape
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    scale = max(float(centred.std()), 1e-9)
+    design = np.column_stack([centred.T.ravel() / scale, np.repeat(np.eye(n_classes), n_rows, axis=0)])
+    values = fit_softmax(design, truth, np.append(0.05, np.full(n_classes, 1.0)), tolerance=1e-6)
+    return values[0] / scale, values[1:]
+
+
+class Evidence:
+    """What a panel's answers say with no truth at all, and then with some."""
+
+    def __init__(self, panel: Panel, seed: int) -> None:
+        self.panel, self.seed = panel, seed
+        _, n_members, n_classes = panel.shape
+        self.unsupervised = {
+            "vote": Reading(np.ones(n_members), np.zeros(n_classes)),
+            "one_coin": Reading(*fit_dawid_skene(panel, one_coin=True)),
+        }
+        if n_members * n_classes**2 <= _MOST_CELLS:
+            self.unsupervised["dawid_skene"] = Reading(*fit_dawid_skene(panel))
+
+    def drawn_truth(self, probabilities: np.ndarray) -> np.ndarray:
+        """The likeliest classes would understate how often members err together."""
+        luck = np.random.default_rng(self.seed).random((len(probabilities), 1))
+        return np.minimum((probabilities.cumsum(axis=1) < luck).sum(axis=1), probabilities.shape[1] - 1)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why Dawid and Skene's model is not to be trusted on these answers; None if nothing speaks against it."""
+        panel, model = self.panel, list(self.unsupervised.values())[-1]
+        given = np.bincount(np.unique(panel.members * len(panel.classes) + panel.codes) // len(panel.classes))
+        if np.mean(given[panel.members] == 1) > 0.5:
+            return "most answers come from members that only ever give one class, as labelling rules do"
+        if len(panel.names) < 5:
+            return "so few members leave no way to check that they are independent"
+        pairs = moving_together(panel, self.drawn_truth(softmax(model.logits(panel))))
+        excess, others = excess_correlation(pairs), len(panel.rows) / len(np.unique(panel.rows)) - 1
+        if excess > _PLAIN_DEPENDENCE and 1 + others * excess > _MOST_COUNTED:
+            return f"the members plainly depend on one another (their errors correlate by about {excess:.2f})"
+        return None
+
+    @cached_property
+    def _without_truth(self) -> Mixture:
+        """Dawid and Skene's model, or the vote where that is in doubt; softened to the independent answers' worth."""
+        name = "vote" if self.doubt else list(self.unsupervised)[-1]
+        panel, reading = self.panel, self.unsupervised[name]
+        if name == "vote":
+            agreeing = np.mean(panel.codes == panel.votes().argmax(axis=1)[panel.rows])
+            accuracy = np.clip(agreeing, 1 / len(panel.classes) + 0.05, 0.95)
+            reading = Reading(
+                reading.table * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets
+            )
+        answers, worth = independent_members(panel, self.drawn_truth(softmax(reading.logits(panel))))
+        return Mixture({name: Reading(reading.table * worth / answers, reading.offsets * worth / answers)}, {name: 1.0})
+
+    def can_learn(self, known: np.ndarray) -> bool:
+        return len(known) >= FEWEST_KNOWN and bool(np.ptp(self.panel.truth[known]))
+
+    def mixture(self, known: np.ndarray) -> Mixture:
+        """With the truth of these rows, if they are enough."""
+        return self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
+
+    def with_truth(self, known: Panel) -> Mixture:
+        """A reading that learns from the known rows is calibrated and judged on those that it did not see."""
+        learners: dict[str, Callable[[Panel], Reading]] = {
+            "by_accuracy": _by_accuracy,
+            "learned_vote": _learned_together,
+        }
+        readings = self.unsupervised | {name: learn(known) for name, learn in learners.items()}
+        logits = {name: reading.logits(known) for name, reading in readings.items()}
+        for rows, held_out in dealt_folds(known.truth, self.seed):
+            training, test = known.take_rows(rows), known.take_rows(held_out)
+            for name, learn in learners.items():
+                logits[name][held_out] = learn(training).logits(test)
+        calibrated, likelihoods = {}, []
+        for name, reading in readings.items():
+            factor, offsets = _calibration(logits[name], known.truth)
+            calibrated[name] = Reading(factor * reading.table, factor * reading.offsets + offsets)
+            likelihoods.append(softmax(factor * logits[name] + offsets)[np.arange(len(known.truth)), known.truth])
+        shares = mixture_weights(np.array(likelihoods) + 1e-9)
+        return Mixture(calibrated, dict(zip(calibrated, shares.tolist(), strict=True)))
+
+
+def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, np.ndarray]]:
+    """The model behind `mcsx.consensus`, from all answers and whatever truth is known.
+
+    Parameters
+    ----------
+    panel : Panel
+        The answers.
+    seed : int, default 0
+        Decides the folds.
+
+    Returns
+    -------
+    list of (share, table, offsets)
+        A row's probabilities are the sum of each share times the softmax of `panel.evidence(table) + offsets`.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels([[0, 0, 1], [1, 1, 0]], None, classes=[0, 1])
+    >>> [share for share, table, offsets in toolkit.fit_consensus(toolkit.Panel.of(p))]
+    [1.0]
+    """
+    return Evidence(panel, seed).mixture(np.flatnonzero(panel.truth >= 0)).parts()

@@ -1,0 +1,66 @@
+"""How far a panel's members move together."""
+
+from typing import Any
+
+import numpy as np
+
+from mcsx.measures.panels import Panel
+
+# Pairs are taken among this many of the busiest members, where they share this many rows.
+_MOST_MEMBERS, _FEWEST_SHARED = 300, 20
+
+
+def _errors(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each answer: whether it is wrong, less its member's rate of that on the class; and that rate's deviation."""
+    n_classes = len(panel.classes)
+    wrong, cells = panel.codes != truth[panel.rows], panel.members * n_classes + truth[panel.rows]
+    rates = (np.bincount(cells, wrong) / np.maximum(np.bincount(cells), 1))[cells]
+    return wrong - rates, np.sqrt(rates * (1 - rates))
+
+
+def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
+    """The answers that a row has on average, and how many independent ones they are worth (Kish's design effect)."""
+
+    def over_pairs(values: np.ndarray) -> float:
+        return float(np.sum(np.bincount(panel.rows, values) ** 2) - values @ values)
+
+    residuals, deviations = _errors(panel, truth)
+    correlation = np.clip(over_pairs(residuals) / max(over_pairs(deviations), 1e-12), 0, 1)
+    answers = len(panel.rows) / len(np.unique(panel.rows))
+    return answers, float(answers / (1 + (answers - 1) * correlation))
+
+
+def _pair_sums(panel: Panel, chosen: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Chosen × chosen: over the rows that both answered, the first's value times the second's."""
+    from scipy.sparse import csc_array
+
+    one, other = (csc_array((v, (panel.rows, panel.members)), shape=panel.shape[:2])[:, chosen] for v in (left, right))
+    return (one.T @ other).toarray()
+
+
+def moving_together(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
+    """Each pair with rows enough: the correlation of their errors within the classes, the highest first."""
+    chosen = np.argsort(-np.bincount(panel.members, minlength=len(panel.names)), kind="stable")[:_MOST_MEMBERS]
+    residuals, ones = _errors(panel, truth)[0], np.ones(len(panel.rows))
+    shared, squares = _pair_sums(panel, chosen, ones, ones), _pair_sums(panel, chosen, residuals**2, ones)
+    scale = np.sqrt(squares * squares.T)
+    correlations = _pair_sums(panel, chosen, residuals, residuals) / np.maximum(scale, 1e-12)
+    firsts, seconds = np.nonzero(np.triu((shared >= _FEWEST_SHARED) & (scale > 1e-9), 1))
+    pairs = [
+        {
+            "first": panel.names[chosen[i]],
+            "second": panel.names[chosen[j]],
+            "error_correlation": float(correlations[i, j]),
+            "shared_rows": int(shared[i, j]),
+        }
+        for i, j in zip(firsts, seconds, strict=True)
+    ]
+    return sorted(pairs, key=lambda pair: -pair["error_correlation"])
+
+
+def excess_correlation(pairs: list[dict[str, Any]]) -> float:
+    """The root mean square of the pairs' correlations, less what their few rows alone would give."""
+    if not pairs:
+        return 0.0
+    correlations, shared = np.array([(pair["error_correlation"], pair["shared_rows"]) for pair in pairs]).T
+    return float(np.sqrt(max(0, np.sum(shared * correlations**2 - 1) / shared.sum())))
