@@ -23,6 +23,12 @@ def _knowing(p: mcsx.Predictions, count: int, seed: int) -> mcsx.Predictions:
     return replace(p, truth=np.where(is_known, p.truth, -1))
 
 
+def _accuracy_and_claim(some: mcsx.Predictions, whole: mcsx.Predictions) -> tuple[float, float]:
+    """On the unknown rows: the share that is right, and the mean probability given to the label."""
+    found, unknown = mcsx.consensus(some), some.truth < 0
+    return np.mean((found.labels == whole.y)[unknown]), found.probabilities[unknown].max(axis=1).mean()
+
+
 def _scores(p: mcsx.Predictions) -> list[float]:
     """A tied vote is right by its share of the tie. The best member falls back on the vote where it is silent."""
     tied = mcsx.toolkit.tied_for_best(mcsx.toolkit.tally(p, p.weights))
@@ -33,14 +39,14 @@ def _scores(p: mcsx.Predictions) -> list[float]:
         known = some.truth >= 0
         best = ((p.correct[known].sum(axis=0) + 1) / (p.answered[known].sum(axis=0) + 2)).argmax()
         alone = np.where(p.answered[:, best], p.correct[:, best], vote)
-        draws.append([alone[~known].mean(), np.mean((mcsx.consensus(some).labels == p.y)[~known])])
-    unaided = (mcsx.combine(blind, "dawid_skene"), mcsx.consensus(blind).labels)
-    return [vote.mean(), *(np.mean(labels == p.y) for labels in unaided), *np.mean(draws, axis=0)]
+        draws.append([alone[~known].mean(), *_accuracy_and_claim(some, p)])
+    dawid_skene = np.mean(mcsx.combine(blind, "dawid_skene") == p.y)
+    return [vote.mean(), dawid_skene, *_accuracy_and_claim(blind, p), *np.mean(draws, axis=0)]
 
 
 def _table(paths: list) -> Iterator[str]:
-    yield f"| panel | vote | Dawid-Skene | consensus, no labels | best member on {KNOWN} | consensus, {KNOWN} labels |"
-    yield "|---|" + "---:|" * 5
+    yield f"| panel | vote | Dawid-Skene | no labels | claimed | best member | {KNOWN} labels | claimed |"
+    yield "|---|" + "---:|" * 7
     rows = {path.name.partition(".")[0]: _scores(mcsx.read_predictions(path)) for path in paths}
     for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
         yield f"| {name} | {' | '.join(f'{100 * value:.1f}' for value in row)} |"
@@ -57,10 +63,12 @@ def others() -> Iterator[str]:
 def coverage() -> Iterator[str]:
     for name in ("panels/judge-llmbar.csv.gz", LANGUAGE_MODELS):
         p = mcsx.read_predictions(real_data(name))
+        p = p.take_members(np.flatnonzero(p.answered.any(axis=0)))
         true = p.correct.sum(axis=0) / p.answered.sum(axis=0)
         members = [pd.DataFrame(mcsx.consensus(_knowing(p, KNOWN, seed)).members) for seed in range(40)]
         covered = np.mean([(own.low <= true) & (true <= own.high) for own in members])
-        yield f"{name}: covered {covered:.1%}, mean width {100 * np.mean([own.high - own.low for own in members]):.1f} points"
+        width = np.nanmean([own.high - own.low for own in members])
+        yield f"{name}: covered {covered:.1%}, mean width {100 * width:.1f} points"
 
 
 def crowd_kit() -> Iterator[str]:

@@ -70,9 +70,9 @@ def _without_strays(saved: "Recommendation", name: str, labels: Any) -> np.ndarr
     positions, distinct = factorize(labels)
     marks = vocabulary.abstention_marks(saved.abstain)
     strays = [place for place in vocabulary.unknown_places(distinct) if label_key(distinct[place]) not in marks]
-    if strays:
-        warn(f"'{name}' answered {listing(distinct[strays])}, which is no class. Such rows pass on.")
-    return np.where(np.isin(positions, strays), None, labels)  # type: ignore[call-overload]
+    if (is_stray := np.isin(positions, strays)).any():
+        warn(f"'{name}' answered {listing(labels[is_stray][:1])}, which is no class. Such rows pass on.")
+    return np.where(is_stray, np.array(None), labels)
 
 
 def _answer(saved: "Recommendation", name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:

@@ -81,11 +81,12 @@ def _percent(share: float) -> str:
 
 
 def _evidence(found: "Audit", pricing: Pricing) -> str:
-    single = cost_text(pricing.single_cost)
+    single, cost = cost_text(pricing.single_cost), pricing.cost
+    spent = _span(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
     varies = " (it is not the same member in every fold)" * (single != cost_text(pricing.costs[found.best_single]))
     return (
         "Scores come from rows that played no part in the choice, so from plans chosen again in each fold. Those cost "
-        f"{_span(*(pricing.cost[part] for part in ('mean', 'low', 'high')), cost_text, '95% interval ')} a row, and "
+        f"{spent} a row, and "
         f"the best single member {single}{varies}. Their lead over it, with the same tuning, is "
         f"{gain_text(found.goal, found.gain)}."
         + " The rows' weights weigh the costs too: each row stands for that many."

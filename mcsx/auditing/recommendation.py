@@ -14,7 +14,6 @@ from mcsx.components.registry import build
 from mcsx.errors import McsxError, listing
 from mcsx.files.states import decoded_state, encoded_state
 from mcsx.files.tables.answers import KEPT_OPTIONS, predictions_of, read_answers
-from mcsx.files.tables.formats import typed_cells
 from mcsx.files.tables.members import Expected
 from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import Sheet
@@ -22,7 +21,7 @@ from mcsx.files.tables.survey import Survey
 from mcsx.files.writing import json_text, read_json, write_atomically
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.frames import check_same_rows, named_columns
+from mcsx.predictions.frames import named_columns
 from mcsx.predictions.inputs import member_names
 from mcsx.predictions.labels import Vocabulary, as_array
 
@@ -77,8 +76,6 @@ class Recommendation:
         return {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
-        import pandas as pd
-
         in_files = isinstance(source, str | Path) or (
             isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source)
         )
@@ -90,9 +87,7 @@ class Recommendation:
         if any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
-        check_same_rows(columns)
-        cells = typed_cells(path, [(name, pd.Series(values).infer_objects()) for name, values in columns.items()])
-        return predictions_of(Survey([Sheet(cells, settings)], settings, self.expected, labelled=False))
+        return predictions_of(Survey([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
 
     def _numbered(self, source: Any) -> dict[str, Any]:
         """An array's members are m1, m2, …, as they were if the audit was given one."""

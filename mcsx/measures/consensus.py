@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mcsx.measures.dependence import excess_correlation, independent_members, moving_together
+from mcsx.measures.dependence import independent_members
 from mcsx.measures.models import fit_softmax
 from mcsx.measures.panels import Panel, fit_dawid_skene, log_odds
 from mcsx.measures.pooling import mixture_weights
@@ -17,10 +17,10 @@ FEWEST_KNOWN = 20
 FOLDS = 5
 # Past this many members × classes², no member has a confusion matrix.
 _MOST_CELLS = 20_000_000
-# Members plainly depend on one another where their errors correlate by this much, even under Dawid and Skene's model.
-_PLAIN_DEPENDENCE = 0.15
-# It matters where each independent opinion is then counted more than this many times.
+# Members plainly depend on one another where Dawid and Skene's model would count each opinion more often than this.
 _MOST_COUNTED = 2
+# Enough to settle a tied vote by who is usually right, and not by the order of the classes.
+_TIE_BREAK = 1e-5
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,9 @@ class Evidence:
             return "most answers come from members that only ever give one class, as labelling rules do"
         if len(panel.names) < 5:
             return "so few members leave no way to check that they are independent"
-        pairs = moving_together(panel, self.drawn_truth(softmax(model.logits(panel))))
-        excess, others = excess_correlation(pairs), len(panel.rows) / len(np.unique(panel.rows)) - 1
-        if excess > _PLAIN_DEPENDENCE and 1 + others * excess > _MOST_COUNTED:
-            return f"the members plainly depend on one another (their errors correlate by about {excess:.2f})"
+        answers, worth = independent_members(panel, self.drawn_truth(softmax(model.logits(panel))))
+        if answers > _MOST_COUNTED * worth:
+            return "the members plainly depend on one another, which misleads a model that weighs them"
         return None
 
     @cached_property
@@ -129,9 +128,8 @@ class Evidence:
         if name == "vote":
             agreeing = np.mean(panel.codes == panel.votes().argmax(axis=1)[panel.rows])
             accuracy = np.clip(agreeing, 1 / len(panel.classes) + 0.05, 0.95)
-            reading = Reading(
-                reading.table * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets
-            )
+            weights = reading.table + _TIE_BREAK * self.unsupervised["one_coin"].table
+            reading = Reading(weights * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets)
         answers, worth = independent_members(panel, self.drawn_truth(softmax(reading.logits(panel))))
         return Mixture({name: Reading(reading.table * worth / answers, reading.offsets * worth / answers)}, {name: 1.0})
 

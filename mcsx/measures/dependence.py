@@ -56,11 +56,3 @@ def moving_together(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
         for i, j in zip(firsts, seconds, strict=True)
     ]
     return sorted(pairs, key=lambda pair: -pair["error_correlation"])
-
-
-def excess_correlation(pairs: list[dict[str, Any]]) -> float:
-    """The root mean square of the pairs' correlations, less what their few rows alone would give."""
-    if not pairs:
-        return 0.0
-    correlations, shared = np.array([(pair["error_correlation"], pair["shared_rows"]) for pair in pairs]).T
-    return float(np.sqrt(max(0, np.sum(shared * correlations**2 - 1) / shared.sum())))

@@ -8,6 +8,9 @@ from mcsx.measures.panels import Panel
 
 # With fewer known answers than this, a member gets the exact binomial interval of those alone.
 _FEWEST_ANSWERS = 30
+# Each sign of a picked sample must be this unlikely, so that a random one is doubted about once in 500.
+_CHANCE = 4e-4
+_DOUBTFUL_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 class Accuracy(NamedTuple):
@@ -67,12 +70,24 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
     return accuracies
 
 
-def looks_random(panel: Panel, sampled: np.ndarray) -> bool:
-    """Whether the members disagree on these rows as they do on the others. A random sample fails once in 1,000."""
-    from scipy.stats import mannwhitneyu
+def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
+    """Whether these rows are like the unknown ones: in the members' agreement, in their class, and in doubt."""
+    from scipy.stats import chi2_contingency, hypergeom, mannwhitneyu
 
-    votes = np.sort(panel.votes(), axis=1)
-    leads, unknown = (votes[:, -1] - votes[:, -2]) / np.maximum(votes.sum(axis=1), 1), panel.truth < 0
-    if not (sampled.any() and unknown.any() and np.ptp(leads[sampled | unknown])):
+    compared = sampled | (panel.truth < 0)
+    votes, certainty, is_sampled = panel.votes()[compared], probabilities[compared].max(axis=1), sampled[compared]
+    if is_sampled.all() or not is_sampled.any():
         return True
-    return bool(mannwhitneyu(leads[sampled], leads[unknown]).pvalue > 0.001)
+    ranked = np.sort(votes, axis=1)
+    leads = (ranked[:, -1] - ranked[:, -2]) / np.maximum(votes.sum(axis=1), 1)
+    chances = [mannwhitneyu(leads[is_sampled], leads[~is_sampled]).pvalue] if np.ptp(leads) else []
+    by_class = np.array(
+        [np.bincount(votes[own].argmax(axis=1), None, votes.shape[1]) for own in (is_sampled, ~is_sampled)]
+    )
+    if (is_common := by_class.sum(axis=0) * min(is_sampled.mean(), 1 - is_sampled.mean()) >= 5).any():
+        table = np.column_stack([by_class[:, is_common], by_class[:, ~is_common].sum(axis=1)])
+        chances.append(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
+    for share in _DOUBTFUL_SHARES:
+        in_doubt = certainty <= np.quantile(certainty, share)
+        chances.append(hypergeom.sf(np.sum(in_doubt & is_sampled) - 1, len(in_doubt), in_doubt.sum(), is_sampled.sum()))
+    return bool(min(chances) > _CHANCE)

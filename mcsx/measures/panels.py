@@ -129,7 +129,7 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, n
     panel : Panel
         Its truth is not read.
     one_coin : bool, default False
-        Give each member one accuracy, in place of a confusion matrix.
+        Give each member one accuracy, in place of a confusion matrix, and take the classes as equally likely.
 
     Returns
     -------
@@ -149,12 +149,14 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, n
     shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
     answered = np.bincount(panel.members, minlength=n_members)
     for _ in range(_MOST_STEPS):
-        prior = is_answered @ shares + _SMOOTHING
-        offsets = np.log(prior / prior.sum())
         if one_coin:
+            # Were the classes' shares learned too, a member that always gives one class could explain everything.
+            offsets = np.zeros(n_classes)
             right = np.bincount(panel.members, shares[panel.rows, panel.codes], n_members)
             table = log_odds(right, answered, n_classes, 1 / n_classes, 1)
         else:
+            prior = is_answered @ shares + _SMOOTHING
+            offsets = np.log(prior / prior.sum())
             counts = panel.confusions(shares) + _SMOOTHING
             table = np.log(counts / counts.sum(axis=1, keepdims=True))
         before, shares = shares, _softmax(panel.evidence(table) + offsets)

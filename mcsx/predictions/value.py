@@ -410,8 +410,8 @@ class Predictions:
         if self.truth.min() == ABSTAIN:
             unknown = self.truth == ABSTAIN
             raise McsxError(
-                f"The true label is missing in {unknown.sum()} rows, first in row {unknown.argmax() + 1}, and this needs "
-                "them all. Keep the others with p.take_rows(p.truth >= 0), or use mcsx.consensus."
+                f"The true label is missing in {unknown.sum()} rows, first in row {unknown.argmax() + 1}, and this "
+                "needs them all. Keep the others with p.take_rows(p.truth >= 0), or use mcsx.consensus."
             )
         return self.truth
 

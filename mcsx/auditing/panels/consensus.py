@@ -15,17 +15,19 @@ from mcsx.components import Combiner
 from mcsx.components.observers import silent
 from mcsx.components.options import option_values, with_options
 from mcsx.components.registry import build
-from mcsx.errors import McsxError, collecting_notes, warn
+from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.files.provenance import fingerprint, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
+from mcsx.files.tables.answers import sheets_of
 from mcsx.files.tables.panels import PanelArguments, read_panel
 from mcsx.files.tables.reading import PredictionSettings
+from mcsx.files.tables.sheet import Sheet
 from mcsx.measures.consensus import Evidence, dealt_folds
 from mcsx.measures.dependence import independent_members, moving_together
 from mcsx.measures.inference import exact_interval, member_accuracies
 from mcsx.measures.panels import Panel
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import checked
 from mcsx.tracking.recording import TrackingSettings, recording, section
 
 # A known label is disputed where, without it, the panel gives it less than this.
@@ -34,9 +36,9 @@ _MOST_PAIRS = 10
 
 
 def consensus(
-    p: Predictions | str | Path,
+    p: Any,
     *,
-    chosen: Collection[Any] | str = (),
+    chosen: Collection[Any] | str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     tracking: bool | Mapping[str, Any] = False,
@@ -46,11 +48,12 @@ def consensus(
 
     Parameters
     ----------
-    p : Predictions or path
-        The members' labels, with None or NaN wherever the truth is unknown. A long file is read sparsely.
+    p : Predictions, DataFrame, path or list of paths
+        The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely.
     chosen : collection of ids, or "all", optional
         The known rows that were picked on purpose, such as an earlier `Consensus.chosen`. The other known rows are
-        taken as a random sample. Rows without ids are counted from 1.
+        taken as a random sample. By default, those that results in or beside `out` suggested. Rows without ids are
+        counted from 1.
     seed : int, default 0
         Decides every draw.
     out : str or Path, optional
@@ -58,7 +61,7 @@ def consensus(
     tracking : bool or dict, default False
         Log it to MLflow; a dict may give "uri" and "experiment".
     **options
-        For reading a file, as for `read_predictions`.
+        For reading a table, as for `read_predictions`.
 
     Returns
     -------
@@ -68,16 +71,18 @@ def consensus(
     Examples
     --------
     >>> answers = {"a": ["cat", "dog", "dog"], "b": ["cat", "dog", None], "c": ["dog", "dog", "dog"]}
-    >>> mcsx.consensus(mcsx.Predictions.from_labels(answers, [None, None, "cat"], classes=["cat", "dog"])).labels.tolist()
+    >>> p = mcsx.Predictions.from_labels(answers, [None, None, "cat"], classes=["cat", "dog"])
+    >>> mcsx.consensus(p).labels.tolist()
     ['cat', 'dog', 'cat']
     """
-    if isinstance(p, str | Path):
-        files = with_options(PanelArguments, path=p, **options)
+    in_files = isinstance(p, str | Path) or (isinstance(p, list) and all(isinstance(path, str | Path) for path in p))
+    if in_files or hasattr(p, "columns"):
+        files = with_options(PanelArguments, path=p if in_files else Path("the DataFrame"), **options)
         with collecting_notes() as notes:
-            panel, _ = read_panel(files)
+            panel, _ = read_panel(sheets_of(files) if in_files else [Sheet.of_frame(p, files)], files)
         source = Source(panel, files.label(), files.listed("abstain") or None, notes, files)
     elif options:
-        raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a file.")
+        raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a table.")
     else:
         source = Source(Panel.of(checked(p)), "predictions", p.reading.get("abstain"), [])
     return run_consensus(source, chosen, seed, out, section(TrackingSettings, tracking))
@@ -102,15 +107,18 @@ class Source:
 
 
 def run_consensus(
-    source: Source, chosen: Collection[Any] | str, seed: int, out: str | Path | None, tracking: TrackingSettings
+    source: Source, chosen: Collection[Any] | str | None, seed: int, out: str | Path | None, tracking: TrackingSettings
 ) -> Consensus:
     panel = source.panel
     if len(np.unique(panel.members)) < 2:
-        raise McsxError("A consensus needs answers from two members. Give more; the reading above shows who was found.")
+        raise McsxError(f"A consensus needs answers from two members. Here they are: {listing(panel.names)}.")
     if source.abstain not in ([], ["none"]):
         labelling.check_unknown_is_no_class(panel)
+    if chosen is None:
+        chosen = labelling.suggested_earlier(panel, Path(out).expanduser()) if out else []
+    is_chosen = labelling.chosen_rows(panel, chosen)
     config = {
-        "consensus": {"seed": seed, "chosen": chosen if isinstance(chosen, str) else len(chosen)},
+        "consensus": {"seed": seed, "chosen": int(is_chosen.sum())},
         "input": option_values(source.files) if source.files else {},
         "tracking": option_values(tracking),
         "out": out and str(Path(out).expanduser()),
@@ -121,7 +129,7 @@ def run_consensus(
     result = Result("consensus", uuid.uuid4().hex, f"consensus of {source.label}", "consensus", source.command, *stored)
     with recording(result, config, lambda: found._attachments(), silent):
         with collecting_notes() as notes:
-            found = _reached(source, chosen, seed, result)
+            found = _reached(source, is_chosen, seed, result)
         found.notes = result.notes = [*source.notes, *notes]
         found._fill()
     return found
@@ -145,7 +153,7 @@ def _held_out(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> d
         return {}
     truth, votes = panel.truth[sampled], panel.votes()[sampled]
     tied = votes == votes.max(axis=1, keepdims=True)
-    right = np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth)
+    right = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
     low, high = exact_interval(right, len(truth))
     vote = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
     return {"consensus": right / len(truth), "low": low, "high": high, "vote": vote}
@@ -162,11 +170,11 @@ def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> lis
     ]
 
 
-def _reached(source: Source, chosen: Collection[Any] | str, seed: int, result: Result) -> Consensus:
+def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -> Consensus:
     from threadpoolctl import threadpool_limits
 
     panel = source.panel
-    known, sampled = np.flatnonzero(panel.truth >= 0), labelling.random_sample(panel, chosen)
+    known = np.flatnonzero(panel.truth >= 0)
     with threadpool_limits(1):
         evidence = Evidence(panel, seed)
         mixture = evidence.mixture(known)
@@ -174,6 +182,7 @@ def _reached(source: Source, chosen: Collection[Any] | str, seed: int, result: R
         held_out = (
             _cross_fitted(evidence, known, probabilities, seed) if evidence.can_learn(known) else probabilities.copy()
         )
+    sampled = labelling.random_sample(panel, is_chosen, probabilities)
     probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
     if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
         warn(f"No member answers {silent_rows:,} of the rows, which get the class that is likeliest beforehand.")
@@ -204,9 +213,7 @@ def _reached(source: Source, chosen: Collection[Any] | str, seed: int, result: R
         pairs=moving_together(panel, drawn)[:_MOST_PAIRS],
         disputed=_disputed(panel, held_out, known),
         to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
-        chosen_before=labelling.row_ids(panel)[known[~sampled[known]]].tolist()
-        if isinstance(chosen, str)
-        else list(chosen),
+        chosen_before=labelling.row_ids(panel)[is_chosen].tolist(),
         recommendation=Recommendation(
             panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=source.abstain
         ),

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mcsx.auditing.panels.labelling import ENOUGH_RANDOM
 from mcsx.errors import listing
 from mcsx.measures.consensus import FEWEST_KNOWN
@@ -55,8 +57,10 @@ def _with_truth(found: "Consensus") -> Iterator[str]:
     else:
         yield "Every row has a label, but its accuracy cannot be told: none of the known rows is a random sample."
     trusted = sorted(((share, name) for name, share in found.trust.items() if share >= 0.05), reverse=True)
-    models = listing(f"{_MODELS[name]} ({share:.0%})" for share, name in trusted)
-    yield f"Calibrated on the {found.is_known.sum():,} known rows, it trusts {models}."
+    models = "; ".join(f"{_MODELS[name]} ({share:.0%})" for share, name in trusted)
+    n_chosen = found.is_known.sum() - found.n_random
+    chosen = f" ({n_chosen:,} of them chosen, and so no part of the sample)" * bool(n_chosen and found.n_random)
+    yield f"Calibrated on the {found.is_known.sum():,} known rows{chosen}, it trusts {models}."
 
 
 def _without_truth(found: "Consensus") -> Iterator[str]:
@@ -73,6 +77,9 @@ def _without_truth(found: "Consensus") -> Iterator[str]:
         f"It assumes that the members are right more often than chance{assumed}. A mistake that most of them share "
         "cannot be seen, so the probabilities and the members' accuracies are unchecked, and may be too high."
     )
+    best_two = np.sort(found.probabilities, axis=1)[:, -2:]
+    if (tied := np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)) >= 0.01:
+        yield f"On {tied:.0%} of the rows it is a tie, and the label little more than a guess."
 
 
 def _next(found: "Consensus") -> str:

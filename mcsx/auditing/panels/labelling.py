@@ -1,15 +1,20 @@
 """Which rows to label next, and which of those already labelled are a random sample."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, warn
+from mcsx.files.writing import read_json
 from mcsx.measures.inference import looks_random
 from mcsx.measures.panels import Panel
 from mcsx.predictions.labels import label_key
 
+FORMAT = 1
+FILE = "consensus.json"
 # This many random labels put an accuracy within about ten points.
 ENOUGH_RANDOM = 100
 _DOUBTFUL_ROWS = 20
@@ -37,24 +42,42 @@ def check_unknown_is_no_class(panel: Panel) -> None:
             )
 
 
-def random_sample(panel: Panel, chosen: Collection[Any] | str) -> np.ndarray:
-    """A mask of the known rows that can stand for the rest: not those that were chosen, nor any that look chosen."""
-    known = panel.truth >= 0
+def suggested_earlier(panel: Panel, out: Path) -> list[Any]:
+    """By results for the same members, in or beside `out`. Nobody should have to remember which rows were picked."""
+    chosen: list[Any] = []
+    for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
+        with suppress(McsxError, KeyError):
+            earlier = read_json(path, "a consensus", FORMAT)
+            chosen += earlier["chosen"] if earlier["members"] == sorted(panel.names) else []
+    ids = set(map(label_key, row_ids(panel))) if chosen else set()
+    return [row for row in dict.fromkeys(chosen) if label_key(row) in ids]
+
+
+def chosen_rows(panel: Panel, chosen: Collection[Any] | str) -> np.ndarray:
+    """A mask of the rows that were picked on purpose."""
     if isinstance(chosen, str):
         if chosen != "all":
             raise McsxError(f"chosen takes the rows' ids, or 'all', not '{chosen}'.")
-        return np.zeros_like(known)
-    picked, ids = set(map(label_key, chosen)), [*map(label_key, row_ids(panel))] if len(chosen) else []
+        return panel.truth >= 0
+    if not (picked := set(map(label_key, chosen))):
+        return np.zeros(len(panel.truth), dtype=bool)
+    ids = [*map(label_key, row_ids(panel))]
     if strangers := picked - set(ids):
         raise McsxError(f"No row has the id '{next(iter(strangers))}', which is among those chosen. Check the ids.")
-    sampled = known & ~np.array([key in picked for key in ids]) if picked else known
-    if looks_random(panel, sampled):
+    return np.array([key in picked for key in ids])
+
+
+def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """A mask of the known rows that can stand for the rest: not those that were chosen, nor any that look chosen."""
+    sampled = (panel.truth >= 0) & ~is_chosen
+    if looks_random(panel, sampled, probabilities):
         return sampled
     warn(
-        "The known rows are no random sample: the members agree more on them than on the rest, or less. So there are "
-        "no intervals. If some were picked on purpose, name those with --chosen (in Python, chosen=)."
+        "The known rows are no random sample: they differ from the rest in their classes, or in how far the members "
+        "agree. So there are no intervals, and the probabilities may lean to their classes. If some were picked on "
+        "purpose, name those with --chosen (in Python, chosen=)."
     )
-    return np.zeros_like(known)
+    return np.zeros_like(sampled)
 
 
 def next_rows(panel: Panel, probabilities: np.ndarray, n_random: int, seed: int) -> list[dict[str, Any]]:

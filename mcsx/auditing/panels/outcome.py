@@ -8,6 +8,7 @@ import numpy as np
 
 from mcsx.auditing import recommendation
 from mcsx.auditing.panels import findings
+from mcsx.auditing.panels.labelling import FILE, FORMAT
 from mcsx.components import Meaning
 from mcsx.errors import McsxError, suggestion
 from mcsx.files.results import Result
@@ -17,8 +18,6 @@ from mcsx.measures.panels import Panel
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
-FILE = "consensus.json"
 _STORED = ("n_random", "trust", "doubt", "is_calibrated", "held_out", "answers_per_row", "independent_members")
 
 
@@ -43,7 +42,7 @@ class Consensus:
     disputed : list of dict
         Known labels that the panel strongly disputes.
     to_label, chosen_before
-        The rows to label next, each "random" or "chosen"; and the ids that were given as chosen.
+        The rows to label next, each "random" or "chosen"; and the ids of those that were chosen before.
     recommendation : Recommendation
         For new rows of the same members.
     notes, result, panel
@@ -137,7 +136,7 @@ class Consensus:
 
     def _attachments(self) -> dict[str, str | bytes]:
         columns = {name: values.tolist() for name, values in self._columns().items()}
-        content = {"format": FORMAT, "fingerprint": self.result.data["fingerprint"], "chosen": self.chosen}
+        content = {"format": FORMAT, "members": sorted(self.panel.names), "chosen": self.chosen}
         return {
             "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
             "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),

@@ -22,7 +22,7 @@ class _Unsupervised(Rule):
 
 @dataclass(kw_only=True)
 class DawidSkene(_Unsupervised):
-    """Dawid and Skene's model: a confusion matrix for each member, learned with no truth, as if all were independent."""
+    """Dawid and Skene's model: a confusion matrix for each member, learned without the truth."""
 
     name = "dawid_skene"
     learned_attributes = ("table", "offsets")
@@ -57,10 +57,11 @@ class Consensus(_Unsupervised):
         self.parts = fit_consensus(Panel.of(p), self.seed)
 
     def support(self, p: Predictions) -> np.ndarray:
-        panel = Panel.of(p)
-        return np.sum(
-            [share * softmax(panel.evidence(table) + offsets) for share, table, offsets in self.parts], axis=0
-        )
+        return self.panel_support(Panel.of(p))
+
+    def panel_support(self, panel: Panel) -> np.ndarray:
+        parts = [share * softmax(panel.evidence(table) + offsets) for share, table, offsets in self.parts]
+        return np.sum(parts, axis=0)
 
     def get_state(self) -> dict[str, Any]:
         names = ("share", "table", "offsets")

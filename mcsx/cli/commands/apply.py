@@ -1,17 +1,32 @@
 """Apply an audit's recommendation to new predictions of the same models."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mcsx.auditing.recommendation import Recommendation
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.errors import McsxError, listing, warn
-from mcsx.files.tables.answers import read_answers
+from mcsx.files.tables.answers import read_answers, sheets_of
+from mcsx.files.tables.panels import read_new_panel
 from mcsx.files.tables.submissions import Sample
 from mcsx.files.writing import csv_text, write_atomically
-from mcsx.predictions import Predictions
+
+
+@dataclass
+class Decided:
+    """The new rows. Their probabilities are worked out only if they are asked for."""
+
+    ids: np.ndarray | None
+    labels: np.ndarray
+    classes: np.ndarray
+    probabilities: Callable[[], np.ndarray]
+    consulted: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def run(arguments: list[str]) -> int:
@@ -29,17 +44,15 @@ def run(arguments: list[str]) -> int:
     inputs = [path.resolve() for path in (*files.paths, flags.recommendation, flags.like) if path]
     if flags.out and flags.out.resolve() in inputs:
         raise McsxError(f"--out {flags.out} would overwrite an input. Choose another name.")
-    p = read_answers(files, recommended.expected, labelled=False)
-    if recommended.combiner.name == "cascade":
-        _point_out_blanks(recommended, p)
+    decided = (_by_panel if recommended.combiner.name == "consensus" else _by_members)(recommended, files)
     if flags.like:
         sample = Sample.read(flags.like, files)
         implied = sample.shows_probabilities or recommended.scored_by_probabilities
         soft = flags.probabilities or (implied and not flags.labels)
-        rows = _submission(recommended, p, sample, soft, files.positive)
+        rows = _submission(decided, sample, soft, files.positive)
         what = "rows of probabilities" if soft else "labels"
     else:
-        rows, what = _table(recommended, p, flags.probabilities), "predictions"
+        rows, what = _table(decided, flags.probabilities), "predictions"
     if flags.out:
         write_atomically(flags.out, csv_text(rows))
         terminal.say(f"{len(rows) - 1:,} {what}: {flags.out}" if len(rows) != 2 else f"One row: {flags.out}")
@@ -48,30 +61,40 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _point_out_blanks(recommended: Recommendation, p: Predictions) -> None:
-    blanks = (recommended.consulted(p) & ~p.answered).sum(axis=0)
-    if lacking := [f"{name} on {count:,}" for name, count in zip(p.names, blanks, strict=True) if count]:
-        warn(f"Some rows are decided without an answer that the plan asks for: {listing(lacking)}.")
-
-
-def _table(recommended: Recommendation, p: Predictions, probabilities: bool) -> list[Any]:
-    columns = {} if p.ids is None else {"id": p.ids}
-    columns["prediction"] = recommended.predict(p)
+def _by_members(recommended: Recommendation, files: FileFlags) -> Decided:
+    p = read_answers(files, recommended.expected, labelled=False)
+    decided = Decided(p.ids, recommended.predict(p), recommended.classes, lambda: recommended.predict_proba(p))
     if recommended.combiner.name == "cascade":
-        columns |= zip((f"consulted:{name}" for name in p.names), recommended.consulted(p).T.astype(int), strict=True)
+        consulted = recommended.consulted(p)
+        decided.consulted = dict(zip(p.names, consulted.T, strict=True))
+        blanks = (consulted & ~p.answered).sum(axis=0)
+        if lacking := [f"{name} on {count:,}" for name, count in zip(p.names, blanks, strict=True) if count]:
+            warn(f"Some rows are decided without an answer that the plan asks for: {listing(lacking)}.")
+    return decided
+
+
+def _by_panel(recommended: Recommendation, files: FileFlags) -> Decided:
+    """A crowd's answers stay sparse."""
+    panel = read_new_panel(sheets_of(files, recommended.expected), files, recommended.expected)
+    support = recommended.combiner.panel_support(panel)  # type: ignore[attr-defined]
+    labels = np.where(panel.votes().any(axis=1), panel.classes[support.argmax(axis=1)], np.array(None))
+    return Decided(panel.ids, labels, panel.classes, lambda: support)
+
+
+def _table(decided: Decided, probabilities: bool) -> list[Any]:
+    columns = {} if decided.ids is None else {"id": decided.ids}
+    columns["prediction"] = decided.labels
+    columns |= {f"consulted:{name}": is_asked.astype(int) for name, is_asked in decided.consulted.items()}
     if probabilities:
-        titles = (f"probability:{label}" for label in recommended.classes)
-        columns |= zip(titles, recommended.predict_proba(p).T, strict=True)
+        columns |= zip((f"probability:{label}" for label in decided.classes), decided.probabilities().T, strict=True)
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def _submission(
-    recommended: Recommendation, p: Predictions, sample: Sample, soft: bool, positive: str | None
-) -> list[Any]:
+def _submission(decided: Decided, sample: Sample, soft: bool, positive: str | None) -> list[Any]:
     if soft:
-        answers = sample.probability_columns(recommended.predict_proba(p), recommended.classes, positive)
+        answers = sample.probability_columns(decided.probabilities(), decided.classes, positive)
     elif len(sample.answers) > 1:
         raise McsxError(f"'{sample.sheet.path}' has a column for each class, and labels need one. Leave out --labels.")
     else:
-        answers = recommended.predict(p)[:, None]
-    return sample.filled(p.ids, answers)
+        answers = decided.labels[:, None]
+    return sample.filled(decided.ids, answers)

@@ -1,19 +1,19 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mcsx.auditing import recommendation
-from mcsx.auditing.panels import findings, outcome
+from mcsx.auditing.panels import findings
 from mcsx.auditing.panels.consensus import Source, run_consensus
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.cli.summaries import show_places
 from mcsx.errors import McsxError, collecting_notes
+from mcsx.files.tables.answers import sheets_of
 from mcsx.files.tables.panels import read_panel
-from mcsx.files.writing import read_json, read_records
+from mcsx.files.writing import read_records
 from mcsx.tracking.recording import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
@@ -36,16 +36,14 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--seed", type=int, default=0, help="decides every draw")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
-    files, tracking = (
-        given(flags, PanelFlags),
-        TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment)),
-    )
+    files = given(flags, PanelFlags)
+    tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     with collecting_notes() as notes:
-        panel, lines = read_panel(files)
+        panel, lines = read_panel(sheets_of(files), files)
     terminal.say("\n".join(lines) + "\n")
     command = terminal.command_line("consensus", *arguments)
     source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, command)
-    chosen = _given(flags.chosen) if flags.chosen else _suggested_earlier(flags.out, source.fingerprint)
+    chosen = _given(flags.chosen) if flags.chosen else None
     found = run_consensus(source, chosen, flags.seed, flags.out, tracking)
     terminal.say("\n\n".join(found.findings()) + "\n")
     terminal.show_records(findings.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
@@ -63,13 +61,3 @@ def _given(text: str) -> list[Any] | str:
         return [row["id"] for row in read_records(Path(text)) if row.get("kind") != "random"]
     except (OSError, KeyError, ValueError, IndexError):
         raise McsxError(f"--chosen takes all, none or a CSV file with a column id, which '{text}' is not.") from None
-
-
-def _suggested_earlier(out: Path, fingerprint: str) -> list[Any]:
-    """Nobody should have to remember which rows were picked for their doubt."""
-    chosen = []
-    for path in sorted({out / outcome.FILE, *out.parent.glob(f"*/{outcome.FILE}")}):
-        with suppress(McsxError, KeyError):
-            earlier = read_json(path, "a consensus", outcome.FORMAT)
-            chosen += earlier["chosen"] if earlier["fingerprint"] == fingerprint else []
-    return list(dict.fromkeys(chosen))

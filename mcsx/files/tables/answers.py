@@ -26,11 +26,14 @@ from mcsx.predictions.limits import check_size
 KEPT_OPTIONS = ("positive", "logits", "slices")
 
 
-def survey_of(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Survey:
+def sheets_of(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
     numpy_files = {path: arrays.load_arrays(path) for path in settings.paths if path.suffix.lower() in arrays.SUFFIXES}
     cells = arrays.array_cells(numpy_files, settings, expected.classes if expected else None)
-    sheets = [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
-    return Survey(sheets, settings, expected, labelled)
+    return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
+
+
+def survey_of(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Survey:
+    return Survey(sheets_of(settings, expected), settings, expected, labelled)
 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
@@ -182,7 +185,8 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     path : str, Path or list of them
         One table, wide or long, or one file a model.
     target : str, optional
-        The column of true labels; by default class, target, label, y or the like. It may have gaps; "none" if there is none.
+        The column of true labels; by default class, target, label, y or the like. It may have gaps. Give "none" if
+        there is none.
     **options
         The command's flags, such as drop, groups, positive, logits, weight, fold, time and slices.
 

@@ -14,7 +14,9 @@ from mcsx.predictions.limits import check_size
 
 # With more columns of whole values than this, a table is wide.
 _MOST_KEYS = 12
-_WHO = re.compile(r"(?i).*(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system).*")
+_WHO = re.compile(
+    r"(?i).*(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system|coder|reviewer|voter).*"
+)
 
 
 def named_like_members(column: Column) -> bool:

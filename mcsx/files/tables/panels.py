@@ -5,15 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
-from mcsx.files.tables import arrays
-from mcsx.files.tables.answers import guesses, predictions_of, survey_of
-from mcsx.files.tables.long import Long, long_layout, named_like_members
+from mcsx.files.tables.answers import guesses, predictions_of
+from mcsx.files.tables.long import Long, determines, long_layout, named_like_members
+from mcsx.files.tables.members import Expected
 from mcsx.files.tables.reading import PredictionArguments, PredictionSettings
 from mcsx.files.tables.roles import ANSWER, without_abstentions
-from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named
+from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
+from mcsx.files.tables.survey import Survey
 from mcsx.measures.panels import Panel
 from mcsx.predictions import ABSTAIN
 from mcsx.predictions.labels import Vocabulary, label_key
+
+# In fewer, two members' answers may tell the rows apart by chance.
+_FEWEST_LINES = 30
 
 
 @dataclass(kw_only=True)
@@ -21,93 +25,141 @@ class PanelArguments(PredictionArguments):
     may_lack_truth = True
 
 
-def read_panel(settings: PredictionSettings) -> tuple[Panel, list[str]]:
+def read_panel(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
     """Also returns the reading, in lines for its user to check."""
-    if (
-        len(settings.paths) == 1
-        and settings.paths[0].suffix.lower() not in arrays.SUFFIXES
-        and settings.member != "none"
-    ):
-        sheet = Sheet.read(settings.paths[0], settings)
-        if found := _long_panel(sheet, settings):
-            return found
-    survey = survey_of(settings)
+    if table := LongTable.among(sheets, settings):
+        truth = table.truth()
+        panel = table.panel(table.classes(truth), truth)
+        return panel, table.lines(panel)
+    survey = Survey(sheets, settings, None, labelled=True)
     for sentence in guesses(survey):
         warn(sentence)
     return Panel.of(predictions_of(survey)), survey.lines()
 
 
-def _item_truth(column: Column, item: Column) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's label, from whichever of its lines gives one; and the lines that give another."""
-    labels = column.true_labels()
-    given = np.flatnonzero(np.not_equal(labels, None))  # type: ignore[call-overload]
-    truth = np.full(len(item.distinct), None)
-    truth[item.positions[given]] = labels[given]
-    return truth, given[truth[item.positions[given]] != labels[given]]
+def read_new_panel(sheets: list[Sheet], settings: PredictionSettings, expected: Expected) -> Panel:
+    """New rows, with the members and classes of an earlier consensus."""
+    if not (table := LongTable.among(sheets, settings)):
+        return Panel.of(predictions_of(Survey(sheets, settings, expected, labelled=False)))
+    panel = table.panel(Vocabulary(expected.classes), np.full(len(table.item.distinct), None))
+    places = {name: place for place, name in enumerate(expected.members)}
+    members = np.array([places.get(name, -1) for name in panel.names])[panel.members]
+    if not (is_known := members >= 0).any():
+        raise McsxError(f"None of {listing(panel.names, 4)} is among the members, who are {listing(places, 4)}.")
+    if strangers := [name for name in panel.names if name not in places]:
+        warn(
+            f"The answers of {listing(strangers, 4)} are not used. To use them, make the consensus again, of all rows."
+        )
+    answers = panel.rows[is_known], members[is_known], panel.codes[is_known]
+    return Panel(*answers, panel.truth, panel.classes, tuple(places), panel.ids)
 
 
-def _truth_and_answers(layout: Long, settings: PredictionSettings) -> tuple[Column | None, list[Column]]:
-    """A column called label is the truth only beside another that can be the answers."""
-    sheet = layout.item.sheet
-    dropped = [column for name in settings.listed("drop") for column in columns_named([sheet], name)]
-    free = [column for column in sheet.columns.values() if column not in (layout.item, layout.member, *dropped)]
-    if settings.target:
-        truths = [] if settings.target == "none" else columns_named([sheet], settings.target)
-    else:
-        truths = [c for c in free if c.name.casefold() in TARGET_NAMES and c.name not in settings.forced()]
-        is_another_named = any(ANSWER.fullmatch(c.name) and c.name.casefold() != "label" for c in free)
-        truths = [
-            column for column in truths if column.name.casefold() != "label" or (is_another_named and len(truths) == 1)
+@dataclass
+class LongTable:
+    """The columns of a table with a line for each answer. The truth's may be in a sheet of its own."""
+
+    item: Column
+    member: Column
+    answer: Column
+    target: Column | None
+    settings: PredictionSettings
+
+    @classmethod
+    def among(cls, sheets: list[Sheet], settings: PredictionSettings) -> "LongTable | None":
+        """None for any other layout, which the general reader then takes."""
+        sheet, *others = sorted(sheets, key=lambda own: -own.n_rows)
+        if len(others) > 1 or settings.member == "none" or not (layout := _layout(sheet, settings)):
+            return None
+        if not all(other.find(layout.item.name) and not other.find(layout.member.name) for other in others):
+            return None
+        dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
+        free = [column for column in sheet.columns.values() if column not in (layout.item, layout.member, *dropped)]
+        truths = target_columns(others, settings) if others else _truths(free, layout.item, settings)
+        if len(truths) > 1 or (others and not truths):
+            names = listing(column.name for column in truths or others[0].columns.values())
+            raise McsxError(f"Which of {names} is the truth? Give {settings.spell('target', 'COLUMN')}.")
+        whole = [column for column in free if column not in truths and not column.fractions]
+        answers = [c for c in whole if c.name in settings.forced()] or [c for c in whole if ANSWER.fullmatch(c.name)]
+        if len(answers := answers or whole) > 1:
+            raise McsxError(
+                f"'{sheet.path}' has a line for each '{layout.member.name}', but which of "
+                f"{listing(c.name for c in answers)} holds the answers? Give "
+                f"{settings.spell('as_labels', ['COLUMN'])}; if each is a member, {settings.spell('member', 'none')}."
+            )
+        layout.check_answers_once()
+        return cls(layout.item, layout.member, answers[0], next(iter(truths), None), settings) if answers else None
+
+    def truth(self) -> np.ndarray:
+        """Each item's label, from whichever line gives one; None if none does."""
+        truth = np.full(len(self.item.distinct), None)
+        if not self.target:
+            return truth
+        labels, (own,) = self.target.true_labels(), columns_named([self.target.sheet], self.item.name)
+        places = {key: place for place, key in enumerate(self.item.distinct_labels)}
+        items = np.array([*(places.get(key, -1) for key in own.distinct_labels), -1])[own.positions]
+        is_given = np.not_equal(labels, None)  # type: ignore[call-overload]
+        if strays := np.count_nonzero(is_given & (items < 0)):
+            warn(f"{strays:,} true labels in '{own.sheet.path.name}' are for rows that no member answered.")
+        lines = np.flatnonzero(is_given & (items >= 0))
+        truth[items[lines]] = labels[lines]
+        if len(others := lines[truth[items[lines]] != labels[lines]]):
+            raise McsxError(
+                f"{own.sheet.place(others[0])} has another true label than a later row of its item. Mend it."
+            )
+        return truth
+
+    def classes(self, truth: np.ndarray) -> Vocabulary:
+        if declared := [*map(label_key, self.settings.listed("classes"))]:
+            return Vocabulary(declared)
+        known = Vocabulary.of_target(truth, gaps=True)
+        answered = without_abstentions(Vocabulary(self.answer.distinct_labels), known, self.settings)
+        return Vocabulary([*known.classes, *(label for label in answered if known.find(label) is None)])
+
+    def panel(self, vocabulary: Vocabulary, truth: np.ndarray) -> Panel:
+        item, member, answer = self.item, self.member, self.answer
+        if len(vocabulary.keys) < 2:
+            raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
+        answer.point_out_misspellings()
+        codes = vocabulary.codes_of(map(vocabulary.find, answer.distinct_labels))[answer.positions].astype(np.intp)
+        given = codes != ABSTAIN
+        if (unread := ~given & (answer.positions >= 0)).any():
+            first = answer.cell(answer.positions[unread.argmax()])
+            warn(f"{first}, which is no class. Such cells ({unread.sum():,}) count as abstentions.")
+        names, ids = tuple(map(str, member.distinct_labels)), np.array(item.distinct_labels, dtype=object)
+        known = vocabulary.encode(truth, "The truth")
+        return Panel(
+            item.positions[given], member.positions[given], codes[given], known, vocabulary.classes, names, ids
+        )
+
+    def lines(self, panel: Panel) -> list[str]:
+        truth = f"'{self.target.name}', known for {np.sum(panel.truth >= 0):,}" if self.target else "none"
+        return [
+            f"rows    {len(panel.truth):,}, named by '{self.item.name}'; a line for each '{self.member.name}'",
+            f"truth   {truth}; the classes are {listing(panel.classes, 12)}",
+            f"labels  '{self.answer.name}', of {len(panel.names):,} members: {listing(panel.names, 8)}",
         ]
-    if len(truths) > 1:
-        raise McsxError(
-            f"Which of {listing(c.name for c in truths)} is the truth? Give {settings.spell('target', 'COLUMN')}."
-        )
-    others = [column for column in free if column not in truths and not column.fractions]
-    named = [c for c in others if c.name in settings.forced()] or [c for c in others if ANSWER.fullmatch(c.name)]
-    return next(iter(truths), None), named or others
 
 
-def _long_panel(sheet: Sheet, settings: PredictionSettings) -> tuple[Panel, list[str]] | None:
-    """None for any other table, which the general reader then takes."""
-    layouts = long_layout(list(sheet.columns.values()), settings, lambda item: not ANSWER.fullmatch(item.name))
-    layout = next((found for found in layouts if settings.member or named_like_members(found.member)), None)
-    if layout is None:
+def _layout(sheet: Sheet, settings: PredictionSettings) -> Long | None:
+    if settings.member and not sheet.find(settings.member):
         return None
-    target, answers = _truth_and_answers(layout, settings)
-    if len(answers) > 1:
-        names, mend = listing(column.name for column in answers), settings.spell("as_labels", ["COLUMN"])
-        raise McsxError(f"Which of {names} holds the answers? Give {mend}.")
-    return _assembled(layout, target, answers[0], settings) if answers else None
-
-
-def _assembled(
-    layout: Long, target: Column | None, answer: Column, settings: PredictionSettings
-) -> tuple[Panel, list[str]]:
-    item, member = layout.item, layout.member
-    layout.check_answers_once()
-    truth, others = _item_truth(target, item) if target else (np.full(len(item.distinct), None), [])
-    if len(others):
+    layouts = list(long_layout(list(sheet.columns.values()), settings, lambda item: not ANSWER.fullmatch(item.name)))
+    named = [layout for layout in layouts if settings.member or named_like_members(layout.member)]
+    if layouts and not named and len(sheet.columns) <= 4 and sheet.n_rows >= _FEWEST_LINES:
+        one, other = layouts[0].item.name, layouts[0].member.name
         raise McsxError(
-            f"{item.sheet.place(others[0])} has another true label than a later row of that '{item.name}'. Mend it."
+            f"'{sheet.path}' seems to have a line for each answer, but does '{one}' or '{other}' name who gave it? "
+            f"Say so, as in {settings.spell('member', other)}; or give {settings.spell('member', 'none')}."
         )
-    declared = [*map(label_key, settings.listed("classes"))]
-    vocabulary = Vocabulary(declared or Vocabulary.of_target(truth, gaps=True).classes)
-    if not declared:
-        answered = without_abstentions(Vocabulary(answer.distinct_labels), vocabulary, settings)
-        vocabulary = Vocabulary([*vocabulary.classes, *(label for label in answered if vocabulary.find(label) is None)])
-    if len(vocabulary.keys) < 2:
-        raise McsxError(f"Which are the classes? Name them, as in {settings.spell('classes', ['no', 'yes'])}.")
-    answer.point_out_misspellings()
-    codes = vocabulary.codes_of(map(vocabulary.find, answer.distinct_labels))[answer.positions].astype(np.intp)
-    if unread := np.count_nonzero((codes == ABSTAIN) & (answer.positions >= 0)):
-        warn(f"{unread:,} answers are none of the classes, and count as abstentions.")
-    given, names = codes != ABSTAIN, tuple(map(str, member.distinct_labels))
-    ids, known = np.array(item.distinct_labels, dtype=object), vocabulary.encode(truth, "The truth")
-    panel = Panel(item.positions[given], member.positions[given], codes[given], known, vocabulary.classes, names, ids)
-    lines = [
-        f"rows     {len(ids):,}, named by '{item.name}'; a line for each '{member.name}'",
-        f"truth    {f'{target.name!r}' if target else 'none'}; the classes are {listing(vocabulary.keys, 12)}",
-        f"labels   '{answer.name}', of {len(names):,} members: {listing(names, 8)}",
-    ]
-    return panel, lines
+    return named[0] if named else None
+
+
+def _truths(columns: list[Column], item: Column, settings: PredictionSettings) -> list[Column]:
+    """A column called label is the truth only if each item has one, and another column can be the answers."""
+    if settings.target:
+        return [] if settings.target == "none" else columns_named([item.sheet], settings.target)
+    named = [c for c in columns if c.name.casefold() in TARGET_NAMES and c.name not in settings.forced()]
+    if plain := [column for column in named if not ANSWER.fullmatch(column.name)]:
+        return plain
+    is_another_named = any(ANSWER.fullmatch(column.name) for column in columns if column not in named)
+    return [column for column in named if is_another_named or (len(columns) > 1 and determines(item, column))]

@@ -6,14 +6,16 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
-from mcsx.files.tables.formats import read_cells
+from mcsx.files.tables.formats import read_cells, typed_cells
 from mcsx.files.tables.layout import Cells
 from mcsx.files.tables.numerals import is_numeral, parse, style_shown
 from mcsx.files.tables.reading import MISSING_CELLS, TableSettings
+from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.inputs import without_marks
 from mcsx.predictions.labels import factorize, label_key, tidy
 
@@ -233,6 +235,16 @@ class Sheet:
                 raise McsxError(f"'{self.path}' has several columns named '{name}'. Give each its own name.")
             else:
                 self.columns[column.name] = column
+
+    @classmethod
+    def of_frame(cls, frame: Any, settings: TableSettings) -> "Sheet":
+        """From a data frame, or columns by name."""
+        import pandas as pd
+
+        columns = named_columns(frame) or {}
+        check_same_rows(columns)
+        series = [(name, pd.Series(values).infer_objects()) for name, values in columns.items()]
+        return cls(typed_cells(settings.paths[0], series), settings)
 
     @classmethod
     def read(cls, path: Path, settings: TableSettings) -> "Sheet":

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class Survey:
     def _classes(self, labelled: bool) -> Vocabulary:
         truths = [column.true_labels() for column in self.targets]
         found = [Vocabulary.of_target(labels, self.settings.allows_gaps).classes for labels in truths]
-        known = [
+        known: list[Any] = [
             [*map(label_key, self.settings.listed("classes"))],
             *([self.expected.classes] if self.expected else []),
         ]

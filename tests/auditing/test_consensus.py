@@ -1,0 +1,203 @@
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import shared, statuses
+
+import mcsx
+from mcsx import McsxError, McsxWarning, Predictions
+
+CLASSES = np.array(["no", "yes"])
+
+
+def panel(accuracies=(0.95, 0.9, 0.65, 0.6, 0.6, 0.55), rows=1500, seed=0, copies=0, silent=0.0):
+    """Independent members, and then near copies of one that is hardly better than chance."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=rows)
+    is_right = rng.random((rows, len(accuracies))) < accuracies
+    copied = (rng.random((rows, 1)) < 0.52) ^ (rng.random((rows, copies)) < 0.03)
+    said = CLASSES[np.where(np.hstack([is_right, copied]), y[:, None], 1 - y[:, None])].astype(object)
+    said[rng.random(said.shape) < silent] = None
+    return Predictions.from_labels(said, CLASSES[y], ids=[f"r{row}" for row in range(rows)])
+
+
+def knowing(p, rows):
+    return replace(p, truth=np.where(np.isin(np.arange(p.n_rows), rows), p.truth, -1))
+
+
+def accuracy(labels, p):
+    return np.mean(labels == p.y)
+
+
+def long_table(p):
+    table = p.to_frame().set_axis(p.ids).rename_axis("task").reset_index()
+    return table.melt("task", list(p.names), "worker", "label").dropna()
+
+
+def test_with_no_truth_independent_members_are_weighed_and_the_assumptions_are_said():
+    p = panel()
+    found = mcsx.consensus(knowing(p, []))
+    assert accuracy(found.labels, p) > accuracy(mcsx.combine(p, "vote"), p) + 0.05
+    assert [member["accuracy"] for member in found.members] == pytest.approx(p.correct.mean(axis=0), abs=0.04)
+    assert found.independent_members > 5.5 and not found.held_out and np.isnan(found.members[0]["low"])
+    assert all(words in repr(found) for words in ("no true labels", "independently", "cannot be seen", "100 random"))
+
+
+def test_copies_are_named_make_it_cautious_and_lose_their_say_once_some_rows_are_known():
+    p = panel([0.75] * 7, copies=4)
+    blind, taught = mcsx.consensus(knowing(p, [])), mcsx.consensus(knowing(p, range(100)))
+    assert list(blind.trust) == ["vote"] and "depend on one another" in blind.doubt
+    assert accuracy(taught.labels, p) > 0.88 > 0.6 > accuracy(mcsx.combine(p, "dawid_skene"), p)
+    assert taught.independent_members < 7 and all(int(pair["first"][1:]) > 7 for pair in taught.pairs[:6])
+    assert taught.held_out["low"] < accuracy(taught.labels, p) < taught.held_out["high"]
+    assert accuracy(blind.labels, p) == accuracy(mcsx.combine(p, "vote"), p) < 0.8
+
+
+def test_a_tied_vote_does_not_go_to_the_first_class():
+    p = panel((0.9, 0.85, 0.6, 0.6))
+    found = mcsx.consensus(knowing(p, []))
+    assert list(found.trust) == ["vote"] and "it is a tie" in repr(found)
+    assert np.mean(found.labels == "no") == pytest.approx(0.5, abs=0.04)
+
+
+def test_the_probabilities_are_calibrated():
+    p = panel((0.8, 0.7, 0.6), rows=6000, copies=4)
+    found = mcsx.consensus(knowing(p, range(400)))
+    claimed, is_right = found.probabilities[400:].max(axis=1), (found.labels == p.y)[400:]
+    for half in np.array_split(claimed.argsort(), 2):
+        assert claimed[half].mean() == pytest.approx(is_right[half].mean(), abs=0.04)
+
+
+def test_on_noise_it_claims_nothing():
+    p = panel([0.5] * 8)
+    found = mcsx.consensus(knowing(p, range(200)))
+    assert found.held_out["low"] < 0.5 and found.probabilities[200:].max(axis=1).mean() < 0.6 and not found.disputed
+
+
+def test_a_known_label_is_kept_and_one_that_the_panel_disputes_is_listed():
+    p = panel([0.9] * 7)
+    row = int(p.correct[:100].sum(axis=1).argmax())
+    truth = knowing(p, range(100)).truth.copy()
+    truth[row] = 1 - truth[row]
+    found = mcsx.consensus(replace(p, truth=truth))
+    assert found.labels[:100].tolist() == CLASSES[truth[:100]].tolist() and found.disputed[0]["id"] == f"r{row}"
+    assert found.confusion("m1").to_numpy().sum() == pytest.approx(p.n_rows)
+
+
+def test_rows_picked_for_their_doubt_are_no_sample_whether_named_remembered_or_noticed():
+    p = panel((0.8, 0.8, 0.7, 0.7, 0.7, 0.6, 0.6, 0.6))
+    first = mcsx.consensus(knowing(p, range(60)), out="first")
+    kinds = pd.DataFrame(first.to_label).groupby("kind").id.apply(list)
+    assert len(kinds["random"]) == 40 and first.chosen == kinds["chosen"]
+    more = knowing(p, [*range(60), *(int(row["id"][1:]) for row in first.to_label)])
+    assert mcsx.consensus(more, chosen=first.chosen).n_random == mcsx.consensus(more, out="second").n_random == 100
+    unaided = mcsx.consensus(more)
+    assert not unaided.held_out and "no random sample" in unaided.notes[0]
+
+
+def test_known_rows_that_are_mostly_of_one_class_are_no_sample():
+    p = panel()
+    found = mcsx.consensus(knowing(p, [*np.flatnonzero(p.truth)[:90], *np.flatnonzero(p.truth == 0)[:10]]))
+    assert found.n_random == 0 and np.isnan(found.members[0]["low"]) and "no random sample" in found.notes[0]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, "", pd.NA])
+def test_an_unknown_label_is_no_class(gap):
+    p = Predictions.from_labels([[0, 1], [1, 1], [0, 0]], [0, gap, 1])
+    assert p.classes.tolist() == [0, 1] and p.truth.tolist() == [0, -1, 1]
+
+
+@pytest.mark.parametrize("mark", [-1, "unknown"])
+def test_a_mark_for_an_unknown_label_is_asked_about(mark):
+    p = panel(rows=200)
+    y = np.where(np.arange(200) < 50, p.truth.astype(object), mark)
+    with pytest.raises(McsxError, match="seems to mean that it is unknown"):
+        mcsx.consensus(Predictions.from_labels(p.codes, y))
+    assert mcsx.consensus(Predictions.from_labels(p.codes, y, abstain=mark)).is_known.sum() == 50
+
+
+def test_measures_that_need_no_truth_use_all_rows_and_the_others_the_known_ones():
+    p = panel(rows=300)
+    with pytest.warns(McsxWarning, match="100 known rows"):
+        some = mcsx.pairwise(knowing(p, range(100)))
+    np.testing.assert_allclose(some["kappa"], mcsx.pairwise(p)["kappa"])
+    np.testing.assert_allclose(some["q"], mcsx.pairwise(p.take_rows(range(100)))["q"])
+    with pytest.warns(McsxWarning, match="left out"):
+        none = mcsx.diversity(knowing(p, []))
+    assert "q" not in none and none["label_disagreement"] == mcsx.diversity(p)["label_disagreement"]
+
+
+@pytest.mark.parametrize("work", [mcsx.audit, mcsx.decompose, mcsx.estimate_information, mcsx.toolkit.member_scores])
+def test_what_needs_all_the_truth_refuses(work):
+    with pytest.raises(McsxError, match="missing in 200 rows"):
+        work(knowing(panel(rows=300), range(100)))
+
+
+def write_wide(p, truth):
+    p.to_frame().reset_index(drop=True).assign(id=p.ids, gold=truth).to_csv("a.csv", index=False)
+    return ["a.csv"]
+
+
+def write_long(p, truth):
+    table = long_table(p)
+    # As people fill it in: on one line of each item.
+    gold = table.task.map(dict(zip(p.ids, truth, strict=True))).where(~table.task.duplicated())
+    table.assign(gold=gold).to_csv("a.csv", index=False)
+    return ["a.csv"]
+
+
+def write_apart(p, truth):
+    long_table(p).to_csv("a.csv", index=False)
+    pd.DataFrame({"task": p.ids, "label": truth}).dropna()[::-1].to_csv("gold.csv", index=False)
+    return ["gold.csv", "a.csv"]
+
+
+@pytest.mark.parametrize("write", [write_wide, write_long, write_apart])
+def test_the_command_labels_each_layout_alike_and_its_result_applies_to_new_rows(cli, write):
+    p = knowing(panel(rows=300, silent=0.1), range(60))
+    said = cli("consensus", *write(p, p.y), "--out", "out", "--no-tracking").out
+    labels = pd.read_csv("out/labels.csv", index_col="id").loc[p.ids]
+    assert "60 random known rows" in said and labels.known.sum() == 60
+    assert np.mean(labels.label == mcsx.consensus(p).labels) > 0.97
+    long_table(p.take_rows(range(200, 300))).to_csv("new.csv", index=False)
+    cli("apply", "out", "new.csv", "--probabilities", "--out", "new_labels.csv")
+    new = pd.read_csv("new_labels.csv", index_col="id")
+    assert new["probability:yes"].tolist() == pytest.approx(labels.loc[new.index, "probability:yes"].tolist())
+
+
+def test_a_table_without_truth_is_tracked_and_an_audit_points_to_consensus(cli):
+    p = panel(rows=200)
+    p.to_frame()[list(p.names)].to_csv("a.csv", index=False)
+    assert "no true labels" in cli("consensus", "a.csv", "--out", "out").out and statuses() == {"FINISHED": 1}
+    assert "Who moves together" in Path("out/report.html").read_text()
+    assert mcsx.Result.load("out").metrics["panel/known_rows"] == 0
+    assert "mcsx consensus" in cli("audit", *write_wide(p, knowing(p, range(50)).y), status=2).err
+
+
+def test_a_long_table_whose_names_do_not_tell_who_answered_is_asked_about():
+    table = long_table(panel(rows=50)).set_axis(["a", "b", "c"], axis=1)
+    with pytest.raises(McsxError, match="name who gave it"):
+        mcsx.consensus(table)
+    assert len(mcsx.consensus(table, member="b").members) == 6
+
+
+def test_a_crowds_memory_follows_its_answers():
+    rng = np.random.default_rng(0)
+    tasks = np.repeat(np.arange(20_000), 3)
+    workers = (np.repeat(rng.integers(12_000, size=20_000), 3) + np.tile([0, 1, 2], 20_000)) % 12_000
+    table = pd.DataFrame({"task": tasks, "worker": workers, "label": (tasks + (rng.random(len(tasks)) < 0.2)) % 2})
+    mcsx.consensus(table[:300])
+    tracemalloc.start()
+    found = mcsx.consensus(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 12_000 / 5 and np.mean(found.labels == found.ids % 2) > 0.8
+
+
+def test_real_judges_are_beaten_by_a_hundred_labels():
+    p = mcsx.read_predictions(shared("panels/judge-llmbar.csv.gz"))
+    found = mcsx.consensus(knowing(p, np.random.default_rng(0).permutation(p.n_rows)[:100]))
+    assert np.mean((found.labels == p.y)[~found.is_known]) > 0.84 and found.independent_members < 10
