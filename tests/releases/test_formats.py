@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from support import ROOT
@@ -68,3 +69,12 @@ def test_a_classifier_pickled_by_the_first_release_predicts_as_it_did():
     expected = [[0.787329, 0.162477, 0.050194], [0.056241, 0.721017, 0.222743], [0.056241, 0.222743, 0.721017]]
     model = pickle.loads((FORMAT_1 / "classifier.pickle").read_bytes())
     np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+
+
+def test_a_consensus_of_format_1_opens_whole_and_its_chosen_rows_are_remembered():
+    shutil.copytree(FORMAT_1 / "consensus", "earlier")
+    content, labels = json.loads(Path("earlier/consensus.json").read_text()), pd.read_csv("earlier/labels.csv")
+    assert mcsx.Result.load("earlier").metrics["held_out/consensus"] == content["held_out"]["consensus"]
+    applied = mcsx.Recommendation.load("earlier").predict("earlier/answers.csv")
+    assert applied[labels.known == 0].tolist() == labels.label[labels.known == 0].tolist()
+    assert mcsx.consensus("earlier/answers.csv", out="later").chosen_before == content["chosen"] != []
