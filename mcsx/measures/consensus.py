@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcsx.measures.agreement import agreement_beyond_chance, common_accuracy, honest_factor
 from mcsx.measures.dependence import independent_members
 from mcsx.measures.models import fit_softmax
 from mcsx.measures.panels import Panel, fit_dawid_skene, log_odds
@@ -113,6 +114,8 @@ class Evidence:
         given = np.bincount(np.unique(panel.members * len(panel.classes) + panel.codes) // len(panel.classes))
         if np.mean(given[panel.members] == 1) > 0.5:
             return "most answers come from members that only ever give one class, as labelling rules do"
+        if agreement_beyond_chance(panel) < 3:
+            return "these rows do not show that the members agree more often than by chance"
         if len(panel.names) < 5:
             return "so few members leave no way to check that they are independent"
         answers, worth = independent_members(panel, self.drawn_truth(softmax(model.logits(panel))))
@@ -126,12 +129,12 @@ class Evidence:
         name = "vote" if self.doubt else list(self.unsupervised)[-1]
         panel, reading = self.panel, self.unsupervised[name]
         if name == "vote":
-            agreeing = np.mean(panel.codes == panel.votes().argmax(axis=1)[panel.rows])
-            accuracy = np.clip(agreeing, 1 / len(panel.classes) + 0.05, 0.95)
-            weights = reading.table + _TIE_BREAK * self.unsupervised["one_coin"].table
+            accuracy, weights = common_accuracy(panel), 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
             reading = Reading(weights * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets)
-        answers, worth = independent_members(panel, self.drawn_truth(softmax(reading.logits(panel))))
-        return Mixture({name: Reading(reading.table * worth / answers, reading.offsets * worth / answers)}, {name: 1.0})
+        logits = reading.logits(panel)
+        answers, worth = independent_members(panel, self.drawn_truth(softmax(logits)))
+        factor = min(worth / answers, honest_factor(panel, logits, reading.offsets) if name == "dawid_skene" else 1)
+        return Mixture({name: Reading(reading.table * factor, reading.offsets * factor)}, {name: 1.0})
 
     def can_learn(self, known: np.ndarray) -> bool:
         return len(known) >= FEWEST_KNOWN and bool(np.ptp(self.panel.truth[known]))

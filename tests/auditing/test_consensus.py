@@ -75,6 +75,15 @@ def test_on_noise_it_claims_nothing():
     p = panel([0.5] * 8)
     found = mcsx.consensus(knowing(p, range(200)))
     assert found.held_out["low"] < 0.5 and found.probabilities[200:].max(axis=1).mean() < 0.6 and not found.disputed
+    for blind in (mcsx.consensus(knowing(own, [])) for own in (p, panel([0.5] * 100, silent=0.95))):
+        assert "by chance" in blind.doubt and blind.probabilities.max(axis=1).mean() < 0.62
+
+
+def test_with_no_truth_a_sparse_crowd_is_less_sure_than_dawid_skene_has_it():
+    p = panel(np.linspace(0.55, 0.85, 200), rows=1000, silent=0.975)
+    found = mcsx.consensus(knowing(p, []))
+    unsoftened = mcsx.toolkit.build(mcsx.Combiner, "dawid_skene").fitted(p).probabilities(p).max(axis=1).mean()
+    assert accuracy(found.labels, p) < found.probabilities.max(axis=1).mean() < unsoftened - 0.07
 
 
 def test_a_known_label_is_kept_and_one_that_the_panel_disputes_is_listed():
