@@ -1,4 +1,5 @@
 import os
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +14,8 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 def isolated(tmp_path, monkeypatch):
     """Every test has its own working folder and cache, and no tracking server but one that it starts."""
     monkeypatch.chdir(tmp_path)
+    # The command line sets a hook of its own.
+    monkeypatch.setattr("sys.unraisablehook", sys.unraisablehook)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MCSX_TRACEBACK"):

@@ -27,6 +27,7 @@ from mcsx.measures.folds import Fold, folds_of
 from mcsx.measures.pairs import count_pairs
 from mcsx.measures.rounds import log_rounds
 from mcsx.measures.seeds import derive_seed
+from mcsx.measures.threads import one_thread
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import within
 
@@ -108,10 +109,7 @@ class Procedure:
             self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
 
     def run(self, progress: Callable[[int, int], None]) -> Audit:
-        from threadpoolctl import threadpool_limits
-
-        # The models are too small for BLAS threads to pay.
-        with collecting_notes() as notes, threadpool_limits(1):
+        with collecting_notes() as notes, one_thread():
             outcome = self._audit(progress)
         outcome.notes = [*self.notes, *notes]
         return outcome

@@ -6,13 +6,24 @@ import importlib
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError, McsxWarning
 
 COMMANDS = ("read", "audit", "consensus", "apply", "compare", "ui", "log", "cache", "plugins", "check")
+
+
+def _repeat_lost_interrupt(unraisable: Any) -> None:
+    """Python drops what is raised in a finaliser or a callback from C, even Ctrl-C."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        return sys.__unraisablehook__(unraisable)
+    again = threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM])
+    again.daemon = True
+    again.start()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         with warnings.catch_warnings(action="default", category=McsxWarning), terminal.showing_status():
             warnings.showwarning = terminal.show_warning

@@ -20,6 +20,11 @@ class FileFlags(AuditedSettings):
         return f"{_flag(name)} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
 
 
+@dataclass(kw_only=True)
+class PanelFlags(FileFlags):
+    allows_gaps = may_lack_truth = True
+
+
 def _comma_list(text: str) -> list[str]:
     """A name that holds a comma goes in double quotes."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]

@@ -110,8 +110,11 @@ def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
     return buffer.getvalue()
 
 
-def records_text(records: list[Mapping[str, Any]] | list[dict[str, Any]], typed: bool = False) -> str:
-    columns = list(dict.fromkeys(key for record in records for key in record))
+def records_text(
+    records: list[Mapping[str, Any]] | list[dict[str, Any]], typed: bool = False, columns: Collection[str] = ()
+) -> str:
+    """`columns` come first, and are written even where there are no records."""
+    columns = list(dict.fromkeys([*columns, *(key for record in records for key in record)]))
     return csv_text([columns, *([record.get(key) for key in columns] for record in records)], typed)
 
 

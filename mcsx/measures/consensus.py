@@ -1,13 +1,13 @@
 """A panel's consensus: several readings of its answers, each calibrated on the known rows and trusted as it fits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mcsx.measures.agreement import agreement_beyond_chance, common_accuracy, honest_factor
-from mcsx.measures.dependence import independent_members
+from mcsx.measures.dependence import duplicates, independent_members
 from mcsx.measures.models import fit_softmax
 from mcsx.measures.panels import Panel, fit_dawid_skene, log_odds
 from mcsx.measures.pooling import mixture_weights
@@ -20,6 +20,8 @@ FOLDS = 5
 _MOST_CELLS = 20_000_000
 # Members plainly depend on one another where Dawid and Skene's model would count each opinion more often than this.
 _MOST_COUNTED = 2
+# Without these imagined answers, a crowd whose members each answer a few rows is overfitted, and loses to the vote.
+_POOLING = 4
 # Enough to settle a tied vote by who is usually right, and not by the order of the classes.
 _TIE_BREAK = 1e-5
 
@@ -70,13 +72,17 @@ def _learned_together(known: Panel) -> Reading:
     from scipy.sparse import csr_array, eye_array, hstack, kron
 
     n_rows, n_members, n_classes = known.shape
-    cells = known.codes * n_rows + known.rows, known.members
-    own = csr_array((np.ones(len(known.rows)), cells), shape=(n_classes * n_rows, n_members))
+    heard, places = np.unique(known.members, return_inverse=True)
+    own = csr_array(
+        (np.ones(len(places)), (known.codes * n_rows + known.rows, places)), (n_classes * n_rows, len(heard))
+    )
     per_row = max(1.0, len(known.rows) / n_rows)
     design = hstack([own, own.sum(axis=1)[:, None] / per_row, kron(eye_array(n_classes), np.ones((n_rows, 1)))], "csr")
-    ridge = np.concatenate([np.full(n_members, 1.0), [0.01], np.full(n_classes, 0.5)])
+    ridge = np.concatenate([np.ones(len(heard)), [0.01], np.full(n_classes, 0.5)])
     values = fit_softmax(design, known.truth, ridge, tolerance=1e-6)
-    return Reading(values[:n_members] + values[n_members] / per_row, values[n_members + 1 :])
+    weights = np.full(n_members, values[len(heard)] / per_row)
+    weights[heard] += values[: len(heard)]
+    return Reading(weights, values[len(heard) + 1 :])
 
 
 def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
@@ -90,17 +96,22 @@ def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarr
 
 
 class Evidence:
-    """What a panel's answers say with no truth at all, and then with some."""
+    """What a panel's answers say with no truth at all, and then with some. Of duplicates, only the first is heard."""
 
     def __init__(self, panel: Panel, seed: int) -> None:
-        self.panel, self.seed = panel, seed
+        self.duplicates, self.seed = duplicates(panel), seed
+        self._unheard = [member for group in self.duplicates for member in group[1:]]
+        heard = ~np.isin(panel.members, self._unheard)
+        self.panel = panel = replace(
+            panel, rows=panel.rows[heard], members=panel.members[heard], codes=panel.codes[heard]
+        )
         _, n_members, n_classes = panel.shape
         self.unsupervised = {
             "vote": Reading(np.ones(n_members), np.zeros(n_classes)),
             "one_coin": Reading(*fit_dawid_skene(panel, one_coin=True)),
         }
         if n_members * n_classes**2 <= _MOST_CELLS:
-            self.unsupervised["dawid_skene"] = Reading(*fit_dawid_skene(panel))
+            self.unsupervised["dawid_skene"] = Reading(*fit_dawid_skene(panel, pooling=_POOLING))
 
     def drawn_truth(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest classes would understate how often members err together."""
@@ -114,9 +125,10 @@ class Evidence:
         given = np.bincount(np.unique(panel.members * len(panel.classes) + panel.codes) // len(panel.classes))
         if np.mean(given[panel.members] == 1) > 0.5:
             return "most answers come from members that only ever give one class, as labelling rules do"
-        if agreement_beyond_chance(panel) < 3:
+        heard = len(np.unique(panel.members))
+        if heard > 1 and agreement_beyond_chance(panel) < 3:
             return "these rows do not show that the members agree more often than by chance"
-        if len(panel.names) < 5:
+        if heard < 5:
             return "so few members leave no way to check that they are independent"
         answers, worth = independent_members(panel, self.drawn_truth(softmax(model.logits(panel))))
         if answers > _MOST_COUNTED * worth:
@@ -141,7 +153,10 @@ class Evidence:
 
     def mixture(self, known: np.ndarray) -> Mixture:
         """With the truth of these rows, if they are enough."""
-        return self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
+        mixture = self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
+        for reading in mixture.readings.values():
+            reading.table[self._unheard] = 0
+        return mixture
 
     def with_truth(self, known: Panel) -> Mixture:
         """A reading that learns from the known rows is calibrated and judged on those that it did not see."""

@@ -1,5 +1,6 @@
 """How far a panel's members move together."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from mcsx.measures.panels import Panel
 
 # Pairs are taken among this many of the busiest members, where they share this many rows.
 _MOST_MEMBERS, _FEWEST_SHARED = 300, 20
+_FEWEST_SAME = 100
 
 
 def _errors(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,3 +58,14 @@ def moving_together(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
         for i, j in zip(firsts, seconds, strict=True)
     ]
     return sorted(pairs, key=lambda pair: -pair["error_correlation"])
+
+
+def duplicates(panel: Panel) -> list[list[int]]:
+    """The groups of members that give the very same answers to the same rows, and so many that it is no accident."""
+    order = np.lexsort((panel.rows, panel.members))
+    ends = np.cumsum(np.bincount(panel.members, minlength=len(panel.names)))[:-1]
+    groups = defaultdict(list)
+    for member, answers in enumerate(np.split((panel.rows * len(panel.classes) + panel.codes)[order], ends)):
+        if len(answers) >= _FEWEST_SAME:
+            groups[answers.tobytes()].append(member)
+    return [group for group in groups.values() if len(group) > 1]

@@ -15,6 +15,7 @@ from mcsx.measures.losses import log_losses, margin_of_error
 from mcsx.measures.pooling import mixture_weights
 from mcsx.measures.seeds import derive_seed
 from mcsx.measures.tabular import Tabular
+from mcsx.measures.threads import one_thread
 from mcsx.predictions import Predictions, checked
 from mcsx.predictions.edits import part
 
@@ -94,8 +95,6 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     >>> 0.5 < mcsx.estimate_information(p).bits < 1
     True
     """
-    from threadpoolctl import threadpool_limits
-
     if checked(p).n_rows < FEWEST_ROWS or folds < 2:
         raise McsxError(f"The estimate needs {FEWEST_ROWS} rows and 2 folds, not {p.n_rows} and {folds}.")
     joint, truth_bits = joint_by_round(p), entropy(class_counts(p))
@@ -107,7 +106,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     used = _sample(p, seed).in_canonical_order()
     gains = np.log2(used.n_rows / class_counts(used)[used.truth])
     # The decoders' matrices are too small for BLAS threads to pay.
-    with threadpool_limits(1):
+    with one_thread():
         for fold, (training, held_out) in enumerate(stratified_folds(used.truth, folds, seed, used.groups)):
             read = _chosen_decoder(used.take_rows(training), derive_seed(seed, fold=fold))
             gains[held_out] -= log_losses(read(used.take_rows(held_out)), used.truth[held_out])

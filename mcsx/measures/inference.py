@@ -39,7 +39,8 @@ def _rectified(foreseen: np.ndarray, right: np.ndarray, is_sampled: np.ndarray) 
     own, count = foreseen[is_sampled], int(is_sampled.sum())
     if count < _FEWEST_ANSWERS:
         low, high = exact_interval(right[is_sampled].sum(), count)
-        return Accuracy(float(np.clip(foreseen.mean(), low, high)), low, high)
+        estimate = foreseen.mean() if low <= foreseen.mean() <= high else right[is_sampled].mean()
+        return Accuracy(float(estimate), low, high)
     trust = np.clip(np.cov(own, right[is_sampled])[0, 1] / max(own.var(ddof=1), 1e-12), 0, 1)
     mistakes = right[is_sampled] - trust * own
     estimate = trust * foreseen.mean() + mistakes.mean()

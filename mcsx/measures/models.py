@@ -121,7 +121,8 @@ def confusion_counts(p: Predictions, row_weights: np.ndarray | None = None) -> n
     [[2.0, 1.0], [0.0, 1.0], [0.0, 0.0]]
     """
     size = p.n_classes
-    cells = ((codes.astype(np.int64) % (size + 1)) * size + p.truth for codes in p.codes.T)
+    truth = p.known_truth()
+    cells = ((codes.astype(np.int64) % (size + 1)) * size + truth for codes in p.codes.T)
     counts = [np.bincount(cell, row_weights, (size + 1) * size) for cell in cells]
     return np.array(counts, dtype=float).reshape(p.n_members, size + 1, size)
 
@@ -180,7 +181,7 @@ def pattern_counts(p: Predictions, row_weights: np.ndarray | None = None) -> tup
     [(4, 3), (4, 2)]
     """
     _, first, pattern = np.unique(_as_keys(p.codes), return_index=True, return_inverse=True)
-    counts = np.bincount(pattern * p.n_classes + p.truth, row_weights, len(first) * p.n_classes)
+    counts = np.bincount(pattern * p.n_classes + p.known_truth(), row_weights, len(first) * p.n_classes)
     return p.codes[first], counts.reshape(len(first), p.n_classes).astype(float)
 
 

@@ -121,7 +121,7 @@ def log_odds(right: np.ndarray, answered: np.ndarray, n_classes: int, usual: flo
     return np.log(accuracy / (1 - accuracy) * (n_classes - 1))
 
 
-def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Expectation-maximisation from the vote. It assumes that members err independently, given the class.
 
     Parameters
@@ -130,6 +130,9 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, n
         Its truth is not read.
     one_coin : bool, default False
         Give each member one accuracy, in place of a confusion matrix, and take the classes as equally likely.
+    pooling : float, default 0
+        Imagined answers to each class, spread as all members' are against the vote.
+        They steady a matrix made of few answers.
 
     Returns
     -------
@@ -148,6 +151,7 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, n
     is_answered = votes.any(axis=1)
     shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
     answered = np.bincount(panel.members, minlength=n_members)
+    imagined = _SMOOTHING + (pooling * _pooled_confusion(panel, shares) if pooling else 0)
     for _ in range(_MOST_STEPS):
         if one_coin:
             # Were the classes' shares learned too, a member that always gives one class could explain everything.
@@ -157,12 +161,17 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False) -> tuple[np.ndarray, n
         else:
             prior = is_answered @ shares + _SMOOTHING
             offsets = np.log(prior / prior.sum())
-            counts = panel.confusions(shares) + _SMOOTHING
+            counts = panel.confusions(shares) + imagined
             table = np.log(counts / counts.sum(axis=1, keepdims=True))
         before, shares = shares, _softmax(panel.evidence(table) + offsets)
         if np.abs(shares - before).mean() < _TOLERANCE:
             break
     return table, offsets
+
+
+def _pooled_confusion(panel: Panel, shares: np.ndarray) -> np.ndarray:
+    counts = panel.confusions(shares).sum(axis=0) + _SMOOTHING
+    return counts / counts.sum(axis=0)
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -120,7 +120,8 @@ class Vocabulary:
                 f"The target looks continuous ({len(keys)} distinct numbers, such as {listing(keys[:3])}). "
                 "mcsx is for classification: choose a column of classes, or cut this one into classes."
             )
-        return cls(distinct)
+        # A gap turns a column of whole numbers into floats.
+        return cls(keys if missing.any() and np.asarray(y).dtype.kind == "f" else distinct)
 
     @property
     def keys(self) -> list[Key]:

@@ -15,6 +15,7 @@ from mcsx.files.sources import Sources, loaded
 from mcsx.fitting.combination import Combination
 from mcsx.measures.rounds import log_rounds
 from mcsx.measures.seeds import derive_seed
+from mcsx.measures.threads import one_thread
 from mcsx.predictions import Predictions
 from mcsx.studies.sources import Source
 from mcsx.studies.workers import end_with
@@ -36,10 +37,8 @@ class Measured:
 def run_trial(
     source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], saves: bool = False
 ) -> Measured:
-    from threadpoolctl import threadpool_limits
-
     # Sums in BLAS depend on the number of threads; with one, n_jobs changes no number.
-    with collecting_notes() as notes, threadpool_limits(1):
+    with collecting_notes() as notes, one_thread():
         made = source.predictions(trial)
         measured = Measured(generated=made.train.n_members, notes=notes)
         learns = selector or any("training" in component.needs for component in (rule, *metrics))

@@ -83,7 +83,13 @@ def test_with_no_truth_a_sparse_crowd_is_less_sure_than_dawid_skene_has_it():
     p = panel(np.linspace(0.55, 0.85, 200), rows=1000, silent=0.975)
     found = mcsx.consensus(knowing(p, []))
     unsoftened = mcsx.toolkit.build(mcsx.Combiner, "dawid_skene").fitted(p).probabilities(p).max(axis=1).mean()
-    assert accuracy(found.labels, p) < found.probabilities.max(axis=1).mean() < unsoftened - 0.07
+    assert accuracy(found.labels, p) < found.probabilities.max(axis=1).mean() < unsoftened - 0.03
+
+
+def test_members_with_a_few_answers_each_are_not_overfitted():
+    p = panel(np.linspace(0.55, 0.9, 800), rows=1000, silent=0.995)
+    vote, plain = (accuracy(mcsx.combine(p, name), p) for name in ("vote", "dawid_skene"))
+    assert plain + 0.03 < accuracy(mcsx.consensus(knowing(p, [])).labels, p) > vote - 0.01
 
 
 def test_a_known_label_is_kept_and_one_that_the_panel_disputes_is_listed():
@@ -102,7 +108,7 @@ def test_rows_picked_for_their_doubt_are_no_sample_whether_named_remembered_or_n
     kinds = pd.DataFrame(first.to_label).groupby("kind").id.apply(list)
     assert len(kinds["random"]) == 40 and first.chosen == kinds["chosen"]
     more = knowing(p, [*range(60), *(int(row["id"][1:]) for row in first.to_label)])
-    assert mcsx.consensus(more, chosen=first.chosen).n_random == mcsx.consensus(more, out="second").n_random == 100
+    assert mcsx.consensus(more, chosen=first).n_random == mcsx.consensus(more, out="second").n_random == 100
     unaided = mcsx.consensus(more)
     assert not unaided.held_out and "no random sample" in unaided.notes[0]
 
@@ -116,7 +122,7 @@ def test_known_rows_that_are_mostly_of_one_class_are_no_sample():
 @pytest.mark.parametrize("gap", [None, np.nan, "", pd.NA])
 def test_an_unknown_label_is_no_class(gap):
     p = Predictions.from_labels([[0, 1], [1, 1], [0, 0]], [0, gap, 1])
-    assert p.classes.tolist() == [0, 1] and p.truth.tolist() == [0, -1, 1]
+    assert repr(p.classes.tolist()) == "[0, 1]" and p.truth.tolist() == [0, -1, 1]
 
 
 @pytest.mark.parametrize("mark", [-1, "unknown"])
@@ -210,3 +216,54 @@ def test_real_judges_are_beaten_by_a_hundred_labels():
     p = mcsx.read_predictions(shared("panels/judge-llmbar.csv.gz"))
     found = mcsx.consensus(knowing(p, np.random.default_rng(0).permutation(p.n_rows)[:100]))
     assert np.mean((found.labels == p.y)[~found.is_known]) > 0.84 and found.independent_members < 10
+
+
+def test_rows_that_no_member_answered_keep_their_places(cli):
+    p = panel(rows=200, silent=0.7)
+    p.to_frame()[list(p.names)].to_csv("a.csv", index=False)
+    cli("consensus", "a.csv", "--out", "out", "--no-tracking")
+    cli("apply", "out", "a.csv", "--out", "new.csv")
+    labels, applied = pd.read_csv("out/labels.csv"), pd.read_csv("new.csv", skip_blank_lines=False).prediction
+    assert labels.label.tolist() == mcsx.consensus(knowing(p, [])).labels.tolist() and labels.id[0] == 0
+    assert applied.isna().tolist() == p.unanswered.tolist() and p.unanswered.any()
+
+
+@pytest.mark.parametrize("silence", [None, -1])
+def test_a_class_may_have_a_single_rule(silence):
+    y, rng = np.arange(300) % 3, np.random.default_rng(0)
+    rules = {f"lf{n}": np.where((y == k) & (rng.random(300) < 0.9), k, silence) for n, k in enumerate([0, 0, 1, 1, 2])}
+    found = mcsx.consensus(pd.DataFrame(rules, index=np.arange(300)[::-1]), abstain=-1)
+    assert np.mean(found.labels == y) > 0.93 and found.to_frame().index[0] == 299
+
+
+def test_a_files_mark_for_an_unknown_label_is_read_as_its_message_says(cli):
+    p = panel(rows=200)
+    write_wide(p, np.where(np.arange(200) < 50, p.y, "unknown"))
+    assert "--abstain=unknown" in cli("consensus", "a.csv", "--no-tracking", status=2).err
+    assert "50 random" in cli("consensus", "a.csv", "--no-tracking", "--abstain=unknown").out
+
+
+def test_members_keep_their_names_beside_a_file_of_true_labels(cli):
+    p = panel(rows=100)
+    pd.read_csv(*write_wide(p, None)).drop(columns="gold").to_csv("a.csv", index=False)
+    pd.DataFrame({"id": p.ids, "label": p.y})[:30].to_csv("gold.csv", index=False)
+    assert "6 members: m1, m2" in cli("read", "a.csv", "gold.csv", "--consensus").out
+
+
+def test_duplicates_count_once():
+    p = panel([0.6, 0.8, 0.8, 0.8])
+    found = mcsx.consensus(Predictions.from_labels(p.labels[:, [0, 0, 0, 0, 1, 2, 3]], None, classes=CLASSES))
+    assert found.duplicates == [["m1", "m2", "m3", "m4"]] and found.independent_members <= 4
+    assert found.labels.tolist() == mcsx.consensus(knowing(p, [])).labels.tolist()
+
+
+def test_a_word_for_no_answer_is_no_class():
+    table = panel(rows=100, silent=0.3).to_frame().filter(like="m").fillna("ABSTAIN")
+    with pytest.raises(McsxError, match="seems to be no class"):
+        mcsx.consensus(table)
+    assert mcsx.consensus(table, abstain="ABSTAIN").classes.tolist() == ["no", "yes"]
+
+
+def test_a_few_known_rows_that_refute_the_panel_are_believed():
+    found = mcsx.consensus(knowing(panel([0.1, 0.1, 0.1, 0.8, 0.8]), range(15)))
+    assert "do not trust it" in repr(found) and found.members[0]["accuracy"] < 0.4

@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,20 @@ def test_an_interrupted_run_is_marked_so(number):
     process.send_signal(number)
     assert "Interrupted" in finish(process, 130)
     assert statuses() == {"KILLED": 1}
+
+
+def test_an_interrupt_that_falls_in_a_finaliser_is_not_lost(cli, monkeypatch):
+    class Doomed:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work(arguments):
+        Doomed()
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("mcsx.cli.commands.cache.run", work)
+    assert "Interrupted" in cli("cache", status=130).err
 
 
 def test_with_the_server_down_the_results_are_kept_and_logged_later(cli):

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,8 @@ from mcsx.measures.consensus import Evidence, dealt_folds
 from mcsx.measures.dependence import independent_members, moving_together
 from mcsx.measures.inference import exact_interval, member_accuracies
 from mcsx.measures.panels import Panel
-from mcsx.predictions import checked
+from mcsx.measures.threads import one_thread
+from mcsx.predictions import Predictions
 from mcsx.tracking.recording import TrackingSettings, recording, section
 
 # A known label is disputed where, without it, the panel gives it less than this.
@@ -38,7 +39,7 @@ _MOST_PAIRS = 10
 def consensus(
     p: Any,
     *,
-    chosen: Collection[Any] | str | None = None,
+    chosen: Collection[Any] | Consensus | str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     tracking: bool | Mapping[str, Any] = False,
@@ -50,10 +51,10 @@ def consensus(
     ----------
     p : Predictions, DataFrame, path or list of paths
         The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely.
-    chosen : collection of ids, or "all", optional
-        The known rows that were picked on purpose, such as an earlier `Consensus.chosen`. The other known rows are
+    chosen : collection of ids, Consensus, "all" or "none", optional
+        The known rows that were picked on purpose, or the earlier result that picked them. The other known rows are
         taken as a random sample. By default, those that results in or beside `out` suggested. Rows without ids are
-        counted from 1.
+        counted from 0; a pandas frame's have its index.
     seed : int, default 0
         Decides every draw.
     out : str or Path, optional
@@ -80,12 +81,20 @@ def consensus(
         files = with_options(PanelArguments, path=p if in_files else Path("the DataFrame"), **options)
         with collecting_notes() as notes:
             panel, _ = read_panel(sheets_of(files) if in_files else [Sheet.of_frame(p, files)], files)
+        if panel.ids is None and hasattr(p, "iloc") and p.index.is_unique and p.index.nlevels == 1:
+            panel = replace(panel, ids=p.index.to_numpy())
         source = Source(panel, files.label(), files.listed("abstain") or None, notes, files)
     elif options:
         raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a table.")
+    elif not isinstance(p, Predictions):
+        raise McsxError(
+            f"Give a data frame, a path or Predictions, not {type(p).__name__}. From an array, build them with "
+            "Predictions.from_labels(labels, y, classes=classes), where y may be None."
+        )
     else:
-        source = Source(Panel.of(checked(p)), "predictions", p.reading.get("abstain"), [])
-    return run_consensus(source, chosen, seed, out, section(TrackingSettings, tracking))
+        source = Source(Panel.of(p), "predictions", p.reading.get("abstain"), [])
+    picked = chosen.chosen if isinstance(chosen, Consensus) else chosen
+    return run_consensus(source, picked, seed, out, section(TrackingSettings, tracking))
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ class Source:
 
     @property
     def fingerprint(self) -> str:
-        """Without the truth, so that it stays the same as more rows are labelled."""
+        """Of the answers alone."""
         panel = self.panel
         return fingerprint(panel.rows, panel.members, panel.classes[panel.codes].astype(str), panel.names)
 
@@ -114,6 +123,9 @@ def run_consensus(
         raise McsxError(f"A consensus needs answers from two members. Here they are: {listing(panel.names)}.")
     if source.abstain not in ([], ["none"]):
         labelling.check_unknown_is_no_class(panel)
+        with collecting_notes() as doubts:
+            labelling.check_silence_is_no_class(panel)
+        source = replace(source, notes=[*source.notes, *doubts])
     if chosen is None:
         chosen = labelling.suggested_earlier(panel, Path(out).expanduser()) if out else []
     is_chosen = labelling.chosen_rows(panel, chosen)
@@ -171,11 +183,9 @@ def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> lis
 
 
 def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -> Consensus:
-    from threadpoolctl import threadpool_limits
-
     panel = source.panel
     known = np.flatnonzero(panel.truth >= 0)
-    with threadpool_limits(1):
+    with one_thread():
         evidence = Evidence(panel, seed)
         mixture = evidence.mixture(known)
         probabilities = mixture.probabilities(panel)
@@ -189,8 +199,9 @@ def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -
     drawn, answers = evidence.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
     # Known rows show a mistake that most members share; the panel's own guesses cannot.
     on_sample = sampled.sum() >= labelling.ENOUGH_RANDOM / 2 and len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
-    judged = panel.take_rows(np.flatnonzero(sampled)) if on_sample else panel
-    per_row, worth = independent_members(judged, judged.truth if on_sample else drawn)
+    judged = evidence.panel.take_rows(np.flatnonzero(sampled)) if on_sample else evidence.panel
+    _, worth = independent_members(judged, judged.truth if on_sample else drawn)
+    per_row = len(panel.rows) / len(np.unique(panel.rows))
     combiner = build(Combiner, "consensus", seed=seed)
     combiner.parts = mixture.parts()  # type: ignore[attr-defined]
     return Consensus(
@@ -209,8 +220,9 @@ def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -
             for name, count, own in zip(panel.names, answers, member_accuracies(panel, held_out, sampled), strict=True)
         ],
         answers_per_row=per_row,
-        independent_members=worth,
-        pairs=moving_together(panel, drawn)[:_MOST_PAIRS],
+        independent_members=min(worth, per_row),
+        duplicates=[[panel.names[member] for member in group] for group in evidence.duplicates],
+        pairs=moving_together(evidence.panel, drawn)[:_MOST_PAIRS],
         disputed=_disputed(panel, held_out, known),
         to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
         chosen_before=labelling.row_ids(panel)[is_chosen].tolist(),

@@ -36,6 +36,8 @@ def sentences(found: "Consensus") -> Iterator[str]:
         f"A row has {found.answers_per_row:.1f} answers, which are worth{unseen} about {found.independent_members:.1f} "
         f"independent ones.{f' Errors correlate most for {named}.' * bool(named)}"
     )
+    if found.duplicates:
+        yield f"Duplicates, which count once: {listing((' = '.join(group) for group in found.duplicates), 4)}."
     if found.disputed:
         ids = listing((row["id"] for row in found.disputed), 6)
         yield f"The panel strongly disputes {len(found.disputed)} of the known labels, which are kept: rows {ids}."
@@ -71,11 +73,14 @@ def _without_truth(found: "Consensus") -> Iterator[str]:
         else "There are no true labels"
     )
     why = f", the cautious choice: {found.doubt}" if found.doubt else ""
-    yield f"{lack}, so the accuracy of this consensus is unknown. It is {_MODELS[name]}{why}."
+    yield f"{lack}, so the consensus is {_MODELS[name]}{why}."
+    if found.held_out:
+        is_refuted = found.held_out["high"] < float(found.probabilities.max(axis=1).mean())
+        yield f"It {_accuracy(found)}" + " That is less than it claims: do not trust it yet." * is_refuted
     assumed = "" if found.doubt else ", and that they err independently of one another"
     yield (
         f"It assumes that the members are right more often than chance{assumed}. A mistake that most of them share "
-        "cannot be seen, so the probabilities and the members' accuracies are unchecked, and may be too high."
+        "cannot be seen, so its accuracy is unknown, and the probabilities and the members' accuracies may be too high."
     )
     best_two = np.sort(found.probabilities, axis=1)[:, -2:]
     if (tied := np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)) >= 0.01:
@@ -89,7 +94,8 @@ def _next(found: "Consensus") -> str:
         drawn
     )
     parts += [f"the {doubtful} rows most in doubt, which will not count as a random sample"] * bool(doubtful)
-    return f"To label next: {'; then '.join(parts)}."
+    counted = " The rows have no ids, and so are counted from 0." * (found.panel.ids is None)
+    return f"To label next: {'; then '.join(parts)}.{counted}"
 
 
 def member_rows(found: "Consensus") -> list[dict[str, Any]]:

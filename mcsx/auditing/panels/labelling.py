@@ -18,12 +18,13 @@ FILE = "consensus.json"
 # This many random labels put an accuracy within about ten points.
 ENOUGH_RANDOM = 100
 _DOUBTFUL_ROWS = 20
+_NO_ANSWER = ("abstain", "abstained", "abstention", "skip", "skipped", "error", "refused", "invalid", "timeout")
 _NO_LABEL = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
 
 
 def row_ids(panel: Panel) -> np.ndarray:
-    """Rows without ids are counted from 1."""
-    return np.arange(1, len(panel.truth) + 1) if panel.ids is None else panel.ids
+    """Rows without ids are counted from 0."""
+    return np.arange(len(panel.truth)) if panel.ids is None else panel.ids
 
 
 def check_unknown_is_no_class(panel: Panel) -> None:
@@ -42,13 +43,28 @@ def check_unknown_is_no_class(panel: Panel) -> None:
             )
 
 
+def check_silence_is_no_class(panel: Panel) -> None:
+    """Nor may a mark for "no answer", which no known row has as its truth."""
+    known = panel.truth[panel.truth >= 0]
+    shares = np.bincount(panel.codes, minlength=len(panel.classes)) / len(panel.codes)
+    for code in np.setdiff1d(np.flatnonzero(shares), known):
+        key, share = label_key(panel.classes[code]), shares[code]
+        mend = f"If it means no answer, give --abstain={key} (in Python, abstain=); if not, --abstain none."
+        if str(key).casefold() in _NO_ANSWER:
+            raise McsxError(f"'{key}' is {share:.0%} of the answers, and seems to be no class. {mend}")
+        is_mark = str(key).casefold() in (*_NO_LABEL, "unsure") or (key == -1 and share > 0.6)
+        if is_mark or (1 - share) ** len(known) < 0.001:
+            warn(f"'{key}' is taken as a class, since it is {share:.0%} of the answers. {mend}")
+
+
 def suggested_earlier(panel: Panel, out: Path) -> list[Any]:
     """By results for the same members, in or beside `out`. Nobody should have to remember which rows were picked."""
     chosen: list[Any] = []
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
         with suppress(McsxError, KeyError):
             earlier = read_json(path, "a consensus", FORMAT)
-            chosen += earlier["chosen"] if earlier["members"] == sorted(panel.names) else []
+            is_same_panel = 2 * len(set(earlier["members"]) & set(panel.names)) > len(earlier["members"])
+            chosen += earlier["chosen"] if is_same_panel else []
     ids = set(map(label_key, row_ids(panel))) if chosen else set()
     return [row for row in dict.fromkeys(chosen) if label_key(row) in ids]
 
@@ -56,9 +72,9 @@ def suggested_earlier(panel: Panel, out: Path) -> list[Any]:
 def chosen_rows(panel: Panel, chosen: Collection[Any] | str) -> np.ndarray:
     """A mask of the rows that were picked on purpose."""
     if isinstance(chosen, str):
-        if chosen != "all":
-            raise McsxError(f"chosen takes the rows' ids, or 'all', not '{chosen}'.")
-        return panel.truth >= 0
+        if chosen not in ("all", "none"):
+            raise McsxError(f"chosen takes the rows' ids, 'all' or 'none', not '{chosen}'.")
+        return (panel.truth >= 0) & (chosen == "all")
     if not (picked := set(map(label_key, chosen))):
         return np.zeros(len(panel.truth), dtype=bool)
     ids = [*map(label_key, row_ids(panel))]
@@ -69,7 +85,8 @@ def chosen_rows(panel: Panel, chosen: Collection[Any] | str) -> np.ndarray:
 
 def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """A mask of the known rows that can stand for the rest: not those that were chosen, nor any that look chosen."""
-    sampled = (panel.truth >= 0) & ~is_chosen
+    known = panel.truth >= 0
+    sampled = known & (~is_chosen | known.all())
     if looks_random(panel, sampled, probabilities):
         return sampled
     warn(

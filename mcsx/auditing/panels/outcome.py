@@ -18,7 +18,22 @@ from mcsx.measures.panels import Panel
 if TYPE_CHECKING:
     import pandas as pd
 
-_STORED = ("n_random", "trust", "doubt", "is_calibrated", "held_out", "answers_per_row", "independent_members")
+_STORED = (
+    "n_random",
+    "trust",
+    "doubt",
+    "is_calibrated",
+    "held_out",
+    "answers_per_row",
+    "independent_members",
+    "duplicates",
+)
+_TABLES = {
+    "members": ("member", "answers", "accuracy", "low", "high"),
+    "pairs": ("first", "second", "error_correlation", "shared_rows"),
+    "disputed": ("id", "known", "panel", "probability_of_known"),
+    "to_label": ("id", "kind"),
+}
 
 
 @dataclass(repr=False)
@@ -39,6 +54,8 @@ class Consensus:
         Each one's accuracy on the rows that it answered, with a 95% interval if there is a random sample.
     answers_per_row, independent_members, pairs
         The answers that a row has, how many independent ones they are worth, and the pairs that err together most.
+    duplicates : list of list of str
+        Members with the very same answers, which count once.
     disputed : list of dict
         Known labels that the panel strongly disputes.
     to_label, chosen_before
@@ -62,6 +79,7 @@ class Consensus:
     members: list[dict[str, Any]]
     answers_per_row: float
     independent_members: float
+    duplicates: list[list[str]]
     pairs: list[dict[str, Any]]
     disputed: list[dict[str, Any]]
     to_label: list[dict[str, Any]]
@@ -140,10 +158,7 @@ class Consensus:
         return {
             "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
             "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),
-            **{
-                f"{name}.csv": records_text(getattr(self, name))
-                for name in ("members", "pairs", "disputed", "to_label")
-            },
+            **{f"{name}.csv": records_text(getattr(self, name), columns=own) for name, own in _TABLES.items()},
             FILE: json_text(content | {name: getattr(self, name) for name in _STORED}),
             recommendation.FILE: self.recommendation.to_json(),
             **findings.page(self).files(),

@@ -1,6 +1,5 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +7,14 @@ from mcsx.auditing import recommendation
 from mcsx.auditing.panels import findings
 from mcsx.auditing.panels.consensus import Source, run_consensus
 from mcsx.cli import terminal
-from mcsx.cli.flags import FileFlags, add_flags, given
+from mcsx.cli.commands.read import read_panel_aloud
+from mcsx.cli.flags import PanelFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.errors import McsxError, collecting_notes
-from mcsx.files.tables.answers import sheets_of
-from mcsx.files.tables.panels import read_panel
+from mcsx.errors import McsxError
 from mcsx.files.writing import read_records
 from mcsx.tracking.recording import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
-
-
-@dataclass(kw_only=True)
-class PanelFlags(FileFlags):
-    allows_gaps = may_lack_truth = True
 
 
 def run(arguments: list[str]) -> int:
@@ -38,9 +31,7 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     files = given(flags, PanelFlags)
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
-    with collecting_notes() as notes:
-        panel, lines = read_panel(sheets_of(files), files)
-    terminal.say("\n".join(lines) + "\n")
+    panel, notes = read_panel_aloud(files)
     command = terminal.command_line("consensus", *arguments)
     source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, command)
     chosen = _given(flags.chosen) if flags.chosen else None
@@ -56,7 +47,7 @@ def run(arguments: list[str]) -> int:
 
 def _given(text: str) -> list[Any] | str:
     if text in ("all", "none"):
-        return "all" if text == "all" else []
+        return text
     try:
         return [row["id"] for row in read_records(Path(text)) if row.get("kind") != "random"]
     except (OSError, KeyError, ValueError, IndexError):

@@ -1,16 +1,23 @@
 """Show how files of predictions are read, without auditing them."""
 
 from mcsx.cli import terminal
-from mcsx.cli.flags import FileFlags, add_flags, given
+from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
 from mcsx.errors import collecting_notes
-from mcsx.files.tables.answers import guesses, predictions_of, survey_of
+from mcsx.files.tables.answers import guesses, predictions_of, sheets_of, survey_of
+from mcsx.files.tables.panels import read_panel
+from mcsx.measures.panels import Panel
 from mcsx.predictions import Predictions
 
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("read", __doc__)
     add_flags(parser, FileFlags, "reading the files")
-    read_aloud(given(parser.parse_intermixed_args(arguments), FileFlags))
+    parser.add_argument("--consensus", action="store_true", help="as mcsx consensus would, with true labels or without")
+    flags = parser.parse_intermixed_args(arguments)
+    if flags.consensus:
+        terminal.show_notes(read_panel_aloud(given(flags, PanelFlags))[1])
+    else:
+        read_aloud(given(flags, FileFlags))
     return 0
 
 
@@ -22,3 +29,10 @@ def read_aloud(files: FileFlags) -> tuple[Predictions, list[str]]:
         p = predictions_of(survey)
     terminal.show_notes(notes)
     return p, [*guesses(survey), *notes]
+
+
+def read_panel_aloud(files: PanelFlags) -> tuple[Panel, list[str]]:
+    with collecting_notes() as notes:
+        panel, lines = read_panel(sheets_of(files), files)
+    terminal.say("\n".join(lines) + "\n")
+    return panel, notes

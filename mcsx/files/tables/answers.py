@@ -16,7 +16,7 @@ from mcsx.files.tables.members import Expected, Member
 from mcsx.files.tables.reading import PredictionArguments, PredictionSettings
 from mcsx.files.tables.roles import check_logits, check_member, shares_of
 from mcsx.files.tables.sheet import Column, Sheet
-from mcsx.files.tables.survey import Survey
+from mcsx.files.tables.survey import Survey, surveyed
 from mcsx.measures.chance import agreement_z, ranking_z
 from mcsx.measures.pooling import LogLinearPool
 from mcsx.predictions import Predictions
@@ -33,7 +33,7 @@ def sheets_of(settings: PredictionSettings, expected: Expected | None = None) ->
 
 
 def survey_of(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Survey:
-    return Survey(sheets_of(settings, expected), settings, expected, labelled)
+    return surveyed(sheets_of(settings, expected), settings, expected, labelled)
 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
@@ -141,13 +141,14 @@ def _without_junk(survey: Survey) -> dict[Column, np.ndarray]:
         for place in np.intersect1d(unknown[column], column.positions[rows[rows >= 0]]).astype(int)
     )
     answers = {}
+    mend = f" {survey.settings.spell('classes', ['A', 'B'])} names every class." * survey.settings.may_lack_truth
     for column in columns:
         labels = column.distinct_labels
         junk = [p for p in unknown[column] if labels[p] not in marks and (survey.expected or voices[labels[p]] <= 1)]
         answers[column] = np.where(np.isin(column.positions, junk), None, column.labels())  # type: ignore[call-overload]
         if junk:
             count = column.counts[junk].sum()
-            warn(f"{column.cell(junk[0])}, which is no class. Such cells ({count}) count as abstentions.")
+            warn(f"{column.cell(junk[0])}, which is no class. Such cells ({count}) count as abstentions.{mend}")
     return answers
 
 

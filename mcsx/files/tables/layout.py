@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +31,19 @@ class Cells:
     nested: set[str] = field(default_factory=set)
     # Whether the format numbers the rows from 0 where it holds no index.
     counts_rows: bool = False
+    # Where a row of the table has every cell, and all are empty.
+    empty_lines: list[int] = field(default_factory=list)
+
+    def with_empty_rows(self) -> "Cells":
+        lines = np.append(self.lines, self.empty_lines)
+        order, blanks = np.argsort(lines), np.full(len(self.empty_lines), "", dtype=object)
+        columns = [np.append(column, blanks)[order] for column in self.columns]
+        return replace(self, columns=columns, lines=lines[order], empty_lines=[])
 
 
 def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str | None = None) -> Cells:
-    rows = [(line, cells) for line, cells in rows if _has_text(cells)]
+    empty = [(line, len(cells)) for line, cells in rows if not _has_text(cells)]
+    rows = [(line, cells) for line, cells in rows if _has_text(cells)] if empty else rows
     if not rows:
         raise McsxError(f"'{path}' is empty.")
     width = _usual_width(rows)
@@ -42,6 +51,7 @@ def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str
     rows = rows[_title_length(rows, width) :]
     has_header = _has_header(path, rows, width, settings) if settings.header is None else settings.header
     names = [str(place + 1) for place in range(width)]
+    empty_lines = [line for line, length in empty if length >= width and line > rows[0][0]]
     if has_header:
         _, header = rows[0]
         rows = [(line, cells) for line, cells in rows if cells != header]  # Joined files repeat it.
@@ -53,7 +63,8 @@ def lay_out(path: Path, rows: list[Row], settings: TableSettings, delimiter: str
     names = [names[place] for place in used] if has_header else names[: len(used)]
     lines = np.array([line for line, _ in rows])
     row_word = "line" if delimiter else "row"
-    return Cells(path, names, [table[:, place] for place in used], lines, row_word, has_header, delimiter)
+    columns = [table[:, place] for place in used]
+    return Cells(path, names, columns, lines, row_word, has_header, delimiter, empty_lines=empty_lines)
 
 
 def _uncommented(cells: list[str], width: int) -> list[str]:

@@ -11,7 +11,7 @@ from mcsx.files.tables.members import Expected
 from mcsx.files.tables.reading import PredictionArguments, PredictionSettings
 from mcsx.files.tables.roles import ANSWER, without_abstentions
 from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
-from mcsx.files.tables.survey import Survey
+from mcsx.files.tables.survey import surveyed
 from mcsx.measures.panels import Panel
 from mcsx.predictions import ABSTAIN
 from mcsx.predictions.labels import Vocabulary, label_key
@@ -31,16 +31,21 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel
         truth = table.truth()
         panel = table.panel(table.classes(truth), truth)
         return panel, table.lines(panel)
-    survey = Survey(sheets, settings, None, labelled=True)
+    survey = surveyed(sheets, settings, None, labelled=True)
     for sentence in guesses(survey):
         warn(sentence)
-    return Panel.of(predictions_of(survey)), survey.lines()
+    p = predictions_of(survey)
+    shares = p.answered.mean(axis=0)
+    if survey.y is None and p.n_members > 2 and shares.min() < 0.5 < 0.9 < np.sort(shares)[1]:
+        name = p.names[int(shares.argmin())]
+        warn(f"'{name}' is read as a member. If it is the truth, give {settings.spell('target', name)}.")
+    return Panel.of(p), survey.lines()
 
 
 def read_new_panel(sheets: list[Sheet], settings: PredictionSettings, expected: Expected) -> Panel:
     """New rows, with the members and classes of an earlier consensus."""
     if not (table := LongTable.among(sheets, settings)):
-        return Panel.of(predictions_of(Survey(sheets, settings, expected, labelled=False)))
+        return Panel.of(predictions_of(surveyed(sheets, settings, expected, labelled=False)))
     panel = table.panel(Vocabulary(expected.classes), np.full(len(table.item.distinct), None))
     places = {name: place for place, name in enumerate(expected.members)}
     members = np.array([places.get(name, -1) for name in panel.names])[panel.members]
@@ -112,14 +117,14 @@ class LongTable:
         if declared := [*map(label_key, self.settings.listed("classes"))]:
             return Vocabulary(declared)
         known = Vocabulary.of_target(truth, gaps=True)
-        answered = without_abstentions(Vocabulary(self.answer.distinct_labels), known, self.settings)
+        commonest = [self.answer.distinct_labels[place] for place in np.argsort(-self.answer.counts, kind="stable")]
+        answered = without_abstentions(commonest, known, self.settings)
         return Vocabulary([*known.classes, *(label for label in answered if known.find(label) is None)])
 
     def panel(self, vocabulary: Vocabulary, truth: np.ndarray) -> Panel:
         item, member, answer = self.item, self.member, self.answer
         if len(vocabulary.keys) < 2:
             raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
-        answer.point_out_misspellings()
         codes = vocabulary.codes_of(map(vocabulary.find, answer.distinct_labels))[answer.positions].astype(np.intp)
         given = codes != ABSTAIN
         if (unread := ~given & (answer.positions >= 0)).any():

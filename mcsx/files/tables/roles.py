@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -117,7 +118,8 @@ class Roles:
             return f"holds free text such as '{str(labels[unknown[0]])[:40]}', where each answer must be a class alone"
         if looks := not_data(column):
             return f"looks like {looks}"
-        return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)})"
+        mend = f"; if they are, give {self.settings.spell('classes', ['A', 'B'])}" * self.settings.may_lack_truth
+        return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)}{mend})"
 
     def _single(self, column: Column) -> Member:
         if self._holds_fractions(column):
@@ -283,27 +285,32 @@ class Roles:
 def answered_classes(columns: list[Column], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
     """The classes that the truth may not show: what two columns of answers give, or a column named as the answers."""
     voices: Counter[object] = Counter()
+    marks = known.abstention_marks(settings.abstain)
+    # Among labelling rules, which give one class or are silent, a class may well have a single rule.
+    rules = [c for c in columns if len(set(c.distinct_labels) - marks) == 1 and c.counts.max() < len(c.positions)]
     for column in columns:
         labels, is_forced = column.distinct_labels, column.name in settings.forced()
+        is_rule = column in rules and len(rules) > 2
         is_described = _DESCRIBES_ROWS.fullmatch(column.name) or named_like_id(column) or not_data(column)
         repeats = len(labels) <= max(2, column.counts.sum() // 2) and not (column.fractions or column.is_nested)
         fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
-        if column.name not in settings.listed("drop") and (is_forced or (repeats and fits and not is_described)):
-            voices.update(labels * (2 if ANSWER.fullmatch(column.name) else 1))
-    shared = Vocabulary(label for label, count in voices.items() if count > 1)
+        is_answers = is_forced or (repeats and (fits or is_rule) and not is_described)
+        if is_answers and column.name not in settings.listed("drop"):
+            voices.update(labels * (2 if is_rule or ANSWER.fullmatch(column.name) else 1))
+    shared = [label for label, count in voices.most_common() if count > 1]
     return without_abstentions(shared, known, settings)
 
 
-def without_abstentions(given: Vocabulary, known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
-    """Those of the answers that are classes. With no truth to tell, −1 beside 0 and 1 may be either."""
-    if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(given.keys):
+def without_abstentions(given: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
+    """Those of the answers that are classes, as first spelt. With no truth to tell, −1 beside 0 and 1 may be either."""
+    if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(given):
         raise McsxError(
             f"The answers hold -1, 0 and 1. If -1 is an abstention, give {settings.spell('abstain', -1)}; if it is a "
             f"class, {settings.spell('abstain', 'none')}."
         )
     marks = known.abstention_marks(settings.abstain) if known.keys or settings.abstain else set()
     spellings: dict[object, object] = {}
-    for label in (label for label in given.keys if label not in marks):
+    for label in (label for label in given if label not in marks):
         spellings.setdefault(loose_key(label), label)
     return np.array(list(spellings.values()), dtype=object)
 

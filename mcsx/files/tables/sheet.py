@@ -201,7 +201,9 @@ class Column:
             raise McsxError(f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell.")
         self.point_out_misspellings()
         if not self.sheet.settings.allows_gaps:
-            return self.complete_labels("target", " mcsx consensus takes rows without one.")
+            return self.complete_labels(
+                "target", " mcsx consensus takes rows without one, and mcsx read --consensus shows how."
+            )
         return without_marks(self.labels(), getattr(self.sheet.settings, "abstain", None))
 
     def point_out_misspellings(self) -> None:

@@ -71,7 +71,7 @@ class Survey:
             return False
         if {sheet.n_rows for sheet in self.sheets} != {self.targets[0].sheet.n_rows} or len(self.sheets) < 2:
             return False
-        truth = self.vocabulary.encode(self.targets[0].labels(), "The target")
+        truth = self.vocabulary.encode(self.targets[0].true_labels(), "The target")
         by_position = Roles(self.vocabulary, truth, self.settings, None, True)
         by_index = (replace(by_position, truth=self._truth_of(member.columns[0].sheet)) for member in self.members)
         leads = [by_position.strength(m) - roles.strength(m) for m, roles in zip(self.members, by_index, strict=True)]
@@ -131,7 +131,7 @@ class Survey:
             return determines(column, truth) if truth else all(other.find(column.name) for other in others)
 
         layouts = []
-        codes = self.vocabulary.encode(truth.labels(), "The target") if truth else np.full(sheet.n_rows, -1)
+        codes = self.vocabulary.encode(truth.true_labels(), "The target") if truth else np.full(sheet.n_rows, -1)
         for layout in long_layout(self._free(sheet), settings, is_item):
             roles = self._roles(self._free(sheet, layout.item, layout.member), codes, True)
             if named_like_members(layout.member):
@@ -168,7 +168,7 @@ class Survey:
     def _survey(self, sheet: Sheet) -> None:
         layout, rows = self.long.get(sheet), self.joined.rows[self.by_row[sheet]]
         columns = self._free(sheet, *self.joined.id_columns, *((layout.item, layout.member) if layout else ()))
-        truth, is_alone = self._truth_of(sheet), len(self.sheets) == 1
+        truth, is_alone = self._truth_of(sheet), self._is_alone(sheet)
         if self._holds_features(sheet, columns, truth):
             features = [column for column in columns if column.name not in self.settings.forced()]
             self.others |= dict.fromkeys(features, "is taken for a feature")
@@ -188,6 +188,12 @@ class Survey:
             for member in roles.members:
                 name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
                 self.members.append(replace(member, name=name, rows=np.append(own_rows, -1)[rows]))
+
+    def _is_alone(self, sheet: Sheet) -> bool:
+        """A panel's members keep their names when a file of true labels joins theirs."""
+        others = [other for other in self.sheets if other is not sheet]
+        beside_truth = self.settings.may_lack_truth and not any(self._free(o, *self.joined.id_columns) for o in others)
+        return not others or beside_truth
 
     def _is_in_every_file(self, column: Column) -> bool:
         """Beside each model's own columns, some tools copy the features. Two models may well agree, but not three."""
@@ -267,6 +273,16 @@ class Survey:
         elif len(self.sheets) > 1:
             text += ", joined by position"
         return text + "".join(f"; a line for each '{layout.member.name}'" for layout in list(self.long.values())[:1])
+
+
+def surveyed(sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool) -> Survey:
+    """Where a row needs neither an id nor a true label, an empty one may be a row that no member answered."""
+    survey = Survey(sheets, settings, expected, labelled)
+    is_among_rows = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)
+    if not is_among_rows or survey.long or survey.joined.id_columns or (survey.y is not None and None not in survey.y):
+        return survey
+    warn("Empty rows are kept, as rows that no member answered, so that the others keep their places.")
+    return Survey([Sheet(sheet.cells.with_empty_rows(), settings) for sheet in sheets], settings, expected, labelled)
 
 
 def _named(name: str, title: str, is_lone: bool, in_one_table: bool) -> str:
