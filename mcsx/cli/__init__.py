@@ -19,11 +19,12 @@ COMMANDS = ("read", "audit", "consensus", "apply", "compare", "ui", "log", "cach
 
 def _repeat_lost_interrupt(unraisable: Any) -> None:
     """Python drops what is raised in a finaliser or a callback from C, even Ctrl-C."""
-    if unraisable.exc_type is not KeyboardInterrupt:
-        return sys.__unraisablehook__(unraisable)
-    again = threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM])
-    again.daemon = True
-    again.start()
+    if unraisable.exc_type is KeyboardInterrupt:
+        again = threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM])
+        again.daemon = True
+        again.start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

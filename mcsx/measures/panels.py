@@ -131,8 +131,7 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) ->
     one_coin : bool, default False
         Give each member one accuracy, in place of a confusion matrix, and take the classes as equally likely.
     pooling : float, default 0
-        Imagined answers to each class, spread as all members' are against the vote.
-        They steady a matrix made of few answers.
+        Imagined answers to each class, spread as all members' are against the vote. They steady a sparse crowd.
 
     Returns
     -------

@@ -103,6 +103,7 @@ def test_an_impossible_audit_is_refused(p, options, message):
 @pytest.mark.parametrize("name", registry().classes(mcsx.Combiner))
 def test_every_combiner_is_saved_and_loaded_whole(name):
     p = soft(features=np.random.default_rng(0).random((200, 2)), slices=np.arange(200) % 2)
+    p = replace(p, in_bag=np.random.default_rng(0).random((200, 5)) < 0.6)
     saved = Recommendation(p.names, p.weights, p.classes, build(mcsx.Combiner, name).fitted(p))
     saved.save("kept.json")
     np.testing.assert_array_equal(

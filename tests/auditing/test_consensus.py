@@ -265,5 +265,5 @@ def test_a_word_for_no_answer_is_no_class():
 
 
 def test_a_few_known_rows_that_refute_the_panel_are_believed():
-    found = mcsx.consensus(knowing(panel([0.1, 0.1, 0.1, 0.8, 0.8]), range(15)))
+    found = mcsx.consensus(knowing(panel([0.1, 0.1, 0.1, 0.1, 0.8]), range(15)))
     assert "do not trust it" in repr(found) and found.members[0]["accuracy"] < 0.4

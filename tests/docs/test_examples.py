@@ -36,6 +36,8 @@ def small(monkeypatch):
         yield SimpleNamespace(wait=lambda: 0)
 
     monkeypatch.setattr("mcsx.studies.sources.generate", few_members)
+    # The check for sequential members generates them again, and would find more than eight.
+    monkeypatch.setattr("mcsx.fitting.inner_folds.zip_longest", zip)
     monkeypatch.setattr("mcsx.studies.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
     monkeypatch.setattr("mcsx.tracking.server.serving", serving)
 

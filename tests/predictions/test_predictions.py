@@ -56,7 +56,7 @@ def test_a_label_that_is_never_true_becomes_a_class_with_a_warning():
         (lambda: Predictions.from_labels([[0, 1]], [0, 1]), "Give one for each"),
         (lambda: Predictions.from_labels([[0], [1, 0]], [0, 1]), "differ in length"),
         (lambda: Predictions.from_labels([[0], [0]], [0, 0]), "only one class"),
-        (lambda: Predictions.from_labels([[0], [1]], [0, None]), "first in row 2"),
+        (lambda: mcsx.decompose(Predictions.from_labels([[0], [1], [1]], [0, None, 1])), "first in row 2"),
         (lambda: Predictions.from_labels(np.zeros((50, 1)), np.linspace(0, 1, 50)), "continuous"),
         (lambda: Predictions.from_labels([[0], [1]], [0, 1], weights=[-1]), "none negative"),
         (lambda: Predictions.from_labels(np.zeros((2, 10_001)), [0, 1]), "limit of 10,000"),

@@ -77,10 +77,12 @@ def _without_truth(found: "Consensus") -> Iterator[str]:
     if found.held_out:
         is_refuted = found.held_out["high"] < float(found.probabilities.max(axis=1).mean())
         yield f"It {_accuracy(found)}" + " That is less than it claims: do not trust it yet." * is_refuted
+    else:
+        yield "Its accuracy is unknown."
     assumed = "" if found.doubt else ", and that they err independently of one another"
     yield (
         f"It assumes that the members are right more often than chance{assumed}. A mistake that most of them share "
-        "cannot be seen, so its accuracy is unknown, and the probabilities and the members' accuracies may be too high."
+        "cannot be seen, so the probabilities and the members' accuracies may be too high."
     )
     best_two = np.sort(found.probabilities, axis=1)[:, -2:]
     if (tied := np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)) >= 0.01:

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -151,9 +152,9 @@ def test_a_shared_key_of_any_name_is_an_id_and_submission_files_need_a_truth_fil
 def test_the_confidence_in_a_label_does_not_replace_the_label(name):
     two = soft(60, 2, 2)
     columns = [{"y": two.y, "pred": two.codes[:, m], name: two.probabilities[:, m].max(axis=1)} for m in (0, 1)]
-    with pytest.warns(mcsx.McsxWarning, match=name):
+    with pytest.warns(mcsx.McsxWarning, match=name) if name == "score" else nullcontext():
         p = read_predictions([saved(pd.DataFrame(frame), f"{m}.csv") for m, frame in enumerate(columns)])
-    assert (p.codes == two.codes).all()
+    assert (p.codes == two.codes).all() and (p.confidences is None) == (name == "score")
 
 
 def test_a_column_that_knows_nothing_is_pointed_out():
