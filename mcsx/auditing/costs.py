@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
-from mcsx.files.tables.matrices import read_costs
+from mcsx.files.tables.matrices import names_a_cost, read_costs
 
 
 def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.ndarray | None:
@@ -41,7 +41,7 @@ def _by_name(given: Any, names: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(given, str | Path):
         return read_costs(Path(given))
     if hasattr(given, "columns") and len(given.columns) == 2:
-        given = dict(given.to_numpy().tolist())
+        given = dict(given[sorted(given.columns, key=names_a_cost)].to_numpy().tolist())
     if hasattr(given, "items"):
         return {str(name): cost for name, cost in given.items()}
     if np.shape(given) != (len(names),):

@@ -20,6 +20,11 @@ from mcsx.tracking.recording import section
 if TYPE_CHECKING:
     import pandas as pd
 
+# A table with no rows keeps its header, so that a script can still read it.
+_EMPTY_HEADERS = {
+    "tests.csv": ("first", "second", "p", "p_holm"),
+    "diversity_against_gain.csv": ("measure", "spearman", "low", "high", "runs", "data_sets", "positive_in"),
+}
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},
@@ -85,7 +90,10 @@ def comparison_files(comparison: Exportable, page: Page, formats: Sequence[str])
         "comparison.md": markdown(comparison),
         "comparison.tex": latex(comparison),
         ALL_CURVES: csv_text(_drawn_points(page.blocks)),
-        **{name: records_text(records) for name, records in comparison._tables().items()},
+        **{
+            name: records_text(records, columns=() if records else _EMPTY_HEADERS[name])
+            for name, records in comparison._tables().items()
+        },
         **page.files(formats),
     }
 

@@ -13,6 +13,7 @@ from support import labelled, shared
 
 import mcsx
 from mcsx import McsxError, Predictions, toolkit
+from mcsx.auditing.costs import member_costs
 from mcsx.auditing.findings import member_rows
 from mcsx.auditing.plan_findings import frontier_rows
 from mcsx.measures.cascades import Step, efficient_stops
@@ -165,6 +166,9 @@ def test_unusable_costs_get_a_message(options, message):
         ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
         ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "plainly, as in 2500"),
         ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
+        ("member,cost\nsmall,1.25\nmedium,NaN\nlarge,30\n", "Line 3 .* has 'NaN'"),
+        ("member,cost\nsmall,1.25\nmedium,8\nlarge,Infinity\n", "Line 4 .* has 'Infinity'"),
+        ("member,cost\nsmall,1\n,8\n,30\n", "Line 3 .* no value in column 'member'"),
         ("member,cost\nsmall,\nmedium,8\nlarge,30\n", "small"),
     ],
 )
@@ -172,6 +176,19 @@ def test_an_unusable_file_of_costs_gets_a_message(text, message):
     Path("costs.csv").write_text(text)
     with pytest.raises(McsxError, match=message):
         mcsx.audit(NEW, costs="costs.csv")
+
+
+def test_an_empty_column_among_the_costs_is_passed_over():
+    Path("costs.csv").write_text(",member,cost\n,a,1\n,b,2\n")
+    assert member_costs("costs.csv", None, ["a", "b"]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("order", [["member", "Price"], ["Price", "member"]])
+def test_the_costs_may_stand_in_either_column(order):
+    frame = pd.DataFrame({"member": ["2", "1"], "Price": [1, 2.5]})[order]
+    frame.to_csv("costs.csv", index=False)
+    for given in frame, "costs.csv":
+        assert member_costs(given, None, ["1", "2"]).tolist() == [2.5, 1]
 
 
 def test_confidences_help_without_costs_whatever_their_scale():

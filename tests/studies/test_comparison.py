@@ -129,6 +129,18 @@ def test_data_sets_of_one_name_are_told_apart_by_their_options():
     assert [list(level.cells) for level in mcsx.compare(runs, by="dataset.noise").levels.values()] == [["noisy"]] * 2
 
 
+def test_a_table_with_no_rows_has_the_header_of_a_full_one():
+    runs = [
+        result(method, "d", [0.1 * place, 0.3], member_error=0.5 + place**2, q=place)
+        for place, method in enumerate("abcd")
+    ]
+    Comparison(runs).save("full")
+    Comparison(runs[:1]).save("empty")
+    for name in "tests.csv", "diversity_against_gain.csv":
+        full, empty = pd.read_csv(Path("full", name)), pd.read_csv(Path("empty", name))
+        assert list(empty) == list(full) and len(empty) == 0 < len(full)
+
+
 def test_names_stay_text_in_every_export():
     comparison = Comparison([result(m, "=a_b|50% <b>", [v, v]) for m, v in (("\\input{x}", 0.25), ("*two*", 0.5))])
     comparison.save("out")

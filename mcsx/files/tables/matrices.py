@@ -9,7 +9,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
 from mcsx.files.tables.formats import read_cells
-from mcsx.files.tables.numerals import CURRENCY_SIGNS, style_shown
+from mcsx.files.tables.numerals import CURRENCY_SIGNS
 from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import Column, Sheet
 
@@ -31,15 +31,23 @@ def read_matrix(path: Path) -> dict[str, dict[str, float]]:
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
 
 
+def names_a_cost(title: object) -> bool:
+    return str(title).casefold() in ("cost", "price")
+
+
 def read_costs(path: Path) -> dict[str, Any]:
-    """By member. The names are in the first column, and the costs in the second or in one called cost or price."""
+    """By member. The costs are in the column called cost or price, or else the second; the names in the first other."""
     settings = PredictionArguments(path=path, header=True, missing=[])
-    names, *others = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
-    columns = [column for column in others if column.name.casefold() in ("cost", "price")] or others
+    read = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
+    filled = [column for column in read if len(column.distinct) or names_a_cost(column.name)]
+    names, *others = sorted(filled, key=lambda column: names_a_cost(column.name))
+    columns = [column for column in others if names_a_cost(column.name)] or others
     if len(columns) != 1 or re.fullmatch(r"[\d.,]+", columns[0].name):
         raise McsxError(
             f"'{path}' must have the header 'member,cost', and then a line for each member, such as 'small,1'."
         )
+    if names.positions.min() < 0:
+        raise McsxError(f"{names.cell(-1)}. Name the member, or remove the line.")
     (column,), members = columns, [str(name) for name in names.texts()]
     if repeated := [name for name, count in Counter(members).items() if count > 1]:
         raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one.")
@@ -55,6 +63,4 @@ def _numbers(column: Column) -> np.ndarray:
     try:
         return column.numbers()
     except McsxError:
-        is_unclear = ~column.numerals if not column.numerals.all() else [style_shown(str(v)) for v in column.distinct]
-        place = next((place for place, unclear in enumerate(is_unclear) if unclear), 0)
-        raise McsxError(f"{column.cell(place)}. Write a number plainly, as in 2500 or 2.5.") from None
+        raise McsxError(f"{column.cell(column.unclear())}. Write a number plainly, as in 2500 or 2.5.") from None

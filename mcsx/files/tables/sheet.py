@@ -131,6 +131,9 @@ class Column:
     def styles(self) -> Counter[str | None]:
         return Counter(() if self.is_typed else map(style_shown, self.distinct[:_SAMPLE]))
 
+    def _ambiguous(self) -> int:
+        return next(place for place, text in enumerate(self.distinct) if style_shown(text) == "either")
+
     def _decimal(self) -> str:
         settings, delimiter = self.sheet.settings, self.sheet.cells.delimiter
         if settings.decimal and delimiter:
@@ -140,7 +143,7 @@ class Column:
         for styles in (self.styles, self.sheet.styles):
             if styles["point"] or styles["comma"]:
                 return "point" if styles["point"] >= styles["comma"] else "comma"
-        example = next(place for place, text in enumerate(self.distinct) if style_shown(text) == "either")
+        example = self._ambiguous()
         if "," not in self.distinct[example] and delimiter != ";":
             return "point"
         if settings.decimal:
@@ -170,6 +173,13 @@ class Column:
                 f"{self.sheet.settings.spell('missing', [self.distinct[stray]])}{mend}."
             )
         return np.append(values, np.nan)[self.positions]
+
+    def unclear(self) -> int:
+        """The distinct value for which `numbers` fails."""
+        try:
+            return int(np.isfinite(self._values()).argmin())
+        except McsxError:
+            return self._ambiguous()
 
     def texts(self) -> np.ndarray:
         return np.array([*map(str, self.distinct), None], dtype=object)[self.positions]
