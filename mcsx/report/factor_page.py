@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -37,14 +37,16 @@ def _value(within: Comparison, title: str, method: str, metric: str, compared: s
     return float(np.mean([run.metrics.get(metric, np.nan) for run in runs]))
 
 
-def _series(comparison: FactorComparison, metric: str) -> dict[str, dict[str, Series]]:
+def _series(
+    comparison: FactorComparison, metric: str, summary: Callable[..., float] = _value
+) -> dict[str, dict[str, Series]]:
     """Under each level of the further keys, for each data set."""
     found: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for level, within in comparison.levels.items():
         further = comparison.label(level).partition(", ")[2]
         for title, row in within.cells.items():
             for method in row:
-                if not np.isnan(value := _value(within, title, method, metric, comparison.metric)):
+                if not np.isnan(value := summary(within, title, method, metric, comparison.metric)):
                     found[further][title][method][level[0]] = value
     return found
 
@@ -78,12 +80,19 @@ def trend_findings(comparison: FactorComparison) -> Iterator[str]:
                 yield f"From {levels[0]} to {levels[-1]}{under}, {name} goes from {listing(moves, 6)}."
 
 
-def _panel(series: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
+def _spread(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
+    return within.cell(title, method)[1] if metric == compared else np.nan
+
+
+def _panel(series: Series, spreads: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
     try:
         places, names = {level: float(level) for level in levels}, []
     except ValueError:
         places, names = {level: place for place, level in enumerate(levels)}, levels
-    lines = [Line(method, [places[level] for level in own], list(own.values())) for method, own in series.items()]
+    lines = []
+    for method, own in series.items():
+        spread = [spreads[method].get(level, np.nan) for level in own] if method in spreads else None
+        lines.append(Line(method, [places[level] for level in own], list(own.values()), spread))
     return Lines(lines, key.rpartition(".")[2].replace("_", " "), y_label, title, names)
 
 
@@ -99,11 +108,11 @@ def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> 
         for run in cell
     )
     y_label = pages.axis_label(metric, next(run.meanings[metric].unit for run in runs if metric in run.meanings))
-    levels = _levels(comparison)
+    levels, spreads = _levels(comparison), _series(comparison, metric, _spread)
     shown = [("mean of the data sets", further, _means(own, levels)) for further, own in found.items() if len(own) > 1]
     shown += [(title, further, series) for further, own in found.items() for title, series in own.items()]
     panels = [
-        _panel(series, levels, key, y_label, f"{title}, {further}" if further else title)
+        _panel(series, spreads[further][title], levels, key, y_label, f"{title}, {further}" if further else title)
         for title, further, series in shown[: pages.MOST_PANELS]
         if series
     ]
@@ -113,9 +122,8 @@ def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> 
 
 
 def _blocks(comparison: FactorComparison) -> Iterator[Block]:
-    yield from _against_factor(
-        comparison, comparison.metric, f"Means over the trials; {comparison.direction} is better."
-    )
+    means = f"Means over the trials; {comparison.direction} is better. A band is one standard deviation either way."
+    yield from _against_factor(comparison, comparison.metric, means)
     yield pages.table(comparison)
     for metric, reading in _BESIDE.items():
         if metric != comparison.metric:

@@ -106,6 +106,13 @@ def test_methods_are_tested_within_each_level(study):
     assert "max depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
 
 
+def test_a_figure_by_factor_has_the_spread_of_the_table(study):
+    found = mcsx.compare([run for run in study if "=2" in run.method and run.data["name"] == "wine"])
+    found.save("out")
+    drawn = pd.read_csv("out/comparison_curves.csv").query("figure == 'test_error_by_label_noise'")
+    assert sorted(drawn["std"]) == pytest.approx(sorted(found.to_frame()["std"])) and len(drawn) == 6
+
+
 def test_the_headline_does_not_average_over_a_second_factor(study):
     findings = mcsx.compare(study, by="learner.max_depth").findings()
     assert [text.split(",")[0] for text in findings if text.startswith("By ")] == [
