@@ -127,7 +127,8 @@ def run_audit(
     data = {"name": origin.label, **describe_pool(p)}
     name = f"audit of {origin.label}"
     result = Result("audit", uuid.uuid4().hex, name, "audit", origin.command, redacted_config(config), versions(), data)
-    with recording(result, config, lambda: found.attachments(), progress) as advance:
+    inputs = origin.files.paths if origin.files else []
+    with recording(result, config, lambda: found.attachments(), progress, inputs=inputs) as advance:
         found = procedure.run(advance)
         found.notes[:0] = origin.notes
         found.fill(result)

@@ -39,7 +39,8 @@ def _rectified(foreseen: np.ndarray, right: np.ndarray, is_sampled: np.ndarray) 
     own, count = foreseen[is_sampled], int(is_sampled.sum())
     if count < _FEWEST_ANSWERS:
         low, high = exact_interval(right[is_sampled].sum(), count)
-        estimate = foreseen.mean() if low <= foreseen.mean() <= high else right[is_sampled].mean()
+        expected = np.where(is_sampled, right, foreseen).mean()
+        estimate = expected if low <= expected <= high else right[is_sampled].mean()
         return Accuracy(float(estimate), low, high)
     trust = np.clip(np.cov(own, right[is_sampled])[0, 1] / max(own.var(ddof=1), 1e-12), 0, 1)
     mistakes = right[is_sampled] - trust * own
@@ -72,10 +73,17 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
 
 
 def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
-    """Whether these rows are like the unknown ones: in the members' agreement, in their class, and in doubt."""
+    """They may have been drawn from all rows, or from those left once the other known ones were picked."""
+    return any(
+        _are_alike(panel, sampled, compared, probabilities)
+        for compared in (np.ones_like(sampled), sampled | (panel.truth < 0))
+    )
+
+
+def _are_alike(panel: Panel, sampled: np.ndarray, compared: np.ndarray, probabilities: np.ndarray) -> bool:
+    """In the members' agreement, in their class, and in doubt."""
     from scipy.stats import chi2_contingency, hypergeom, mannwhitneyu
 
-    compared = sampled | (panel.truth < 0)
     votes, certainty, is_sampled = panel.votes()[compared], probabilities[compared].max(axis=1), sampled[compared]
     if is_sampled.all() or not is_sampled.any():
         return True

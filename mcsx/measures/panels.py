@@ -115,6 +115,11 @@ class Panel:
         return (self.marks.T @ probabilities).reshape(len(self.names), len(self.classes), len(self.classes))
 
 
+def row_ids(panel: Panel) -> np.ndarray:
+    """Rows without ids are counted from 0."""
+    return np.arange(len(panel.truth)) if panel.ids is None else panel.ids
+
+
 def log_odds(right: np.ndarray, answered: np.ndarray, n_classes: int, usual: float, strength: float) -> np.ndarray:
     """The best weights for independent members, each accuracy drawn to `usual` by so many imagined answers."""
     accuracy = (right + strength * usual) / (answered + strength)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from mcsx.components.hooks import Run
 from mcsx.components.observers import Progress, observed
 from mcsx.components.options import T, option, options_of, with_options
 from mcsx.errors import McsxError, listing
-from mcsx.files.results import Result
+from mcsx.files.results import CURVE_FILES, Result
 from mcsx.files.writing import holding, make_folder
 
 
@@ -49,11 +49,12 @@ def recording(
     files: Callable[[], dict[str, str | bytes]],
     progress: Progress,
     show: Callable[[Result], None] | None = None,
+    inputs: Iterable[Path] = (),
 ) -> Iterator[Progress]:
     """Around the work that fills `result`; yields the function to call as it gets done.
 
     The result is then saved with `files` to config["out"] and given to `show`, and the observers are told.
-    With no folder and no tracking, nothing is written and nobody is told.
+    None of `inputs` is written over. With no folder and no tracking, nothing is written and nobody is told.
     """
     if config["out"] is None and not config["tracking"]["enabled"]:
         yield progress
@@ -65,6 +66,9 @@ def recording(
         with observed(Run(result.id, result.name, config, out), progress) as advance:
             yield advance
             others = files()
+            written = {(out / name).resolve() for name in (*others, *CURVE_FILES)}
+            if lost := [path for path in inputs if path.resolve() in written]:
+                raise McsxError(f"The result in '{out}' would replace its input '{lost[0]}'. Choose another folder.")
             # Until the observers have read the folder, no other command may write its own result there.
             stack.enter_context(holding(out))
             result.save(out, others)

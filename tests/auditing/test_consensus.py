@@ -5,36 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from panels import CLASSES, knowing, long_table, panel
 from support import shared, statuses
 
 import mcsx
 from mcsx import McsxError, McsxWarning, Predictions
 
-CLASSES = np.array(["no", "yes"])
-
-
-def panel(accuracies=(0.95, 0.9, 0.65, 0.6, 0.6, 0.55), rows=1500, seed=0, copies=0, silent=0.0):
-    """Independent members, and then near copies of one that is hardly better than chance."""
-    rng = np.random.default_rng(seed)
-    y = rng.integers(2, size=rows)
-    is_right = rng.random((rows, len(accuracies))) < accuracies
-    copied = (rng.random((rows, 1)) < 0.52) ^ (rng.random((rows, copies)) < 0.03)
-    said = CLASSES[np.where(np.hstack([is_right, copied]), y[:, None], 1 - y[:, None])].astype(object)
-    said[rng.random(said.shape) < silent] = None
-    return Predictions.from_labels(said, CLASSES[y], ids=[f"r{row}" for row in range(rows)])
-
-
-def knowing(p, rows):
-    return replace(p, truth=np.where(np.isin(np.arange(p.n_rows), rows), p.truth, -1))
-
 
 def accuracy(labels, p):
     return np.mean(labels == p.y)
-
-
-def long_table(p):
-    table = p.to_frame().set_axis(p.ids).rename_axis("task").reset_index()
-    return table.melt("task", list(p.names), "worker", "label").dropna()
 
 
 def test_with_no_truth_independent_members_are_weighed_and_the_assumptions_are_said():
@@ -246,7 +225,7 @@ def test_a_files_mark_for_an_unknown_label_is_read_as_its_message_says(cli):
 def test_members_keep_their_names_beside_a_file_of_true_labels(cli):
     p = panel(rows=100)
     pd.read_csv(*write_wide(p, None)).drop(columns="gold").to_csv("a.csv", index=False)
-    pd.DataFrame({"id": p.ids, "label": p.y})[:30].to_csv("gold.csv", index=False)
+    pd.DataFrame({"id": p.ids, "label": p.y, "remark": ["unsure", None] * 50})[:30].to_csv("gold.csv", index=False)
     assert "6 members: m1, m2" in cli("read", "a.csv", "gold.csv", "--consensus").out
 
 
@@ -267,3 +246,32 @@ def test_a_word_for_no_answer_is_no_class():
 def test_a_few_known_rows_that_refute_the_panel_are_believed():
     found = mcsx.consensus(knowing(panel([0.1, 0.1, 0.1, 0.1, 0.8]), range(15)))
     assert "do not trust it" in repr(found) and found.members[0]["accuracy"] < 0.4
+
+
+def test_a_member_with_few_answers_is_scored_on_those_that_are_known():
+    p = panel(np.linspace(0.55, 0.9, 60), rows=200, silent=0.9)
+    right = p.correct.sum(axis=0) / p.answered.sum(axis=0)
+    assert [member["accuracy"] for member in mcsx.consensus(p).members] == pytest.approx(right)
+
+
+def test_a_slip_in_the_truth_is_pointed_out_and_declared_classes_refuse_it():
+    p = knowing(panel(rows=200), range(60))
+    table = p.to_frame().assign(gold=p.y)
+    table.iloc[0, -1] = "yess"
+    assert any("'yess' is a true label that no member" in note for note in mcsx.consensus(table).notes)
+    with pytest.raises(McsxError, match="holds yess, but the classes are no, yes"):
+        mcsx.consensus(table, classes=["no", "yes"])
+    table.iloc[0, -1] = "Yes"
+    found = mcsx.consensus(table, classes=["no", "yes"])
+    assert found.classes.tolist() == ["no", "yes"] and found.labels[0] == "yes"
+
+
+def test_a_class_has_its_commonest_spelling():
+    table = panel(rows=200).to_frame().filter(like="m").reset_index(drop=True)
+    table.iloc[0] = "Yes"
+    assert mcsx.consensus(table).classes.tolist() == ["no", "yes"]
+
+
+def test_a_negative_seed_gets_a_message():
+    with pytest.raises(McsxError, match="seed must be"):
+        mcsx.consensus(panel(rows=50), seed=-1)

@@ -26,7 +26,7 @@ from mcsx.files.tables.sheet import Sheet
 from mcsx.measures.consensus import Evidence, dealt_folds
 from mcsx.measures.dependence import independent_members, moving_together
 from mcsx.measures.inference import exact_interval, member_accuracies
-from mcsx.measures.panels import Panel
+from mcsx.measures.panels import Panel, row_ids
 from mcsx.measures.threads import one_thread
 from mcsx.predictions import Predictions
 from mcsx.tracking.recording import TrackingSettings, recording, section
@@ -39,7 +39,7 @@ _MOST_PAIRS = 10
 def consensus(
     p: Any,
     *,
-    chosen: Collection[Any] | Consensus | str | None = None,
+    chosen: Collection[Any] | Consensus | Path | str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     tracking: bool | Mapping[str, Any] = False,
@@ -51,10 +51,10 @@ def consensus(
     ----------
     p : Predictions, DataFrame, path or list of paths
         The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely.
-    chosen : collection of ids, Consensus, "all" or "none", optional
-        The known rows that were picked on purpose, or the earlier result that picked them. The other known rows are
-        taken as a random sample. By default, those that results in or beside `out` suggested. Rows without ids are
-        counted from 0; a pandas frame's have its index.
+    chosen : collection of ids, mask, table, Consensus, "all" or "none", optional
+        The known rows that were picked on purpose, or the earlier result that picked them. A table, or its path, has
+        their ids in the column "id", as `to_label` has. The other known rows are taken as a random sample. By default,
+        those that results in or beside `out` suggested. Rows without ids are counted from 0; a frame's have its index.
     seed : int, default 0
         Decides every draw.
     out : str or Path, optional
@@ -80,10 +80,10 @@ def consensus(
     if in_files or hasattr(p, "columns"):
         files = with_options(PanelArguments, path=p if in_files else Path("the DataFrame"), **options)
         with collecting_notes() as notes:
-            panel, _ = read_panel(sheets_of(files) if in_files else [Sheet.of_frame(p, files)], files)
+            panel, _, listed = read_panel(sheets_of(files) if in_files else [Sheet.of_frame(p, files)], files)
         if panel.ids is None and hasattr(p, "iloc") and p.index.is_unique and p.index.nlevels == 1:
             panel = replace(panel, ids=p.index.to_numpy())
-        source = Source(panel, files.label(), files.listed("abstain") or None, notes, files)
+        source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, chosen=listed)
     elif options:
         raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a table.")
     elif not isinstance(p, Predictions):
@@ -107,6 +107,8 @@ class Source:
     notes: list[str]
     files: PredictionSettings | None = None
     command: str = ""
+    # The ids that filled-in lists of rows to label call chosen.
+    chosen: Collection[Any] = ()
 
     @property
     def fingerprint(self) -> str:
@@ -116,30 +118,39 @@ class Source:
 
 
 def run_consensus(
-    source: Source, chosen: Collection[Any] | str | None, seed: int, out: str | Path | None, tracking: TrackingSettings
+    source: Source,
+    chosen: Collection[Any] | Path | str | None,
+    seed: int,
+    out: str | Path | None,
+    tracking: TrackingSettings,
 ) -> Consensus:
     panel = source.panel
     if len(np.unique(panel.members)) < 2:
         raise McsxError(f"A consensus needs answers from two members. Here they are: {listing(panel.names)}.")
-    if source.abstain not in ([], ["none"]):
-        labelling.check_unknown_is_no_class(panel)
-        with collecting_notes() as doubts:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise McsxError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    folder, inputs = Path(out).expanduser() if out else None, source.files.paths if source.files else []
+    if folder:
+        labelling.check_no_labels_are_lost(folder)
+    with collecting_notes() as doubts:
+        if source.abstain not in ([], ["none"]):
+            labelling.check_unknown_is_no_class(panel)
             labelling.check_silence_is_no_class(panel)
-        source = replace(source, notes=[*source.notes, *doubts])
-    if chosen is None:
-        chosen = labelling.suggested_earlier(panel, Path(out).expanduser()) if out else []
-    is_chosen = labelling.chosen_rows(panel, chosen)
+        is_chosen = labelling.chosen_rows(panel, source.chosen if chosen is None else chosen)
+        if chosen is None and folder:
+            is_chosen = labelling.with_those_suggested_earlier(panel, is_chosen, folder)
+    source = replace(source, notes=[*source.notes, *doubts])
     config = {
         "consensus": {"seed": seed, "chosen": int(is_chosen.sum())},
         "input": option_values(source.files) if source.files else {},
         "tracking": option_values(tracking),
-        "out": out and str(Path(out).expanduser()),
+        "out": folder and str(folder),
     }
     data = dict(zip(("rows", "members", "classes"), panel.shape, strict=True))
     data = {"name": source.label, **data, "fingerprint": source.fingerprint}  # type: ignore[dict-item]
     stored = redacted_config(config), versions(), data
     result = Result("consensus", uuid.uuid4().hex, f"consensus of {source.label}", "consensus", source.command, *stored)
-    with recording(result, config, lambda: found._attachments(), silent):
+    with recording(result, config, lambda: found._attachments(), silent, inputs=inputs):
         with collecting_notes() as notes:
             found = _reached(source, is_chosen, seed, result)
         found.notes = result.notes = [*source.notes, *notes]
@@ -172,7 +183,7 @@ def _held_out(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> d
 
 
 def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> list[dict[str, Any]]:
-    ids, classes = labelling.row_ids(panel).tolist(), panel.classes.tolist()
+    ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
     given = probabilities[known, panel.truth[known]]
     return [
         {"id": ids[row], "known": classes[panel.truth[row]], "panel": classes[probabilities[row].argmax()]}
@@ -208,7 +219,7 @@ def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -
         labels=panel.classes[probabilities.argmax(axis=1)],
         probabilities=probabilities,
         classes=panel.classes,
-        ids=labelling.row_ids(panel),
+        ids=row_ids(panel),
         is_known=panel.truth >= 0,
         n_random=int(sampled.sum()),
         trust=mixture.shares,
@@ -225,7 +236,7 @@ def _reached(source: Source, is_chosen: np.ndarray, seed: int, result: Result) -
         pairs=moving_together(evidence.panel, drawn)[:_MOST_PAIRS],
         disputed=_disputed(panel, held_out, known),
         to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
-        chosen_before=labelling.row_ids(panel)[is_chosen].tolist(),
+        chosen_before=row_ids(panel)[is_chosen].tolist(),
         recommendation=Recommendation(
             panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=source.abstain
         ),

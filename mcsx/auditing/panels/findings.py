@@ -40,15 +40,15 @@ def sentences(found: "Consensus") -> Iterator[str]:
         yield f"Duplicates, which count once: {listing((' = '.join(group) for group in found.duplicates), 4)}."
     if found.disputed:
         ids = listing((row["id"] for row in found.disputed), 6)
-        yield f"The panel strongly disputes {len(found.disputed)} of the known labels, which are kept: rows {ids}."
+        yield f"The panel strongly disputes {len(found.disputed)} of the known labels, which are kept: {ids}."
     if found.to_label:
         yield _next(found)
 
 
 def _accuracy(found: "Consensus") -> str:
-    own = found.held_out
+    own, rows = found.held_out, "rows" if found.n_random > 1 else "row"
     return (
-        f"is right on {own['consensus']:.1%} of the {found.n_random:,} random known rows, held out (95% interval "
+        f"is right on {own['consensus']:.1%} of the {found.n_random:,} random known {rows}, held out (95% interval "
         f"{own['low']:.1%} to {own['high']:.1%}), and the plain vote on {own['vote']:.1%}."
     )
 
@@ -67,11 +67,12 @@ def _with_truth(found: "Consensus") -> Iterator[str]:
 
 def _without_truth(found: "Consensus") -> Iterator[str]:
     known, (name,) = int(found.is_known.sum()), found.trust
-    lack = (
-        f"The {known} true labels are too few to learn from (it takes {FEWEST_KNOWN}, of two classes)"
-        if known
-        else "There are no true labels"
-    )
+    if known >= FEWEST_KNOWN:
+        lack = f"The {known:,} true labels are all of one class, which is too little to learn from"
+    elif known:
+        lack = f"It takes {FEWEST_KNOWN} true labels to learn from, and the panel has {known}"
+    else:
+        lack = "There are no true labels"
     why = f", the cautious choice: {found.doubt}" if found.doubt else ""
     yield f"{lack}, so the consensus is {_MODELS[name]}{why}."
     if found.held_out:
@@ -153,7 +154,8 @@ def _blocks(found: "Consensus") -> Iterator[Block]:
         "disputed": ("Disputed labels", "Judged without their own label. Check them, or the panel's blind spot."),
         "to_label": (
             "Rows to label next",
-            "Add their labels to the file and run again. Label random rows in this order.",
+            "Fill in the labels in to_label.csv, random rows in this order. Then run again with that file after the "
+            "answers, and another --out.",
         ),
     }
     for name, (title, text) in tables.items():

@@ -1,6 +1,7 @@
 """Which rows to label next, and which of those already labelled are a random sample."""
 
-from collections.abc import Collection
+import csv
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, warn
-from mcsx.files.writing import read_json
+from mcsx.files.tables.filled import COLUMNS, chosen_ids
+from mcsx.files.tables.reading import PredictionArguments
+from mcsx.files.tables.sheet import Sheet
+from mcsx.files.writing import read_json, read_records
 from mcsx.measures.inference import looks_random
-from mcsx.measures.panels import Panel
-from mcsx.predictions.labels import label_key
+from mcsx.measures.panels import Panel, row_ids
+from mcsx.predictions.labels import as_vector, label_key
 
 FORMAT = 1
 FILE = "consensus.json"
@@ -20,11 +24,6 @@ ENOUGH_RANDOM = 100
 _DOUBTFUL_ROWS = 20
 _NO_ANSWER = ("abstain", "abstained", "abstention", "skip", "skipped", "error", "refused", "invalid", "timeout")
 _NO_LABEL = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
-
-
-def row_ids(panel: Panel) -> np.ndarray:
-    """Rows without ids are counted from 0."""
-    return np.arange(len(panel.truth)) if panel.ids is None else panel.ids
 
 
 def check_unknown_is_no_class(panel: Panel) -> None:
@@ -41,6 +40,8 @@ def check_unknown_is_no_class(panel: Panel) -> None:
                 f"leave those cells empty, or give --abstain={key} (in Python, abstain=). If it is a class, give "
                 "--abstain none."
             )
+        if share and not is_answered:
+            warn(f"'{key}' is a true label that no member ever gives, and counts as a class. Mend it if it is a slip.")
 
 
 def check_silence_is_no_class(panel: Panel) -> None:
@@ -53,34 +54,75 @@ def check_silence_is_no_class(panel: Panel) -> None:
         if str(key).casefold() in _NO_ANSWER:
             raise McsxError(f"'{key}' is {share:.0%} of the answers, and seems to be no class. {mend}")
         is_mark = str(key).casefold() in (*_NO_LABEL, "unsure") or (key == -1 and share > 0.6)
-        if is_mark or (1 - share) ** len(known) < 0.001:
+        if is_mark or (len(set(known)) > 1 and (1 - share) ** len(known) < 0.001):
             warn(f"'{key}' is taken as a class, since it is {share:.0%} of the answers. {mend}")
 
 
-def suggested_earlier(panel: Panel, out: Path) -> list[Any]:
+def check_no_labels_are_lost(out: Path) -> None:
+    """Labels cost somebody's time, so no result replaces a file that may hold them."""
+    to_label, labels = out / "to_label.csv", out / "labels.csv"
+    mend = f"Choose another folder, such as '{out.resolve().name}-2'"
+    if to_label.is_file() and not _is_blank_list(to_label):
+        raise McsxError(
+            f"'{to_label}' has been edited, and a result in '{out}' would replace it. {mend}, and give that file "
+            "after the members' answers."
+        )
+    if labels.is_file() and not (out / FILE).is_file():
+        raise McsxError(f"'{labels}' is not from a consensus, and a result in '{out}' would replace it. {mend}.")
+
+
+def _is_blank_list(path: Path) -> bool:
+    with suppress(OSError, ValueError, IndexError, csv.Error):
+        return not any(cell for row in read_records(path) for name, cell in row.items() if name not in COLUMNS[:2])
+    return False
+
+
+def with_those_suggested_earlier(panel: Panel, is_chosen: np.ndarray, out: Path) -> np.ndarray:
     """By results for the same members, in or beside `out`. Nobody should have to remember which rows were picked."""
-    chosen: list[Any] = []
+    ids = [*map(label_key, row_ids(panel))]
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
         with suppress(McsxError, KeyError):
             earlier = read_json(path, "a consensus", FORMAT)
             is_same_panel = 2 * len(set(earlier["members"]) & set(panel.names)) > len(earlier["members"])
-            chosen += earlier["chosen"] if is_same_panel else []
-    ids = set(map(label_key, row_ids(panel))) if chosen else set()
-    return [row for row in dict.fromkeys(chosen) if label_key(row) in ids]
+            picked = set(map(label_key, earlier["chosen"] if is_same_panel else ()))
+            is_picked = np.array([key in picked for key in ids])
+            if count := np.count_nonzero(is_picked & ~is_chosen & (panel.truth >= 0)):
+                warn(
+                    f"The result in '{path.parent}' has {count:,} of the known rows as picked on purpose, so they are "
+                    "no part of the random sample. If that is wrong, give --chosen none (in Python, chosen=)."
+                )
+            is_chosen = is_chosen | is_picked
+    return is_chosen
 
 
-def chosen_rows(panel: Panel, chosen: Collection[Any] | str) -> np.ndarray:
+def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
     """A mask of the rows that were picked on purpose."""
-    if isinstance(chosen, str):
-        if chosen not in ("all", "none"):
-            raise McsxError(f"chosen takes the rows' ids, 'all' or 'none', not '{chosen}'.")
+    if isinstance(chosen, str) and chosen in ("all", "none"):
         return (panel.truth >= 0) & (chosen == "all")
-    if not (picked := set(map(label_key, chosen))):
+    given = _listed_ids(panel, chosen)
+    if given and all(isinstance(flag, bool | np.bool_) for flag in given):
+        return as_vector(given, "The mask of chosen rows", len(panel.truth))
+    if not (picked := set(map(label_key, given))):
         return np.zeros(len(panel.truth), dtype=bool)
     ids = [*map(label_key, row_ids(panel))]
     if strangers := picked - set(ids):
         raise McsxError(f"No row has the id '{next(iter(strangers))}', which is among those chosen. Check the ids.")
     return np.array([key in picked for key in ids])
+
+
+def _listed_ids(panel: Panel, chosen: Any) -> list[Any]:
+    """Of a table, the ids that it does not call random."""
+    if isinstance(chosen, str | Path):
+        if not Path(chosen).expanduser().is_file():
+            raise McsxError(f"The chosen rows are all, none or a table of their ids, and there is no file '{chosen}'.")
+        sheet = Sheet.read(Path(chosen).expanduser(), PredictionArguments(path=Path(chosen), header=True))
+        return chosen_ids(panel, sheet)
+    rows = chosen.to_dict("records") if hasattr(chosen, "columns") else list(chosen)
+    if not any(isinstance(row, Mapping) for row in rows):
+        return rows
+    if any("id" not in row for row in rows):
+        raise McsxError("A table of the chosen rows needs their ids in a column 'id'.")
+    return [row["id"] for row in rows if row.get("kind") != "random"]
 
 
 def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

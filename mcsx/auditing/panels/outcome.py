@@ -8,10 +8,11 @@ import numpy as np
 
 from mcsx.auditing import recommendation
 from mcsx.auditing.panels import findings
-from mcsx.auditing.panels.labelling import FILE, FORMAT
+from mcsx.auditing.panels.labelling import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.components import Meaning
 from mcsx.errors import McsxError, suggestion
 from mcsx.files.results import Result
+from mcsx.files.tables import filled
 from mcsx.files.writing import csv_text, json_text, records_text
 from mcsx.measures.panels import Panel
 
@@ -32,7 +33,7 @@ _TABLES = {
     "members": ("member", "answers", "accuracy", "low", "high"),
     "pairs": ("first", "second", "error_correlation", "shared_rows"),
     "disputed": ("id", "known", "panel", "probability_of_known"),
-    "to_label": ("id", "kind"),
+    "to_label": filled.COLUMNS,
 }
 
 
@@ -172,4 +173,5 @@ class Consensus:
         folder : str or Path
             The folder; it is made if need be.
         """
+        check_no_labels_are_lost(Path(folder).expanduser())
         self.result.save(folder, self._attachments())

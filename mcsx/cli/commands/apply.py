@@ -77,7 +77,10 @@ def _by_panel(recommended: Recommendation, files: FileFlags) -> Decided:
     """A crowd's answers stay sparse."""
     panel = read_new_panel(sheets_of(files, recommended.expected), files, recommended.expected)
     support = recommended.combiner.panel_support(panel)  # type: ignore[attr-defined]
-    labels = np.where(panel.votes().any(axis=1), panel.classes[support.argmax(axis=1)], np.array(None))
+    is_answered = panel.votes().any(axis=1)
+    if not is_answered.all():
+        warn(f"No member answers {np.sum(~is_answered):,} of the rows, which get no prediction.")
+    labels = np.where(is_answered, panel.classes[support.argmax(axis=1)], np.array(None))
     return Decided(panel.ids, labels, panel.classes, lambda: support)
 
 

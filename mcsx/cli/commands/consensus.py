@@ -1,8 +1,5 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
-from pathlib import Path
-from typing import Any
-
 from mcsx.auditing import recommendation
 from mcsx.auditing.panels import findings
 from mcsx.auditing.panels.consensus import Source, run_consensus
@@ -10,8 +7,6 @@ from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_panel_aloud
 from mcsx.cli.flags import PanelFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.errors import McsxError
-from mcsx.files.writing import read_records
 from mcsx.tracking.recording import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
@@ -31,11 +26,12 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     files = given(flags, PanelFlags)
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
-    panel, notes = read_panel_aloud(files)
+    reading, notes = read_panel_aloud(files)
     command = terminal.command_line("consensus", *arguments)
-    source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, command)
-    chosen = _given(flags.chosen) if flags.chosen else None
-    found = run_consensus(source, chosen, flags.seed, flags.out, tracking)
+    source = Source(
+        reading.panel, files.label(), files.listed("abstain") or None, notes, files, command, reading.chosen
+    )
+    found = run_consensus(source, flags.chosen, flags.seed, flags.out, tracking)
     terminal.say("\n\n".join(found.findings()) + "\n")
     terminal.show_records(findings.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
     terminal.show_notes(found.notes)
@@ -43,12 +39,3 @@ def run(arguments: list[str]) -> int:
     show_places(flags.out, tracking.enabled and not tracking.uri)
     terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / recommendation.FILE), 'NEW_FILE')}")
     return 0
-
-
-def _given(text: str) -> list[Any] | str:
-    if text in ("all", "none"):
-        return text
-    try:
-        return [row["id"] for row in read_records(Path(text)) if row.get("kind") != "random"]
-    except (OSError, KeyError, ValueError, IndexError):
-        raise McsxError(f"--chosen takes all, none or a CSV file with a column id, which '{text}' is not.") from None

@@ -4,8 +4,7 @@ from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
 from mcsx.errors import collecting_notes
 from mcsx.files.tables.answers import guesses, predictions_of, sheets_of, survey_of
-from mcsx.files.tables.panels import read_panel
-from mcsx.measures.panels import Panel
+from mcsx.files.tables.panels import Reading, read_panel
 from mcsx.predictions import Predictions
 
 
@@ -31,8 +30,8 @@ def read_aloud(files: FileFlags) -> tuple[Predictions, list[str]]:
     return p, [*guesses(survey), *notes]
 
 
-def read_panel_aloud(files: PanelFlags) -> tuple[Panel, list[str]]:
+def read_panel_aloud(files: PanelFlags) -> tuple[Reading, list[str]]:
     with collecting_notes() as notes:
-        panel, lines = read_panel(sheets_of(files), files)
-    terminal.say("\n".join(lines) + "\n")
-    return panel, notes
+        reading = read_panel(sheets_of(files), files)
+    terminal.say("\n".join(reading.lines) + "\n")
+    return reading, notes

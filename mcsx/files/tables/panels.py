@@ -1,10 +1,12 @@
 """Read a panel's answers, with few true labels or none. A long table is never spread out into rows × members."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.files.tables import filled
 from mcsx.files.tables.answers import guesses, predictions_of
 from mcsx.files.tables.long import Long, determines, long_layout, named_like_members
 from mcsx.files.tables.members import Expected
@@ -25,8 +27,28 @@ class PanelArguments(PredictionArguments):
     may_lack_truth = True
 
 
-def read_panel(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
-    """Also returns the reading, in lines for its user to check."""
+class Reading(NamedTuple):
+    """`lines` are for its user to check. `chosen` has the ids that lists of rows to label call so."""
+
+    panel: Panel
+    lines: list[str]
+    chosen: list[Any]
+
+
+def read_panel(sheets: list[Sheet], settings: PredictionSettings) -> Reading:
+    lists = [sheet for sheet in sheets if filled.is_list(sheet)]
+    if len(lists) == len(sheets):
+        raise McsxError(f"'{lists[0].path}' is a list of rows to label. Give the members' answers with it.")
+    unaided, lines = _answers([sheet for sheet in sheets if sheet not in lists], settings)
+    if not lists:
+        return Reading(unaided, lines, [])
+    panel = filled.with_labels(unaided, lists)
+    chosen = [key for sheet in lists for key in filled.chosen_ids(panel, sheet)]
+    added = np.count_nonzero(panel.truth != unaided.truth)
+    return Reading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], chosen)
+
+
+def _answers(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
     if table := LongTable.among(sheets, settings):
         truth = table.truth()
         panel = table.panel(table.classes(truth), truth)

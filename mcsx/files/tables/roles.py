@@ -285,6 +285,7 @@ class Roles:
 def answered_classes(columns: list[Column], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
     """The classes that the truth may not show: what two columns of answers give, or a column named as the answers."""
     voices: Counter[object] = Counter()
+    cells: Counter[object] = Counter()
     marks = known.abstention_marks(settings.abstain)
     # Among labelling rules, which give one class or are silent, a class may well have a single rule.
     rules = [c for c in columns if len(set(c.distinct_labels) - marks) == 1 and c.counts.max() < len(c.positions)]
@@ -297,7 +298,8 @@ def answered_classes(columns: list[Column], known: Vocabulary, settings: Predict
         is_answers = is_forced or (repeats and (fits or is_rule) and not is_described)
         if is_answers and column.name not in settings.listed("drop"):
             voices.update(labels * (2 if is_rule or ANSWER.fullmatch(column.name) else 1))
-    shared = [label for label, count in voices.most_common() if count > 1]
+            cells.update(dict(zip(labels, column.counts.tolist(), strict=True)))
+    shared = [label for label, _ in cells.most_common() if voices[label] > 1]
     return without_abstentions(shared, known, settings)
 
 

@@ -99,6 +99,8 @@ class Survey:
         if labelled and has_gaps and not any(map(len, known)):
             others = [c for sheet in self.sheets for c in sheet.columns.values() if c not in self.targets]
             found.append(answered_classes(others, Vocabulary(found[0] if found else []), self.settings))
+        if self.settings.may_lack_truth and len(known[0]) > 1 and not self.expected:
+            return Vocabulary(known[0])
         vocabulary = Vocabulary([label for classes in (*known, *found[:1]) for label in classes])
         for classes in found[1:]:
             vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
@@ -192,8 +194,13 @@ class Survey:
     def _is_alone(self, sheet: Sheet) -> bool:
         """A panel's members keep their names when a file of true labels joins theirs."""
         others = [other for other in self.sheets if other is not sheet]
-        beside_truth = self.settings.may_lack_truth and not any(self._free(o, *self.joined.id_columns) for o in others)
-        return not others or beside_truth
+        return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
+
+    def _holds_only_truth(self, sheet: Sheet) -> bool:
+        """It may have remarks too."""
+        free = self._free(sheet, *self.joined.id_columns)
+        has_truth = any(column.sheet is sheet for column in self.targets)
+        return not free or (has_truth and not self._roles(free, self._truth_of(sheet), True).members)
 
     def _is_in_every_file(self, column: Column) -> bool:
         """Beside each model's own columns, some tools copy the features. Two models may well agree, but not three."""
@@ -242,6 +249,8 @@ class Survey:
         if self.targets:
             classes = listing(self.vocabulary.keys, 6)
             shown["truth"] = f"{self._called(self.targets[0])}, with {len(self.vocabulary.keys)} classes: {classes}"
+            if self.settings.may_lack_truth and self.y is not None:
+                shown["truth"] += f"; known for {sum(label is not None for label in self.y):,}"
         elif not self.expected:
             shown["truth"] = f"none; the classes are {listing(self.vocabulary.keys, 12)}"
         kinds = defaultdict(list)
@@ -313,9 +322,12 @@ def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
     named = [column for column in bare if _is_named(column.sheet, _TRUTH_FILES)]
     named = named or [column for column in targets if _is_named(column.sheet, _TRAINING_FILES)]
     if len(named) != 1:
+        settings = sheets[0].settings
         raise McsxError(
             f"Several files hold nothing but a column '{bare[0].name}'. Name the one with the true labels truth.csv, "
             "or give its column a name of its own."
+            + f" If each is a member's, give {settings.spell('target', 'none')}."
+            * settings.may_lack_truth
         )
     return named
 

@@ -1,0 +1,79 @@
+"""The lists of rows to label that a consensus wrote, as they come back with their labels filled in."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mcsx.errors import McsxError, listing, warn
+from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named
+from mcsx.measures.panels import Panel, row_ids
+from mcsx.predictions.labels import Vocabulary, label_key
+
+COLUMNS = ("id", "kind", "label")
+
+
+def is_list(sheet: Sheet) -> bool:
+    kind = sheet.find("kind")
+    return bool(sheet.find("id") and kind and set(kind.distinct) <= {"random", "chosen"} and len(kind.distinct))
+
+
+def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
+    """All its ids, but for those that it calls random."""
+    rows, kind = _rows(panel, sheet), sheet.find("kind")
+    return row_ids(panel)[rows[kind.texts() != "random"] if kind else rows].tolist()
+
+
+def with_labels(panel: Panel, lists: list[Sheet]) -> Panel:
+    truth = panel.truth.copy()
+    for sheet in lists:
+        for line, (row, code) in enumerate(zip(_rows(panel, sheet), _codes(panel, sheet), strict=True)):
+            if code >= 0 and truth[row] not in (-1, code):
+                raise McsxError(
+                    f"{sheet.place(line)} has the label '{panel.classes[code]}', but that row is already known as "
+                    f"'{panel.classes[truth[row]]}'. Mend one of them."
+                )
+            truth[row] = max(truth[row], code)
+    return replace(panel, truth=truth)
+
+
+def _rows(panel: Panel, sheet: Sheet) -> np.ndarray:
+    (ids,), places = columns_named([sheet], "id"), {label_key(key): row for row, key in enumerate(row_ids(panel))}
+    rows = [places.get(key, places.get(_unguarded(key), -1)) for key in ids.complete_labels("id")]
+    if -1 in rows:
+        raise McsxError(
+            f"{ids.cell(ids.positions[rows.index(-1)])}, which is no row of the panel. Give the list that was made "
+            "for this panel, with its ids unchanged."
+        )
+    return np.array(rows)
+
+
+def _unguarded(key: Any) -> Any:
+    """A text that a spreadsheet would run was written behind an apostrophe."""
+    return label_key(str(key).removeprefix("'"))
+
+
+def _labels(sheet: Sheet) -> Column | None:
+    added = [c for c in sheet.columns.values() if c.name.casefold() not in COLUMNS[:2] and len(c.distinct)]
+    named = [c for c in added if c.name.casefold() in TARGET_NAMES or c.name == sheet.settings.target]
+    if added and len(named) != 1:
+        raise McsxError(f"Put the labels of '{sheet.path}' in its column 'label', and in no other.")
+    if not added:
+        warn(f"'{sheet.path}' has no labels yet. Fill in its column 'label'.")
+    return next(iter(named), None)
+
+
+def _codes(panel: Panel, sheet: Sheet) -> np.ndarray:
+    if not (column := _labels(sheet)):
+        return np.full(sheet.n_rows, -1)
+    vocabulary = Vocabulary(panel.classes)
+    marks = vocabulary.abstention_marks(getattr(sheet.settings, "abstain", None))
+    keys = [vocabulary.find(label) for label in column.distinct_labels]
+    for place, (label, key) in enumerate(zip(column.distinct_labels, keys, strict=True)):
+        if key is None and label not in marks:
+            raise McsxError(
+                f"{column.cell(place)}, but the classes are {listing(panel.classes)}. Mend or empty the cell, or name "
+                f"every class, as in {sheet.settings.spell('classes', ['A', 'B'])}."
+            )
+    codes = {label_key(label): code for code, label in enumerate(panel.classes)}
+    return np.array([*(codes.get(key, -1) for key in keys), -1])[column.positions]

@@ -1,0 +1,102 @@
+"""The loop of labelling what a consensus suggests, and running it again."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from panels import knowing, long_table, panel
+
+import mcsx
+from mcsx import McsxError
+
+P = panel((0.85, 0.8, 0.75, 0.7, 0.6, 0.55), rows=400)
+ANSWERS = P.to_frame()[list(P.names)].reset_index(drop=True)
+FORMULAS = [f"-r{row}" for row in range(400)]
+LAYOUTS = {
+    "wide": (ANSWERS.assign(item_id=P.ids), P.ids),
+    "long": (long_table(P), P.ids),
+    "no ids": (ANSWERS, range(400)),
+    "ids like formulas": (ANSWERS.assign(id=FORMULAS), [f"'{name}" for name in FORMULAS]),
+}
+
+
+def fill_in(folder, ids=P.ids, **more):
+    path = Path(folder, "to_label.csv")
+    listed = pd.read_csv(path)
+    listed.assign(label=listed.id.map(dict(zip(ids, P.y, strict=True))), **more).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def answers():
+    LAYOUTS["wide"][0].to_csv("a.csv", index=False)
+    return "a.csv"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_filled_in_lists_come_back_as_they_are_and_the_sample_stays_random(layout):
+    table, ids = LAYOUTS[layout]
+    table.to_csv("a.csv", index=False)
+    files = ["a.csv"]
+    for turn in range(3):
+        mcsx.consensus(files, out=f"{turn}/out")
+        files.append(fill_in(f"{turn}/out", ids, remark="hard"))
+    found = mcsx.consensus(files)
+    assert (found.is_known.sum(), found.n_random, found.panel.names) == (160, 100, P.names)
+    assert np.array_equal(found.labels[found.is_known], P.y[found.is_known])
+
+
+def test_a_filled_in_list_is_never_written_over(cli, answers):
+    first = mcsx.consensus(answers, out="out")
+    mcsx.consensus(answers, out="out")
+    filled = fill_in("out").read_text()
+    for files in [answers], [answers, "out/to_label.csv"]:
+        assert "'out-2'" in cli("consensus", *files, "--out", "out", "--no-tracking", status=2).err
+    with pytest.raises(McsxError, match="would replace it"):
+        first.save("out")
+    assert Path("out/to_label.csv").read_text() == filled
+
+
+def test_somebody_s_own_labels_are_never_written_over(answers):
+    Path("labels.csv").write_text("mine")
+    with pytest.raises(McsxError, match="is not from a consensus"):
+        mcsx.consensus(answers, out=".")
+    assert Path("labels.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["audit", "consensus"])
+def test_no_result_replaces_its_input(cli, command):
+    ANSWERS.assign(gold=P.y).to_csv("members.csv", index=False)
+    before = Path("members.csv").read_text()
+    assert "would replace its input" in cli(command, "members.csv", "--out", ".", "--no-tracking", status=2).err
+    assert Path("members.csv").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,kind,label\nr1,random,yess\n", "Line 2 .* has 'yess'"),
+        ("id,kind,label\nq1,random,yes\n", "no row of the panel"),
+        ("id,kind,label,mine\nr1,random,,yes\n", "in its column 'label'"),
+        ("id,kind,label\nr1,random,yes\nr1,random,no\n", "already known as 'yes'"),
+    ],
+)
+def test_a_wrongly_filled_list_gets_a_message(answers, text, message):
+    Path("list.csv").write_text(text)
+    with pytest.raises(McsxError, match=message):
+        mcsx.consensus([answers, "list.csv"])
+
+
+def test_the_chosen_rows_may_be_given_as_they_were_got():
+    first = mcsx.consensus(knowing(P, []), out="out")
+    more = knowing(P, [int(row["id"][1:]) for row in first.to_label])
+    for chosen in first.to_label, pd.DataFrame(first.to_label), "out/to_label.csv", np.isin(P.ids, first.chosen):
+        assert set(mcsx.consensus(more, chosen=chosen).chosen_before) == set(first.chosen)
+
+
+def test_a_remembered_choice_names_its_folder():
+    p = knowing(P, range(100))
+    mcsx.consensus(p, chosen="all", out="earlier")
+    assert "The result in 'earlier' has 100 of the known rows" in mcsx.consensus(p, out="later").notes[0]
+    assert mcsx.consensus(p, chosen="none", out="later").n_random == 100
