@@ -100,3 +100,38 @@ def test_a_remembered_choice_names_its_folder():
     mcsx.consensus(p, chosen="all", out="earlier")
     assert "The result in 'earlier' has 100 of the known rows" in mcsx.consensus(p, out="later").notes[0]
     assert mcsx.consensus(p, chosen="none", out="later").n_random == 100
+
+
+def test_a_list_decides_for_the_rows_that_it_labels_whatever_is_remembered(answers):
+    mcsx.consensus(answers, out="first")
+    files = [answers, fill_in("first")]
+    mcsx.consensus(files[:1], seed=1, out="stray")
+    mcsx.consensus(knowing(P, range(400)), chosen="all", out="another")
+    assert [mcsx.consensus(files, chosen=chosen, out="next").n_random for chosen in (None, "none")] == [100, 100]
+
+
+def test_a_row_left_blank_may_be_drawn_at_random_later_and_frames_come_back_too():
+    tables, truth = [ANSWERS.set_axis(P.ids)], dict(zip(P.ids, P.y, strict=True))
+    for most in 10, 120:
+        listed = pd.DataFrame(mcsx.consensus(tables).to_label)
+        tables.append(listed.assign(label=listed.id[:most].map(truth), kind=listed.kind.str.title()))
+    assert set(tables[1].query("kind == 'Chosen'").id) & set(tables[2].query("kind == 'Random'").id)
+    assert mcsx.consensus(tables).n_random == 100
+
+
+def test_a_forgotten_list_is_pointed_out(answers):
+    mcsx.consensus(answers, out="first")
+    filled = fill_in("first")
+    for files, is_said in ([answers], True), ([answers, filled], False):
+        assert (f"labels in {filled} that" in repr(mcsx.consensus(files, out="next"))) == is_said
+
+
+@pytest.mark.parametrize(
+    ("table", "note"),
+    [(ANSWERS, None), (ANSWERS[::-1], "on the wrong rows"), (ANSWERS.add_prefix("other_"), "for other members")],
+)
+def test_a_list_for_other_answers_is_pointed_out(table, note):
+    mcsx.consensus(ANSWERS, out="first")
+    table.to_csv("a.csv", index=False)
+    said = [text for text in mcsx.consensus(["a.csv", fill_in("first", range(400))]).notes if "to_label" in text]
+    assert [note in text for text in said] == [True] * bool(note)

@@ -2,13 +2,13 @@
 
 import uuid
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcsx.auditing.panels import labelling
+from mcsx.auditing.panels import history, labelling
 from mcsx.auditing.panels.outcome import Consensus
 from mcsx.auditing.recommendation import Recommendation
 from mcsx.components import Combiner
@@ -19,6 +19,7 @@ from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.files.provenance import fingerprint, versions
 from mcsx.files.redaction import redacted_config
 from mcsx.files.results import Result
+from mcsx.files.tables import filled
 from mcsx.files.tables.answers import sheets_of
 from mcsx.files.tables.panels import PanelArguments, read_panel
 from mcsx.files.tables.reading import PredictionSettings
@@ -49,8 +50,9 @@ def consensus(
 
     Parameters
     ----------
-    p : Predictions, DataFrame, path or list of paths
-        The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely.
+    p : Predictions, DataFrame, path, or list of frames and paths
+        The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely. Filled-in
+        lists of rows to label may follow it.
     chosen : collection of ids, mask, table, Consensus, "all" or "none", optional
         The known rows that were picked on purpose, or the earlier result that picked them. A table, or its path, has
         their ids in the column "id", as `to_label` has. The other known rows are taken as a random sample. By default,
@@ -76,14 +78,9 @@ def consensus(
     >>> mcsx.consensus(p).labels.tolist()
     ['cat', 'dog', 'cat']
     """
-    in_files = isinstance(p, str | Path) or (isinstance(p, list) and all(isinstance(path, str | Path) for path in p))
-    if in_files or hasattr(p, "columns"):
-        files = with_options(PanelArguments, path=p if in_files else Path("the DataFrame"), **options)
-        with collecting_notes() as notes:
-            panel, _, listed = read_panel(sheets_of(files) if in_files else [Sheet.of_frame(p, files)], files)
-        if panel.ids is None and hasattr(p, "iloc") and p.index.is_unique and p.index.nlevels == 1:
-            panel = replace(panel, ids=p.index.to_numpy())
-        source = Source(panel, files.label(), files.listed("abstain") or None, notes, files, chosen=listed)
+    tables = p if isinstance(p, list) else [p]
+    if tables and all(isinstance(table, str | Path) or hasattr(table, "columns") for table in tables):
+        source = _read(tables, options)
     elif options:
         raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a table.")
     elif not isinstance(p, Predictions):
@@ -107,14 +104,33 @@ class Source:
     notes: list[str]
     files: PredictionSettings | None = None
     command: str = ""
-    # The ids that filled-in lists of rows to label call chosen.
-    chosen: Collection[Any] = ()
+    lists: list[Sheet] = field(default_factory=list)
 
     @property
     def fingerprint(self) -> str:
         """Of the answers alone."""
         panel = self.panel
         return fingerprint(panel.rows, panel.members, panel.classes[panel.codes].astype(str), panel.names)
+
+
+def _read(tables: list[Any], options: dict[str, Any]) -> Source:
+    """Paths and data frames."""
+    frames = {place: table for place, table in enumerate(tables) if hasattr(table, "columns")}
+    paths = [
+        (f"DataFrame {place + 1}" if place else "the DataFrame") if place in frames else table
+        for place, table in enumerate(tables)
+    ]
+    files = with_options(PanelArguments, path=paths if len(paths) > 1 else paths[0], **options)
+    index = getattr(frames.get(0), "index", None)
+    ids = index.to_numpy() if index is not None and index.is_unique and index.nlevels == 1 else None
+    with collecting_notes() as notes:
+        if frames:
+            sheets = [
+                Sheet.of_frame(frames[place], replace(files, path=path)) if place in frames else Sheet.read(path, files)
+                for place, path in enumerate(files.paths)
+            ]
+        panel, _, lists = read_panel(sheets if frames else sheets_of(files), files, ids)
+    return Source(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
 
 
 def run_consensus(
@@ -131,14 +147,19 @@ def run_consensus(
         raise McsxError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     folder, inputs = Path(out).expanduser() if out else None, source.files.paths if source.files else []
     if folder:
-        labelling.check_no_labels_are_lost(folder)
+        history.check_no_labels_are_lost(folder)
     with collecting_notes() as doubts:
         if source.abstain not in ([], ["none"]):
             labelling.check_unknown_is_no_class(panel)
             labelling.check_silence_is_no_class(panel)
-        is_chosen = labelling.chosen_rows(panel, source.chosen if chosen is None else chosen)
-        if chosen is None and folder:
-            is_chosen = labelling.with_those_suggested_earlier(panel, is_chosen, folder)
+        history.check_lists_fit(panel, source.fingerprint, source.lists)
+        earlier = history.earlier_results(panel, folder) if folder else {}
+        history.point_out_unused_labels(panel, earlier)
+        is_random, is_chosen = filled.labelled_rows(panel, source.lists)
+        if chosen is None:
+            is_chosen |= history.suggested_earlier(panel, earlier, is_random | is_chosen)
+        else:
+            is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
     source = replace(source, notes=[*source.notes, *doubts])
     config = {
         "consensus": {"seed": seed, "chosen": int(is_chosen.sum())},

@@ -93,9 +93,8 @@ def _without_truth(found: "Consensus") -> Iterator[str]:
 def _next(found: "Consensus") -> str:
     drawn = sum(row["kind"] == "random" for row in found.to_label)
     doubtful = len(found.to_label) - drawn
-    parts = [f"{drawn} random rows, which would tell the accuracy within ten points and weigh the members"] * bool(
-        drawn
-    )
+    purpose = "to fill the sample" if found.n_random else "to tell the accuracy within ten points and weigh the members"
+    parts = [f"{drawn} random row{'s' * (drawn > 1)}, {purpose}"] * bool(drawn)
     parts += [f"the {doubtful} rows most in doubt, which will not count as a random sample"] * bool(doubtful)
     counted = " The rows have no ids, and so are counted from 0." * (found.panel.ids is None)
     return f"To label next: {'; then '.join(parts)}.{counted}"

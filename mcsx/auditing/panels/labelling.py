@@ -1,24 +1,17 @@
 """Which rows to label next, and which of those already labelled are a random sample."""
 
-import csv
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, warn
-from mcsx.files.tables.filled import COLUMNS, chosen_ids
-from mcsx.files.tables.reading import PredictionArguments
-from mcsx.files.tables.sheet import Sheet
-from mcsx.files.writing import read_json, read_records
+from mcsx.files.tables.filled import chosen_ids, read_list
 from mcsx.measures.inference import looks_random
 from mcsx.measures.panels import Panel, row_ids
 from mcsx.predictions.labels import as_vector, label_key
 
-FORMAT = 1
-FILE = "consensus.json"
 # This many random labels put an accuracy within about ten points.
 ENOUGH_RANDOM = 100
 _DOUBTFUL_ROWS = 20
@@ -58,43 +51,6 @@ def check_silence_is_no_class(panel: Panel) -> None:
             warn(f"'{key}' is taken as a class, since it is {share:.0%} of the answers. {mend}")
 
 
-def check_no_labels_are_lost(out: Path) -> None:
-    """Labels cost somebody's time, so no result replaces a file that may hold them."""
-    to_label, labels = out / "to_label.csv", out / "labels.csv"
-    mend = f"Choose another folder, such as '{out.resolve().name}-2'"
-    if to_label.is_file() and not _is_blank_list(to_label):
-        raise McsxError(
-            f"'{to_label}' has been edited, and a result in '{out}' would replace it. {mend}, and give that file "
-            "after the members' answers."
-        )
-    if labels.is_file() and not (out / FILE).is_file():
-        raise McsxError(f"'{labels}' is not from a consensus, and a result in '{out}' would replace it. {mend}.")
-
-
-def _is_blank_list(path: Path) -> bool:
-    with suppress(OSError, ValueError, IndexError, csv.Error):
-        return not any(cell for row in read_records(path) for name, cell in row.items() if name not in COLUMNS[:2])
-    return False
-
-
-def with_those_suggested_earlier(panel: Panel, is_chosen: np.ndarray, out: Path) -> np.ndarray:
-    """By results for the same members, in or beside `out`. Nobody should have to remember which rows were picked."""
-    ids = [*map(label_key, row_ids(panel))]
-    for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
-        with suppress(McsxError, KeyError):
-            earlier = read_json(path, "a consensus", FORMAT)
-            is_same_panel = 2 * len(set(earlier["members"]) & set(panel.names)) > len(earlier["members"])
-            picked = set(map(label_key, earlier["chosen"] if is_same_panel else ()))
-            is_picked = np.array([key in picked for key in ids])
-            if count := np.count_nonzero(is_picked & ~is_chosen & (panel.truth >= 0)):
-                warn(
-                    f"The result in '{path.parent}' has {count:,} of the known rows as picked on purpose, so they are "
-                    "no part of the random sample. If that is wrong, give --chosen none (in Python, chosen=)."
-                )
-            is_chosen = is_chosen | is_picked
-    return is_chosen
-
-
 def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
     """A mask of the rows that were picked on purpose."""
     if isinstance(chosen, str) and chosen in ("all", "none"):
@@ -115,8 +71,7 @@ def _listed_ids(panel: Panel, chosen: Any) -> list[Any]:
     if isinstance(chosen, str | Path):
         if not Path(chosen).expanduser().is_file():
             raise McsxError(f"The chosen rows are all, none or a table of their ids, and there is no file '{chosen}'.")
-        sheet = Sheet.read(Path(chosen).expanduser(), PredictionArguments(path=Path(chosen), header=True))
-        return chosen_ids(panel, sheet)
+        return chosen_ids(panel, read_list(Path(chosen).expanduser()))
     rows = chosen.to_dict("records") if hasattr(chosen, "columns") else list(chosen)
     if not any(isinstance(row, Mapping) for row in rows):
         return rows

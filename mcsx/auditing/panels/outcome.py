@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.auditing import recommendation
 from mcsx.auditing.panels import findings
-from mcsx.auditing.panels.labelling import FILE, FORMAT, check_no_labels_are_lost
+from mcsx.auditing.panels.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.components import Meaning
 from mcsx.errors import McsxError, suggestion
 from mcsx.files.results import Result
@@ -93,7 +93,8 @@ class Consensus:
     @property
     def chosen(self) -> list[Any]:
         """The ids to give as `chosen` next time: those so far, and those now suggested that are not random."""
-        return [*self.chosen_before, *(row["id"] for row in self.to_label if row["kind"] == "chosen")]
+        kinds = dict.fromkeys(self.chosen_before, "chosen") | {row["id"]: row["kind"] for row in self.to_label}
+        return [key for key, kind in kinds.items() if kind == "chosen"]
 
     def confusion(self, member: str) -> "pd.DataFrame":
         """A member's expected counts: a row for each true class, and a column for each answer.

@@ -19,7 +19,7 @@ def run(arguments: list[str]) -> int:
         "--chosen",
         metavar="FILE",
         help="the known rows that are no random sample: a table with their id, or all, or none; by default those that "
-        "earlier results in or beside --out suggested",
+        "earlier results in or beside --out suggested. A filled-in to_label.csv speaks for its own rows",
     )
     parser.add_argument("--seed", type=int, default=0, help="decides every draw")
     parser.add_result_options()
@@ -28,9 +28,7 @@ def run(arguments: list[str]) -> int:
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     reading, notes = read_panel_aloud(files)
     command = terminal.command_line("consensus", *arguments)
-    source = Source(
-        reading.panel, files.label(), files.listed("abstain") or None, notes, files, command, reading.chosen
-    )
+    source = Source(reading.panel, files.label(), files.listed("abstain") or None, notes, files, command, reading.lists)
     found = run_consensus(source, flags.chosen, flags.seed, flags.out, tracking)
     terminal.say("\n\n".join(found.findings()) + "\n")
     terminal.show_records(findings.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))

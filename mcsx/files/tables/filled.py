@@ -1,11 +1,13 @@
 """The lists of rows to label that a consensus wrote, as they come back with their labels filled in."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named
 from mcsx.measures.panels import Panel, row_ids
 from mcsx.predictions.labels import Vocabulary, label_key
@@ -13,15 +15,32 @@ from mcsx.predictions.labels import Vocabulary, label_key
 COLUMNS = ("id", "kind", "label")
 
 
+def read_list(path: Path) -> Sheet:
+    return Sheet.read(path, PredictionArguments(path=path, header=True))
+
+
 def is_list(sheet: Sheet) -> bool:
+    return bool(sheet.find("id") and set(_kinds(sheet)) <= {"random", "chosen"})
+
+
+def _kinds(sheet: Sheet) -> np.ndarray:
     kind = sheet.find("kind")
-    return bool(sheet.find("id") and kind and set(kind.distinct) <= {"random", "chosen"} and len(kind.distinct))
+    return np.array([str(text).casefold() for text in kind.texts()] if kind else [""] * sheet.n_rows)
 
 
 def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
     """All its ids, but for those that it calls random."""
-    rows, kind = _rows(panel, sheet), sheet.find("kind")
-    return row_ids(panel)[rows[kind.texts() != "random"] if kind else rows].tolist()
+    return row_ids(panel)[_rows(panel, sheet)[_kinds(sheet) != "random"]].tolist()
+
+
+def labelled_rows(panel: Panel, lists: list[Sheet]) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the rows that were labelled as random ones, and of the others that were labelled."""
+    is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
+    for sheet in lists:
+        rows, has_label = _rows(panel, sheet), _codes(panel, sheet) >= 0
+        is_labelled[rows[has_label]] = True
+        is_random[rows[has_label & (_kinds(sheet) == "random")]] = True
+    return is_random, is_labelled & ~is_random
 
 
 def with_labels(panel: Panel, lists: list[Sheet]) -> Panel:
@@ -30,8 +49,9 @@ def with_labels(panel: Panel, lists: list[Sheet]) -> Panel:
         for line, (row, code) in enumerate(zip(_rows(panel, sheet), _codes(panel, sheet), strict=True)):
             if code >= 0 and truth[row] not in (-1, code):
                 raise McsxError(
-                    f"{sheet.place(line)} has the label '{panel.classes[code]}', but that row is already known as "
-                    f"'{panel.classes[truth[row]]}'. Mend one of them."
+                    f"{sheet.place(line)} has the label '{panel.classes[code]}', but the row "
+                    f"'{row_ids(panel)[row]}' is already known as '{panel.classes[truth[row]]}', from the answers' "
+                    "file or an earlier list. Mend one of them."
                 )
             truth[row] = max(truth[row], code)
     return replace(panel, truth=truth)
@@ -43,7 +63,7 @@ def _rows(panel: Panel, sheet: Sheet) -> np.ndarray:
     if -1 in rows:
         raise McsxError(
             f"{ids.cell(ids.positions[rows.index(-1)])}, which is no row of the panel. Give the list that was made "
-            "for this panel, with its ids unchanged."
+            "for this panel, with its ids unchanged, leading zeros too."
         )
     return np.array(rows)
 

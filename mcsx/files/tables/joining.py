@@ -103,6 +103,8 @@ def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | Non
         raise McsxError(
             f"'{candidates[0].sheet.path}' has the id column '{candidates[0].name}' and '{lacking.path}' does not. "
             f"Give it one name in all files, or match rows by position with {settings.spell('id', 'none')}."
+            + " A list of rows to label must keep its column 'kind'."
+            * settings.may_lack_truth
         )
     return _indices(sheets)
 

@@ -1,7 +1,7 @@
 """Read a panel's answers, with few true labels or none. A long table is never spread out into rows × members."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,24 +28,26 @@ class PanelArguments(PredictionArguments):
 
 
 class Reading(NamedTuple):
-    """`lines` are for its user to check. `chosen` has the ids that lists of rows to label call so."""
+    """`lines` are for its user to check. `lists` are those of rows to label, whose labels the panel has."""
 
     panel: Panel
     lines: list[str]
-    chosen: list[Any]
+    lists: list[Sheet]
 
 
-def read_panel(sheets: list[Sheet], settings: PredictionSettings) -> Reading:
+def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> Reading:
+    """A data frame's `index` names the rows if no column does."""
     lists = [sheet for sheet in sheets if filled.is_list(sheet)]
     if len(lists) == len(sheets):
         raise McsxError(f"'{lists[0].path}' is a list of rows to label. Give the members' answers with it.")
     unaided, lines = _answers([sheet for sheet in sheets if sheet not in lists], settings)
+    if unaided.ids is None and index is not None and len(index) == len(unaided.truth):
+        unaided = replace(unaided, ids=index)
     if not lists:
         return Reading(unaided, lines, [])
     panel = filled.with_labels(unaided, lists)
-    chosen = [key for sheet in lists for key in filled.chosen_ids(panel, sheet)]
     added = np.count_nonzero(panel.truth != unaided.truth)
-    return Reading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], chosen)
+    return Reading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], lists)
 
 
 def _answers(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
