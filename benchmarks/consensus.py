@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,8 @@ def coverage() -> Iterator[str]:
 
 
 def crowd_kit() -> Iterator[str]:
+    if not find_spec("crowdkit"):
+        sys.exit("The last table needs crowd-kit: pip install crowd-kit.")
     from crowdkit.aggregation import DawidSkene
 
     yield "| panel | mcsx | crowd-kit | faster |\n|---|---:|---:|---:|"

@@ -108,7 +108,9 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     time.sleep(rng.uniform(0, 0.4))
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    finish(start(*SWEEP))
+    # The sweep may have ended before the moment, and then the same command would rightly begin another.
+    if list(Path().glob(stages[0])):
+        finish(start(*SWEEP))
     (out,) = Path("outputs").iterdir()
     assert curves(out) == serial() and statuses()["FINISHED"] == 2 and not statuses()["RUNNING"]
 
