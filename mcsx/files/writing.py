@@ -98,7 +98,7 @@ def _guarded(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
-def _unguarded(cell: Any) -> Any:
+def unguarded(cell: Any) -> Any:
     return cell.removeprefix("'") if isinstance(cell, str) else cell
 
 
@@ -123,5 +123,5 @@ def read_records(path: Path, typed: bool = False, starting: Collection[str] | No
     firsts = None if starting is None else {_guarded(cell) for cell in starting}
     with path.open(encoding="utf-8", newline="") as file:
         lines = enumerate(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0))
-        rows = [[*map(_unguarded, row)] for place, row in lines if firsts is None or not place or row[0] in firsts]
+        rows = [[*map(unguarded, row)] for place, row in lines if firsts is None or not place or row[0] in firsts]
     return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]

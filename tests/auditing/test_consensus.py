@@ -62,7 +62,7 @@ def test_with_no_truth_a_sparse_crowd_is_less_sure_than_dawid_skene_has_it():
     p = panel(np.linspace(0.55, 0.85, 200), rows=1000, silent=0.975)
     found = mcsx.consensus(knowing(p, []))
     unsoftened = mcsx.toolkit.build(mcsx.Combiner, "dawid_skene").fitted(p).probabilities(p).max(axis=1).mean()
-    assert accuracy(found.labels, p) < found.probabilities.max(axis=1).mean() < unsoftened - 0.03
+    assert accuracy(found.labels, p) < found.probabilities.max(axis=1).mean() < unsoftened - 0.07
 
 
 def test_members_with_a_few_answers_each_are_not_overfitted():

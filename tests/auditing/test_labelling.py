@@ -135,3 +135,8 @@ def test_a_list_for_other_answers_is_pointed_out(table, note):
     table.to_csv("a.csv", index=False)
     said = [text for text in mcsx.consensus(["a.csv", fill_in("first", range(400))]).notes if "to_label" in text]
     assert [note in text for text in said] == [True] * bool(note)
+
+
+def test_a_blank_list_is_pointed_out_once(answers):
+    mcsx.consensus(answers, out="first")
+    assert repr(mcsx.consensus([answers, "first/to_label.csv"])).count("has no labels yet") == 1

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -104,9 +105,9 @@ class Source:
     notes: list[str]
     files: PredictionSettings | None = None
     command: str = ""
-    lists: list[Sheet] = field(default_factory=list)
+    lists: list[filled.FilledList] = field(default_factory=list)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Of the answers alone."""
         panel = self.panel
@@ -129,7 +130,9 @@ def _read(tables: list[Any], options: dict[str, Any]) -> Source:
                 Sheet.of_frame(frames[place], replace(files, path=path)) if place in frames else Sheet.read(path, files)
                 for place, path in enumerate(files.paths)
             ]
-        panel, _, lists = read_panel(sheets if frames else sheets_of(files), files, ids)
+        else:
+            sheets = sheets_of(files)
+        panel, _, lists = read_panel(sheets, files, ids)
     return Source(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
 
 
@@ -160,7 +163,6 @@ def run_consensus(
             is_chosen |= history.suggested_earlier(panel, earlier, is_random | is_chosen)
         else:
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
-    source = replace(source, notes=[*source.notes, *doubts])
     config = {
         "consensus": {"seed": seed, "chosen": int(is_chosen.sum())},
         "input": option_values(source.files) if source.files else {},
@@ -174,7 +176,7 @@ def run_consensus(
     with recording(result, config, lambda: found._attachments(), silent, inputs=inputs):
         with collecting_notes() as notes:
             found = _reached(source, is_chosen, seed, result)
-        found.notes = result.notes = [*source.notes, *notes]
+        found.notes = result.notes = [*source.notes, *doubts, *notes]
         found._fill()
     return found
 

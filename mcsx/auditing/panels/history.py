@@ -10,7 +10,6 @@ import numpy as np
 from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.files.results import Result
 from mcsx.files.tables import filled
-from mcsx.files.tables.sheet import Sheet
 from mcsx.files.writing import read_json, read_records
 from mcsx.measures.panels import Panel, row_ids
 from mcsx.predictions.labels import label_key
@@ -75,22 +74,23 @@ def point_out_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> Non
     unused = []
     for path in (folder / _LIST for folder in earlier if not _is_blank_list(folder / _LIST)):
         with suppress(McsxError), collecting_notes():
-            is_random, is_chosen = filled.labelled_rows(panel, [filled.read_list(path)])
-            unused += [path] * bool(np.any((is_random | is_chosen) & (panel.truth < 0)))
+            listed = filled.FilledList.of(panel, filled.read_list(path))
+            if np.any((listed.codes >= 0) & (panel.truth[listed.rows] < 0)):
+                unused.append(path)
     if unused:
         warn(f"There are labels in {listing(unused)} that this result lacks. Give each list after the answers.")
 
 
-def check_lists_fit(panel: Panel, fingerprint: str, lists: list[Sheet]) -> None:
+def check_lists_fit(panel: Panel, fingerprint: str, lists: list[filled.FilledList]) -> None:
     """Against the result beside each. Rows without ids are known by their place alone."""
-    for sheet in lists:
+    for path in (listed.sheet.path for listed in lists):
         with suppress(McsxError, KeyError):
-            stored = read_json(sheet.path.parent / FILE, "a consensus", FORMAT)
-            made_for = Result.load(sheet.path.parent, tables=False).data["fingerprint"]
+            stored = read_json(path.parent / FILE, "a consensus", FORMAT)
+            made_for = Result.load(path.parent, tables=False).data["fingerprint"]
             if not _is_of(panel, stored):
-                warn(f"'{sheet.path}' was made for other members. Check that its ids mean the same rows here.")
+                warn(f"'{path}' was made for other members. Check that its ids mean the same rows here.")
             elif panel.ids is None and made_for != fingerprint:
                 warn(
-                    f"The answers have changed since '{sheet.path}' was made, and their rows have no ids. If they were "
+                    f"The answers have changed since '{path}' was made, and their rows have no ids. If they were "
                     "sorted or some removed, its labels are on the wrong rows: give the answers in their first order."
                 )

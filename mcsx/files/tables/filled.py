@@ -1,6 +1,6 @@
 """The lists of rows to label that a consensus wrote, as they come back with their labels filled in."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,25 @@ import numpy as np
 from mcsx.errors import McsxError, listing, warn
 from mcsx.files.tables.reading import PredictionArguments
 from mcsx.files.tables.sheet import TARGET_NAMES, Column, Sheet, columns_named
+from mcsx.files.writing import unguarded
 from mcsx.measures.panels import Panel, row_ids
 from mcsx.predictions.labels import Vocabulary, label_key
 
 COLUMNS = ("id", "kind", "label")
+
+
+@dataclass(frozen=True)
+class FilledList:
+    """For each line: the panel's row, its label's code or -1, and whether it is called random."""
+
+    sheet: Sheet
+    rows: np.ndarray
+    codes: np.ndarray
+    is_random: np.ndarray
+
+    @classmethod
+    def of(cls, panel: Panel, sheet: Sheet) -> "FilledList":
+        return cls(sheet, _rows(panel, sheet), _codes(panel, sheet), _kinds(sheet) == "random")
 
 
 def read_list(path: Path) -> Sheet:
@@ -20,7 +35,7 @@ def read_list(path: Path) -> Sheet:
 
 
 def is_list(sheet: Sheet) -> bool:
-    return bool(sheet.find("id") and set(_kinds(sheet)) <= {"random", "chosen"})
+    return bool(sheet.find("id") and sheet.find("kind") and set(_kinds(sheet)) <= {"random", "chosen"})
 
 
 def _kinds(sheet: Sheet) -> np.ndarray:
@@ -33,23 +48,23 @@ def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
     return row_ids(panel)[_rows(panel, sheet)[_kinds(sheet) != "random"]].tolist()
 
 
-def labelled_rows(panel: Panel, lists: list[Sheet]) -> tuple[np.ndarray, np.ndarray]:
+def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the rows that were labelled as random ones, and of the others that were labelled."""
     is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
-    for sheet in lists:
-        rows, has_label = _rows(panel, sheet), _codes(panel, sheet) >= 0
-        is_labelled[rows[has_label]] = True
-        is_random[rows[has_label & (_kinds(sheet) == "random")]] = True
+    for listed in lists:
+        has_label = listed.codes >= 0
+        is_labelled[listed.rows[has_label]] = True
+        is_random[listed.rows[has_label & listed.is_random]] = True
     return is_random, is_labelled & ~is_random
 
 
-def with_labels(panel: Panel, lists: list[Sheet]) -> Panel:
+def with_labels(panel: Panel, lists: list[FilledList]) -> Panel:
     truth = panel.truth.copy()
-    for sheet in lists:
-        for line, (row, code) in enumerate(zip(_rows(panel, sheet), _codes(panel, sheet), strict=True)):
+    for listed in lists:
+        for line, (row, code) in enumerate(zip(listed.rows, listed.codes, strict=True)):
             if code >= 0 and truth[row] not in (-1, code):
                 raise McsxError(
-                    f"{sheet.place(line)} has the label '{panel.classes[code]}', but the row "
+                    f"{listed.sheet.place(line)} has the label '{panel.classes[code]}', but the row "
                     f"'{row_ids(panel)[row]}' is already known as '{panel.classes[truth[row]]}', from the answers' "
                     "file or an earlier list. Mend one of them."
                 )
@@ -59,18 +74,13 @@ def with_labels(panel: Panel, lists: list[Sheet]) -> Panel:
 
 def _rows(panel: Panel, sheet: Sheet) -> np.ndarray:
     (ids,), places = columns_named([sheet], "id"), {label_key(key): row for row, key in enumerate(row_ids(panel))}
-    rows = [places.get(key, places.get(_unguarded(key), -1)) for key in ids.complete_labels("id")]
+    rows = [places.get(key, places.get(label_key(unguarded(key)), -1)) for key in ids.complete_labels("id")]
     if -1 in rows:
         raise McsxError(
             f"{ids.cell(ids.positions[rows.index(-1)])}, which is no row of the panel. Give the list that was made "
             "for this panel, with its ids unchanged, leading zeros too."
         )
     return np.array(rows)
-
-
-def _unguarded(key: Any) -> Any:
-    """A text that a spreadsheet would run was written behind an apostrophe."""
-    return label_key(str(key).removeprefix("'"))
 
 
 def _labels(sheet: Sheet) -> Column | None:
@@ -95,5 +105,4 @@ def _codes(panel: Panel, sheet: Sheet) -> np.ndarray:
                 f"{column.cell(place)}, but the classes are {listing(panel.classes)}. Mend or empty the cell, or name "
                 f"every class, as in {sheet.settings.spell('classes', ['A', 'B'])}."
             )
-    codes = {label_key(label): code for code, label in enumerate(panel.classes)}
-    return np.array([*(codes.get(key, -1) for key in keys), -1])[column.positions]
+    return vocabulary.codes_of(keys)[column.positions]

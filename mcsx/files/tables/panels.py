@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
     panel: Panel
     lines: list[str]
-    lists: list[Sheet]
+    lists: list[filled.FilledList]
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> Reading:
@@ -45,9 +45,10 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
         unaided = replace(unaided, ids=index)
     if not lists:
         return Reading(unaided, lines, [])
-    panel = filled.with_labels(unaided, lists)
+    read = [filled.FilledList.of(unaided, sheet) for sheet in lists]
+    panel = filled.with_labels(unaided, read)
     added = np.count_nonzero(panel.truth != unaided.truth)
-    return Reading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], lists)
+    return Reading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], read)
 
 
 def _answers(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
