@@ -1,0 +1,30 @@
+"""What users pickled with a release loads, and predicts as it did. record.py says how the pickles were made."""
+
+import gzip
+import json
+import pickle
+import subprocess
+import sys
+
+import pytest
+from releases.differences import SINGLE_PRECISION, differences
+from releases.record import PICKLES, answers_of
+
+EXPECTED = json.loads((PICKLES / "expected.json").read_text())
+
+
+def pickled(name):
+    return gzip.decompress((PICKLES / f"{name}.pickle.gz").read_bytes())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_pickle_answers_as_it_did(name):
+    assert differences(EXPECTED[name], answers_of(name, pickle.loads(pickled(name))), SINGLE_PRECISION) == []
+
+
+@pytest.mark.parametrize("name", ["instances", "recommended-cascade", "recommendation", "predictions", "components"])
+def test_a_pickle_loads_in_a_program_that_has_not_imported_mcsx(name):
+    program = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)"]
+    ended = subprocess.run(program, input=pickled(name), capture_output=True)
+    assert ended.returncode == 0, ended.stderr.decode()
