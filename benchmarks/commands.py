@@ -15,9 +15,9 @@ SMALL_JOB = ("ensemble.size=20", "protocol.repeats=2", "metrics=study")
 # Logs copies of a sweep's results under new ids and seeds, which is quicker than making 300.
 _MULTIPLY = """
 from pathlib import Path
-from mcsx.files.results import Result
-from mcsx.tracking.runs import log_saved
-from mcsx.tracking.store import Store
+from mcsx.results.result import Result
+from mcsx.results.mlflow.runs import log_saved
+from mcsx.results.mlflow.store import Store
 store, folders = Store("many.db"), [path.parent for path in sorted(Path("sweep").glob("*/summary.json"))]
 for number in range(300):
     result = Result.load(folders[number % len(folders)])

@@ -13,7 +13,7 @@ from sklearn.metrics import mutual_info_score
 import mcsx
 from benchmarks.harness import Row, best_time, noisy_labels
 from mcsx.components.registry import build
-from mcsx.measures.pairs import pair_means
+from mcsx.maths.diversity.pairs import pair_means
 
 
 def _blas_counts(labels: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:

@@ -40,64 +40,60 @@ from mcsx.components.hooks import Run, hookimpl
 from mcsx.components.options import option
 from mcsx.components.registry import BUNDLED
 from mcsx.errors import McsxError, McsxWarning
-from mcsx.files.results import Band, Result
-from mcsx.measures.bounds import ErrorBounds, error_bounds
-from mcsx.measures.decomposition import Decomposition, decompose
-from mcsx.measures.diversity import DiversityMeasures, diversity
-from mcsx.measures.estimation import InformationEstimate, estimate_information
-from mcsx.measures.pac_bayes import VoteBounds, vote_bounds
-from mcsx.measures.pairs import PairMatrices, pairwise
+from mcsx.maths.diversity.classical import DiversityMeasures, diversity
+from mcsx.maths.diversity.pac_bayes import VoteBounds, vote_bounds
+from mcsx.maths.diversity.pairs import PairMatrices, pairwise
+from mcsx.maths.information.decomposition import Decomposition, decompose
+from mcsx.maths.information.entropy import ErrorBounds, error_bounds
+from mcsx.maths.information.estimation import InformationEstimate, estimate_information
 from mcsx.predictions import Predictions
+from mcsx.results.result import PAGE_BUILDERS, Band, Result
 
 if TYPE_CHECKING:
-    from mcsx.auditing.audit import audit
-    from mcsx.auditing.outcome import Audit
-    from mcsx.auditing.panels.consensus import consensus
-    from mcsx.auditing.panels.outcome import Consensus
-    from mcsx.auditing.pricing import Pricing
-    from mcsx.auditing.recommendation import Recommendation
     from mcsx.classifier import EnsembleClassifier
-    from mcsx.files.tables.answers import describe_files, read_predictions
-    from mcsx.files.trials import SavedTrial, load_trials
     from mcsx.fitting.combination import combine
-    from mcsx.robustness.duel import duel
-    from mcsx.robustness.stress import Stress, stress
-    from mcsx.robustness.theorem import Certificate, no_panacea
-    from mcsx.studies.compare import compare
-    from mcsx.studies.comparison import Comparison
-    from mcsx.studies.factors import FactorComparison
-    from mcsx.studies.run import run
-    from mcsx.studies.sweep import Results, sweep
+    from mcsx.jobs.audit.api import audit
+    from mcsx.jobs.audit.outcome import Audit
+    from mcsx.jobs.audit.pricing import Pricing
+    from mcsx.jobs.compare.api import compare
+    from mcsx.jobs.compare.comparison import Comparison
+    from mcsx.jobs.compare.factors import FactorComparison
+    from mcsx.jobs.consensus.api import consensus
+    from mcsx.jobs.consensus.outcome import Consensus
+    from mcsx.jobs.run.api import run
+    from mcsx.jobs.run.saved_trials import SavedTrial, load_trials
+    from mcsx.jobs.stress.api import Stress, stress
+    from mcsx.jobs.stress.duel import duel
+    from mcsx.jobs.stress.theorem import Certificate, no_panacea
+    from mcsx.jobs.sweep.api import Results, sweep
+    from mcsx.readers.answers import describe_files, read_predictions
+    from mcsx.recommendation.rule import Recommendation
 
 __version__ = "0.1.0"
 
 BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
+PAGE_BUILDERS["run"] = "mcsx.jobs.run.page:run_page"
 
-# Loaded on first use, so that importing mcsx, as every plugin does, stays quick.
+# These modules are imported on first use, so that importing mcsx, as every plugin does, stays quick.
 _LAZY = {
-    "Audit": "auditing.outcome",
-    "audit": "auditing.audit",
-    "Consensus": "auditing.panels.outcome",
-    "consensus": "auditing.panels.consensus",
-    "Pricing": "auditing.pricing",
-    "Recommendation": "auditing.recommendation",
-    "EnsembleClassifier": "classifier",
-    "read_predictions": "files.tables.answers",
-    "describe_files": "files.tables.answers",
-    "SavedTrial": "files.trials",
-    "load_trials": "files.trials",
-    "combine": "fitting.combination",
-    "duel": "robustness.duel",
-    "Stress": "robustness.stress",
-    "stress": "robustness.stress",
-    "Certificate": "robustness.theorem",
-    "no_panacea": "robustness.theorem",
-    "Comparison": "studies.comparison",
-    "compare": "studies.compare",
-    "FactorComparison": "studies.factors",
-    "run": "studies.run",
-    "Results": "studies.sweep",
-    "sweep": "studies.sweep",
+    "classifier": ("EnsembleClassifier",),
+    "fitting.combination": ("combine",),
+    "jobs.audit.api": ("audit",),
+    "jobs.audit.outcome": ("Audit",),
+    "jobs.audit.pricing": ("Pricing",),
+    "jobs.compare.api": ("compare",),
+    "jobs.compare.comparison": ("Comparison",),
+    "jobs.compare.factors": ("FactorComparison",),
+    "jobs.consensus.api": ("consensus",),
+    "jobs.consensus.outcome": ("Consensus",),
+    "jobs.run.api": ("run",),
+    "jobs.run.saved_trials": ("SavedTrial", "load_trials"),
+    "jobs.stress.api": ("Stress", "stress"),
+    "jobs.stress.duel": ("duel",),
+    "jobs.stress.theorem": ("Certificate", "no_panacea"),
+    "jobs.sweep.api": ("Results", "sweep"),
+    "readers.answers": ("describe_files", "read_predictions"),
+    "recommendation.rule": ("Recommendation",),
 }
 
 __all__ = [
@@ -175,9 +171,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("testing", "toolkit"):
         return importlib.import_module(f"mcsx.{name}")
-    if name not in _LAZY:
-        raise AttributeError(f"module 'mcsx' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"mcsx.{_LAZY[name]}"), name)
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(importlib.import_module(f"mcsx.{module}"), name)
+    raise AttributeError(f"module 'mcsx' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

@@ -20,8 +20,8 @@ from mcsx.fitting.encoding import Encoder
 from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
 from mcsx.fitting.members import FittedMembers, following_depth, generate, kept_members
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.inputs import by_row
 from mcsx.predictions.labels import as_vector
+from mcsx.predictions.validation import by_row
 
 # A pickled model names this module first, and then those of its parts, as they were called when it was saved.
 _MOVED_MODULES = {

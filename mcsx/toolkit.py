@@ -5,12 +5,13 @@ Importing it loads no heavy library.
 
 from mcsx.components.registry import build
 from mcsx.errors import suggestion, warn
-from mcsx.fitting.alone import member_scores
-from mcsx.measures.answers import AnswerPool, AnswerScale, label_counts
-from mcsx.measures.consensus import fit_consensus
-from mcsx.measures.folds import Fold, folds_of, stratified_folds
-from mcsx.measures.losses import balancing_weights, log_losses
-from mcsx.measures.models import (
+from mcsx.fitting.member_scores import member_scores
+from mcsx.maths.diversity.pac_bayes import tandem_weights
+from mcsx.maths.diversity.pairs import PairCounts, count_pairs
+from mcsx.maths.pooling.answer_pool import AnswerPool, AnswerScale, label_counts
+from mcsx.maths.pooling.consensus import fit_consensus
+from mcsx.maths.pooling.dawid_skene import fit_dawid_skene
+from mcsx.maths.pooling.models import (
     confusion_counts,
     fit_vote_weights,
     logistic_regression,
@@ -18,16 +19,16 @@ from mcsx.measures.models import (
     pattern_counts,
     summed_over_members,
 )
-from mcsx.measures.pac_bayes import tandem_weights
-from mcsx.measures.pairs import PairCounts, count_pairs
-from mcsx.measures.panels import Panel, fit_dawid_skene
-from mcsx.measures.pooling import LogLinearPool, PoolFit, mixture_weights
-from mcsx.measures.rounds import log_rounds
-from mcsx.measures.seeds import derive_seed, row_draws
-from mcsx.measures.voting import softmax, staged_vote, tally, tied_for_best, winners
+from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, mixture_weights
+from mcsx.maths.pooling.voting import softmax, staged_vote, tally, tied_for_best, winners
+from mcsx.maths.rounds import log_rounds
+from mcsx.maths.stats.folds import Fold, folds_of, stratified_folds
+from mcsx.maths.stats.losses import balancing_weights, log_losses
+from mcsx.maths.stats.reproducibility import derive_seed, row_draws
 from mcsx.predictions import ABSTAIN
 from mcsx.predictions.edits import overruled, with_probabilities
 from mcsx.predictions.estimators import unique_names
+from mcsx.predictions.panel import Panel
 
 __all__ = [
     "ABSTAIN",

@@ -18,7 +18,7 @@ import pytest
 
 import mcsx
 import mcsx.toolkit
-from mcsx.measures.voting import softmax
+from mcsx.maths.pooling.voting import softmax
 
 ROOT = Path(__file__).resolve().parent.parent
 # A run that takes a moment; the last of two overrides holds.

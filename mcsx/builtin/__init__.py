@@ -1,15 +1,14 @@
 """The built-in components: a plugin like any other. Importing it loads no heavy library."""
 
 from mcsx import hookimpl
-from mcsx.builtin import datasets, pools, protocols, selectors
-from mcsx.builtin.attacks import accidents, searches
+from mcsx.builtin import datasets, learners, pools, protocols, selectors
+from mcsx.builtin.attacks import adversarial, random
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.ensembles import boosting, mixed, randomised
-from mcsx.builtin.learners import classifiers
-from mcsx.builtin.learners.stump import Stump
-from mcsx.builtin.metrics import information, out_of_bag, performance, robustness, structure
+from mcsx.builtin.learners import Stump
+from mcsx.builtin.metrics import information, performance, robustness, structure
 from mcsx.builtin.objectives import borrowed, standard
-from mcsx.builtin.observers import mcsx_run_ended, mcsx_run_started  # noqa: F401
+from mcsx.builtin.tracking import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
 
 @hookimpl
@@ -28,11 +27,11 @@ def mcsx_datasets() -> list[type]:
 def mcsx_learners() -> list[type]:
     return [
         Stump,
-        classifiers.Tree,
-        classifiers.Logistic,
-        classifiers.NaiveBayes,
-        classifiers.Neighbours,
-        classifiers.Imported,
+        learners.Tree,
+        learners.Logistic,
+        learners.NaiveBayes,
+        learners.Neighbours,
+        learners.Imported,
     ]
 
 
@@ -115,8 +114,8 @@ def mcsx_metrics() -> list[type]:
         structure.KappaError,
         structure.GoodBad,
         structure.BiasVariance,
-        out_of_bag.OutOfBagError,
-        out_of_bag.VoteBounds,
+        performance.OutOfBagError,
+        performance.VoteBounds,
         robustness.Attacks,
         robustness.NoPanacea,
         robustness.Duel,
@@ -138,15 +137,15 @@ def mcsx_protocols() -> list[type]:
 @hookimpl
 def mcsx_attacks() -> list[type]:
     return [
-        searches.Shift,
-        searches.WorstLiars,
-        accidents.RandomLiars,
-        accidents.Dropout,
-        accidents.Abstention,
-        accidents.Noise,
-        searches.Overconfident,
-        accidents.PriorShift,
-        accidents.TheoremMix,
+        adversarial.Shift,
+        adversarial.WorstLiars,
+        random.RandomLiars,
+        random.Dropout,
+        random.Abstention,
+        random.Noise,
+        adversarial.Overconfident,
+        random.PriorShift,
+        random.TheoremMix,
     ]
 
 

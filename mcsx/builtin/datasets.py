@@ -6,9 +6,9 @@ from pathlib import Path
 from mcsx.components import Component, Data, Dataset
 from mcsx.components.options import option
 from mcsx.errors import McsxError
-from mcsx.files.tables.features import FeatureSettings, read_data
-from mcsx.files.tables.reading import TableSettings
 from mcsx.predictions.limits import check_limit
+from mcsx.readers.features import FeatureSettings, read_data
+from mcsx.readers.settings import TableSettings
 
 
 class SpeltAsOverrides(Component):

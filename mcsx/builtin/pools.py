@@ -7,11 +7,11 @@ import numpy as np
 
 from mcsx.builtin.datasets import SpeltAsOverrides
 from mcsx.components import Pool
-from mcsx.files.tables.answers import read_answers
-from mcsx.files.tables.members import Expected
-from mcsx.files.tables.reading import PredictionSettings, TableSettings
+from mcsx.jobs.stress.balls import from_scores
 from mcsx.predictions import Predictions
-from mcsx.robustness.scores import from_scores
+from mcsx.readers.answers import read_answers
+from mcsx.readers.member_columns import Expected
+from mcsx.readers.settings import PredictionSettings, TableSettings
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.options import Option, T, options_of, with_options
-from mcsx.files.tables.reading import AuditedSettings
+from mcsx.readers.settings import AuditedSettings
 
 
 @dataclass(kw_only=True)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
 from mcsx.errors import warn
-from mcsx.files.results import Result
-from mcsx.report.comparison_page import ranking_finding, sieges
-from mcsx.report.page import REPORT
-from mcsx.report.run_page import leading_findings
-from mcsx.report.stress_blocks import Siege
+from mcsx.jobs.compare.page import ranking_finding, sieges
+from mcsx.jobs.run.page import leading_findings
+from mcsx.jobs.stress.summary import Siege
+from mcsx.results.html.page import REPORT
+from mcsx.results.result import Result
 
 if TYPE_CHECKING:
     from mcsx.cli.hydra.task import Outcome
-    from mcsx.studies.comparison import Comparison
-    from mcsx.studies.factors import FactorComparison
+    from mcsx.jobs.compare.comparison import Comparison
+    from mcsx.jobs.compare.factors import FactorComparison
 
 
 def _fixed(value: float, prefix: str = "") -> str:
@@ -54,7 +54,7 @@ def show_run(result: Result) -> None:
 
 
 def show_comparison(comparison: "Comparison | FactorComparison") -> None:
-    from mcsx.studies.comparison import Comparison
+    from mcsx.jobs.compare.comparison import Comparison
 
     rows = comparison.table_rows()
     terminal.say(f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n")
@@ -77,7 +77,7 @@ def _show_breaks(siege: Siege) -> None:
 
 def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
     """Compare the jobs that finished, and name those that did not. Returns the exit status."""
-    from mcsx.studies.sweep import save_sweep
+    from mcsx.jobs.sweep.api import save_sweep
 
     if results := [outcome.result for outcome in outcomes if outcome.result]:
         comparison = save_sweep(results, out, command)

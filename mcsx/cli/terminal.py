@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mcsx.errors import McsxError, McsxWarning, located
-from mcsx.files.redaction import redacted
+from mcsx.results.configs import redacted
 
 _MOST_NOTES = 12
 

@@ -11,8 +11,8 @@ from mcsx.components import Combiner, Ensemble, Evaluation, Learner, Training
 from mcsx.components.registry import build
 from mcsx.errors import status
 from mcsx.fitting.members import FittedMembers, generate
-from mcsx.report import drawing
-from mcsx.studies.job import chosen_metrics
+from mcsx.jobs.run.job import chosen_metrics
+from mcsx.results.html import drawing
 
 
 @contextmanager

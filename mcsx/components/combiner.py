@@ -10,9 +10,9 @@ import numpy as np
 from mcsx.components.base import Component, Plan
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, listing
-from mcsx.measures.folds import stratified_folds
-from mcsx.measures.losses import log_losses
-from mcsx.measures.voting import softmax, winners
+from mcsx.maths.pooling.voting import softmax, winners
+from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
 
 

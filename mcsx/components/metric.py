@@ -10,8 +10,8 @@ import numpy as np
 
 from mcsx.components.base import Component
 from mcsx.components.combiner import Combiner
-from mcsx.measures.diversity import right_counts
-from mcsx.measures.pairs import PairCounts, count_pairs
+from mcsx.maths.diversity.classical import right_counts
+from mcsx.maths.diversity.pairs import PairCounts, count_pairs
 from mcsx.predictions import Predictions
 
 DIRECTIONS = ("lower", "higher", "none")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcsx.components.base import Component
 from mcsx.errors import McsxError
-from mcsx.measures.voting import winners
+from mcsx.maths.pooling.voting import winners
 from mcsx.predictions import ABSTAIN, Predictions
 
 

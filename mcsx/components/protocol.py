@@ -10,8 +10,8 @@ import numpy as np
 from mcsx.components.base import Component
 from mcsx.components.options import option
 from mcsx.errors import McsxError, warn
-from mcsx.measures.folds import Fold
-from mcsx.measures.seeds import derive_seed
+from mcsx.maths.stats.folds import Fold
+from mcsx.maths.stats.reproducibility import derive_seed
 
 # The options that every protocol has, as they are where a run does not record them.
 CONDITIONS = {"label_noise": 0.0, "train_share": 1.0}

@@ -25,7 +25,7 @@ from mcsx.components.options import REQUIRED, options_of, validate
 from mcsx.components.protocol import Protocol
 from mcsx.components.selector import Selector
 from mcsx.errors import McsxError, listing, located, suggestion, warn
-from mcsx.predictions import stages
+from mcsx.predictions import estimators
 
 C = TypeVar("C", bound=Component)
 # A registered name, a mapping of "name" and options, or the component itself.
@@ -163,7 +163,7 @@ def registry() -> Registry:
     return found
 
 
-stages.READERS.append(lambda estimator, X: registry().stage_scores(estimator, X))
+estimators.READERS.append(lambda estimator, X: registry().stage_scores(estimator, X))
 
 
 def _check_option_names(cls: type[Component], names: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.components.base import Component, Plan
 from mcsx.errors import McsxError
-from mcsx.measures.copies import distinct_members
+from mcsx.maths.diversity.dependence import distinct_members
 from mcsx.predictions import Predictions
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from mcsx.components import Ensemble, Member, Training
 from mcsx.fitting.members import FittedMembers
-from mcsx.measures.folds import stratified_folds
-from mcsx.measures.seeds import derive_seed
+from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import stacked
 

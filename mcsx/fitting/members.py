@@ -11,8 +11,8 @@ from mcsx.components.options import options_of
 from mcsx.components.registry import build
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
-from mcsx.predictions.inputs import are_weights
 from mcsx.predictions.labels import code_type
+from mcsx.predictions.validation import are_weights
 
 
 def following_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:

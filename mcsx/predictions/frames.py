@@ -1,14 +1,18 @@
-"""Data frames have names and an index, which must not be ignored."""
+"""Read the names and index of data frames, and show results as data frames in a notebook."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from html import escape
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing
 from mcsx.predictions.labels import Vocabulary
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BEFORE_CLASS = r"[\W_]|(?i:p|proba?|class)(?=\d)"
 
@@ -96,3 +100,17 @@ def check_same_columns(members: Mapping[str, Any], vocabulary: Vocabulary) -> No
                 f"'{name}' and '{first}' have their columns in different orders, and the names are no classes. Name "
                 f"the columns {listing(vocabulary.keys)}."
             )
+
+
+class Tabular:
+    def to_frame(self) -> "pd.DataFrame":
+        raise NotImplementedError
+
+    def _caption(self) -> str:
+        return type(self).__name__
+
+    def _shown(self) -> "pd.DataFrame":
+        return self.to_frame()
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._caption())}</p>{self._shown().to_html(max_rows=40, escape=True)}"

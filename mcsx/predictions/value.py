@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.predictions import inputs
-from mcsx.predictions.answers import encode_members, point_out_miscoded
+from mcsx.predictions import validation
 from mcsx.predictions.estimators import bags_of, members_of, unwrapped
-from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type
+from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members, point_out_miscoded
 from mcsx.predictions.limits import check_size
-from mcsx.predictions.rows import ROW_CHECKS
+from mcsx.predictions.validation import ROW_CHECKS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -150,16 +149,20 @@ class Predictions:
         Predictions
             With labels alone.
         """
-        columns, found_names, shape = inputs.label_columns(labels)
+        columns, found_names, shape = validation.label_columns(labels)
         check_size(*shape)
-        names = inputs.member_names(found_names if names is None else names, shape[1])
-        inputs.check_rows_agree(labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows)
-        y = None if y is None else inputs.without_marks(as_vector(y, "y", shape[0]), abstain)
-        vocabulary = inputs.vocabulary(y, classes)
+        names = validation.member_names(found_names if names is None else names, shape[1])
+        validation.check_rows_agree(
+            labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows
+        )
+        y = None if y is None else validation.without_marks(as_vector(y, "y", shape[0]), abstain)
+        vocabulary = validation.vocabulary(y, classes)
         codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
         p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
         point_out_miscoded(p.codes, p.truth, names)
-        return replace(p, reading={"abstain": marks}, confidences=inputs.confidence_array(confidences, names, shape[0]))
+        return replace(
+            p, reading={"abstain": marks}, confidences=validation.confidence_array(confidences, names, shape[0])
+        )
 
     @classmethod
     def from_probabilities(
@@ -209,12 +212,12 @@ class Predictions:
         >>> mcsx.Predictions.from_probabilities([[0.2, 0.6], [0.9, 0.7]], ["no", "yes"]).labels.tolist()
         [['no', 'yes'], ['yes', 'yes']]
         """
-        inputs.check_rows_agree(probabilities, y=y, ids=ids, groups=groups, features=features, **rows)
-        vocabulary = inputs.vocabulary(None if y is None else as_vector(y, "y"), classes)
-        order = inputs.class_order(classes, vocabulary)
-        values, found_names = inputs.member_numbers(probabilities, vocabulary, order, 0.0)
-        values = inputs.probability_array(values)
-        names = inputs.member_names(found_names if names is None else names, values.shape[1])
+        validation.check_rows_agree(probabilities, y=y, ids=ids, groups=groups, features=features, **rows)
+        vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
+        order = validation.class_order(classes, vocabulary)
+        values, found_names = validation.member_numbers(probabilities, vocabulary, order, 0.0)
+        values = validation.probability_array(values)
+        names = validation.member_names(found_names if names is None else names, values.shape[1])
         y = None if y is None else as_vector(y, "y", len(values))
         if len(order) != values.shape[2] or len(set(order)) != len(order):
             raise McsxError(
@@ -222,7 +225,7 @@ class Predictions:
                 f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
             )
         values = values.take(np.argsort(order), axis=2)
-        silent = inputs.normalise(values, names)
+        silent = validation.normalise(values, names)
         codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
         return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
 
@@ -251,10 +254,12 @@ class Predictions:
         >>> mcsx.Predictions.from_logits([[0.0, 2.0], [-1.0, 3.0]], ["no", "yes"]).probabilities[0, 0].tolist()
         [0.5, 0.5]
         """
-        inputs.check_rows_agree(logits, y=y, **options)
-        vocabulary = inputs.vocabulary(None if y is None else as_vector(y, "y"), classes)
-        values, names = inputs.member_numbers(logits, vocabulary, inputs.class_order(classes, vocabulary), -np.inf)
-        p = cls.from_probabilities(inputs.softmax_of(values), y, classes, **{"names": names, **options})
+        validation.check_rows_agree(logits, y=y, **options)
+        vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
+        values, names = validation.member_numbers(
+            logits, vocabulary, validation.class_order(classes, vocabulary), -np.inf
+        )
+        p = cls.from_probabilities(validation.softmax_of(values), y, classes, **{"names": names, **options})
         return replace(p, reading={"logits": True})
 
     @classmethod
@@ -292,7 +297,7 @@ class Predictions:
         >>> mcsx.Predictions.from_estimator(RandomForestClassifier(3).fit(X, y), X, y)
         Predictions(4 rows, 3 members, 2 classes, probabilities)
         """
-        inputs.check_rows_agree(X, y=y, ids=ids, groups=groups)
+        validation.check_rows_agree(X, y=y, ids=ids, groups=groups)
         estimator, X = unwrapped(estimator, X)
         if in_bag:
             p = cls.from_estimator(estimator, X, y, ids=ids, groups=groups)
@@ -300,7 +305,9 @@ class Predictions:
         if hasattr(estimator, "member_predictions"):
             own = estimator.member_predictions(X, y)
             return replace(
-                own, ids=inputs.by_row(ids, "ids", own.n_rows), groups=inputs.by_row(groups, "groups", own.n_rows)
+                own,
+                ids=validation.by_row(ids, "ids", own.n_rows),
+                groups=validation.by_row(groups, "groups", own.n_rows),
             )
         members = members_of(estimator, X)
         if y is not None:
@@ -466,7 +473,7 @@ class Predictions:
         members : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = inputs.index(members, self.n_members, "members")
+        index = validation.index(members, self.n_members, "members")
         return replace(
             self,
             codes=self.codes.T[index].T,
@@ -485,7 +492,7 @@ class Predictions:
         rows : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = inputs.index(rows, self.n_rows, "rows")
+        index = validation.index(rows, self.n_rows, "rows")
         arrays = {name: vars(self)[name] for name in self.BY_ROW}
         if self.places is None:
             arrays["places"] = np.arange(self.n_rows)
@@ -564,7 +571,7 @@ def _assemble(
         by_name = {str(name): weight for name, weight in weights.items()}
         weights = [by_name[name] for name in names]
     weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
-    if not inputs.are_weights(weights):
+    if not validation.are_weights(weights):
         raise McsxError("Weights must be finite numbers, none negative and not all zero.")
     if features is not None and len(features) != rows:
         raise McsxError(f"features has {len(features)} rows where {rows} are needed.")
@@ -575,8 +582,8 @@ def _assemble(
         names=names,
         weights=weights.astype(float),
         probabilities=probabilities,
-        ids=inputs.by_row(ids, "ids", rows),
-        groups=inputs.by_row(groups, "groups", rows),
+        ids=validation.by_row(ids, "ids", rows),
+        groups=validation.by_row(groups, "groups", rows),
         features=None if features is None else np.array(features),
     )
 

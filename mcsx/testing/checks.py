@@ -13,10 +13,10 @@ from mcsx.components import Attack, Combiner, Component, Learner, Metric, Object
 from mcsx.components.options import REQUIRED, options_of
 from mcsx.components.registry import construct
 from mcsx.errors import McsxError
-from mcsx.files.states import decoded_state, encoded_state
-from mcsx.measures.voting import softmax, winners
+from mcsx.maths.pooling.voting import softmax, winners
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import overruled, with_probabilities
+from mcsx.recommendation.rule import decoded_state, encoded_state
 from mcsx.testing.examples import (
     ROWS,
     Inputs,

@@ -33,10 +33,10 @@ from mcsx.components.options import REQUIRED, options_of
 from mcsx.components.protocol import Trial, trials_of
 from mcsx.components.registry import build, construct
 from mcsx.fitting.members import FittedMembers, generate
-from mcsx.measures.voting import softmax
+from mcsx.jobs.run.trials import checked_measurements, measure
+from mcsx.jobs.stress.attacks import checked_curve
+from mcsx.maths.pooling.voting import softmax
 from mcsx.predictions import Predictions
-from mcsx.robustness.attacks import checked_curve
-from mcsx.studies.trials import checked_measurements, measure
 
 ROWS = 150
 

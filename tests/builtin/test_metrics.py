@@ -7,8 +7,8 @@ from support import labelled, soft
 
 import mcsx
 from mcsx.components.registry import build
-from mcsx.measures.bias_variance import cross_entropy_terms, zero_one_terms
-from mcsx.studies.trials import measure
+from mcsx.jobs.run.trials import measure
+from mcsx.maths.diversity.bias_variance import cross_entropy_terms, zero_one_terms
 
 
 def measured(name, p, rule="vote", **options):

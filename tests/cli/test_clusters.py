@@ -11,8 +11,8 @@ import psutil
 import pytest
 from support import SMALL, UNTRACKED, finish, labelled, package_on_path, query, start, statuses, wait_for
 
-from mcsx.tracking.server import free_port, serving
-from mcsx.tracking.store import Store
+from mcsx.results.mlflow.store import Store
+from mcsx.results.mlflow.ui import free_port, serving
 
 SWEEP = ("-m", *SMALL, "ensemble=adaboost,bagging")
 

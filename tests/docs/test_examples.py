@@ -35,11 +35,11 @@ def small(monkeypatch):
     def serving(store, port):
         yield SimpleNamespace(wait=lambda: 0)
 
-    monkeypatch.setattr("mcsx.studies.sources.generate", few_members)
+    monkeypatch.setattr("mcsx.jobs.run.sources.generate", few_members)
     # The check for sequential members generates them again, and would find more than eight.
     monkeypatch.setattr("mcsx.fitting.inner_folds.zip_longest", zip)
-    monkeypatch.setattr("mcsx.studies.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
-    monkeypatch.setattr("mcsx.tracking.server.serving", serving)
+    monkeypatch.setattr("mcsx.jobs.run.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
+    monkeypatch.setattr("mcsx.results.mlflow.ui.serving", serving)
 
 
 def write_the_files_that_the_manual_names():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mcsx
-from mcsx.builtin.learners.stump import Stump
+from mcsx.builtin.learners import Stump
 from mcsx.builtin.objectives.standard import Accuracy
 from mcsx.testing import checks_for, parametrize_with_checks
 

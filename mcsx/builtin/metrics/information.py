@@ -10,11 +10,7 @@ from mcsx.components import Curve, Evaluation, Meaning, Metric, Plan
 from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.errors import McsxError, collecting_notes, warn
-from mcsx.measures import bounds
-from mcsx.measures.entropy import class_counts, entropy, joint_by_round, mutual_information
-from mcsx.measures.estimation import FEWEST_ROWS, estimate_information
-from mcsx.measures.orders import MOST_SAMPLES, Interactions, plan_orders
-from mcsx.measures.pairs import (
+from mcsx.maths.diversity.pairs import (
     NOISE_WARNING,
     noise_dominates,
     pair_means,
@@ -22,7 +18,10 @@ from mcsx.measures.pairs import (
     permutation_baseline,
     running_mean,
 )
-from mcsx.measures.rounds import log_rounds
+from mcsx.maths.information.entropy import class_counts, entropy, fano, hellman_raviv, joint_by_round, mutual_information
+from mcsx.maths.information.estimation import FEWEST_ROWS, estimate_information
+from mcsx.maths.information.orders import MOST_SAMPLES, Interactions, plan_orders
+from mcsx.maths.rounds import log_rounds
 
 _TERMS = ("redundancy", "conditional_redundancy", "diversity")
 
@@ -67,8 +66,8 @@ class PairwiseTerms(Metric):
             "eq8_residual": joint.bits - eq8,
             "joint_information_plug_in": joint.bits,
             "pattern_share": joint.patterns / p.n_rows,
-            "fano_bound_plug_in": bounds.fano(unknown, p.n_classes),
-            "hellman_raviv_bound_plug_in": bounds.hellman_raviv(unknown, p.n_classes),
+            "fano_bound_plug_in": fano(unknown, p.n_classes),
+            "hellman_raviv_bound_plug_in": hellman_raviv(unknown, p.n_classes),
         }
         if self.baseline:
             noise = _pair_terms(*permutation_baseline(p, case.seed))

@@ -10,14 +10,12 @@ from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.components.registry import build, registry
 from mcsx.errors import warn
-from mcsx.report.stress_blocks import RULES_TABLE
-from mcsx.robustness.attacks import MOST_ROWS, chosen_attacks, run_attacks
-from mcsx.robustness.balls import OutsideTheorem
-from mcsx.robustness.densities import Construction
-from mcsx.robustness.duel import POINTS, fight
-from mcsx.robustness.scores import to_scores
-from mcsx.robustness.targets import fixed_rules
-from mcsx.robustness.theorem import Certificate, certify
+from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fixed_rules, run_attacks
+from mcsx.jobs.stress.balls import OutsideTheorem, to_scores
+from mcsx.jobs.stress.densities import Construction
+from mcsx.jobs.stress.duel import POINTS, fight
+from mcsx.jobs.stress.summary import RULES_TABLE
+from mcsx.jobs.stress.theorem import Certificate, certify
 
 _GRID = 101
 _USUAL_RULES = ("vote", "sum", "product", "min", "median")

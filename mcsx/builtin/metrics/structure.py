@@ -8,8 +8,8 @@ from mcsx.components import Curve, Evaluation, Meaning, Metric, Table
 from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.errors import warn
-from mcsx.measures.bias_variance import cross_entropy_terms, zero_one_terms
-from mcsx.measures.diversity import diversity_by_round, undefined_pairs
+from mcsx.maths.diversity.bias_variance import cross_entropy_terms, zero_one_terms
+from mcsx.maths.diversity.classical import diversity_by_round, undefined_pairs
 from mcsx.predictions import Predictions
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from mcsx import McsxError, Objective, Outcomes, option
 from mcsx.components.options import T, plain
 from mcsx.errors import listing
-from mcsx.measures.losses import area_under_roc, brier_scores, log_losses, ranked_counts_by_class
+from mcsx.maths.stats.losses import area_under_roc, brier_scores, log_losses, ranked_counts_by_class
 from mcsx.predictions.labels import Vocabulary
 
 
@@ -204,7 +204,7 @@ class Cost(Objective):
         self.matrix = plain(self.matrix)
         super().__post_init__()
         if isinstance(self.matrix, Path):
-            from mcsx.files.tables.matrices import read_matrix
+            from mcsx.readers.costs import read_matrix
 
             self.matrix = read_matrix(self.matrix)
 

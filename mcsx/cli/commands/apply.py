@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.auditing.recommendation import Recommendation
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.errors import McsxError, listing, warn
-from mcsx.files.tables.answers import read_answers, sheets_of
-from mcsx.files.tables.panels import read_new_panel
-from mcsx.files.tables.submissions import Sample
-from mcsx.files.writing import csv_text, write_atomically
+from mcsx.readers.answers import read_answers, sheets_of
+from mcsx.readers.panels import read_new_panel
+from mcsx.readers.submissions import Sample
+from mcsx.recommendation.rule import Recommendation
+from mcsx.results.files import csv_text, write_atomically
 
 
 @dataclass

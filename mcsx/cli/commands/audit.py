@@ -1,14 +1,15 @@
 """Say which models' predictions to keep, how to combine them, and whether that beats the best single model."""
 
-from mcsx.auditing import findings, plan_findings, recommendation
-from mcsx.auditing.audit import Origin, run_audit
-from mcsx.auditing.outcome import Audit
-from mcsx.auditing.settings import AuditSettings
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_aloud
 from mcsx.cli.flags import FileFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.tracking.recording import TrackingSettings, experiment_name
+from mcsx.jobs.audit import cost_page, page
+from mcsx.jobs.audit.api import Origin, run_audit
+from mcsx.jobs.audit.outcome import Audit
+from mcsx.jobs.audit.settings import AuditSettings
+from mcsx.recommendation import rule
+from mcsx.results.publish import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
 
@@ -27,18 +28,16 @@ def run(arguments: list[str]) -> int:
         found = run_audit(p, settings, origin, flags.out, tracking, progress)
     _show(found, found.notes[len(notes) :])
     show_places(flags.out, tracking.enabled and not tracking.uri)
-    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / recommendation.FILE), 'NEW_FILE')}")
+    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / rule.FILE), 'NEW_FILE')}")
     return 0
 
 
 def _show(found: Audit, notes: list[str]) -> None:
-    terminal.say("\n" + "\n\n".join(findings.decision(found)) + "\n")
+    terminal.say("\n" + "\n\n".join(page.decision(found)) + "\n")
     if found.pricing:
-        terminal.say(plan_findings.FRONTIER_READING)
-    terminal.show_records(plan_findings.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
-    terminal.show_records(
-        findings.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3)
-    )
-    terminal.show_records(findings.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
-    terminal.say("\n\n".join(findings.background(found)) + "\n")
+        terminal.say(cost_page.FRONTIER_READING)
+    terminal.show_records(cost_page.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
+    terminal.show_records(page.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
+    terminal.show_records(page.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
+    terminal.say("\n\n".join(page.background(found)) + "\n")
     terminal.show_notes(notes)

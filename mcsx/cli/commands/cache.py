@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mcsx.cli import terminal
-from mcsx.studies.cache import Cache, default_folder
+from mcsx.jobs.run.cache import Cache, default_folder
 
 
 def run(arguments: list[str]) -> int:

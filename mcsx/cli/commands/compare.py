@@ -5,7 +5,7 @@ from typing import Any
 
 from mcsx.cli import terminal
 from mcsx.cli.summaries import show_comparison, show_places
-from mcsx.studies.compare import compare
+from mcsx.jobs.compare.api import compare
 
 
 def run(arguments: list[str]) -> int:

@@ -1,13 +1,13 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
-from mcsx.auditing import recommendation
-from mcsx.auditing.panels import findings
-from mcsx.auditing.panels.consensus import Source, run_consensus
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_panel_aloud
 from mcsx.cli.flags import PanelFlags, add_flags, given
 from mcsx.cli.summaries import show_places
-from mcsx.tracking.recording import TrackingSettings, experiment_name
+from mcsx.jobs.consensus import page
+from mcsx.jobs.consensus.api import Source, run_consensus
+from mcsx.recommendation import rule
+from mcsx.results.publish import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
 
@@ -31,9 +31,9 @@ def run(arguments: list[str]) -> int:
     source = Source(reading.panel, files.label(), files.listed("abstain") or None, notes, files, command, reading.lists)
     found = run_consensus(source, flags.chosen, flags.seed, flags.out, tracking)
     terminal.say("\n\n".join(found.findings()) + "\n")
-    terminal.show_records(findings.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
+    terminal.show_records(page.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
     terminal.show_notes(found.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
     show_places(flags.out, tracking.enabled and not tracking.uri)
-    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / recommendation.FILE), 'NEW_FILE')}")
+    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / rule.FILE), 'NEW_FILE')}")
     return 0

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.files.results import Result, result_folders
-from mcsx.files.writing import holding
-from mcsx.tracking import runs
-from mcsx.tracking.store import Store
+from mcsx.results.files import holding
+from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.store import Store
+from mcsx.results.result import Result, result_folders
 
 
 def run(arguments: list[str]) -> int:

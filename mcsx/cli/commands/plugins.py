@@ -9,7 +9,7 @@ from mcsx.components import Component, Metric
 from mcsx.components.options import REQUIRED, options_of
 from mcsx.components.registry import Entry, registry
 from mcsx.errors import McsxError, suggestion
-from mcsx.studies.settings import SETTINGS
+from mcsx.jobs.run.config import SETTINGS
 
 
 def run(arguments: list[str]) -> int:

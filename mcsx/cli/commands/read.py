@@ -3,9 +3,9 @@
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
 from mcsx.errors import collecting_notes
-from mcsx.files.tables.answers import guesses, predictions_of, sheets_of, survey_of
-from mcsx.files.tables.panels import Reading, read_panel
 from mcsx.predictions import Predictions
+from mcsx.readers.answers import guesses, predictions_of, sheets_of, survey_of
+from mcsx.readers.panels import Reading, read_panel
 
 
 def run(arguments: list[str]) -> int:

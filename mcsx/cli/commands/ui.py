@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.tracking import reading, server, views
-from mcsx.tracking.store import Store
+from mcsx.results.mlflow import reading, ui
+from mcsx.results.mlflow.store import Store
 
 
 def run(arguments: list[str]) -> int:
@@ -16,14 +16,14 @@ def run(arguments: list[str]) -> int:
     store = Store(flags.uri)
     store.check_exists()
     with store.opened() as client:
-        routes = views.chart_routes(client, reading.find_experiment(store, client, flags.experiment))
+        routes = ui.chart_routes(client, reading.find_experiment(store, client, flags.experiment))
     if store.uri.startswith(("http://", "https://")):
         _show_links(str(store), routes)
         return 0
-    port = server.free_port(flags.port)
+    port = ui.free_port(flags.port)
     terminal.say(f"Starting MLflow on {store} …")
-    with suppress(KeyboardInterrupt), server.serving(store, port) as process:
-        _show_links(f"http://{server.HOST}:{port}", routes)
+    with suppress(KeyboardInterrupt), ui.serving(store, port) as process:
+        _show_links(f"http://{ui.HOST}:{port}", routes)
         terminal.say("Press Ctrl-C to stop.")
         if status := process.wait():
             raise McsxError(f"MLflow's server stopped with status {status}. Start it again.")

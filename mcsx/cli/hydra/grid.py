@@ -7,7 +7,7 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from mcsx.cli.hydra.schema import choices
-from mcsx.studies.sparing import is_spared, spare_options
+from mcsx.jobs.sweep.sweep_options import is_spared, spare_options
 
 
 def _key(override: str) -> str:

@@ -30,7 +30,7 @@ from mcsx.cli.hydra.task import Task, without_hydra
 from mcsx.cli.summaries import show_places_of
 from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion
-from mcsx.tracking.recording import TrackingSettings
+from mcsx.results.publish import TrackingSettings
 
 
 def run(arguments: list[str]) -> int:

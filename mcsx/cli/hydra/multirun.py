@@ -18,10 +18,10 @@ from mcsx.cli.hydra.survival import Overrides, surviving, why_lost
 from mcsx.cli.hydra.task import Outcome, Task, job_label, job_of, without_hydra
 from mcsx.cli.summaries import show_sweep
 from mcsx.errors import McsxError, status, warn
-from mcsx.files.writing import holding, make_folder, write_atomically
-from mcsx.tracking import runs
-from mcsx.tracking.recording import TrackingSettings
-from mcsx.tracking.store import Store
+from mcsx.results.files import holding, make_folder, write_atomically
+from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.store import Store
+from mcsx.results.publish import TrackingSettings
 
 _UNFINISHED = ".unfinished"
 

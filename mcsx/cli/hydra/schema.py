@@ -10,8 +10,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from mcsx.components import Component, Metric
 from mcsx.components.options import Option, options_of
 from mcsx.components.registry import KINDS, registry
-from mcsx.studies.arguments import DEFAULT_CHOICES
-from mcsx.studies.settings import SECTIONS, SETTINGS, RunSettings
+from mcsx.jobs.run.config import DEFAULT_CHOICES, SECTIONS, SETTINGS, RunSettings
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel carries the folder inside the package; a checkout has it beside.

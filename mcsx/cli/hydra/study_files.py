@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from mcsx.cli.hydra.schema import choices
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, suggestion
-from mcsx.studies.settings import SECTIONS, RunSettings
+from mcsx.jobs.run.config import SECTIONS, RunSettings
 
 WHERE_STUDIES_ARE = "A study of your own is DIR/experiment/NAME.yaml (not .yml), with --config-dir DIR."
 

@@ -22,11 +22,11 @@ from mcsx.cli.hydra.grid import Grid
 from mcsx.cli.summaries import show_run
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, McsxWarning
-from mcsx.files.redaction import redacted
-from mcsx.files.results import Result
-from mcsx.studies.job import Job, job_folder
-from mcsx.studies.sparing import without_spare
-from mcsx.studies.workers import end_with
+from mcsx.jobs.run.job import Job, job_folder
+from mcsx.jobs.run.workers import end_with
+from mcsx.jobs.sweep.sweep_options import without_spare
+from mcsx.results.configs import redacted
+from mcsx.results.result import Result
 
 
 @dataclass

@@ -1,1 +1,0 @@
-"""The audit: what to keep of given predictions, and how to combine it."""

@@ -1,0 +1,153 @@
+"""Define the built-in learners: a fast decision stump, and scikit-learn's classifiers."""
+
+import pkgutil
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from mcsx.components import Learner, SklearnLearner
+from mcsx.components.options import option
+from mcsx.errors import McsxError
+from mcsx.maths.pooling.models import logistic_regression
+
+
+@dataclass
+class Split:
+    feature: int
+    threshold: float
+    shares: np.ndarray
+
+    def _side(self, X: np.ndarray) -> np.ndarray:
+        # Values in single precision against a threshold in double, as in scikit-learn.
+        return (X[:, self.feature].astype(np.float32) > np.float64(self.threshold)).view(np.uint8)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.shares.argmax(axis=1).take(self._side(X))
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return self.shares.take(self._side(X), axis=0)
+
+
+@dataclass
+class Stump(Learner):
+    """One Gini split: scikit-learn's tree of depth 1, but for exact ties, and much faster."""
+
+    name = "stump"
+    takes_weights = True
+    gives_probabilities = True
+
+    def prepare(self, X: np.ndarray, y: np.ndarray, n_classes: int) -> Any:
+        values = np.ascontiguousarray(X.T, dtype=np.float32)
+        order = np.argsort(values, axis=1)
+        return (
+            np.take_along_axis(values, order, axis=1),
+            order.astype(np.uint32),
+            y.astype(np.uint16),
+            n_classes,
+        )
+
+    def fit(self, prepared: Any, weights: np.ndarray | None, seed: int) -> Split:
+        from mcsx.maths.kernels import best_split
+
+        values, order, truth, n_classes = prepared
+        return Split(*best_split(values, order, truth, np.ones(len(truth)) if weights is None else weights, n_classes))
+
+
+def _standardised(estimator: Any) -> Any:
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return make_pipeline(StandardScaler(), estimator)
+
+
+@dataclass
+class Tree(SklearnLearner):
+    """A CART decision tree."""
+
+    name = "tree"
+    max_depth: int | None = option(None, "The depth limit; none by default.", minimum=1)
+    min_samples_leaf: int = option(1, "The fewest rows in a leaf.", minimum=1)
+    max_features: Literal["sqrt", "log2"] | int | float | None = option(
+        None, "Features tried at each split: a number, a share, sqrt or log2; all by default.", above=0
+    )
+    splitter: Literal["best", "random"] = option("best", "Whether thresholds are searched or drawn.")
+
+    def estimator(self) -> Any:
+        from sklearn.tree import DecisionTreeClassifier
+
+        return DecisionTreeClassifier(**vars(self))
+
+
+@dataclass
+class Logistic(SklearnLearner):
+    """Logistic regression on standardised features."""
+
+    name = "logistic"
+    C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
+    max_iter: int = option(1000, "The most iterations.", minimum=1)
+
+    def estimator(self) -> Any:
+        return _standardised(logistic_regression(self.C, self.max_iter))
+
+
+@dataclass
+class NaiveBayes(SklearnLearner):
+    """Gaussian naive Bayes."""
+
+    name = "naive_bayes"
+    var_smoothing: float = option(1e-9, "The share of the largest variance added to all.", minimum=0)
+
+    def estimator(self) -> Any:
+        from sklearn.naive_bayes import GaussianNB
+
+        return GaussianNB(**vars(self))
+
+
+@dataclass
+class Neighbours(SklearnLearner):
+    """Nearest neighbours on standardised features. It takes no weights, so generators resample for it."""
+
+    name = "knn"
+    n_neighbors: int = option(5, "How many neighbours vote.", minimum=1)
+
+    def estimator(self) -> Any:
+        from sklearn.neighbors import KNeighborsClassifier
+
+        return _standardised(KNeighborsClassifier(**vars(self)))
+
+
+@dataclass
+class Imported(SklearnLearner):
+    """Any scikit-learn classifier, by import path."""
+
+    name = "sklearn"
+    example = {"path": "sklearn.linear_model.RidgeClassifier", "params": {"alpha": 2.0}}
+    path: str = option(help="Its import path, such as sklearn.svm.SVC.")
+    params: dict[str, Any] = option({}, "Its parameters, such as {C:10,kernel:rbf}.")
+    standardise: bool = option(False, "Scale the features first.")
+
+    def code_modules(self) -> list[str]:
+        return [*super().code_modules(), self._class().__module__]
+
+    def _class(self) -> Any:
+        try:
+            cls = pkgutil.resolve_name(self.path)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise McsxError(
+                f"'{self.path}' cannot be imported ({error}). Give a path such as sklearn.svm.SVC."
+            ) from None
+        if not (isinstance(cls, type) and all(hasattr(cls, name) for name in ("fit", "predict", "get_params"))):
+            raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
+        return cls
+
+    def estimator(self) -> Any:
+        from sklearn.base import is_classifier
+
+        try:
+            estimator = self._class()(**self.params)
+        except TypeError as error:
+            raise McsxError(f"learner.params does not suit {self.path}: {error}") from None
+        if not is_classifier(estimator):
+            raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
+        return _standardised(estimator) if self.standardise else estimator

@@ -1,0 +1,47 @@
+"""MLflow tracking, through the observer hooks."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mcsx.components.hooks import Run, Status, hookimpl
+from mcsx.errors import McsxError
+from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.store import Store
+
+_open: dict[str, tuple[Store, str]] = {}
+
+
+@contextmanager
+def _offering_to_log_later(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except McsxError as error:
+        if run.config.get("out") is None:
+            raise McsxError(f"{error} The result is not logged; give out= to keep it on disk.") from None
+        raise McsxError(
+            f"{error} The results are kept on disk; to log them later, run: mcsx log {shlex.quote(str(run.out))}"
+        ) from None
+
+
+@hookimpl
+def mcsx_run_started(run: Run) -> None:
+    settings = run.config["tracking"]
+    if settings["enabled"]:
+        with _offering_to_log_later(run):
+            store = Store(settings["uri"])
+            if run_id := runs.begin(store, settings["experiment"], run.id, run.name, run.config):
+                _open[run.id] = store, run_id
+
+
+@hookimpl
+def mcsx_run_ended(run: Run, status: Status) -> None:
+    if run.id not in _open:
+        return
+    store, run_id = _open[run.id]
+    if status == "finished":
+        with _offering_to_log_later(run):
+            runs.finish(store, run_id, run.out)
+    else:
+        runs.abandon(store, run_id, "FAILED" if status == "failed" else "KILLED")
+    del _open[run.id]

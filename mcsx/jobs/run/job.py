@@ -1,0 +1,263 @@
+"""One run, from its configuration to its files."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
+from mcsx.components.options import option_values, options_of
+from mcsx.components.protocol import Trial, trials_of
+from mcsx.components.registry import KINDS, as_list, build, registry
+from mcsx.errors import McsxError, collecting_notes, suggestion, warn
+from mcsx.fitting.combination import check_combination
+from mcsx.fitting.members import following_depth
+from mcsx.jobs.run import resuming
+from mcsx.jobs.run.cache import Cache, default_folder
+from mcsx.jobs.run.config import CacheSettings, ReportSettings, RunSettings
+from mcsx.jobs.run.page import run_page
+from mcsx.jobs.run.saved_trials import CURVES, curves_text
+from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
+from mcsx.jobs.run.trials import Measured, gather, named_by_split, run_trial_for
+from mcsx.results import provenance
+from mcsx.results.configs import redacted_config
+from mcsx.results.files import holding
+from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.store import Store
+from mcsx.results.provenance import are_built_in, code_version, fingerprint, versions
+from mcsx.results.publish import Progress, TrackingSettings, recording, section, silent
+from mcsx.results.result import Result
+
+
+class Job:
+    """Building a job checks every option; no data is read until it runs."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.settings = RunSettings(**{name: config[name] for name in options_of(RunSettings)})
+        self.tracking = section(TrackingSettings, config["tracking"])
+        self.cache = section(CacheSettings, config["cache"])
+        self.report = section(ReportSettings, config["report"] or {})
+        self.ensemble = build(Ensemble, config["ensemble"])
+        self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
+        self.learner = build(Learner, config["learner"])
+        self.ensemble = following_depth(self.ensemble, self.learner)
+        self.selector = build(Selector, config["selector"]) if config.get("selector") else None
+        self.combiner = build(Combiner, config["combiner"])
+        self.protocol = build(Protocol, config["protocol"])
+        self.metrics = chosen_metrics(config["metrics"])
+
+    @property
+    def _method_parts(self) -> list[Component]:
+        learner = self.learner if self.ensemble.uses_learner else None
+        return [part for part in (self.ensemble, learner, self.selector, self.combiner) if part]
+
+    @property
+    def _learners(self) -> list[Learner]:
+        return [] if isinstance(self.ensemble, Pool) else self.ensemble.member_learners(self.learner)
+
+    @property
+    def _parts(self) -> list[Component]:
+        return [
+            part for part in (self.dataset, *self._method_parts, *self._learners, self.protocol, *self.metrics) if part
+        ]
+
+    @property
+    def method(self) -> str:
+        """The components that make the predictions, with the options that differ from their defaults."""
+        return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
+
+    def _ignored_learner(self) -> str | None:
+        """A sentence, if a learner was chosen that the generator has no use for. A tree's depth does reach forests."""
+        plain = ["stump"]
+        if depth := getattr(self.ensemble, "max_depth", None):
+            plain.append(f"tree(max_depth={depth})")
+        if self.ensemble.uses_learner or self.learner.title() in (*plain, *["tree"] * (depth is None)):
+            return None
+        return f"ensemble={self.ensemble.name} brings its own learners, so learner={self.learner.title()} is ignored."
+
+    def config(self, out: Path | None) -> dict[str, Any]:
+        """Every option in force."""
+        components = [part for part in (self.dataset, *self._method_parts, self.protocol) if part]
+        return {
+            **{part.kind: part.config() for part in components},
+            "metrics": {metric.name: option_values(metric) for metric in self.metrics},
+            **option_values(self.settings),
+            "out": out and str(out),
+            **{settings.kind: option_values(settings) for settings in (self.tracking, self.cache, self.report)},
+        }
+
+    def run(
+        self,
+        job_id: str,
+        out: Path | None,
+        command: str,
+        progress: Progress = silent,
+        resume: bool = False,
+        show: Callable[[Result], None] | None = None,
+    ) -> Result:
+        """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet.
+
+        `show` is given the result once it is saved, before it is logged.
+        """
+        with collecting_notes() as notes:
+            if ignored := self._ignored_learner():
+                warn(ignored)
+            if self.protocol.label_noise and any(metric.name == "vote_bounds" for metric in self.metrics):
+                warn("With label noise, the bounds hold for rows as noisy as the training rows, not for the test rows.")
+            source = self._source()
+            trials = trials_of(self.protocol, source.rows, self.settings.seed)
+            size = self._check(source, trials)
+        seed = f", seed {self.settings.seed}" if self.settings.seed else ""
+        name = f"{self.method} on {source.description['name']}{seed}"
+        config, data = self.config(out), {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
+        data |= {"stages": True} if source.plan.stages else {}
+        if not self.ensemble.uses_learner and "max_depth" in options_of(self.learner):
+            data["learner.max_depth"] = self.learner.config()["max_depth"]
+        result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
+        key = self._key(source, data) if resume else None
+        if out and key and (earlier := resuming.finished(out, key)):
+            return self._taken_over(earlier, out)
+        with recording(result, config, lambda: self._files(result, measured), progress, show) as advance:
+            measured = self._measure(source, trials, advance)
+            with collecting_notes() as late_notes:
+                self._gather(result, measured, size)
+            notes += [note for trial in measured for note in trial.notes]
+            notes += _short_trials(measured, source.plan.n_members)
+            result.notes = list(dict.fromkeys([*notes, *late_notes]))
+            if out and key and all(trial.sources is not None for trial in measured):
+                resuming.remember(out, key, result, are_built_in(self._parts))
+        return result
+
+    def _files(self, result: Result, measured: list[Measured]) -> dict[str, str | bytes]:
+        files = run_page(result).files(self.report.figures)
+        if self.report.trials:
+            by_trial = [{name: value for own in m.results.values() for name, value in own.items()} for m in measured]
+            files[CURVES] = curves_text(by_trial)
+            files |= {name: content for trial in measured for name, content in trial.files.items()}
+        return files
+
+    def _key(self, source: Source, data: dict[str, Any]) -> str:
+        """Of all that decides the result's files."""
+        config = {
+            name: value for name, value in self.config(None).items() if name not in ("tracking", "cache", "n_jobs")
+        }
+        return fingerprint(config, source.key, data, code_version(self._parts))
+
+    def _taken_over(self, result: Result, out: Path) -> Result:
+        result.config["tracking"] = redacted_config(self.config(out))["tracking"]
+        if self.tracking.enabled:
+            try:
+                with holding(out):
+                    runs.log_saved(Store(self.tracking.uri), self.tracking.experiment, result, out)
+            except McsxError as error:
+                warn(f"{error} The results are kept on disk.")
+        return result
+
+    def _source(self) -> Source:
+        if isinstance(self.ensemble, Pool):
+            return PoolSource(self.ensemble, self.protocol.test_paths)
+        assert self.dataset is not None
+        folder = (self.cache.dir or default_folder()).expanduser() if self.cache.enabled else None
+        cache = Cache(folder, self.cache.max_gb * 1e9)
+        return FittedSource(self.dataset, self.ensemble, self.learner, self.protocol.test_paths, cache)
+
+    def _check(self, source: Source, trials: list[Trial]) -> int:
+        """Refuse what cannot work, before anything is fitted. Returns the number of members measured."""
+        rows = max(len(part) for trial in trials for part in (trial.train, trial.test))
+        plan = replace(source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials))
+        for component in (self.protocol, self.ensemble, *self._learners):
+            component.check(plan)
+        if self.selector and self.selector.keep > plan.n_members:
+            warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members.")
+        plan = check_combination(self.selector, self.combiner, plan)
+        for metric in self.metrics:
+            metric.check(plan)
+        return plan.n_members
+
+    def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
+        from joblib import Parallel, delayed, parallel_config
+
+        method = self.selector, self.combiner, self.metrics, self.report.trials
+        tasks = (delayed(run_trial_for)(os.getpid(), source, trial, *method) for trial in trials)
+        measured: list[Measured] = []
+        advance(0, len(trials))
+        # Named, since joblib would use threads inside a launcher's worker. It shares the cores among its processes.
+        with parallel_config(backend="loky"):
+            for outcome in Parallel(self.settings.n_jobs, return_as="generator")(tasks):
+                measured.append(outcome)
+                provenance.inherit(outcome.sources or {})
+                advance(len(measured), len(trials))
+        return measured
+
+    def _gather(self, result: Result, measured: list[Measured], size: int) -> None:
+        for metric in self.metrics:
+            gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
+            if "fixed_test_set" in metric.needs:
+                spanning = metric.across_trials([trial.test for trial in measured if trial.test])
+                gather(result, metric, [named_by_split(spanning, "test", metric)], size)
+        if self.selector:
+            kept = Counter(name for trial in measured for name in trial.selected)
+            result.tables["selected"] = [{"member": name, "trials": count} for name, count in kept.most_common()]
+            result.meanings["selected"] = Meaning("trials")
+
+
+def job_folder(number: int, ensemble: str, combiner: str, swept: Mapping[str, str]) -> str:
+    """`swept` holds this job's values of the keys that vary."""
+    parts = [str(number), ensemble, combiner]
+    for key, value in swept.items():
+        if key.endswith("path"):
+            parts.append(Path(value.strip("'\"[]")).stem)
+        elif key not in ("ensemble", "combiner"):
+            parts.append(value if key in KINDS else f"{key.rpartition('.')[2]}={value}")
+    return re.sub(r"[^\w.=+-]+", "_", "-".join(parts))[:80].rstrip("._")
+
+
+def chosen_metrics(specs: Any) -> list[Metric]:
+    """From names, sets, instances, {"name": …, option: …} and the config's {metric: options}. Error comes first."""
+    sets = registry().metric_sets()
+    chosen = {"error": build(Metric, "error")}
+    for spec in as_list(specs):
+        if isinstance(spec, str):
+            if spec not in sets:
+                raise McsxError(f"There is no metric '{spec}'. {suggestion(spec, sets)}")
+            chosen |= {name: build(Metric, name) for name in sets[spec] if name not in chosen}
+        elif isinstance(spec, Mapping) and "name" not in spec:
+            for name, options in spec.items():
+                if not isinstance(options, Mapping):
+                    raise McsxError(f"metrics.{name} is not valid: an option is written metrics.METRIC.OPTION.")
+                chosen[name] = build(Metric, chosen.get(name, name), **options)
+        else:
+            metric = build(Metric, spec)
+            chosen[metric.name] = metric
+    return list(chosen.values())
+
+
+def _share_one_test_set(trials: list[Trial]) -> bool:
+    return len(trials) > 1 and all(np.array_equal(trial.test, trials[0].test) for trial in trials)
+
+
+def _describe_trials(trials: list[Trial], label_noise: float) -> dict[str, Any]:
+    test_shares = [len(trial.test) / (len(trial.test) + len(trial.train)) for trial in trials]
+    noisy_labels = [trial.labels for trial in trials if label_noise]
+    return {
+        "trials": len(trials),
+        "test_share": float(np.mean(test_shares)),
+        "splits": fingerprint(*(rows for trial in trials for rows in (trial.train, trial.test)), *noisy_labels),
+        "fixed_test_set": _share_one_test_set(trials),
+    }
+
+
+def _short_trials(measured: list[Measured], planned: int) -> list[str]:
+    short = [trial.generated for trial in measured if trial.generated < planned]
+    if not short:
+        return []
+    span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
+    return [
+        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members; "
+        "the curves carry their last values forward."
+    ]

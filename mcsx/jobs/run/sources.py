@@ -1,0 +1,232 @@
+"""Provide each trial's predictions, from members fitted on a data set or from an existing pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Data, Dataset, Ensemble, Learner, Member, Plan, Pool, Rows, Training
+from mcsx.components.protocol import Trial
+from mcsx.components.registry import registry
+from mcsx.errors import McsxError, collecting_notes, listing, warn
+from mcsx.fitting.encoding import Encoder
+from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
+from mcsx.fitting.members import FittedMembers, generate
+from mcsx.jobs.run.cache import Arrays, Cache
+from mcsx.predictions import Predictions
+from mcsx.predictions.edits import stacked
+from mcsx.predictions.frames import check_same_rows, named_columns
+from mcsx.predictions.labels import Vocabulary, as_vector
+from mcsx.predictions.limits import LIMITS, check_size
+from mcsx.results.provenance import are_built_in, code_version, describe_pool, fingerprint
+
+
+def load_data(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
+    import pandas as pd
+
+    own = dataset.load()
+    parts = [own, dataset.load_test(test_paths, own)] if test_paths else [own]
+    tables = [_table(part) for part in parts]
+    targets = [as_vector(part.y, "The target", len(table)) for part, table in zip(parts, tables, strict=True)]
+    vocabulary = Vocabulary.of_target(targets[0])
+    if len(vocabulary.keys) < 2:
+        raise McsxError(
+            f"The target holds only one class ({listing(vocabulary.keys)}). Choose a column with at least two."
+        )
+    if test_paths:
+        vocabulary.admit(list(dict.fromkeys(targets[1])), "The test file", "holds")
+    truth = np.concatenate([vocabulary.encode(target, "The target") for target in targets])
+    groups = None
+    if own.groups is not None:
+        by_part = zip(parts, tables, strict=True)
+        groups = np.concatenate([as_vector(part.groups, "groups", len(table)) for part, table in by_part])
+    data = replace(own, features=pd.concat(tables, ignore_index=True))
+    return data, Rows(truth, vocabulary.classes, groups, len(tables[0]))
+
+
+def _table(data: Data) -> Any:
+    import pandas as pd
+
+    features = data.features
+    if isinstance(data.y, str):
+        raise McsxError(f"Data takes the labels themselves: mcsx.Data(df.drop(columns={data.y!r}), df[{data.y!r}]).")
+    if hasattr(features, "toarray"):
+        raise McsxError("The features are sparse. Give them as a dense array: X.toarray().")
+    check_same_rows({"the features": features, "the target": data.y, "groups": data.groups})
+    try:
+        table = pd.DataFrame(features if hasattr(features, "iloc") else named_columns(features) or features)
+    except (ValueError, TypeError) as error:
+        raise McsxError(f"The features must be a table of rows × columns ({error}).") from None
+    if table.empty:
+        raise McsxError(f"The features have shape {table.shape}. Give at least one row and one column.")
+    # Numbers in an array of mixed types are still numbers, not categories.
+    return table.infer_objects().rename(columns=str)
+
+
+def data_fingerprint(table: Any, rows: Rows) -> str:
+    from pandas.util import hash_pandas_object
+
+    values = hash_pandas_object(table, index=False).to_numpy()
+    return fingerprint(
+        values,
+        list(table.columns),
+        [dtype.kind for dtype in table.dtypes],
+        rows.truth,
+        rows.classes,
+        rows.groups,
+    )
+
+
+@dataclass(frozen=True)
+class TrialPredictions:
+    train: Predictions
+    test: Predictions
+    # What selectors and trained combiners learn from; costly, so made on demand.
+    held_out: Callable[[], Predictions]
+
+
+class PoolSource:
+    def __init__(self, pool: Pool, test_paths: list[Path]) -> None:
+        own = pool.load()
+        self._pool = stacked([own, pool.load_test(test_paths, own)]) if test_paths else own
+        self.rows = Rows(self._pool.known_truth(), own.classes, self._pool.groups, own.n_rows)
+        self.plan = Plan.of(self._pool)
+        self.description = {"name": pool.label(), **describe_pool(self._pool)}
+        by_row = (
+            self._pool.slices,
+            self._pool.row_weights,
+            self._pool.features,
+            self._pool.in_bag,
+            self._pool.confidences,
+        )
+        self.key = fingerprint(self.description["fingerprint"], *by_row)
+
+    def predictions(self, trial: Trial) -> TrialPredictions:
+        train = replace(self._pool.take_rows(trial.train), truth=trial.labels)
+        return TrialPredictions(train, self._pool.take_rows(trial.test), lambda: train)
+
+
+class FittedSource:
+    def __init__(
+        self, dataset: Dataset, ensemble: Ensemble, learner: Learner, test_paths: list[Path], cache: Cache
+    ) -> None:
+        self.data, self.rows = load_data(dataset, test_paths)
+        self.ensemble, self.learner = ensemble, learner
+        table, learners = self.data.features, ensemble.member_learners(learner)
+        size, n_classes = ensemble.n_members(self.data), len(self.rows.classes)
+        if size < 1:
+            raise McsxError(f"The ensemble '{ensemble.name}' has no members. Check its options.")
+        check_size(len(table), size)
+        soft = all(learner.gives_probabilities for learner in learners)
+        if soft and len(table) * size * n_classes > LIMITS["probability cells"]:
+            warn("The members' probabilities are past the limit on cells, so their labels alone are kept.")
+            soft = False
+        self.plan = Plan(
+            size, len(table), n_classes, soft, features=True, out_of_bag=True, stages=ensemble.gives_stages
+        )
+        self.description = {
+            "name": dataset.label(),
+            "rows": len(table),
+            "features": table.shape[1],
+            "classes": n_classes,
+            "fingerprint": data_fingerprint(table, self.rows),
+        }
+        # A class that no package registered, as in a notebook, has no source by which to tell an edit.
+        traceable = all(registry().knows(component) for component in (ensemble, *learners))
+        self.cache = replace(cache, own_code_only=are_built_in([ensemble, *learners])) if traceable else Cache(None)
+        recipe = [component.config() for component in (ensemble, *learners)]
+        self.key = fingerprint(
+            self.description["fingerprint"], self.data.views, recipe, traceable and code_version([ensemble, *learners])
+        )
+
+    def predictions(self, trial: Trial) -> TrialPredictions:
+        fitted = _FittedTrial(self, trial)
+        return TrialPredictions(fitted.own["train"], fitted.own["test"], fitted.held_out)
+
+
+Source = PoolSource | FittedSource
+
+
+class _FittedTrial:
+    """One trial's members, fitted only if the cache lacks what is asked for."""
+
+    def __init__(self, source: FittedSource, trial: Trial) -> None:
+        self.source, self.trial = source, trial
+        self.indices = {"train": trial.train, "test": trial.test}
+        table, rows = source.data.features, source.rows
+        encode = Encoder(table.iloc[trial.train])
+        self.features = {split: encode(table.iloc[index]) for split, index in self.indices.items()}
+        self.truth = {"train": trial.labels, "test": rows.truth[trial.test]}
+        self.training = Training(
+            self.features["train"],
+            self.truth["train"],
+            len(rows.classes),
+            source.learner,
+            trial.seed,
+            encode.columns,
+            source.data.views,
+        )
+
+    @cached_property
+    def own(self) -> dict[str, Predictions]:
+        """The members' answers on each split."""
+        return self._cached("members", self._predict)
+
+    def held_out(self) -> Predictions:
+        return self._cached("inner folds", self._predict_inner_folds)["train"]
+
+    @cached_property
+    def _members(self) -> list[Member]:
+        return generate(self.source.ensemble, self.training)
+
+    def _groups(self, split: str) -> np.ndarray | None:
+        groups = self.source.rows.groups
+        return None if groups is None else groups[self.indices[split]]
+
+    def _predict(self) -> dict[str, Predictions]:
+        fitted = FittedMembers.of(self._members, self.source.rows.classes, self.source.plan.probabilities)
+        train, test = (fitted.predict(self.features[split], self.truth[split]) for split in ("train", "test"))
+        return {"train": replace(train, in_bag=in_bag(self.source.ensemble, self._members)), "test": test}
+
+    def _predict_inner_folds(self) -> dict[str, Predictions]:
+        self.training.known_codes = self.own["train"].codes
+        classes, soft = self.source.rows.classes, self.source.plan.probabilities
+        ensemble, groups = self.source.ensemble, self._groups("train")
+        return {"train": predictions_to_learn_from(ensemble, self._members, classes, soft, groups)}
+
+    def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
+        key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed, self.trial.labels)
+        arrays = self.source.cache.fetch(key, lambda: _packed(compute))
+        for note in arrays["notes"].tolist():
+            warn(note)
+        return {split: self._unpacked(arrays, split) for split in self.indices if f"{split}_codes" in arrays}
+
+    def _unpacked(self, arrays: Arrays, split: str) -> Predictions:
+        return Predictions(
+            arrays[f"{split}_codes"],
+            self.truth[split],
+            self.source.rows.classes,
+            tuple(arrays["names"].tolist()),
+            arrays["weights"],
+            arrays.get(f"{split}_probabilities"),
+            ids=self.indices[split],
+            groups=self._groups(split),
+            features=self.features[split],
+            in_bag=arrays.get(f"{split}_in_bag"),
+            stages=self.source.plan.stages,
+        )
+
+
+def _packed(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
+    """The predictions with the warnings of their making, so that a cached run says what a fresh one does."""
+    with collecting_notes() as notes:
+        splits = compute()
+    arrays = {"notes": np.array(notes, dtype=str)}
+    for split, p in splits.items():
+        arrays |= {f"{split}_codes": p.codes, "names": np.array(p.names), "weights": p.weights}
+        optional = {"probabilities": p.probabilities, "in_bag": p.in_bag}
+        arrays |= {f"{split}_{name}": array for name, array in optional.items() if array is not None}
+    return arrays

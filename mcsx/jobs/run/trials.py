@@ -1,0 +1,176 @@
+"""Measure one trial, and summarise the measurements of all trials."""
+
+import os
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Combiner, Curve, Evaluation, Metric, Selector, Table
+from mcsx.components.metric import Measurements
+from mcsx.components.protocol import Trial
+from mcsx.errors import McsxError, collecting_notes
+from mcsx.fitting.combination import Combination
+from mcsx.jobs.run import saved_trials
+from mcsx.jobs.run.sources import Source
+from mcsx.jobs.run.workers import end_with
+from mcsx.maths.rounds import log_rounds
+from mcsx.maths.stats.reproducibility import derive_seed, one_thread
+from mcsx.predictions import Predictions
+from mcsx.results.provenance import Sources, loaded
+from mcsx.results.result import Band, Result
+
+
+@dataclass
+class Measured:
+    """`results` goes by metric, then by full name. `test` is kept only for metrics that span trials."""
+
+    results: dict[str, dict[str, float | Curve | Table]] = field(default_factory=lambda: defaultdict(dict))
+    generated: int = 0
+    selected: tuple[str, ...] = ()
+    test: Predictions | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    sources: Sources | None = field(default_factory=dict)
+
+
+def run_trial(
+    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], saves: bool = False
+) -> Measured:
+    # Sums in BLAS depend on the number of threads; with one, n_jobs changes no number.
+    with collecting_notes() as notes, one_thread():
+        made = source.predictions(trial)
+        measured = Measured(generated=made.train.n_members, notes=notes)
+        learns = selector or any("training" in component.needs for component in (rule, *metrics))
+        # Inner folds' twins have other bags than the members, and after a selection no row is truly out of bag.
+        train = replace(made.train, in_bag=None) if selector else made.train
+        held_out = made.held_out() if learns and "out_of_bag" not in rule.needs else train
+        combination = Combination.learn(held_out, selector, rule, derive_seed(trial.seed, use="selection"))
+        kept = combination.selection.apply
+        splits = {"train": kept(train), "test": kept(made.test), "learning": kept(held_out)}
+        measured.selected = splits["test"].names
+        fits = {len(measured.selected): combination.combiner}
+        for split in ("test", "train"):
+            seed = derive_seed(trial.seed, split=split)
+            case = Evaluation(splits[split], rule, splits["learning"], split, seed, trial.number, fits)
+            for metric in metrics:
+                if split in metric.splits:
+                    measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)
+        if any("fixed_test_set" in metric.needs for metric in metrics):
+            measured.test = splits["test"]
+        if saves:
+            measured.files = {
+                saved_trials.file_of(trial.number, s): saved_trials.packed(splits[s]) for s in ("train", "test")
+            }
+    measured.results = dict(measured.results)
+    return measured
+
+
+def run_trial_for(owner: int, *arguments: Any) -> Measured:
+    """In a worker of that process, which must learn what code was run."""
+    end_with(owner)
+    measured = run_trial(*arguments)
+    return measured if owner == os.getpid() else replace(measured, sources=loaded(own_only=False))
+
+
+def measure(metric: Metric, case: Evaluation) -> Measurements:
+    """A metric's results; the numbers of one that goes by round become curves."""
+    final = metric.measure(case)
+    numbers = [name for name, value in checked_measurements(final, metric).items() if isinstance(value, float)]
+    if not metric.by_round or not numbers:
+        return final
+    rounds = log_rounds(case.predictions.n_members)
+    by_round = [*(metric.measure(case.at_round(size)) for size in rounds[:-1]), final]
+    return {**final, **{name: Curve([step.get(name) for step in by_round], rounds) for name in numbers}}  # type: ignore[misc]
+
+
+def checked_measurements(results: Measurements, metric: Metric) -> dict[str, float | Curve | Table]:
+    named = results.items() if hasattr(results, "items") else [(type(results).__name__, None)]
+    checked: dict[str, float | Curve | Table] = {}
+    for name, value in named:
+        if not isinstance(value, Real | Curve | Table):
+            raise McsxError(
+                f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name; "
+                f"'{name}' is not one."
+            )
+        checked[name] = value if isinstance(value, Curve | Table) else float(value)
+    return checked
+
+
+def named_by_split(results: Measurements, split: str, metric: Metric) -> dict[str, float | Curve | Table]:
+    """The results, checked, under their full names."""
+    checked = checked_measurements(results, metric)
+    return {name if "/" in name else f"{split}/{name}": value for name, value in checked.items()}
+
+
+def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: int) -> None:
+    """Add one metric's results to `result`. `size` is the round that curves are carried forward to."""
+    for name in dict.fromkeys(name for trial in trials for name in trial):
+        if name in result.meanings:
+            raise McsxError(f"Two metrics give the result '{name}'; '{metric.name}' is one. Leave one of them out.")
+        values = [trial.get(name) for trial in trials]
+        present = [value for value in values if value is not None]
+        result.meanings[name] = metric.meaning(name.removeprefix("train/").removeprefix("test/"))
+        if any(fnmatchcase(name, pattern) for pattern in metric.headline):
+            result.headline.append(name)
+        if isinstance(present[0], Table):
+            result.tables[name] = _merged(present)
+            continue
+        if isinstance(present[0], Curve):
+            result.curves[name] = _band(present, size)
+            if present[0].axis != "round":
+                continue
+            values = [value and value.points[1][-1] for value in values]
+        finals = np.array(values, dtype=float)
+        result.trials[name] = finals.tolist()
+        result.metrics[name] = float(_mean_and_spread(finals)[0])
+
+
+def _mean_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1)
+
+
+def _band(curves: list[Curve], size: int) -> Band:
+    axis, points = curves[0].axis, [curve.points for curve in curves]
+    x = np.unique(np.concatenate([xs for xs, _ in points]))
+    if axis == "round":
+        every_round = all(len(xs) == xs[-1] for xs, _ in points)
+        x = np.union1d(x, np.arange(1, size + 1) if every_round else log_rounds(size))
+        # A short trial's last round is no point of the curve unless the longer trials were measured there too.
+        x = x[np.all([np.isin(x, xs) | (x > xs[-1]) for xs, _ in points], axis=0)]
+    values = np.full((len(points), len(x)), np.nan)
+    for row, (xs, ys) in zip(values, points, strict=True):
+        _, places, own = np.intersect1d(x, xs, return_indices=True)
+        row[places] = ys[own]
+        if axis == "round":
+            row[x > xs[-1]] = ys[-1]
+    return Band(axis, x, *_mean_and_spread(values), n=(~np.isnan(values)).sum(axis=0))
+
+
+def _merged(tables: list[Table]) -> list[dict[str, Any]]:
+    merge = tables[0].merge
+    if merge == "first":
+        return tables[0].rows
+    if merge == "stack":
+        return [{"trial": trial + 1, **row} for trial, table in enumerate(tables) for row in table.rows]
+    groups = defaultdict(list)
+    for table in tables:
+        for row in table.rows:
+            groups[tuple(row[column] for column in merge)].append(row)
+    return [_pooled(rows, merge) for rows in groups.values()]
+
+
+def _pooled(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
+    """The numbers' means, with the texts of the first row that has the fewest blanks and zeros."""
+    fullest = max(rows, key=lambda row: sum(map(bool, row.values())))
+    return {
+        column: float(np.mean([row[column] for row in rows]))
+        if isinstance(cell, float) and column not in keys
+        else cell
+        for column, cell in fullest.items()
+    }

@@ -1,0 +1,82 @@
+"""Fit the combiners to be tested, and run attacks on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcsx.components import Attack, AttackCurve, Combiner, Plan, Victim
+from mcsx.components.registry import Spec, as_list, build, usable
+from mcsx.errors import McsxError, warn
+from mcsx.jobs.stress.balls import OutsideTheorem
+from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.reproducibility import derive_seed
+from mcsx.predictions import Predictions, checked
+
+
+def fixed_rules(p: Predictions) -> list[Combiner]:
+    """Every registered combiner that suits these predictions and needs no training."""
+    return [rule for rule in usable(Combiner, Plan.of(p)).values() if rule.listed and not rule.trained]
+
+
+def fitted_targets(
+    p: Predictions, combiners: Spec | Sequence[Spec] | None, train: Predictions | None, seed: int
+) -> tuple[dict[str, Combiner], Predictions, Predictions]:
+    """The fitted combiners, the rows to attack and the training rows."""
+    truth = checked(p).known_truth()
+    rules = fixed_rules(p) if combiners is None else [build(Combiner, spec) for spec in as_list(combiners)]
+    if train is not None:
+        p = p.aligned(checked(train).names, train.classes)
+    elif any(rule.trained for rule in rules):
+        warn(
+            "Trained combiners learn from half of the rows, and the other half is attacked; give train= to attack all."
+        )
+        train, p = (p.take_rows(rows) for rows in stratified_folds(truth, 2, seed, p.groups)[0])
+    return {rule.title(): rule.fitted(train or p) for rule in rules}, p, train or p
+
+
+MOST_ROWS = 2000
+
+
+def chosen_attacks(specs: Sequence[Spec] | None, plan: Plan) -> list[Attack]:
+    """Those named, which must suit the predictions; by default every registered one that does."""
+    if specs is None:
+        if not plan.probabilities:
+            warn("The members give labels alone, so the attacks on probabilities are left out.")
+        return list(usable(Attack, plan).values())
+    attacks = [build(Attack, spec) for spec in specs]
+    for attack in attacks:
+        attack.check(plan)
+    if len({attack.name for attack in attacks}) < len(attacks):
+        raise McsxError("An attack is named twice. Name each once.")
+    return attacks
+
+
+def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, AttackCurve]:
+    """One seed gives every combiner the same accidents."""
+    probabilities = victim.p.probabilities
+    if probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
+        warn(
+            "The members are nearly always certain, so noise and over-confidence can do little: that is no sturdiness."
+        )
+    curves = {}
+    for attack in attacks:
+        rng = np.random.default_rng(derive_seed(seed, attack=attack.name))
+        try:
+            curves[attack.name] = checked_curve(attack, victim, rng)
+        except OutsideTheorem as reason:
+            warn(str(reason))
+    return curves
+
+
+def checked_curve(attack: Attack, victim: Victim, rng: np.random.Generator) -> AttackCurve:
+    curve = attack.run(victim, rng)
+    if not isinstance(curve, AttackCurve):
+        raise McsxError(f"The attack '{attack.name}' must return victim.curve(axis, severities, errors).")
+    paired = len(curve.severity) == len(curve.error) > 1
+    rising = (np.diff(curve.severity) > 0).all()
+    are_shares = ((curve.error >= 0) & (curve.error <= 1 + 1e-9)).all()
+    if not (paired and rising and are_shares):
+        raise McsxError(
+            f"The attack '{attack.name}' must give rising severities above zero, each with an error from 0 to 1."
+        )
+    return curve

@@ -1,0 +1,1 @@
+"""Measures of how members differ, and the error bounds that follow from them."""

@@ -1,0 +1,1 @@
+"""Entropy, Brown's decomposition, information estimates and error bounds."""

@@ -1,0 +1,1 @@
+"""Models that combine the members' answers: votes, pools, Dawid-Skene and cascades."""

@@ -1,0 +1,263 @@
+"""Fit a panel's consensus: a mixture of several models of its answers, calibrated on the labelled rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mcsx.maths.diversity.dependence import duplicates, independent_members
+from mcsx.maths.pooling.dawid_skene import fit_dawid_skene, log_odds
+from mcsx.maths.pooling.models import fit_softmax
+from mcsx.maths.pooling.pools import mixture_weights
+from mcsx.maths.pooling.voting import softmax
+from mcsx.predictions.edits import at_most
+from mcsx.predictions.panel import Panel
+
+# One factor is settled by about this many answers × classes.
+_MOST_SAMPLED_CELLS = 400_000
+_IMAGINED = 0.5
+
+
+def _pairs_by_row(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's ordered pairs of answers that agree, and all its pairs."""
+    votes = panel.votes()
+    answers = votes.sum(axis=1)
+    return (votes**2).sum(axis=1) - answers, answers * (answers - 1)
+
+
+def agreement_beyond_chance(panel: Panel) -> float:
+    """In standard errors, against members that each answer by their own habit and ignore the row."""
+    from scipy.sparse import csr_array
+
+    n_rows, n_members, n_classes = panel.shape
+    given = np.bincount(panel.members * n_classes + panel.codes, minlength=n_members * n_classes)
+    habits = given.reshape(n_members, -1) / np.maximum(np.bincount(panel.members, minlength=n_members), 1)[:, None]
+    answering = csr_array((np.ones(len(panel.rows)), (panel.rows, panel.members)), shape=(n_rows, n_members))
+    by_chance = ((answering @ habits) ** 2).sum(axis=1) - answering @ (habits**2).sum(axis=1)
+    excess = _pairs_by_row(panel)[0] - by_chance
+    return float(excess.mean() * np.sqrt(n_rows) / max(excess.std(), 1e-9))
+
+
+def common_accuracy(panel: Panel) -> float:
+    """That of equal, independent members that agree as often as these; a little above chance at least."""
+    (agreeing, pairs), size = _pairs_by_row(panel), len(panel.classes)
+    rate = (agreeing.sum() + 1 + 1 / size) / (pairs.sum() + 2)
+    return float(np.clip((1 + np.sqrt(max(0, (size - 1) * (size * rate - 1)))) / size, 1 / size + 0.005, 0.99))
+
+
+def _best_factor(loss: Callable[[float], float]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    return float(minimize_scalar(loss, bounds=(0.01, 1), method="bounded", options={"xatol": 0.005}).x)
+
+
+def honest_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray) -> float:
+    """What shrinks the logits of Dawid and Skene's model, whose matrices were fitted to the very rows that they judge.
+
+    Each row is judged again by matrices counted without it, and softened until its answers best foretell one another.
+    """
+    n_rows, _, n_classes = panel.shape
+    shares = softmax(logits)
+    counts = panel.confusions(shares)
+    rows = at_most(np.arange(n_rows), max(200, _MOST_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
+    some, logits = panel.take_rows(rows), logits[rows]
+    own = shares[rows][some.rows]
+    totals = counts.sum(axis=1)[some.members] - own + _IMAGINED * n_classes
+    likelihoods = (counts[some.members, some.codes] - own + _IMAGINED) / totals
+    left_out = np.tile(offsets, (len(rows), 1))
+    np.add.at(left_out, some.rows, np.log(likelihoods))
+    by_the_others = left_out[some.rows] - np.log(likelihoods)
+    softening = _best_factor(lambda f: -np.log((softmax(f * by_the_others) * likelihoods).sum(axis=1)).sum())
+    honest = softmax(softening * left_out)
+    return _best_factor(lambda f: -np.sum(honest * np.log(softmax(f * logits) + 1e-12)))
+
+
+# With fewer known rows than this, nothing is learned from them.
+FEWEST_KNOWN = 20
+FOLDS = 5
+# Past this many members × classes², no member has a confusion matrix.
+_MOST_CELLS = 20_000_000
+# Members plainly depend on one another where Dawid and Skene's model would count each opinion more often than this.
+_MOST_COUNTED = 2
+# Without these imagined answers, a crowd whose members each answer a few rows is overfitted, and loses to the vote.
+_POOLING = 4
+# Enough to settle a tied vote by who is usually right, and not by the order of the classes.
+_TIE_BREAK = 1e-5
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A row's probabilities are the softmax of `Panel.evidence(table)` plus the offsets."""
+
+    table: np.ndarray
+    offsets: np.ndarray
+
+    def logits(self, panel: Panel) -> np.ndarray:
+        return panel.evidence(self.table) + self.offsets
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Readings by name, each with its share of the trust."""
+
+    readings: dict[str, Reading]
+    shares: dict[str, float]
+
+    def probabilities(self, panel: Panel) -> np.ndarray:
+        return np.sum([self.shares[name] * softmax(own.logits(panel)) for name, own in self.readings.items()], axis=0)
+
+    def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
+        return [(self.shares[name], own.table, own.offsets) for name, own in self.readings.items()]
+
+
+def dealt_folds(truth: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Stratified, however rare a class is."""
+    order = np.random.default_rng(seed).permutation(len(truth))
+    folds = np.argsort(order[np.argsort(truth[order], kind="stable")]) % FOLDS
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
+
+
+def _by_accuracy(known: Panel) -> Reading:
+    """Each member's vote weighs its log-odds of being right, drawn to the panel's."""
+    _, n_members, n_classes = known.shape
+    is_right = known.codes == known.truth[known.rows]
+    right, answered = (np.bincount(known.members, counts, n_members) for counts in (is_right, None))
+    usual = (is_right.sum() + 1 / n_classes) / (len(is_right) + 1)
+    return Reading(log_odds(right, answered, n_classes, usual, 4), np.zeros(n_classes))
+
+
+def _learned_together(known: Panel) -> Reading:
+    """Weights by log-loss, so that members that repeat one another share one say. Each departs from a common one."""
+    from scipy.sparse import csr_array, eye_array, hstack, kron
+
+    n_rows, n_members, n_classes = known.shape
+    heard, places = np.unique(known.members, return_inverse=True)
+    own = csr_array(
+        (np.ones(len(places)), (known.codes * n_rows + known.rows, places)), (n_classes * n_rows, len(heard))
+    )
+    per_row = max(1.0, len(known.rows) / n_rows)
+    design = hstack([own, own.sum(axis=1)[:, None] / per_row, kron(eye_array(n_classes), np.ones((n_rows, 1)))], "csr")
+    ridge = np.concatenate([np.ones(len(heard)), [0.01], np.full(n_classes, 0.5)])
+    values = fit_softmax(design, known.truth, ridge, tolerance=1e-6)
+    weights = np.full(n_members, values[len(heard)] / per_row)
+    weights[heard] += values[: len(heard)]
+    return Reading(weights, values[len(heard) + 1 :])
+
+
+def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+    """A factor on the logits, and an offset for each class."""
+    n_rows, n_classes = logits.shape
+    centred = logits - logits.mean(axis=1, keepdims=True)
+    scale = max(float(centred.std()), 1e-9)
+    design = np.column_stack([centred.T.ravel() / scale, np.repeat(np.eye(n_classes), n_rows, axis=0)])
+    values = fit_softmax(design, truth, np.append(0.05, np.full(n_classes, 1.0)), tolerance=1e-6)
+    return values[0] / scale, values[1:]
+
+
+class Evidence:
+    """What a panel's answers say with no truth at all, and then with some. Of duplicates, only the first is heard."""
+
+    def __init__(self, panel: Panel, seed: int) -> None:
+        self.duplicates, self.seed = duplicates(panel), seed
+        self._unheard = [member for group in self.duplicates for member in group[1:]]
+        heard = ~np.isin(panel.members, self._unheard)
+        self.panel = panel = replace(
+            panel, rows=panel.rows[heard], members=panel.members[heard], codes=panel.codes[heard]
+        )
+        _, n_members, n_classes = panel.shape
+        self.unsupervised = {
+            "vote": Reading(np.ones(n_members), np.zeros(n_classes)),
+            "one_coin": Reading(*fit_dawid_skene(panel, one_coin=True)),
+        }
+        if n_members * n_classes**2 <= _MOST_CELLS:
+            self.unsupervised["dawid_skene"] = Reading(*fit_dawid_skene(panel, pooling=_POOLING))
+
+    def drawn_truth(self, probabilities: np.ndarray) -> np.ndarray:
+        """The likeliest classes would understate how often members err together."""
+        luck = np.random.default_rng(self.seed).random((len(probabilities), 1))
+        return np.minimum((probabilities.cumsum(axis=1) < luck).sum(axis=1), probabilities.shape[1] - 1)
+
+    @cached_property
+    def doubt(self) -> str | None:
+        """Why Dawid and Skene's model is not to be trusted on these answers; None if nothing speaks against it."""
+        panel, model = self.panel, list(self.unsupervised.values())[-1]
+        given = np.bincount(np.unique(panel.members * len(panel.classes) + panel.codes) // len(panel.classes))
+        if np.mean(given[panel.members] == 1) > 0.5:
+            return "most answers come from members that only ever give one class, as labelling rules do"
+        heard = len(np.unique(panel.members))
+        if heard > 1 and agreement_beyond_chance(panel) < 3:
+            return "these rows do not show that the members agree more often than by chance"
+        if heard < 5:
+            return "so few members leave no way to check that they are independent"
+        answers, worth = independent_members(panel, self.drawn_truth(softmax(model.logits(panel))))
+        if answers > _MOST_COUNTED * worth:
+            return "the members plainly depend on one another, which misleads a model that weighs them"
+        return None
+
+    @cached_property
+    def _without_truth(self) -> Mixture:
+        """Dawid and Skene's model, or the vote where that is in doubt; softened to the independent answers' worth."""
+        name = "vote" if self.doubt else list(self.unsupervised)[-1]
+        panel, reading = self.panel, self.unsupervised[name]
+        if name == "vote":
+            accuracy, weights = common_accuracy(panel), 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
+            reading = Reading(weights * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets)
+        logits = reading.logits(panel)
+        answers, worth = independent_members(panel, self.drawn_truth(softmax(logits)))
+        factor = min(worth / answers, honest_factor(panel, logits, reading.offsets) if name == "dawid_skene" else 1)
+        return Mixture({name: Reading(reading.table * factor, reading.offsets * factor)}, {name: 1.0})
+
+    def can_learn(self, known: np.ndarray) -> bool:
+        return len(known) >= FEWEST_KNOWN and bool(np.ptp(self.panel.truth[known]))
+
+    def mixture(self, known: np.ndarray) -> Mixture:
+        """With the truth of these rows, if they are enough."""
+        mixture = self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
+        for reading in mixture.readings.values():
+            reading.table[self._unheard] = 0
+        return mixture
+
+    def with_truth(self, known: Panel) -> Mixture:
+        """A reading that learns from the known rows is calibrated and judged on those that it did not see."""
+        learners: dict[str, Callable[[Panel], Reading]] = {
+            "by_accuracy": _by_accuracy,
+            "learned_vote": _learned_together,
+        }
+        readings = self.unsupervised | {name: learn(known) for name, learn in learners.items()}
+        logits = {name: reading.logits(known) for name, reading in readings.items()}
+        for rows, held_out in dealt_folds(known.truth, self.seed):
+            training, test = known.take_rows(rows), known.take_rows(held_out)
+            for name, learn in learners.items():
+                logits[name][held_out] = learn(training).logits(test)
+        calibrated, likelihoods = {}, []
+        for name, reading in readings.items():
+            factor, offsets = _calibration(logits[name], known.truth)
+            calibrated[name] = Reading(factor * reading.table, factor * reading.offsets + offsets)
+            likelihoods.append(softmax(factor * logits[name] + offsets)[np.arange(len(known.truth)), known.truth])
+        shares = mixture_weights(np.array(likelihoods) + 1e-9)
+        return Mixture(calibrated, dict(zip(calibrated, shares.tolist(), strict=True)))
+
+
+def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, np.ndarray]]:
+    """The model behind `mcsx.consensus`, from all answers and whatever truth is known.
+
+    Parameters
+    ----------
+    panel : Panel
+        The answers.
+    seed : int, default 0
+        Decides the folds.
+
+    Returns
+    -------
+    list of (share, table, offsets)
+        A row's probabilities are the sum of each share times the softmax of `panel.evidence(table) + offsets`.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels([[0, 0, 1], [1, 1, 0]], None, classes=[0, 1])
+    >>> [share for share, table, offsets in toolkit.fit_consensus(toolkit.Panel.of(p))]
+    [1.0]
+    """
+    return Evidence(panel, seed).mixture(np.flatnonzero(panel.truth >= 0)).parts()

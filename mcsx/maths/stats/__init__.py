@@ -1,0 +1,1 @@
+"""Folds, seeds, losses, intervals and significance tests."""

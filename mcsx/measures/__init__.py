@@ -1,1 +1,0 @@
-"""Pure mathematics on arrays. Numba loads on first use, not on import."""

@@ -1,0 +1,117 @@
+"""Define `Panel`, which stores members' answers sparsely."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mcsx.predictions.labels import ABSTAIN
+from mcsx.predictions.value import Predictions
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The answers that were given, and no others, so that time and memory follow their number.
+
+    Parameters
+    ----------
+    rows, members, codes : ndarray of shape (answers,)
+        Who said what about which row.
+    truth : ndarray of shape (rows,)
+        Class codes; -1 where unknown.
+    classes, names, ids
+        As in `Predictions`.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_labels([[0, None], [1, 1]], [0, None], classes=[0, 1])
+    >>> toolkit.Panel.of(p).votes().tolist()
+    [[1.0, 0.0], [0.0, 2.0]]
+    """
+
+    rows: np.ndarray
+    members: np.ndarray
+    codes: np.ndarray
+    truth: np.ndarray
+    classes: np.ndarray
+    names: tuple[str, ...]
+    ids: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, p: Predictions) -> "Panel":
+        """The labels among some predictions.
+
+        Parameters
+        ----------
+        p : Predictions
+            The members' answers.
+        """
+        given = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
+        rows, members = np.concatenate(given), np.repeat(np.arange(p.n_members), [*map(len, given)])
+        return cls(rows, members, p.codes[rows, members].astype(np.intp), p.truth, p.classes, p.names, p.ids)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of rows, members and classes."""
+        return len(self.truth), len(self.names), len(self.classes)
+
+    @cached_property
+    def marks(self) -> Any:
+        """Sparse rows × (members · classes): one where the member gave that class."""
+        from scipy.sparse import csr_array
+
+        n_rows, n_members, n_classes = self.shape
+        cells = self.rows, self.members * n_classes + self.codes
+        return csr_array((np.ones(len(self.rows)), cells), shape=(n_rows, n_members * n_classes))
+
+    def take_rows(self, rows: np.ndarray) -> "Panel":
+        """Some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Their places, each once.
+        """
+        places = np.full(len(self.truth), -1)
+        places[rows] = np.arange(len(rows))
+        kept = places[self.rows] >= 0
+        answers = places[self.rows[kept]], self.members[kept], self.codes[kept]
+        return Panel(*answers, self.truth[rows], self.classes, self.names)
+
+    def votes(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Rows × classes: the weight of the members that gave each.
+
+        Parameters
+        ----------
+        weights : ndarray of shape (members,), optional
+            By default one each.
+        """
+        n_rows, _, n_classes = self.shape
+        own = np.ones(len(self.rows)) if weights is None else weights[self.members]
+        return np.bincount(self.rows * n_classes + self.codes, own, n_rows * n_classes).reshape(n_rows, n_classes)
+
+    def evidence(self, table: np.ndarray) -> np.ndarray:
+        """Rows × classes: the sum of what a table says of each answer.
+
+        Parameters
+        ----------
+        table : ndarray of shape (members, classes given, classes) or (members,)
+            In the second form, the weight of each member's vote.
+        """
+        return self.votes(table) if table.ndim == 1 else self.marks @ table.reshape(-1, len(self.classes))
+
+    def confusions(self, probabilities: np.ndarray) -> np.ndarray:
+        """Members × classes given × true classes: expected counts.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (rows, classes)
+            Of each row's truth.
+        """
+        return (self.marks.T @ probabilities).reshape(len(self.names), len(self.classes), len(self.classes))
+
+
+def row_ids(panel: Panel) -> np.ndarray:
+    """Rows without ids are counted from 0."""
+    return np.arange(len(panel.truth)) if panel.ids is None else panel.ids

@@ -1,0 +1,1 @@
+"""Read tables of predictions, features and costs, in the forms in which people save them."""

@@ -1,0 +1,1 @@
+"""The saved rule, and the ways to apply it to new rows."""

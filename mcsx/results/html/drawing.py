@@ -1,0 +1,109 @@
+"""A figure as one Vega-Lite specification, from which the page draws it and the files are made."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from mcsx.errors import status
+from mcsx.results.html.charts import Figure, Lines, Map
+from mcsx.results.html.marks import PALETTE, Spec, drawn, printable, styles
+
+_WIDTH = 720
+# The page's own colour, light or dark; in a file it is black.
+_INK = "currentColor"
+_TEXT = {"labelColor": _INK, "titleColor": _INK, "labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
+_CONFIG = {
+    "font": "Liberation Sans, Arial, Helvetica, sans-serif",
+    "aria": False,
+    "view": {"stroke": None},
+    "mark": {"color": PALETTE[0]},
+    "text": {"color": _INK, "fontSize": 12},
+    "title": {"color": _INK, "fontSize": 13, "anchor": "start", "frame": "group"},
+    "axis": {**_TEXT, "labelLimit": 260, "gridColor": "#888888", "gridOpacity": 0.18, "labelSeparation": 4},
+    "axisQuantitative": {"tickCount": 6},
+    "legend": {**_TEXT, "orient": "bottom", "labelLimit": _WIDTH, "titleLimit": _WIDTH, "symbolType": "stroke"}
+    | {"symbolSize": 500, "symbolStrokeWidth": 2, "symbolOpacity": 1, "symbolLimit": 0},
+}
+
+
+def _y_range(panels: Iterable[Lines]) -> list[float]:
+    ends = [
+        np.asarray(line.y, float) + sign * np.nan_to_num(0 if line.spread is None else line.spread)
+        for panel in panels
+        for line in panel.lines
+        for sign in (-1, 1)
+    ]
+    finite = np.concatenate(ends)
+    finite = finite[np.isfinite(finite)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else [0, 1]
+
+
+def specification(figure: Figure) -> Spec:
+    """As it stands in a file. The page lays its panels out afresh, and adds what `usermeta` holds."""
+    legend, count = styles(figure), len(figure.panels)
+    columns = 2 if count == 4 else min(count, 3)
+    panels, live = [], []
+    for panel in figure.panels:
+        marks = drawn(panel, legend)
+        if figure.share_y:
+            shared = _y_range(panel for panel in figure.panels if isinstance(panel, Lines))
+            marks.layers[0]["encoding"]["y"]["scale"] |= {"domain": shared, "nice": True}
+        width = marks.height if isinstance(panel, Map) else _WIDTH // columns - 20 * columns
+        title = {"title": {"text": printable(panel.title), "limit": width}} if panel.title else {}
+        size = {"width": width, "height": marks.height}
+        panels.append({**title, **size, "data": marks.data, "transform": marks.transform, "layer": marks.layers})
+        live.append(marks.live)
+    across = max(1, 110 // (8 + max((len(style.label) for style in legend), default=0)))
+    return {
+        "concat": panels,
+        "columns": columns,
+        "params": [{"name": "isolated", "value": -1}],
+        "config": {**_CONFIG, "legend": _CONFIG["legend"] | {"columns": across}},  # type: ignore[operator]
+        "usermeta": {"live": live, "square": isinstance(figure.panels[0], Map)},
+    }
+
+
+def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
+    import vl_convert
+
+    svg = vl_convert.vegalite_to_svg(specification(figure), allowed_base_urls=[])
+    makers = {
+        "svg": svg.encode,
+        "pdf": lambda: vl_convert.svg_to_pdf(svg),
+        "png": lambda: vl_convert.svg_to_png(svg, ppi=216),
+    }
+    return {kind: makers[kind]() for kind in formats}
+
+
+def script_places() -> list[Path]:
+    """Where Numba keeps its kernels: beside the package if that can be written to."""
+    from platformdirs import user_cache_path
+
+    name = f"vega-{version('vl-convert-python')}.js"
+    return [Path(__file__).with_name("__pycache__") / name, user_cache_path("mcsx") / name]
+
+
+@cache
+def chart_script() -> str:
+    """Vega and Vega-Lite as one script. Building it takes seconds, so it is kept."""
+    places = script_places()
+    for place in places:
+        with suppress(OSError):
+            return place.read_text(encoding="utf-8")
+    import vl_convert
+
+    status("Preparing the script that draws the charts, once after installing …")
+    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    for place in places:
+        with suppress(OSError):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            draft = place.with_suffix(f".{os.getpid()}")
+            draft.write_text(script, encoding="utf-8")
+            draft.replace(place)
+            break
+    return script

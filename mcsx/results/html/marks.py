@@ -1,0 +1,356 @@
+"""Turn each kind of panel into Vega-Lite layers, with a colour and a dash pattern for each line.
+
+Users' text goes in as data or as quoted literals, never as a field's name, which Vega would parse.
+"""
+
+import colorsys
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcsx.results.html.charts import Bars, Figure, Lines, Map, Numbers, Panel, Ranks, Scatter, Surface
+
+# Legible on white and on black. The first six are Okabe and Ito's, which survive the common kinds of colour blindness.
+PALETTE = ("#1380C2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#9A77DD", "#999933", "#A9745B", "#E0457B")
+GREY = "#888888"
+_SOLID, _DASHED = [1, 0], [5, 4]
+_DASHES = (_SOLID, [9, 3], [2, 2])
+_GOLDEN_TURN = 0.381966
+
+
+class Style(NamedTuple):
+    label: str
+    colour: str
+    dashes: list[int]
+
+
+def _colour(place: int) -> str:
+    if place < len(PALETTE):
+        return PALETTE[place]
+    channels = colorsys.hls_to_rgb(place * _GOLDEN_TURN % 1, 0.42 + 0.08 * (place % 3), 0.65)
+    return "#" + "".join(f"{round(255 * channel):02X}" for channel in channels)
+
+
+def styles(figure: Figure) -> list[Style]:
+    """One for each label. No two share a colour, but for the references; past the palette, dashes differ too."""
+    lines = {line.label: line for panel in figure.panels if isinstance(panel, Lines) for line in panel.lines}
+    labels = dict.fromkeys([*figure.labels, *(label for label, line in lines.items() if not line.reference)])
+    coloured = [
+        Style(label, _colour(place), _DASHED if lines[label].dashed else _DASHES[place // len(PALETTE) % len(_DASHES)])
+        for place, label in enumerate(labels)
+        if label in lines
+    ]
+    return coloured + [Style(label, GREY, _DASHED) for label, line in lines.items() if line.reference]
+
+
+Spec = dict[str, Any]
+_MOST_POINTS, _MOST_CELLS, _MOST_NAMES = 200, 100, 45
+_ROW_HEIGHT = 34
+_TIP = {"tooltip": {"field": "tip"}}
+_IS_SHOWN = "isolated < 0 || isolated == datum.series"
+
+
+@dataclass
+class Drawn:
+    """`live` layers are for the pointer, and stay out of files."""
+
+    layers: list[Spec]
+    data: Spec
+    height: int = 230
+    transform: list[Spec] = field(default_factory=list)
+    live: list[Spec] = field(default_factory=list)
+
+
+def printable(text: str) -> str:
+    """SVG cannot hold control characters."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def lookup(texts: Iterable[str], index: str) -> str:
+    """An expression for one of the texts."""
+    return f"{json.dumps([printable(text) for text in texts])}[{index}]"
+
+
+def _rounded(values: Numbers) -> list[float | None]:
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in np.asarray(values, float).tolist()]
+
+
+def _values(rows: Iterable[Spec]) -> Spec:
+    return {"values": list(rows)}
+
+
+def _axis(name: str, title: str | None, **axis: Any) -> Spec:
+    return {"field": name, "type": "quantitative", "title": title and printable(title), "axis": axis}
+
+
+def _whole_ticks(low: int, high: int) -> Spec:
+    """Vega halves a short range, whatever its least step."""
+    return {"format": ",d", **({"values": list(range(low, high + 1))} if high - low < 8 else {})}
+
+
+def _reading(title: str, name: str) -> str:
+    """An expression for a line of a tooltip."""
+    return f"{json.dumps(f'{title}: ')} + format(datum.{name}, ',.5~r')"
+
+
+def _tip(*lines: str) -> Spec:
+    return {"calculate": " + '\\n' + ".join(lines), "as": "tip"}
+
+
+def _nearest(encoding: Spec, transform: Sequence[Spec] = (), **mark: Any) -> Spec:
+    """Marks the point nearest to the pointer, and gives its tooltip."""
+    select = {"type": "point", "on": "pointerover", "clear": "pointerout", "nearest": True, "fields": ["tip"]}
+    opacity = {"condition": {"param": "near", "empty": False, "value": 1}, "value": 0}
+    # The cell that catches the pointer has the point's mark as its datum.
+    tooltip = {"value": {"expr": "datum.datum ? datum.datum.tip : datum.tip"}}
+    return {
+        "transform": list(transform),
+        "params": [{"name": "near", "select": select}],
+        "mark": {"type": "circle", "size": 70, **mark},
+        "encoding": {**encoding, "tooltip": tooltip, "opacity": opacity},
+    }
+
+
+@singledispatch
+def drawn(panel: Panel, styles: list[Style]) -> Drawn:
+    raise NotImplementedError
+
+
+def _thinned(count: int) -> np.ndarray:
+    """Every early point, where curves change fastest, and the rest evenly."""
+    if count <= _MOST_POINTS:
+        return np.arange(count)
+    return np.union1d(np.arange(50), np.linspace(0, count - 1, _MOST_POINTS - 50).astype(int))
+
+
+@drawn.register
+def _(panel: Lines, styles: list[Style]) -> Drawn:
+    labels, rows = [style.label for style in styles], []
+    for place, line in enumerate(panel.lines):
+        shown = _thinned(len(line.x))
+        columns = {
+            "x": line.x,
+            "y": line.y,
+            "spread": np.full(len(line.x), np.nan) if line.spread is None else line.spread,
+        }
+        points = {name: _rounded(np.asarray(values)[shown]) for name, values in columns.items()}
+        style = {
+            "series": labels.index(line.label),
+            "joined": line.joined,
+            "dotted": len(shown) <= 20 or not line.joined,
+        }
+        rows.append({"line": place, **style, **points, "name": list(line.names)})
+    across = np.concatenate([line.x for line in panel.lines])
+    ticks = _whole_ticks(across.min(), across.max()) if across.dtype.kind == "i" else {}
+    at = _reading(panel.x_label, "x")
+    if panel.x_names:
+        ticks = {"values": list(range(len(panel.x_names))), "labelExpr": lookup(panel.x_names, "datum.value")}
+        at = lookup((f"{panel.x_label}: {name}" for name in panel.x_names), "datum.x")
+    x = _axis("x", panel.x_label, **ticks)
+    position = {"x": x | {"scale": {"nice": False, "zero": False}}, "y": _axis("y", panel.y_label)}
+    position["y"]["scale"] = {"zero": False}
+    series = {"field": "series", "type": "nominal"}
+    legend, domain = {"labelExpr": lookup(labels, "datum.value"), "title": None}, list(range(len(styles)))
+    colour = {"color": series | {"legend": legend, "scale": {"domain": domain, "range": [s.colour for s in styles]}}}
+    dashes = series | {"legend": legend, "scale": {"domain": domain, "range": [s.dashes for s in styles]}}
+    each = {**position, **colour, "detail": {"field": "line"}}
+
+    def opacity(shown: float, hidden: float) -> Spec:
+        return {"opacity": {"condition": {"test": _IS_SHOWN, "value": shown}, "value": hidden}}
+
+    floor = "-MAX_VALUE" if any((np.asarray(line.y) < 0).any() for line in panel.lines) else "0"
+    band = {
+        "transform": [
+            {"filter": "isValid(datum.spread)"},
+            {"calculate": "datum.y + datum.spread", "as": "high"},
+            {"calculate": f"max(datum.y - datum.spread, {floor})", "as": "y"},
+        ],
+        "mark": "area",
+        "encoding": {**each, "y2": {"field": "high"}, **opacity(0.16, 0)},
+    }
+    curve = {
+        "transform": [{"filter": "datum.joined"}],
+        "mark": {"type": "line", "strokeWidth": 1.8},
+        "encoding": {**each, "strokeDash": dashes, **opacity(1, 0.08)},
+    }
+    dots = {
+        "transform": [{"filter": "datum.dotted"}],
+        "mark": {"type": "circle", "size": {"expr": "datum.joined ? 22 : 80"}},
+        "encoding": {**each, **opacity(1, 0.08)},
+    }
+    spread = " + (isValid(datum.spread) ? ' ± ' + format(datum.spread, '.2~r') : '')"
+    named = lookup(labels, "datum.series") + " + (datum.name ? ': ' + datum.name : '')"
+    tip = _tip(named, at, _reading(panel.y_label, "y") + spread)
+    flat: list[Spec] = [{"flatten": ["x", "y", "spread", "name"]}, {"filter": "isValid(datum.y)"}]
+    hover = _nearest({**position, **colour}, [{"filter": _IS_SHOWN}, tip])
+    return Drawn([band, curve, dots], _values(rows), transform=flat, live=[hover])
+
+
+def _rows(count: int, first: float = 0) -> Spec:
+    """A y of one unit a row, from the top down."""
+    scale = {"domain": [count - 0.65, first - 0.65], "nice": False, "zero": False}
+    return {"field": "row", "type": "quantitative", "scale": scale, "axis": None}
+
+
+def _row_names(y: Spec) -> Spec:
+    """Above each row's mark, so that a long name takes no width from the axis."""
+    # Names often differ at their end, so they lose their middle.
+    shortened = {"expr": "truncate(datum.name, floor(width / 6), 'center')"}
+    mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "text": shortened}
+    return {"mark": mark, "encoding": {"x": {"value": 2}, "y": y, **_TIP}}
+
+
+@drawn.register
+def _(panel: Bars, styles: list[Style]) -> Drawn:
+    rows: list[Spec] = [
+        {
+            "row": row,
+            "value": value,
+            "name": printable(
+                f"{'–' if value is None else f'{value:z.3f}'}  {label}{' (kept)' * (label in panel.kept)}"
+            ),
+            "tip": f"{label}\n{panel.x_label}: {'undefined' if value is None else f'{value:.5g}'}",
+            "colour": PALETTE[0] if not panel.kept else PALETTE[1] if label in panel.kept else GREY,
+        }
+        for row, (label, value) in enumerate(zip(panel.labels, _rounded(panel.values), strict=True))
+    ]
+    y = _rows(len(rows))
+    encoding = {"x": _axis("value", panel.x_label), "x2": {"datum": 0}, "y": y, **_TIP}
+    bars = {
+        "mark": {"type": "rule", "strokeWidth": 10},
+        "encoding": {**encoding, "color": {"field": "colour", "scale": None}},
+    }
+    for row, (low, high) in zip(rows, panel.intervals, strict=False):
+        row |= {"low": low, "high": high, "tip": f"{row['tip']} ({low:.3g} to {high:.3g})"}
+    spans = {"x": _axis("low", panel.x_label), "x2": {"field": "high"}, "y": y}
+    whiskers = [{"mark": {"type": "rule", "color": "currentColor"}, "encoding": spans}] if panel.intervals else []
+    return Drawn([bars, *whiskers, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
+
+
+@drawn.register
+def _(panel: Ranks, styles: list[Style]) -> Drawn:
+    ranks, gap = list(panel.ranks.values()), panel.critical_difference
+    reach = [max(j for j, other in enumerate(ranks) if other - rank < gap) for rank in ranks]
+    cliques = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
+    top = -0.3 * len(cliques) - 0.15
+    y = _rows(len(ranks), top)
+    x = _axis(
+        "rank", f"mean rank (critical difference {gap:.2f})", orient="top", grid=False, **_whole_ticks(1, len(ranks))
+    )
+    x["scale"] = {"domain": [1, len(ranks)], "nice": False, "zero": False}
+    joins = [
+        {"rank": ranks[i], "to": ranks[j], "row": top - 0.45 + 0.3 * level} for level, (i, j) in enumerate(cliques)
+    ]
+    layers: list[Spec] = [
+        {"mark": {"type": "rule", "color": GREY, "opacity": 0.25}, "encoding": {"x": x, "y": y, "y2": {"value": 0}}},
+        {"mark": {"type": "rule", "color": GREY}, "encoding": {"x": x, "x2": {"value": 0}, "y": y}},
+        {
+            "data": _values(joins),
+            "mark": {"type": "rule", "color": PALETTE[1], "strokeWidth": 5, "strokeCap": "round"},
+            "encoding": {"x": x, "x2": {"field": "to"}, "y": y},
+        },
+        {"mark": {"type": "circle", "size": 80, "opacity": 1}, "encoding": {"x": x, "y": y, **_TIP}},
+        _row_names(y),
+    ]
+    rows = [
+        {"row": row, "rank": rank, "name": printable(f"{rank:.2f}  {name}"), "tip": f"{name}\nmean rank: {rank:.5g}"}
+        for row, (name, rank) in enumerate(panel.ranks.items())
+    ]
+    return Drawn(layers, _values(rows), round(_ROW_HEIGHT * (len(ranks) - top)))
+
+
+def _in_blocks(panel: Map) -> tuple[np.ndarray, list[str]]:
+    """A large map, averaged over runs of neighbours."""
+    if len(panel.names) <= _MOST_CELLS:
+        return panel.matrix, panel.names
+    runs = np.array_split(np.arange(len(panel.names)), _MOST_CELLS)
+    inside = np.array([np.isin(np.arange(len(panel.names)), run) for run in runs], dtype=float)
+    totals, counts = (inside @ cells @ inside.T for cells in (np.nan_to_num(panel.matrix), ~np.isnan(panel.matrix)))
+    names = [panel.names[run[0]] + f" and {len(run) - 1} like it" * (len(run) > 1) for run in runs]
+    return totals / np.where(counts, counts, np.nan), names
+
+
+@drawn.register
+def _(panel: Map, styles: list[Style]) -> Drawn:
+    matrix, names = _in_blocks(panel)
+
+    def side(name: str, title: str, **axis: Any) -> Spec:
+        named = {"labelExpr": f"truncate({lookup(names, 'datum.value')}, 34, 'center')", "labelOverlap": True, **axis}
+        shown = named if len(names) <= _MOST_NAMES else {"labels": False, "ticks": False}
+        scale = {"domain": list(range(len(names)))}
+        return {
+            "field": name,
+            "type": "ordinal",
+            "title": title or None,
+            "scale": scale,
+            "axis": {"grid": False, **shown},
+        }
+
+    across = panel.column_label or f"{len(panel.names):,} members, clustered" * (len(names) > _MOST_NAMES)
+    colour = {
+        "field": "value",
+        "type": "quantitative",
+        "title": panel.unit,
+        "scale": {"scheme": "cividis", "zero": True},
+    }
+    if panel.top:
+        colour["scale"] = {"scheme": "cividis", "domain": [0, panel.top]}
+    encoding = {"x": side("column", across, labelAngle=-90), "y": side("row", panel.row_label), "color": colour, **_TIP}
+    transform: list[Spec] = [
+        {"calculate": f"sequence({len(names)})", "as": "column"},
+        {"flatten": ["column", "value"]},
+        {"filter": "isValid(datum.value)"},
+        _tip(lookup(names, "datum.row"), lookup(names, "datum.column"), _reading(panel.unit, "value")),
+    ]
+    rows = ({"row": row, "value": _rounded(cells)} for row, cells in enumerate(matrix))
+    height = int(np.clip(18 * len(names), 220, 520))
+    return Drawn([{"mark": "rect", "encoding": encoding}], _values(rows), height, transform)
+
+
+@drawn.register
+def _(panel: Scatter, styles: list[Style]) -> Drawn:
+    names = list(panel.names) or [""] * len(panel.x)
+    tip = _tip("datum.name", _reading(panel.x_label, "x"), _reading(panel.y_label, "y"))
+    free = {"scale": {"zero": False}}
+    encoding = {"x": _axis("x", panel.x_label) | free, "y": _axis("y", panel.y_label) | free, **_TIP}
+    dots = {"mark": {"type": "circle", "size": 24, "opacity": 0.5}, "encoding": encoding}
+    data = _values([{"x": _rounded(panel.x), "y": _rounded(panel.y), "name": names}])
+    return Drawn([dots], data, 300, [{"flatten": ["x", "y", "name"]}, tip])
+
+
+@drawn.register
+def _(panel: Surface, styles: list[Style]) -> Drawn:
+    """In relief: each row of the grid is a ridge that rises from its y, and nearer ridges cover those behind."""
+    lift = 0.3 * np.ptp(panel.y) / (panel.z.max() or 1)
+    visible = panel.z > 1e-3 * panel.z.max()
+    # A ridge runs down to the ground on both sides.
+    visible |= np.roll(visible, 1, axis=1) | np.roll(visible, -1, axis=1)
+    heights = np.where(visible, panel.z, np.nan)
+    rows = [
+        {"depth": depth, "x": _rounded(panel.x[row]), "y": float(panel.y[row, 0]), "z": _rounded(heights[row])}
+        for depth, row in enumerate(np.flatnonzero(visible.any(axis=1))[::-1])
+    ]
+    x, y = _axis("x", panel.labels[0]), _axis("top", f"{panel.labels[1]}, and {panel.labels[2]} in relief")
+    y["scale"] = {"domain": [panel.y.min(), panel.y.max() + 0.25 * np.ptp(panel.y)], "nice": False}
+    x["scale"] = {"domain": [panel.x.min(), panel.x.max()], "nice": False}
+    ridges = {
+        "mark": {"type": "area", "fill": "#BFE0F5", "stroke": PALETTE[0], "strokeWidth": 0.5, "opacity": 1},
+        "encoding": {"x": x, "y": y, "y2": {"field": "y"}, "detail": {"field": "depth"}},
+    }
+    tip = _tip(*map(_reading, panel.labels, "xyz"))
+    transform: list[Spec] = [
+        {"flatten": ["x", "z"]},
+        {"calculate": f"isValid(datum.z) ? datum.y + {lift} * datum.z : null", "as": "top"},
+    ]
+    return Drawn(
+        [ridges],
+        _values(rows),
+        320,
+        transform,
+        [_nearest({"x": x, "y": y}, [{"filter": "isValid(datum.z)"}, tip], color=PALETTE[1])],
+    )

@@ -1,0 +1,1 @@
+"""The only part of mcsx that uses MLflow."""

@@ -1,0 +1,153 @@
+"""Write a run to MLflow."""
+
+import hashlib
+import math
+import os
+import re
+import socket
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.errors import McsxError
+from mcsx.maths.rounds import log_rounds
+from mcsx.results.configs import differing, flat, settings_of
+from mcsx.results.files import write_atomically
+from mcsx.results.mlflow.store import Store
+from mcsx.results.result import Result
+
+# MLflow's charts draw no more; curves.csv has the rest.
+_MOST_POINTS = 320
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", text, flags=re.ASCII)[:250]
+
+
+def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return {_name(key): value[:5000] for key, value in pairs}
+
+
+def search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
+    token = None
+    while True:
+        page = client.search_runs([experiment_id], condition, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def _is_alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
+    """A process that is killed outright cannot end its run, so the next one does."""
+    for run in list(search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
+        tags = run.data.tags
+        is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
+        if is_dead or is_over(tags["mcsx.job"]):
+            client.set_terminated(run.info.run_id, "KILLED")
+
+
+def end_sweep(store: Store, experiment: str, token: str) -> None:
+    with store.opened() as client:
+        _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
+
+
+def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[str, Any]) -> str | None:
+    """Start a run and return its id; None if this job has a finished run already."""
+    if not re.fullmatch(r"[\w-]+", job):
+        raise McsxError(f"'{job}' is not the id of a run.")
+    with store.opened() as client:
+        from mlflow.entities import Param
+
+        experiment_id = store.experiment_id(client, experiment)
+        _end_orphans(client, experiment_id, lambda other: other == job)
+        if any(search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
+            return None
+        tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
+        tags["mcsx.title"] = hashlib.sha256(name.encode()).hexdigest()[:16]
+        run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
+        client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
+        _tell_apart(client, list(search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name)
+        return run_id
+
+
+def _tell_apart(client: Any, namesakes: list[Any], name: str) -> None:
+    """Runs of one title gain the settings in which they differ, unless their user has renamed them."""
+    keys = differing([run.data.params for run in namesakes])
+    for run in namesakes:
+        own = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
+        told_apart = ", ".join([name, *own])[:250]
+        is_ours = run.info.run_name in (name[:250], run.data.tags.get("mcsx.name"))
+        if is_ours and told_apart != run.info.run_name:
+            client.set_tag(run.info.run_id, "mcsx.name", told_apart)
+            client.update_run(run.info.run_id, name=told_apart)
+
+
+def _points(result: Result) -> Iterator[tuple[str, float, int]]:
+    for name, value in result.metrics.items():
+        if name not in result.curves:
+            yield name, value, 0
+    for name, band in result.curves.items():
+        whole = band.axis in ("round", "order") or not (band.x % 1).any()
+        steps = np.round(band.x * (1 if whole else 100)).astype(int).tolist()
+        early = [size - 1 for size in log_rounds(len(steps))]
+        spaced = np.linspace(0, len(steps) - 1, _MOST_POINTS - len(early)).round().astype(int).tolist()
+        group, _, leaf = name.rpartition("/")
+        yield from ((name, band.mean[place], steps[place]) for place in sorted({*early, *spaced}))
+        yield from ((f"{group}_std/{leaf}", band.std[place], steps[place]) for place in early)
+
+
+def finish(store: Store, run_id: str, folder: Path) -> None:
+    """Log a result from its folder, and only then mark the run as finished."""
+    try:
+        _log_result(store, run_id, folder)
+    except McsxError:
+        with suppress(McsxError):
+            abandon(store, run_id, "FAILED")
+        raise
+
+
+def _log_result(store: Store, run_id: str, folder: Path) -> None:
+    result = Result.load(folder, tables=False)
+    with store.opened() as client:
+        from mlflow.entities import Metric, RunTag
+
+        now = int(time.time() * 1000)
+        points = [Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
+        facts = _storable(flat({"data": result.data, "versions": result.versions}))
+        facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
+        client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
+        local = store.local_files(client.get_run(run_id).info.artifact_uri)
+        for file in result.files:
+            path = (folder / file).resolve()
+            if not path.is_relative_to(folder.resolve()):
+                continue
+            if local:
+                write_atomically(local / path.relative_to(folder.resolve()), path.read_bytes())
+            else:
+                client.log_artifact(run_id, str(path), Path(file).parent.as_posix() if "/" in file else None)
+        client.set_terminated(run_id, "FINISHED")
+
+
+def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bool:
+    """False if it is there already."""
+    if run_id := begin(store, experiment, result.id, result.name, result.config):
+        finish(store, run_id, folder)
+    return bool(run_id)
+
+
+def abandon(store: Store, run_id: str, status: str) -> None:
+    with store.opened() as client:
+        client.set_terminated(run_id, status)

@@ -1,0 +1,198 @@
+"""Open an MLflow store safely: the embedded SQLite file, or a server."""
+
+import hashlib
+import logging
+import os
+import re
+import shlex
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+from mcsx.errors import McsxError, McsxWarning, status
+from mcsx.results.configs import redacted
+from mcsx.results.mlflow import database
+from mcsx.results.mlflow.database import ARTIFACTS
+
+DEFAULT_STORE = "mlflow.db"
+# MLflow would otherwise report usage, and wait four minutes for a server that is down.
+QUIET_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
+}
+_PATIENCE = 5
+
+
+class OtherSchema(McsxError):
+    """The database is not as this MLflow would have made it."""
+
+
+def _folder_name(experiment: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]", "", experiment)[:60]
+    # A number alone is the folder of the experiment with that id, on a server.
+    is_plain = plain == experiment and not plain.isdecimal()
+    return plain if is_plain else f"{plain}-{hashlib.sha256(experiment.encode()).hexdigest()[:12]}".lstrip("-")
+
+
+class Store:
+    """`uri` is a tracking URI or the path of an SQLite file; None means MLFLOW_TRACKING_URI, then ./mlflow.db."""
+
+    def __init__(self, uri: str | None) -> None:
+        self.uri = str(uri or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_STORE)
+        self.file: Path | None = None
+        self._client: Any = None
+        if self.uri.startswith("sqlite:") or not ("://" in self.uri or re.match(r"file:|databricks$", self.uri)):
+            from sqlalchemy import URL, make_url
+
+            if self.uri.startswith("sqlite:") and not re.match(r"sqlite:///[^?]", self.uri):
+                raise McsxError(f"'{self.uri}' names no file. Write it as sqlite:///NAME.db, or give the path alone.")
+            url = make_url(self.uri) if self.uri.startswith("sqlite:") else URL.create("sqlite", database=self.uri)
+            self.file = Path(str(url.database)).expanduser().resolve()
+            self.uri = url.set(database=str(self.file)).render_as_string()
+
+    def __str__(self) -> str:
+        return str(self.file) if self.file else redacted(self.uri)
+
+    def _check_is_no_folder(self) -> None:
+        is_folder = bool(self.file and (self.file.is_dir() or (self.file.name == "mlruns" and not self.file.exists())))
+        if is_folder or (self.uri.startswith("file:") and not os.environ.get("MLFLOW_ALLOW_FILE_STORE")):
+            raise McsxError(
+                f"'{self}' is a folder of runs, a kind of store that MLflow has retired. Give an SQLite file, such as "
+                "mlflow.db; `mlflow migrate-filestore` moves old runs into one."
+            )
+
+    def check_exists(self) -> None:
+        self._check_is_no_folder()
+        if self.file and not self.file.is_file():
+            raise McsxError(f"There is no store at '{self.file}'. Make a run in this folder first, or give --uri.")
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The client, with the store to this process alone. Any failure inside becomes a message."""
+        for name, value in QUIET_ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                warnings.simplefilter("always", McsxWarning)
+                self._check_is_no_folder()
+                self.check_answers()
+                import mlflow
+
+                logging.getLogger("alembic").setLevel(logging.CRITICAL)
+                with self._lock():
+                    if self._client is None:
+                        self._create()
+                        self._check_schema()
+                        if self.file:
+                            database.follow_move(self.uri, self.artifact_root)
+                        self._client = mlflow.MlflowClient(self.uri, self.uri)
+                    yield self._client
+        except McsxError:
+            raise
+        except Exception as error:
+            reason = redacted(str(error).strip().partition("\n")[0])[:300]
+            raise McsxError(f"The MLflow store at {self} failed ({reason}).") from error
+
+    def check_answers(self) -> None:
+        """MLflow's own timeout must allow for large uploads, so a silent server is found out here."""
+        if not self.uri.startswith(("http://", "https://")):
+            return
+        import requests
+
+        try:
+            requests.get(f"{self.uri.rstrip('/')}/health", timeout=_PATIENCE, allow_redirects=False)
+        except requests.exceptions.SSLError:
+            pass  # It answers, and MLflow has certificate settings of its own.
+        except requests.RequestException:
+            raise McsxError(f"The MLflow server at {self} does not answer.") from None
+
+    def _lock(self) -> AbstractContextManager[Any]:
+        from filelock import FileLock
+
+        if self.file is None:
+            return nullcontext()
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        return FileLock(f"{self.file}.lock", timeout=600)
+
+    def _create(self) -> None:
+        """Build the schema under another name: a store killed halfway through is unusable for good."""
+        if self.file is None or (self.file.exists() and self.file.stat().st_size):
+            return
+        status(f"Creating the MLflow store at {self} …")
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        prefix = f"{self.file.name}.creating-"
+        for leftover in self.file.parent.iterdir():
+            if leftover.name.startswith(prefix):
+                shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=self.file.parent) as folder:
+            draft = Store(f"{folder}/store.db")
+            SqlAlchemyStore(draft.uri, self.artifact_root).engine.dispose()
+            os.replace(f"{folder}/store.db", self.file)
+
+    def _check_schema(self) -> None:
+        """MLflow would add its tables on opening, after which the MLflow that made the store could not open it."""
+        is_database = self.uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
+        if is_database and not database.is_current(self.uri):
+            raise OtherSchema(
+                f"The store at {self} was made by another version of MLflow, or by another program, and is left "
+                "untouched. Give another with tracking.uri or --uri; or, if no older MLflow needs it, back it up and "
+                f"run `mlflow db upgrade {shlex.quote(redacted(self.uri))}`."
+            )
+
+    @contextmanager
+    def for_reading(self) -> Iterator[Any]:
+        """As `opened`, but a file of an older MLflow's is read from an upgraded copy."""
+        with ExitStack() as stack:
+            try:
+                client = stack.enter_context(self.opened())
+            except OtherSchema:
+                copy = Store(f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.db")
+                if not (self.file and database.upgraded_copy(self.file, Path(str(copy)), copy.uri)):
+                    raise
+                client = stack.enter_context(copy.opened())
+            yield client
+
+    def local_files(self, artifact_uri: str) -> Path | None:
+        """Where an SQLite store's run has its files, also if it was logged through a server or has moved since."""
+        location = urlparse(artifact_uri)
+        if self.file is None or location.scheme not in ("", "file", "mlflow-artifacts"):
+            return None
+        root, path = self.file.parent / ARTIFACTS, url2pathname(location.path) if location.scheme else location.path
+        if location.scheme == "mlflow-artifacts":
+            return root / path.lstrip("/")
+        moved = root / path.rpartition(f"/{ARTIFACTS}/")[2]
+        return moved if moved.is_dir() else Path(path)
+
+    @property
+    def artifact_root(self) -> str:
+        assert self.file is not None
+        return (self.file.parent / ARTIFACTS).as_uri()
+
+    def experiment_id(self, client: Any, name: str) -> str:
+        """The experiment's id; it is created if need be."""
+        from mlflow.exceptions import MlflowException
+
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            location = f"{self.artifact_root}/{_folder_name(name)}" if self.file else None
+            try:
+                return client.create_experiment(name, location)
+            except MlflowException:
+                # On a server, another job may have been quicker.
+                if (experiment := client.get_experiment_by_name(name)) is None:
+                    raise
+        if experiment.lifecycle_stage != "active":
+            raise McsxError(f"The MLflow experiment '{name}' is deleted. Restore it, or set tracking.experiment.")
+        return experiment.experiment_id

@@ -1,0 +1,136 @@
+"""Fingerprint data and code, and record the versions and source files behind a result."""
+
+import functools
+import hashlib
+import json
+import os
+import platform
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcsx.components import Component
+from mcsx.components.imports import imported_at
+from mcsx.components.registry import registry
+from mcsx.predictions import Predictions
+
+_RECORDED_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow")
+
+
+def fingerprint(*parts: Any) -> str:
+    """Of arrays, bytes and anything that JSON can hold."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            part = np.ascontiguousarray(part).data
+        elif not isinstance(part, bytes):
+            part = json.dumps(part.tolist() if isinstance(part, np.ndarray) else part, default=str).encode()
+        digest.update(hashlib.sha256(part).digest())
+    return digest.hexdigest()[:32]
+
+
+def describe_pool(p: Predictions) -> dict[str, Any]:
+    return {
+        "rows": p.n_rows,
+        "members": p.n_members,
+        "classes": p.n_classes,
+        "fingerprint": fingerprint(p.codes.T, p.truth, p.classes, p.names, p.weights, p.probabilities, p.groups),
+    }
+
+
+@functools.cache
+def _package_source(package: str) -> str:
+    """A package's Python files; for a lone module, those beside it, which it may import."""
+    module = sys.modules[package]
+    if hasattr(module, "__path__"):
+        files = [file for folder in module.__path__ for file in Path(folder).rglob("*.py")]
+    else:
+        files = list(Path(module.__file__).parent.glob("*.py")) if getattr(module, "__file__", None) else []  # type: ignore[arg-type]
+    return fingerprint(*(file.read_bytes() for file in sorted(files)))
+
+
+@functools.cache
+def _installed() -> list[str]:
+    """Every distribution with its version, from folder names: any library may lie behind a learner."""
+    names: set[str] = set()
+    for folder in sys.path:
+        with suppress(OSError):
+            names.update(path.name for path in Path(folder).glob("*.dist-info"))
+    return sorted(names)
+
+
+def _packages(components: Iterable[Component]) -> set[str]:
+    return {"mcsx"} | {module.partition(".")[0] for component in components for module in component.code_modules()}
+
+
+def are_built_in(components: Iterable[Component]) -> bool:
+    return _packages(components) == {"mcsx"}
+
+
+def code_version(components: Iterable[Component]) -> str:
+    packages = _packages(components)
+    # Another path may lead to another helper of the same name.
+    path = os.environ.get("PYTHONPATH") if len(packages) > 1 else None
+    return fingerprint(
+        platform.python_version(), _installed(), path, [_package_source(name) for name in sorted(packages)]
+    )
+
+
+def versions() -> dict[str, str]:
+    """Of Python, the main libraries, and every package that registers a component."""
+    plugins = {entry.package: entry.version for entry in registry().all_entries()}
+    return {**plugins, "python": platform.python_version(), **{name: version(name) for name in _RECORDED_LIBRARIES}}
+
+
+# For each file, when it last changed.
+Sources = dict[str, int]
+# Their versions are part of every key, and their files are many.
+_LIBRARIES = {
+    *("numpy", "scipy", "pandas", "sklearn", "numba", "llvmlite", "pyarrow", "matplotlib", "joblib", "pydantic"),
+    *("mlflow", "sqlalchemy", "alembic", "google", "opentelemetry", "hydra", "omegaconf", "dask", "distributed"),
+}
+_STANDARD, _INSTALLED = sysconfig.get_path("stdlib"), ("site-packages", "dist-packages")
+# What lies behind results that this process took over from another.
+_inherited: Sources = {}
+
+
+def _changed_at(file: str) -> int:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return -1
+    return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _modules(own_only: bool) -> Iterator[tuple[str, str]]:
+    for name, module in list(sys.modules.items()):
+        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if isinstance(file, str) and (package == "mcsx" if own_only else package not in _LIBRARIES):
+            is_standard = file.startswith(_STANDARD) and not any(part in file for part in _INSTALLED)
+            if not is_standard and name not in ("__main__", "__mp_main__"):
+                yield name, os.path.abspath(file)
+
+
+def loaded(own_only: bool) -> Sources | None:
+    """With `own_only`, mcsx's. None if a file was edited after its import, and so may hold other code than runs."""
+    found = {} if own_only else dict(_inherited)
+    for name, file in _modules(own_only):
+        found[file] = _changed_at(file)
+        if found[file] >= imported_at(name):
+            return None
+    return found
+
+
+def inherit(sources: Mapping[str, int]) -> None:
+    _inherited.update(sources)
+
+
+def are_unchanged(sources: Mapping[str, int]) -> bool:
+    return all(_changed_at(file) == changed for file, changed in sources.items())

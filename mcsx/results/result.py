@@ -1,0 +1,249 @@
+"""A run's result, and its files."""
+
+import math
+import pkgutil
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcsx.components import Meaning
+from mcsx.errors import McsxError
+from mcsx.predictions.frames import Tabular
+from mcsx.results.files import (
+    BY_ROUND,
+    PROFILES,
+    csv_text,
+    json_text,
+    read_json,
+    read_records,
+    records_text,
+    table_file,
+    write_all,
+)
+from mcsx.results.html.page import Page
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+SUMMARY = "summary.json"
+CURVE_FILES = (BY_ROUND, PROFILES)
+# For each kind of result whose page can be rebuilt from its files: the function that builds it, as "module:name".
+PAGE_BUILDERS: dict[str, str] = {}
+_STORED_AS_THEY_ARE = (
+    "kind",
+    "id",
+    "name",
+    "method",
+    "command",
+    "config",
+    "versions",
+    "data",
+    "headline",
+    "notes",
+)
+
+
+@dataclass(frozen=True)
+class Band:
+    """A curve over the trials, as in `Result.curves`.
+
+    Attributes
+    ----------
+    axis : str
+        What `x` counts, such as "round".
+    x, mean, std : ndarray
+        The points, with the mean and standard deviation at each.
+    n : ndarray
+        How many trials have a value at each.
+    """
+
+    axis: str
+    x: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray
+    n: np.ndarray
+
+
+@dataclass(repr=False)
+class Result(Tabular):
+    """What a run or an audit found. NaN is undefined. In a notebook a run shows its report.
+
+    Attributes
+    ----------
+    kind : {"run", "audit", "consensus"}
+        What made it.
+    id, name, method, command : str
+        Its id, its title, its components with their changed options, and what repeats it.
+    config, versions, data : dict
+        Every option in force, the libraries' versions, and the data's shape and fingerprints.
+    metrics : dict of str to float
+        Final values, as means over the trials.
+    trials : dict of str to list of float
+        Each trial's final values.
+    meanings : dict of str to Meaning
+        Units and directions.
+    curves : dict of str to Band
+        By name, such as "test/error".
+    tables : dict of str to list of dict
+        By name.
+    headline, notes, files : list of str
+        The results to show first, the cautions, and the files saved.
+    """
+
+    kind: str
+    id: str
+    name: str
+    method: str
+    command: str
+    config: dict[str, Any]
+    versions: dict[str, str]
+    data: dict[str, Any]
+    metrics: dict[str, float] = field(default_factory=dict)
+    trials: dict[str, list[float]] = field(default_factory=dict)
+    meanings: dict[str, Meaning] = field(default_factory=dict)
+    curves: dict[str, Band] = field(default_factory=dict)
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    headline: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+
+    def spread(self, name: str) -> float:
+        """The standard deviation of a final value over the trials.
+
+        Parameters
+        ----------
+        name : str
+            Such as "test/error".
+        """
+        values = [value for value in self.trials.get(name, ()) if not math.isnan(value)]
+        return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
+
+    def _curve_rows(self) -> list[tuple[Any, ...]]:
+        return [
+            (name, band.axis, *point)
+            for name, band in self.curves.items()
+            for point in zip(band.x.tolist(), band.mean.tolist(), band.std.tolist(), band.n.tolist(), strict=True)
+            if point[-1]
+        ]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The final values."""
+        import pandas as pd
+
+        rows = [(name, value, self.spread(name), self.meanings[name].unit) for name, value in self.metrics.items()]
+        return pd.DataFrame(rows, columns=["metric", "mean", "std", "unit"]).set_index("metric")
+
+    def curves_frame(self) -> "pd.DataFrame":
+        """Every curve, a row for each point."""
+        import pandas as pd
+
+        return pd.DataFrame(self._curve_rows(), columns=["metric", "axis", "x", "mean", "std", "n"])
+
+    def _caption(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"Result({self.name!r}, {len(self.metrics)} metrics)"
+
+    def _repr_html_(self) -> str:
+        page = self._page()
+        return page.notebook_html() if page else super()._repr_html_()
+
+    def _page(self) -> Page | None:
+        builder = PAGE_BUILDERS.get(self.kind)
+        return pkgutil.resolve_name(builder)(self) if builder else None
+
+    def save(self, folder: str | Path, others: dict[str, str | bytes] | None = None) -> None:
+        """Write the result's files.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder; it is made if need be.
+        others : dict of str to str or bytes, optional
+            Files to write beside them, by relative path; by default a run's report.
+        """
+        folder = Path(folder).expanduser()
+        if others is None:
+            page = self._page()
+            others = page.files() if page else {}
+        rows = self._curve_rows()
+        by_round = [(name, *point) for name, axis, *point in rows if axis == "round"]
+        table_files = {name: table_file(name) for name in self.tables}
+        contents = {
+            CURVE_FILES[0]: csv_text([("metric", "round", "mean", "std", "n"), *by_round]),
+            CURVE_FILES[1]: csv_text(
+                [("metric", "axis", "x", "mean", "std", "n"), *(r for r in rows if r[1] != "round")]
+            ),
+            **{file: records_text(self.tables[name], typed=True) for name, file in table_files.items()},
+            **others,
+        }
+        self.files = [*contents, SUMMARY]
+        summary = {
+            "format": FORMAT,
+            **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
+            "metrics": self.metrics,
+            "meanings": {name: meaning._asdict() for name, meaning in self.meanings.items()},
+            "trials": self.trials,
+            "tables": table_files,
+            "files": self.files,
+        }
+        # Where the summary is, all is.
+        write_all(folder, {**contents, SUMMARY: json_text(summary)}, seal=SUMMARY)
+
+    @classmethod
+    def load(cls, folder: str | Path, tables: bool = True, curves: Collection[str] | None = None) -> "Result":
+        """The result that a run or an audit left.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder with its summary.json.
+        tables : bool, default True
+            Whether to read its tables too.
+        curves : collection of str, optional
+            The only curves by round to read, which is quicker; by default all.
+        """
+        folder = Path(folder)
+        summary = read_json(folder / SUMMARY, "a run's summary", FORMAT)
+        try:
+            return cls(
+                **{name: summary[name] for name in (*_STORED_AS_THEY_ARE, "files")},
+                metrics={name: _number(value) for name, value in summary["metrics"].items()},
+                trials={name: [*map(_number, values)] for name, values in summary["trials"].items()},
+                meanings={name: Meaning(**meaning) for name, meaning in summary["meanings"].items()},
+                curves=_read_curves(folder, curves),
+                tables={name: read_records(folder / f, typed=True) for name, f in summary["tables"].items() if tables},
+            )
+        except (OSError, KeyError, TypeError, ValueError) as error:
+            raise McsxError(f"The result in '{folder}' is incomplete or edited ({error}). Run it again.") from None
+
+
+def result_folders(root: Path) -> list[Path]:
+    """Those at or under `root`, the oldest first."""
+    summaries = sorted(root.expanduser().rglob(SUMMARY), key=lambda path: (path.stat().st_mtime_ns, path))
+    if not summaries:
+        raise McsxError(f"There is no {SUMMARY} under '{root}'. Give the folder that a run printed.")
+    return [summary.parent for summary in summaries]
+
+
+def _number(value: Any) -> float:
+    return math.nan if value is None else float(value)
+
+
+def _read_curves(folder: Path, wanted: Collection[str] | None) -> dict[str, Band]:
+    points = defaultdict(list)
+    for file in CURVE_FILES:
+        for row in read_records(folder / file, starting=wanted if file == BY_ROUND else None):
+            values = [row.get("round", row.get("x")), row["mean"], row["std"], row["n"]]
+            points[row["metric"], row.get("axis", "round")].append([*map(_number, values)])
+    bands = {}
+    for (name, axis), rows in points.items():
+        x, mean, std, n = np.array(rows).T
+        bands[name] = Band(axis, x if (x % 1).any() else x.astype(int), mean, std, n.astype(int))
+    return bands

@@ -1,1 +1,0 @@
-"""Where a combiner breaks. Everything here treats it as a black box."""

@@ -1,1 +1,0 @@
-"""Keeping a result: on disk, and in MLflow, which no other part of mcsx knows."""

@@ -1,0 +1,296 @@
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+from support import labelled, shared
+
+import mcsx
+from mcsx import McsxError, Predictions, toolkit
+from mcsx.jobs.audit.cost_page import frontier_rows
+from mcsx.jobs.audit.page import member_rows
+from mcsx.maths.pooling.cascades import Step, efficient_stops
+from mcsx.maths.pooling.voting import members_asked
+from mcsx.readers.costs import member_costs
+
+COSTS = {"small": 1, "medium": 8, "large": 30}
+QUICK = {"folds": 2, "selectors": "stepwise"}
+
+
+def services(rows=1500, seed=0, classes=3):
+    """Each sees the truth through less noise than the last, and reports its margin on a scale of its own."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=rows)
+    logits = np.eye(classes)[y][:, None] * np.array([1.6, 1.9, 2.3])[:, None] + rng.normal(size=(rows, 3, classes))
+    top = np.sort(logits, axis=2)
+    margins = (top[..., -1] - top[..., -2]) * [1, 100, 0.01]
+    return Predictions.from_labels(logits.argmax(axis=2), y, names=list(COSTS), confidences=margins)
+
+
+def blanked(p, asked):
+    return replace(toolkit.overruled(p, ~asked, toolkit.ABSTAIN), confidences=np.where(asked, p.confidences, np.nan))
+
+
+@pytest.fixture(scope="module")
+def found():
+    return mcsx.audit(services(), costs=COSTS, **QUICK)
+
+
+NEW = services(6000, seed=1)
+
+
+def test_the_plan_matches_the_best_member_for_less_and_says_so_truly(found):
+    cost = np.mean(found.recommendation.consulted(NEW) @ list(COSTS.values()))
+    assert cost < 10 and np.mean(found.recommendation.predict(NEW) == NEW.y) > NEW.correct[:, 2].mean() - 0.02
+    assert found.pricing.cost["mean"] == pytest.approx(cost, rel=0.3) and found.pricing.saving["low"] > 0.6
+    assert found.findings()[1].startswith("Ask small first. Stop if")
+    assert {row["kind"] for row in found.pricing.frontier} == {"single member", "fixed subset", "cascade"}
+
+
+@pytest.mark.parametrize("objective", ["accuracy", "macro_f1", "log_loss", "roc_auc"])
+def test_a_budget_is_kept_and_no_decision_reads_an_answer_that_was_not_asked_for(objective):
+    saved = mcsx.audit(services(), costs=COSTS, budget=12, objective=objective, **QUICK).recommendation
+    asked = saved.consulted(NEW)
+    assert 4 < np.mean(asked @ list(COSTS.values())) < 12 * 1.05
+    assert np.array_equal(saved.predict_proba(blanked(NEW, asked)), saved.predict_proba(NEW))
+    assert np.mean(saved.predict(blanked(NEW, asked)) == NEW.y) > NEW.correct[:, 2].mean()
+
+
+def test_on_noise_no_plan_gains():
+    p = services(600)
+    noise = replace(p, truth=np.roll(p.truth, 1))
+    assert mcsx.audit(noise, costs=COSTS, budget=39, **QUICK).verdict != "shown"
+
+
+def test_with_bare_labels_agreement_is_the_evidence():
+    p = replace(labelled(3000, 5), confidences=None)
+    saved = mcsx.audit(p, costs=[1, 1, 1, 1, 1], budget=3, **QUICK).recommendation
+    first, second = (p.codes[:, p.names.index(name)] for name in saved.members[:2])
+    asked = saved.consulted(p).sum(axis=1)
+    assert asked[first != second].mean() > asked[first == second].mean() + 0.5
+
+
+def test_each_way_to_stop_has_the_cost_and_worth_of_following_it_row_by_row():
+    rng = np.random.default_rng(0)
+    steps = [Step(cost, rng.choice([-1, 0.4, 0.6, 0.9], 80), rng.random(80) + cost / 20) for cost in (1, 3, 5)]
+    shares = rng.dirichlet(np.ones(80))
+
+    def followed(thresholds):
+        ends = [next((j for j, t in enumerate(thresholds) if steps[j].certainty[row] >= t), 2) for row in range(80)]
+        return shares @ [steps[end].worth[row] for row, end in enumerate(ends)], shares @ np.array([1, 4, 9])[ends]
+
+    stops = efficient_stops(steps, shares)
+    assert np.allclose([followed(own) for own in stops.thresholds], np.column_stack([stops.worth, stops.cost]))
+    for worth, cost in map(followed, product([0, 0.5, 0.7, 2], repeat=2)):
+        assert stops.worth[stops.cost <= cost + 1e-9].max() >= worth - 1e-9
+
+
+def test_functions_are_called_only_on_the_rows_that_need_them_and_a_failure_passes_rows_on(found):
+    calls, saved = {}, found.recommendation
+
+    def service(name):
+        def answer(rows):
+            calls[name] = rows
+            return NEW.labels[rows, NEW.names.index(name)], NEW.confidences[rows, NEW.names.index(name)]
+
+        return answer
+
+    members = {name: service(name) for name in COSTS}
+    assert np.array_equal(saved.predict(saved.ask(members, list(range(NEW.n_rows)))), saved.predict(NEW))
+    assert all(
+        rows == np.flatnonzero(saved.consulted(NEW)[:, NEW.names.index(n)]).tolist() for n, rows in calls.items()
+    )
+    with pytest.warns(mcsx.McsxWarning, match="'small' failed"):
+        answers = saved.ask(members | {"small": lambda rows: 1 / 0}, np.arange(50))
+    assert len(calls[saved.members[1]]) == 50 and None not in saved.predict(answers)
+
+
+def test_fitted_models_make_a_cascade_of_probabilities():
+    X, y = load_breast_cancer(return_X_y=True)
+    models = {"stump": DecisionTreeClassifier(max_depth=1).fit(X, y), "bayes": GaussianNB().fit(X, y)}
+    held_out = {name: cross_val_predict(model, X, y, method="predict_proba") for name, model in models.items()}
+    saved = mcsx.audit(Predictions.from_probabilities(held_out, y), costs=[1, 10], budget=6, **QUICK).recommendation
+    assert not saved.ask(models, X).answered.all()
+    assert np.array_equal(saved.to_classifier(models).predict(X), saved.predict(Predictions.from_estimator(models, X)))
+
+
+def table(p):
+    confidences = pd.DataFrame(p.confidences, columns=[f"{name}:confidence" for name in p.names])
+    return p.to_frame().join(confidences).assign(y=p.y)
+
+
+def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_blank(cli):
+    table(services()).to_csv("answers.csv", index=False)
+    Path("costs.csv").write_text("member,cost\nlarge,30\nsmall,1\nmedium,8\n")
+    said = cli(
+        "audit", "answers.csv", "--costs", "costs.csv", "--budget", 5, "--folds", 2, "--no-tracking", "--out", "out"
+    ).out
+    assert "Within a budget of 5" in said and "What more money buys" in Path("out/report.html").read_text()
+    saved, new = mcsx.Recommendation.load("out"), NEW.take_rows(range(200))
+    table(blanked(new, saved.consulted(new))).to_csv("new.csv", index=False)
+    pd.read_csv("new.csv").assign(medium=None).to_csv("gaps.csv", index=False)
+    assert "without an answer that the plan asks for: medium" in cli("apply", "out", "gaps.csv").err
+    assert "without an answer" not in cli("apply", "out", "new.csv", "--out", "decided.csv").err
+    decided = pd.read_csv("decided.csv")
+    assert decided.prediction.tolist() == saved.predict(new).tolist()
+    assert decided["consulted:medium"].tolist() == saved.consulted(new)[:, 1].tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"costs": {"small": 1, "medium": 2}}, "no cost for large"),
+        ({"costs": {"small": 1, "medium": 2, "lrage": 3}}, "Did you mean 'large'"),
+        ({"costs": COSTS | {"small": -1}}, "cost of 'small' is -1"),
+        ({"costs": [1, 2]}, "3 numbers"),
+        ({"costs": COSTS, "budget": 0.5}, "The least that would is 1"),
+        ({"budget": 3}, "needs each member's cost"),
+    ],
+)
+def test_unusable_costs_get_a_message(options, message):
+    with pytest.raises(McsxError, match=message):
+        mcsx.audit(NEW, **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
+        ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
+        ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
+        ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "plainly, as in 2500"),
+        ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
+        ("member,cost\nsmall,1.25\nmedium,NaN\nlarge,30\n", "Line 3 .* has 'NaN'"),
+        ("member,cost\nsmall,1.25\nmedium,8\nlarge,Infinity\n", "Line 4 .* has 'Infinity'"),
+        ("member,cost\nsmall,1\n,8\n,30\n", "Line 3 .* no value in column 'member'"),
+        ("member,cost\nsmall,\nmedium,8\nlarge,30\n", "small"),
+    ],
+)
+def test_an_unusable_file_of_costs_gets_a_message(text, message):
+    Path("costs.csv").write_text(text)
+    with pytest.raises(McsxError, match=message):
+        mcsx.audit(NEW, costs="costs.csv")
+
+
+def test_an_empty_column_among_the_costs_is_passed_over():
+    Path("costs.csv").write_text(",member,cost\n,a,1\n,b,2\n")
+    assert member_costs("costs.csv", None, ["a", "b"]).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("order", [["member", "Price"], ["Price", "member"]])
+def test_the_costs_may_stand_in_either_column(order):
+    frame = pd.DataFrame({"member": ["2", "1"], "Price": [1, 2.5]})[order]
+    frame.to_csv("costs.csv", index=False)
+    for given in frame, "costs.csv":
+        assert member_costs(given, None, ["1", "2"]).tolist() == [2.5, 1]
+
+
+def test_confidences_help_without_costs_whatever_their_scale():
+    p = services()
+    variants = p, replace(p, confidences=np.log(p.confidences)), replace(p, confidences=None)
+    own, rescaled, without = (mcsx.audit(q, **QUICK).scores["recommended"] for q in variants)
+    assert own == rescaled and own > without + 0.01
+
+
+def test_confidences_in_whole_numbers_are_read_but_a_score_is_not():
+    p = services(200)
+    frame = p.to_frame().assign(small_confidence=np.minimum(p.confidences[:, 0], 2).astype(int), large_score=0.5, y=p.y)
+    frame.assign(large_score=np.linspace(0, 1, 200)).to_csv("answers.csv", index=False)
+    read = mcsx.read_predictions("answers.csv")
+    assert read.names == p.names and read.confidences[:, 0].tolist() == frame.small_confidence.tolist()
+    assert np.isnan(read.confidences[:, 1:]).all()
+
+
+@pytest.mark.parametrize("weights", [np.ones(6), np.array([1, 2.5, 0.5, 1, 0, 3])])
+def test_the_vote_stops_just_when_no_answers_of_the_rest_could_change_it(weights):
+    p = labelled(30, 6, 3, abstain=0.15)
+
+    def winner(said):
+        return np.bincount(
+            [s for s in said if s >= 0] + [2], [w for s, w in zip(said, weights, strict=False) if s >= 0] + [0]
+        ).argmax()
+
+    def needed(said):
+        for asked in range(1, len(said)):
+            futures = product(range(-1, 3), repeat=len(said) - asked)
+            if said[:asked].max() >= 0 and len({winner([*said[:asked], *rest]) for rest in futures}) == 1:
+                return asked
+        return len(said)
+
+    assert members_asked(p, weights) == pytest.approx(
+        [np.mean([needed(row[:size]) for row in p.codes]) for size in range(1, 7)]
+    )
+
+
+def test_real_services_are_matched_for_half_the_price():
+    p = mcsx.read_predictions(shared("priced/digit.csv.gz"))
+    found = mcsx.audit(p, costs=shared("priced/digit-costs.csv"), **QUICK)
+    assert found.pricing.saving["mean"] > 0.5 and found.gain["high"] > 0
+
+
+def lopsided(rows=2000, seed=0):
+    """The dear member says 1 too often, so the pool that holds it leans to 0."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=rows)
+    scores = (2 * y[:, None] - 1) * [0.6, 1.5, 1.6] + rng.normal(size=(rows, 3)) + [0, 1.5, -1]
+    return Predictions.from_labels((scores > 0).astype(int), y, names=list(COSTS), confidences=abs(scores).round(1))
+
+
+@pytest.mark.parametrize("silent", [(1,), (2,), (1, 2), (0, 1)])
+def test_where_members_fail_the_plan_is_as_good_as_the_best_that_answered(silent):
+    cascade, new = toolkit.build(mcsx.Combiner, "cascade", stop_at=1), lopsided(seed=1)
+    cascade.fit(lopsided())
+    answered = np.broadcast_to(~np.isin(range(3), silent), new.codes.shape)
+    best = new.correct.mean(axis=0)[answered[0]].max()
+    assert np.mean(cascade.decide(blanked(new, answered)) == new.truth) > best - 0.02
+
+
+def test_coarse_confidences_do_not_lower_the_bar_for_a_ranking():
+    p = lopsided()
+    found = mcsx.audit(replace(p, confidences=p.confidences.round()), costs=COSTS, objective="roc_auc", **QUICK)
+    assert found.gain["mean"] > -0.012
+
+
+@pytest.mark.parametrize("factor", [100, 0.001])
+def test_confidences_on_another_scale_are_pointed_out(found, factor):
+    with pytest.warns(mcsx.McsxWarning, match="keep their scale"):
+        found.recommendation.predict(replace(NEW, confidences=NEW.confidences * factor))
+
+
+def test_the_headline_gives_the_saved_plans_own_price_and_a_fixed_subset_costs_its_members_sum(found):
+    price = np.mean(found.recommendation.consulted(services()) @ list(COSTS.values()))
+    assert found.pricing.price == pytest.approx(price) and f"costs {price:.3g} a row" in found.findings()[0]
+    for row in (row for row in found.pricing.frontier if row["kind"] == "fixed subset"):
+        assert row["price"] == sum(COSTS[name] for name in row["members"].split(" + "))
+
+
+def test_a_cost_matrix_is_not_taken_for_the_prices():
+    found = mcsx.audit(lopsided(400), costs=COSTS, objective={"name": "cost", "matrix": [[0, 1], [5, 0]]}, **QUICK)
+    assert {"price", "cost of errors"} <= set(frontier_rows(found)[0]) and "price" in member_rows(found)[0]
+    tuned = {record["member"]: record["tuned_score"] for record in found.members}
+    alone = {row["members"]: row["score"] for row in found.pricing.frontier if row["kind"] == "single member"}
+    assert tuned == pytest.approx(alone, abs=0.1)
+
+
+@pytest.mark.parametrize("odd", [lambda rows: None, lambda rows: ["error"] * len(rows), lambda rows: [0]])
+def test_an_odd_answer_loses_none_that_was_paid_for(found, odd):
+    saved, members = found.recommendation, dict.fromkeys(COSTS, odd)
+    members["small"] = lambda rows: [(NEW.labels[row, 0], NEW.confidences[row, 0]) for row in rows]
+    with pytest.warns(mcsx.McsxWarning, match="pass"):
+        answers = saved.ask(members, range(200))
+    assert np.array_equal(answers.confidences[:, 0], NEW.confidences[:200, 0]) and not answers.answered[:, 1:].any()
+
+
+def test_a_dropped_member_takes_its_confidence_along_and_one_with_gaps_keeps_its_own():
+    frame = table(lopsided(200)).astype({"medium": float})
+    frame.loc[:9, ["medium", "medium:confidence"]] = np.nan
+    frame[[name for name in frame if ":" in name]] /= 10
+    frame.to_csv("answers.csv", index=False)
+    p = mcsx.read_predictions("answers.csv", drop="large")
+    assert p.names == ("small", "medium") and p.confidences[10:, 1] == pytest.approx(frame["medium:confidence"][10:])

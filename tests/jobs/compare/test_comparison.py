@@ -1,0 +1,173 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import SMALL
+
+import mcsx
+from mcsx import McsxError, Meaning
+from mcsx.jobs.compare import exports
+from mcsx.jobs.compare.comparison import Comparison
+from mcsx.jobs.compare.ranking import ranked_measures
+from mcsx.maths.stats import significance
+
+
+def result(method, data, values, splits="s", content=None, metric="test/error", direction="lower", **more):
+    facts = {"name": data, "fingerprint": content or data, "splits": splits, "test_share": 0.5}
+    made = mcsx.Result("run", "id", f"{method} on {data}", method, "", {"protocol": {"name": "kfold"}}, {}, facts)
+    made.trials, made.meanings = {metric: list(values)}, {metric: Meaning("share", direction)}
+    made.metrics = {metric: float(np.mean(values)), **{f"test/{name}": value for name, value in more.items()}}
+    return made
+
+
+def test_the_corrected_t_test_widens_the_paired_one():
+    differences = np.random.default_rng(0).normal(0.02, 0.02, 20)
+    t = stats.ttest_1samp(differences, 0).statistic / np.sqrt(1 + 20 * 0.1 / 0.9)
+    assert significance.corrected_t(differences, 0.1) == pytest.approx(2 * stats.t.sf(t, 19))
+    assert significance.corrected_t(np.zeros(5), 0.5) == 1
+
+
+def test_holm():
+    assert significance.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def test_the_critical_difference_is_demsar_s_for_four_methods_on_fourteen_sets():
+    scores = np.random.default_rng(0).random((14, 4)) + np.arange(4) / 3
+    tests = significance.across_data_sets(list("abcd"), scores, 0.05)
+    assert tests.critical_difference == pytest.approx(1.25, abs=0.005)
+    assert tests.p == pytest.approx(stats.friedmanchisquare(*scores.T).pvalue)
+    for pair in tests.pairs:
+        assert (pair["p_nemenyi"] < 0.05) == (
+            tests.ranks[pair["second"]] - tests.ranks[pair["first"]] > tests.critical_difference
+        )
+
+
+@pytest.mark.parametrize(
+    ("methods", "sets", "test"), [(2, 1, "corrected"), (3, 1, "corrected"), (2, 7, "Wilcoxon"), (3, 7, "Friedman")]
+)
+@pytest.mark.parametrize(("direction", "best"), [("lower", "m0"), ("higher", "m{}")])
+def test_the_right_test_is_chosen_and_the_direction_respected(methods, sets, test, direction, best):
+    rng = np.random.default_rng(0)
+    runs = [
+        result(f"m{m}", f"d{d}", m + rng.random(10) / 9, direction=direction)
+        for m in range(methods)
+        for d in range(sets)
+    ]
+    comparison = Comparison(runs)
+    assert test in comparison.tests.name
+    assert (
+        comparison.findings()[0].startswith(best.format(methods - 1)) and "it differs from" in comparison.findings()[-1]
+    )
+
+
+def test_methods_that_tie_everywhere_do_not_differ():
+    for methods in ("ab", "abc"):
+        assert Comparison([result(m, d, [0.1, 0.2]) for m in methods for d in "xyz"]).tests.p == 1
+
+
+def test_what_is_not_comparable_or_missing_is_said():
+    runs = [result(m, d, [0.1, 0.2]) for m in "ab" for d in "xy"]
+    comparison = Comparison(
+        [*runs, result("c", "x", [0, 0], splits="other"), result("a", "y", [0, 0], content="edited")]
+    )
+    assert comparison.methods == ["a", "b"] and len(comparison.complete) == 2
+    for words in ("other data", "other splits", "Missing cells: b on y (edited)"):
+        assert any(words in note for note in comparison.notes)
+
+
+def test_seeds_are_pooled_and_a_repeated_run_counts_once():
+    runs = [result(m, "x", [v, v], splits=s) for m in "ab" for s, v in (("one", 9), ("one", 0.1), ("two", 0.3))]
+    assert Comparison(runs).trials("x", "a").tolist() == [0.1, 0.1, 0.3, 0.3]
+
+
+def test_a_metric_without_a_direction_or_a_value_gets_a_message():
+    runs = [result("a", "x", [1, 2], metric="test/q", direction="none")]
+    with pytest.raises(McsxError, match="--direction"):
+        Comparison(runs, "test/q")
+    with pytest.raises(McsxError, match="Did you mean 'test/q'"):
+        Comparison(runs, "q/test/q")
+
+
+def test_diversity_is_correlated_with_the_gain():
+    runs = [
+        result(f"m{n}", "x", [0.1, 0.1], member_error=0.1 + n / 10, q=-n, kappa=[1, 3, 2, 4, 5][n], ita=1)
+        for n in range(5)
+    ]
+    assert Comparison(runs).diversity_against_gain() == pytest.approx({"q": -1, "kappa": 0.9})
+
+
+def test_diversity_is_correlated_within_data_sets_and_on_the_same_runs():
+    runs = [
+        result(f"m{n}", f"d{d}", [0.1], member_error=d + n / 10, double_fault=d - n / 10, disagreement=n % 4, **partly)
+        for d in range(4)
+        for n in range(7)
+        for partly in [{"kohavi_wolpert": n % 4 / 2} if n else {}]
+    ]
+    found = {record["measure"]: record for record in Comparison(runs).diversity_ranking}
+    assert found["double_fault"]["spearman"] == pytest.approx(-1) and found["double_fault"]["runs"] == 24
+    expected = stats.spearmanr(range(1, 7), np.arange(1, 7) % 4).statistic
+    assert found["disagreement"]["spearman"] == found["kohavi_wolpert"]["spearman"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("sets", "methods"), [(1, 10), (2, 5), (6, 8)])
+def test_on_noise_a_measure_s_interval_holds_zero(sets, methods):
+    rng = np.random.default_rng(0)
+
+    def noise():
+        return [result("m", "d", [0.1], member_error=rng.random(), q=rng.random()) for _ in range(methods)]
+
+    found = [ranked_measures(noise() for _ in range(sets))[0] for _ in range(300)]
+    assert np.mean([record["low"] < 0 < record["high"] for record in found]) > 0.93
+
+
+def test_data_sets_of_one_name_are_told_apart_by_their_options():
+    runs = [result(m, "noisy", [0.1, 0.2], content=str(level)) for m in "ab" for level in (0, 0.2)]
+    for run in runs:
+        run.config["dataset"] = {"name": "noisy", "noise": run.data["fingerprint"]}
+    assert list(Comparison(runs).cells) == ["noisy (noise=0)", "noisy (noise=0.2)"]
+    assert [list(level.cells) for level in mcsx.compare(runs, by="dataset.noise").levels.values()] == [["noisy"]] * 2
+
+
+def test_a_table_with_no_rows_has_the_header_of_a_full_one():
+    runs = [
+        result(method, "d", [0.1 * place, 0.3], member_error=0.5 + place**2, q=place)
+        for place, method in enumerate("abcd")
+    ]
+    Comparison(runs).save("full")
+    Comparison(runs[:1]).save("empty")
+    for name in "tests.csv", "diversity_against_gain.csv":
+        full, empty = pd.read_csv(Path("full", name)), pd.read_csv(Path("empty", name))
+        assert list(empty) == list(full) and len(empty) == 0 < len(full)
+
+
+def test_names_stay_text_in_every_export():
+    comparison = Comparison([result(m, "=a_b|50% <b>", [v, v]) for m, v in (("\\input{x}", 0.25), ("*two*", 0.5))])
+    comparison.save("out")
+    assert r"\textbackslash{}input\{x\} & \textbf{0.2500 $\pm$ 0.0000} \\" in exports.latex(comparison)
+    assert r"=a\_b\textbar{}50\% \textless{}b\textgreater{}" in exports.latex(comparison)
+    assert r"| method | =a\_b\|50% \<b\> |" in exports.markdown(comparison) and r"| \*two\* | 0.5" in exports.markdown(
+        comparison
+    )
+    assert set(pd.read_csv("out/comparison.csv").data) == {"'=a_b|50% <b>"}
+    assert "50% <b>" not in Path("out/report.html").read_text()
+
+
+def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli):
+    cli("-m", *SMALL[1:], "dataset=iris,wine", "combiner=vote,sum,product", "out=sweep")
+    assert "Friedman" in cli("compare", "--out", "again").out
+    assert sorted(Path("again/comparison.csv").read_text().splitlines()) == sorted(
+        Path("sweep/comparison.csv").read_text().splitlines()
+    )
+    assert "Wilcoxon" in cli("compare", "--filter", "params.combiner != 'sum'").out
+    assert "Write it like" in cli("compare", "--filter", "combiner = sum", status=2).err
+    cli("compare", "--filter", "params.combiner = 'sum' and tags.data = 'iris'")
+    assert "no experiment 'other'" in cli("compare", "--experiment", "other", status=2).err
+
+
+def test_a_later_run_with_other_metrics_takes_nothing_away():
+    options = {"ensemble": {"size": 5}, "dataset": "iris", "protocol": {"repeats": 1}}
+    runs = [mcsx.run(**options), mcsx.run(metrics={"name": "attacks", "attacks": ["dropout"]}, **options)]
+    ((run,),) = mcsx.compare(runs).cells["iris"].values()
+    assert {"test/diversity", "stress/dropout"} <= set(run.curves) and "stress/dropout" not in runs[0].curves

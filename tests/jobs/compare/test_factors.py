@@ -1,0 +1,196 @@
+"""Label noise and other conditions, comparisons within their levels, and each trial's raw material."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+from support import ROOT, UNTRACKED, soft
+
+import mcsx
+from mcsx import McsxError
+from mcsx.jobs.compare.naming import method_without
+
+TINY = {"ensemble.size": 4, "metrics": "error"}
+TRUTH = load_wine().target
+
+
+def first_trial(out, ensemble="bagging", **protocol):
+    mcsx.run(
+        ensemble=ensemble, dataset="wine", protocol={"repeats": 1, **protocol}, out=out, report={"trials": True}, **TINY
+    )
+    return mcsx.load_trials(out)[0]
+
+
+def test_label_noise_changes_that_share_of_training_labels_alike_for_every_method():
+    one, other, less = (
+        first_trial("a", label_noise=0.2),
+        first_trial("b", "adaboost", label_noise=0.2),
+        first_trial("c", label_noise=0.1),
+    )
+    changed, fewer = (trial.train.truth != TRUTH[trial.train.ids] for trial in (one, less))
+    assert changed.sum() == round(0.2 * 89) and changed[fewer].all()
+    assert np.array_equal(one.train.truth, other.train.truth) and np.array_equal(one.test.truth, TRUTH[one.test.ids])
+    assert one.curves["train/error"].y[-1] == np.mean(mcsx.combine(one.train) != one.train.y)
+
+
+def test_the_cache_tells_noisy_labels_from_clean_ones():
+    options = {"dataset": "wine", "cache": True, **TINY}
+    clean, noisy = (mcsx.run(protocol={"repeats": 1, "label_noise": share}, **options) for share in (0, 1))
+    assert clean.metrics["test/error"] < 0.3 and noisy.metrics["test/error"] > 0.6
+
+
+def test_a_share_of_the_training_rows_keeps_the_classes_and_the_test_rows():
+    small, large, whole = (first_trial(str(share), train_share=share) for share in (0.2, 0.5, 1))
+    assert set(small.train.ids) < set(large.train.ids) < set(whole.train.ids)
+    assert np.bincount(small.train.truth).tolist() == np.round(0.2 * np.bincount(whole.train.truth)).tolist()
+    assert np.array_equal(small.test.ids, whole.test.ids)
+
+
+def test_saved_trials_give_the_run_s_numbers_and_every_detail_of_the_predictions():
+    p = soft(names=list("=abcd"), ids=[f"r{row}" if row % 2 else row for row in range(200)], slices=np.arange(200) % 2)
+    result = mcsx.run(ensemble=p, protocol="resubstitution", out="out", report={"trials": True})
+    (trial,) = mcsx.load_trials("out")
+    assert all(
+        np.array_equal(getattr(trial.test, name), getattr(p, name))
+        for name in ("codes", "probabilities", "ids", "slices")
+    )
+    assert trial.test.names == p.names
+    np.testing.assert_array_equal(trial.curves["test/diversity"].y, result.curves["test/diversity"].mean)
+    Path("out/trials/0-test.npz").write_text("cut short")
+    with pytest.raises(McsxError, match="damaged"):
+        repr(trial.test)
+    mcsx.run(ensemble=p, protocol="resubstitution", out="out")
+    with pytest.raises(McsxError, match="report.trials=true"):
+        mcsx.load_trials("out")
+
+
+def test_trials_of_format_1_open_whole():
+    folder = ROOT / "tests/formats/1/trials"
+    (trial,) = mcsx.load_trials(folder)
+    assert np.mean(mcsx.combine(trial.test) != trial.test.y) == mcsx.Result.load(folder).metrics["test/error"]
+    assert trial.train.in_bag.shape == (105, 3) and trial.curves["test/error"].x.tolist() == [1, 2, 3]
+
+
+@pytest.fixture(scope="module")
+def study():
+    return mcsx.sweep(
+        ensemble=["adaboost", "random_forest", "gradient_boosting"],
+        learner={"name": "tree", "max_depth": [1, 2]},
+        combiner="usual",
+        dataset=["iris", "wine"],
+        protocol={"repeats": 1, "label_noise": [0, 0.3]},
+        **TINY,
+    )
+
+
+def test_one_depth_option_reaches_every_generator_of_trees(study):
+    assert {run.method for run in study if "=2" in run.method} == {
+        "adaboost(size=4)/tree(max_depth=2)/usual",
+        "random_forest(size=4, max_depth=2)/usual",
+        "gradient_boosting(size=4, max_depth=2)/usual",
+    }
+    assert not any("ignored" in note for run in study for note in run.notes)
+
+
+def test_methods_are_tested_within_each_level(study):
+    found = mcsx.compare(study, by="learner.max_depth", names={"adaboost": "SAMME", "iris": "Iris"})
+    assert found.by == ["learner.max_depth", "protocol.label_noise"] and len(found.levels) == 4
+    alone = mcsx.compare([run for run in study if "=2" in run.method and run.config["protocol"]["label_noise"]])
+    level = found.levels["2", "0.3"]
+    assert level.methods == ["SAMME", "gradient_boosting(size=4)/usual", "random_forest(size=4)/usual"]
+    assert list(level.cells) == ["Iris", "wine"] and level.tests.p == alone.tests.p
+    found.save("out", ["svg"])
+    assert len(pd.read_csv("out/comparison.csv").groupby(found.by)) == 4 and r"2 & 0.3 & SAMME & " in found.to_latex()
+    assert "max depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
+
+
+def test_a_figure_by_factor_has_the_spread_of_the_table(study):
+    found = mcsx.compare([run for run in study if "=2" in run.method and run.data["name"] == "wine"])
+    found.save("out")
+    drawn = pd.read_csv("out/comparison_curves.csv").query("figure == 'test_error_by_label_noise'")
+    assert sorted(drawn["std"]) == pytest.approx(sorted(found.to_frame()["std"])) and len(drawn) == 6
+
+
+def test_the_headline_does_not_average_over_a_second_factor(study):
+    findings = mcsx.compare(study, by="learner.max_depth").findings()
+    assert [text.split(",")[0] for text in findings if text.startswith("By ")] == [
+        f"By learner.max_depth at label_noise={noise}" for noise in (0.0, 0.3)
+    ]
+
+
+def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
+    ensembles = ["bagging", "gradient_boosting", {"name": "random_forest", "max_depth": 2}]
+    depths = {"name": "tree", "max_depth": [1, None]}
+    runs = mcsx.sweep(ensemble=ensembles, learner=depths, dataset="iris", protocol="holdout", **TINY)
+    levels = mcsx.compare(runs, by="learner.max_depth").levels
+    assert list(levels) == [("1",), ("None",)] and levels["1",].methods == levels["None",].methods
+
+
+def test_a_renamed_generator_keeps_only_what_tells_its_methods_apart(study):
+    found = mcsx.compare(study, names={"adaboost": "SAMME"}).levels["0.0",]
+    assert found.methods[:2] == ["SAMME (max_depth=1)", "SAMME (max_depth=2)"]
+
+
+def test_noise_levels_are_never_taken_for_data_sets(study):
+    assert list(mcsx.compare(study).levels) == [("0.0",), ("0.3",)]
+
+
+def test_unknown_keys_and_names_get_a_message(study):
+    with pytest.raises(McsxError, match="Did you mean 'protocol.label_noise'"):
+        mcsx.compare(study, by="protocol.noise")
+    with pytest.raises(McsxError, match="Did you mean 'adaboost'"):
+        mcsx.compare(study, names={"adabost": "x"})
+    with pytest.raises(McsxError, match="Two things"):
+        mcsx.compare(study, names={"iris": "wine"})
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("ensemble.size", "bagging(sample=0.5)/tree(max_depth=3)/sum"),
+        ("ensemble.sample", "bagging(size=3)/tree(max_depth=3)/sum"),
+        ("learner.max_depth", "bagging(size=3, sample=0.5)/tree/sum"),
+        ("ensemble", "tree(max_depth=3)/sum"),
+        ("combiner", "bagging(size=3, sample=0.5)/tree(max_depth=3)"),
+    ],
+)
+def test_a_method_s_name_loses_the_factor(key, name):
+    parts = {"ensemble": {"name": "bagging", "size": 3, "sample": 0.5}, "learner": {"name": "tree", "max_depth": 3}}
+    run = mcsx.run(**parts, combiner="sum", dataset="iris", protocol="holdout", metrics="error")
+    assert method_without(run, key) == name
+
+
+def test_an_option_goes_to_the_methods_that_have_it(cli):
+    small = ("dataset=iris", "protocol.repeats=1", "metrics=error", "ensemble.size=3", UNTRACKED, "out=out")
+    cli("-m", "ensemble=adaboost,bagging,heterogeneous", "ensemble.learning_rate=0.5,2", "ensemble.sample=0.5", *small)
+    results = mcsx.sweep(
+        ensemble={
+            "name": ["adaboost", "bagging", "heterogeneous"],
+            "size": 3,
+            "learning_rate": [0.5, 2],
+            "sample": 0.5,
+        },
+        dataset="iris",
+        protocol="holdout",
+    )
+    methods = [mcsx.Result.load(folder).method for folder in sorted(Path("out").glob("?-*"))]
+    assert methods == [run.method for run in results] and len(methods) == 4
+    assert methods[2:] == ["bagging(size=3, sample=0.5)/stump/vote", "heterogeneous/vote"]
+    assert mcsx.Result.load(next(Path("out").glob("2-*"))).command.count("learning_rate") == 0
+    assert "has no option" in cli("-m", "ensemble=adaboost,bagging", "ensemble.features=0.5", *small, status=2).err
+
+
+def test_the_command_compares_by_a_factor_and_saves_its_figures(cli):
+    cli(
+        "experiment=dietterich2000",
+        "dataset=iris,wine",
+        "ensemble.size=3",
+        "protocol.label_noise=0,0.2",
+        "report.figures=[]",
+    )
+    said = cli("compare", "--name", "bagging=B & B", "--figures", "pdf", "--out", "out").out
+    assert "At label_noise=0.2" in said and r"B \& B" in Path("out/comparison.tex").read_text()
+    assert Path("out/figures/test_kappa_by_label_noise.pdf").exists()
+    assert "OLD=NEW" in cli("compare", "--name", "bagging", status=2).err

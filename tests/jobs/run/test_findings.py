@@ -1,0 +1,143 @@
+"""What the pages say, and their figures as files."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from support import SMALL, UNTRACKED, labelled, soft
+
+import mcsx
+from mcsx.builtin.attacks.adversarial import liar_counts
+from mcsx.jobs.run import page
+from mcsx.jobs.run.page import run_page
+from mcsx.jobs.stress.summary import Attacked, Siege
+from mcsx.results.html.charts import Figure, Line, Lines
+from mcsx.results.html.drawing import render
+from mcsx.results.html.marks import styles
+
+
+def run(ensemble, **more):
+    return mcsx.run(ensemble={"name": ensemble, "size": 30}, protocol={"repeats": 1}, **more)
+
+
+def test_boosting_is_set_against_one_stump_and_explained_by_its_trade():
+    result, stump = run("adaboost"), mcsx.run(ensemble={"size": 1}, protocol={"repeats": 1}, metrics="error")
+    answer, diversity, why, *_ = run_page(result).findings
+    assert f"gains {100 * (stump.metrics['test/error'] - result.metrics['test/error']):.1f} points" in answer
+    assert "rises from" in diversity and "nearer zero is better" in diversity and why.startswith("That trade is why")
+    assert not result.notes
+
+
+def test_bagging_s_copies_are_not_read_as_a_trade_or_as_hidden_diversity():
+    result = run("bagging")
+    text = " ".join(run_page(result).findings)
+    assert "That trade" not in text and "no hidden diversity" in text
+
+
+def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
+    p = labelled(600)
+    pages = [
+        run_page(mcsx.run(ensemble=q, protocol="resubstitution")) for q in (p, p.take_members(slice(None, None, -1)))
+    ]
+    assert pages[0].findings[:2] == pages[1].findings[:2] and "diversity" in pages[0].findings[1]
+
+
+def test_members_that_tell_only_together_are_said_to():
+    bits = np.random.default_rng(0).integers(2, size=(600, 3))
+    result = mcsx.run(ensemble=mcsx.Predictions.from_labels(bits, bits.sum(axis=1) % 2), combiner="bks")
+    assert "that no pair shows" in " ".join(run_page(result).findings)
+
+
+def test_an_error_that_rises_is_said_to():
+    result = run("bagging", learner="tree", combiner="min", dataset="wine")
+    assert run_page(result).findings[2].startswith("The error rises")
+
+
+def test_the_line_for_copies_is_what_copies_give():
+    one = labelled(members=1)
+    copies = mcsx.Predictions.from_labels(np.repeat(one.labels, 5, axis=1), one.y)
+    result = mcsx.run(ensemble=copies, protocol="resubstitution", **{"metrics.orders.max_order": 5})
+    measured, reference = page.by_order(result).lines
+    assert measured.y == pytest.approx(reference.y) and len(reference.y) == 4
+
+
+def test_a_pool_is_set_against_the_member_that_is_best_on_the_training_rows():
+    p = labelled(2000)
+    result = mcsx.run(ensemble=p, protocol="resubstitution", metrics="error")
+    assert result.metrics["test/best_member_error"] == pytest.approx(1 - p.correct.mean(axis=0).max())
+    assert "its best member" in run_page(result).findings[0]
+
+
+def test_bounds_are_drawn_only_until_they_saturate():
+    result = run("adaboost")
+    last = page.bounds(result).lines[0].x[-1]
+    patterns = result.curves["test/pattern_share"].mean
+    assert patterns[last - 1] <= 0.1 < patterns[last]
+
+
+def siege(**errors_by_attack):
+    def attacked(rule, errors):
+        return Attacked(Line(rule, np.array([0, 1, 10, 50]), np.array(errors)), "liars", False)
+
+    return Siege({a: {rule: attacked(rule, e) for rule, e in own.items()} for a, own in errors_by_attack.items()})
+
+
+def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
+    found = siege(
+        liars={"product": [0.05, 0.09, 1, 1], "min": [0.05, 0.73, 0.8, 0.8], "vote": [0.05, 0.05, 0.1, 0.14]},
+        dropout={"product": [0.05, 0.06, 0.07, 0.1], "min": [0.05] * 4, "vote": [0.05] * 4},
+        mixed={"product": [0.05, 0.3, 1, 1], "min": [0.05, 0.33, 1, 1], "vote": [0.05, 0.29, 1, 1]},
+        converging={"product": [0.05, 0.06, 0.1, 0.18], "min": [0.12, 0.13, 0.15, 0.18]},
+    )
+    assert found.findings()[0].startswith("min breaks first, under the one attack")
+    assert [(row["breaks first"], row["holds best"]) for row in found.rows()] == [
+        ("min: at 1 (73% errors)", "vote: never breaks"),
+        ("none breaks", ""),
+        ("none stands out, from 1 on", ""),
+        ("none stands out, from 50 on", ""),
+    ]
+
+
+def test_no_tie_is_interpolated_over_a_gap():
+    assert liar_counts(100)[-4:] == [30, 39, 49, 51] and liar_counts(6) == [1, 2, 3, 4]
+
+
+def test_a_stress_run_attacks_the_usual_rules_as_they_would_be_attacked_alone():
+    options = {"ensemble": soft(), "protocol": {"repeats": 1}, "metrics": {"name": "attacks", "attacks": ["noise"]}}
+    together, alone = mcsx.run(combiner="sum", **options), mcsx.run(combiner="min", **options)
+    together.save("out")
+    found = Siege.of_run(mcsx.Result.load("out"))
+    assert found.rules == ["sum", "vote", "product", "min", "median"]
+    assert found.curves["noise"]["min"].line.y == pytest.approx(alone.curves["stress/noise"].mean)
+
+
+def test_an_audit_names_its_most_alike_pair_and_explains_its_method():
+    p = soft(400, 4)
+    near_copy = 0.9 * p.probabilities[:, [2]] + 0.1 * p.probabilities[:, [0]]
+    p = mcsx.Predictions.from_probabilities(np.hstack([p.probabilities, near_copy]), p.y, p.classes)
+    found = mcsx.audit(p, 3, selectors="jmi", combiners="stacking", out="out")
+    correlation = np.corrcoef(*((q - q.mean(axis=0)).ravel() for q in (p.probabilities[:, 2], near_copy[:, 0])))[0, 1]
+    page = Path("out/report.html").read_text()
+    assert f"The most alike are m3 and m5 (correlation {correlation:.3f}" in page and "mcsx apply" in page
+    assert "'jmi' (joint mutual information: " in repr(found) and "'stacking' (a second model" in repr(found)
+
+
+def test_no_two_lines_share_a_colour():
+    lines = [Line(f"method {number}", [1, 2], [0, 1]) for number in range(60)]
+    assert len({style.colour for style in styles(Figure("f", "", "", [Lines(lines, "x", "y")]))}) == 60
+
+
+def test_a_figure_s_files_keep_odd_names_as_text():
+    name = "<b>\"&'] $x^2$ datum.y\\"
+    files = render(
+        Figure("f", "", "", [Lines([Line(f"{name}\x07", [1, 2], [0, 1])], name, name, name)]), ["svg", "pdf", "png"]
+    )
+    texts = [element.text for element in ElementTree.fromstring(files["svg"]).iter() if element.text]
+    assert [text.strip() for text in texts].count(name) == 4
+    assert files["pdf"].startswith(b"%PDF") and files["png"].startswith(b"\x89PNG")
+
+
+def test_brown_s_preset_draws_figures_2_to_5(cli):
+    cli("experiment=brown2009", *SMALL[:3], UNTRACKED, "report.figures=[svg]", "out=out")
+    assert {f"figure{number}.svg" for number in range(2, 6)} <= {path.name for path in Path("out/figures").iterdir()}
