@@ -53,7 +53,8 @@ def soft(rows=200, members=5, classes=3, seed=0, **options):
 def check_stages_multiply_to(model, X, y):
     model.fit(X[::2], y[::2])
     p, own = mcsx.Predictions.from_estimator(model, X[1::2], y[1::2]), model.predict_proba(X[1::2])
-    assert p.stages and p.n_members > 2
+    assert p.stages
+    assert p.n_members > 2
     np.testing.assert_allclose(softmax(np.log(p.probabilities).sum(axis=1)), own, atol=1e-5)
     np.testing.assert_allclose(mcsx.toolkit.build(mcsx.Combiner, "product").probabilities(p), own, atol=1e-5)
     return p

@@ -30,7 +30,8 @@ def test_a_read_only_wheel_runs_from_any_folder(tmp_path):
     )
     assert where.decode().startswith(environment["PYTHONPATH"])
     finish(start(*SMALL, UNTRACKED, "out=out", environment=environment))
-    assert mcsx.Result.load("out").metrics["test/error"] < 0.1 and not list(tmp_path.rglob("*.nbi"))
+    assert mcsx.Result.load("out").metrics["test/error"] < 0.1
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 def test_the_tutorial_takes_an_empty_folder_to_a_working_combiner():

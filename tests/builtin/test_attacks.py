@@ -65,10 +65,12 @@ def test_worst_liars_against_brute_force(rule, monkeypatch):
             broken = broken | wrong(lied, p, rule)
         expected.append(broken.mean())
     exact = adversarial.WorstLiars().run(victim(p, rule), rng())
-    assert exact.evidence == "exact" and exact.error[1:] == pytest.approx(expected)
+    assert exact.evidence == "exact"
+    assert exact.error[1:] == pytest.approx(expected)
     monkeypatch.setattr(adversarial, "_MOST_TRIED", 0)
     searched = adversarial.WorstLiars().run(victim(p, rule), rng())
-    assert searched.evidence == "lower bound" and (searched.error <= exact.error + 1e-12).all()
+    assert searched.evidence == "lower bound"
+    assert (searched.error <= exact.error + 1e-12).all()
     assert searched.error == pytest.approx(exact.error, abs=0.05 if rule == "median" else 1e-12)
 
 
@@ -88,7 +90,8 @@ def test_smallest_shift_against_a_grid_of_all_shifts(rule):
             shifted = np.clip(p.probabilities + size * np.outer(signs, [-1, 1]), 0, 1)
             expected[wrong(shifted, p, rule)] = size
     found = adversarial.smallest_shifts(victim(p, rule))
-    assert (found <= expected + 3e-4).all() and (found > expected - 0.0101).all()
+    assert (found <= expected + 3e-4).all()
+    assert (found > expected - 0.0101).all()
 
 
 def test_for_three_classes_the_sum_rule_flips_at_half_its_margin():
@@ -142,9 +145,12 @@ def test_mixtures_are_linear_towards_the_hardest_class_and_the_theorem():
 
 def test_labels_alone_and_trained_combiners_are_attacked_as_far_as_they_can_be():
     found = mcsx.stress(labelled(), ["vote", "stacking"])
-    assert {"dropout", "liars_worst"} <= set(found.summary.index) and "noise" not in found.summary.index
-    assert list(found.summary) == ["vote", "stacking"] and len(found.notes) == 2
-    assert "<iframe" in found._repr_html_() and set(found.to_frame().evidence) == {"exact", "sampled"}
+    assert {"dropout", "liars_worst"} <= set(found.summary.index)
+    assert "noise" not in found.summary.index
+    assert list(found.summary) == ["vote", "stacking"]
+    assert len(found.notes) == 2
+    assert "<iframe" in found._repr_html_()
+    assert set(found.to_frame().evidence) == {"exact", "sampled"}
 
 
 def test_the_duel_s_witnesses_are_true():
@@ -176,7 +182,8 @@ def test_a_combiner_that_reads_features_meets_the_milder_attacks_only():
     p = replace(soft(), features=np.zeros((200, 1)))
     local = type("Local", (type(build(mcsx.Combiner, "vote")),), {"needs": ("features",)})()
     found = mcsx.stress(p, local)
-    assert "theorem_mix" not in found.summary.index and "outside the No Panacea theorem" in found.notes[0]
+    assert "theorem_mix" not in found.summary.index
+    assert "outside the No Panacea theorem" in found.notes[0]
 
 
 def test_a_stress_run_leaves_curves_and_certificate_in_its_files_and_in_mlflow(cli):

@@ -48,11 +48,13 @@ def test_every_round_equals_a_fresh_decision_even_in_ties(name, weights):
 
 def test_weights_ties_and_the_floor():
     p = Predictions.from_labels([["b", "a", "a"]] * 200, ["a", "b"] * 100, weights=[5, 1, 1])
-    assert set(mcsx.combine(p)) == {"b"} and set(mcsx.combine(p, weighted=False)) == {"a"}
+    assert set(mcsx.combine(p)) == {"b"}
+    assert set(mcsx.combine(p, weighted=False)) == {"a"}
     tied = replace(p, weights=np.array([0.1 + 0.2, 0.3, 0]))
     assert set(mcsx.combine(tied)) == {"a"}
     drawn = mcsx.combine(tied, ties="random", seed=1)
-    assert 70 < (drawn == "a").sum() < 130 and (drawn == mcsx.combine(tied, ties="random", seed=1)).all()
+    assert 70 < (drawn == "a").sum() < 130
+    assert (drawn == mcsx.combine(tied, ties="random", seed=1)).all()
     vetoed = Predictions.from_probabilities([[[1, 0], [0, 1], [0, 1]]], [1], classes=[0, 1])
     assert mcsx.combine(vetoed, "product").tolist() == [1]
 

@@ -26,7 +26,8 @@ def test_openml_by_number_or_name(cli, monkeypatch, given, asked):
     monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
     cli(*SMALL, UNTRACKED, "dataset=openml", f"dataset.id={given}", "out=out")
     result = mcsx.Result.load("out")
-    assert result.data["features"] == 5 and result.metrics["test/error"] < 0.15
+    assert result.data["features"] == 5
+    assert result.metrics["test/error"] < 0.15
 
 
 def test_openml_without_a_network_gets_a_message(cli, monkeypatch, tmp_path):

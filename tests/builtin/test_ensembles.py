@@ -95,5 +95,6 @@ def test_inner_fold_predictions_are_held_out_and_leave_the_members_alone():
     members = members_of("random_subspace", X, y, "tree", size=5)
     models = [member.model for member in members]
     held_out = inner_fold_predictions(members, np.arange(2), True, None)
-    assert (held_out.truth == y).all() and held_out.correct.mean() < 0.6
+    assert (held_out.truth == y).all()
+    assert held_out.correct.mean() < 0.6
     assert all(m.model is model and (m.training_codes == y).all() for m, model in zip(members, models, strict=True))

@@ -61,7 +61,8 @@ def test_good_and_bad_diversity_add_up(seed):
     p = labelled(members=3 + seed, classes=2 + seed % 2, seed=seed)
     good, bad = (curve.y[-1] for curve in measured("good_bad", p).values())
     assert np.mean(mcsx.combine(p) != p.y) == pytest.approx(1 - p.correct.mean() - good + bad)
-    assert good > 0 and bad > 0
+    assert good > 0
+    assert bad > 0
 
 
 def trials_on_one_test_set(seed):

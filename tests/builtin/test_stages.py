@@ -53,7 +53,9 @@ def test_a_run_s_error_falls_by_round_and_other_combiners_get_a_note():
     options = {"ensemble": {"name": "gradient_boosting", "size": 20}, "dataset": "wine", "protocol": "holdout"}
     product, usual, vote = (mcsx.run(combiner=rule, **options) for rule in ("product", "usual", "vote"))
     errors = product.curves["test/error"].mean
-    assert len(errors) == 20 and errors[-1] < 0.1 < errors[0] and usual.curves["test/error"].mean[-1] == errors[-1]
+    assert len(errors) == 20
+    assert errors[-1] < 0.1 < errors[0]
+    assert usual.curves["test/error"].mean[-1] == errors[-1]
     assert [any("stages" in note for note in run.notes) for run in (product, usual, vote)] == [False, False, True]
 
 
@@ -83,7 +85,8 @@ class Prefitted(mcsx.Ensemble):
 def test_members_and_their_inner_twins_fit_the_labels_that_they_are_given():
     members, y = generate(Flipping(), training()), TABLES[2][1]
     twins = predictions_to_learn_from(Flipping(), members, np.arange(2), True, None)
-    assert np.mean(members[0].training_codes == y) < 0.15 and twins.correct.mean() < 0.15
+    assert np.mean(members[0].training_codes == y) < 0.15
+    assert twins.correct.mean() < 0.15
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ def serial(cli):
 def test_eight_jobs_start_at_once_on_a_store_that_does_not_exist():
     for process in [start(*SMALL, f"seed={seed}") for seed in range(8)]:
         assert "Warning" not in finish(process)
-    assert statuses() == {"FINISHED": 8} and len(query("select * from metrics where key = 'test/error'")) == 8 * 6
+    assert statuses() == {"FINISHED": 8}
+    assert len(query("select * from metrics where key = 'test/error'")) == 8 * 6
 
 
 def test_after_sigkill_at_any_stage_the_next_command_resumes(serial):
@@ -55,13 +56,16 @@ def test_after_sigkill_at_any_stage_the_next_command_resumes(serial):
     assert "Warning" not in finish(start(*SWEEP, long, "out=out"))
     assert before.items() <= entries().items()
     assert curves("out") == serial(long)
-    assert statuses()["FINISHED"] == 2 and not statuses()["RUNNING"] and not list(Path().glob("*creating*"))
+    assert statuses()["FINISHED"] == 2
+    assert not statuses()["RUNNING"]
+    assert not list(Path().glob("*creating*"))
 
 
 @pytest.mark.parametrize("launcher", [("joblib", "n_jobs=2"), ("submitit_local", "timeout_min=10")])
 def test_launchers_change_no_number(serial, launcher):
     finish(start(*SWEEP, f"hydra/launcher={launcher[0]}", f"hydra.launcher.{launcher[1]}", "out=out"))
-    assert curves("out") == serial() and statuses() == {"FINISHED": 2}
+    assert curves("out") == serial()
+    assert statuses() == {"FINISHED": 2}
 
 
 def test_a_dask_sweep_logs_to_a_server_and_survives_a_killed_worker(serial, cli):
@@ -112,12 +116,15 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     if list(Path().glob(stages[0])):
         finish(start(*SWEEP))
     (out,) = Path("outputs").iterdir()
-    assert curves(out) == serial() and statuses()["FINISHED"] == 2 and not statuses()["RUNNING"]
+    assert curves(out) == serial()
+    assert statuses()["FINISHED"] == 2
+    assert not statuses()["RUNNING"]
 
 
 def test_finished_jobs_are_skipped_unless_something_changed(cli):
     cli(*SWEEP, "out=out")
-    assert cli(*SWEEP, "out=out").err.count("finished earlier") == 2 and statuses() == {"FINISHED": 2}
+    assert cli(*SWEEP, "out=out").err.count("finished earlier") == 2
+    assert statuses() == {"FINISHED": 2}
     assert "finished earlier" not in cli(*SWEEP, "seed=1", "out=out").err
 
 
@@ -159,8 +166,12 @@ def fated(tmp_path, *arguments):
 @pytest.mark.parametrize("launcher", [JOBLIB, SUBMITIT])
 def test_a_job_that_is_killed_is_named_and_the_others_finish(tmp_path, launcher):
     said = finish(fated(tmp_path, "-m", "combiner.end=killed,none", *launcher), 1)
-    assert "1 of 2 jobs failed" in said and "end=killed" in said and "was killed" in said and "fault in" not in said
-    assert statuses()["FINISHED"] == 1 and not statuses()["RUNNING"]
+    assert "1 of 2 jobs failed" in said
+    assert "end=killed" in said
+    assert "was killed" in said
+    assert "fault in" not in said
+    assert statuses()["FINISHED"] == 1
+    assert not statuses()["RUNNING"]
 
 
 def test_a_preempted_job_is_queued_again(tmp_path):

@@ -58,7 +58,8 @@ FILE = ("dataset=file", "dataset.path=data.csv")
 def test_bad_input_gets_one_clear_message_and_leaves_nothing(cli, arguments, message):
     FRAME.to_csv("data.csv", index=False)
     ended = cli(*arguments, status=2)
-    assert message in ended.err and len(ended.err.splitlines()) == 1
+    assert message in ended.err
+    assert len(ended.err.splitlines()) == 1
     assert os.listdir() == ["data.csv"]
 
 
@@ -68,7 +69,8 @@ def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, name)
     given = (*SMALL[1:], UNTRACKED, "dataset=file", f"dataset.path={name}", "dataset.target=Größe, klein")
     cli(*given, "dataset.drop=[price]", "out=résultat, 1")
     first = mcsx.Result.load("résultat, 1")
-    assert first.config["dataset"]["path"] == name and first.data["features"] == 2
+    assert first.config["dataset"]["path"] == name
+    assert first.data["features"] == 2
     cli(*shlex.split(first.command)[1:], "out=again")
     assert mcsx.Result.load("again").metrics == first.metrics
 
@@ -85,9 +87,9 @@ def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
     ended = cli(
         "-m", *SMALL[1:], UNTRACKED, "dataset=file", "dataset.path=gone.csv,good.csv,lost.csv", "out=out", status=1
     )
-    assert (
-        "2 of 3 jobs failed" in ended.err and "'gone.csv' does not" in ended.err and "'lost.csv' does not" in ended.err
-    )
+    assert "2 of 3 jobs failed" in ended.err
+    assert "'gone.csv' does not" in ended.err
+    assert "'lost.csv' does not" in ended.err
     assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote-good"]
     assert "2 of 3 jobs failed" in cli("-m", *SMALL[::2], UNTRACKED, "ensemble.size=0,3,-1", status=1).err
 
@@ -95,7 +97,8 @@ def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
 def test_help_loads_no_heavy_library():
     code = "import sys; from mcsx.cli import main; main(['combiner=product', '--help']); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert "floor: 1.0e-15" in output and "brown2009" in output
+    assert "floor: 1.0e-15" in output
+    assert "brown2009" in output
     assert not {"numba", "pandas", "sklearn", "scipy", "matplotlib", "mlflow", "dask"} & set(
         output.splitlines()[-1].split()
     )
@@ -103,7 +106,8 @@ def test_help_loads_no_heavy_library():
 
 def test_what_is_ignored_or_degenerate_gets_a_note(cli):
     ended = cli(*SMALL, UNTRACKED, "ensemble=extra_trees", "learner=knn", "combiner=min", "dataset=wine")
-    assert "learner=knn is ignored" in ended.out and "are ties" in ended.out
+    assert "learner=knn is ignored" in ended.out
+    assert "are ties" in ended.out
 
 
 def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):

@@ -22,7 +22,8 @@ class First(mcsx.Combiner):
 
 def test_a_registered_component_is_an_option_everywhere(cli, install):
     install(First)
-    assert "first" in cli("--help").out and "member: 0" in cli("combiner=first", "--help").out
+    assert "first" in cli("--help").out
+    assert "member: 0" in cli("combiner=first", "--help").out
     assert "Trusts one member" in cli("plugins").out
     assert {"throwaway", "combiner.member", "Which"} <= set(cli("plugins", "first").out.split())
     cli(*SMALL, UNTRACKED, "combiner=first", "combiner.member=3", "out=out")
@@ -34,7 +35,9 @@ def test_a_plugin_that_fails_to_import_is_named_and_stops_nothing_else(tmp_path)
     good = "import dataclasses, mcsx\n@dataclasses.dataclass\nclass Z(mcsx.Metric):\n    name = 'zed'\n"
     environment = package_on_path(tmp_path, "z-good", good + "@mcsx.hookimpl\ndef mcsx_metrics(): return [Z]\n")
     output = finish(start("plugins", environment=environment))
-    assert output.count("'a-broken' is left out") == 1 and "no_such_module" in output and "metrics=zed" in output
+    assert output.count("'a-broken' is left out") == 1
+    assert "no_such_module" in output
+    assert "metrics=zed" in output
 
 
 def test_two_components_of_one_name_are_an_error_naming_both_packages(cli, install):

@@ -38,7 +38,8 @@ class Shy(mcsx.Learner):
 def test_the_estimator_leaves_such_a_row_undecided_too():
     X, y = [[0], [1], [-1], [-1]], ["a", "b", "a", "b"]
     model = mcsx.EnsembleClassifier("bagging", size=2, learner=Shy()).fit(X, y)
-    assert model.predict(X).tolist() == ["a", "b", None, None] and model.score(X, y) == 0.5
+    assert model.predict(X).tolist() == ["a", "b", None, None]
+    assert model.score(X, y) == 0.5
 
 
 def test_groups_reach_the_inner_folds_of_runs_and_of_the_estimator():
@@ -58,7 +59,8 @@ def test_groups_reach_the_inner_folds_of_runs_and_of_the_estimator():
     method = {"ensemble": {"name": "extra_trees", "size": 3}, "selector": Spy()}
     mcsx.EnsembleClassifier(**method, random_state=0).fit(X, y, groups=groups)
     mcsx.run(**method, dataset=mcsx.Data(X, y, groups), protocol={"name": "grouped", "folds": 2}, metrics="error")
-    assert len(seen) == 3 and all(grouped and accuracy < 0.7 for grouped, accuracy in seen)
+    assert len(seen) == 3
+    assert all(grouped and accuracy < 0.7 for grouped, accuracy in seen)
 
 
 def test_a_combiner_may_say_how_its_state_is_saved():

@@ -45,7 +45,8 @@ def test_triples_by_popcount_equal_the_walk_to_the_bit(classes, abstain, monkeyp
     for popcounts_allowed in (0, np.inf):
         monkeypatch.setattr("mcsx.maths.information.orders._WORDS_PER_ROW", popcounts_allowed)
         found.append(Interactions(p).exact(3))
-    assert np.array_equal(*found) and found[0][:, -1, 3].all()
+    assert np.array_equal(*found)
+    assert found[0][:, -1, 3].all()
 
 
 def test_the_sign_is_that_of_dit_s_interaction_information():
@@ -68,7 +69,8 @@ def test_xor_and_copies():
 def test_twenty_members_add_up_to_the_joint_information():
     p = labelled(285, 20, 2)
     found = mcsx.decompose(p, None)
-    assert abs(found.residual) < 1e-6 and not any(found.standard_error.values())
+    assert abs(found.residual) < 1e-6
+    assert not any(found.standard_error.values())
     assert found.joint == pytest.approx(
         literal_entropy(p.y) + literal_entropy(*p.codes.T) - literal_entropy(*p.codes.T, p.y), abs=1e-12
     )
@@ -119,7 +121,8 @@ def test_counting_noise_is_flagged_and_matched_by_the_baseline():
 def test_the_plug_in_value_saturates_and_says_so():
     rng = np.random.default_rng(0)
     found = mcsx.decompose(Predictions.from_labels(rng.integers(2, size=(300, 50)), np.arange(300) % 2), 2)
-    assert found.joint == pytest.approx(1) and found.saturated
+    assert found.joint == pytest.approx(1)
+    assert found.saturated
 
 
 def test_error_bounds():

@@ -65,7 +65,8 @@ def test_coin_flips_know_nothing_although_the_plug_in_says_all(seed):
         found = mcsx.estimate_information(
             Predictions.from_labels(rng.integers(2, size=(500, 50)), rng.integers(2, size=500))
         )
-    assert found.bits < 0.03 and found.plug_in > 0.98
+    assert found.bits < 0.03
+    assert found.plug_in > 0.98
 
 
 def test_groups_keep_repeated_rows_from_leaking():

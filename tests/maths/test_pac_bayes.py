@@ -79,7 +79,8 @@ def test_other_rows_and_other_ensembles_are_refused():
 def test_rows_that_steered_the_members_are_not_out_of_bag(method):
     """Boosting by resampling leaves rows undrawn, and so does bagging before a selection."""
     result = mcsx.run(**method, **{"ensemble.size": 8}, protocol="holdout", metrics="vote_bounds")
-    assert "bound/tandem" not in result.metrics and any("are not measured" in note for note in result.notes)
+    assert "bound/tandem" not in result.metrics
+    assert any("are not measured" in note for note in result.notes)
 
 
 def test_a_run_s_tandem_vote_lowers_the_bound_and_both_hold():
@@ -87,7 +88,8 @@ def test_a_run_s_tandem_vote_lowers_the_bound_and_both_hold():
     plain, tuned = (mcsx.run(combiner=rule, **options).metrics for rule in ("vote", "tandem_vote"))
     assert tuned["test/error"] < tuned["bound/tandem"] < plain["bound/tandem"]
     model = mcsx.EnsembleClassifier("bagging", "tandem_vote", size=10, random_state=0).fit(X[::2], Y[::2])
-    assert model.score(X[1::2], Y[1::2]) > 0.88 and np.ptp(model.combiner_.weights) > 0
+    assert model.score(X[1::2], Y[1::2]) > 0.88
+    assert np.ptp(model.combiner_.weights) > 0
 
 
 def test_the_published_bounds_on_letter():

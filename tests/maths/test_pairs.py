@@ -93,7 +93,8 @@ def test_undefined_pairs_are_left_out_and_counted():
     assert found["q"] == mcsx.diversity(p)["q"]
     assert found.undefined_pairs == {"q": 2, "rho": 2}
     perfect = mcsx.diversity(Predictions.from_labels(np.column_stack([p.y, p.y]), p.y))
-    assert perfect["coincident_failure"] == 0 and np.isnan(perfect["generalized"])
+    assert perfect["coincident_failure"] == 0
+    assert np.isnan(perfect["generalized"])
     assert np.isnan(mcsx.diversity(p.first(1))["disagreement"])
 
 
@@ -104,7 +105,8 @@ def test_order_of_rows_members_and_classes_changes_nothing():
     assert mcsx.diversity(other) == pytest.approx(mcsx.diversity(p), abs=1e-12)
     assert mcsx.decompose(other, None).diversity == pytest.approx(mcsx.decompose(p, None).diversity, abs=1e-12)
     one, two = mcsx.estimate_information(p), mcsx.estimate_information(other)
-    assert one.plug_in == two.plug_in and one.low < two.bits < one.high
+    assert one.plug_in == two.plug_in
+    assert one.low < two.bits < one.high
 
 
 def test_threads_change_no_bit(monkeypatch):

@@ -59,7 +59,8 @@ def test_the_intervals_cover_however_wrong_the_model_is(model):
         _, low, high = np.array(member_accuracies(panel, probabilities, sampled)).T
         covered.append((low <= true) & (true <= high))
         doubted.append(not looks_random(panel, sampled, probabilities))
-    assert np.mean(covered) > 0.93 and sum(doubted) <= 1
+    assert np.mean(covered) > 0.93
+    assert sum(doubted) <= 1
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 7), (7, 7), (31, 40)])

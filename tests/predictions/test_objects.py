@@ -93,7 +93,8 @@ def test_mcsx_s_own_codes_come_back_as_they_were():
 def test_a_frozen_member_keeps_its_own_labels(kind, y):
     members = [("frozen", FrozenEstimator(GaussianNB().fit(X, y))), ("tree", DecisionTreeClassifier())]
     p = Predictions.from_estimator(kind(members).fit(X, y), X, y)
-    assert p.correct.mean(axis=0).tolist() == [0.96, 1] and (p.probabilities.argmax(axis=2) == p.codes).all()
+    assert p.correct.mean(axis=0).tolist() == [0.96, 1]
+    assert (p.probabilities.argmax(axis=2) == p.codes).all()
 
 
 @pytest.mark.parametrize("y", [CLASSES[CODES], CODES + 1])

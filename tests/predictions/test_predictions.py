@@ -95,7 +95,8 @@ def test_probability_columns_follow_the_classes_given():
 
 def test_a_thousand_classes_and_no_probability_array():
     p = labelled(3000, 70, 1000)
-    assert p.n_classes == 1000 and p.probabilities is None
+    assert p.n_classes == 1000
+    assert p.probabilities is None
     assert (mcsx.combine(p) == p.y).mean() > 0.8
 
 

@@ -22,7 +22,9 @@ def saved(frame, name="p.csv", **options):
 
 
 def assert_same(p, probabilities=False, names=NAMES):
-    assert p.names == names and (p.y == Y).all() and (p.codes == P.codes).all()
+    assert p.names == names
+    assert (p.y == Y).all()
+    assert (p.codes == P.codes).all()
     if probabilities:
         np.testing.assert_allclose(p.probabilities, P.probabilities)
     else:
@@ -154,7 +156,8 @@ def test_the_confidence_in_a_label_does_not_replace_the_label(name):
     columns = [{"y": two.y, "pred": two.codes[:, m], name: two.probabilities[:, m].max(axis=1)} for m in (0, 1)]
     with pytest.warns(mcsx.McsxWarning, match=name) if name == "score" else nullcontext():
         p = read_predictions([saved(pd.DataFrame(frame), f"{m}.csv") for m, frame in enumerate(columns)])
-    assert (p.codes == two.codes).all() and (p.confidences is None) == (name == "score")
+    assert (p.codes == two.codes).all()
+    assert (p.confidences is None) == (name == "score")
 
 
 def test_a_column_that_knows_nothing_is_pointed_out():
@@ -179,4 +182,5 @@ def test_junk_is_an_abstention_but_a_label_that_several_models_give_is_a_class()
     frame.loc[0, "rf"], frame.loc[1, ["rf", "net"]] = "Let me think", "fish"
     with pytest.warns(mcsx.McsxWarning, match="Line 2 .* 'Let me think'"):
         p = read_predictions(saved(frame))
-    assert p.labels[:2, 0].tolist() == [None, "fish"] and p.n_classes == 4
+    assert p.labels[:2, 0].tolist() == [None, "fish"]
+    assert p.n_classes == 4

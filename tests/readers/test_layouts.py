@@ -51,7 +51,8 @@ def test_the_published_cases(case, options):
 def test_numpy_s_own_text(delimiter):
     np.savetxt("p.csv", SCORES.assign(y=Y), delimiter=delimiter, header=delimiter.join([*RIGHT, "y"]))
     p = read_predictions("p.csv")
-    assert right(p) == RIGHT and p.classes.tolist() == [0, 1]
+    assert right(p) == RIGHT
+    assert p.classes.tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("answers", [LABELS, SCORES])
@@ -89,7 +90,8 @@ def test_caret_s_files():
         frame = frame.assign(rowIndex=range(1, 61), alpha=0.55, Resample="Fold1")
         saved(frame.sample(frac=1, random_state=place), f"{name}.csv")
     p = read_predictions([f"{name}.csv" for name in RIGHT])
-    assert right(p) == RIGHT and p.probabilities is not None
+    assert right(p) == RIGHT
+    assert p.probabilities is not None
 
 
 def test_a_confidence_is_no_probability():
@@ -102,13 +104,15 @@ def test_a_confidence_is_no_probability():
     assert "confidences  of rf" in mcsx.describe_files(wide)
     assert np.allclose(read_predictions(wide).confidences, confidences)
     both = read_predictions(saved(LABELS.join(SCORES.add_suffix("_proba")).assign(y=Y)))
-    assert right(both) == RIGHT and both.probabilities is not None
+    assert right(both) == RIGHT
+    assert both.probabilities is not None
 
 
 def test_each_role_has_an_option():
     saved(pd.DataFrame({"a": SCORES.rf, "b": LABELS.glm, "c": SCORES.svm, "key": Y[::-1], "y": Y}))
     p = read_predictions("p.csv", as_probabilities="b", as_confidences="c", drop="key")
-    assert right(p) == {"a": 56, "b": 52} and p.probabilities is not None
+    assert right(p) == {"a": 56, "b": 52}
+    assert p.probabilities is not None
 
 
 def test_a_long_table_by_any_route():
@@ -143,7 +147,8 @@ def test_repeated_visits_do_not_make_a_wide_table_long():
 
 def test_a_long_table_is_audited_and_applied(cli):
     said = cli("audit", saved(LONG), "--out", "out", "--no-tracking").out
-    assert said.startswith(cli("read", "p.csv").out) and "a line for each 'model'" in said
+    assert said.startswith(cli("read", "p.csv").out)
+    assert "a line for each 'model'" in said
     assert len(cli("apply", "out", saved(LONG.drop(columns="gold"), "new.csv")).out.split()) == 61
 
 
@@ -214,7 +219,8 @@ def test_arff_as_weka_reads_it():
     )
     Path("p.arff").write_text(header + "1.23\tNA\tyes % a remark\n?\tEU\tno\n2,?,no\n")
     features = build(mcsx.Dataset, "file", path="p.arff").load().features
-    assert features.x.fillna(0).tolist() == [1.23, 0, 2] and features.region.tolist() == ["NA", "EU", None]
+    assert features.x.fillna(0).tolist() == [1.23, 0, 2]
+    assert features.region.tolist() == ["NA", "EU", None]
 
 
 def test_many_classes_are_read_without_an_object_for_each_number():

@@ -38,8 +38,10 @@ def test_two_commands_give_a_submission(cli, competition):
     apply = ("apply", "out", "test_rf.csv", "test_glm.csv", "--like", "sample.csv", "--out", "submission.csv")
     assert "100 rows of probabilities" in cli(*apply).out
     made = pd.read_csv("submission.csv")
-    assert list(made) == ["id", "target"] and made.id.tolist() == list(range(399, 299, -1))
-    assert np.mean((made.target > 0.5) == competition) > 0.85 and made.target.nunique() == 100
+    assert list(made) == ["id", "target"]
+    assert made.id.tolist() == list(range(399, 299, -1))
+    assert np.mean((made.target > 0.5) == competition) > 0.85
+    assert made.target.nunique() == 100
     assert "100 labels" in cli(*apply, "--labels").out
     assert pd.read_csv("submission.csv").target.tolist() == (made.target > 0.5).tolist()
     assert "lack 100 of the ids" in cli("apply", "out", *OOF[:2], "--like", "sample.csv", status=2).err
@@ -49,7 +51,8 @@ def test_a_sample_with_a_column_for_each_class_is_filled_by_name(cli, competitio
     cli("audit", *OOF)
     Path("sample.csv").write_text("id,class_1,class_0\n300,0,1\n")
     row = cli("apply", "out", "test_rf.csv", "test_glm.csv", "--like", "sample.csv").out.split()[1].split(",")
-    assert row[0] == "300" and float(row[1]) + float(row[2]) == pytest.approx(1)
+    assert row[0] == "300"
+    assert float(row[1]) + float(row[2]) == pytest.approx(1)
     assert round(float(row[1])) == competition[-1]
 
 
@@ -89,6 +92,7 @@ def test_how_a_file_was_read_reaches_the_objective_and_the_recommendation():
         selectors="stepwise",
         combiners="blend",
     )
-    assert found.goal.positive == "fraud" and np.mean((found.recommendation.predict(frame) == "fraud") == fraud) > 0.95
+    assert found.goal.positive == "fraud"
+    assert np.mean((found.recommendation.predict(frame) == "fraud") == fraud) > 0.95
     with pytest.raises(mcsx.McsxError, match="look like probabilities"):
         found.recommendation.predict(expit(frame))

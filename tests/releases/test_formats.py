@@ -20,9 +20,11 @@ FORMAT_1 = ROOT / "tests" / "formats" / "1"
 def test_a_result_of_format_1_opens_whole():
     result = mcsx.Result.load(FORMAT_1 / "run")
     summary = json.loads((FORMAT_1 / "run" / "summary.json").read_text())
-    assert result.metrics == summary["metrics"] and result.to_frame().shape == (len(result.metrics), 3)
+    assert result.metrics == summary["metrics"]
+    assert result.to_frame().shape == (len(result.metrics), 3)
     assert result.curves["test/error"].mean[-1] == result.metrics["test/error"]
-    assert result.curves["test/margin_distribution"].axis == "margin" and len(result.tables["test/kappa_error"]) == 3
+    assert result.curves["test/margin_distribution"].axis == "margin"
+    assert len(result.tables["test/kappa_error"]) == 3
 
 
 def test_a_recommendation_of_format_1_decides_as_it_did():

@@ -46,7 +46,8 @@ def test_a_run_s_charts_are_live_offline_and_can_be_saved(cli, page):
     page.on("console", lambda message: complaints.append(message.text))
     show(page)
     assert page.locator(".chart svg").count() == page.locator(".chart").count() > 20
-    assert not page.outside and not complaints
+    assert not page.outside
+    assert not complaints
     assert all(
         Path("out", link.get_attribute("href")).is_file() for link in page.locator(".links a:not([data-save])").all()
     )
@@ -58,7 +59,8 @@ def test_a_run_s_charts_are_live_offline_and_can_be_saved(cli, page):
     dot = figure.locator(".mark-symbol path").nth(2).bounding_box()
     page.mouse.move(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
     tip = page.locator("#vg-tooltip-element.visible").inner_text()
-    assert "test error\nmembers (round): 3\n" in tip and f"{errors[2]:.5g} ±" in tip
+    assert "test error\nmembers (round): 3\n" in tip
+    assert f"{errors[2]:.5g} ±" in tip
 
     for kind, signature in (("SVG", b"training error</text>"), ("PNG", b"\x89PNG")):
         with page.expect_download() as download:
@@ -91,7 +93,8 @@ def test_long_tables_say_so_and_print_whole_beside_their_headings(audited, page)
     page.emulate_media(color_scheme="dark")
     show(page)
     reasons = page.locator("table").first.locator("tbody tr:visible")
-    assert reasons.count() == 15 and page.get_by_text("Show all 40 rows").is_visible()
+    assert reasons.count() == 15
+    assert page.get_by_text("Show all 40 rows").is_visible()
     assert page.evaluate("getComputedStyle(document.querySelector('.chart text')).fill") == "rgb(228, 232, 236)"
     page.pdf(path="page.pdf")
     sheets = [" ".join(sheet.extract_text().split()) for sheet in PdfReader("page.pdf").pages]
@@ -150,7 +153,8 @@ def test_the_ui_s_link_lands_on_the_runs_main_curves_and_opens_a_report(cli, pag
             "train/redundancy",
         ]
         assert max(heading.bounding_box()["y"] for heading in headings) < 800
-        assert not page.get_by_text("audit of").count() and next(process.stdout).startswith("The audits: ")
+        assert not page.get_by_text("audit of").count()
+        assert next(process.stdout).startswith("The audits: ")
         page.get_by_text("bagging(size=6)/stump/vote on iris").first.click()
         page.wait_for_url(re.compile(r"/runs/\w+"))
         page.goto(re.sub(r"(/runs/\w+).*", r"\1/artifacts/report.html", page.url))

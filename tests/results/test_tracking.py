@@ -18,7 +18,8 @@ from mcsx.results.mlflow.ui import free_port, serving
 def test_a_run_is_logged_whole(cli):
     ended = cli(*SMALL, "ensemble=bagging", "ensemble.size=1000", "out=out")
     result = mcsx.Result.load("out")
-    assert "Creating the MLflow store" in ended.err and "Warning" not in ended.err
+    assert "Creating the MLflow store" in ended.err
+    assert "Warning" not in ended.err
     assert sorted(os.listdir()) == ["cache", "mlartifacts", "mlflow.db", "mlflow.db.lock", "out"]
     with Store(None).opened() as client:
         (run,) = client.search_runs([client.get_experiment_by_name("mcsx").experiment_id])
@@ -26,8 +27,10 @@ def test_a_run_is_logged_whole(cli):
         files = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
     assert (run.info.run_name, run.info.status) == ("bagging(size=1000)/stump/vote on iris", "FINISHED")
     assert {"ensemble": "bagging", "ensemble.size": "1000", "combiner": "vote"}.items() <= run.data.params.items()
-    assert run.data.tags["data.fingerprint"] == result.data["fingerprint"] and "versions.numpy" in run.data.tags
-    assert len(curve) <= 320 and {1, 2, 1000} <= set(curve)
+    assert run.data.tags["data.fingerprint"] == result.data["fingerprint"]
+    assert "versions.numpy" in run.data.tags
+    assert len(curve) <= 320
+    assert {1, 2, 1000} <= set(curve)
     assert all(value == result.curves["test/error"].mean[step - 1] for step, value in curve.items())
     assert files == set(result.files)
 
@@ -71,17 +74,20 @@ def test_an_interrupt_that_falls_in_a_finaliser_is_not_lost(cli, monkeypatch):
 def test_with_the_server_down_the_results_are_kept_and_logged_later(cli):
     uri = f"http://user:secret@127.0.0.1:{free_port(0)}"
     ended = cli("-m", *SMALL, "combiner=vote,sum", f"tracking.uri={uri}", "out=out")
-    assert ended.err.index("does not answer") < ended.err.index("[job 0]") and ended.err.count("mcsx log out") == 1
+    assert ended.err.index("does not answer") < ended.err.index("[job 0]")
+    assert ended.err.count("mcsx log out") == 1
     assert "secret" not in ended.err + "".join(file.read_text() for file in Path("out").rglob("*.*"))
     assert cli("log", "out", "--uri", "mlflow.db").out.count("logged to") == 2
     assert cli("log", "out", "--uri", "mlflow.db").out.count("already in") == 2
-    assert statuses() == {"FINISHED": 2} and len(query("select * from metrics where key = 'test/error'")) == 12
+    assert statuses() == {"FINISHED": 2}
+    assert len(query("select * from metrics where key = 'test/error'")) == 12
 
 
 def test_a_damaged_store_or_a_deleted_experiment_costs_a_warning(cli):
     Path("bad.db").write_text("not a database, but somebody's file" * 9)
     assert "mcsx log one" in cli(*SMALL, "tracking.uri=bad.db", "out=one").err
-    assert Path("bad.db").read_text().startswith("not a") and Path("one/summary.json").exists()
+    assert Path("bad.db").read_text().startswith("not a")
+    assert Path("one/summary.json").exists()
     store = Store(None)
     with store.opened() as client:
         client.delete_experiment(store.experiment_id(client, "mcsx"))
@@ -96,9 +102,12 @@ def test_a_store_of_an_older_mlflow_is_left_untouched_and_can_be_compared(cli):
     command.downgrade(_get_alembic_config(Store(None).uri), "-1")
     before = Path("mlflow.db").read_bytes()
     said = cli(*SMALL, "combiner=sum", "out=out").err
-    assert "left untouched" in said and "mlflow db upgrade" in said and "mcsx log out" in said
+    assert "left untouched" in said
+    assert "mlflow db upgrade" in said
+    assert "mcsx log out" in said
     assert mcsx.compare().methods == ["adaboost(size=6)/stump/vote"]
-    assert Path("mlflow.db").read_bytes() == before and Path("out/summary.json").exists()
+    assert Path("mlflow.db").read_bytes() == before
+    assert Path("out/summary.json").exists()
 
 
 def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, monkeypatch, tmp_path):
@@ -107,7 +116,8 @@ def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, monkeypa
     cli(*SMALL)
     monkeypatch.chdir((tmp_path / "old").rename(tmp_path / "new"))
     cli(*SMALL, "combiner=sum")
-    assert len(mcsx.compare().methods) == 2 and not (tmp_path / "old").exists()
+    assert len(mcsx.compare().methods) == 2
+    assert not (tmp_path / "old").exists()
     assert all("/new/" in uri for (uri,) in query("select artifact_uri from runs"))
     next(Path("mlartifacts").rglob("summary.json")).unlink()
     assert "is left out: its files are not at" in cli("compare").out
@@ -119,7 +129,8 @@ def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cl
         pass
     with serving(store, port):
         cli(*SMALL, f"tracking.uri=http://127.0.0.1:{port}")
-    assert "Warning" not in cli(*SMALL, "combiner=sum").err and len(mcsx.compare().methods) == 2
+    assert "Warning" not in cli(*SMALL, "combiner=sum").err
+    assert len(mcsx.compare().methods) == 2
 
 
 def test_no_other_command_writes_between_saving_and_logging(cli, install):

@@ -18,7 +18,14 @@ from mcsx.maths.diversity.pairs import (
     permutation_baseline,
     running_mean,
 )
-from mcsx.maths.information.entropy import class_counts, entropy, fano, hellman_raviv, joint_by_round, mutual_information
+from mcsx.maths.information.entropy import (
+    class_counts,
+    entropy,
+    fano,
+    hellman_raviv,
+    joint_by_round,
+    mutual_information,
+)
 from mcsx.maths.information.estimation import FEWEST_ROWS, estimate_information
 from mcsx.maths.information.orders import MOST_SAMPLES, Interactions, plan_orders
 from mcsx.maths.rounds import log_rounds

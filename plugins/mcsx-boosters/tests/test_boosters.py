@@ -54,5 +54,6 @@ def test_the_product_of_the_stages_is_the_model(model, y):
     model = clone(model).fit(X_train, y_train, eval_set=[(X_test, y_test)])
     p = mcsx.Predictions.from_estimator(model, X_test, y_test)
     product = p.probabilities.prod(axis=1)
-    assert p.stages and p.n_members > 2
+    assert p.stages
+    assert p.n_members > 2
     np.testing.assert_allclose(product / product.sum(axis=1, keepdims=True), model.predict_proba(X_test), atol=1e-5)

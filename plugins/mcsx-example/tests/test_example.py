@@ -28,8 +28,10 @@ def test_all_three_compose_in_a_run(tmp_path):
     subprocess.run([sys.executable, "-m", "mcsx", *chosen, *quick], cwd=tmp_path, check=True)
     result = mcsx.Result.load(tmp_path / "out")
     unanimity = result.curves["test/unanimity"]
-    assert unanimity.x.tolist() == [1, 2, 3, 5, 7, 10] and 1 == unanimity.mean[0] > unanimity.mean[-1]
-    assert result.config["combiner"]["power"] == 3 and result.versions["mcsx-example"] == "0.1.0"
+    assert unanimity.x.tolist() == [1, 2, 3, 5, 7, 10]
+    assert 1 == unanimity.mean[0] > unanimity.mean[-1]
+    assert result.config["combiner"]["power"] == 3
+    assert result.versions["mcsx-example"] == "0.1.0"
 
 
 def test_each_group_is_tested_once_and_stuck_members_end_at_the_commonest_mistake():

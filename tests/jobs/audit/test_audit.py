@@ -24,19 +24,24 @@ def independent(rows=1500, accuracies=(0.75, 0.72, 0.7, 0.7, 0.68, 0.4, 0.34)):
 
 def test_good_independent_members_are_kept_and_beat_the_best_one():
     found = mcsx.audit(Predictions.from_labels(*independent(600)), keep=5, folds=3)
-    assert sorted(found.selected) == ["m1", "m2", "m3", "m4", "m5"] and found.use_ensemble
+    assert sorted(found.selected) == ["m1", "m2", "m3", "m4", "m5"]
+    assert found.use_ensemble
     assert found.gain["mean"] == pytest.approx(found.held_out["recommended"] - found.held_out["best_single"])
     assert found.by_size[5] == found.held_out["recommended"] > 0.85
-    assert set(found.reasons) == {"m6", "m7"} and found.recommendation.members == tuple(found.selected)
+    assert set(found.reasons) == {"m6", "m7"}
+    assert found.recommendation.members == tuple(found.selected)
 
 
 def test_coin_flips_earn_no_claim():
     rng = np.random.default_rng(0)
     p = Predictions.from_labels(rng.integers(2, size=(500, 50)), rng.integers(2, size=500))
     found = mcsx.audit(p, selectors=["top_k", "jmi", "caruana"], combiners=["vote", "bks", "learned_vote"])
-    assert found.information.bits < 0.03 and not found.use_ensemble
-    assert found.held_out["recommended"] < 0.56 and found.held_out["best_single"] < 0.56
-    assert found.findings()[0].startswith("Use the single model") and len(found.recommendation.members) == 1
+    assert found.information.bits < 0.03
+    assert not found.use_ensemble
+    assert found.held_out["recommended"] < 0.56
+    assert found.held_out["best_single"] < 0.56
+    assert found.findings()[0].startswith("Use the single model")
+    assert len(found.recommendation.members) == 1
 
 
 @pytest.mark.parametrize("selector", ["top_k", "mrmr", "jmi", "cmim", "eq8", "greedy", "caruana"])
@@ -49,7 +54,8 @@ def test_copies_of_the_best_are_named_and_one_at_most_is_kept(selector):
         folds=2,
     )
     assert found.duplicates == [["m1", "m3", "m5", "m7"]]
-    assert len(set(found.selected)) == 5 and len(set(found.selected) & set(found.duplicates[0])) == 1
+    assert len(set(found.selected)) == 5
+    assert len(set(found.selected) & set(found.duplicates[0])) == 1
     assert found.reasons["m7"] == "a duplicate of m1"
 
 
@@ -69,11 +75,11 @@ def test_the_objective_decides_what_is_best():
     p = Predictions.from_labels(labels, y)
     assert mcsx.audit(p, **QUICK).scores["best_single"] == pytest.approx(np.mean(y == 0))
     balanced = mcsx.audit(p, objective="balanced_accuracy", **QUICK)
-    assert "m1" not in [balanced.best_single, *balanced.selected] and balanced.scores["recommended"] > 0.85
+    assert "m1" not in [balanced.best_single, *balanced.selected]
+    assert balanced.scores["recommended"] > 0.85
     by_loss = mcsx.audit(soft(400), objective="log_loss", selectors="top_k", combiners=["sum", "stacking"])
-    assert by_loss.combiner == "stacking" and by_loss.gain["mean"] == pytest.approx(
-        by_loss.scores["best_single"] - by_loss.scores["recommended"]
-    )
+    assert by_loss.combiner == "stacking"
+    assert by_loss.gain["mean"] == pytest.approx(by_loss.scores["best_single"] - by_loss.scores["recommended"])
 
 
 def test_a_faulty_plugin_is_left_out_with_a_note(install):
@@ -149,11 +155,13 @@ def test_the_command_writes_tracks_and_applies(cli):
         in cli("audit", "my file, é.csv", "--target", "truth", "--keep", 3, *flags, "--out", "out").out
     )
     saved = json.loads(Path("out/audit.json").read_text())
-    assert {"format", "duplicates", "selected", "combiner"} <= set(saved) and "=cmd" in saved["selected"]
+    assert {"format", "duplicates", "selected", "combiner"} <= set(saved)
+    assert "=cmd" in saved["selected"]
     assert query("select value from metrics where key = 'held_out/recommended'") == [
         (saved["held_out"]["recommended"],)
     ]
-    assert "'=cmd" in Path("out/members.csv").read_text() and Path("out/report.html").read_text().count("<script>") == 1
+    assert "'=cmd" in Path("out/members.csv").read_text()
+    assert Path("out/report.html").read_text().count("<script>") == 1
     frame.iloc[::-1, ::-1].to_csv("new.csv", index=False)
     applied = pd.read_csv(io.StringIO(cli("apply", "out", "new.csv", "--probabilities").out)).sort_values("id")
     assert applied.prediction.str.lstrip("'").tolist() == Recommendation.load("out").predict(frame).tolist()
@@ -166,5 +174,7 @@ def test_the_command_writes_tracks_and_applies(cli):
 def test_five_language_models_beat_the_best_of_twenty_eight():
     p = mcsx.read_predictions(shared("predictions/mmlu-pro-llm-answers.csv"))
     found = mcsx.audit(p, keep=5, selectors=["top_k", "jmi"], combiners=["vote", "learned_vote"])
-    assert p.n_members == 28 and found.use_ensemble and found.held_out["recommended"] >= 0.715
+    assert p.n_members == 28
+    assert found.use_ensemble
+    assert found.held_out["recommended"] >= 0.715
     assert (found.held_out["best_single"], found.held_out["vote_of_all"]) == pytest.approx((0.7025, 0.582), abs=5e-4)

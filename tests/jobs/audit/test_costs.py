@@ -47,8 +47,10 @@ NEW = services(6000, seed=1)
 
 def test_the_plan_matches_the_best_member_for_less_and_says_so_truly(found):
     cost = np.mean(found.recommendation.consulted(NEW) @ list(COSTS.values()))
-    assert cost < 10 and np.mean(found.recommendation.predict(NEW) == NEW.y) > NEW.correct[:, 2].mean() - 0.02
-    assert found.pricing.cost["mean"] == pytest.approx(cost, rel=0.3) and found.pricing.saving["low"] > 0.6
+    assert cost < 10
+    assert np.mean(found.recommendation.predict(NEW) == NEW.y) > NEW.correct[:, 2].mean() - 0.02
+    assert found.pricing.cost["mean"] == pytest.approx(cost, rel=0.3)
+    assert found.pricing.saving["low"] > 0.6
     assert found.findings()[1].startswith("Ask small first. Stop if")
     assert {row["kind"] for row in found.pricing.frontier} == {"single member", "fixed subset", "cascade"}
 
@@ -108,7 +110,8 @@ def test_functions_are_called_only_on_the_rows_that_need_them_and_a_failure_pass
     )
     with pytest.warns(mcsx.McsxWarning, match="'small' failed"):
         answers = saved.ask(members | {"small": lambda rows: 1 / 0}, np.arange(50))
-    assert len(calls[saved.members[1]]) == 50 and None not in saved.predict(answers)
+    assert len(calls[saved.members[1]]) == 50
+    assert None not in saved.predict(answers)
 
 
 def test_fitted_models_make_a_cascade_of_probabilities():
@@ -131,7 +134,8 @@ def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_
     said = cli(
         "audit", "answers.csv", "--costs", "costs.csv", "--budget", 5, "--folds", 2, "--no-tracking", "--out", "out"
     ).out
-    assert "Within a budget of 5" in said and "What more money buys" in Path("out/report.html").read_text()
+    assert "Within a budget of 5" in said
+    assert "What more money buys" in Path("out/report.html").read_text()
     saved, new = mcsx.Recommendation.load("out"), NEW.take_rows(range(200))
     table(blanked(new, saved.consulted(new))).to_csv("new.csv", index=False)
     pd.read_csv("new.csv").assign(medium=None).to_csv("gaps.csv", index=False)
@@ -195,7 +199,8 @@ def test_confidences_help_without_costs_whatever_their_scale():
     p = services()
     variants = p, replace(p, confidences=np.log(p.confidences)), replace(p, confidences=None)
     own, rescaled, without = (mcsx.audit(q, **QUICK).scores["recommended"] for q in variants)
-    assert own == rescaled and own > without + 0.01
+    assert own == rescaled
+    assert own > without + 0.01
 
 
 def test_confidences_in_whole_numbers_are_read_but_a_score_is_not():
@@ -203,7 +208,8 @@ def test_confidences_in_whole_numbers_are_read_but_a_score_is_not():
     frame = p.to_frame().assign(small_confidence=np.minimum(p.confidences[:, 0], 2).astype(int), large_score=0.5, y=p.y)
     frame.assign(large_score=np.linspace(0, 1, 200)).to_csv("answers.csv", index=False)
     read = mcsx.read_predictions("answers.csv")
-    assert read.names == p.names and read.confidences[:, 0].tolist() == frame.small_confidence.tolist()
+    assert read.names == p.names
+    assert read.confidences[:, 0].tolist() == frame.small_confidence.tolist()
     assert np.isnan(read.confidences[:, 1:]).all()
 
 
@@ -231,7 +237,8 @@ def test_the_vote_stops_just_when_no_answers_of_the_rest_could_change_it(weights
 def test_real_services_are_matched_for_half_the_price():
     p = mcsx.read_predictions(shared("priced/digit.csv.gz"))
     found = mcsx.audit(p, costs=shared("priced/digit-costs.csv"), **QUICK)
-    assert found.pricing.saving["mean"] > 0.5 and found.gain["high"] > 0
+    assert found.pricing.saving["mean"] > 0.5
+    assert found.gain["high"] > 0
 
 
 def lopsided(rows=2000, seed=0):
@@ -265,14 +272,16 @@ def test_confidences_on_another_scale_are_pointed_out(found, factor):
 
 def test_the_headline_gives_the_saved_plans_own_price_and_a_fixed_subset_costs_its_members_sum(found):
     price = np.mean(found.recommendation.consulted(services()) @ list(COSTS.values()))
-    assert found.pricing.price == pytest.approx(price) and f"costs {price:.3g} a row" in found.findings()[0]
+    assert found.pricing.price == pytest.approx(price)
+    assert f"costs {price:.3g} a row" in found.findings()[0]
     for row in (row for row in found.pricing.frontier if row["kind"] == "fixed subset"):
         assert row["price"] == sum(COSTS[name] for name in row["members"].split(" + "))
 
 
 def test_a_cost_matrix_is_not_taken_for_the_prices():
     found = mcsx.audit(lopsided(400), costs=COSTS, objective={"name": "cost", "matrix": [[0, 1], [5, 0]]}, **QUICK)
-    assert {"price", "cost of errors"} <= set(frontier_rows(found)[0]) and "price" in member_rows(found)[0]
+    assert {"price", "cost of errors"} <= set(frontier_rows(found)[0])
+    assert "price" in member_rows(found)[0]
     tuned = {record["member"]: record["tuned_score"] for record in found.members}
     alone = {row["members"]: row["score"] for row in found.pricing.frontier if row["kind"] == "single member"}
     assert tuned == pytest.approx(alone, abs=0.1)
@@ -284,7 +293,8 @@ def test_an_odd_answer_loses_none_that_was_paid_for(found, odd):
     members["small"] = lambda rows: [(NEW.labels[row, 0], NEW.confidences[row, 0]) for row in rows]
     with pytest.warns(mcsx.McsxWarning, match="pass"):
         answers = saved.ask(members, range(200))
-    assert np.array_equal(answers.confidences[:, 0], NEW.confidences[:200, 0]) and not answers.answered[:, 1:].any()
+    assert np.array_equal(answers.confidences[:, 0], NEW.confidences[:200, 0])
+    assert not answers.answered[:, 1:].any()
 
 
 def test_a_dropped_member_takes_its_confidence_along_and_one_with_gaps_keeps_its_own():
@@ -293,4 +303,5 @@ def test_a_dropped_member_takes_its_confidence_along_and_one_with_gaps_keeps_its
     frame[[name for name in frame if ":" in name]] /= 10
     frame.to_csv("answers.csv", index=False)
     p = mcsx.read_predictions("answers.csv", drop="large")
-    assert p.names == ("small", "medium") and p.confidences[10:, 1] == pytest.approx(frame["medium:confidence"][10:])
+    assert p.names == ("small", "medium")
+    assert p.confidences[10:, 1] == pytest.approx(frame["medium:confidence"][10:])

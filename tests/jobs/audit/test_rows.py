@@ -34,7 +34,8 @@ def test_row_weights_decide_who_is_best(heavy, best):
 def test_weights_differ_by_slice_where_that_wins(cli):
     specialists().to_csv("rows.csv", index=False)
     said = cli("audit", "rows.csv", "--slices", "topic", "--keep", "all", "--out", "out", "--no-tracking").out
-    assert "'sliced_pool'" in said and pd.read_csv("out/slices.csv").recommended.tolist() == [1, 1]
+    assert "'sliced_pool'" in said
+    assert pd.read_csv("out/slices.csv").recommended.tolist() == [1, 1]
     Path("new.csv").write_text("a,b,topic\n0,1,law\n0,1,art\n")
     assert cli("apply", "out", "new.csv").out.split() == ["prediction", "0", "1"]
     Path("new.csv").write_text("a,b\n0,1\n")
@@ -43,7 +44,8 @@ def test_weights_differ_by_slice_where_that_wins(cli):
 
 def test_slices_that_mean_nothing_change_no_weight():
     found = mcsx.audit(labelled(600, slices=np.arange(600) % 4))
-    assert found.combiner == "blend" and [record["rows"] for record in found.slices] == [150] * 4
+    assert found.combiner == "blend"
+    assert [record["rows"] for record in found.slices] == [150] * 4
 
 
 def learned_and_decided(p):
@@ -69,13 +71,15 @@ def test_in_time_order_only_the_past_is_learned_from():
     days = np.random.default_rng(0).integers(50, size=300)
     p = labelled(300, ids=np.arange(300), times=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"))
     pairs = learned_and_decided(p)
-    assert pairs and all(days[learned].max() < days[decided].min() for learned, decided in pairs)
+    assert pairs
+    assert all(days[learned].max() < days[decided].min() for learned, decided in pairs)
 
 
 def test_given_folds_are_held_out_whole():
     folds = np.arange(300) // 75
     pairs = learned_and_decided(labelled(300, ids=np.arange(300), folds=folds))
-    assert pairs and not any(set(folds[learned]) & set(folds[decided]) for learned, decided in pairs)
+    assert pairs
+    assert not any(set(folds[learned]) & set(folds[decided]) for learned, decided in pairs)
 
 
 def test_the_columns_of_a_file_describe_its_rows():

@@ -26,7 +26,8 @@ def rare_class(rows=1500, seed=0):
 def test_recalibration_is_not_credited_to_noise(objective):
     found = mcsx.audit(Predictions.from_probabilities(*rare_class()), 10, objective=objective)
     assert (found.verdict, found.selected, found.recommendation.members) == ("none", ["m1"], ("m1",))
-    assert found.gain["mean"] == pytest.approx(0, abs=0.01) and not found.duplicates
+    assert found.gain["mean"] == pytest.approx(0, abs=0.01)
+    assert not found.duplicates
     assert all(reason.startswith("no better than chance") for reason in found.reasons.values())
     if objective == "balanced_accuracy":
         assert found.scores["best_single"] > 0.72
@@ -49,15 +50,18 @@ def test_keep_is_a_ceiling_and_more_members_are_priced():
     p = soft(800, 8)
     few, every = mcsx.audit(p, 2, folds=3), mcsx.audit(p, None, folds=3)
     assert (len(few.selected), len(every.selected)) == (2, 8)
-    assert few.more_members["mean"] == pytest.approx(few.by_size[4] - few.by_size[2]) and few.more_members["low"] > 0
-    assert "A ceiling of 4 members, in place of 2, would add +" in repr(few) and "ceiling" not in repr(every)
+    assert few.more_members["mean"] == pytest.approx(few.by_size[4] - few.by_size[2])
+    assert few.more_members["low"] > 0
+    assert "A ceiling of 4 members, in place of 2, would add +" in repr(few)
+    assert "ceiling" not in repr(every)
     assert len({record["reason"] for record in few.members}) == 8
 
 
 def test_a_likely_gain_is_kept_unless_the_audit_is_cautious():
     p = soft(60, 2, 2, seed=3)
     bold, cautious = mcsx.audit(p), mcsx.audit(p, cautious=True)
-    assert bold.verdict == cautious.verdict == "likely" and (bold.use_ensemble, cautious.use_ensemble) == (True, False)
+    assert bold.verdict == cautious.verdict == "likely"
+    assert (bold.use_ensemble, cautious.use_ensemble) == (True, False)
     for found in (bold, cautious):
         kept = [record["member"] for record in found.members if record["kept"] == "yes"]
         assert kept == found.selected == list(found.recommendation.members)
@@ -113,7 +117,8 @@ def test_members_are_taken_by_a_mask():
 def test_random_ties_differ_among_rows_that_are_decided_one_at_a_time():
     p = Predictions.from_labels([[0, 1]] * 200, np.arange(200) % 2)
     decided = [mcsx.combine(p.take_rows([row]), ties="random")[0] for row in range(200)]
-    assert 70 < sum(decided) < 130 and decided == mcsx.combine(p, ties="random").tolist()
+    assert 70 < sum(decided) < 130
+    assert decided == mcsx.combine(p, ties="random").tolist()
 
 
 def test_rules_are_chosen_to_leave_few_rows_undecided():
@@ -123,7 +128,8 @@ def test_rules_are_chosen_to_leave_few_rows_undecided():
     for_one = np.where((y[:, None] == 1) & (rng.random((600, 3)) < 0.7), 1, None)
     for_zero = np.where((y == 0) & (rng.random(600) < 0.6), 0, None)
     found = mcsx.audit(Predictions.from_labels(np.column_stack([for_one, for_zero]), y), 2)
-    assert "m4" in found.selected and "abstains on 3" in " ".join(found.notes)
+    assert "m4" in found.selected
+    assert "abstains on 3" in " ".join(found.notes)
 
 
 def test_a_label_counts_for_what_it_has_meant():

@@ -57,9 +57,8 @@ def test_the_right_test_is_chosen_and_the_direction_respected(methods, sets, tes
     ]
     comparison = Comparison(runs)
     assert test in comparison.tests.name
-    assert (
-        comparison.findings()[0].startswith(best.format(methods - 1)) and "it differs from" in comparison.findings()[-1]
-    )
+    assert comparison.findings()[0].startswith(best.format(methods - 1))
+    assert "it differs from" in comparison.findings()[-1]
 
 
 def test_methods_that_tie_everywhere_do_not_differ():
@@ -72,7 +71,8 @@ def test_what_is_not_comparable_or_missing_is_said():
     comparison = Comparison(
         [*runs, result("c", "x", [0, 0], splits="other"), result("a", "y", [0, 0], content="edited")]
     )
-    assert comparison.methods == ["a", "b"] and len(comparison.complete) == 2
+    assert comparison.methods == ["a", "b"]
+    assert len(comparison.complete) == 2
     for words in ("other data", "other splits", "Missing cells: b on y (edited)"):
         assert any(words in note for note in comparison.notes)
 
@@ -106,7 +106,8 @@ def test_diversity_is_correlated_within_data_sets_and_on_the_same_runs():
         for partly in [{"kohavi_wolpert": n % 4 / 2} if n else {}]
     ]
     found = {record["measure"]: record for record in Comparison(runs).diversity_ranking}
-    assert found["double_fault"]["spearman"] == pytest.approx(-1) and found["double_fault"]["runs"] == 24
+    assert found["double_fault"]["spearman"] == pytest.approx(-1)
+    assert found["double_fault"]["runs"] == 24
     expected = stats.spearmanr(range(1, 7), np.arange(1, 7) % 4).statistic
     assert found["disagreement"]["spearman"] == found["kohavi_wolpert"]["spearman"] == pytest.approx(expected)
 
@@ -139,7 +140,8 @@ def test_a_table_with_no_rows_has_the_header_of_a_full_one():
     Comparison(runs[:1]).save("empty")
     for name in "tests.csv", "diversity_against_gain.csv":
         full, empty = pd.read_csv(Path("full", name)), pd.read_csv(Path("empty", name))
-        assert list(empty) == list(full) and len(empty) == 0 < len(full)
+        assert list(empty) == list(full)
+        assert len(empty) == 0 < len(full)
 
 
 def test_names_stay_text_in_every_export():
@@ -147,9 +149,8 @@ def test_names_stay_text_in_every_export():
     comparison.save("out")
     assert r"\textbackslash{}input\{x\} & \textbf{0.2500 $\pm$ 0.0000} \\" in exports.latex(comparison)
     assert r"=a\_b\textbar{}50\% \textless{}b\textgreater{}" in exports.latex(comparison)
-    assert r"| method | =a\_b\|50% \<b\> |" in exports.markdown(comparison) and r"| \*two\* | 0.5" in exports.markdown(
-        comparison
-    )
+    assert r"| method | =a\_b\|50% \<b\> |" in exports.markdown(comparison)
+    assert r"| \*two\* | 0.5" in exports.markdown(comparison)
     assert set(pd.read_csv("out/comparison.csv").data) == {"'=a_b|50% <b>"}
     assert "50% <b>" not in Path("out/report.html").read_text()
 
@@ -170,4 +171,5 @@ def test_a_later_run_with_other_metrics_takes_nothing_away():
     options = {"ensemble": {"size": 5}, "dataset": "iris", "protocol": {"repeats": 1}}
     runs = [mcsx.run(**options), mcsx.run(metrics={"name": "attacks", "attacks": ["dropout"]}, **options)]
     ((run,),) = mcsx.compare(runs).cells["iris"].values()
-    assert {"test/diversity", "stress/dropout"} <= set(run.curves) and "stress/dropout" not in runs[0].curves
+    assert {"test/diversity", "stress/dropout"} <= set(run.curves)
+    assert "stress/dropout" not in runs[0].curves

@@ -30,15 +30,18 @@ def test_label_noise_changes_that_share_of_training_labels_alike_for_every_metho
         first_trial("c", label_noise=0.1),
     )
     changed, fewer = (trial.train.truth != TRUTH[trial.train.ids] for trial in (one, less))
-    assert changed.sum() == round(0.2 * 89) and changed[fewer].all()
-    assert np.array_equal(one.train.truth, other.train.truth) and np.array_equal(one.test.truth, TRUTH[one.test.ids])
+    assert changed.sum() == round(0.2 * 89)
+    assert changed[fewer].all()
+    assert np.array_equal(one.train.truth, other.train.truth)
+    assert np.array_equal(one.test.truth, TRUTH[one.test.ids])
     assert one.curves["train/error"].y[-1] == np.mean(mcsx.combine(one.train) != one.train.y)
 
 
 def test_the_cache_tells_noisy_labels_from_clean_ones():
     options = {"dataset": "wine", "cache": True, **TINY}
     clean, noisy = (mcsx.run(protocol={"repeats": 1, "label_noise": share}, **options) for share in (0, 1))
-    assert clean.metrics["test/error"] < 0.3 and noisy.metrics["test/error"] > 0.6
+    assert clean.metrics["test/error"] < 0.3
+    assert noisy.metrics["test/error"] > 0.6
 
 
 def test_a_share_of_the_training_rows_keeps_the_classes_and_the_test_rows():
@@ -70,7 +73,8 @@ def test_trials_of_format_1_open_whole():
     folder = ROOT / "tests/formats/1/trials"
     (trial,) = mcsx.load_trials(folder)
     assert np.mean(mcsx.combine(trial.test) != trial.test.y) == mcsx.Result.load(folder).metrics["test/error"]
-    assert trial.train.in_bag.shape == (105, 3) and trial.curves["test/error"].x.tolist() == [1, 2, 3]
+    assert trial.train.in_bag.shape == (105, 3)
+    assert trial.curves["test/error"].x.tolist() == [1, 2, 3]
 
 
 @pytest.fixture(scope="module")
@@ -96,13 +100,16 @@ def test_one_depth_option_reaches_every_generator_of_trees(study):
 
 def test_methods_are_tested_within_each_level(study):
     found = mcsx.compare(study, by="learner.max_depth", names={"adaboost": "SAMME", "iris": "Iris"})
-    assert found.by == ["learner.max_depth", "protocol.label_noise"] and len(found.levels) == 4
+    assert found.by == ["learner.max_depth", "protocol.label_noise"]
+    assert len(found.levels) == 4
     alone = mcsx.compare([run for run in study if "=2" in run.method and run.config["protocol"]["label_noise"]])
     level = found.levels["2", "0.3"]
     assert level.methods == ["SAMME", "gradient_boosting(size=4)/usual", "random_forest(size=4)/usual"]
-    assert list(level.cells) == ["Iris", "wine"] and level.tests.p == alone.tests.p
+    assert list(level.cells) == ["Iris", "wine"]
+    assert level.tests.p == alone.tests.p
     found.save("out", ["svg"])
-    assert len(pd.read_csv("out/comparison.csv").groupby(found.by)) == 4 and r"2 & 0.3 & SAMME & " in found.to_latex()
+    assert len(pd.read_csv("out/comparison.csv").groupby(found.by)) == 4
+    assert r"2 & 0.3 & SAMME & " in found.to_latex()
     assert "max depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
 
 
@@ -110,7 +117,8 @@ def test_a_figure_by_factor_has_the_spread_of_the_table(study):
     found = mcsx.compare([run for run in study if "=2" in run.method and run.data["name"] == "wine"])
     found.save("out")
     drawn = pd.read_csv("out/comparison_curves.csv").query("figure == 'test_error_by_label_noise'")
-    assert sorted(drawn["std"]) == pytest.approx(sorted(found.to_frame()["std"])) and len(drawn) == 6
+    assert sorted(drawn["std"]) == pytest.approx(sorted(found.to_frame()["std"]))
+    assert len(drawn) == 6
 
 
 def test_the_headline_does_not_average_over_a_second_factor(study):
@@ -125,7 +133,8 @@ def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
     depths = {"name": "tree", "max_depth": [1, None]}
     runs = mcsx.sweep(ensemble=ensembles, learner=depths, dataset="iris", protocol="holdout", **TINY)
     levels = mcsx.compare(runs, by="learner.max_depth").levels
-    assert list(levels) == [("1",), ("None",)] and levels["1",].methods == levels["None",].methods
+    assert list(levels) == [("1",), ("None",)]
+    assert levels["1",].methods == levels["None",].methods
 
 
 def test_a_renamed_generator_keeps_only_what_tells_its_methods_apart(study):
@@ -176,7 +185,8 @@ def test_an_option_goes_to_the_methods_that_have_it(cli):
         protocol="holdout",
     )
     methods = [mcsx.Result.load(folder).method for folder in sorted(Path("out").glob("?-*"))]
-    assert methods == [run.method for run in results] and len(methods) == 4
+    assert methods == [run.method for run in results]
+    assert len(methods) == 4
     assert methods[2:] == ["bagging(size=3, sample=0.5)/stump/vote", "heterogeneous/vote"]
     assert mcsx.Result.load(next(Path("out").glob("2-*"))).command.count("learning_rate") == 0
     assert "has no option" in cli("-m", "ensemble=adaboost,bagging", "ensemble.features=0.5", *small, status=2).err
@@ -191,6 +201,7 @@ def test_the_command_compares_by_a_factor_and_saves_its_figures(cli):
         "report.figures=[]",
     )
     said = cli("compare", "--name", "bagging=B & B", "--figures", "pdf", "--out", "out").out
-    assert "At label_noise=0.2" in said and r"B \& B" in Path("out/comparison.tex").read_text()
+    assert "At label_noise=0.2" in said
+    assert r"B \& B" in Path("out/comparison.tex").read_text()
     assert Path("out/figures/test_kappa_by_label_noise.pdf").exists()
     assert "OLD=NEW" in cli("compare", "--name", "bagging", status=2).err

@@ -21,16 +21,20 @@ def test_with_no_truth_independent_members_are_weighed_and_the_assumptions_are_s
     found = mcsx.consensus(knowing(p, []))
     assert accuracy(found.labels, p) > accuracy(mcsx.combine(p, "vote"), p) + 0.05
     assert [member["accuracy"] for member in found.members] == pytest.approx(p.correct.mean(axis=0), abs=0.04)
-    assert found.independent_members > 5.5 and not found.held_out and np.isnan(found.members[0]["low"])
+    assert found.independent_members > 5.5
+    assert not found.held_out
+    assert np.isnan(found.members[0]["low"])
     assert all(words in repr(found) for words in ("no true labels", "independently", "cannot be seen", "100 random"))
 
 
 def test_copies_are_named_make_it_cautious_and_lose_their_say_once_some_rows_are_known():
     p = panel([0.75] * 7, copies=4)
     blind, taught = mcsx.consensus(knowing(p, [])), mcsx.consensus(knowing(p, range(100)))
-    assert list(blind.trust) == ["vote"] and "depend on one another" in blind.doubt
+    assert list(blind.trust) == ["vote"]
+    assert "depend on one another" in blind.doubt
     assert accuracy(taught.labels, p) > 0.88 > 0.6 > accuracy(mcsx.combine(p, "dawid_skene"), p)
-    assert taught.independent_members < 7 and all(int(pair["first"][1:]) > 7 for pair in taught.pairs[:6])
+    assert taught.independent_members < 7
+    assert all(int(pair["first"][1:]) > 7 for pair in taught.pairs[:6])
     assert taught.held_out["low"] < accuracy(taught.labels, p) < taught.held_out["high"]
     assert accuracy(blind.labels, p) == accuracy(mcsx.combine(p, "vote"), p) < 0.8
 
@@ -38,7 +42,8 @@ def test_copies_are_named_make_it_cautious_and_lose_their_say_once_some_rows_are
 def test_a_tied_vote_does_not_go_to_the_first_class():
     p = panel((0.9, 0.85, 0.6, 0.6))
     found = mcsx.consensus(knowing(p, []))
-    assert list(found.trust) == ["vote"] and "it is a tie" in repr(found)
+    assert list(found.trust) == ["vote"]
+    assert "it is a tie" in repr(found)
     assert np.mean(found.labels == "no") == pytest.approx(0.5, abs=0.04)
 
 
@@ -53,9 +58,12 @@ def test_the_probabilities_are_calibrated():
 def test_on_noise_it_claims_nothing():
     p = panel([0.5] * 8)
     found = mcsx.consensus(knowing(p, range(200)))
-    assert found.held_out["low"] < 0.5 and found.probabilities[200:].max(axis=1).mean() < 0.6 and not found.disputed
+    assert found.held_out["low"] < 0.5
+    assert found.probabilities[200:].max(axis=1).mean() < 0.6
+    assert not found.disputed
     for blind in (mcsx.consensus(knowing(own, [])) for own in (p, panel([0.5] * 100, silent=0.95))):
-        assert "by chance" in blind.doubt and blind.probabilities.max(axis=1).mean() < 0.62
+        assert "by chance" in blind.doubt
+        assert blind.probabilities.max(axis=1).mean() < 0.62
 
 
 def test_with_no_truth_a_sparse_crowd_is_less_sure_than_dawid_skene_has_it():
@@ -77,7 +85,8 @@ def test_a_known_label_is_kept_and_one_that_the_panel_disputes_is_listed():
     truth = knowing(p, range(100)).truth.copy()
     truth[row] = 1 - truth[row]
     found = mcsx.consensus(replace(p, truth=truth))
-    assert found.labels[:100].tolist() == CLASSES[truth[:100]].tolist() and found.disputed[0]["id"] == f"r{row}"
+    assert found.labels[:100].tolist() == CLASSES[truth[:100]].tolist()
+    assert found.disputed[0]["id"] == f"r{row}"
     assert found.confusion("m1").to_numpy().sum() == pytest.approx(p.n_rows)
 
 
@@ -85,23 +94,28 @@ def test_rows_picked_for_their_doubt_are_no_sample_whether_named_remembered_or_n
     p = panel((0.8, 0.8, 0.7, 0.7, 0.7, 0.6, 0.6, 0.6))
     first = mcsx.consensus(knowing(p, range(60)), out="first")
     kinds = pd.DataFrame(first.to_label).groupby("kind").id.apply(list)
-    assert len(kinds["random"]) == 40 and first.chosen == kinds["chosen"]
+    assert len(kinds["random"]) == 40
+    assert first.chosen == kinds["chosen"]
     more = knowing(p, [*range(60), *(int(row["id"][1:]) for row in first.to_label)])
     assert mcsx.consensus(more, chosen=first).n_random == mcsx.consensus(more, out="second").n_random == 100
     unaided = mcsx.consensus(more)
-    assert not unaided.held_out and "no random sample" in unaided.notes[0]
+    assert not unaided.held_out
+    assert "no random sample" in unaided.notes[0]
 
 
 def test_known_rows_that_are_mostly_of_one_class_are_no_sample():
     p = panel()
     found = mcsx.consensus(knowing(p, [*np.flatnonzero(p.truth)[:90], *np.flatnonzero(p.truth == 0)[:10]]))
-    assert found.n_random == 0 and np.isnan(found.members[0]["low"]) and "no random sample" in found.notes[0]
+    assert found.n_random == 0
+    assert np.isnan(found.members[0]["low"])
+    assert "no random sample" in found.notes[0]
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, "", pd.NA])
 def test_an_unknown_label_is_no_class(gap):
     p = Predictions.from_labels([[0, 1], [1, 1], [0, 0]], [0, gap, 1])
-    assert repr(p.classes.tolist()) == "[0, 1]" and p.truth.tolist() == [0, -1, 1]
+    assert repr(p.classes.tolist()) == "[0, 1]"
+    assert p.truth.tolist() == [0, -1, 1]
 
 
 @pytest.mark.parametrize("mark", [-1, "unknown"])
@@ -121,7 +135,8 @@ def test_measures_that_need_no_truth_use_all_rows_and_the_others_the_known_ones(
     np.testing.assert_allclose(some["q"], mcsx.pairwise(p.take_rows(range(100)))["q"])
     with pytest.warns(McsxWarning, match="left out"):
         none = mcsx.diversity(knowing(p, []))
-    assert "q" not in none and none["label_disagreement"] == mcsx.diversity(p)["label_disagreement"]
+    assert "q" not in none
+    assert none["label_disagreement"] == mcsx.diversity(p)["label_disagreement"]
 
 
 @pytest.mark.parametrize("work", [mcsx.audit, mcsx.decompose, mcsx.estimate_information, mcsx.toolkit.member_scores])
@@ -154,7 +169,8 @@ def test_the_command_labels_each_layout_alike_and_its_result_applies_to_new_rows
     p = knowing(panel(rows=300, silent=0.1), range(60))
     said = cli("consensus", *write(p, p.y), "--out", "out", "--no-tracking").out
     labels = pd.read_csv("out/labels.csv", index_col="id").loc[p.ids]
-    assert "60 random known rows" in said and labels.known.sum() == 60
+    assert "60 random known rows" in said
+    assert labels.known.sum() == 60
     assert np.mean(labels.label == mcsx.consensus(p).labels) > 0.97
     long_table(p.take_rows(range(200, 300))).to_csv("new.csv", index=False)
     cli("apply", "out", "new.csv", "--probabilities", "--out", "new_labels.csv")
@@ -165,7 +181,8 @@ def test_the_command_labels_each_layout_alike_and_its_result_applies_to_new_rows
 def test_a_table_without_truth_is_tracked_and_an_audit_points_to_consensus(cli):
     p = panel(rows=200)
     p.to_frame()[list(p.names)].to_csv("a.csv", index=False)
-    assert "no true labels" in cli("consensus", "a.csv", "--out", "out").out and statuses() == {"FINISHED": 1}
+    assert "no true labels" in cli("consensus", "a.csv", "--out", "out").out
+    assert statuses() == {"FINISHED": 1}
     assert "Who moves together" in Path("out/report.html").read_text()
     assert mcsx.Result.load("out").metrics["panel/known_rows"] == 0
     assert "mcsx consensus" in cli("audit", *write_wide(p, knowing(p, range(50)).y), status=2).err
@@ -188,13 +205,15 @@ def test_a_crowds_memory_follows_its_answers():
     found = mcsx.consensus(table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20_000 * 12_000 / 5 and np.mean(found.labels == found.ids % 2) > 0.8
+    assert peak < 20_000 * 12_000 / 5
+    assert np.mean(found.labels == found.ids % 2) > 0.8
 
 
 def test_real_judges_are_beaten_by_a_hundred_labels():
     p = mcsx.read_predictions(shared("panels/judge-llmbar.csv.gz"))
     found = mcsx.consensus(knowing(p, np.random.default_rng(0).permutation(p.n_rows)[:100]))
-    assert np.mean((found.labels == p.y)[~found.is_known]) > 0.84 and found.independent_members < 10
+    assert np.mean((found.labels == p.y)[~found.is_known]) > 0.84
+    assert found.independent_members < 10
 
 
 def test_rows_that_no_member_answered_keep_their_places(cli):
@@ -203,8 +222,10 @@ def test_rows_that_no_member_answered_keep_their_places(cli):
     cli("consensus", "a.csv", "--out", "out", "--no-tracking")
     cli("apply", "out", "a.csv", "--out", "new.csv")
     labels, applied = pd.read_csv("out/labels.csv"), pd.read_csv("new.csv", skip_blank_lines=False).prediction
-    assert labels.label.tolist() == mcsx.consensus(knowing(p, [])).labels.tolist() and labels.id[0] == 0
-    assert applied.isna().tolist() == p.unanswered.tolist() and p.unanswered.any()
+    assert labels.label.tolist() == mcsx.consensus(knowing(p, [])).labels.tolist()
+    assert labels.id[0] == 0
+    assert applied.isna().tolist() == p.unanswered.tolist()
+    assert p.unanswered.any()
 
 
 @pytest.mark.parametrize("silence", [None, -1])
@@ -212,7 +233,8 @@ def test_a_class_may_have_a_single_rule(silence):
     y, rng = np.arange(300) % 3, np.random.default_rng(0)
     rules = {f"lf{n}": np.where((y == k) & (rng.random(300) < 0.9), k, silence) for n, k in enumerate([0, 0, 1, 1, 2])}
     found = mcsx.consensus(pd.DataFrame(rules, index=np.arange(300)[::-1]), abstain=-1)
-    assert np.mean(found.labels == y) > 0.93 and found.to_frame().index[0] == 299
+    assert np.mean(found.labels == y) > 0.93
+    assert found.to_frame().index[0] == 299
 
 
 def test_a_files_mark_for_an_unknown_label_is_read_as_its_message_says(cli):
@@ -232,7 +254,8 @@ def test_members_keep_their_names_beside_a_file_of_true_labels(cli):
 def test_duplicates_count_once():
     p = panel([0.6, 0.8, 0.8, 0.8])
     found = mcsx.consensus(Predictions.from_labels(p.labels[:, [0, 0, 0, 0, 1, 2, 3]], None, classes=CLASSES))
-    assert found.duplicates == [["m1", "m2", "m3", "m4"]] and found.independent_members <= 4
+    assert found.duplicates == [["m1", "m2", "m3", "m4"]]
+    assert found.independent_members <= 4
     assert found.labels.tolist() == mcsx.consensus(knowing(p, [])).labels.tolist()
 
 
@@ -245,7 +268,8 @@ def test_a_word_for_no_answer_is_no_class():
 
 def test_a_few_known_rows_that_refute_the_panel_are_believed():
     found = mcsx.consensus(knowing(panel([0.1, 0.1, 0.1, 0.1, 0.8]), range(15)))
-    assert "do not trust it" in repr(found) and found.members[0]["accuracy"] < 0.4
+    assert "do not trust it" in repr(found)
+    assert found.members[0]["accuracy"] < 0.4
 
 
 def test_a_member_with_few_answers_is_scored_on_those_that_are_known():
@@ -263,7 +287,8 @@ def test_a_slip_in_the_truth_is_pointed_out_and_declared_classes_refuse_it():
         mcsx.consensus(table, classes=["no", "yes"])
     table.iloc[0, -1] = "Yes"
     found = mcsx.consensus(table, classes=["no", "yes"])
-    assert found.classes.tolist() == ["no", "yes"] and found.labels[0] == "yes"
+    assert found.classes.tolist() == ["no", "yes"]
+    assert found.labels[0] == "yes"
 
 
 def test_a_class_has_its_commonest_spelling():

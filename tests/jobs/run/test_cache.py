@@ -80,7 +80,8 @@ class Edited(mcsx.Ensemble):
 
 def test_a_cached_run_gives_the_same_notes(fits):
     notes = [fits("learner=tree") and mcsx.Result.load("out").notes for _ in range(2)]
-    assert notes[0] == notes[1] and "no training error" in notes[0][0]
+    assert notes[0] == notes[1]
+    assert "no training error" in notes[0][0]
 
 
 def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_files(cli, tmp_path):
@@ -93,12 +94,14 @@ def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_file
         os.utime(tmp_path / f"{key * 32}.entry", (age, age))
     assert sorted(path.name[0] for *_, path in cache.entries()) == ["a", "c"]
     assert "Removed 2 entries" in cli("cache", "--clear", "--dir", tmp_path).out
-    assert not list(cache.entries()) and (tmp_path / "mine.txt").exists()
+    assert not list(cache.entries())
+    assert (tmp_path / "mine.txt").exists()
 
 
 def test_a_cache_that_cannot_be_made_costs_a_note(fits):
     Path("kept").write_text("a file in the way")
-    assert fits()[0] == 12 and "cannot be used" in mcsx.Result.load("out").notes[0]
+    assert fits()[0] == 12
+    assert "cannot be used" in mcsx.Result.load("out").notes[0]
 
 
 HELPED = """

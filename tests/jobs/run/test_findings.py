@@ -25,14 +25,17 @@ def test_boosting_is_set_against_one_stump_and_explained_by_its_trade():
     result, stump = run("adaboost"), mcsx.run(ensemble={"size": 1}, protocol={"repeats": 1}, metrics="error")
     answer, diversity, why, *_ = run_page(result).findings
     assert f"gains {100 * (stump.metrics['test/error'] - result.metrics['test/error']):.1f} points" in answer
-    assert "rises from" in diversity and "nearer zero is better" in diversity and why.startswith("That trade is why")
+    assert "rises from" in diversity
+    assert "nearer zero is better" in diversity
+    assert why.startswith("That trade is why")
     assert not result.notes
 
 
 def test_bagging_s_copies_are_not_read_as_a_trade_or_as_hidden_diversity():
     result = run("bagging")
     text = " ".join(run_page(result).findings)
-    assert "That trade" not in text and "no hidden diversity" in text
+    assert "That trade" not in text
+    assert "no hidden diversity" in text
 
 
 def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
@@ -40,7 +43,8 @@ def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
     pages = [
         run_page(mcsx.run(ensemble=q, protocol="resubstitution")) for q in (p, p.take_members(slice(None, None, -1)))
     ]
-    assert pages[0].findings[:2] == pages[1].findings[:2] and "diversity" in pages[0].findings[1]
+    assert pages[0].findings[:2] == pages[1].findings[:2]
+    assert "diversity" in pages[0].findings[1]
 
 
 def test_members_that_tell_only_together_are_said_to():
@@ -59,7 +63,8 @@ def test_the_line_for_copies_is_what_copies_give():
     copies = mcsx.Predictions.from_labels(np.repeat(one.labels, 5, axis=1), one.y)
     result = mcsx.run(ensemble=copies, protocol="resubstitution", **{"metrics.orders.max_order": 5})
     measured, reference = page.by_order(result).lines
-    assert measured.y == pytest.approx(reference.y) and len(reference.y) == 4
+    assert measured.y == pytest.approx(reference.y)
+    assert len(reference.y) == 4
 
 
 def test_a_pool_is_set_against_the_member_that_is_best_on_the_training_rows():
@@ -100,7 +105,8 @@ def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
 
 
 def test_no_tie_is_interpolated_over_a_gap():
-    assert liar_counts(100)[-4:] == [30, 39, 49, 51] and liar_counts(6) == [1, 2, 3, 4]
+    assert liar_counts(100)[-4:] == [30, 39, 49, 51]
+    assert liar_counts(6) == [1, 2, 3, 4]
 
 
 def test_a_stress_run_attacks_the_usual_rules_as_they_would_be_attacked_alone():
@@ -119,8 +125,10 @@ def test_an_audit_names_its_most_alike_pair_and_explains_its_method():
     found = mcsx.audit(p, 3, selectors="jmi", combiners="stacking", out="out")
     correlation = np.corrcoef(*((q - q.mean(axis=0)).ravel() for q in (p.probabilities[:, 2], near_copy[:, 0])))[0, 1]
     page = Path("out/report.html").read_text()
-    assert f"The most alike are m3 and m5 (correlation {correlation:.3f}" in page and "mcsx apply" in page
-    assert "'jmi' (joint mutual information: " in repr(found) and "'stacking' (a second model" in repr(found)
+    assert f"The most alike are m3 and m5 (correlation {correlation:.3f}" in page
+    assert "mcsx apply" in page
+    assert "'jmi' (joint mutual information: " in repr(found)
+    assert "'stacking' (a second model" in repr(found)
 
 
 def test_no_two_lines_share_a_colour():
@@ -135,7 +143,8 @@ def test_a_figure_s_files_keep_odd_names_as_text():
     )
     texts = [element.text for element in ElementTree.fromstring(files["svg"]).iter() if element.text]
     assert [text.strip() for text in texts].count(name) == 4
-    assert files["pdf"].startswith(b"%PDF") and files["png"].startswith(b"\x89PNG")
+    assert files["pdf"].startswith(b"%PDF")
+    assert files["png"].startswith(b"\x89PNG")
 
 
 def test_brown_s_preset_draws_figures_2_to_5(cli):

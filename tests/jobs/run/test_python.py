@@ -48,7 +48,8 @@ def test_a_run_gives_the_command_s_numbers_and_writes_nothing(cli):
 @pytest.mark.parametrize("features", [X, X.to_numpy(), X.to_numpy().tolist(), X.to_numpy(dtype=object)])
 def test_arrays_and_frames_give_the_named_set_s_numbers(features):
     given = mcsx.run(**QUICK | {"dataset": mcsx.Data(features, Y)})
-    assert given.trials == mcsx.run(**QUICK).trials and given.name.endswith("on data")
+    assert given.trials == mcsx.run(**QUICK).trials
+    assert given.name.endswith("on data")
 
 
 def test_given_predictions_and_a_scikit_learn_learner():
@@ -89,8 +90,10 @@ def test_a_sweep_and_its_comparison_are_the_command_s(cli):
         pd.testing.assert_frame_equal(mcsx.compare(given).to_frame(), expected)
     assert mcsx.compare(results).to_latex() == Path("command/comparison.tex").read_text()
     assert results.to_frame()["test/error"].tolist() == [result.metrics["test/error"] for result in results]
-    assert "<table" in results._repr_html_() and "Friedman" in repr(mcsx.compare(results))
-    assert "The ensemble errs on" in results[0]._repr_html_() and "Friedman" in mcsx.compare(results)._repr_html_()
+    assert "<table" in results._repr_html_()
+    assert "Friedman" in repr(mcsx.compare(results))
+    assert "The ensemble errs on" in results[0]._repr_html_()
+    assert "Friedman" in mcsx.compare(results)._repr_html_()
 
 
 @pytest.mark.parametrize(
@@ -107,7 +110,8 @@ def test_a_sweep_and_its_comparison_are_the_command_s(cli):
 )
 def test_a_list_is_swept_unless_the_option_takes_one(arguments, jobs):
     results = mcsx.sweep(**QUICK | arguments)
-    assert len({result.name for result in results}) == len(results) == jobs and os.listdir() == []
+    assert len({result.name for result in results}) == len(results) == jobs
+    assert os.listdir() == []
 
 
 def test_a_failed_job_is_named_and_the_rest_finish():
@@ -121,7 +125,8 @@ def test_a_failed_job_is_named_and_the_rest_finish():
 def test_tracking_on_request():
     results = mcsx.sweep(**QUICK, combiner=["vote", "sum"], tracking={"experiment": "mine"})
     mcsx.audit(labelled(), 2, selectors="top_k", combiners="vote", tracking=True)
-    assert statuses() == {"FINISHED": 3} and not Path("outputs").exists()
+    assert statuses() == {"FINISHED": 3}
+    assert not Path("outputs").exists()
     pd.testing.assert_frame_equal(mcsx.compare(experiment="mine").to_frame(), mcsx.compare(results).to_frame())
 
 

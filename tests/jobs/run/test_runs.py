@@ -105,7 +105,9 @@ def test_nothing_is_learned_from_the_test_rows(run, install):
     run("ensemble=random_subspace", "learner=tree", "combiner=bks", "selector=top_k", "metrics=spy", "dataset=wine")
     assert len(seen) == 2
     for learned, tested, accuracy in seen:
-        assert len(learned | tested) == 178 and not learned & tested and accuracy < 0.95
+        assert len(learned | tested) == 178
+        assert not learned & tested
+        assert accuracy < 0.95
 
 
 def test_a_given_test_file_may_order_its_columns_otherwise(run):

@@ -19,7 +19,9 @@ FIXED = ["vote", "sum", "product", "min", "max", "median", "trimmed_mean", "bord
 def test_every_fixed_rule_is_certified(rule, members, classes, epsilon):
     with np.errstate(over="raise", invalid="raise"):
         found = mcsx.no_panacea(soft(40, members, classes), rule, epsilon, samples=4000 if members == 100 else None)
-    assert found.certified and found.radius_proved and found.low > 1 - epsilon
+    assert found.certified
+    assert found.radius_proved
+    assert found.low > 1 - epsilon
 
 
 def test_the_paper_s_example(cli):
@@ -63,7 +65,8 @@ def test_a_proved_radius_is_tight_for_one_member(label):
     centre = box.unanimous_point(label, 4)
     angles = np.linspace(0, 2 * np.pi, 2000)
     circle = box.proved_radius(centre, label) * np.column_stack([np.cos(angles), np.sin(angles)])
-    assert (box(centre + 0.999 * circle) == label).all() and (box(centre + 1.001 * circle) != label).any()
+    assert (box(centre + 0.999 * circle) == label).all()
+    assert (box(centre + 1.001 * circle) != label).any()
     np.testing.assert_allclose(to_scores(from_scores(centre[None], np.zeros(1), like))[0], centre)
 
 
@@ -86,7 +89,8 @@ class Constant(mcsx.Combiner):
 @pytest.mark.parametrize(("rule", "p"), [(Contrarian(), soft()), ("stacking", soft()), ("bks", labelled())])
 def test_a_black_box_is_certified_with_a_sampled_radius(rule, p):
     found = mcsx.no_panacea(p, rule)
-    assert found.certified and not found.radius_proved
+    assert found.certified
+    assert not found.radius_proved
 
 
 def test_what_is_outside_the_theorem_is_told_so():
