@@ -36,10 +36,18 @@ def exported(module):
     return {name: value for name, value in values.items() if inspect.isfunction(value) or inspect.isclass(value)}
 
 
+def own_members(cls):
+    """Return what a class defines itself or inherits from mcsx's private classes, which have no entry of their own."""
+    public = {*filter(inspect.isclass, exported(mcsx).values())} - {cls}
+    inherited = {base for other in public if issubclass(cls, other) for base in other.__mro__}
+    bases = [base for base in cls.__mro__ if base.__module__.startswith("mcsx.") and base not in inherited]
+    return {name: member for base in reversed(bases) for name, member in vars(base).items()}
+
+
 def methods(cls):
-    """The public methods and properties that a class adds to those that it inherits."""
+    """Return the public methods and properties to document under a class."""
     found = {}
-    for name, member in vars(cls).items():
+    for name, member in own_members(cls).items():
         is_method = isinstance(member, classmethod | property | cached_property) or inspect.isfunction(member)
         is_own = is_method and not name.startswith("_")
         if is_own and getattr(cls, name).__doc__:

@@ -46,6 +46,7 @@ from mcsx.maths.diversity.pairs import PairMatrices, pairwise
 from mcsx.maths.information.decomposition import Decomposition, decompose
 from mcsx.maths.information.entropy import ErrorBounds, error_bounds
 from mcsx.maths.information.estimation import InformationEstimate, estimate_information
+from mcsx.moved import register_old_modules
 from mcsx.predictions import Predictions
 from mcsx.results.result import PAGE_BUILDERS, Band, Result
 
@@ -53,13 +54,13 @@ if TYPE_CHECKING:
     from mcsx.classifier import EnsembleClassifier
     from mcsx.fitting.combination import combine
     from mcsx.jobs.audit.api import audit
-    from mcsx.jobs.audit.outcome import Audit
     from mcsx.jobs.audit.pricing import Pricing
+    from mcsx.jobs.audit.report import Audit
     from mcsx.jobs.compare.api import compare
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
     from mcsx.jobs.consensus.api import consensus
-    from mcsx.jobs.consensus.outcome import Consensus
+    from mcsx.jobs.consensus.report import Consensus
     from mcsx.jobs.run.api import run
     from mcsx.jobs.run.saved_trials import SavedTrial, load_trials
     from mcsx.jobs.stress.api import Stress, stress
@@ -67,10 +68,12 @@ if TYPE_CHECKING:
     from mcsx.jobs.stress.theorem import Certificate, no_panacea
     from mcsx.jobs.sweep.api import Results, sweep
     from mcsx.readers.answers import describe_files, read_predictions
-    from mcsx.recommendation.rule import Recommendation
+    from mcsx.recommendation.api import Recommendation
 
 __version__ = "0.1.0"
 
+register_old_modules()
+# The lower layers do not import these two modules, so they are told of them here.
 BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
 PAGE_BUILDERS["run"] = "mcsx.jobs.run.page:run_page"
 
@@ -79,13 +82,13 @@ _LAZY = {
     "classifier": ("EnsembleClassifier",),
     "fitting.combination": ("combine",),
     "jobs.audit.api": ("audit",),
-    "jobs.audit.outcome": ("Audit",),
+    "jobs.audit.report": ("Audit",),
     "jobs.audit.pricing": ("Pricing",),
     "jobs.compare.api": ("compare",),
     "jobs.compare.comparison": ("Comparison",),
     "jobs.compare.factors": ("FactorComparison",),
     "jobs.consensus.api": ("consensus",),
-    "jobs.consensus.outcome": ("Consensus",),
+    "jobs.consensus.report": ("Consensus",),
     "jobs.run.api": ("run",),
     "jobs.run.saved_trials": ("SavedTrial", "load_trials"),
     "jobs.stress.api": ("Stress", "stress"),
@@ -93,7 +96,7 @@ _LAZY = {
     "jobs.stress.theorem": ("Certificate", "no_panacea"),
     "jobs.sweep.api": ("Results", "sweep"),
     "readers.answers": ("describe_files", "read_predictions"),
-    "recommendation.rule": ("Recommendation",),
+    "recommendation.api": ("Recommendation",),
 }
 
 __all__ = [

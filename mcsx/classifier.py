@@ -1,7 +1,5 @@
 """Any registered generator, learner, selector and combiner as one scikit-learn classifier."""
 
-import importlib
-import sys
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,16 +20,6 @@ from mcsx.fitting.members import FittedMembers, following_depth, generate, kept_
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import as_vector
 from mcsx.predictions.validation import by_row
-
-# A pickled model names this module first, and then those of its parts, as they were called when it was saved.
-_MOVED_MODULES = {
-    "mcsx.builtin.stump": "mcsx.builtin.learners.stump",
-    "mcsx.components.learning": "mcsx.components.learner",
-    "mcsx.experiment.encoding": "mcsx.fitting.encoding",
-    "mcsx.experiment.fitting": "mcsx.fitting.members",
-}
-for _old, _new in _MOVED_MODULES.items():
-    sys.modules.setdefault(_old, importlib.import_module(_new))
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):

@@ -4,8 +4,14 @@ import difflib
 import logging
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+# The list that `collecting_notes` is filling in this thread, if there is one.
+_NOTES: ContextVar[list[str] | None] = ContextVar("mcsx_notes", default=None)
 
 
 class McsxError(ValueError):
@@ -17,6 +23,10 @@ class McsxError(ValueError):
     Traceback (most recent call last):
     mcsx.errors.McsxError: n_classes must be a whole number of at least 2, not 1.
     """
+
+
+class LaterFormatError(McsxError):
+    """A file was written by a later release of mcsx."""
 
 
 class McsxWarning(UserWarning):
@@ -41,7 +51,11 @@ def warn(message: str) -> None:
     --------
     >>> toolkit.warn("Two members were left out.")
     """
-    warnings.warn(message, McsxWarning, stacklevel=3)
+    notes = _NOTES.get()
+    if notes is None:
+        warnings.warn(message, McsxWarning, stacklevel=3)
+    elif message not in notes:
+        notes.append(message)
 
 
 def status(message: str) -> None:
@@ -50,21 +64,44 @@ def status(message: str) -> None:
 
 
 @contextmanager
-def collecting_notes() -> Iterator[list[str]]:
-    """Gather the block's warnings as distinct sentences; the list fills when the block ends."""
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("ignore")
-        warnings.simplefilter("always", UserWarning)
+def collecting_notes(notes: list[str] | None = None) -> Iterator[list[str]]:
+    """Collect the block's warnings as distinct sentences, in `notes` or in a new list.
+
+    The list receives every call of `warn`, and each `UserWarning` from a library that the user's filters let through.
+    Other categories, such as `FutureWarning`, are shown as usual. Each thread collects its own notes.
+    """
+    notes = [] if notes is None else notes
+    if not isinstance(warnings.showwarning, _WarningsAsNotes):
+        warnings.showwarning = _WarningsAsNotes(warnings.showwarning)
+    # Python shows a warning once per line of code, but every result needs its own notes. Touching the filters resets
+    # that memory, and this filter only repeats what Python does by default.
+    warnings.filterwarnings("default", category=UserWarning, append=True)
+    token = _NOTES.set(notes)
+    try:
         yield notes
-    notes.extend(dict.fromkeys(_sentence(warning) for warning in caught))
+    finally:
+        _NOTES.reset(token)
 
 
-def _sentence(warning: warnings.WarningMessage) -> str:
-    if issubclass(warning.category, McsxWarning):
-        return str(warning.message)
-    first_line = str(warning.message).strip().partition("\n")[0]
-    return f"{warning.category.__name__}: {first_line}"
+@dataclass(frozen=True)
+class _WarningsAsNotes:
+    """A `warnings.showwarning` hook that turns a `UserWarning` into a note while notes are being collected."""
+
+    show_otherwise: Callable[..., None]
+
+    def __call__(self, message: Warning | str, category: type[Warning], *location: Any, **options: Any) -> None:
+        if _NOTES.get() is not None and issubclass(category, UserWarning):
+            warn(warning_text(message, category))
+        else:
+            self.show_otherwise(message, category, *location, **options)
+
+
+def warning_text(message: Warning | str, category: type[Warning]) -> str:
+    """Return mcsx's own warning whole, and another library's as its category and first line."""
+    if issubclass(category, McsxWarning):
+        return str(message)
+    first_line = str(message).strip().partition("\n")[0]
+    return f"{category.__name__}: {first_line}"
 
 
 def located(error: BaseException) -> str:

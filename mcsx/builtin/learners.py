@@ -66,6 +66,7 @@ class Tree(SklearnLearner):
     """A CART decision tree."""
 
     name = "tree"
+    is_decision_tree = True
     max_depth: int | None = option(None, "The depth limit; none by default.", minimum=1)
     min_samples_leaf: int = option(1, "The fewest rows in a leaf.", minimum=1)
     max_features: Literal["sqrt", "log2"] | int | float | None = option(

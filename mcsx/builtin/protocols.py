@@ -87,6 +87,7 @@ class Resample(Holdout):
     """One fixed test set, and a fresh sample of the other rows for each trial, as bias and variance need."""
 
     name = "resample"
+    one_test_set = True
     repeats: int = option(20, "The number of training samples.", minimum=2)
     sample: float = option(0.9, "Each sample's share of the training rows, without replacement.", above=0, below=1)
 
@@ -100,6 +101,7 @@ class TestFile(Protocol):
     """Train on all of the data, and test on a file with the same columns."""
 
     name = "test_file"
+    one_test_set = True
     example = {"path": "test.csv"}
     uses_groups = True
     path: Path | list[Path] = option(help="The test file; one for each training file.")
@@ -118,6 +120,7 @@ class Resubstitution(Protocol):
     """Train and test on all rows: for describing given predictions. Whatever is learned is flattered."""
 
     name = "resubstitution"
+    one_test_set = True
     holds_out = False
     uses_groups = True
 

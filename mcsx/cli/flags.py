@@ -10,6 +10,7 @@ from typing import Any
 
 from mcsx.components.options import Option, T, options_of, with_options
 from mcsx.readers.settings import AuditedSettings
+from mcsx.results.publish import Progress, Request, TrackingSettings, experiment_name, silent
 
 
 @dataclass(kw_only=True)
@@ -55,6 +56,12 @@ def _how(spec: Option) -> dict[str, Any]:
     default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
     many = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
     return {"help": spec.help + default, **many}
+
+
+def request_of(flags: argparse.Namespace, command: str, progress: Progress = silent) -> Request:
+    """Build the request that the flags of `Parser.add_result_options` describe."""
+    tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
+    return Request(flags.out.expanduser(), tracking, command, progress)
 
 
 def given(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from mcsx.cli import terminal
 from mcsx.errors import warn
 from mcsx.jobs.compare.page import ranking_finding, sieges
+from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
-from mcsx.jobs.stress.summary import Siege
+from mcsx.jobs.stress.summary import StressSummary
 from mcsx.results.html.page import REPORT
 from mcsx.results.result import Result
 
@@ -31,10 +32,17 @@ def show_places(out: Path, tracked: bool) -> None:
 
 def show_places_of(result: Result, out: Path) -> None:
     tracking = result.config["tracking"]
-    show_places(out, tracking["enabled"] and tracking["uri"] is None)
+    show_places(out, tracking["enabled"] and not tracking["uri"])
 
 
-def show_run(result: Result) -> None:
+def show_how_to_apply(out: Path) -> None:
+    from mcsx.recommendation.api import FILE
+
+    terminal.say(f"Apply:   {terminal.command_line('apply', str(out / FILE), 'NEW_FILE')}")
+
+
+def show_run(report: RunReport) -> None:
+    result = report.result
     trials = result.data["trials"]
     terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, at round {result.curves['test/error'].x[-1]}\n")
     rows = [
@@ -48,7 +56,7 @@ def show_run(result: Result) -> None:
         if name in result.metrics
     ]
     terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
-    _show_breaks(Siege.of_run(result))
+    _show_breaks(StressSummary.of_run(result))
     terminal.say("\n".join(leading_findings(result)) + "\n")
     terminal.show_notes(result.notes)
 
@@ -70,7 +78,7 @@ def show_comparison(comparison: "Comparison | FactorComparison") -> None:
     terminal.show_notes(comparison.notes)
 
 
-def _show_breaks(siege: Siege) -> None:
+def _show_breaks(siege: StressSummary) -> None:
     if rows := siege.rows():
         terminal.show_table(list(rows[0]), [list(row.values()) for row in rows])
 

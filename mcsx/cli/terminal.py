@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcsx.errors import McsxError, McsxWarning, located
+from mcsx.errors import McsxError, McsxWarning, located, warning_text
 from mcsx.results.configs import redacted
 
 _MOST_NOTES = 12
@@ -37,8 +37,9 @@ def complain(text: str) -> None:
 
 
 def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    if issubclass(category, McsxWarning):
-        say(f"Warning: {message}", sys.stderr)
+    """Print mcsx's own warnings, and libraries' warnings of coming changes."""
+    if issubclass(category, McsxWarning | FutureWarning | DeprecationWarning):
+        say(f"Warning: {warning_text(message, category)}", sys.stderr)
 
 
 def show_notes(notes: Sequence[str]) -> None:

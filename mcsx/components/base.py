@@ -4,7 +4,7 @@ import inspect
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from mcsx.components.options import option_values, options_of, validate
+from mcsx.components.options import changed_options, option_values, title_of, validate
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
@@ -40,6 +40,8 @@ class Plan:
         Whether the members are a boosted model's stages.
     confidences : bool, default False
         Whether their labels come with confidences.
+    label_noise : float, default 0.0
+        The share of the training labels that the protocol changes to another class.
 
     Examples
     --------
@@ -58,6 +60,7 @@ class Plan:
     out_of_bag: bool = False
     stages: bool = False
     confidences: bool = False
+    label_noise: float = 0.0
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -124,12 +127,7 @@ class Component:
 
     def title(self) -> str:
         """The name, with the options that differ from their defaults."""
-        changed = [
-            f"{name}={value}".replace("'", "")
-            for name, value in option_values(self).items()
-            if value != options_of(self)[name].default
-        ]
-        return f"{self.name}({', '.join(changed)})" if changed else self.name
+        return title_of(self.name, changed_options(type(self), option_values(self)))
 
     def code_modules(self) -> list[str]:
         """Modules whose source decides this component's results; editing their packages renews the cache."""

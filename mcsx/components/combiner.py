@@ -14,6 +14,7 @@ from mcsx.maths.pooling.voting import softmax, winners
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.panel import Panel
 
 
 class Combiner(Component):
@@ -35,6 +36,11 @@ class Combiner(Component):
         Whether audits' tables and duels include it without being asked.
     suits_stages : bool, default False
         Whether it makes sense for a boosted model's stages. If not, using it on them earns a note.
+    is_vote : bool, default False
+        Whether it is the vote with the members' own weights. A run's report then says how early that vote is settled.
+    without_slices : str, optional
+        For a combiner that needs "slices": the name of the same model without them. An audit recommends the combiner
+        only if it beats that one. By default it must beat the audit's usual combiner.
 
     Examples
     --------
@@ -54,6 +60,8 @@ class Combiner(Component):
     needs_truth: ClassVar[bool] = True
     listed: ClassVar[bool] = True
     suits_stages: ClassVar[bool] = False
+    is_vote: ClassVar[bool] = False
+    without_slices: ClassVar[str | None] = None
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
 
     def fit(self, p: Predictions) -> None:
@@ -79,7 +87,7 @@ class Combiner(Component):
         ndarray of shape (rows, classes)
             The highest wins.
         """
-        if type(self).predict is Combiner.predict:
+        if not self.implements("predict"):
             raise McsxError(f"The combiner '{self.name}' must implement support or predict.")
         return np.eye(p.n_classes)[self.predict(p)]
 
@@ -117,6 +125,26 @@ class Combiner(Component):
             The members' answers. Whether one is needed may depend on those of the members before it alone.
         """
         return np.ones(p.codes.shape, dtype=bool)
+
+    def panel_support(self, panel: Panel) -> np.ndarray:
+        """Compute `support` from sparse answers. If you implement it, `mcsx apply` keeps a crowd's answers sparse.
+
+        Parameters
+        ----------
+        panel : toolkit.Panel
+            The members' answers.
+        """
+        raise NotImplementedError
+
+    def implements(self, method: str) -> bool:
+        """Return whether this combiner has its own version of an optional method.
+
+        Parameters
+        ----------
+        method : str
+            The method's name, such as "consulted".
+        """
+        return getattr(type(self), method) is not getattr(Combiner, method)
 
     def vote_weights(self, p: Predictions) -> np.ndarray | None:
         """The members' weights, from a rule that is a weighted vote; None, the default, from any other.
@@ -156,7 +184,7 @@ class Combiner(Component):
             Held-out predictions to learn from, like those that it will decide.
         """
         self.check(Plan.of(p))
-        if not self.trained and type(self).fit is not Combiner.fit:
+        if not self.trained and self.implements("fit"):
             raise McsxError(f"The combiner '{self.name}' has a fit method. Add \"training\" to its needs.")
         ready = copy.deepcopy(self)
         if self.trained and self.needs_truth:

@@ -1,7 +1,7 @@
 """Learners: how one member is fitted."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from mcsx.errors import McsxError
 
 class Learner(Component):
     """Fits one member. Implement `fit`, or extend `SklearnLearner`.
+
+    Attributes
+    ----------
+    is_decision_tree : bool, default False
+        Whether it fits one ordinary decision tree. A forest that brings its own trees then takes the learner's
+        `max_depth` without a note that the learner is ignored.
 
     Examples
     --------
@@ -26,6 +32,7 @@ class Learner(Component):
     """
 
     kind = "learner"
+    is_decision_tree: ClassVar[bool] = False
 
     @property
     def takes_weights(self) -> bool:

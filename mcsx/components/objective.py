@@ -10,6 +10,9 @@ from mcsx.errors import McsxError
 from mcsx.maths.pooling.voting import winners
 from mcsx.predictions import ABSTAIN, Predictions
 
+# The unit of an objective that measures the cost of wrong decisions.
+COST_UNIT = "cost a row"
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -89,6 +92,9 @@ def best_decisions(probabilities: np.ndarray, gains: np.ndarray) -> np.ndarray:
 class Objective(Component):
     """A score by which an audit chooses. Implement `row_scores` if it is a mean over the rows, and else `score`.
 
+    An audit fills in two options if the objective has them and they are None: `positive` with the positive class, and
+    `better` with "higher" or "lower", according to how the objective scores correct decisions against wrong ones.
+
     Attributes
     ----------
     direction : {"higher", "lower"}, default "higher"
@@ -97,6 +103,8 @@ class Objective(Component):
         Thresholds are tuned for an objective that reads decisions.
     unit : str, default "score"
         "share of rows" is printed as a percentage, and "bits" in nats.
+    tunes_thresholds : bool, default True
+        False if the most probable class is always the best decision, as it is for accuracy.
 
     Examples
     --------
@@ -114,6 +122,7 @@ class Objective(Component):
     direction: ClassVar[str] = "higher"
     reads: ClassVar[str] = "decisions"
     unit: ClassVar[str] = "score"
+    tunes_thresholds: ClassVar[bool] = True
 
     def row_scores(self, outcomes: Outcomes) -> np.ndarray | None:
         """Each row's score, whose weighted mean is the objective; None, the default, if there is no such thing.

@@ -130,6 +130,23 @@ def option_values(instance: Any) -> dict[str, Any]:
     return {name: plain(getattr(instance, name)) for name in options_of(instance)}
 
 
+def changed_options(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the values that are options of the class and differ from their defaults."""
+    declared = options_of(cls)
+    return {name: value for name, value in values.items() if name in declared and value != declared[name].default}
+
+
+def option_text(name: str, value: Any) -> str:
+    """Format an option as it appears in a component's title."""
+    return f"{name}={value}".replace("'", "")
+
+
+def title_of(name: str, options: Mapping[str, Any]) -> str:
+    """Format a component's name with some of its options, as in "bagging(size=20)"."""
+    listed = ", ".join(option_text(option, value) for option, value in options.items())
+    return f"{name}({listed})" if options else name
+
+
 @functools.cache
 def _adapter(annotation: Any) -> Any:
     import pydantic

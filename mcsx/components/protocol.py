@@ -59,6 +59,8 @@ class Protocol(Component):
         Whether it keeps each group on one side. If not, data with groups gets a note.
     holds_out : bool, default True
         False if test rows may be training rows too.
+    one_test_set : bool, default False
+        Whether its trials share their test rows. A comparison then makes no significance test on that one data set.
     label_noise, train_share : float
         Options of every protocol, which mcsx applies to its splits.
 
@@ -77,6 +79,7 @@ class Protocol(Component):
     kind = "protocol"
     uses_groups: ClassVar[bool] = False
     holds_out: ClassVar[bool] = True
+    one_test_set: ClassVar[bool] = False
     label_noise: float = option(0.0, "The share of training labels changed to another class.", minimum=0, maximum=1)
     train_share: float = option(1.0, "The share of each class's training rows that is used.", above=0, maximum=1)
 

@@ -119,6 +119,10 @@ class Registry:
     def classes(self, base: type[C]) -> dict[str, type[C]]:
         return {name: entry.cls for name, entry in self.entries(base.kind).items() if issubclass(entry.cls, base)}
 
+    def declares(self, base: type[Component], name: str, capability: str) -> bool:
+        """Return whether the component that a stored result names has a capability. False if it is not installed."""
+        return bool(getattr(self.classes(base).get(name), capability, False))
+
     def metric_sets(self) -> dict[str, list[str]]:
         """The metrics that each value of `metrics=` stands for."""
         sets: dict[str, list[str]] = defaultdict(list)

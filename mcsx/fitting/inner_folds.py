@@ -1,6 +1,5 @@
 """The predictions that a selector or a trained combiner learns from."""
 
-import warnings
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Ensemble, Member, Training
+from mcsx.errors import collecting_notes
 from mcsx.fitting.members import FittedMembers
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
@@ -54,7 +54,7 @@ def _recipe(member: Member) -> tuple[Any, Any]:
 
 def _recipes_differ(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
     """Generating stops at the first difference, which for boosting is the second member."""
-    with warnings.catch_warnings(action="ignore"):
+    with collecting_notes():
         return any(
             one is None or other is None or not all(map(np.array_equal, _recipe(one), _recipe(other)))
             for one, other in zip_longest(members, ensemble.generate(training))

@@ -14,8 +14,7 @@ _MOST_TUNED_CLASSES = 6
 
 
 def has_thresholds(objective: Objective) -> bool:
-    """The likeliest class is already the most accurate."""
-    return objective.reads == "decisions" and objective.name != "accuracy"
+    return objective.reads == "decisions" and objective.tunes_thresholds
 
 
 def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> np.ndarray | None:

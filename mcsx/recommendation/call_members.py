@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from mcsx.errors import McsxError, listing, located, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import members_of, numbers_of
 from mcsx.predictions.labels import Vocabulary, as_array, factorize, label_key
-
-if TYPE_CHECKING:
-    from mcsx.recommendation.rule import Recommendation
+from mcsx.recommendation.rule import DecisionRule
 
 _FORMS = "A member returns a label for each row, a tuple (labels, confidences), or rows × classes of probabilities."
 
 
-def kept_members(saved: "Recommendation", members: Mapping[str, Any]) -> dict[str, Any]:
+def kept_members(saved: DecisionRule, members: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(members, Mapping):
         raise McsxError(f"Give the fitted models in a dict, by the names {listing(saved.members)}.")
     if lacking := [name for name in saved.members if name not in members]:
@@ -29,7 +27,7 @@ def kept_members(saved: "Recommendation", members: Mapping[str, Any]) -> dict[st
     return {name: members[name] for name in saved.members}
 
 
-def _from_model(saved: "Recommendation", name: str, model: Any, X: Any) -> Predictions:
+def _from_model(saved: DecisionRule, name: str, model: Any, X: Any) -> Predictions:
     said = members_of({name: model}, X).in_terms_of(saved.classes, by_row=False)
     if said.probabilities is None:
         return _from_answer(saved, name, said.labels[0])
@@ -49,7 +47,7 @@ def _labels_and_confidences(answer: Any) -> tuple[Any, Any]:
     return answer, None
 
 
-def _from_answer(saved: "Recommendation", name: str, answer: Any) -> Predictions:
+def _from_answer(saved: DecisionRule, name: str, answer: Any) -> Predictions:
     labels, confidences = _labels_and_confidences(answer)
     if not np.ndim(labels):
         raise McsxError(f"It returned {labels!r}.")
@@ -65,7 +63,7 @@ def _from_answer(saved: "Recommendation", name: str, answer: Any) -> Predictions
     return p.aligned([name], saved.classes)
 
 
-def _without_strays(saved: "Recommendation", name: str, labels: Any) -> np.ndarray:
+def _without_strays(saved: DecisionRule, name: str, labels: Any) -> np.ndarray:
     vocabulary, labels = Vocabulary(saved.classes), as_array(labels)
     positions, distinct = factorize(labels)
     marks = vocabulary.abstention_marks(saved.abstain)
@@ -75,7 +73,7 @@ def _without_strays(saved: "Recommendation", name: str, labels: Any) -> np.ndarr
     return np.where(is_stray, np.array(None), labels)
 
 
-def _answer(saved: "Recommendation", name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
+def _answer(saved: DecisionRule, name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
     """None if the member fails. An unreadable answer is an error only while no other has been paid for."""
     try:
         p = _from_model(saved, name, member, X) if hasattr(member, "predict") else _from_answer(saved, name, member(X))
@@ -96,7 +94,7 @@ def _length(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def asked(saved: "Recommendation", members: dict[str, Any], X: Any, slices: Any) -> Predictions:
+def asked(saved: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Predictions:
     from sklearn.utils import _safe_indexing
 
     if not (n_rows := _length(X)):

@@ -1,20 +1,19 @@
 """A recommendation and its fitted models, as one scikit-learn classifier."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from mcsx.predictions import Predictions
-
-if TYPE_CHECKING:
-    from mcsx.recommendation.rule import Recommendation
+from mcsx.recommendation.call_members import asked, kept_members
+from mcsx.recommendation.rule import DecisionRule
 
 
 class RecommendedClassifier(ClassifierMixin, BaseEstimator):
     """What `Recommendation.to_classifier` returns. It is ready to predict; `fit` refits the models alone."""
 
-    def __init__(self, recommendation: "Recommendation", models: dict[str, Any]) -> None:
+    def __init__(self, recommendation: DecisionRule, models: dict[str, Any]) -> None:
         self.recommendation = recommendation
         self.models = models
 
@@ -34,7 +33,8 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _predictions(self, X: Any, slices: Any) -> Predictions:
-        return self.recommendation.ask(getattr(self, "models_", self.models), X, slices)
+        models = kept_members(self.recommendation, getattr(self, "models_", self.models))
+        return asked(self.recommendation, models, X, slices)
 
     def predict(self, X: Any, slices: Any = None) -> np.ndarray:
         """A label for each row, by the tuned thresholds. `slices` is needed only if the weights differ by slice."""

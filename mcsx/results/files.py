@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.options import plain
-from mcsx.errors import McsxError
+from mcsx.errors import LaterFormatError, McsxError
+
+# The contents of files, by their paths relative to a result's folder.
+Files = dict[str, str | bytes]
 
 # The files that hold a run's curves by round, its curves along other axes, and the curves that a comparison draws.
 BY_ROUND, PROFILES, ALL_CURVES = "curves.csv", "profiles.csv", "comparison_curves.csv"
@@ -33,6 +36,14 @@ def make_folder(folder: Path) -> None:
         raise McsxError(f"The folder '{folder}' cannot be made ({error.strerror}). Choose another.") from None
     if not os.access(folder, os.W_OK):
         raise McsxError(f"The folder '{folder}' is read-only. Choose another.")
+
+
+def check_inputs_are_kept(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse to write over a file that was read."""
+    written = {path.resolve() for path in outputs}
+    for path in inputs:
+        if path.resolve() in written:
+            raise McsxError(f"The output would replace its input '{path}'. Choose another --out (in Python, out=).")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -97,7 +108,7 @@ def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError):
         raise McsxError(f"'{path}' is not {what}, or is damaged.") from None
     if version > newest_format:
-        raise McsxError(f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it.")
+        raise LaterFormatError(f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it.")
     return content
 
 

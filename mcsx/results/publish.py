@@ -1,44 +1,31 @@
-"""Publish a job's result: save it, show it, and tell the observer plugins, including MLflow tracking."""
+"""Publish what a job found: save it, show it, and tell the observer plugins, one of which logs it to MLflow."""
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from mcsx.components import Component
+from mcsx.components import Component, Meaning
 from mcsx.components.hooks import Run
-from mcsx.components.options import T, option, options_of, with_options
+from mcsx.components.options import T, option, option_values, options_of, with_options
 from mcsx.components.registry import registry
-from mcsx.errors import McsxError, listing
-from mcsx.results.files import holding, make_folder
+from mcsx.errors import McsxError, collecting_notes, listing
+from mcsx.results.configs import redacted_config
+from mcsx.results.files import Files, check_inputs_are_kept, holding, make_folder, write_all
+from mcsx.results.html.page import Page
+from mcsx.results.provenance import versions
 from mcsx.results.result import CURVE_FILES, Result
 
+# Called with the number of steps done and the total.
 Progress = Callable[[int, int], None]
 
 
 def silent(done: int, total: int) -> None:
-    """The `Progress` of work that nobody watches."""
-
-
-@contextmanager
-def observed(run: Run, progress: Progress) -> Iterator[Progress]:
-    """Yields the function to call as work gets done. The block must leave its files in `run.out`."""
-    notify = registry().notify
-
-    def advance(done: int, total: int) -> None:
-        progress(done, total)
-        notify("mcsx_run_progress", run=run, done=done, total=total)
-
-    try:
-        notify("mcsx_run_started", run=run)
-        yield advance
-        notify("mcsx_run_ended", run=run, status="finished")
-    except BaseException as error:
-        notify("mcsx_run_ended", run=run, status="failed" if isinstance(error, Exception) else "interrupted")
-        raise
+    """Ignore the progress of work that nobody watches."""
 
 
 @dataclass
@@ -66,41 +53,125 @@ def section(cls: type[T], given: Any) -> T:
     return with_options(cls, prefix, **{**from_environment, **given})
 
 
-@contextmanager
-def recording(
-    result: Result,
-    config: dict[str, Any],
-    files: Callable[[], dict[str, str | bytes]],
-    progress: Progress,
-    show: Callable[[Result], None] | None = None,
-    inputs: Iterable[Path] = (),
-) -> Iterator[Progress]:
-    """Around the work that fills `result`; yields the function to call as it gets done.
+@dataclass(frozen=True)
+class Request:
+    """What the caller of a job asks for, besides the job's own options: where the result goes, and who watches."""
 
-    The result is then saved with `files` to config["out"] and given to `show`, and the observers are told.
-    None of `inputs` is written over. With no folder and no tracking, nothing is written and nobody is told.
+    out: Path | None = None
+    tracking: TrackingSettings = field(default_factory=lambda: TrackingSettings(enabled=False))
+    # The command or Python call that repeats the job.
+    command: str = ""
+    progress: Progress = silent
+    # Called with the job's `Report` once it is saved, and before it is logged, which takes seconds.
+    show: Callable[[Any], None] | None = None
+    # A cluster may run a job twice. MLflow keeps one run for each id.
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @classmethod
+    def from_python(cls, out: str | Path | None, tracking: bool | Mapping[str, Any]) -> "Request":
+        """Build the request from the `out` and `tracking` arguments of a public function."""
+        return cls(Path(out).expanduser() if out else None, section(TrackingSettings, tracking))
+
+
+class Report:
+    """What a job found. A subclass provides its page and its data files, and inherits saving and notebook display."""
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+    def _data_files(self, page: Page) -> Files:
+        """Return the files to save beside the page."""
+        raise NotImplementedError
+
+    def _files(self, figure_formats: Sequence[str] = (), page: Page | None = None) -> Files:
+        """Return all the files to save. `page` replaces the usual page."""
+        page = page or self._page()
+        return self._data_files(page) | page.files(figure_formats)
+
+    def _repr_html_(self) -> str:
+        return self._page().notebook_html()
+
+
+R = TypeVar("R", bound=Report)
+
+
+def save(folder: str | Path, files: Files, result: Result | None = None, inputs: Iterable[Path] = ()) -> None:
+    """Write all of a report's files or none, with those of its `result`. None of the `inputs` is overwritten."""
+    folder = Path(folder).expanduser()
+    check_inputs_are_kept((folder / name for name in (*files, *CURVE_FILES)), inputs)
+    if result:
+        result.save(folder, files)
+    else:
+        write_all(folder, files)
+
+
+def record_metrics(result: Result, metrics: Mapping[str, tuple[float, Meaning]]) -> None:
+    """Add final values, with their units and directions, to a result."""
+    for name, (value, meaning) in metrics.items():
+        result.metrics[name] = value
+        result.meanings[name] = meaning
+
+
+def publish(
+    work: Callable[[Result, Progress], R],
+    request: Request,
+    *,
+    kind: str,
+    name: str,
+    config: Mapping[str, Any],
+    data: dict[str, Any],
+    method: str | None = None,
+    notes: Iterable[str] = (),
+    inputs: Iterable[Path] = (),
+    figure_formats: Sequence[str] = (),
+) -> R:
+    """Do a job's work, and deliver its report as the request asks.
+
+    `work` fills in the metrics and curves of the `Result` that it is given, and returns the report. Its warnings become
+    notes, after those in `notes`. With no folder and no tracking, nothing is written and no observer is told.
     """
-    if config["out"] is None and not config["tracking"]["enabled"]:
-        yield progress
-        return
+    config = {**config, "tracking": option_values(request.tracking), "out": request.out and str(request.out)}
+    result = Result(kind, request.id, name, method or kind, request.command, redacted_config(config), versions(), data)
+    result.notes = list(dict.fromkeys(notes))
+    if request.out is None and not request.tracking.enabled:
+        with collecting_notes(result.notes):
+            return work(result, request.progress)
+
     with ExitStack() as stack:
-        out = Path(config["out"] or stack.enter_context(tempfile.TemporaryDirectory()))
-        make_folder(out)
-        unread = None
-        with observed(Run(result.id, result.name, config, out), progress) as advance:
-            yield advance
-            others = files()
-            written = {(out / name).resolve() for name in (*others, *CURVE_FILES)}
-            if lost := [path for path in inputs if path.resolve() in written]:
-                raise McsxError(f"The result in '{out}' would replace its input '{lost[0]}'. Choose another folder.")
+        folder = request.out or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        make_folder(folder)
+        closed_output = None
+        with _observed(Run(result.id, result.name, config, folder), request.progress) as progress:
+            with collecting_notes(result.notes):
+                report = work(result, progress)
+            files = report._files(figure_formats)
             # Until the observers have read the folder, no other command may write its own result there.
-            stack.enter_context(holding(out))
-            result.save(out, others)
+            stack.enter_context(holding(folder))
+            save(folder, files, result, inputs)
             try:
-                if show:
-                    show(result)
+                if request.show:
+                    request.show(report)
             except BrokenPipeError as error:
-                # A reader that has gone, such as `head`, must not cost the run its record.
-                unread = error
-        if unread:
-            raise unread
+                # The result must still be logged when the reader of the output, such as `head`, has exited.
+                closed_output = error
+        if closed_output:
+            raise closed_output
+    return report
+
+
+@contextmanager
+def _observed(run: Run, progress: Progress) -> Iterator[Progress]:
+    """Tell the observer plugins when the block starts and ends, and yield the function that reports progress."""
+    notify = registry().notify
+
+    def report_progress(done: int, total: int) -> None:
+        progress(done, total)
+        notify("mcsx_run_progress", run=run, done=done, total=total)
+
+    try:
+        notify("mcsx_run_started", run=run)
+        yield report_progress
+        notify("mcsx_run_ended", run=run, status="finished")
+    except BaseException as error:
+        notify("mcsx_run_ended", run=run, status="failed" if isinstance(error, Exception) else "interrupted")
+        raise

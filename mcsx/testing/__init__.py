@@ -5,14 +5,13 @@ def test_conformance(check):
     check()
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from mcsx.components import Component
 from mcsx.components.registry import registry
-from mcsx.errors import McsxError, McsxWarning, suggestion
+from mcsx.errors import McsxError, collecting_notes, suggestion
 from mcsx.testing import checks
 from mcsx.testing.examples import Skipped
 
@@ -42,7 +41,7 @@ class Check:
         return self.function.__name__
 
     def __call__(self) -> None:
-        with warnings.catch_warnings(action="ignore", category=McsxWarning):
+        with collecting_notes():
             self.function(self.component)
 
     def __repr__(self) -> str:

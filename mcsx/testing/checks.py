@@ -16,7 +16,7 @@ from mcsx.errors import McsxError
 from mcsx.maths.pooling.voting import softmax, winners
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import overruled, with_probabilities
-from mcsx.recommendation.rule import decoded_state, encoded_state
+from mcsx.recommendation.api import decoded_state, encoded_state
 from mcsx.testing.examples import (
     ROWS,
     Inputs,
@@ -64,7 +64,7 @@ def one_seed_gives_one_result(cls: type[Any]) -> None:
     results = [
         exercise(used, Inputs.suiting(component, everything=True)) for used in (component, component, instance(cls))
     ]
-    assert _same(results[0], results[1]) and _same(results[0], results[2]), (
+    assert all(_same(results[0], other) for other in results[1:]), (
         "the same input and seed gave two results; draw from the seed or generator that you are given"
     )
 
@@ -117,9 +117,8 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
         for fitted in (model, fit(learner, replace(inputs, y=np.maximum(inputs.y, n_classes - 2)))):
             assert hasattr(fitted, "predict_proba"), "it declares probabilities, but its model has no predict_proba"
             shares = fitted.predict_proba(inputs.X)
-            assert shares.shape == (ROWS, n_classes) and np.allclose(shares.sum(axis=1), 1, atol=1e-5), (
-                "predict_proba must give a column for every class, summing to 1"
-            )
+            assert shares.shape == (ROWS, n_classes), "predict_proba must give a column for every class"
+            assert np.allclose(shares.sum(axis=1), 1, atol=1e-5), "each row of predict_proba must sum to 1"
     if learner.takes_weights:
         said = fit(learner, inputs, (inputs.y == 1).astype(float)).predict(inputs.X)
         assert (said == 1).all(), "it declares that it takes weights, but rows of weight zero have an effect"
@@ -259,9 +258,8 @@ def stays_within_its_budget(cls: type[Selector]) -> None:
             chosen = selector.choose(p, 7).apply(p)
         except McsxError as error:
             raise AssertionError(str(error)) from None
-        assert chosen.weights.shape == (chosen.n_members,) and chosen.weights.min() >= 0, (
-            "it must give one weight, not negative, for each member chosen"
-        )
+        assert chosen.weights.shape == (chosen.n_members,), "it must give one weight for each member chosen"
+        assert chosen.weights.min() >= 0, "it must not give a member a negative weight"
 
 
 def the_truth_scores_best(cls: type[Objective]) -> None:

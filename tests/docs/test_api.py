@@ -24,7 +24,7 @@ CLASSES = {name: value for name, value in EXPORTED.items() if inspect.isclass(va
 METHODS = {
     f"{title}.{name}": getattr(cls, name)
     for title, cls in CLASSES.items()
-    for name, member in vars(cls).items()
+    for name, member in WRITER["own_members"](cls).items()
     if not name.startswith("_") and isinstance(member, FunctionType | classmethod | property | cached_property)
 }
 

@@ -23,6 +23,7 @@ class Vote(_Weighted):
     """The class with the most votes."""
 
     name = "vote"
+    is_vote = True
 
     def support(self, p: Predictions) -> np.ndarray:
         return tally(p, self._weights(p))
@@ -93,6 +94,7 @@ class Usual(Rule):
     """Each generator's usual rule, for sweeps: the product of a boosted model's stages, and otherwise the vote."""
 
     name = "usual"
+    is_vote = True
     listed = False
     suits_stages = True
 

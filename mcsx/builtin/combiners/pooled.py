@@ -139,6 +139,7 @@ class SlicedPool(_Pool):
 
     name = "sliced_pool"
     needs = ("training", "slices")
+    without_slices = "log_pool"
     tried_by_default = True
     learned_attributes = ("weights", "offsets", "slices", "changes")
 

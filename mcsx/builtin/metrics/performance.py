@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcsx.components import Curve, Evaluation, Meaning, Metric
+from mcsx.components import Curve, Evaluation, Meaning, Metric, Plan
 from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.errors import McsxError, warn
@@ -162,6 +162,11 @@ class VoteBounds(_OutOfBag):
 
     name = "vote_bounds"
     delta: float = option(0.05, "The chance that a bound fails.", above=0, below=1)
+
+    def check(self, plan: Plan) -> None:
+        super().check(plan)
+        if plan.label_noise:
+            warn("With label noise, the bounds hold for rows as noisy as the training rows, not for the test rows.")
 
     def _measure(self, case: Evaluation) -> Measurements:
         weights = case.combiner.vote_weights(case.predictions)

@@ -14,7 +14,7 @@ from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fixed_rules, run
 from mcsx.jobs.stress.balls import OutsideTheorem, to_scores
 from mcsx.jobs.stress.densities import Construction
 from mcsx.jobs.stress.duel import POINTS, fight
-from mcsx.jobs.stress.summary import RULES_TABLE
+from mcsx.jobs.stress.summary import LOWER_BOUND, RULES_TABLE
 from mcsx.jobs.stress.theorem import Certificate, certify
 
 _GRID = 101
@@ -65,7 +65,7 @@ class Attacks(_Stress):
         known: list[Any] = [*given, *registry().classes(Attack).values()]
         attacked_by = name.removeprefix("stress/").removesuffix("_mean_error")
         is_bound = any(attack.searches for attack in known if attack.name == attacked_by)
-        return Meaning("share of rows, at least", "lower") if is_bound else super().meaning(name)
+        return LOWER_BOUND if is_bound else super().meaning(name)
 
     def measure(self, case: Evaluation) -> Measurements:
         p, training = case.predictions.in_canonical_order(), case.training.in_canonical_order()

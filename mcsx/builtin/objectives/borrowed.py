@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,7 +11,7 @@ import numpy as np
 
 from mcsx import McsxError, Outcomes, option
 from mcsx.builtin.objectives.standard import OfOneClass
-from mcsx.errors import located
+from mcsx.errors import collecting_notes, located
 
 
 def _decided(outcomes: Outcomes) -> np.ndarray:
@@ -26,7 +25,7 @@ class _Borrowed(OfOneClass):
         weighted = {"sample_weight": outcomes.weights} if np.ptp(outcomes.weights) else {}
         try:
             # A search for thresholds passes through decisions on which scores are ill-defined.
-            with warnings.catch_warnings(action="ignore"):
+            with collecting_notes(), np.errstate(all="ignore"):
                 return float(function(*arguments, **weighted))
         except Exception as error:
             raise McsxError(f"The objective '{self.label()}' fails on these predictions. {located(error)}") from error
@@ -48,13 +47,17 @@ class Scorer(_Borrowed):
 
     @property
     def reads(self) -> str:  # type: ignore[override]
-        return "decisions" if self._scorer._response_method == "predict" else "probabilities"
+        from mcsx.builtin.objectives.sklearn_scorers import reads_decisions
+
+        return "decisions" if reads_decisions(self._scorer) else "probabilities"
 
     def label(self) -> str:
-        return self.scorer if isinstance(self.scorer, str) else _name_of(self._scorer._score_func)
+        from mcsx.builtin.objectives.sklearn_scorers import score_function
+
+        return self.scorer if isinstance(self.scorer, str) else _name_of(score_function(self._scorer))
 
     def score(self, outcomes: Outcomes) -> float:
-        from mcsx.builtin.objectives.replay import Replay
+        from mcsx.builtin.objectives.sklearn_scorers import Replay
 
         labels = outcomes.classes
         if isinstance(self.scorer, str):

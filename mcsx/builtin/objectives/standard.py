@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mcsx import McsxError, Objective, Outcomes, option
+from mcsx.components.objective import COST_UNIT
 from mcsx.components.options import T, plain
 from mcsx.errors import listing
 from mcsx.maths.stats.losses import area_under_roc, brier_scores, log_losses, ranked_counts_by_class
@@ -24,6 +25,7 @@ class Accuracy(Objective):
     """The share of rows that are decided rightly."""
 
     name = "accuracy"
+    tunes_thresholds = False
     unit = "share of rows"
 
     def row_scores(self, outcomes: Outcomes) -> np.ndarray:
@@ -192,7 +194,7 @@ class Cost(Objective):
     """The mean cost of the decisions. A row that is left undecided costs what its worst decision would."""
 
     name = "cost"
-    direction, unit = "lower", "cost a row"
+    direction, unit = "lower", COST_UNIT
     example = {"matrix": [[0, 1, 1], [5, 0, 1], [5, 1, 0]]}
     matrix: dict[str, dict[str, float]] | list[list[float]] | Path = option(
         help="By true class, then by decision: a table in a file, a dict of dicts, or lists in the classes' order."

@@ -14,8 +14,8 @@ from mcsx.errors import McsxError, listing, warn
 from mcsx.readers.answers import read_answers, sheets_of
 from mcsx.readers.panels import read_new_panel
 from mcsx.readers.submissions import Sample
-from mcsx.recommendation.rule import Recommendation
-from mcsx.results.files import csv_text, write_atomically
+from mcsx.recommendation.api import Recommendation
+from mcsx.results.files import check_inputs_are_kept, csv_text, write_atomically
 
 
 @dataclass
@@ -41,10 +41,9 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_intermixed_args(arguments)
     recommended = Recommendation.load(flags.recommendation)
     files = given(flags, FileFlags, **recommended.reading)
-    inputs = [path.resolve() for path in (*files.paths, flags.recommendation, flags.like) if path]
-    if flags.out and flags.out.resolve() in inputs:
-        raise McsxError(f"--out {flags.out} would overwrite an input. Choose another name.")
-    decided = (_by_panel if recommended.combiner.name == "consensus" else _by_members)(recommended, files)
+    if flags.out:
+        check_inputs_are_kept([flags.out], filter(None, [*files.paths, flags.recommendation, flags.like]))
+    decided = (_by_panel if recommended.combiner.implements("panel_support") else _by_members)(recommended, files)
     if flags.like:
         sample = Sample.read(flags.like, files)
         implied = sample.shows_probabilities or recommended.scored_by_probabilities
@@ -64,7 +63,7 @@ def run(arguments: list[str]) -> int:
 def _by_members(recommended: Recommendation, files: FileFlags) -> Decided:
     p = read_answers(files, recommended.expected, labelled=False)
     decided = Decided(p.ids, recommended.predict(p), recommended.classes, lambda: recommended.predict_proba(p))
-    if recommended.combiner.name == "cascade":
+    if recommended.combiner.implements("consulted"):
         consulted = recommended.consulted(p)
         decided.consulted = dict(zip(p.names, consulted.T, strict=True))
         blanks = (consulted & ~p.answered).sum(axis=0)
@@ -76,7 +75,7 @@ def _by_members(recommended: Recommendation, files: FileFlags) -> Decided:
 def _by_panel(recommended: Recommendation, files: FileFlags) -> Decided:
     """A crowd's answers stay sparse."""
     panel = read_new_panel(sheets_of(files, recommended.expected), files, recommended.expected)
-    support = recommended.combiner.panel_support(panel)  # type: ignore[attr-defined]
+    support = recommended.combiner.panel_support(panel)
     is_answered = panel.votes().any(axis=1)
     if not is_answered.all():
         warn(f"No member answers {np.sum(~is_answered):,} of the rows, which get no prediction.")

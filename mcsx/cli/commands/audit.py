@@ -2,14 +2,12 @@
 
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_aloud
-from mcsx.cli.flags import FileFlags, add_flags, given
-from mcsx.cli.summaries import show_places
+from mcsx.cli.flags import FileFlags, add_flags, given, request_of
+from mcsx.cli.summaries import show_how_to_apply, show_places_of
 from mcsx.jobs.audit import cost_page, page
-from mcsx.jobs.audit.api import Origin, run_audit
-from mcsx.jobs.audit.outcome import Audit
+from mcsx.jobs.audit.api import run_audit
+from mcsx.jobs.audit.report import Audit
 from mcsx.jobs.audit.settings import AuditSettings
-from mcsx.recommendation import rule
-from mcsx.results.publish import TrackingSettings, experiment_name
 
 _MOST_ROWS = 15
 
@@ -21,14 +19,13 @@ def run(arguments: list[str]) -> int:
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
     files, settings = given(flags, FileFlags), given(flags, AuditSettings)
-    tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     p, notes = read_aloud(files)
-    origin = Origin(files, terminal.command_line("audit", *arguments), notes)
     with terminal.progress_bar("Folds") as progress:
-        found = run_audit(p, settings, origin, flags.out, tracking, progress)
-    _show(found, found.notes[len(notes) :])
-    show_places(flags.out, tracking.enabled and not tracking.uri)
-    terminal.say(f"Apply:   {terminal.command_line('apply', str(flags.out / rule.FILE), 'NEW_FILE')}")
+        request = request_of(flags, terminal.command_line("audit", *arguments), progress)
+        found = run_audit(p, settings, request, files, notes)
+    _show(found, [note for note in found.notes if note not in notes])
+    show_places_of(found.result, flags.out)
+    show_how_to_apply(flags.out)
     return 0
 
 

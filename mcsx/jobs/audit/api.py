@@ -1,22 +1,20 @@
 """`mcsx.audit`, and the one path from predictions to an audit's stored result."""
 
-import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mcsx.components import Objective
 from mcsx.components.options import option_values, with_options
 from mcsx.components.registry import Spec, as_list
-from mcsx.jobs.audit.nested_cv import Procedure
-from mcsx.jobs.audit.outcome import Audit
+from mcsx.jobs.audit.nested_cv import NestedCV
+from mcsx.jobs.audit.report import Audit
 from mcsx.jobs.audit.settings import AuditSettings
+from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions import Predictions, checked
 from mcsx.readers.settings import PredictionSettings
-from mcsx.results.configs import redacted_config
-from mcsx.results.provenance import describe_pool, versions
-from mcsx.results.publish import Progress, TrackingSettings, recording, section, silent
+from mcsx.results.provenance import describe_pool
+from mcsx.results.publish import Progress, Request, publish
 from mcsx.results.result import Result
 
 
@@ -91,47 +89,40 @@ def audit(
         folds=folds,
         seed=seed,
     )
-    return run_audit(checked(p), settings, Origin(), out, section(TrackingSettings, tracking))
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where the predictions came from, and what there was to say about reading them."""
-
-    files: PredictionSettings | None = None
-    command: str = ""
-    notes: Sequence[str] = ()
-
-    @property
-    def label(self) -> str:
-        return self.files.label() if self.files else "predictions"
+    return run_audit(checked(p), settings, Request.from_python(out, tracking))
 
 
 def run_audit(
     p: Predictions,
     settings: AuditSettings,
-    origin: Origin,
-    out: str | Path | None,
-    tracking: TrackingSettings,
-    progress: Progress = silent,
+    request: Request,
+    files: PredictionSettings | None = None,
+    notes: Sequence[str] = (),
 ) -> Audit:
-    procedure = Procedure(p, settings)
-    costs = procedure.terms and dict(zip(p.names, procedure.terms.costs.tolist(), strict=True))
-    config = {
-        "audit": option_values(settings) | {"objective": _recorded(procedure.objective), "costs": costs},
-        "input": option_values(origin.files) if origin.files else {},
-        "tracking": option_values(tracking),
-        "out": out and str(Path(out).expanduser()),
-    }
-    data = {"name": origin.label, **describe_pool(p)}
-    name = f"audit of {origin.label}"
-    result = Result("audit", uuid.uuid4().hex, name, "audit", origin.command, redacted_config(config), versions(), data)
-    inputs = origin.files.paths if origin.files else []
-    with recording(result, config, lambda: found.attachments(), progress, inputs=inputs) as advance:
-        found = procedure.run(advance)
-        found.notes[:0] = origin.notes
-        found.fill(result)
-    return found
+    """Audit the predictions and publish the result. `files` and `notes` describe how the predictions were read."""
+    nested_cv = NestedCV(p, settings)
+    costs = nested_cv.terms and dict(zip(p.names, nested_cv.terms.costs.tolist(), strict=True))
+    label = files.label() if files else "predictions"
+
+    def work(result: Result, progress: Progress) -> Audit:
+        with one_thread():
+            report = Audit(**vars(nested_cv.run(progress, result.notes)))
+        report.fill(result)
+        return report
+
+    return publish(
+        work,
+        request,
+        kind="audit",
+        name=f"audit of {label}",
+        config={
+            "audit": option_values(settings) | {"objective": _recorded(nested_cv.objective), "costs": costs},
+            "input": option_values(files) if files else {},
+        },
+        data={"name": label, **describe_pool(p)},
+        notes=[*notes, *nested_cv.notes],
+        inputs=files.paths if files else [],
+    )
 
 
 def _recorded(objective: Objective) -> str | dict[str, Any]:

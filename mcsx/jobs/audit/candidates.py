@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcsx.components import Combiner, Component, Objective, Plan, Selector
-from mcsx.components.options import option_values, options_of
+from mcsx.components.options import changed_options, option_values, options_of
 from mcsx.components.registry import Spec, build, usable
 from mcsx.errors import McsxError, located, warn
 from mcsx.jobs.audit.settings import AuditSettings
@@ -111,7 +111,7 @@ def _instructed(spec: Spec, keep: int, objective: Objective, unlimited: bool) ->
     """The selector with the audit's ceiling and objective, wherever the user left those options open."""
     selector = build(Selector, spec)
     declared = options_of(selector)
-    changed = [name for name, value in option_values(selector).items() if value != declared[name].default]
+    changed = changed_options(type(selector), option_values(selector))
     given = spec if isinstance(spec, Mapping) else changed
     # A selector that knows objectives by name alone may refuse this one, and then keeps its own.
     wishes: list[tuple[str, Any]] = [("keep", keep), ("tuned", True), ("fill_to", _FILLED * unlimited)]

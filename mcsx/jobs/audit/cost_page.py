@@ -1,14 +1,13 @@
 """An audit's plan, in sentences, tables and a figure."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from mcsx.components.objective import COST_UNIT
 from mcsx.jobs.audit.formatting import axis_title, cost_text, gain_text, printed, score_text
+from mcsx.jobs.audit.outcome import AuditOutcome
 from mcsx.jobs.audit.pricing import Pricing
 from mcsx.results.html.charts import Block, Figure, Line, Lines, Listing
-
-if TYPE_CHECKING:
-    from mcsx.jobs.audit.outcome import Audit
 
 _KINDS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
 FRONTIER_READING = (
@@ -17,13 +16,13 @@ FRONTIER_READING = (
 )
 
 
-def decision(found: "Audit", pricing: Pricing) -> list[str]:
+def decision(found: AuditOutcome, pricing: Pricing) -> list[str]:
     return [_headline(found, pricing), _plan(found, pricing), _evidence(found, pricing)]
 
 
-def _heading(found: "Audit") -> str:
+def _heading(found: AuditOutcome) -> str:
     """A cost matrix's objective must not be taken for the members' prices."""
-    return "cost of errors" if found.goal.heading() == "cost" else found.goal.heading()
+    return "cost of errors" if found.goal.unit == COST_UNIT else found.goal.heading()
 
 
 def _against(price: float, rival: float) -> str:
@@ -34,7 +33,7 @@ def _against(price: float, rival: float) -> str:
     return f"{_percent(1 - price / rival)} less than"
 
 
-def _headline(found: "Audit", pricing: Pricing) -> str:
+def _headline(found: AuditOutcome, pricing: Pricing) -> str:
     rival = pricing.costs[found.best_single]
     scores = (score_text(found.goal, found.scores[name]) for name in ("recommended", "best_single"))
     outcome = "{} {} against {}".format(_heading(found), *scores)
@@ -54,7 +53,7 @@ def _headline(found: "Audit", pricing: Pricing) -> str:
     return f"The cheapest plan that is as good, as far as these rows can tell, {costs}: {outcome}."
 
 
-def _plan(found: "Audit", pricing: Pricing) -> str:
+def _plan(found: AuditOutcome, pricing: Pricing) -> str:
     first, *later = pricing.steps
     if not later:
         return f"Ask {first['member']} alone. The saved recommendation calibrates its answers."
@@ -80,7 +79,7 @@ def _percent(share: float) -> str:
     return f"{share:.{decimals}%}"
 
 
-def _evidence(found: "Audit", pricing: Pricing) -> str:
+def _evidence(found: AuditOutcome, pricing: Pricing) -> str:
     single, cost = cost_text(pricing.single_cost), pricing.cost
     spent = _span(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
     varies = " (it is not the same member in every fold)" * (single != cost_text(pricing.costs[found.best_single]))
@@ -98,7 +97,7 @@ def _span(mean: float, low: float, high: float, text: Callable[[float], str], na
     return text(mean) + f" ({name}{text(low)} to {text(high)})" * (text(low) != text(high))
 
 
-def _recommended(found: "Audit", pricing: Pricing) -> dict[str, Any]:
+def _recommended(found: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
     return {
         "members": " → ".join(found.selected),
         "kind": "recommended",
@@ -110,7 +109,7 @@ def _recommended(found: "Audit", pricing: Pricing) -> dict[str, Any]:
     }
 
 
-def frontier_rows(found: "Audit") -> list[dict[str, str]]:
+def frontier_rows(found: AuditOutcome) -> list[dict[str, str]]:
     def span(record: dict[str, Any], name: str, text: Callable[[float], str]) -> str:
         return _span(record[name], record[f"{name}_low"], record[f"{name}_high"], text)
 
@@ -127,7 +126,7 @@ def frontier_rows(found: "Audit") -> list[dict[str, str]]:
     ]
 
 
-def blocks(found: "Audit", pricing: Pricing) -> Iterator[Block]:
+def blocks(found: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
     own = _recommended(found, pricing)
     groups = {label: [r for r in pricing.frontier if r["kind"] == kind] for kind, label in _KINDS.items()}
     lines = [

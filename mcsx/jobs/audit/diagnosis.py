@@ -9,7 +9,7 @@ from mcsx.components.registry import build
 from mcsx.errors import McsxError, warn
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import blaming
-from mcsx.jobs.audit.scoring import Judge
+from mcsx.jobs.audit.scoring import FoldScorer
 from mcsx.jobs.audit.search import HeldOut
 from mcsx.maths.information.entropy import mutual_information
 from mcsx.maths.stats.folds import Fold, folds_of
@@ -70,7 +70,7 @@ def slice_records(held_out: HeldOut, ensembles: list[Combination], singles: list
     records = []
     for name in np.unique(slices):
         inside = slices == name
-        judge = Judge(objective, p, held_out.rows[inside])
+        judge = FoldScorer(objective, p, held_out.rows[inside])
         record = {"slice": name, "rows": int(inside.sum())}
         try:
             ensemble, single = (judge.scored(outcomes.take(inside)) for outcomes in contenders)

@@ -13,8 +13,8 @@ from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, side_folds, slice_records
 from mcsx.jobs.audit.member_contributions import alike_pairs, member_records
-from mcsx.jobs.audit.outcome import Audit, Verdict
-from mcsx.jobs.audit.pricing import Accounts, Terms
+from mcsx.jobs.audit.outcome import AuditOutcome, Verdict
+from mcsx.jobs.audit.pricing import CostEvaluator, Terms
 from mcsx.jobs.audit.scoring import Scored
 from mcsx.jobs.audit.search import HeldOut, Search
 from mcsx.jobs.audit.settings import AuditSettings, objective_for
@@ -24,11 +24,11 @@ from mcsx.maths.information.entropy import class_counts
 from mcsx.maths.information.estimation import estimate_information
 from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.folds import Fold, folds_of
-from mcsx.maths.stats.reproducibility import derive_seed, one_thread
+from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import within
 from mcsx.readers.costs import member_costs
-from mcsx.recommendation.rule import recommending
+from mcsx.recommendation.api import recommending
 
 FEWEST_ROWS, FEWEST_GROUPS = 30, 5
 _MOST_SLICES = 200
@@ -85,7 +85,7 @@ def _verdict(ensemble: Scored, single: Scored) -> Verdict:
     return "likely" if ensemble.evidence_over(single) > 0 else "none"
 
 
-class Procedure:
+class NestedCV:
     """Building it checks the input; nothing costly happens until it runs."""
 
     def __init__(self, p: Predictions, settings: AuditSettings) -> None:
@@ -107,13 +107,8 @@ class Procedure:
             self.objective = objective_for(settings, p)
             self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
 
-    def run(self, progress: Callable[[int, int], None]) -> Audit:
-        with collecting_notes() as notes, one_thread():
-            outcome = self._audit(progress)
-        outcome.notes = [*self.notes, *notes]
-        return outcome
-
-    def _audit(self, progress: Callable[[int, int], None]) -> Audit:
+    def run(self, progress: Callable[[int, int], None], notes: list[str]) -> AuditOutcome:
+        """Run the audit. `notes` is the list in which the caller collects warnings."""
         p, settings, objective = self.p, self.settings, self.objective
         folds = folds_of(p, settings.folds, settings.seed)
         _point_out_weak_folds(p, folds)
@@ -132,7 +127,7 @@ class Procedure:
         held_out = HeldOut(objective, p, folds)
         scored = {name: held_out.scored(combinations) for name, combinations in by_fold.items()}
         search = self._search(np.arange(p.n_rows), settings.seed)
-        accounts = Accounts(self.terms, held_out, planned, self.terms.planned(search)) if self.terms else None
+        accounts = CostEvaluator(self.terms, held_out, planned, self.terms.planned(search)) if self.terms else None
         plan = accounts.final.plan if accounts else None
         choice = self._choice(search, plan, scored["recommended"], scored["best_single"])
         winner = choice.pop("winner")
@@ -141,7 +136,7 @@ class Procedure:
         pairs, shorter_folds = count_pairs(p), side_folds(p, settings.folds)
         with collecting_notes():  # The plug-in value is not reported, so its saturation is no news.
             information = estimate_information(p, folds=shorter_folds, seed=settings.seed)
-        return Audit(
+        return AuditOutcome(
             **choice,
             objective=objective.label(),
             goal=objective,
@@ -160,7 +155,7 @@ class Procedure:
             slices=slice_records(held_out, by_fold["recommended"], by_fold["best_single"]),
             redundancy=(pairs.mutual_information, p.names),
             recommendation=recommending(winner, p, objective),
-            notes=[],
+            notes=notes,
             pricing=accounts.pricing(by_fold["best_single"]) if accounts else None,
             alike=alike_pairs(p, pairs),
             descriptions=self.candidates.descriptions(winner.combiner),

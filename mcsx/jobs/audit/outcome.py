@@ -1,79 +1,28 @@
-"""An audit's result: its numbers, its sentences, its page and its files."""
+"""Define the numbers and decisions that an audit produces."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mcsx.components import Meaning, Objective
-from mcsx.errors import McsxError
-from mcsx.jobs.audit import page
-from mcsx.jobs.audit.page import blocks
+from mcsx.components import Objective
 from mcsx.jobs.audit.pricing import Pricing
 from mcsx.maths.information.estimation import InformationEstimate
-from mcsx.recommendation import rule
-from mcsx.results.files import csv_text, json_text, records_text
-from mcsx.results.html.page import Page
-from mcsx.results.result import Band, Result
+from mcsx.recommendation.api import Recommendation
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
-FORMAT = 1
 Verdict = Literal["shown", "likely", "none"]
-_STORED = (
-    *("duplicates", "selected", "selector", "combiner", "held_out", "use_ensemble", "best_single", "objective"),
-    *("scores", "gain", "by_size", "combiners", "reasons", "notes"),
-    *("verdict", "best_ensemble", "keep", "more_members", "slices"),
-)
 
 
 @dataclass(repr=False)
-class Audit:
-    """What `audit` returns. In a notebook it shows its report. Log-loss is held in bits, and printed in nats.
-
-    Attributes
-    ----------
-    selected, combiner
-        The members that are kept, and what combines them: just what `recommendation` holds.
-    recommendation : Recommendation
-        To be saved, or applied to new rows.
-    verdict : {"shown", "likely", "none"}
-        How sure it is that an ensemble beats the best single member.
-    best_ensemble, selector, best_single
-        The two contenders, and what chose the first.
-    objective, goal
-        What was optimised: its name, and the `Objective`.
-    n_rows, n_scored, keep
-        The rows; those that were held out, which in time order are fewer; and the ceiling in force.
-    scores, held_out : dict of str to float
-        Nested cross-validation's scores by the objective, and its accuracies. "recommended" is the ensemble.
-    gain : dict of str to float
-        The ensemble's lead over the best single member, with its 95% interval; plus is better.
-    by_size, more_members
-        The held-out score under other ceilings, and the lead of the highest of them.
-    members, duplicates, redundancy
-        Each member's record, the groups of copies, and each pair's mutual information.
-    alike : list of dict
-        The ten pairs of members that are most alike.
-    descriptions : dict of str to str
-        What each selector and combiner that was tried does.
-    pricing : Pricing or None
-        With costs: the plan's steps, its cost and saving, and the frontier. "recommended" is then the plan.
-    slices : list of dict
-        The scores and the gain within each slice.
-    information, combiners
-        What the members know, and what each combiner loses of it.
-    notes : list of str
-        The cautions.
-    result : Result
-        What is stored and tracked.
-    """
+class AuditOutcome:
+    """What the nested cross-validation found. `Audit` adds the report, and documents each field."""
 
     selected: list[str]
     combiner: str
-    recommendation: rule.Recommendation
+    recommendation: Recommendation
     verdict: Verdict
     best_ensemble: list[str]
     selector: str
@@ -98,7 +47,6 @@ class Audit:
     alike: list[dict[str, Any]] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)
     pricing: Pricing | None = None
-    result: Result = field(init=False)
 
     @property
     def use_ensemble(self) -> bool:
@@ -109,112 +57,3 @@ class Audit:
     def reasons(self) -> dict[str, str]:
         """Why each member that is not kept was left out. `members` has a reason for those kept too."""
         return {record["member"]: record["reason"] for record in self.members if record["kept"] == "no"}
-
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each member."""
-        import pandas as pd
-
-        return pd.DataFrame(self.members).set_index("member")
-
-    def __repr__(self) -> str:
-        return "\n".join(self.findings())
-
-    def _repr_html_(self) -> str:
-        return self.page("Audit").notebook_html()
-
-    def findings(self) -> list[str]:
-        """What the audit found, in sentences."""
-        return [*page.decision(self), *page.background(self)]
-
-    def page(self, title: str, command: str = "", versions: dict[str, str] | None = None) -> Page:
-        """The report, before it is drawn.
-
-        Parameters
-        ----------
-        title, command : str
-            Its heading, and what repeats the audit.
-        versions : dict of str to str, optional
-            For its last line.
-        """
-        subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
-        return Page(title, subtitle, self.findings(), list(blocks(self)), self.notes, command, versions or {})
-
-    def metrics(self) -> dict[str, tuple[float, Meaning]]:
-        """What is tracked."""
-        accuracy, bits = Meaning("share of rows", "higher"), Meaning("bits", "higher")
-        lead, score = Meaning(self.goal.unit, "higher"), self._meaning()
-        return {
-            **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
-            **{f"{self.objective}/{name}": (value, score) for name, value in self.scores.items()},
-            **{f"gain/{name}": (value, lead) for name, value in self.gain.items()},
-            **{
-                f"information/{name}": (getattr(self.information, name), bits)
-                for name in ("bits", "low", "high", "plug_in")
-            },
-            **{f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower")) for r in self.combiners},
-            **self._cost_metrics(),
-        }
-
-    def _cost_metrics(self) -> dict[str, tuple[float, Meaning]]:
-        if not (pricing := self.pricing):
-            return {}
-        cost, share = Meaning("cost per row", "lower"), Meaning("share of the cost", "higher")
-        return {
-            "cost/best_single": (pricing.single_cost, cost),
-            **{f"cost/{name}": (value, cost) for name, value in pricing.cost.items()},
-            **{f"saving/{name}": (value, share) for name, value in pricing.saving.items()},
-        }
-
-    def files(self) -> dict[str, str | bytes]:
-        """Everything but the page and the recommendation, by name."""
-        content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED}}
-        content |= {"unit": self.goal.unit, "information": vars(self.information)}
-        optional = {"slices.csv": records_text(self.slices)} if self.slices else {}
-        content |= {"pricing": vars(self.pricing)} if self.pricing else {}
-        optional |= {"frontier.csv": records_text(self.pricing.frontier)} if self.pricing else {}
-        matrix, names = self.redundancy
-        shared = [("", *names), *((name, *row) for name, row in zip(names, matrix.round(4).tolist(), strict=True))]
-        pairs = {"pairs.csv": records_text(self.alike), "redundancy.csv": csv_text(shared)}
-        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **pairs, **optional}
-
-    def _meaning(self) -> Meaning:
-        return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
-
-    def fill(self, result: Result) -> None:
-        """Put what is tracked into the stored result.
-
-        Parameters
-        ----------
-        result : Result
-            Becomes `result`.
-        """
-        for name, (value, meaning) in self.metrics().items():
-            result.metrics[name], result.meanings[name] = value, meaning
-        sizes, scores = np.array(list(self.by_size)), np.array(list(self.by_size.values()))
-        name = f"by_members_kept/{self.objective}"
-        result.curves[name] = Band("round", sizes, scores, np.full(len(sizes), np.nan), np.ones_like(sizes))
-        result.meanings[name] = self._meaning()
-        result.notes = self.notes
-        self.result = result
-
-    def attachments(self) -> dict[str, str | bytes]:
-        """The files that stand beside the stored result."""
-        contents: dict[str, str | bytes] = {}
-        try:
-            contents[rule.FILE] = self.recommendation.to_json()
-        except McsxError as error:
-            self.notes.append(str(error))
-            # An earlier audit's recommendation must not pass for this one's.
-            contents[rule.FILE] = json_text({"format": rule.FORMAT, "unsaved": str(error)})
-        page = self.page(f"Audit of {self.result.data['name']}", self.result.command, self.result.versions)
-        return self.files() | contents | page.files()
-
-    def save(self, folder: str | Path) -> None:
-        """Write the files that `mcsx audit` writes.
-
-        Parameters
-        ----------
-        folder : str or Path
-            The folder; it is made if need be.
-        """
-        self.result.save(folder, self.attachments())

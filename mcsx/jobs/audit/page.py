@@ -1,7 +1,7 @@
 """Build an audit's report: its sentences, tables and figures."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcsx.errors import listing
 from mcsx.jobs.audit import cost_page
@@ -14,19 +14,17 @@ from mcsx.jobs.audit.formatting import (
     printed,
     score_text,
 )
+from mcsx.jobs.audit.outcome import AuditOutcome
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, Listing, clustered_map
 
-if TYPE_CHECKING:
-    from mcsx.jobs.audit.outcome import Audit
 
-
-def decision(found: "Audit") -> list[str]:
+def decision(found: AuditOutcome) -> list[str]:
     if found.pricing:
         return cost_page.decision(found, found.pricing)
     return [sentence for part in (_advice, _scores, _certainty, _room, _method) if (sentence := part(found))]
 
 
-def _method(found: "Audit") -> str:
+def _method(found: AuditOutcome) -> str:
     if not found.use_ensemble:
         return ""
 
@@ -37,7 +35,7 @@ def _method(found: "Audit") -> str:
     return f"The members were chosen by {explained(found.selector)}, and are combined by {explained(found.combiner)}."
 
 
-def _most_alike(found: "Audit") -> str:
+def _most_alike(found: AuditOutcome) -> str:
     pairs = [f"{pair['first']} and {pair['second']} ({_likeness(pair)})" for pair in found.alike[:3]]
     return f"The most alike are {'; '.join(pairs)}."
 
@@ -47,7 +45,7 @@ def _likeness(pair: dict[str, Any]) -> str:
     return f"{correlation}same answer on {pair['same_answer']:.1%} of rows"
 
 
-def _advice(found: "Audit") -> str:
+def _advice(found: AuditOutcome) -> str:
     tuned = " Its thresholds are tuned for " + found.goal.heading() + "."
     tuned *= found.recommendation.gains is not None
     if found.use_ensemble:
@@ -63,7 +61,7 @@ def _advice(found: "Audit") -> str:
     return f"Use the single model {found.best_single}: {why}. The saved recommendation calibrates it.{tuned}"
 
 
-def _scores(found: "Audit") -> str:
+def _scores(found: AuditOutcome) -> str:
     goal = found.goal
     score = {name: score_text(goal, value) for name, value in found.scores.items()}
     in_nats = " nats" * (goal.unit == "bits")
@@ -77,7 +75,7 @@ def _scores(found: "Audit") -> str:
     )
 
 
-def _certainty(found: "Audit") -> str:
+def _certainty(found: AuditOutcome) -> str:
     gain = gain_text(found.goal, found.gain)
     if found.verdict == "shown":
         return f"The gain over that member is shown: {gain}."
@@ -88,7 +86,7 @@ def _certainty(found: "Audit") -> str:
     return f"These rows show {gain}, which is within noise. A gain is still likely: by log-loss the ensemble leads."
 
 
-def _room(found: "Audit") -> str:
+def _room(found: AuditOutcome) -> str:
     most = max(found.by_size)
     if most <= found.keep or len(found.best_ensemble) < found.keep:
         return ""
@@ -97,7 +95,7 @@ def _room(found: "Audit") -> str:
     )
 
 
-def background(found: "Audit") -> list[str]:
+def background(found: AuditOutcome) -> list[str]:
     information, bounds = found.information, found.information.error_bounds
     least, most = found.combiners[0], found.combiners[-1]
     copies = listing((" = ".join(group[:6]) + " = …" * (len(group) > 6) for group in found.duplicates), 4)
@@ -123,7 +121,7 @@ def background(found: "Audit") -> list[str]:
     ]
 
 
-def member_rows(found: "Audit") -> list[dict[str, str]]:
+def member_rows(found: AuditOutcome) -> list[dict[str, str]]:
     goal = found.goal
     return [
         {
@@ -138,7 +136,7 @@ def member_rows(found: "Audit") -> list[dict[str, str]]:
     ]
 
 
-def pair_rows(found: "Audit") -> list[dict[str, str]]:
+def pair_rows(found: AuditOutcome) -> list[dict[str, str]]:
     return [
         {
             "pair": f"{pair['first']} and {pair['second']}",
@@ -150,7 +148,7 @@ def pair_rows(found: "Audit") -> list[dict[str, str]]:
     ]
 
 
-def slice_rows(found: "Audit") -> list[dict[str, str]]:
+def slice_rows(found: AuditOutcome) -> list[dict[str, str]]:
     goal = found.goal
     return [
         {
@@ -169,7 +167,7 @@ _MOST_BARS = 30
 _RIVALS = [("best single member", "best_single"), ("vote of all", "vote_of_all")]
 
 
-def blocks(found: "Audit") -> Iterator[Block]:
+def blocks(found: AuditOutcome) -> Iterator[Block]:
     if found.pricing:
         yield from cost_page.blocks(found, found.pricing)
     yield Advice(
@@ -197,7 +195,7 @@ def blocks(found: "Audit") -> Iterator[Block]:
     yield from _background(found)
 
 
-def _by_size(found: "Audit") -> Figure:
+def _by_size(found: AuditOutcome) -> Figure:
     goal, sizes = found.goal, list(found.by_size)
     lines = [Line("ensemble", sizes, [printed(goal, score) for score in found.by_size.values()])]
     for label, key in _RIVALS if goal.reads == "decisions" else _RIVALS[:1]:
@@ -212,7 +210,7 @@ def _by_size(found: "Audit") -> Figure:
     )
 
 
-def _members(found: "Audit") -> Figure:
+def _members(found: AuditOutcome) -> Figure:
     goal = found.goal
     shown = sorted(found.members[:_MOST_BARS], key=lambda record: -goal.sign * record["tuned_score"])
     scores = [printed(goal, record["tuned_score"]) for record in shown]
@@ -225,7 +223,7 @@ def _members(found: "Audit") -> Figure:
     )
 
 
-def _background(found: "Audit") -> Iterator[Block]:
+def _background(found: AuditOutcome) -> Iterator[Block]:
     if found.alike:
         reading = "Of two near copies, one may do. Shared bits are what one's answer tells about the other's."
         yield Listing("The most alike pairs", reading, pair_rows(found), "pairs.csv")

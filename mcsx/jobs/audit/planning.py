@@ -11,7 +11,7 @@ from mcsx.components.objective import best_decisions
 from mcsx.components.registry import build
 from mcsx.fitting.combination import Combination
 from mcsx.fitting.thresholds import tuned_gains
-from mcsx.jobs.audit.scoring import Judge
+from mcsx.jobs.audit.scoring import FoldScorer
 from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.cascades import NEVER, Step, efficient, efficient_stops
 from mcsx.maths.pooling.pools import PoolFit
@@ -181,7 +181,7 @@ class Planner:
     def matching(self, cautious: bool) -> Route:
         """The cheapest that is as good as the best single member; if `cautious`, better by a standard error."""
         single = self.fixed(_BEST)
-        outcomes, judge = self._followed(single), Judge(self.objective, self.p, np.arange(self.p.n_rows))
+        outcomes, judge = self._followed(single), FoldScorer(self.objective, self.p, np.arange(self.p.n_rows))
         needed = single.worth if self.objective.row_scores(outcomes) is not None else self.objective.merit(outcomes)
         rival = judge.scored(outcomes).by_objective
         for route in self._frontiers[False]:

@@ -94,7 +94,7 @@ def _consulted(combination: Combination, p: Predictions, rows: np.ndarray) -> np
     return combination.combiner.consulted(part(p, rows, combination.selection.members))
 
 
-class Accounts:
+class CostEvaluator:
     """`by_fold` learned from each fold's training rows, and `final` from all."""
 
     def __init__(self, terms: Terms, held_out: HeldOut, by_fold: list[Planned], final: Planned) -> None:

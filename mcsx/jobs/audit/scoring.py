@@ -73,7 +73,7 @@ class Scored:
         return both if z > -1 else min(z, both)
 
 
-class Judge:
+class FoldScorer:
     """Scores contenders on some rows, of which those of one group need not be independent."""
 
     def __init__(self, objective: Objective, p: Predictions, rows: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from mcsx.fitting.combination import Combination
 from mcsx.fitting.member_scores import member_scores
 from mcsx.jobs.audit.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, blaming
 from mcsx.jobs.audit.planning import Planner, shortlisted
-from mcsx.jobs.audit.scoring import Judge, Scored, joined
+from mcsx.jobs.audit.scoring import FoldScorer, Scored, joined
 from mcsx.maths.diversity.dependence import distinct_members
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
@@ -46,7 +46,7 @@ class HeldOut:
     def __init__(self, objective: Objective, p: Predictions, folds: list[Fold]) -> None:
         self.p, self.folds = p, folds
         self.rows = np.concatenate([held_out for _, held_out in folds])
-        self.judge = Judge(objective, p, self.rows)
+        self.judge = FoldScorer(objective, p, self.rows)
         self._known: dict[tuple[int, ...], tuple[list[Combination], Scored]] = {}
 
     def outcomes(self, combinations: list[Combination]) -> Outcomes:
@@ -78,10 +78,11 @@ class Search:
         if ranked == informative:
             methods = {method: needed for method, needed in methods.items() if not method.any_member}
         best = self._best(methods, Search.ensemble)
-        if best.combiner != "sliced_pool" or self.candidates.settings.combiners:
+        rule = self.candidates.combiners[best.combiner]
+        if "slices" not in rule.needs or self.candidates.settings.combiners:
             return best
         # Its user must supply slices ever after, so they must be what wins, and not the kind of pool.
-        unsliced = replace(best, combiner="log_pool")
+        unsliced = replace(best, combiner=rule.without_slices or LEADING_COMBINER)
         slices_win = self._best({unsliced: 0.0, best: 1.0}, Search.ensemble) == best
         return best if slices_win else replace(best, combiner=LEADING_COMBINER)
 

@@ -50,11 +50,11 @@ def objective_for(settings: AuditSettings, p: Predictions) -> Objective:
         raise McsxError("The objective 'cost' needs its matrix. Give --cost-matrix FILE; in Python, its option matrix.")
     objective = build(Objective, _as_component(spec))
     objective.check(Plan.of(p))
-    if "positive" in options_of(objective) and objective.positive is None:  # type: ignore[attr-defined]
-        objective = build(Objective, objective, positive=p.reading.get("positive") or _usual_positive(objective, p))
+    if _is_left_open(objective, "positive"):
+        objective = build(Objective, objective, positive=p.reading.get("positive") or _usual_positive(p))
     flawless = _flawless(p)
     perfect = objective.merit(flawless)
-    if objective.name == "function" and objective.better is None:  # type: ignore[attr-defined]
+    if _is_left_open(objective, "better"):
         shifted = replace(flawless, truth=(flawless.truth + 1) % p.n_classes)
         return build(Objective, objective, better="lower" if perfect < objective.merit(shifted) else "higher")
     if not np.isfinite(perfect):
@@ -62,8 +62,13 @@ def objective_for(settings: AuditSettings, p: Predictions) -> Objective:
     return objective
 
 
+def _is_left_open(objective: Objective, option_name: str) -> bool:
+    return option_name in options_of(objective) and getattr(objective, option_name) is None
+
+
 def _as_component(spec: Any) -> Any:
-    if hasattr(spec, "_score_func"):
+    # A scikit-learn scorer is callable too, but unlike a function it takes part in metadata routing.
+    if callable(spec) and hasattr(spec, "get_metadata_routing"):
         return {"name": "scorer", "scorer": spec}
     if (callable(spec) and not isinstance(spec, type)) or (isinstance(spec, str) and ":" in spec):
         return {"name": "function", "function": spec}
@@ -79,14 +84,13 @@ def _as_component(spec: Any) -> Any:
     return {"name": "scorer", "scorer": spec}
 
 
-def _usual_positive(objective: Objective, p: Predictions) -> str | None:
+def _usual_positive(p: Predictions) -> str | None:
     if p.n_classes > 2 or Vocabulary(p.classes).positive_key == Vocabulary(p.classes).keys[1]:
         return None
-    if objective.name in ("f1", "average_precision", "scorer", "function"):
-        warn(
-            f"'{p.classes[1]}' is taken as the positive class. For '{p.classes[0]}' give --positive; in Python, the "
-            "objective's option positive."
-        )
+    warn(
+        f"'{p.classes[1]}' is taken as the positive class. For '{p.classes[0]}' give --positive; in Python, the "
+        "objective's option positive."
+    )
     return str(p.classes[1])
 
 

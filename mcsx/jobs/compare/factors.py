@@ -1,18 +1,25 @@
-"""Compare methods within each level of an option, such as the label noise."""
+"""Compare methods within each level of an option, such as the label noise, and build the report of that."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
 from typing import Any
+
+import numpy as np
 
 from mcsx.components.protocol import CONDITIONS
 from mcsx.errors import McsxError, listing, suggestion
-from mcsx.jobs.compare.comparison import Comparison
-from mcsx.jobs.compare.exports import Exportable
-from mcsx.jobs.compare.factor_page import factor_page, trend_findings
-from mcsx.jobs.compare.naming import by_data_set, display_names, method_without
+from mcsx.jobs.compare import page as pages
+from mcsx.jobs.compare.comparison import Comparison, Exportable
+from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
 from mcsx.results.configs import differing, settings_of
+from mcsx.results.files import ALL_CURVES
+from mcsx.results.html.charts import Block, Figure, Line, Lines
 from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
@@ -43,13 +50,16 @@ def _in_order(values: set[str]) -> list[str]:
     return sorted(values, key=place)
 
 
-def _without(run: Result, keys: Sequence[str]) -> Result:
-    took_the_depth = (
-        _DEPTH in keys and _DEPTH in run.data and run.data[_DEPTH] == run.config["ensemble"].get("max_depth")
-    )
-    for key in (*keys, *["ensemble.max_depth"] * took_the_depth):
-        run = replace(run, method=method_without(run, key))
-    return run
+def _name_within_level(run: Result, keys: Sequence[str]) -> MethodName:
+    """Name the run's method without the options that define the levels."""
+    offered_depth = run.data.get(_DEPTH) if _DEPTH in keys else None
+    if offered_depth is not None and offered_depth == run.config["ensemble"].get("max_depth"):
+        keys = [*keys, "ensemble.max_depth"]
+    return MethodName.of(run).without(keys)
+
+
+def _level_text(keys: Sequence[str], values: Sequence[str]) -> str:
+    return listing(f"{key.rpartition('.')[2]}={value}" for key, value in zip(keys, values, strict=True))
 
 
 class FactorComparison(Exportable):
@@ -79,7 +89,7 @@ class FactorComparison(Exportable):
         results = [run for run in results if not math.isnan(run.metrics.get(metric, math.nan))] or results
         by_level = self._by_level(results)
         titles = {level: list(by_data_set(runs, [])) for level, runs in by_level.items()}
-        methods = (run.method for runs in by_level.values() for run in runs)
+        methods = {str(name): name for name in (_name_within_level(run, self.by) for run in results)}
         shown = display_names(names or {}, methods, (title for own in titles.values() for title in own))
         self.levels = {}
         for level, runs in by_level.items():
@@ -105,7 +115,7 @@ class FactorComparison(Exportable):
             wanted = dict(zip(self.by, level, strict=True))
             runs = [run for run, own in zip(results, settings, strict=True) if (wanted | own).items() >= wanted.items()]
             if runs:
-                levels[level] = [_without(run, self.by) for run in runs]
+                levels[level] = [replace(run, method=str(_name_within_level(run, self.by))) for run in runs]
         return levels
 
     def label(self, level: tuple[str, ...]) -> str:
@@ -116,7 +126,7 @@ class FactorComparison(Exportable):
         level : tuple of str
             A key of `levels`.
         """
-        return listing(f"{key.rpartition('.')[2]}={value}" for key, value in zip(self.by, level, strict=True))
+        return _level_text(self.by, level)
 
     def _with_levels(self, by_level: Mapping[tuple[str, ...], list[dict[str, Any]]]) -> list[dict[str, Any]]:
         return [dict(zip(self.by, level, strict=True)) | row for level, rows in by_level.items() for row in rows]
@@ -160,3 +170,129 @@ def compared(
     asked = [by] if isinstance(by, str) else list(by or ())
     keys = list(dict.fromkeys([*asked, *varied_conditions(results)]))
     return FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
+
+
+# For each method, its value at each level of the first key.
+Series = dict[str, dict[str, float]]
+_BESIDE = {
+    "test/kappa": "How far two members agree, beyond chance: lower is more diverse.",
+    "test/diversity": pages.DIVERSITY,
+}
+
+
+def _value(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
+    """How stages differ from one another cannot be set beside how whole classifiers do."""
+    runs = within.cells[title][method]
+    if metric != compared and runs[0].data.get("stages"):
+        return np.nan
+    return float(np.mean([run.metrics.get(metric, np.nan) for run in runs]))
+
+
+def _series(
+    comparison: FactorComparison, metric: str, summary: Callable[..., float] = _value
+) -> dict[str, dict[str, Series]]:
+    """Under each level of the further keys, for each data set."""
+    found: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    for level, within in comparison.levels.items():
+        further = _level_text(comparison.by[1:], level[1:])
+        for title, row in within.cells.items():
+            for method in row:
+                if not np.isnan(value := summary(within, title, method, metric, comparison.metric)):
+                    found[further][title][method][level[0]] = value
+    return found
+
+
+def _means(by_title: dict[str, Series], levels: list[str]) -> Series:
+    """Over the data sets that have every method at every level."""
+    methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
+    full = [s for s in by_title.values() if all(len(s.get(method, ())) == len(levels) for method in methods)]
+    return {m: {level: float(np.mean([s[m][level] for s in full])) for level in levels} for m in methods if full}
+
+
+def _levels(comparison: FactorComparison) -> list[str]:
+    return list(dict.fromkeys(level[0] for level in comparison.levels))
+
+
+def trend_findings(comparison: FactorComparison) -> Iterator[str]:
+    levels, metric = _levels(comparison), comparison.metric
+    best, kappas = min if comparison.direction == "lower" else max, _series(comparison, "test/kappa")
+    for further, by_title in _series(comparison, metric).items():
+        means, under = _means(by_title, levels), f" at {further}" * bool(further)
+        if len(levels) < 2 or not means:
+            continue
+        if len(means) > 1:
+            leaders = [best((own[level], method) for method, own in means.items())[1] for level in levels]
+            spans = groupby(zip(leaders, levels, strict=True), lambda pair: pair[0])
+            listed = "; and to ".join(f"{method} at {listing(level for _, level in span)}" for method, span in spans)
+            yield f"By {comparison.by[0]}{under}, the best {metric}, as a mean of the data sets, belongs to {listed}."
+        trends = {metric: means, "κ (how far members agree; lower is more diverse)": _means(kappas[further], levels)}
+        for name, series in trends.items():
+            if moves := [f"{own[levels[0]]:.3f} to {own[levels[-1]]:.3f} for {m}" for m, own in series.items()]:
+                yield f"From {levels[0]} to {levels[-1]}{under}, {name} goes from {listing(moves, 6)}."
+
+
+def _spread(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
+    return within.cell(title, method)[1] if metric == compared else np.nan
+
+
+def _panel(series: Series, spreads: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
+    try:
+        places, names = {level: float(level) for level in levels}, []
+    except ValueError:
+        places, names = {level: place for place, level in enumerate(levels)}, levels
+    lines = []
+    for method, own in series.items():
+        spread = [spreads[method].get(level, np.nan) for level in own] if method in spreads else None
+        lines.append(Line(method, [places[level] for level in own], list(own.values()), spread))
+    return Lines(lines, key.rpartition(".")[2].replace("_", " "), y_label, title, names)
+
+
+def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> Iterator[Figure]:
+    found, key = _series(comparison, metric), comparison.by[0]
+    if not found:
+        return
+    runs = (
+        run
+        for within in comparison.levels.values()
+        for row in within.cells.values()
+        for cell in row.values()
+        for run in cell
+    )
+    y_label = pages.axis_label(metric, next(run.meanings[metric].unit for run in runs if metric in run.meanings))
+    levels, spreads = _levels(comparison), _series(comparison, metric, _spread)
+    shown = [("mean of the data sets", further, _means(own, levels)) for further, own in found.items() if len(own) > 1]
+    shown += [(title, further, series) for further, own in found.items() for title, series in own.items()]
+    panels = [
+        _panel(series, spreads[further][title], levels, key, y_label, f"{title}, {further}" if further else title)
+        for title, further, series in shown[: pages.MOST_PANELS]
+        if series
+    ]
+    methods = list(dict.fromkeys(method for within in comparison.levels.values() for method in within.methods))
+    name = re.sub(r"\W", "_", f"{metric}_by_{key.rpartition('.')[2]}")
+    yield Figure(name, f"{metric} by {key}", reading, panels, ALL_CURVES, labels=methods)
+
+
+def _blocks(comparison: FactorComparison) -> Iterator[Block]:
+    means = f"Means over the trials; {comparison.direction} is better. A band is one standard deviation either way."
+    yield from _against_factor(comparison, comparison.metric, means)
+    yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows())
+    for metric, reading in _BESIDE.items():
+        if metric != comparison.metric:
+            yield from _against_factor(comparison, metric, reading)
+    for level, within in comparison.levels.items():
+        for block in (*pages.significance_blocks(within), *pages.ranking_figure(within)):
+            block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
+            suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
+            yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block
+
+
+def factor_page(comparison: FactorComparison) -> Page:
+    return Page(
+        f"Comparison by {listing(comparison.by)}",
+        f"{len(comparison.levels)} levels, each tested on its own.",
+        comparison.findings(),
+        list(_blocks(comparison)),
+        comparison.notes,
+        comparison.command,
+        comparison.versions,
+    )

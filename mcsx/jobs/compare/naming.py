@@ -1,13 +1,19 @@
 """What a comparison calls its data sets and methods."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
+from mcsx.components.options import changed_options, option_text, title_of
+from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.results.configs import differing, settings_of
 from mcsx.results.result import Result
+
+_METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
 
 
 def by_data_set(results: list[Result], notes: list[str]) -> dict[str, list[Result]]:
@@ -39,41 +45,68 @@ def _marks(name: str, runs: list[Result], notes: list[str]) -> list[str]:
     return [f" ({run.data['fingerprint'][:6]})" for run in runs]
 
 
-def method_without(run: Result, key: str) -> str:
-    """The method's name, less the component or the option that a comparison varies."""
-    group, _, option = key.partition(".")
-    if group not in ("ensemble", "learner", "selector", "combiner") or group not in run.config:
-        return run.method
-    name = re.escape(run.config[group]["name"])
-    if not option:
-        return re.sub(rf"(^|/){name}(\(.*?\))?(?=/|$)", "", run.method, count=1).lstrip("/")
-    setting = re.escape(f"{option}={run.config[group].get(option)}".replace("'", ""))
-    cut = re.sub(rf"((?:^|/){name}\((?:[^()]*?, )?){setting}(?:, |(?=\)))", r"\1", run.method, count=1)
-    return cut.replace(", )", ")").replace("()", "")
+@dataclass(frozen=True)
+class MethodName:
+    """A method's components by kind, each as its name and the options that differ from their defaults."""
+
+    parts: dict[str, tuple[str, dict[str, Any]]]
+
+    @classmethod
+    def of(cls, run: Result) -> "MethodName":
+        """Build the name from the run's configuration. A component that is not installed shows all its options."""
+        if not any(run.method.startswith(run.config[kind]["name"]) for kind in _METHOD_KINDS if kind in run.config):
+            return cls({"": (run.method, {})})  # The user has renamed the method.
+        parts = {}
+        for kind in (kind for kind in _METHOD_KINDS if kind in run.config):
+            options = dict(run.config[kind])
+            name = options.pop("name")
+            if kind == "ensemble" and "dataset" not in run.config:
+                options = {}  # A pool's options describe its data, not the method.
+            elif installed := registry().classes(KINDS[kind]).get(name):
+                options = changed_options(installed, options)
+            parts[kind] = name, options
+        return cls(parts)
+
+    def without(self, keys: Collection[str]) -> "MethodName":
+        """Leave out components, such as "combiner", or options, such as "learner.max_depth"."""
+        parts = {}
+        for kind, (name, options) in self.parts.items():
+            if kind not in keys:
+                parts[kind] = (
+                    name,
+                    {option: value for option, value in options.items() if f"{kind}.{option}" not in keys},
+                )
+        return MethodName(parts)
+
+    def words(self) -> list[str]:
+        """List the names and the options. The first is the generator's name."""
+        words = []
+        for name, options in self.parts.values():
+            words += [name, *starmap(option_text, options.items())]
+        return words or [""]
+
+    def __str__(self) -> str:
+        return "/".join(starmap(title_of, self.parts.values()))
 
 
-def _parts(method: str) -> list[str]:
-    return re.findall(r"[^/(), ]+", method) or [method]
+def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], titles: Iterable[str]) -> dict[str, str]:
+    """Map each method and data set to the name that is shown for it, following the user's `names`.
 
-
-def _generator(method: str) -> str:
-    return _parts(method)[0]
-
-
-def display_names(names: Mapping[str, str], methods: Iterable[str], titles: Iterable[str]) -> dict[str, str]:
-    """By full name. A generator's new name stands for its methods, each with what tells it from the others."""
-    methods, titles = list(dict.fromkeys(methods)), list(dict.fromkeys(titles))
-    known = [*dict.fromkeys([*methods, *titles, *map(_generator, methods)])]
+    A generator's new name is used for all its methods, each followed by what distinguishes it from the others.
+    """
+    titles = list(dict.fromkeys(titles))
+    words = {method: name.words() for method, name in methods.items()}
+    known = [*dict.fromkeys([*methods, *titles, *(own[0] for own in words.values())])]
     for name in names:
         if name not in known:
             raise McsxError(f"No method or data set is called '{name}'. {suggestion(name, known)}")
-    shown = {title: str(names.get(title, title)) for title in titles}
-    for method in methods:
-        generator = _generator(method)
-        siblings = [set(_parts(other)) for other in methods if _generator(other) == generator]
-        own = ", ".join(part for part in _parts(method) if not all(part in parts for parts in siblings))
-        renamed = f"{names[generator]}{f' ({own})' * bool(own)}" if generator in names else method
-        shown[method] = str(names.get(method, renamed))
+    shown = {name: str(names.get(name, name)) for name in (*titles, *methods)}
+    for method, own in words.items():
+        generator = own[0]
+        if generator in names and method not in names:
+            siblings = [other for other in words.values() if other[0] == generator]
+            distinctive = [word for word in own if not all(word in other for other in siblings)]
+            shown[method] = f"{names[generator]} ({', '.join(distinctive)})" if distinctive else str(names[generator])
     for kind in (methods, titles):
         _check_distinct([shown[name] for name in kind])
     return shown

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mcsx.errors import listing
-from mcsx.jobs.stress.summary import Siege
+from mcsx.jobs.compare.table import MethodTable
+from mcsx.jobs.stress.summary import StressSummary
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, MEMBERS, Bars, Block, Figure, Line, Lines, Listing, Ranks
 from mcsx.results.html.page import Page
-
-if TYPE_CHECKING:
-    from mcsx.jobs.compare.comparison import Comparison
-    from mcsx.jobs.compare.exports import Exportable
 
 MOST_PANELS, _MOST_SIEGES = 12, 4
 RANKING = "diversity_against_gain"
@@ -28,7 +24,7 @@ def axis_label(metric: str, unit: str) -> str:
     return re.sub(r"[/_]", " ", metric) + f" ({unit})" * bool(unit)
 
 
-def _overlay(comparison: Comparison, metric: str, title: str, reading: str) -> Iterator[Figure]:
+def _overlay(comparison: MethodTable, metric: str, title: str, reading: str) -> Iterator[Figure]:
     panels, few = [], len(comparison.methods) <= 4
     for data, row in list(comparison.cells.items())[:MOST_PANELS]:
         runs = {method: cell[-1] for method, cell in row.items() if metric in cell[-1].curves}
@@ -46,21 +42,21 @@ def _overlay(comparison: Comparison, metric: str, title: str, reading: str) -> I
         yield Figure(re.sub(r"\W", "_", metric), title, reading, panels, ALL_CURVES, labels=comparison.methods)
 
 
-def sieges(comparison: Comparison) -> dict[str, Siege]:
+def sieges(comparison: MethodTable) -> dict[str, StressSummary]:
     """For each data set on which several methods were attacked."""
     found = {
-        data: Siege.of_runs({method: cell[-1] for method, cell in row.items()})
+        data: StressSummary.of_runs({method: cell[-1] for method, cell in row.items()})
         for data, row in comparison.cells.items()
     }
     return {data: siege for data, siege in found.items() if len(siege.rules) > 1}
 
 
-def table(comparison: Exportable) -> Listing:
-    header, *rows = comparison.table_rows()
+def main_table(metric: str, unit: str, table_rows: list[list[str]]) -> Listing:
+    header, *rows = table_rows
     # Spaces keep a data set that is named like another column apart from it.
     columns = [title + " " * header[:place].count(title) for place, title in enumerate(header)]
     return Listing(
-        f"{comparison.metric} ({comparison.meaning.unit})",
+        f"{metric} ({unit})",
         "Mean ± standard deviation over the trials. A star marks the best on a data set, whether or not its lead is "
         "significant.",
         [dict(zip(columns, row, strict=True)) for row in rows],
@@ -68,7 +64,7 @@ def table(comparison: Exportable) -> Listing:
     )
 
 
-def significance_blocks(comparison: Comparison) -> Iterator[Block]:
+def significance_blocks(comparison: MethodTable) -> Iterator[Block]:
     tests = comparison.tests
     if tests and tests.critical_difference:
         yield Figure(
@@ -88,7 +84,7 @@ def significance_blocks(comparison: Comparison) -> Iterator[Block]:
         )
 
 
-def ranking_finding(comparison: Comparison) -> list[str]:
+def ranking_finding(comparison: MethodTable) -> list[str]:
     if not (ranking := comparison.diversity_ranking):
         return []
     best = ranking[0]
@@ -105,7 +101,7 @@ def ranking_finding(comparison: Comparison) -> list[str]:
     return [f"The diversity measure that best follows {gain} is {best['measure']}, with {evidence}.{rest}"]
 
 
-def ranking_figure(comparison: Comparison) -> Iterator[Figure]:
+def ranking_figure(comparison: MethodTable) -> Iterator[Figure]:
     if ranking := comparison.diversity_ranking:
         names, values, low, high = ([r[key] for r in ranking] for key in ("measure", "spearman", "low", "high"))
         yield Figure(
@@ -119,9 +115,11 @@ def ranking_figure(comparison: Comparison) -> Iterator[Figure]:
         )
 
 
-def _blocks(comparison: Comparison) -> Iterator[Block]:
+def _blocks(comparison: MethodTable, ranking_first: bool) -> Iterator[Block]:
     metric, tests = comparison.metric, list(significance_blocks(comparison))
-    yield table(comparison)
+    if ranking_first:
+        yield from ranking_figure(comparison)
+    yield main_table(metric, comparison.meaning.unit, comparison.table_rows())
     yield from tests[:-1]
     reading = f"Round m uses the first m members; {comparison.direction} is better."
     yield from _overlay(comparison, metric, f"{metric} by round", reading)
@@ -129,17 +127,21 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
         yield from _overlay(comparison, "test/diversity", "Diversity by round", DIVERSITY)
     for place, (data, siege) in enumerate(list(sieges(comparison).items())[:_MOST_SIEGES], 1):
         yield from siege.blocks(f"stress_{place}", f" on {data}")
-    yield from ranking_figure(comparison)
+    if not ranking_first:
+        yield from ranking_figure(comparison)
     yield from tests[-1:]
 
 
-def comparison_page(comparison: Comparison) -> Page:
+def comparison_page(comparison: MethodTable, ranking_first: bool = False) -> Page:
+    """Build the page. With `ranking_first`, it opens with the diversity measure that best follows the gain."""
     attacked = [f"Under attack, on {data}: {siege.findings()[0]}" for data, siege in sieges(comparison).items()]
+    about_methods = [*comparison.findings(), *attacked[:_MOST_SIEGES]]
+    ranking = ranking_finding(comparison)
     return Page(
         "Comparison",
         f"Methods: {len(comparison.methods)}. Data sets: {len(comparison.cells)}.",
-        [*comparison.findings(), *attacked[:_MOST_SIEGES], *ranking_finding(comparison)],
-        list(_blocks(comparison)),
+        [*ranking, *about_methods] if ranking_first else [*about_methods, *ranking],
+        list(_blocks(comparison, ranking_first)),
         comparison.notes,
         comparison.command,
         comparison.versions,

@@ -1,71 +1,30 @@
-"""A consensus: its numbers and its files."""
+"""Fit a panel's consensus, and assess the consensus and each member."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from mcsx.components import Meaning
-from mcsx.errors import McsxError, suggestion
-from mcsx.jobs.consensus import page
-from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
-from mcsx.predictions.panel import Panel
-from mcsx.readers import label_lists
-from mcsx.recommendation import rule
-from mcsx.results.files import csv_text, json_text, records_text
+from mcsx.components import Combiner
+from mcsx.components.registry import build
+from mcsx.errors import warn
+from mcsx.jobs.consensus import labelling
+from mcsx.maths.diversity.dependence import independent_members, moving_together
+from mcsx.maths.pooling.consensus import Evidence, dealt_folds
+from mcsx.maths.stats.prediction_powered import exact_interval, member_accuracies
+from mcsx.maths.stats.reproducibility import one_thread
+from mcsx.predictions.panel import Panel, row_ids
+from mcsx.recommendation.api import Recommendation
 from mcsx.results.result import Result
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_STORED = (
-    "n_random",
-    "trust",
-    "doubt",
-    "is_calibrated",
-    "held_out",
-    "answers_per_row",
-    "independent_members",
-    "duplicates",
-)
-_TABLES = {
-    "members": ("member", "answers", "accuracy", "low", "high"),
-    "pairs": ("first", "second", "error_correlation", "shared_rows"),
-    "disputed": ("id", "known", "panel", "probability_of_known"),
-    "to_label": label_lists.COLUMNS,
-}
+# A known label is disputed where, without it, the panel gives it less than this.
+_DISPUTED = 0.05
+_MOST_PAIRS = 10
 
 
 @dataclass(repr=False)
-class Consensus:
-    """What `consensus` returns. In a notebook it shows its report.
-
-    Attributes
-    ----------
-    labels, probabilities, classes, ids
-        For each row its label, and rows × `classes` probabilities. A known label is kept, with probability one.
-    is_known, n_random
-        Which rows' truth was given, and how many of them count as a random sample.
-    is_calibrated, trust, doubt
-        Whether known rows were learned from; each model's share; and without them, why Dawid-Skene was set aside.
-    held_out : dict of str to float
-        On the random sample: the accuracy of the "consensus", its 95% interval "low" to "high", and that of the "vote".
-    members : list of dict
-        Each one's accuracy on the rows that it answered, with a 95% interval if there is a random sample.
-    answers_per_row, independent_members, pairs
-        The answers that a row has, how many independent ones they are worth, and the pairs that err together most.
-    duplicates : list of list of str
-        Members with the very same answers, which count once.
-    disputed : list of dict
-        Known labels that the panel strongly disputes.
-    to_label, chosen_before
-        The rows to label next, each "random" or "chosen"; and the ids of those that were chosen before.
-    recommendation : Recommendation
-        For new rows of the same members.
-    notes, result, panel
-        The cautions, what is stored and tracked, and the answers.
-    """
+class ConsensusOutcome:
+    """What fitting the consensus found. `Consensus` adds the report, and documents each field."""
 
     labels: np.ndarray
     probabilities: np.ndarray
@@ -85,94 +44,95 @@ class Consensus:
     disputed: list[dict[str, Any]]
     to_label: list[dict[str, Any]]
     chosen_before: list[Any]
-    recommendation: rule.Recommendation
+    recommendation: Recommendation
     notes: list[str]
     result: Result
     panel: Panel = field(repr=False)
 
-    @property
-    def chosen(self) -> list[Any]:
-        """The ids to give as `chosen` next time: those so far, and those now suggested that are not random."""
-        kinds = dict.fromkeys(self.chosen_before, "chosen") | {row["id"]: row["kind"] for row in self.to_label}
-        return [key for key, kind in kinds.items() if kind == "chosen"]
 
-    def confusion(self, member: str) -> "pd.DataFrame":
-        """A member's expected counts: a row for each true class, and a column for each answer.
+def _cross_fitted(evidence: Evidence, known: np.ndarray, unaided: np.ndarray, seed: int) -> np.ndarray:
+    """Each known row's probabilities from a fit without it, and each other row's from all those fits."""
+    folds = dealt_folds(evidence.panel.truth[known], seed)
+    probabilities, own = np.zeros_like(unaided), np.empty((len(known), unaided.shape[1]))
+    for rows, held_out in folds:
+        fitted = evidence.with_truth(evidence.panel.take_rows(known[rows])).probabilities(evidence.panel)
+        probabilities += fitted / len(folds)
+        own[held_out] = fitted[known[held_out]]
+    probabilities[known] = own
+    return probabilities
 
-        Parameters
-        ----------
-        member : str
-            Its name.
-        """
-        import pandas as pd
 
-        if member not in self.panel.names:
-            raise McsxError(f"There is no member '{member}'. {suggestion(member, self.panel.names)}")
-        own = self.panel.members == self.panel.names.index(member)
-        counts = self.probabilities[self.panel.rows[own]].T @ np.eye(len(self.classes))[self.panel.codes[own]]
-        return pd.DataFrame(counts, pd.Index(self.classes, name="truth"), pd.Index(self.classes, name="answer"))
+def _held_out(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> dict[str, float]:
+    """On the random sample. A tied vote is right by its share of the tie."""
+    if not sampled.any():
+        return {}
+    truth, votes = panel.truth[sampled], panel.votes()[sampled]
+    tied = votes == votes.max(axis=1, keepdims=True)
+    right = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
+    low, high = exact_interval(right, len(truth))
+    vote = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
+    return {"consensus": right / len(truth), "low": low, "high": high, "vote": vote}
 
-    def _columns(self) -> dict[str, Any]:
-        columns = {"id": self.ids, "label": self.labels, "probability": self.probabilities.max(axis=1)}
-        by_class = zip((f"probability:{label}" for label in self.classes), self.probabilities.T, strict=True)
-        return columns | {"known": self.is_known.astype(int)} | dict(by_class)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """A row for each row: its label and probabilities, as in labels.csv."""
-        import pandas as pd
+def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> list[dict[str, Any]]:
+    ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
+    given = probabilities[known, panel.truth[known]]
+    return [
+        {"id": ids[row], "known": classes[panel.truth[row]], "panel": classes[probabilities[row].argmax()]}
+        | {"probability_of_known": float(share)}
+        for share, row in sorted(zip(given, known, strict=True))
+        if share < _DISPUTED and probabilities[row].max() > 0.8
+    ]
 
-        return pd.DataFrame(self._columns()).set_index("id")
 
-    def findings(self) -> list[str]:
-        """What was found, in sentences."""
-        return list(page.sentences(self))
-
-    def __repr__(self) -> str:
-        return "\n".join([*self.findings(), *self.notes])
-
-    def _repr_html_(self) -> str:
-        return page.page(self).notebook_html()
-
-    def _fill(self) -> None:
-        """Put what is tracked into the stored result."""
-        values = {
-            f"held_out/{name}": (value, Meaning("share of rows", "higher")) for name, value in self.held_out.items()
-        }
-        values["panel/independent_members"] = self.independent_members, Meaning("members", "higher")
-        values["panel/known_rows"] = float(self.is_known.sum()), Meaning("rows")
-        for name, (value, meaning) in values.items():
-            self.result.metrics[name], self.result.meanings[name] = value, meaning
-
-    def _confusion_rows(self) -> list[tuple[Any, ...]]:
-        """Only the answers that a member has given, and the truths that they may have met."""
-        from scipy.sparse import coo_array, csr_array
-
-        size, classes = len(self.classes), self.classes.tolist()
-        counts = coo_array(self.panel.marks.T @ csr_array(self.probabilities.round(4)))
-        cells = zip(counts.row.tolist(), counts.col.tolist(), counts.data.round(2).tolist(), strict=True)
-        return [
-            (self.panel.names[at // size], classes[true], classes[at % size], n) for at, true, n in sorted(cells) if n
-        ]
-
-    def _attachments(self) -> dict[str, str | bytes]:
-        columns = {name: values.tolist() for name, values in self._columns().items()}
-        content = {"format": FORMAT, "members": sorted(self.panel.names), "chosen": self.chosen}
-        return {
-            "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
-            "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),
-            **{f"{name}.csv": records_text(getattr(self, name), columns=own) for name, own in _TABLES.items()},
-            FILE: json_text(content | {name: getattr(self, name) for name in _STORED}),
-            rule.FILE: self.recommendation.to_json(),
-            **page.page(self).files(),
-        }
-
-    def save(self, folder: str | Path) -> None:
-        """Write the files that `mcsx consensus` writes.
-
-        Parameters
-        ----------
-        folder : str or Path
-            The folder; it is made if need be.
-        """
-        check_no_labels_are_lost(Path(folder).expanduser())
-        self.result.save(folder, self._attachments())
+def reach_consensus(
+    panel: Panel, is_chosen: np.ndarray, seed: int, abstain: list[str] | None, result: Result
+) -> ConsensusOutcome:
+    """Fit the consensus and assess it. `is_chosen` marks the labelled rows that are not a random sample."""
+    known = np.flatnonzero(panel.truth >= 0)
+    with one_thread():
+        evidence = Evidence(panel, seed)
+        mixture = evidence.mixture(known)
+        probabilities = mixture.probabilities(panel)
+        held_out = (
+            _cross_fitted(evidence, known, probabilities, seed) if evidence.can_learn(known) else probabilities.copy()
+        )
+    sampled = labelling.random_sample(panel, is_chosen, probabilities)
+    probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
+    if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
+        warn(f"No member answers {silent_rows:,} of the rows, which get the class that is likeliest beforehand.")
+    drawn, answers = evidence.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
+    # Known rows show a mistake that most members share; the panel's own guesses cannot.
+    on_sample = sampled.sum() >= labelling.ENOUGH_RANDOM / 2 and len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
+    judged = evidence.panel.take_rows(np.flatnonzero(sampled)) if on_sample else evidence.panel
+    _, worth = independent_members(judged, judged.truth if on_sample else drawn)
+    per_row = len(panel.rows) / len(np.unique(panel.rows))
+    combiner = build(Combiner, "consensus", seed=seed)
+    combiner.parts = mixture.parts()  # type: ignore[attr-defined]
+    return ConsensusOutcome(
+        labels=panel.classes[probabilities.argmax(axis=1)],
+        probabilities=probabilities,
+        classes=panel.classes,
+        ids=row_ids(panel),
+        is_known=panel.truth >= 0,
+        n_random=int(sampled.sum()),
+        trust=mixture.shares,
+        doubt=None if evidence.can_learn(known) else evidence.doubt,
+        is_calibrated=evidence.can_learn(known),
+        held_out=_held_out(panel, held_out, sampled),
+        members=[
+            {"member": name, "answers": int(count), "accuracy": own.estimate, "low": own.low, "high": own.high}
+            for name, count, own in zip(panel.names, answers, member_accuracies(panel, held_out, sampled), strict=True)
+        ],
+        answers_per_row=per_row,
+        independent_members=min(worth, per_row),
+        duplicates=[[panel.names[member] for member in group] for group in evidence.duplicates],
+        pairs=moving_together(evidence.panel, drawn)[:_MOST_PAIRS],
+        disputed=_disputed(panel, held_out, known),
+        to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
+        chosen_before=row_ids(panel)[is_chosen].tolist(),
+        recommendation=Recommendation(panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=abstain),
+        notes=result.notes,
+        result=result,
+        panel=panel,
+    )

@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mcsx.errors import listing
 from mcsx.jobs.consensus.labelling import ENOUGH_RANDOM
+from mcsx.jobs.consensus.outcome import ConsensusOutcome
 from mcsx.maths.pooling.consensus import FEWEST_KNOWN
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Listing
-from mcsx.results.html.page import Page
-
-if TYPE_CHECKING:
-    from mcsx.jobs.consensus.outcome import Consensus
 
 _MODELS = {
     "vote": "the plain vote",
@@ -27,7 +24,7 @@ _MOST_BARS = 30
 _TOGETHER = 0.3
 
 
-def sentences(found: "Consensus") -> Iterator[str]:
+def sentences(found: ConsensusOutcome) -> Iterator[str]:
     yield from _with_truth(found) if found.is_calibrated else _without_truth(found)
     unseen = "" if found.is_calibrated else " at most"
     together = [pair for pair in found.pairs[:3] if pair["error_correlation"] > _TOGETHER]
@@ -45,7 +42,7 @@ def sentences(found: "Consensus") -> Iterator[str]:
         yield _next(found)
 
 
-def _accuracy(found: "Consensus") -> str:
+def _accuracy(found: ConsensusOutcome) -> str:
     own, rows = found.held_out, "rows" if found.n_random > 1 else "row"
     return (
         f"is right on {own['consensus']:.1%} of the {found.n_random:,} random known {rows}, held out (95% interval "
@@ -53,7 +50,7 @@ def _accuracy(found: "Consensus") -> str:
     )
 
 
-def _with_truth(found: "Consensus") -> Iterator[str]:
+def _with_truth(found: ConsensusOutcome) -> Iterator[str]:
     if found.held_out:
         yield f"The consensus {_accuracy(found)}"
     else:
@@ -65,7 +62,7 @@ def _with_truth(found: "Consensus") -> Iterator[str]:
     yield f"Calibrated on the {found.is_known.sum():,} known rows{chosen}, it trusts {models}."
 
 
-def _without_truth(found: "Consensus") -> Iterator[str]:
+def _without_truth(found: ConsensusOutcome) -> Iterator[str]:
     known, (name,) = int(found.is_known.sum()), found.trust
     if known >= FEWEST_KNOWN:
         lack = f"The {known:,} true labels are all of one class, which is too little to learn from"
@@ -90,7 +87,7 @@ def _without_truth(found: "Consensus") -> Iterator[str]:
         yield f"On {tied:.0%} of the rows it is a tie, and the label little more than a guess."
 
 
-def _next(found: "Consensus") -> str:
+def _next(found: ConsensusOutcome) -> str:
     drawn = sum(row["kind"] == "random" for row in found.to_label)
     doubtful = len(found.to_label) - drawn
     purpose = "to fill the sample" if found.n_random else "to tell the accuracy within ten points and weigh the members"
@@ -100,7 +97,7 @@ def _next(found: "Consensus") -> str:
     return f"To label next: {'; then '.join(parts)}.{counted}"
 
 
-def member_rows(found: "Consensus") -> list[dict[str, Any]]:
+def member_rows(found: ConsensusOutcome) -> list[dict[str, Any]]:
     def interval(record: dict[str, Any]) -> dict[str, str]:
         return {"95% interval": f"{record['low']:.1%} to {record['high']:.1%}"} if found.n_random else {}
 
@@ -115,13 +112,13 @@ def member_rows(found: "Consensus") -> list[dict[str, Any]]:
     ]
 
 
-def _busiest_and_best(found: "Consensus") -> list[dict[str, Any]]:
+def _busiest_and_best(found: ConsensusOutcome) -> list[dict[str, Any]]:
     """A worker with three answers should not lead the table."""
     answering = [record for record in found.members if not math.isnan(record["accuracy"])]
     return sorted(answering, key=lambda record: (record["answers"] < ENOUGH_RANDOM / 2, -record["accuracy"]))
 
 
-def _blocks(found: "Consensus") -> Iterator[Block]:
+def blocks(found: ConsensusOutcome) -> Iterator[Block]:
     yield Advice(
         "Use it",
         "labels.csv, beside this page, has every row's label and probabilities. For new rows of the same members:",
@@ -160,12 +157,3 @@ def _blocks(found: "Consensus") -> Iterator[Block]:
     for name, (title, text) in tables.items():
         if rows := [{key.replace("_", " "): cell for key, cell in row.items()} for row in getattr(found, name)]:
             yield Listing(title, text, rows, f"{name}.csv")
-
-
-def page(found: "Consensus") -> Page:
-    result = found.result
-    subtitle = (
-        f"{len(found.members):,} members, {len(found.labels):,} rows, {found.is_known.sum():,} with a true label."
-    )
-    title = f"Consensus of {result.data['name']}"
-    return Page(title, subtitle, found.findings(), list(_blocks(found)), found.notes, result.command, result.versions)

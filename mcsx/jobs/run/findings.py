@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from mcsx.results.result import Result
+from mcsx.components import Combiner
+from mcsx.components.registry import registry
+from mcsx.results.result import Result
 
 _HALF_A_POINT = 0.005
 _DIVERSITY = "diversity (what a pair tells about the truth, less what its two members tell singly)"
@@ -123,7 +123,8 @@ def details(result: Result) -> Iterator[str]:
         f"The average member errs on {values['test/member_error']:.1%} of test rows, and all members at once on "
         f"{values['test/oracle_error']:.1%}."
     )
-    if "test/members_asked" in values and result.config["combiner"]["name"] in ("vote", "usual"):
+    is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
+    if "test/members_asked" in values and is_vote:
         yield (
             f"Stopped as soon as the rest cannot change it, the vote asks {values['test/members_asked']:.1f} of the "
             f"{errors.x[-1]} members on average."

@@ -4,14 +4,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
-from mcsx.components.options import option_values, options_of
+from mcsx.components.options import changed_options, option_values, options_of
 from mcsx.components.protocol import Trial, trials_of
 from mcsx.components.registry import KINDS, as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
@@ -19,19 +19,39 @@ from mcsx.fitting.combination import check_combination
 from mcsx.fitting.members import following_depth
 from mcsx.jobs.run import resuming
 from mcsx.jobs.run.cache import Cache, default_folder
-from mcsx.jobs.run.config import CacheSettings, ReportSettings, RunSettings
+from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, ReportSettings, RunSettings
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
 from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
 from mcsx.jobs.run.trials import Measured, gather, named_by_split, run_trial_for
 from mcsx.results import provenance
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import holding
+from mcsx.results.files import Files, holding
+from mcsx.results.html.page import Page
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
-from mcsx.results.provenance import are_built_in, code_version, fingerprint, versions
-from mcsx.results.publish import Progress, TrackingSettings, recording, section, silent
+from mcsx.results.provenance import are_built_in, code_version, fingerprint
+from mcsx.results.publish import Progress, Report, Request, TrackingSettings, publish, section, silent
 from mcsx.results.result import Result
+
+
+@dataclass
+class RunReport(Report):
+    """A run's result, with the trials whose curves and predictions are to be saved."""
+
+    result: Result
+    saved_trials: list[Measured]
+
+    def _page(self) -> Page:
+        return run_page(self.result)
+
+    def _data_files(self, page: Page) -> Files:
+        if not self.saved_trials:
+            return {}
+        files: Files = {CURVES: curves_text([trial.by_name() for trial in self.saved_trials])}
+        for trial in self.saved_trials:
+            files |= trial.files
+        return files
 
 
 class Job:
@@ -71,14 +91,18 @@ class Job:
         """The components that make the predictions, with the options that differ from their defaults."""
         return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
 
-    def _ignored_learner(self) -> str | None:
-        """A sentence, if a learner was chosen that the generator has no use for. A tree's depth does reach forests."""
-        plain = ["stump"]
-        if depth := getattr(self.ensemble, "max_depth", None):
-            plain.append(f"tree(max_depth={depth})")
-        if self.ensemble.uses_learner or self.learner.title() in (*plain, *["tree"] * (depth is None)):
-            return None
-        return f"ensemble={self.ensemble.name} brings its own learners, so learner={self.learner.title()} is ignored."
+    def _warn_if_learner_is_ignored(self) -> None:
+        """Warn if a learner was chosen for a generator that brings its own. A tree's depth does reach such forests."""
+        if self.ensemble.uses_learner:
+            return
+        changed = changed_options(type(self.learner), option_values(self.learner))
+        is_default = self.learner.name == DEFAULT_CHOICES["learner"] and not changed
+        depth = getattr(self.ensemble, "max_depth", None)
+        sets_only_depth = self.learner.is_decision_tree and changed == ({"max_depth": depth} if depth else {})
+        if not (is_default or sets_only_depth):
+            warn(
+                f"ensemble={self.ensemble.name} brings its own learners, so learner={self.learner.title()} is ignored."
+            )
 
     def config(self, out: Path | None) -> dict[str, Any]:
         """Every option in force."""
@@ -98,48 +122,55 @@ class Job:
         command: str,
         progress: Progress = silent,
         resume: bool = False,
-        show: Callable[[Result], None] | None = None,
+        show: Callable[[RunReport], None] | None = None,
     ) -> Result:
         """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet.
 
-        `show` is given the result once it is saved, before it is logged.
+        `show` is given the report once it is saved, before it is logged.
         """
         with collecting_notes() as notes:
-            if ignored := self._ignored_learner():
-                warn(ignored)
-            if self.protocol.label_noise and any(metric.name == "vote_bounds" for metric in self.metrics):
-                warn("With label noise, the bounds hold for rows as noisy as the training rows, not for the test rows.")
+            self._warn_if_learner_is_ignored()
             source = self._source()
             trials = trials_of(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
-        seed = f", seed {self.settings.seed}" if self.settings.seed else ""
-        name = f"{self.method} on {source.description['name']}{seed}"
-        config, data = self.config(out), {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
-        data |= {"stages": True} if source.plan.stages else {}
-        if not self.ensemble.uses_learner and "max_depth" in options_of(self.learner):
-            data["learner.max_depth"] = self.learner.config()["max_depth"]
-        result = Result("run", job_id, name, self.method, command, redacted_config(config), versions(), data)
+        data = self._describe(source, trials)
         key = self._key(source, data) if resume else None
         if out and key and (earlier := resuming.finished(out, key)):
             return self._taken_over(earlier, out)
-        with recording(result, config, lambda: self._files(result, measured), progress, show) as advance:
-            measured = self._measure(source, trials, advance)
-            with collecting_notes() as late_notes:
-                self._gather(result, measured, size)
-            notes += [note for trial in measured for note in trial.notes]
-            notes += _short_trials(measured, source.plan.n_members)
-            result.notes = list(dict.fromkeys([*notes, *late_notes]))
+
+        def work(result: Result, progress: Progress) -> RunReport:
+            measured = self._measure(source, trials, progress)
+            for trial in measured:
+                for note in trial.notes:
+                    warn(note)
+            _warn_of_short_trials(measured, source.plan.n_members)
+            self._gather(result, measured, size)
             if out and key and all(trial.sources is not None for trial in measured):
                 resuming.remember(out, key, result, are_built_in(self._parts))
-        return result
+            return RunReport(result, measured if self.report.trials else [])
 
-    def _files(self, result: Result, measured: list[Measured]) -> dict[str, str | bytes]:
-        files = run_page(result).files(self.report.figures)
-        if self.report.trials:
-            by_trial = [{name: value for own in m.results.values() for name, value in own.items()} for m in measured]
-            files[CURVES] = curves_text(by_trial)
-            files |= {name: content for trial in measured for name, content in trial.files.items()}
-        return files
+        seed = f", seed {self.settings.seed}" if self.settings.seed else ""
+        report = publish(
+            work,
+            Request(out, self.tracking, command, progress, show, job_id),
+            kind="run",
+            name=f"{self.method} on {source.description['name']}{seed}",
+            method=self.method,
+            config=self.config(out),
+            data=data,
+            notes=notes,
+            figure_formats=self.report.figures,
+        )
+        return report.result
+
+    def _describe(self, source: Source, trials: list[Trial]) -> dict[str, Any]:
+        """Describe the data and its splits, for `Result.data`."""
+        data = {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
+        if source.plan.stages:
+            data["stages"] = True
+        if not self.ensemble.uses_learner and "max_depth" in options_of(self.learner):
+            data["learner.max_depth"] = self.learner.config()["max_depth"]
+        return data
 
     def _key(self, source: Source, data: dict[str, Any]) -> str:
         """Of all that decides the result's files."""
@@ -169,7 +200,9 @@ class Job:
     def _check(self, source: Source, trials: list[Trial]) -> int:
         """Refuse what cannot work, before anything is fitted. Returns the number of members measured."""
         rows = max(len(part) for trial in trials for part in (trial.train, trial.test))
-        plan = replace(source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials))
+        plan = replace(
+            source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials), label_noise=self.protocol.label_noise
+        )
         for component in (self.protocol, self.ensemble, *self._learners):
             component.check(plan)
         if self.selector and self.selector.keep > plan.n_members:
@@ -252,12 +285,12 @@ def _describe_trials(trials: list[Trial], label_noise: float) -> dict[str, Any]:
     }
 
 
-def _short_trials(measured: list[Measured], planned: int) -> list[str]:
+def _warn_of_short_trials(measured: list[Measured], planned: int) -> None:
     short = [trial.generated for trial in measured if trial.generated < planned]
     if not short:
-        return []
+        return
     span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
-    return [
+    warn(
         f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members; "
         "the curves carry their last values forward."
-    ]
+    )

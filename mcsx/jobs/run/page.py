@@ -11,7 +11,7 @@ import numpy as np
 
 from mcsx.jobs.run import findings
 from mcsx.jobs.stress import theorem_page
-from mcsx.jobs.stress.summary import Siege
+from mcsx.jobs.stress.summary import StressSummary
 from mcsx.maths.information.entropy import ROWS_PER_PATTERN
 from mcsx.results.files import BY_ROUND, PROFILES, table_file
 from mcsx.results.html.charts import BANDS, ERROR, MEMBERS, Block, Figure, Line, Lines, Listing, Scatter, clustered_map
@@ -92,7 +92,7 @@ _MOST_FURTHER = 12
 def run_page(result: Result) -> Page:
     data = result.data
     subtitle = f"{data['rows']:,} rows, {data['classes']} classes, {data['trials']} trial{'s' * (data['trials'] > 1)}."
-    siege = Siege.of_run(result)
+    siege = StressSummary.of_run(result)
     blocks = [
         *siege.blocks(),
         *theorem_page.blocks(result),
@@ -107,7 +107,7 @@ def run_page(result: Result) -> Page:
 
 def leading_findings(result: Result) -> list[str]:
     """Whoever asked for a stress test wants its answer first."""
-    stress = [*Siege.of_run(result).findings(), *theorem_page.findings(result)]
+    stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
     return [*stress, findings.answer(result), *findings.promise(result), *findings.why(result)]
 
 

@@ -1,7 +1,6 @@
 """Measure one trial, and summarise the measurements of all trials."""
 
 import os
-import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -36,6 +35,10 @@ class Measured:
     files: dict[str, bytes] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sources: Sources | None = field(default_factory=dict)
+
+    def by_name(self) -> dict[str, float | Curve | Table]:
+        """Return the results of all the metrics, by full name."""
+        return {name: value for own in self.results.values() for name, value in own.items()}
 
 
 def run_trial(
@@ -131,8 +134,13 @@ def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: i
 
 
 def _mean_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1)
+    """Return the mean and standard deviation over the trials that have a value; NaN where there are too few."""
+    is_known = ~np.isnan(values)
+    counts = is_known.sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = np.where(is_known, values, 0).sum(axis=0) / counts
+        squares = np.where(is_known, (values - mean) ** 2, 0).sum(axis=0)
+        return mean, np.sqrt(squares / np.maximum(counts - 1, 0))
 
 
 def _band(curves: list[Curve], size: int) -> Band:

@@ -10,15 +10,17 @@ from mcsx.components import AttackCurve, Plan, Victim
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import collecting_notes, warn
 from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fitted_targets, run_attacks
-from mcsx.jobs.stress.summary import Break, Siege, stress_page
+from mcsx.jobs.stress.summary import Break, StressSummary
 from mcsx.predictions import Predictions
+from mcsx.results.html.page import Page
+from mcsx.results.publish import Report
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(repr=False)
-class Stress:
+class Stress(Report):
     """What `stress` returns. In a notebook it shows the curves.
 
     Attributes
@@ -69,10 +71,13 @@ class Stress:
         return pd.DataFrame(rows, columns=["combiner", "attack", "evidence", "severity", "error"])
 
     def __repr__(self) -> str:
-        return "\n".join([*Siege.of_stress(self).findings(), "The severity at which each breaks:", str(self.breaks)])
+        return "\n".join(
+            [*StressSummary.of_curves(self.curves).findings(), "The severity at which each breaks:", str(self.breaks)]
+        )
 
-    def _repr_html_(self) -> str:
-        return stress_page(self).notebook_html()
+    def _page(self) -> Page:
+        summary = StressSummary.of_curves(self.curves)
+        return Page("Stress tests", ", ".join(self.curves), summary.findings(), list(summary.blocks()), self.notes)
 
 
 def stress(

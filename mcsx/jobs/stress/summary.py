@@ -6,20 +6,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mcsx.components import Attack
+from mcsx.components import Attack, AttackCurve, Meaning
 from mcsx.components.registry import registry
 from mcsx.errors import listing
 from mcsx.results.files import ALL_CURVES, PROFILES, table_file
 from mcsx.results.html.charts import ERROR, Block, Figure, Line, Lines, Listing
-from mcsx.results.html.page import Page
-
-if TYPE_CHECKING:
-    from mcsx.jobs.stress.api import Stress
-    from mcsx.results.result import Result
+from mcsx.results.result import Result
 
 # A rule has broken once its error stands this far above its own clean error.
 MARGIN = 0.1
@@ -57,6 +53,8 @@ class Break:
 
 
 RULES_TABLE = "stress/rules"
+# How a stored result marks the errors of an attack that searches, and so may have missed worse cases.
+LOWER_BOUND = Meaning("share of rows, at least", "lower")
 _MEANING = f"A rule breaks where its error first stands {100 * MARGIN:.0f} points above its clean error."
 _ALONE = "No rival was attacked: none was asked for, or they need probabilities where the members give labels."
 
@@ -76,12 +74,12 @@ def _heading(attack: str) -> str:
 def _own_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
     for name, band in result.curves.items():
         if name.startswith("stress/") and f"{name}_mean_error" in result.metrics:
-            is_bound = "at least" in result.meanings[name].unit
+            is_bound = result.meanings[name] == LOWER_BOUND
             yield name.removeprefix("stress/"), Attacked(Line(label, band.x, band.mean), band.axis, is_bound)
 
 
 @dataclass
-class Siege:
+class StressSummary:
     """`curves` goes by attack, then by rule. `chosen` is the run's own rule, where the others are its rivals."""
 
     curves: dict[str, dict[str, Attacked]]
@@ -89,7 +87,7 @@ class Siege:
     chosen: str = ""
 
     @classmethod
-    def of_runs(cls, results: Mapping[str, Result]) -> Siege:
+    def of_runs(cls, results: Mapping[str, Result]) -> StressSummary:
         curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
         for label, result in results.items():
             for attack, attacked in _own_curves(result, label):
@@ -97,7 +95,7 @@ class Siege:
         return cls(curves, ALL_CURVES)
 
     @classmethod
-    def of_run(cls, result: Result) -> Siege:
+    def of_run(cls, result: Result) -> StressSummary:
         rows = result.tables.get(RULES_TABLE, [])
         chosen = rows[0]["combiner"] if rows else result.config["combiner"]["name"]
         curves = cls.of_runs({chosen: result}).curves
@@ -112,9 +110,9 @@ class Siege:
         return cls(curves, table_file(RULES_TABLE) if rows else PROFILES, chosen)
 
     @classmethod
-    def of_stress(cls, stress: Stress) -> Siege:
+    def of_curves(cls, by_rule: Mapping[str, Mapping[str, AttackCurve]]) -> StressSummary:
         curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
-        for rule, own in stress.curves.items():
+        for rule, own in by_rule.items():
             for attack, curve in own.items():
                 line = Line(rule, curve.severity, curve.error)
                 curves[attack][rule] = Attacked(line, curve.axis, curve.evidence == "lower bound")
@@ -223,8 +221,3 @@ def _point(equals: list[Break]) -> str:
     """Of rules that break at one severity."""
     errors = dict.fromkeys(f"{end(found.error for found in equals):.0%}" for end in (min, max))
     return f"at {equals[0].severity:g} ({' to '.join(errors)} errors)" if equals[0].breaks else "never breaks"
-
-
-def stress_page(stress: Stress) -> Page:
-    siege = Siege.of_stress(stress)
-    return Page("Stress tests", ", ".join(stress.curves), siege.findings(), list(siege.blocks()), stress.notes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from mcsx.errors import listing
 from mcsx.results.files import table_file
 from mcsx.results.html.charts import Block, Figure, Listing, Map, Surface
 from mcsx.results.html.page import number
-
-if TYPE_CHECKING:
-    from mcsx.results.result import Result
+from mcsx.results.result import Result
 
 _CERTIFICATE, _DENSITIES, _DUEL = "no_panacea/certificate", "no_panacea/densities", "stress/duel"
 _QUANTITIES = {

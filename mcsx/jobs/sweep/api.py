@@ -15,16 +15,14 @@ from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, located, warn
 from mcsx.jobs.compare.comparison import Comparison
-from mcsx.jobs.compare.exports import comparison_files
 from mcsx.jobs.compare.factors import FactorComparison, compared
 from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, ReportSettings, call_text, config_of
 from mcsx.jobs.run.job import Job, job_folder
-from mcsx.jobs.sweep.papers import led_by
+from mcsx.jobs.sweep.papers import page_for_paper
 from mcsx.jobs.sweep.sweep_options import spare_options, without_spare
 from mcsx.predictions.frames import Tabular
 from mcsx.results.configs import differing, settings_of
-from mcsx.results.files import write_all
-from mcsx.results.publish import section
+from mcsx.results.publish import save, section
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
@@ -148,8 +146,8 @@ def save_sweep(results: list[Result], out: Path, command: str) -> Comparison | F
         # The jobs may have taken hours, and a name may be missing only because its job failed.
         comparison = compared(results, command=command)
         comparison.notes.append(f"report.by and report.names are not applied. {error}")
-    page = led_by(report.paper, comparison._page(), results)
-    write_all(out, comparison_files(comparison, page, report.figures))
+    page = page_for_paper(report.paper, comparison, results)
+    save(out, comparison._files(report.figures, page))
     return comparison
 
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mcsx.jobs.compare.page import RANKING
+from mcsx.jobs.compare.comparison import Comparison
+from mcsx.jobs.compare.factors import FactorComparison
+from mcsx.jobs.compare.page import comparison_page
 from mcsx.jobs.run import page as run_page
 from mcsx.maths.information.entropy import fano, hellman_raviv
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, ERROR, Figure, Line, Lines
 from mcsx.results.html.page import Page
-
-if TYPE_CHECKING:
-    from mcsx.results.result import Result
+from mcsx.results.result import Result
 
 
 def _figure2() -> Figure:
@@ -63,12 +62,11 @@ def _brown_figures(results: list[Result]) -> list[Figure]:
     return figures
 
 
-def led_by(paper: str | None, page: Page, results: list[Result]) -> Page:
+def page_for_paper(paper: str | None, comparison: Comparison | FactorComparison, results: list[Result]) -> Page:
+    """Return the comparison's page, rearranged to open with the paper's figures or with the answer to its question."""
     if paper == "brown2009":
+        page = comparison._page()
         return replace(page, blocks=[*_brown_figures(results), *page.blocks])
-    ranking = [block for block in page.blocks if isinstance(block, Figure) and block.name == RANKING]
-    if paper == "kuncheva2003" and ranking:
-        *methods, measures = page.findings
-        others = [block for block in page.blocks if block is not ranking[0]]
-        return replace(page, findings=[measures, *methods], blocks=[*ranking, *others])
-    return page
+    if paper == "kuncheva2003" and isinstance(comparison, Comparison):
+        return comparison_page(comparison, ranking_first=True)
+    return comparison._page()

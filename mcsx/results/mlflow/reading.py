@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from mcsx.errors import McsxError, suggestion, warn
+from mcsx.errors import LaterFormatError, McsxError, suggestion, warn
 from mcsx.results.mlflow import database
 from mcsx.results.mlflow.database import StoredRun
 from mcsx.results.mlflow.runs import search
@@ -44,7 +44,7 @@ def finished_results(store: Store, experiment: str, condition: str | None, curve
                 folder = store.local_files(run.location) or _downloaded(client, run.id, Path(scratch))
                 results.append(Result.load(folder, tables=False, curves=curves))
             except (OSError, McsxError) as error:
-                why = error if "later release" in str(error) else f"its files are not at {run.location}."
+                why = error if isinstance(error, LaterFormatError) else f"its files are not at {run.location}."
                 warn(f"The run '{run.name}' is left out: {why}")
     return results
 

@@ -11,7 +11,7 @@ from support import Faulty, labelled, soft
 import mcsx
 from mcsx import McsxError, Predictions
 from mcsx.components.registry import build
-from mcsx.jobs.audit.scoring import Judge
+from mcsx.jobs.audit.scoring import FoldScorer
 
 
 def rare_class(rows=1500, seed=0):
@@ -71,7 +71,7 @@ def test_a_likely_gain_is_kept_unless_the_audit_is_cautious():
 def test_a_few_wins_and_no_losses_show_nothing(wins, shown):
     y = np.arange(500) % 2
     p = Predictions.from_labels(np.column_stack([y, np.where(np.arange(500) < wins, 1 - y, y)]), y)
-    judge = Judge(build(mcsx.Objective, "accuracy"), p, np.arange(500))
+    judge = FoldScorer(build(mcsx.Objective, "accuracy"), p, np.arange(500))
     first, second = (judge.scored(mcsx.Outcomes.of(p, np.eye(2)[codes])) for codes in p.codes.T)
     assert (first.lead_over(second)["low"] > 0) == shown
 

@@ -8,7 +8,6 @@ from support import SMALL
 
 import mcsx
 from mcsx import McsxError, Meaning
-from mcsx.jobs.compare import exports
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.ranking import ranked_measures
 from mcsx.maths.stats import significance
@@ -147,10 +146,10 @@ def test_a_table_with_no_rows_has_the_header_of_a_full_one():
 def test_names_stay_text_in_every_export():
     comparison = Comparison([result(m, "=a_b|50% <b>", [v, v]) for m, v in (("\\input{x}", 0.25), ("*two*", 0.5))])
     comparison.save("out")
-    assert r"\textbackslash{}input\{x\} & \textbf{0.2500 $\pm$ 0.0000} \\" in exports.latex(comparison)
-    assert r"=a\_b\textbar{}50\% \textless{}b\textgreater{}" in exports.latex(comparison)
-    assert r"| method | =a\_b\|50% \<b\> |" in exports.markdown(comparison)
-    assert r"| \*two\* | 0.5" in exports.markdown(comparison)
+    assert r"\textbackslash{}input\{x\} & \textbf{0.2500 $\pm$ 0.0000} \\" in comparison.to_latex()
+    assert r"=a\_b\textbar{}50\% \textless{}b\textgreater{}" in comparison.to_latex()
+    assert r"| method | =a\_b\|50% \<b\> |" in comparison.to_markdown()
+    assert r"| \*two\* | 0.5" in comparison.to_markdown()
     assert set(pd.read_csv("out/comparison.csv").data) == {"'=a_b|50% <b>"}
     assert "50% <b>" not in Path("out/report.html").read_text()
 

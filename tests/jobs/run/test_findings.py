@@ -11,7 +11,7 @@ import mcsx
 from mcsx.builtin.attacks.adversarial import liar_counts
 from mcsx.jobs.run import page
 from mcsx.jobs.run.page import run_page
-from mcsx.jobs.stress.summary import Attacked, Siege
+from mcsx.jobs.stress.summary import Attacked, StressSummary
 from mcsx.results.html.charts import Figure, Line, Lines
 from mcsx.results.html.drawing import render
 from mcsx.results.html.marks import styles
@@ -85,7 +85,9 @@ def siege(**errors_by_attack):
     def attacked(rule, errors):
         return Attacked(Line(rule, np.array([0, 1, 10, 50]), np.array(errors)), "liars", False)
 
-    return Siege({a: {rule: attacked(rule, e) for rule, e in own.items()} for a, own in errors_by_attack.items()})
+    return StressSummary(
+        {a: {rule: attacked(rule, e) for rule, e in own.items()} for a, own in errors_by_attack.items()}
+    )
 
 
 def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
@@ -113,7 +115,7 @@ def test_a_stress_run_attacks_the_usual_rules_as_they_would_be_attacked_alone():
     options = {"ensemble": soft(), "protocol": {"repeats": 1}, "metrics": {"name": "attacks", "attacks": ["noise"]}}
     together, alone = mcsx.run(combiner="sum", **options), mcsx.run(combiner="min", **options)
     together.save("out")
-    found = Siege.of_run(mcsx.Result.load("out"))
+    found = StressSummary.of_run(mcsx.Result.load("out"))
     assert found.rules == ["sum", "vote", "product", "min", "median"]
     assert found.curves["noise"]["min"].line.y == pytest.approx(alone.curves["stress/noise"].mean)
 

@@ -1,5 +1,6 @@
-"""What a scikit-learn scorer takes for a model. It has a file of its own because it loads scikit-learn."""
+"""Adapt scikit-learn's scorers. This module loads scikit-learn, and holds mcsx's only use of its private names."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,3 +19,13 @@ class Replay(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.probabilities
+
+
+def reads_decisions(scorer: Any) -> bool:
+    """Return whether the scorer calls `predict`, as opposed to `predict_proba` or `decision_function`."""
+    return scorer._response_method == "predict"
+
+
+def score_function(scorer: Any) -> Callable[..., float]:
+    """Return the function that `make_scorer` was given."""
+    return scorer._score_func
