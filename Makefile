@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 # The development tools install without bytecode, which is quicker, so Python must be free to write what it uses.
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: run ui test lint docs bench
+.PHONY: run ui test test-slow lint docs bench
 
 run: $(VENV)/.runtime
 	$(BIN)/python -m mcsx ensemble=adaboost combiner=vote
@@ -16,7 +16,10 @@ ui: $(VENV)/.runtime
 	$(BIN)/python -m mcsx ui
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

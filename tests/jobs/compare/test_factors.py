@@ -10,7 +10,7 @@ from support import ROOT, UNTRACKED, soft
 
 import mcsx
 from mcsx import McsxError
-from mcsx.jobs.compare.naming import method_without
+from mcsx.jobs.compare.naming import MethodName
 
 TINY = {"ensemble.size": 4, "metrics": "error"}
 TRUTH = load_wine().target
@@ -168,7 +168,7 @@ def test_unknown_keys_and_names_get_a_message(study):
 def test_a_method_s_name_loses_the_factor(key, name):
     parts = {"ensemble": {"name": "bagging", "size": 3, "sample": 0.5}, "learner": {"name": "tree", "max_depth": 3}}
     run = mcsx.run(**parts, combiner="sum", dataset="iris", protocol="holdout", metrics="error")
-    assert method_without(run, key) == name
+    assert str(MethodName.of(run).without([key])) == name
 
 
 def test_an_option_goes_to_the_methods_that_have_it(cli):
