@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
-from mcsx.predictions.labels import Vocabulary, label_key
+from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.settings import PredictionArguments
 from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet, columns_named
-from mcsx.results.files import unguarded
 
 COLUMNS = ("id", "kind", "label")
 
@@ -74,13 +73,18 @@ def with_labels(panel: Panel, lists: list[FilledList]) -> Panel:
 
 def _rows(panel: Panel, sheet: Sheet) -> np.ndarray:
     (ids,), places = columns_named([sheet], "id"), {label_key(key): row for row, key in enumerate(row_ids(panel))}
-    rows = [places.get(key, places.get(label_key(unguarded(key)), -1)) for key in ids.complete_labels("id")]
+    rows = [places.get(key, places.get(_without_apostrophe(key), -1)) for key in ids.complete_labels("id")]
     if -1 in rows:
         raise McsxError(
             f"{ids.cell(ids.positions[rows.index(-1)])}, which is no row of the panel. Give the list that was made "
             "for this panel, with its ids unchanged, leading zeros too."
         )
     return np.array(rows)
+
+
+def _without_apostrophe(key: object) -> Key | None:
+    """Remove the apostrophe that keeps a spreadsheet from running an id such as "=1" as a formula."""
+    return label_key(key.removeprefix("'") if isinstance(key, str) else key)
 
 
 def _labels(sheet: Sheet) -> Column | None:
