@@ -14,9 +14,9 @@ from mcsx.results.html.page import REPORT
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
-    from mcsx.cli.hydra.task import Outcome
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
+    from mcsx.jobs.sweep.engine import Outcome
 
 
 def _fixed(value: float, prefix: str = "") -> str:

@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, chdir, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -24,20 +24,9 @@ from mcsx.components.registry import registry
 from mcsx.errors import McsxError, McsxWarning
 from mcsx.jobs.run.job import Job, job_folder
 from mcsx.jobs.run.workers import end_with
+from mcsx.jobs.sweep.engine import Outcome
 from mcsx.jobs.sweep.sweep_options import without_spare
 from mcsx.results.configs import redacted
-from mcsx.results.result import Result
-
-
-@dataclass
-class Outcome:
-    """What a sweep's job sends home. It never raises, since Hydra would report only the first failure."""
-
-    label: str
-    out: Path
-    result: Result | None = None
-    failure: str | None = None
-    warnings: list[str] = field(default_factory=list)
 
 
 def without_hydra(config: DictConfig) -> DictConfig:
