@@ -2,12 +2,12 @@
 
 import difflib
 import logging
+import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 # The list that `collecting_notes` is filling in this thread, if there is one.
@@ -67,33 +67,67 @@ def status(message: str) -> None:
 def collecting_notes(notes: list[str] | None = None) -> Iterator[list[str]]:
     """Collect the block's warnings as distinct sentences, in `notes` or in a new list.
 
-    The list receives every call of `warn`, and each `UserWarning` from a library that the user's filters let through.
-    Other categories, such as `FutureWarning`, are shown as usual. Each thread collects its own notes.
+    The list receives every call of `warn`, and every `UserWarning` from a plugin or a library. Other categories, such
+    as `FutureWarning`, are shown as usual. Each thread collects its own notes, and other threads' warnings are left
+    alone, which `warnings.catch_warnings` cannot do.
     """
     notes = [] if notes is None else notes
-    if not isinstance(warnings.showwarning, _WarningsAsNotes):
-        warnings.showwarning = _WarningsAsNotes(warnings.showwarning)
-    # Python shows a warning once per line of code, but every result needs its own notes. Touching the filters resets
-    # that memory, and this filter only repeats what Python does by default.
-    warnings.filterwarnings("default", category=UserWarning, append=True)
     token = _NOTES.set(notes)
     try:
-        yield notes
+        with _ROUTER.installed():
+            yield notes
     finally:
         _NOTES.reset(token)
 
 
-@dataclass(frozen=True)
-class _WarningsAsNotes:
-    """A `warnings.showwarning` hook that turns a `UserWarning` into a note while notes are being collected."""
+class _MatchesWhileCollecting(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return _NOTES.get() is not None and issubclass(category, UserWarning)
 
-    show_otherwise: Callable[..., None]
+
+class _Collected(UserWarning, metaclass=_MatchesWhileCollecting):
+    """A category that matches every `UserWarning`, but only in a thread that is collecting notes."""
+
+
+class _WarningRouter:
+    """Turns Python's warnings into notes, through a filter and a `showwarning` hook that all threads share."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open_blocks = 0
+        self._show_otherwise: Callable[..., None] = warnings.showwarning
 
     def __call__(self, message: Warning | str, category: type[Warning], *location: Any, **options: Any) -> None:
-        if _NOTES.get() is not None and issubclass(category, UserWarning):
+        if issubclass(category, _Collected):
             warn(warning_text(message, category))
         else:
-            self.show_otherwise(message, category, *location, **options)
+            self._show_otherwise(message, category, *location, **options)
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Keep the filter and the hook in place until the last thread has stopped collecting."""
+        with self._lock:
+            self._open_blocks += 1
+            # A result's notes must not depend on the user's filters, or on which warnings were shown before.
+            warnings.simplefilter("always", _Collected)
+            if warnings.showwarning is not self:
+                self._show_otherwise = warnings.showwarning
+                warnings.showwarning = self
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._open_blocks -= 1
+                if not self._open_blocks:
+                    self._uninstall()
+
+    def _uninstall(self) -> None:
+        warnings.filters[:] = [entry for entry in warnings.filters if entry[2] is not _Collected]  # type: ignore[index]
+        if warnings.showwarning is self:
+            warnings.showwarning = self._show_otherwise
+
+
+_ROUTER = _WarningRouter()
 
 
 def warning_text(message: Warning | str, category: type[Warning]) -> str:

@@ -7,7 +7,7 @@ import pytest
 from support import labelled
 
 import mcsx
-from mcsx.recommendation.rule import decoded_state, encoded_state
+from mcsx.recommendation.api import decoded_state, encoded_state
 
 
 def test_a_row_on_which_all_abstain_is_undecided_and_wrong_everywhere():

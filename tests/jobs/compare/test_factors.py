@@ -1,5 +1,6 @@
 """Label noise and other conditions, comparisons within their levels, and each trial's raw material."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -205,3 +206,20 @@ def test_the_command_compares_by_a_factor_and_saves_its_figures(cli):
     assert r"B \& B" in Path("out/comparison.tex").read_text()
     assert Path("out/figures/test_kappa_by_label_noise.pdf").exists()
     assert "OLD=NEW" in cli("compare", "--name", "bagging", status=2).err
+
+
+def test_a_factor_leaves_the_name_of_a_component_that_is_not_installed_or_that_the_user_chose():
+    @dataclass
+    class Mine(mcsx.Combiner):
+        name = "mine"
+        member: int = 0
+
+        def predict(self, p):
+            return p.codes[:, self.member % p.n_members]
+
+    small = {"dataset": "iris", "protocol": "holdout", "metrics": "error", "ensemble": {"size": 2}}
+    runs = [mcsx.run(**small, combiner=Mine(member)) for member in (0, 1)]
+    by_member = mcsx.compare(runs, by="combiner.member")
+    assert [level.methods for level in by_member.levels.values()] == [["adaboost(size=2)/stump/mine"]] * 2
+    renamed = mcsx.compare([replace(run, method="Ours") for run in runs], by="combiner.member")
+    assert [level.methods for level in renamed.levels.values()] == [["Ours"]] * 2
