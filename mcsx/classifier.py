@@ -15,8 +15,14 @@ from mcsx.components.registry import Spec, build, with_defaults
 from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
-from mcsx.fitting.members import FittedMembers, following_depth, generate, kept_members
+from mcsx.fitting.members import (
+    FittedMembers,
+    following_depth,
+    generate,
+    in_bag,
+    kept_members,
+    predictions_to_learn_from,
+)
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import as_vector
 from mcsx.predictions.validation import by_row

@@ -13,6 +13,12 @@ from types import ModuleType
 _MOVED = {
     "auditing.estimator": ("recommendation.estimator", ["RecommendedClassifier"]),
     "auditing.recommendation": ("recommendation.api", ["Recommendation"]),
+    "builtin.ensembles.boosting": ("builtin.ensembles", ["AdaBoost", "GradientBoosting"]),
+    "builtin.ensembles.mixed": ("builtin.ensembles", ["Heterogeneous", "Multiview"]),
+    "builtin.ensembles.randomised": (
+        "builtin.ensembles",
+        ["Bagging", "ExtraTrees", "RandomForest", "RandomSubspace", "Rotation", "RotationForest"],
+    ),
     "builtin.learners.classifiers": ("builtin.learners", ["Imported", "Logistic", "NaiveBayes", "Neighbours", "Tree"]),
     "builtin.learners.stump": ("builtin.learners", ["Split", "Stump"]),
     "builtin.stump": ("builtin.learners", ["Split", "Stump"]),

@@ -1,10 +1,8 @@
 """The built-in components: a plugin like any other. Importing it loads no heavy library."""
 
 from mcsx import hookimpl
-from mcsx.builtin import datasets, learners, pools, protocols, selectors
-from mcsx.builtin.attacks import adversarial, random
+from mcsx.builtin import attacks, datasets, ensembles, learners, pools, protocols, selectors
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
-from mcsx.builtin.ensembles import boosting, mixed, randomised
 from mcsx.builtin.learners import Stump
 from mcsx.builtin.metrics import information, performance, robustness, structure
 from mcsx.builtin.objectives import borrowed, standard
@@ -38,15 +36,15 @@ def mcsx_learners() -> list[type]:
 @hookimpl
 def mcsx_ensembles() -> list[type]:
     return [
-        boosting.AdaBoost,
-        boosting.GradientBoosting,
-        randomised.Bagging,
-        randomised.RandomForest,
-        randomised.ExtraTrees,
-        randomised.RandomSubspace,
-        randomised.RotationForest,
-        mixed.Heterogeneous,
-        mixed.Multiview,
+        ensembles.AdaBoost,
+        ensembles.GradientBoosting,
+        ensembles.Bagging,
+        ensembles.RandomForest,
+        ensembles.ExtraTrees,
+        ensembles.RandomSubspace,
+        ensembles.RotationForest,
+        ensembles.Heterogeneous,
+        ensembles.Multiview,
         pools.PredictionFiles,
         pools.HuDamperExample,
     ]
@@ -137,15 +135,15 @@ def mcsx_protocols() -> list[type]:
 @hookimpl
 def mcsx_attacks() -> list[type]:
     return [
-        adversarial.Shift,
-        adversarial.WorstLiars,
-        random.RandomLiars,
-        random.Dropout,
-        random.Abstention,
-        random.Noise,
-        adversarial.Overconfident,
-        random.PriorShift,
-        random.TheoremMix,
+        attacks.Shift,
+        attacks.WorstLiars,
+        attacks.RandomLiars,
+        attacks.Dropout,
+        attacks.Abstention,
+        attacks.Noise,
+        attacks.Overconfident,
+        attacks.PriorShift,
+        attacks.TheoremMix,
     ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcsx.builtin.datasets import SpeltAsOverrides
 from mcsx.components import Pool
-from mcsx.jobs.stress.balls import from_scores
+from mcsx.jobs.stress.densities import from_scores
 from mcsx.predictions import Predictions
 from mcsx.readers.answers import read_answers
 from mcsx.readers.member_columns import Expected

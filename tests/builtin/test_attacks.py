@@ -8,7 +8,7 @@ from support import SMALL, UNTRACKED, labelled, query, soft
 
 import mcsx
 from mcsx import Predictions
-from mcsx.builtin.attacks import adversarial, random
+from mcsx.builtin import attacks
 from mcsx.components import Victim
 from mcsx.components.registry import build, registry
 from mcsx.maths.pooling.voting import softmax
@@ -38,7 +38,7 @@ def test_every_curve_starts_from_the_clean_error(rows):
 
 def test_stress_gives_each_row_s_smallest_shift_where_there_are_probabilities():
     np.testing.assert_array_equal(
-        mcsx.stress(soft(), "sum").shifts["sum"], adversarial.smallest_shifts(victim(soft(), "sum"))
+        mcsx.stress(soft(), "sum").shifts["sum"], attacks.smallest_shifts(victim(soft(), "sum"))
     )
     assert mcsx.stress(labelled()).shifts == {}
 
@@ -49,9 +49,9 @@ def test_one_liar_ruins_product_and_min_but_not_median_and_vote():
     for_truth[:150] = rng().uniform(0.51, 0.95, (150, 5))
     p = Predictions.from_probabilities(np.where(y[:, None], for_truth, 1 - for_truth), y)
     for rule in ("product", "min"):
-        assert adversarial.WorstLiars().run(victim(p, rule), rng()).error[1] == pytest.approx(1)
+        assert attacks.WorstLiars().run(victim(p, rule), rng()).error[1] == pytest.approx(1)
     for rule in ("median", "vote"):
-        assert adversarial.WorstLiars().run(victim(p.take_rows(np.arange(150)), rule), rng()).error[1] == 0
+        assert attacks.WorstLiars().run(victim(p.take_rows(np.arange(150)), rule), rng()).error[1] == 0
 
 
 @pytest.mark.parametrize("rule", ["vote", "sum", "product", "median"])
@@ -64,11 +64,11 @@ def test_worst_liars_against_brute_force(rule, monkeypatch):
             lied[:, liars] = np.eye(3)[(p.y + offset) % 3][:, None]
             broken = broken | wrong(lied, p, rule)
         expected.append(broken.mean())
-    exact = adversarial.WorstLiars().run(victim(p, rule), rng())
+    exact = attacks.WorstLiars().run(victim(p, rule), rng())
     assert exact.evidence == "exact"
     assert exact.error[1:] == pytest.approx(expected)
-    monkeypatch.setattr(adversarial, "_MOST_TRIED", 0)
-    searched = adversarial.WorstLiars().run(victim(p, rule), rng())
+    monkeypatch.setattr(attacks, "_MOST_TRIED", 0)
+    searched = attacks.WorstLiars().run(victim(p, rule), rng())
     assert searched.evidence == "lower bound"
     assert (searched.error <= exact.error + 1e-12).all()
     assert searched.error == pytest.approx(exact.error, abs=0.05 if rule == "median" else 1e-12)
@@ -77,8 +77,8 @@ def test_worst_liars_against_brute_force(rule, monkeypatch):
 def test_the_search_finds_the_member_that_a_trained_combiner_leans_on(monkeypatch):
     p = labelled(200, 6, 2)
     p = Predictions.from_labels(np.column_stack([p.codes, p.y]), p.y)
-    monkeypatch.setattr(adversarial, "_MOST_TRIED", 0)
-    assert adversarial.WorstLiars().run(victim(p, "learned_vote"), rng()).error[:2] == pytest.approx([0, 1], abs=0.15)
+    monkeypatch.setattr(attacks, "_MOST_TRIED", 0)
+    assert attacks.WorstLiars().run(victim(p, "learned_vote"), rng()).error[:2] == pytest.approx([0, 1], abs=0.15)
 
 
 @pytest.mark.parametrize("rule", ["vote", "sum", "product", "max"])
@@ -89,7 +89,7 @@ def test_smallest_shift_against_a_grid_of_all_shifts(rule):
         for signs in product((-1, 0, 1), repeat=3):
             shifted = np.clip(p.probabilities + size * np.outer(signs, [-1, 1]), 0, 1)
             expected[wrong(shifted, p, rule)] = size
-    found = adversarial.smallest_shifts(victim(p, rule))
+    found = attacks.smallest_shifts(victim(p, rule))
     assert (found <= expected + 3e-4).all()
     assert (found > expected - 0.0101).all()
 
@@ -99,7 +99,7 @@ def test_for_three_classes_the_sum_rule_flips_at_half_its_margin():
     p = Predictions.from_probabilities(0.25 * p.probabilities + 0.25, p.y)
     mean = p.probabilities.mean(axis=1)
     margin = mean[np.arange(200), p.y] - np.where(np.eye(3)[p.y], 0, mean).max(axis=1)
-    np.testing.assert_allclose(adversarial.smallest_shifts(victim(p, "sum")), np.maximum(margin, 0) / 2, atol=3e-4)
+    np.testing.assert_allclose(attacks.smallest_shifts(victim(p, "sum")), np.maximum(margin, 0) / 2, atol=3e-4)
 
 
 def test_an_overconfident_member_against_brute_force():
@@ -108,7 +108,7 @@ def test_an_overconfident_member_against_brute_force():
         sharpened = p.probabilities.copy()
         sharpened[:, member] = softmax(5 * np.log(sharpened[:, member]))
         errors.append(wrong(sharpened, p, "product").mean())
-    assert adversarial.Overconfident().run(victim(p, "product"), rng()).error[3] == pytest.approx(max(errors))
+    assert attacks.Overconfident().run(victim(p, "product"), rng()).error[3] == pytest.approx(max(errors))
 
 
 def test_accidents_against_their_expectations(monkeypatch):
@@ -118,19 +118,19 @@ def test_accidents_against_their_expectations(monkeypatch):
     attacked = victim(p, "vote")
     lied = [np.where(np.arange(3) == liar, 1 - p.y[:, None], p.codes) for liar in range(3)]
     expected = np.mean([(codes == p.y[:, None]).sum(axis=1) < 2 for codes in lied])
-    assert random.RandomLiars().run(attacked, rng()).error[1] == pytest.approx(expected, abs=0.035)
+    assert attacks.RandomLiars().run(attacked, rng()).error[1] == pytest.approx(expected, abs=0.035)
     left = {
         kept: np.mean(mcsx.combine(p.take_members(kept)) != p.y)
         for n in (1, 2, 3)
         for kept in combinations(range(3), n)
     }
-    assert random.Abstention().run(attacked, rng()).error[5] == pytest.approx((sum(left.values()) + 1) / 8, abs=0.035)
-    assert random.Dropout().run(attacked, rng()).error[2] == pytest.approx(
+    assert attacks.Abstention().run(attacked, rng()).error[5] == pytest.approx((sum(left.values()) + 1) / 8, abs=0.035)
+    assert attacks.Dropout().run(attacked, rng()).error[2] == pytest.approx(
         np.mean([left[k] for k in left if len(k) == 2]), abs=0.015
     )
     logs = np.log(p.probabilities).sum(axis=1)
     lead = (logs[:, 1] - logs[:, 0]) * (2 * p.y - 1)
-    assert random.Noise().run(victim(p, "product"), rng()).error[4] == pytest.approx(
+    assert attacks.Noise().run(victim(p, "product"), rng()).error[4] == pytest.approx(
         norm.sf(lead / (2 * 6**0.5)).mean(), abs=0.035
     )
 
@@ -139,8 +139,8 @@ def test_mixtures_are_linear_towards_the_hardest_class_and_the_theorem():
     p = soft(300)
     errors = mcsx.combine(p, "sum") != p.y
     hardest = max(errors[p.y == label].mean() for label in range(3))
-    assert random.PriorShift().run(victim(p, "sum"), rng()).error[5] == pytest.approx((errors.mean() + hardest) / 2)
-    assert random.TheoremMix().run(victim(p, "sum"), rng()).error[-1] > 0.9
+    assert attacks.PriorShift().run(victim(p, "sum"), rng()).error[5] == pytest.approx((errors.mean() + hardest) / 2)
+    assert attacks.TheoremMix().run(victim(p, "sum"), rng()).error[-1] > 0.9
 
 
 def test_labels_alone_and_trained_combiners_are_attacked_as_far_as_they_can_be():

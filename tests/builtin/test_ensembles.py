@@ -6,8 +6,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mcsx
 from mcsx.components.registry import build
-from mcsx.fitting.inner_folds import inner_fold_predictions
-from mcsx.fitting.members import generate
+from mcsx.fitting.members import generate, inner_fold_predictions
 
 
 def members_of(ensemble, X, y, learner="stump", **options):

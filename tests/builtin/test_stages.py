@@ -11,8 +11,7 @@ from support import check_stages_multiply_to
 
 import mcsx
 from mcsx import McsxError, Predictions, toolkit
-from mcsx.fitting.inner_folds import is_sequential, predictions_to_learn_from
-from mcsx.fitting.members import generate
+from mcsx.fitting.members import generate, is_sequential, predictions_to_learn_from
 
 TABLES = {2: load_breast_cancer(return_X_y=True), 3: load_wine(return_X_y=True)}
 

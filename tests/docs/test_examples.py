@@ -37,7 +37,7 @@ def small(monkeypatch):
 
     monkeypatch.setattr("mcsx.jobs.run.sources.generate", few_members)
     # The check for sequential members generates them again, and would find more than eight.
-    monkeypatch.setattr("mcsx.fitting.inner_folds.zip_longest", zip)
+    monkeypatch.setattr("mcsx.fitting.members.zip_longest", zip)
     monkeypatch.setattr("mcsx.jobs.run.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
     monkeypatch.setattr("mcsx.results.mlflow.ui.serving", serving)
 

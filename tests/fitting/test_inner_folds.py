@@ -6,8 +6,7 @@ from sklearn.datasets import make_classification
 
 import mcsx
 from mcsx.components.registry import build
-from mcsx.fitting.inner_folds import is_sequential
-from mcsx.fitting.members import generate
+from mcsx.fitting.members import generate, is_sequential
 
 X, Y = make_classification(200, 40, n_informative=12, n_clusters_per_class=1, class_sep=0.8, random_state=0)
 

@@ -8,8 +8,8 @@ from support import labelled, literal_entropy
 
 import mcsx
 from mcsx import McsxError, Predictions
+from mcsx.maths.information.decomposition import Interactions
 from mcsx.maths.information.entropy import joint_by_round
-from mcsx.maths.information.orders import Interactions
 
 
 def dit_distribution(p):
@@ -43,7 +43,7 @@ def test_each_order_agrees_with_dit(members, classes, abstain):
 def test_triples_by_popcount_equal_the_walk_to_the_bit(classes, abstain, monkeypatch):
     p, found = labelled(700, 9, classes, abstain=abstain), []
     for popcounts_allowed in (0, np.inf):
-        monkeypatch.setattr("mcsx.maths.information.orders._WORDS_PER_ROW", popcounts_allowed)
+        monkeypatch.setattr("mcsx.maths.information.decomposition._WORDS_PER_ROW", popcounts_allowed)
         found.append(Interactions(p).exact(3))
     assert np.array_equal(*found)
     assert found[0][:, -1, 3].all()

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from mcsx import McsxError, Plan, Predictions, option
-from mcsx.builtin.combiners.rule import Rule
+from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import AnswerPool, AnswerScale, warn
 
 _MOST_STEPS = 30

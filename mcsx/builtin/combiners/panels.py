@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcsx import McsxError, Plan, Predictions
-from mcsx.builtin.combiners.rule import Rule
+from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import Panel, fit_consensus, fit_dawid_skene, softmax
 
 _MOST_CELLS = 50_000_000

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcsx import Combiner, McsxError, Plan, Predictions, option
-from mcsx.builtin.combiners.rule import Rule
+from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import LogLinearPool, PoolFit, build, label_counts, mixture_weights
 
 # Past this many members × classes², the default blend does without tables of class by class.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcsx import McsxError, Plan, Predictions, option
-from mcsx.builtin.combiners.rule import Rule
+from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import (
     balancing_weights,
     confusion_counts,

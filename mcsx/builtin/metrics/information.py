@@ -18,6 +18,7 @@ from mcsx.maths.diversity.pairs import (
     permutation_baseline,
     running_mean,
 )
+from mcsx.maths.information.decomposition import MOST_SAMPLES, Interactions, plan_orders
 from mcsx.maths.information.entropy import (
     class_counts,
     entropy,
@@ -27,7 +28,6 @@ from mcsx.maths.information.entropy import (
     mutual_information,
 )
 from mcsx.maths.information.estimation import FEWEST_ROWS, estimate_information
-from mcsx.maths.information.orders import MOST_SAMPLES, Interactions, plan_orders
 from mcsx.maths.rounds import log_rounds
 
 _TERMS = ("redundancy", "conditional_redundancy", "diversity")

@@ -11,8 +11,7 @@ from mcsx.components.options import option
 from mcsx.components.registry import build, registry
 from mcsx.errors import warn
 from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fixed_rules, run_attacks
-from mcsx.jobs.stress.balls import OutsideTheorem, to_scores
-from mcsx.jobs.stress.densities import Construction
+from mcsx.jobs.stress.densities import Construction, OutsideTheorem, to_scores
 from mcsx.jobs.stress.duel import POINTS, fight
 from mcsx.jobs.stress.summary import LOWER_BOUND, RULES_TABLE
 from mcsx.jobs.stress.theorem import Certificate, certify

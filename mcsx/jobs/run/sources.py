@@ -13,8 +13,7 @@ from mcsx.components.protocol import Trial
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.inner_folds import in_bag, predictions_to_learn_from
-from mcsx.fitting.members import FittedMembers, generate
+from mcsx.fitting.members import FittedMembers, generate, in_bag, predictions_to_learn_from
 from mcsx.jobs.run.cache import Arrays, Cache
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import stacked

@@ -7,7 +7,7 @@ import numpy as np
 from mcsx.components import Attack, AttackCurve, Combiner, Plan, Victim
 from mcsx.components.registry import Spec, as_list, build, usable
 from mcsx.errors import McsxError, warn
-from mcsx.jobs.stress.balls import OutsideTheorem
+from mcsx.jobs.stress.densities import OutsideTheorem
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions, checked

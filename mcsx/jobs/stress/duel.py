@@ -12,7 +12,7 @@ from mcsx.components import Combiner
 from mcsx.components.registry import Spec
 from mcsx.errors import McsxError
 from mcsx.jobs.stress.attacks import fitted_targets
-from mcsx.jobs.stress.balls import CLIP
+from mcsx.jobs.stress.densities import CLIP
 from mcsx.predictions import Predictions
 
 if TYPE_CHECKING:

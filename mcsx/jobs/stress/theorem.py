@@ -10,8 +10,17 @@ from mcsx.components import Combiner
 from mcsx.components.options import with_options
 from mcsx.components.registry import Spec, build
 from mcsx.errors import McsxError
-from mcsx.jobs.stress.balls import BlackBox, OutsideTheorem, given_balls, to_scores, wrong_balls
-from mcsx.jobs.stress.densities import ClassDensity, Construction, class_density, draw_rows
+from mcsx.jobs.stress.densities import (
+    BlackBox,
+    ClassDensity,
+    Construction,
+    OutsideTheorem,
+    class_density,
+    draw_rows,
+    given_balls,
+    to_scores,
+    wrong_balls,
+)
 from mcsx.predictions import Predictions, checked
 from mcsx.predictions.frames import Tabular
 

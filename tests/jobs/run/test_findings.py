@@ -8,7 +8,7 @@ import pytest
 from support import SMALL, UNTRACKED, labelled, soft
 
 import mcsx
-from mcsx.builtin.attacks.adversarial import liar_counts
+from mcsx.builtin.attacks import liar_counts
 from mcsx.jobs.run import page
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.stress.summary import Attacked, StressSummary

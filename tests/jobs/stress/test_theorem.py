@@ -8,7 +8,7 @@ from support import UNTRACKED, labelled, soft
 import mcsx
 from mcsx import McsxError
 from mcsx.components.registry import build
-from mcsx.jobs.stress.balls import BlackBox, from_scores, to_scores
+from mcsx.jobs.stress.densities import BlackBox, from_scores, to_scores
 
 FIXED = ["vote", "sum", "product", "min", "max", "median", "trimmed_mean", "borda"]
 
