@@ -1,4 +1,4 @@
-"""Whole commands, beside the same commands at the first release."""
+"""Whole commands, beside the same commands in earlier releases."""
 
 import os
 import subprocess
@@ -11,6 +11,9 @@ from pathlib import Path
 
 from benchmarks.harness import FIRST_RELEASE, Row, best_time, checkout, real_data
 
+LAST_RELEASE = "a5f16c1"
+# No tracked run can be faster than these imports.
+IMPORTS = "import mlflow, sklearn.ensemble"
 SMALL_JOB = ("ensemble.size=20", "protocol.repeats=2", "metrics=study")
 # Logs copies of a sweep's results under new ids and seeds, which is quicker than making 300.
 _MULTIPLY = """
@@ -37,6 +40,7 @@ class Install:
         self.folder.mkdir()
         self.environment = os.environ | {"PYTHONPATH": str(source), "XDG_CACHE_HOME": str(self.folder / "cache")}
         self.environment |= {"MLFLOW_TRACKING_URI": "", "PYTHONDONTWRITEBYTECODE": ""}
+        self.environment["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
     def python(self, *arguments: str) -> None:
         command = [sys.executable, *arguments]
@@ -54,6 +58,24 @@ class Install:
         return (ends[-1] - ends[0]) / (len(ends) - 1)
 
 
+def _cost_over_imports(versions: dict[str, Install], repeats: int = 5) -> Iterator[Row]:
+    """Time each version's uncached default command against the imports that it cannot avoid."""
+    uncached = ("-m", "mcsx", "cache.enabled=false")
+    for version in versions.values():
+        # The first run creates the store, the bytecode and the compiled kernels.
+        version.python(*uncached)
+    calls = {name: partial(version.python, *uncached) for name, version in versions.items()}
+    calls[IMPORTS] = partial(next(iter(versions.values())).python, "-c", IMPORTS)
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    # The commands take turns, so that a change in the machine's load affects them all.
+    for _ in range(repeats):
+        for name, call in calls.items():
+            times[name].append(best_time(call, repeats=1)[0])
+    for name in versions:
+        work = f"the default command with the cache off, {name}"
+        yield Row(work, f"`{IMPORTS}`", min(times[name]), min(times[IMPORTS]), 2, at_most=True)
+
+
 def commands() -> Iterator[Row]:
     letter = ("dataset=file", f"dataset.path={real_data('tables/letter.csv.gz')}")
     sweep = ("ensemble=adaboost,bagging", "combiner=vote,sum,product,median,min", *SMALL_JOB, "out=sweep")
@@ -65,6 +87,8 @@ def commands() -> Iterator[Row]:
 
         yield row("the first run after installing", 1.5, lambda version: version.seconds())
         yield row("the default command", 1.4, lambda version: version.seconds(repeats=3))
+        last_release = Install(stack.enter_context(checkout(LAST_RELEASE)))
+        yield from _cost_over_imports({"now": ours, f"at {LAST_RELEASE}": last_release})
         yield row("a small job of a sweep", 3, lambda version: version.seconds_a_job(*sweep))
         ours.python("-c", _MULTIPLY)
         compare = ("compare", "--uri", str(ours.folder / "many.db"))

@@ -1,5 +1,6 @@
 import os
 import sys
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -16,6 +17,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # The command line sets a hook of its own.
     monkeypatch.setattr("sys.unraisablehook", sys.unraisablehook)
+    # As in a new process, a module that an earlier test wrote does not count as edited.
+    monkeypatch.setattr("mcsx.results.provenance.STARTED_AT", time.time_ns())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MCSX_TRACEBACK"):

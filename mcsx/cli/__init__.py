@@ -18,7 +18,10 @@ COMMANDS = ("read", "audit", "consensus", "apply", "compare", "ui", "log", "cach
 
 
 def _repeat_lost_interrupt(unraisable: Any) -> None:
-    """Python drops what is raised in a finaliser or a callback from C, even Ctrl-C."""
+    """Raise Ctrl-C or SIGTERM again if it arrived in a finaliser or a weakref callback, where Python discards it.
+
+    SQLAlchemy has many such callbacks, so a run would otherwise ignore some interrupts.
+    """
     if unraisable.exc_type is KeyboardInterrupt:
         again = threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM])
         again.daemon = True
@@ -27,13 +30,21 @@ def _repeat_lost_interrupt(unraisable: Any) -> None:
         sys.__unraisablehook__(unraisable)
 
 
+def _reduce_garbage_collection() -> None:
+    """Keep the collector from scanning the libraries' objects over and over, which takes a third of a short run.
+
+    Importing scikit-learn and MLflow creates about a million objects that live until the process ends.
+    """
+    gc.set_threshold(1_000_000)
+    # Python collects again as it exits. Frozen objects are skipped.
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     is_command = bool(arguments) and arguments[0] in COMMANDS
     module = f"commands.{arguments.pop(0)}" if is_command else "hydra.launch"
-    # The libraries' imports make a million lasting objects, which the collector would scan over and over.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    _reduce_garbage_collection()
     # An exception, unlike the default, lets a run be marked as killed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _repeat_lost_interrupt

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import re
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from mcsx.components import hooks, imports  # noqa: F401 (it must be watching before any plugin loads)
+from mcsx.components import hooks
 from mcsx.components.attack import Attack
 from mcsx.components.base import NEEDS, Component, Plan
 from mcsx.components.combiner import Combiner
@@ -36,6 +37,8 @@ KINDS: dict[str, type[Component]] = {
 }
 # Plugins that ship inside a package and load before all others, as (module, package, version).
 BUNDLED: list[tuple[str, str, str]] = []
+# When mcsx was imported, in nanoseconds. A source file that is newer may differ from the code that this process runs.
+STARTED_AT = time.time_ns()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Component
-from mcsx.components.imports import imported_at
-from mcsx.components.registry import registry
+from mcsx.components.registry import STARTED_AT, registry
 from mcsx.predictions import Predictions
 
 _RECORDED_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "hydra-core", "mlflow")
@@ -109,23 +108,25 @@ def _changed_at(file: str) -> int:
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _modules(own_only: bool) -> Iterator[tuple[str, str]]:
+def _module_files(own_only: bool) -> Iterator[str]:
     for name, module in list(sys.modules.items()):
         file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
         if isinstance(file, str) and (package == "mcsx" if own_only else package not in _LIBRARIES):
             is_standard = file.startswith(_STANDARD) and not any(part in file for part in _INSTALLED)
             if not is_standard and name not in ("__main__", "__mp_main__"):
-                yield name, os.path.abspath(file)
+                yield os.path.abspath(file)
 
 
 def loaded(own_only: bool) -> Sources | None:
-    """With `own_only`, mcsx's. None if a file was edited after its import, and so may hold other code than runs."""
-    found = {} if own_only else dict(_inherited)
-    for name, file in _modules(own_only):
-        found[file] = _changed_at(file)
-        if found[file] >= imported_at(name):
-            return None
-    return found
+    """Return when each loaded source file last changed; with `own_only`, only mcsx's own files.
+
+    Return None if one of them changed after mcsx was imported. The process may then be running an older version of
+    that file, so its results must not be stored as those of the version on disk.
+    """
+    found = {file: _changed_at(file) for file in _module_files(own_only)}
+    if any(changed >= STARTED_AT for changed in found.values()):
+        return None
+    return found if own_only else _inherited | found
 
 
 def inherit(sources: Mapping[str, int]) -> None:

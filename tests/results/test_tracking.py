@@ -2,6 +2,7 @@ import errno
 import os
 import signal
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
 import mcsx
 from mcsx.cli.terminal import explained
 from mcsx.results.files import holding
-from mcsx.results.mlflow.store import Store
+from mcsx.results.mlflow.store import Store, _silence_mlflow
 from mcsx.results.mlflow.ui import free_port, serving
 
 
@@ -121,6 +122,30 @@ def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, monkeypa
     assert all("/new/" in uri for (uri,) in query("select artifact_uri from runs"))
     next(Path("mlartifacts").rglob("summary.json")).unlink()
     assert "is left out: its files are not at" in cli("compare").out
+
+
+def test_a_filter_selects_runs_and_a_malformed_one_is_explained(cli):
+    cli("-m", *SMALL, "combiner=vote,sum")
+    assert mcsx.compare(filter="params.combiner = 'sum'").methods == ["adaboost(size=6)/stump/sum"]
+    with pytest.raises(mcsx.McsxError, match=r"params\.combiner"):
+        mcsx.compare(filter="combiner is sum")
+
+
+@pytest.mark.parametrize(
+    ("module", "category", "is_shown"),
+    [
+        ("mlflow.tracking.client", UserWarning, False),
+        ("sqlalchemy.orm.query", DeprecationWarning, False),
+        ("mcsx.results.mlflow.runs", FutureWarning, False),
+        ("mcsx.results.mlflow.runs", mcsx.McsxWarning, True),
+        ("users_script", FutureWarning, True),
+    ],
+)
+def test_only_the_warnings_of_mlflow_are_hidden(module, category, is_shown):
+    with warnings.catch_warnings(record=True, action="always") as shown:
+        _silence_mlflow()
+        warnings.warn_explicit("noise", category, "file.py", 1, module)
+    assert bool(shown) == is_shown
 
 
 def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cli):

@@ -13,7 +13,10 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_args(arguments)
     cache = Cache(flags.dir)
     sizes = [size for _, size, _ in cache.entries()]
+    contents = f"{len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB, in {flags.dir}"
     if flags.clear:
         cache.shrink(-1)
-    terminal.say(f"{'Removed ' * flags.clear}{len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB, in {flags.dir}")
+        terminal.say(f"Removed {contents}")
+    else:
+        terminal.say(contents)
     return 0

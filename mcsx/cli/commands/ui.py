@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.results.mlflow import reading, ui
+from mcsx.results.mlflow import runs, ui
 from mcsx.results.mlflow.store import Store
 
 
@@ -16,7 +16,7 @@ def run(arguments: list[str]) -> int:
     store = Store(flags.uri)
     store.check_exists()
     with store.opened() as client:
-        routes = ui.chart_routes(client, reading.find_experiment(store, client, flags.experiment))
+        routes = ui.chart_routes(client, runs.find_experiment(store, client, flags.experiment))
     if store.uri.startswith(("http://", "https://")):
         _show_links(str(store), routes)
         return 0

@@ -7,7 +7,7 @@ from typing import Any
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.factors import FactorComparison, compared
-from mcsx.results.mlflow.reading import finished_results
+from mcsx.results.mlflow.runs import finished_results
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import experiment_name
 from mcsx.results.result import Result, result_folders

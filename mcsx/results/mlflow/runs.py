@@ -1,24 +1,26 @@
-"""Write a run to MLflow."""
+"""Write runs to MLflow, and read them back."""
 
 import hashlib
 import math
 import os
 import re
 import socket
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError
+from mcsx.errors import LaterFormatError, McsxError, suggestion, warn
 from mcsx.maths.rounds import log_rounds
 from mcsx.results.configs import differing, flat, settings_of
 from mcsx.results.files import write_atomically
+from mcsx.results.mlflow.internals import StoredRun, finished_runs
 from mcsx.results.mlflow.store import Store
-from mcsx.results.result import Result
+from mcsx.results.result import CURVE_FILES, SUMMARY, Result
 
 # MLflow's charts draw no more; curves.csv has the rest.
 _MOST_POINTS = 320
@@ -32,7 +34,7 @@ def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {_name(key): value[:5000] for key, value in pairs}
 
 
-def search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
+def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
     token = None
     while True:
         page = client.search_runs([experiment_id], condition, page_token=token)
@@ -52,7 +54,7 @@ def _is_alive(pid: int) -> bool:
 
 def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
     """A process that is killed outright cannot end its run, so the next one does."""
-    for run in list(search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
+    for run in list(_search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
         tags = run.data.tags
         is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
         if is_dead or is_over(tags["mcsx.job"]):
@@ -73,13 +75,13 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
 
         experiment_id = store.experiment_id(client, experiment)
         _end_orphans(client, experiment_id, lambda other: other == job)
-        if any(search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
+        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
             return None
         tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
         tags["mcsx.title"] = hashlib.sha256(name.encode()).hexdigest()[:16]
         run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
         client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
-        _tell_apart(client, list(search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name)
+        _tell_apart(client, list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name)
         return run_id
 
 
@@ -151,3 +153,67 @@ def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bo
 def abandon(store: Store, run_id: str, status: str) -> None:
     with store.opened() as client:
         client.set_terminated(run_id, status)
+
+
+def find_experiment(store: Store, client: Any, name: str | None) -> str:
+    """The id of the experiment of this name; without one, of that with the latest run."""
+    if name is None:
+        ids = [experiment.experiment_id for experiment in client.search_experiments()]
+        latest = client.search_runs(ids, max_results=1) if ids else []
+        return latest[0].info.experiment_id if latest else "0"
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        known = [found.name for found in client.search_experiments()]
+        raise McsxError(f"The store at {store} has no experiment '{name}'. {suggestion(name, known)}")
+    return experiment.experiment_id
+
+
+def finished_results(store: Store, experiment: str, condition: str | None, curves: Collection[str]) -> list[Result]:
+    """An experiment's finished mcsx runs, oldest first, with those curves by round.
+
+    `condition` is in MLflow's search syntax. The files are read with the store unlocked.
+    """
+    store.check_exists()
+    listed = finished_runs(store.file, experiment) if store.file and not condition else []
+    client = None
+    if not (listed and all(store.local_files(run.location) for run in listed)):
+        with store.for_reading() as client:
+            listed = _search_finished(client, find_experiment(store, client, experiment), condition)
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for run in listed:
+            try:
+                folder = store.local_files(run.location) or _downloaded(client, run.id, Path(scratch))
+                results.append(Result.load(folder, tables=False, curves=curves))
+            except (OSError, McsxError) as error:
+                why = error if isinstance(error, LaterFormatError) else f"its files are not at {run.location}."
+                warn(f"The run '{run.name}' is left out: {why}")
+    return results
+
+
+def _search_finished(client: Any, experiment_id: str, condition: str | None) -> list[StoredRun]:
+    from mlflow.exceptions import MlflowException
+
+    ours = "attributes.status = 'FINISHED' and tags.`mcsx.job` != ''"
+    try:
+        found = [run.info for run in _search(client, experiment_id, f"{ours} and {condition}" if condition else ours)]
+    except MlflowException as error:
+        if condition and error.error_code == "INVALID_PARAMETER_VALUE":
+            raise McsxError(
+                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data = 'iris'"
+            ) from None
+        raise
+    found.sort(key=lambda run: run.start_time)
+    return [StoredRun(run.run_id, run.run_name, run.artifact_uri) for run in found]
+
+
+def _downloaded(client: Any, run_id: str, scratch: Path) -> Path:
+    from mlflow.exceptions import MlflowException
+
+    (scratch / run_id).mkdir()
+    try:
+        for file in (SUMMARY, *CURVE_FILES):
+            client.download_artifacts(run_id, file, str(scratch / run_id))
+    except MlflowException as error:
+        raise McsxError(str(error)) from None
+    return scratch / run_id

@@ -6,21 +6,25 @@ import os
 import re
 import shlex
 import shutil
+import sqlite3
+import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from mcsx.errors import McsxError, McsxWarning, status
+from mcsx.errors import McsxError, status
 from mcsx.results.configs import redacted
-from mcsx.results.mlflow import database
-from mcsx.results.mlflow.database import ARTIFACTS
+from mcsx.results.mlflow import internals
 
 DEFAULT_STORE = "mlflow.db"
+# The folder beside an SQLite store that holds its runs' files.
+ARTIFACTS = "mlartifacts"
 # MLflow would otherwise report usage, and wait four minutes for a server that is down.
 QUIET_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -43,6 +47,21 @@ def _folder_name(experiment: str) -> str:
     # A number alone is the folder of the experiment with that id, on a server.
     is_plain = plain == experiment and not plain.isdecimal()
     return plain if is_plain else f"{plain}-{hashlib.sha256(experiment.encode()).hexdigest()[:12]}".lstrip("-")
+
+
+def _silence_mlflow() -> None:
+    """Turn off MLflow's telemetry, logging and warnings. Call this before importing it."""
+    for name, value in QUIET_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    # Users can do nothing about warnings from inside these libraries, or about how mcsx calls them. Warnings about
+    # a user's own calls to MLflow are attributed to the user's module, and are still shown.
+    warnings.filterwarnings("ignore", module=r"(mlflow|sqlalchemy|alembic)(\.|$)")
+    for category in (DeprecationWarning, FutureWarning):
+        warnings.filterwarnings("ignore", category=category, module=r"mcsx\.results\.mlflow\.")
+
+
+def _is_folder(file_uri: str) -> bool:
+    return os.path.isdir(url2pathname(urlparse(file_uri).path))
 
 
 class Store:
@@ -80,24 +99,21 @@ class Store:
     @contextmanager
     def opened(self) -> Iterator[Any]:
         """The client, with the store to this process alone. Any failure inside becomes a message."""
-        for name, value in QUIET_ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
+        _silence_mlflow()
         try:
-            with warnings.catch_warnings(action="ignore"):
-                warnings.simplefilter("always", McsxWarning)
-                self._check_is_no_folder()
-                self.check_answers()
-                import mlflow
+            self._check_is_no_folder()
+            self.check_answers()
+            # The import takes seconds, so it is done before other processes are made to wait.
+            import mlflow
 
-                logging.getLogger("alembic").setLevel(logging.CRITICAL)
-                with self._lock():
-                    if self._client is None:
-                        self._create()
-                        self._check_schema()
-                        if self.file:
-                            database.follow_move(self.uri, self.artifact_root)
-                        self._client = mlflow.MlflowClient(self.uri, self.uri)
-                    yield self._client
+            logging.getLogger("alembic").setLevel(logging.CRITICAL)
+            with self._lock():
+                if self._client is None:
+                    self._create()
+                    self._check_schema()
+                    self._follow_move()
+                    self._client = mlflow.MlflowClient(self.uri, self.uri)
+                yield self._client
         except McsxError:
             raise
         except Exception as error:
@@ -130,26 +146,52 @@ class Store:
         if self.file is None or (self.file.exists() and self.file.stat().st_size):
             return
         status(f"Creating the MLflow store at {self} …")
-        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
         prefix = f"{self.file.name}.creating-"
         for leftover in self.file.parent.iterdir():
             if leftover.name.startswith(prefix):
                 shutil.rmtree(leftover, ignore_errors=True)
         with tempfile.TemporaryDirectory(prefix=prefix, dir=self.file.parent) as folder:
             draft = Store(f"{folder}/store.db")
-            SqlAlchemyStore(draft.uri, self.artifact_root).engine.dispose()
+            internals.create_database(draft.uri, self.artifact_root)
             os.replace(f"{folder}/store.db", self.file)
 
     def _check_schema(self) -> None:
         """MLflow would add its tables on opening, after which the MLflow that made the store could not open it."""
         is_database = self.uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
-        if is_database and not database.is_current(self.uri):
+        if is_database and not internals.has_current_schema(self.uri):
             raise OtherSchema(
                 f"The store at {self} was made by another version of MLflow, or by another program, and is left "
                 "untouched. Give another with tracking.uri or --uri; or, if no older MLflow needs it, back it up and "
                 f"run `mlflow db upgrade {shlex.quote(redacted(self.uri))}`."
             )
+
+    def _follow_move(self) -> None:
+        """Point mcsx's experiments at the folder beside an SQLite store, since MLflow stores absolute paths."""
+        from sqlalchemy.exc import OperationalError
+
+        if self.file is None:
+            return
+        # A read-only store cannot be updated, but can still be read.
+        with suppress(OperationalError):
+            for experiment_id, old in internals.artifact_locations(self.uri).items():
+                _, separator, folder = old.rpartition(f"/{ARTIFACTS}/")
+                new = f"{self.artifact_root}/{folder}"
+                has_moved = old.startswith("file:") and separator and new != old
+                # If the database was moved without its artifacts, they are still at the old location.
+                if has_moved and (_is_folder(new) or not _is_folder(old)):
+                    internals.set_artifact_location(self.uri, experiment_id, old, new)
+
+    def _upgraded_copy(self, path: str) -> "Store | None":
+        """Copy an SQLite store to `path`, and upgrade the copy to the installed MLflow. Return None on failure."""
+        if self.file is None:
+            return None
+        read_only = f"{self.file.as_uri()}?mode=ro"
+        with closing(sqlite3.connect(read_only, uri=True)) as original, closing(sqlite3.connect(path)) as backup:
+            original.backup(backup)
+        copy = Store(path)
+        command = [sys.executable, "-m", "mlflow", "db", "upgrade", copy.uri]
+        upgrade = subprocess.run(command, capture_output=True, check=False)
+        return copy if upgrade.returncode == 0 else None
 
     @contextmanager
     def for_reading(self) -> Iterator[Any]:
@@ -158,8 +200,9 @@ class Store:
             try:
                 client = stack.enter_context(self.opened())
             except OtherSchema:
-                copy = Store(f"{stack.enter_context(tempfile.TemporaryDirectory())}/copy.db")
-                if not (self.file and database.upgraded_copy(self.file, Path(str(copy)), copy.uri)):
+                scratch = stack.enter_context(tempfile.TemporaryDirectory())
+                copy = self._upgraded_copy(f"{scratch}/copy.db")
+                if copy is None:
                     raise
                 client = stack.enter_context(copy.opened())
             yield client

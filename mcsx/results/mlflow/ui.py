@@ -1,6 +1,5 @@
 """Start MLflow's UI on loopback, and build links that open it on the right charts."""
 
-import json
 import os
 import socket
 import subprocess
@@ -10,9 +9,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcsx.errors import McsxError
+from mcsx.results.mlflow.internals import View, charts_route, save_view
 from mcsx.results.mlflow.store import QUIET_ENVIRONMENT, Store
 
 HOST = "127.0.0.1"
@@ -67,73 +67,40 @@ def serving(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
             server.wait()
 
 
-class View(NamedTuple):
-    """`runs` is a search condition."""
-
-    key: str
-    label: str
-    runs: str
-    heading: str
-    kind: str
-    metrics: tuple[str, ...]
-
-
-_VIEWS = (
-    View(
-        "mcsx-runs",
-        "The charts",
-        "params.combiner != ''",
-        "Step = members",
-        "LINE",
-        ("test/error", "train/diversity", "train/relevancy", "train/redundancy"),
+# The views that `mcsx ui` links to, by the label of the link.
+_VIEWS = {
+    "The charts": View(
+        key="mcsx-runs",
+        runs="params.combiner != ''",
+        heading="Step = members",
+        chart_type="LINE",
+        metrics=("test/error", "train/diversity", "train/relevancy", "train/redundancy"),
     ),
-    View(
-        "mcsx-audits",
-        "The audits",
-        "params.`audit.folds` != ''",
-        "Held out",
-        "BAR",
-        ("held_out/recommended", "held_out/best_single", "gain/mean"),
+    "The audits": View(
+        key="mcsx-audits",
+        runs="params.`audit.folds` != ''",
+        heading="Held out",
+        chart_type="BAR",
+        metrics=("held_out/recommended", "held_out/best_single", "gain/mean"),
     ),
-    View(
-        "mcsx-panels",
-        "The panels",
-        "params.`consensus.seed` != ''",
-        "Held out",
-        "BAR",
-        ("held_out/consensus", "held_out/vote", "panel/independent_members"),
+    "The panels": View(
+        key="mcsx-panels",
+        runs="params.`consensus.seed` != ''",
+        heading="Held out",
+        chart_type="BAR",
+        metrics=("held_out/consensus", "held_out/vote", "panel/independent_members"),
     ),
-)
-
-
-def _state(view: View) -> dict[str, Any]:
-    """MLflow adds a chart for every other metric, below these."""
-    common = {"deleted": False, "isGenerated": False, "metricSectionId": view.key, "type": view.kind}
-    axes = {"xAxisKey": "step", "xAxisScaleType": "linear", "scaleType": "linear", "lineSmoothness": 0}
-    charts = [
-        {**common, **axes, "uuid": f"{view.key}-{metric}", "metricKey": metric, "displayName": metric}
-        for metric in view.metrics
-    ]
-    section = {"uuid": view.key, "name": view.heading, "display": True, "isReordered": True}
-    return {
-        "searchFilter": view.runs,
-        "compareRunCharts": charts,
-        "compareRunSections": [section | {"columns": 2, "cardHeight": 330}],
-        "isAccordionReordered": True,
-        "runsHiddenMode": "FIRST_20_RUNS",
-    }
+}
 
 
 def chart_routes(client: Any, experiment_id: str) -> dict[str, str]:
-    """By label, what follows the server's address: for runs and for audits, where the experiment has any."""
+    """Save a view for each kind of job that the experiment holds, and map each link's label to its route."""
     from mlflow.exceptions import MlflowException
 
-    plain = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
     routes = {}
-    for view in _VIEWS:
-        # A store that cannot be written to has the plain link.
+    for label, view in _VIEWS.items():
+        # A read-only store cannot save a view, and gets the plain link.
         with suppress(MlflowException):
             if client.search_runs([experiment_id], view.runs, max_results=1):
-                client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{view.key}", json.dumps(_state(view)))
-                routes[view.label] = f"{plain}&viewStateShareKey={view.key}"
-    return routes or {"The charts": plain}
+                routes[label] = save_view(client, experiment_id, view)
+    return routes or {"The charts": charts_route(experiment_id)}

@@ -1,5 +1,8 @@
 import functools
+import importlib
+import os
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -58,8 +61,7 @@ def test_an_edited_file_is_not_served_stale(fits):
         assert fits("ensemble=bagging", "dataset=file", "dataset.path=data.csv")[0] == expected
 
 
-def test_an_edited_plugin_is_not_served_stale(fits, install, monkeypatch, tmp_path):
-    source = """
+PLUGIN = """
 import dataclasses, mcsx
 @dataclasses.dataclass
 class Edited(mcsx.Ensemble):
@@ -68,14 +70,45 @@ class Edited(mcsx.Ensemble):
     def generate(self, training):
         yield training.member(0)
 """
-    (tmp_path / "edited_plugin.py").write_text(source)
+
+
+@pytest.fixture
+def restart(monkeypatch):
+    """Return a function that resets what a process remembers about its source files."""
+
+    def reset():
+        provenance._package_source.cache_clear()
+        monkeypatch.setattr(provenance, "STARTED_AT", time.time_ns())
+        monkeypatch.setattr(provenance, "_inherited", {})
+
+    return reset
+
+
+@pytest.fixture
+def plugin_file(install, restart, monkeypatch, tmp_path):
+    """Install a plugin as if before the process started, and return its source file."""
+    file = tmp_path / "edited_plugin.py"
+    file.write_text(PLUGIN)
+    restart()
     monkeypatch.syspath_prepend(tmp_path)
-    install(__import__("edited_plugin").Edited)
-    assert [fits("ensemble=edited")[0], fits("ensemble=edited")[0]] == [2, 0]
-    (tmp_path / "edited_plugin.py").write_text(source.replace("member(0)", "member(0, name='new')"))
-    provenance._package_source.cache_clear()  # As in a new process.
-    assert fits("ensemble=edited")[0] == 2
+    install(importlib.import_module("edited_plugin").Edited)
+    yield file
     del sys.modules["edited_plugin"]
+
+
+def test_an_edited_plugin_is_not_served_stale(fits, plugin_file, restart):
+    assert [fits("ensemble=edited")[0], fits("ensemble=edited")[0]] == [2, 0]
+    plugin_file.write_text(PLUGIN.replace("member(0)", "member(0, name='new')"))
+    restart()
+    assert fits("ensemble=edited")[0] == 2
+
+
+def test_a_process_that_runs_an_older_version_of_a_file_caches_nothing(fits, plugin_file):
+    plugin_file.write_text(PLUGIN.replace("member(0)", "member(0, name='new')"))
+    # The clock that stamps files may lag by a few milliseconds.
+    os.utime(plugin_file, ns=(time.time_ns(),) * 2)
+    assert fits("ensemble=edited")[0] == 2
+    assert not list(Path("kept").glob("*.entry"))
 
 
 def test_a_cached_run_gives_the_same_notes(fits):
@@ -85,8 +118,6 @@ def test_a_cached_run_gives_the_same_notes(fits):
 
 
 def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_files(cli, tmp_path):
-    import os
-
     cache = Cache(tmp_path, 30_000, own_code_only=True)
     (tmp_path / "mine.txt").write_text("keep")
     for age, key in enumerate("abac"):
