@@ -18,7 +18,7 @@ from mcsx.maths.pooling.models import (
     pattern_counts,
     summed_over_members,
 )
-from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, mixture_weights
+from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, fit_linear_pool, mixture_weights
 from mcsx.maths.pooling.voting import softmax, staged_vote, tally, tied_for_best, winners
 from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.folds import Fold, folds_of, stratified_folds
@@ -45,6 +45,7 @@ __all__ = [
     "derive_seed",
     "fit_consensus",
     "fit_dawid_skene",
+    "fit_linear_pool",
     "fit_vote_weights",
     "folds_of",
     "label_counts",

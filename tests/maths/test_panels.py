@@ -7,7 +7,8 @@ from support import labelled
 
 import mcsx
 from mcsx.maths.diversity.dependence import independent_members
-from mcsx.maths.stats.prediction_powered import exact_interval, looks_random, member_accuracies
+from mcsx.maths.stats.prediction_powered import looks_random, member_accuracies
+from mcsx.maths.stats.significance import exact_interval
 from mcsx.toolkit import Panel
 
 
@@ -64,5 +65,7 @@ def test_the_intervals_cover_however_wrong_the_model_is(model):
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 7), (7, 7), (31, 40)])
-def test_the_exact_interval_is_scipys(right, count):
-    assert exact_interval(right, count) == pytest.approx(tuple(binomtest(right, count).proportion_ci()))
+@pytest.mark.parametrize("confidence", [0.95, 0.99])
+def test_the_exact_interval_is_scipys(right, count, confidence):
+    expected = tuple(binomtest(right, count).proportion_ci(confidence))
+    assert exact_interval(right, count, confidence) == pytest.approx(expected)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx import Combiner, McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.fixed import Rule
-from mcsx.toolkit import LogLinearPool, PoolFit, build, label_counts, mixture_weights
+from mcsx.toolkit import LogLinearPool, PoolFit, build, fit_linear_pool, label_counts
 
 # Past this many members × classes², the default blend does without tables of class by class.
 _MOST_STACKED = 20_000
@@ -73,8 +73,7 @@ class LinearPool(_Pool):
     learned_attributes = ("shares", "weights", "offsets")
 
     def fit(self, p: Predictions) -> None:
-        for_truth = p.known_probabilities()[np.arange(p.n_rows), :, p.truth]
-        self.shares = mixture_weights(for_truth.T + 1e-6, p.relative_weights, steps=100)
+        self.shares = fit_linear_pool(p)
         super().fit(p)
 
     def _opinions(self, p: Predictions) -> Predictions:

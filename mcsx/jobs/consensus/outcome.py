@@ -10,9 +10,11 @@ from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling
 from mcsx.maths.diversity.dependence import independent_members, moving_together
-from mcsx.maths.pooling.consensus import Evidence, dealt_folds
-from mcsx.maths.stats.prediction_powered import exact_interval, member_accuracies
+from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter
+from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.prediction_powered import member_accuracies
 from mcsx.maths.stats.reproducibility import one_thread
+from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.recommendation.api import Recommendation
 from mcsx.results.result import Result
@@ -50,12 +52,12 @@ class ConsensusOutcome:
     panel: Panel = field(repr=False)
 
 
-def _cross_fitted(evidence: Evidence, known: np.ndarray, unaided: np.ndarray, seed: int) -> np.ndarray:
+def _cross_fitted(fitter: ConsensusFitter, known: np.ndarray, unaided: np.ndarray, seed: int) -> np.ndarray:
     """Each known row's probabilities from a fit without it, and each other row's from all those fits."""
-    folds = dealt_folds(evidence.panel.truth[known], seed)
+    folds = stratified_folds(fitter.panel.truth[known], FOLDS, seed)
     probabilities, own = np.zeros_like(unaided), np.empty((len(known), unaided.shape[1]))
     for rows, held_out in folds:
-        fitted = evidence.with_truth(evidence.panel.take_rows(known[rows])).probabilities(evidence.panel)
+        fitted = fitter.with_truth(fitter.panel.take_rows(known[rows])).probabilities(fitter.panel)
         probabilities += fitted / len(folds)
         own[held_out] = fitted[known[held_out]]
     probabilities[known] = own
@@ -91,20 +93,20 @@ def reach_consensus(
     """Fit the consensus and assess it. `is_chosen` marks the labelled rows that are not a random sample."""
     known = np.flatnonzero(panel.truth >= 0)
     with one_thread():
-        evidence = Evidence(panel, seed)
-        mixture = evidence.mixture(known)
+        fitter = ConsensusFitter(panel, seed)
+        mixture = fitter.mixture(known)
         probabilities = mixture.probabilities(panel)
         held_out = (
-            _cross_fitted(evidence, known, probabilities, seed) if evidence.can_learn(known) else probabilities.copy()
+            _cross_fitted(fitter, known, probabilities, seed) if fitter.can_learn(known) else probabilities.copy()
         )
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
     if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
         warn(f"No member answers {silent_rows:,} of the rows, which get the class that is likeliest beforehand.")
-    drawn, answers = evidence.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
+    drawn, answers = fitter.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
     # Known rows show a mistake that most members share; the panel's own guesses cannot.
     on_sample = sampled.sum() >= labelling.ENOUGH_RANDOM / 2 and len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
-    judged = evidence.panel.take_rows(np.flatnonzero(sampled)) if on_sample else evidence.panel
+    judged = fitter.panel.take_rows(np.flatnonzero(sampled)) if on_sample else fitter.panel
     _, worth = independent_members(judged, judged.truth if on_sample else drawn)
     per_row = len(panel.rows) / len(np.unique(panel.rows))
     combiner = build(Combiner, "consensus", seed=seed)
@@ -117,8 +119,8 @@ def reach_consensus(
         is_known=panel.truth >= 0,
         n_random=int(sampled.sum()),
         trust=mixture.shares,
-        doubt=None if evidence.can_learn(known) else evidence.doubt,
-        is_calibrated=evidence.can_learn(known),
+        doubt=None if fitter.can_learn(known) else fitter.doubt,
+        is_calibrated=fitter.can_learn(known),
         held_out=_held_out(panel, held_out, sampled),
         members=[
             {"member": name, "answers": int(count), "accuracy": own.estimate, "low": own.low, "high": own.high}
@@ -126,8 +128,8 @@ def reach_consensus(
         ],
         answers_per_row=per_row,
         independent_members=min(worth, per_row),
-        duplicates=[[panel.names[member] for member in group] for group in evidence.duplicates],
-        pairs=moving_together(evidence.panel, drawn)[:_MOST_PAIRS],
+        duplicates=[[panel.names[member] for member in group] for group in fitter.duplicates],
+        pairs=moving_together(fitter.panel, drawn)[:_MOST_PAIRS],
         disputed=_disputed(panel, held_out, known),
         to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),

@@ -21,6 +21,7 @@ from mcsx.jobs.stress.densities import (
     to_scores,
     wrong_balls,
 )
+from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions import Predictions, checked
 from mcsx.predictions.frames import Tabular
 
@@ -153,8 +154,6 @@ def check_reads_scores_alone(combiner: Combiner) -> None:
 
 def certify(training: Predictions, combiner: Combiner, settings: Construction, seed: int) -> Certificate:
     """`combiner` is fitted."""
-    from scipy.special import betaincinv
-
     check_reads_scores_alone(combiner)
     box, rng = BlackBox(combiner, training), np.random.default_rng(seed)
     if settings.radius and not settings.centres:
@@ -166,7 +165,7 @@ def certify(training: Predictions, combiner: Combiner, settings: Construction, s
     for done in range(0, samples, box.batch):
         drawn = draw_rows(densities, training, min(box.batch, samples - done), rng)
         wrong += int((combiner.decide(drawn) != drawn.truth).sum())
-    risk = (1 - CONFIDENCE) / 2
+    low, high = exact_interval(wrong, samples, CONFIDENCE)
     return Certificate(
         combiner.name,
         training,
@@ -176,8 +175,8 @@ def certify(training: Predictions, combiner: Combiner, settings: Construction, s
         min(density.least_log_density() for density in densities if density.mass),
         samples,
         error=wrong / samples,
-        low=float(betaincinv(wrong, samples - wrong + 1, risk)) if wrong else 0.0,
-        high=float(betaincinv(wrong + 1, samples - wrong, 1 - risk)) if wrong < samples else 1.0,
+        low=low,
+        high=high,
     )
 
 

@@ -1,8 +1,7 @@
 """Find members that duplicate one another, or whose errors are correlated."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,37 +11,49 @@ from mcsx.predictions.panel import Panel
 
 # Probabilities that agree to this many decimals differ by rounding alone.
 _DECIMALS = 9
+# Annotators who share only a few rows often agree on all of them by chance.
+_FEWEST_SAME = 100
+# Pairs are taken among this many of the busiest members, where they share this many rows.
+_MOST_MEMBERS, _FEWEST_SHARED = 300, 20
+
+
+def _group_identical(members: Iterable[int], answers_of: Callable[[int], np.ndarray]) -> list[list[int]]:
+    """Group the members whose arrays of answers are identical, in order of first appearance."""
+    groups: dict[bytes, list[int]] = {}
+    for member in members:
+        digest = hashlib.blake2b(np.ascontiguousarray(answers_of(member)).data).digest()
+        groups.setdefault(digest, []).append(member)
+    return list(groups.values())
 
 
 def same_answers(p: Predictions) -> list[list[int]]:
-    """The members in groups that say the same on every row, in order of first appearance.
+    """Group all members by their answers, in order of first appearance.
 
     Where there are probabilities, equal labels are not enough: on a rare class, good models and noise share them.
     """
-    groups = _equal(list(range(p.n_members)), list(p.codes.T))
-    if p.probabilities is None:
-        return groups
-    finer = [group for group in groups if len(group) == 1]
-    for group in groups:
-        if len(group) > 1:
-            finer += _equal(group, (p.probabilities[:, member].round(_DECIMALS) for member in group))
-    return sorted(finer)
-
-
-def _equal(members: list[int], answers: Iterable[np.ndarray]) -> list[list[int]]:
-    groups: dict[bytes, list[int]] = {}
-    for member, answer in zip(members, answers, strict=True):
-        groups.setdefault(hashlib.blake2b(np.ascontiguousarray(answer).data).digest(), []).append(member)
-    return list(groups.values())
+    by_labels = _group_identical(range(p.n_members), lambda member: p.codes[:, member])
+    probabilities = p.probabilities
+    if probabilities is None:
+        return by_labels
+    groups = [group for group in by_labels if len(group) == 1]
+    candidates = [group for group in by_labels if len(group) > 1]
+    for group in candidates:
+        groups += _group_identical(group, lambda member: probabilities[:, member].round(_DECIMALS))
+    return sorted(groups)
 
 
 def distinct_members(p: Predictions) -> list[int]:
     return [group[0] for group in same_answers(p)]
 
 
-# Pairs are taken among this many of the busiest members, where they share this many rows.
-_MOST_MEMBERS, _FEWEST_SHARED = 300, 20
-_FEWEST_SAME = 100
+def duplicates(panel: Panel) -> list[list[int]]:
+    """Return the groups of two or more members that give identical answers to the same, sufficiently many, rows."""
+    counts = np.bincount(panel.members, minlength=len(panel.names))
+    cells = panel.rows * len(panel.classes) + panel.codes
+    answers = np.split(cells[np.lexsort((panel.rows, panel.members))], np.cumsum(counts)[:-1])
+    candidates = np.flatnonzero(counts >= _FEWEST_SAME).tolist()
+    groups = _group_identical(candidates, lambda member: answers[member])
+    return [group for group in groups if len(group) > 1]
 
 
 def _errors(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,14 +102,3 @@ def moving_together(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
         for i, j in zip(firsts, seconds, strict=True)
     ]
     return sorted(pairs, key=lambda pair: -pair["error_correlation"])
-
-
-def duplicates(panel: Panel) -> list[list[int]]:
-    """The groups of members that give the very same answers to the same rows, and so many that it is no accident."""
-    order = np.lexsort((panel.rows, panel.members))
-    ends = np.cumsum(np.bincount(panel.members, minlength=len(panel.names)))[:-1]
-    groups = defaultdict(list)
-    for member, answers in enumerate(np.split((panel.rows * len(panel.classes) + panel.codes)[order], ends)):
-        if len(answers) >= _FEWEST_SAME:
-            groups[answers.tobytes()].append(member)
-    return [group for group in groups.values() if len(group) > 1]

@@ -10,7 +10,7 @@ from mcsx.errors import McsxError, warn
 from mcsx.maths.diversity.dependence import distinct_members
 from mcsx.maths.information.entropy import ErrorBounds, class_counts, entropy, error_bounds, joint_by_round
 from mcsx.maths.pooling import models
-from mcsx.maths.pooling.pools import LogLinearPool, mixture_weights
+from mcsx.maths.pooling.pools import LogLinearPool, fit_linear_pool, mixture_weights
 from mcsx.maths.pooling.voting import tally
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.losses import log_losses, margin_of_error
@@ -139,8 +139,7 @@ def log_pool(training: Predictions) -> Reader:
 
 def linear_pool(training: Predictions) -> Reader:
     """For probabilities that are noisy readings of the same evidence."""
-    for_truth = training.known_probabilities()[np.arange(training.n_rows), :, training.truth]
-    shares = mixture_weights(for_truth.T + 1e-6, steps=50)
+    shares = fit_linear_pool(training, steps=50)
     return lambda p: np.einsum("rmk,m->rk", p.known_probabilities(), shares)
 
 

@@ -10,6 +10,7 @@ from mcsx.maths.diversity.dependence import duplicates, independent_members
 from mcsx.maths.pooling.models import fit_softmax
 from mcsx.maths.pooling.pools import mixture_weights
 from mcsx.maths.pooling.voting import softmax
+from mcsx.maths.stats.folds import stratified_folds
 from mcsx.predictions.edits import at_most
 from mcsx.predictions.panel import Panel
 
@@ -156,7 +157,7 @@ _TIE_BREAK = 1e-5
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogLinearModel:
     """A row's probabilities are the softmax of `Panel.evidence(table)` plus the offsets."""
 
     table: np.ndarray
@@ -168,35 +169,28 @@ class Reading:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Readings by name, each with its share of the trust."""
+    """Models by name, each with its mixture weight."""
 
-    readings: dict[str, Reading]
+    models: dict[str, LogLinearModel]
     shares: dict[str, float]
 
     def probabilities(self, panel: Panel) -> np.ndarray:
-        return np.sum([self.shares[name] * softmax(own.logits(panel)) for name, own in self.readings.items()], axis=0)
+        return np.sum([self.shares[name] * softmax(own.logits(panel)) for name, own in self.models.items()], axis=0)
 
     def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        return [(self.shares[name], own.table, own.offsets) for name, own in self.readings.items()]
+        return [(self.shares[name], own.table, own.offsets) for name, own in self.models.items()]
 
 
-def dealt_folds(truth: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Stratified, however rare a class is."""
-    order = np.random.default_rng(seed).permutation(len(truth))
-    folds = np.argsort(order[np.argsort(truth[order], kind="stable")]) % FOLDS
-    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
-
-
-def _by_accuracy(known: Panel) -> Reading:
+def _by_accuracy(known: Panel) -> LogLinearModel:
     """Each member's vote weighs its log-odds of being right, drawn to the panel's."""
     _, n_members, n_classes = known.shape
     is_right = known.codes == known.truth[known.rows]
     right, answered = (np.bincount(known.members, counts, n_members) for counts in (is_right, None))
     usual = (is_right.sum() + 1 / n_classes) / (len(is_right) + 1)
-    return Reading(log_odds(right, answered, n_classes, usual, 4), np.zeros(n_classes))
+    return LogLinearModel(log_odds(right, answered, n_classes, usual, 4), np.zeros(n_classes))
 
 
-def _learned_together(known: Panel) -> Reading:
+def _learned_together(known: Panel) -> LogLinearModel:
     """Weights by log-loss, so that members that repeat one another share one say. Each departs from a common one."""
     from scipy.sparse import csr_array, eye_array, hstack, kron
 
@@ -211,7 +205,7 @@ def _learned_together(known: Panel) -> Reading:
     values = fit_softmax(design, known.truth, ridge, tolerance=1e-6)
     weights = np.full(n_members, values[len(heard)] / per_row)
     weights[heard] += values[: len(heard)]
-    return Reading(weights, values[len(heard) + 1 :])
+    return LogLinearModel(weights, values[len(heard) + 1 :])
 
 
 def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
@@ -224,8 +218,8 @@ def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarr
     return values[0] / scale, values[1:]
 
 
-class Evidence:
-    """What a panel's answers say with no truth at all, and then with some. Of duplicates, only the first is heard."""
+class ConsensusFitter:
+    """Fits mixtures to a panel, with or without labelled rows. Only the first of a group of duplicates is used."""
 
     def __init__(self, panel: Panel, seed: int) -> None:
         self.duplicates, self.seed = duplicates(panel), seed
@@ -236,11 +230,11 @@ class Evidence:
         )
         _, n_members, n_classes = panel.shape
         self.unsupervised = {
-            "vote": Reading(np.ones(n_members), np.zeros(n_classes)),
-            "one_coin": Reading(*fit_dawid_skene(panel, one_coin=True)),
+            "vote": LogLinearModel(np.ones(n_members), np.zeros(n_classes)),
+            "one_coin": LogLinearModel(*fit_dawid_skene(panel, one_coin=True)),
         }
         if n_members * n_classes**2 <= _MOST_CELLS:
-            self.unsupervised["dawid_skene"] = Reading(*fit_dawid_skene(panel, pooling=_POOLING))
+            self.unsupervised["dawid_skene"] = LogLinearModel(*fit_dawid_skene(panel, pooling=_POOLING))
 
     def drawn_truth(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest classes would understate how often members err together."""
@@ -268,14 +262,15 @@ class Evidence:
     def _without_truth(self) -> Mixture:
         """Dawid and Skene's model, or the vote where that is in doubt; softened to the independent answers' worth."""
         name = "vote" if self.doubt else list(self.unsupervised)[-1]
-        panel, reading = self.panel, self.unsupervised[name]
+        panel, model = self.panel, self.unsupervised[name]
         if name == "vote":
             accuracy, weights = common_accuracy(panel), 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
-            reading = Reading(weights * np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1)), reading.offsets)
-        logits = reading.logits(panel)
+            vote_weight = np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1))
+            model = LogLinearModel(weights * vote_weight, model.offsets)
+        logits = model.logits(panel)
         answers, worth = independent_members(panel, self.drawn_truth(softmax(logits)))
-        factor = min(worth / answers, honest_factor(panel, logits, reading.offsets) if name == "dawid_skene" else 1)
-        return Mixture({name: Reading(reading.table * factor, reading.offsets * factor)}, {name: 1.0})
+        factor = min(worth / answers, honest_factor(panel, logits, model.offsets) if name == "dawid_skene" else 1)
+        return Mixture({name: LogLinearModel(model.table * factor, model.offsets * factor)}, {name: 1.0})
 
     def can_learn(self, known: np.ndarray) -> bool:
         return len(known) >= FEWEST_KNOWN and bool(np.ptp(self.panel.truth[known]))
@@ -283,26 +278,26 @@ class Evidence:
     def mixture(self, known: np.ndarray) -> Mixture:
         """With the truth of these rows, if they are enough."""
         mixture = self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
-        for reading in mixture.readings.values():
-            reading.table[self._unheard] = 0
+        for model in mixture.models.values():
+            model.table[self._unheard] = 0
         return mixture
 
     def with_truth(self, known: Panel) -> Mixture:
-        """A reading that learns from the known rows is calibrated and judged on those that it did not see."""
-        learners: dict[str, Callable[[Panel], Reading]] = {
+        """A model that learns from the known rows is calibrated and judged on those that it did not see."""
+        learners: dict[str, Callable[[Panel], LogLinearModel]] = {
             "by_accuracy": _by_accuracy,
             "learned_vote": _learned_together,
         }
-        readings = self.unsupervised | {name: learn(known) for name, learn in learners.items()}
-        logits = {name: reading.logits(known) for name, reading in readings.items()}
-        for rows, held_out in dealt_folds(known.truth, self.seed):
+        models = self.unsupervised | {name: learn(known) for name, learn in learners.items()}
+        logits = {name: model.logits(known) for name, model in models.items()}
+        for rows, held_out in stratified_folds(known.truth, FOLDS, self.seed):
             training, test = known.take_rows(rows), known.take_rows(held_out)
             for name, learn in learners.items():
                 logits[name][held_out] = learn(training).logits(test)
         calibrated, likelihoods = {}, []
-        for name, reading in readings.items():
+        for name, model in models.items():
             factor, offsets = _calibration(logits[name], known.truth)
-            calibrated[name] = Reading(factor * reading.table, factor * reading.offsets + offsets)
+            calibrated[name] = LogLinearModel(factor * model.table, factor * model.offsets + offsets)
             likelihoods.append(softmax(factor * logits[name] + offsets)[np.arange(len(known.truth)), known.truth])
         shares = mixture_weights(np.array(likelihoods) + 1e-9)
         return Mixture(calibrated, dict(zip(calibrated, shares.tolist(), strict=True)))
@@ -329,4 +324,4 @@ def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, 
     >>> [share for share, table, offsets in toolkit.fit_consensus(toolkit.Panel.of(p))]
     [1.0]
     """
-    return Evidence(panel, seed).mixture(np.flatnonzero(panel.truth >= 0)).parts()
+    return ConsensusFitter(panel, seed).mixture(np.flatnonzero(panel.truth >= 0)).parts()

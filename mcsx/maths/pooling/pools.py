@@ -305,3 +305,24 @@ def mixture_weights(likelihoods: np.ndarray, row_weights: np.ndarray | None = No
     for _ in range(steps):
         shares *= likelihoods @ (counts / (shares @ likelihoods)) / counts.sum()
     return shares
+
+
+def fit_linear_pool(p: Predictions, steps: int = 100) -> np.ndarray:
+    """Return the members' weights under which the weighted mean of their probabilities has the least log-loss.
+
+    Parameters
+    ----------
+    p : Predictions
+        Held-out probabilities, with their true labels. Row weights are used if there are any.
+    steps : int, default 100
+        The number of expectation-maximisation steps.
+
+    Examples
+    --------
+    >>> p = mcsx.Predictions.from_probabilities([[0.1, 0.6], [0.9, 0.4]], [0, 1])
+    >>> toolkit.fit_linear_pool(p).round(2).tolist()
+    [1.0, 0.0]
+    """
+    of_true_class = p.known_probabilities()[np.arange(p.n_rows), :, p.known_truth()]
+    # The offset keeps the likelihood positive on a row where every member rules out the true class.
+    return mixture_weights(of_true_class.T + 1e-6, p.relative_weights, steps)

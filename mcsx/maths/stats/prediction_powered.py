@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel
 
 # With fewer known answers than this, a member gets the exact binomial interval of those alone.
@@ -19,14 +20,6 @@ class Accuracy(NamedTuple):
     estimate: float
     low: float
     high: float
-
-
-def exact_interval(right: float, count: int) -> tuple[float, float]:
-    """Clopper and Pearson's, at 95%."""
-    from scipy.special import betaincinv
-
-    low = betaincinv(right, count - right + 1, 0.025) if right else 0.0
-    return float(low), float(betaincinv(right + 1, count - right, 0.975) if right < count else 1.0)
 
 
 def _rectified(foreseen: np.ndarray, right: np.ndarray, is_sampled: np.ndarray) -> Accuracy:

@@ -1,9 +1,21 @@
-"""Test whether answers beat chance, and whether methods differ from one another."""
+"""Compute intervals for proportions, and test whether answers beat chance and whether methods differ."""
 
 from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
+
+
+def exact_interval(successes: float, trials: int, confidence: float = 0.95) -> tuple[float, float]:
+    """Return the Clopper-Pearson interval of a proportion. With no trials, it is (0, 1)."""
+    # scipy.stats.binomtest finds the same beta quantiles by root finding, which is too slow for a crowd of annotators.
+    from scipy.special import betaincinv
+
+    failures = trials - successes
+    tail = (1 - confidence) / 2
+    low = betaincinv(successes, failures + 1, tail) if successes else 0.0
+    high = betaincinv(successes + 1, failures, 1 - tail) if failures else 1.0
+    return float(low), float(high)
 
 
 def agreement_z(codes: np.ndarray, truth: np.ndarray) -> float:
