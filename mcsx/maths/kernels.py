@@ -10,10 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
 from numba.extending import intrinsic
-
-from mcsx.errors import status
 
 T = TypeVar("T")
 Array = np.ndarray
@@ -34,21 +31,6 @@ def in_threads(task: Callable[[Any], T], items: Iterable[Any], work: float) -> l
         return list(pool.map(task, items))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-class _FirstCompilation(event.Listener):
-    has_spoken = False
-
-    def on_start(self, compiling: Any) -> None:
-        if not self.has_spoken and compiling.data["dispatcher"].py_func.__module__ == __name__:
-            self.has_spoken = True
-            status("Compiling the numerical kernels, once after installing …")
-
-    def on_end(self, compiling: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _FirstCompilation())
 
 
 def kernel(function: Callable[..., Any]) -> Any:

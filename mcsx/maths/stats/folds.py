@@ -1,7 +1,5 @@
 """Folds, for every place that holds rows out."""
 
-import warnings
-
 import numpy as np
 
 from mcsx.errors import McsxError
@@ -106,7 +104,11 @@ def _group_folds(truth: np.ndarray, n_folds: int, rng: np.random.Generator, grou
     n_folds = min(n_folds, len(distinct), int(np.bincount(truth).max()))
     if n_folds > 1:
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**31)))
-        with warnings.catch_warnings(action="ignore"):
-            for fold, (_, held_out) in enumerate(splitter.split(truth, truth, positions)):
-                fold_of[held_out] = fold
+        # scikit-learn warns of a class with fewer rows than folds, which is allowed here. It balances the classes'
+        # proportions, so repeating every row changes no fold; doubling also leaves its rounding the same.
+        rows = np.arange(len(truth))
+        while np.unique(truth[rows], return_counts=True)[1].min() < n_folds:
+            rows = np.tile(rows, 2)
+        for fold, (_, held_out) in enumerate(splitter.split(rows, truth[rows], positions[rows])):
+            fold_of[rows[held_out]] = fold
     return fold_of
