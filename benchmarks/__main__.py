@@ -12,6 +12,7 @@ BENCHMARKS = (
     measuring.orders,
     measuring.curves,
     fitting.stumps,
+    fitting.classifier,
     auditing.audit_speed,
     auditing.audit_growth,
     commands.commands,

@@ -1,6 +1,11 @@
-"""Boosting and bagging on stumps, beside scikit-learn's."""
+"""Boosting and bagging on stumps, beside scikit-learn's and the first release's."""
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_breast_cancer, make_classification
@@ -8,9 +13,20 @@ from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import mcsx
-from benchmarks.harness import Row, best_time
+from benchmarks.harness import FIRST_RELEASE, Row, best_time, checkout
 from mcsx.components.registry import build
 from mcsx.fitting.members import generate
+
+# Runs in a process of its own for each version. Prints the best time and the fitted model's probabilities.
+_TIME_CLASSIFIER = """
+import json, timeit
+import mcsx
+from sklearn.datasets import load_breast_cancer
+X, y = load_breast_cancer(return_X_y=True)
+model = mcsx.EnsembleClassifier("adaboost", size=100, learner="stump", random_state=0)
+seconds = min(timeit.repeat(lambda: model.fit(X[::2], y[::2]), number=1, repeat=200))
+print(json.dumps([seconds, model.predict_proba(X[1::2]).tolist()]))
+"""
 
 
 def _fitted(name: str, size: int, X: np.ndarray, y: np.ndarray) -> list[mcsx.Member]:
@@ -48,3 +64,19 @@ def stumps() -> Iterator[Row]:
                 theirs,
                 target,
             )
+
+
+def _time_classifier(source: Path) -> tuple[float, list[list[float]]]:
+    environment = os.environ | {"PYTHONPATH": str(source)}
+    command = [sys.executable, "-W", "ignore", "-c", _TIME_CLASSIFIER]
+    seconds, probabilities = json.loads(subprocess.check_output(command, cwd=source, env=environment))
+    return seconds, probabilities
+
+
+def classifier() -> Iterator[Row]:
+    with checkout(None) as current, checkout(FIRST_RELEASE) as first:
+        ours, our_probabilities = _time_classifier(current)
+        theirs, their_probabilities = _time_classifier(first)
+    np.testing.assert_allclose(our_probabilities, their_probabilities, atol=1e-12)
+    work = "`EnsembleClassifier.fit`, adaboost, 100 stumps, 285 × 30"
+    yield Row(work, f"mcsx at {FIRST_RELEASE}", ours, theirs, 1, at_most=True)

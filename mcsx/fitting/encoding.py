@@ -11,10 +11,16 @@ MOST_CATEGORIES = 100
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def _median_imputer(values: np.ndarray) -> Any:
-    from sklearn.impute import SimpleImputer
+def _column_medians(values: np.ndarray) -> np.ndarray:
+    """Return each column's median, ignoring NaN; 0 for an empty column.
 
-    return SimpleImputer(strategy="median", keep_empty_features=True).set_output(transform="default").fit(values)
+    SimpleImputer gives the same values, but its overhead is a large part of fitting an ensemble on a small table.
+    """
+    medians = np.median(values, axis=0)
+    for column in np.flatnonzero(np.isnan(medians)):
+        present = values[~np.isnan(values[:, column]), column]
+        medians[column] = np.median(present) if len(present) else 0
+    return medians
 
 
 class Encoder:
@@ -25,7 +31,7 @@ class Encoder:
 
         numeric = np.array([dtype.kind in "biuf" for dtype in training.dtypes], dtype=bool)
         self._numeric, self._text = np.flatnonzero(numeric), np.flatnonzero(~numeric)
-        self._imputer = _median_imputer(self._numbers(training)) if len(self._numeric) else None
+        self._medians = _column_medians(self._numbers(training))
         names = [str(name) for name in training.columns]
         self.columns = [names[place] for place in self._numeric]
         if len(self._text):
@@ -35,8 +41,9 @@ class Encoder:
                 self.columns += [names[place]] * min(len(categories), MOST_CATEGORIES)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_medians" in state:  # As the first release pickled it.
-            state["_imputer"] = _median_imputer(state.pop("_medians")[None])
+        if "_imputer" in state:  # Older pickles hold a SimpleImputer, or None if no column is numeric.
+            imputer = state.pop("_imputer")
+            state["_medians"] = np.zeros(0) if imputer is None else imputer.statistics_
         vars(self).update(state)
 
     def _numbers(self, table: Any) -> np.ndarray:
@@ -51,6 +58,5 @@ class Encoder:
 
     def __call__(self, table: Any) -> np.ndarray:
         values = self._numbers(table)
-        if self._imputer:
-            values = self._imputer.transform(values)
+        values = np.where(np.isnan(values), self._medians, values)
         return np.hstack([values, self._one_hot.transform(self._texts(table))]) if len(self._text) else values
