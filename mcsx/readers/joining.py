@@ -61,11 +61,6 @@ def may_be_id(column: Column, first: bool) -> bool:
     return first and rows >= _ENOUGH_ROWS and len(column.distinct) > 0.8 * rows and _whole_numbers(column) is not None
 
 
-def taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """None or NaN at row -1."""
-    return np.append(values, np.array([None if values.dtype == object else np.nan]))[rows]
-
-
 @dataclass
 class Join:
     """`rows[sheet]` gives that sheet's row for each joined row, or -1 where it has none."""
@@ -76,7 +71,8 @@ class Join:
 
     def take(self, column: Column, values: np.ndarray) -> np.ndarray:
         """A column's values in the joined order; None or NaN where its file lacks the row."""
-        return taken(values, self.rows[column.sheet])
+        gap = np.array([None if values.dtype == object else np.nan])
+        return np.append(values, gap)[self.rows[column.sheet]]
 
     def agreed(self, columns: list[Column], what: str) -> np.ndarray:
         """The labels of a column that several files may hold, and on which they must agree."""
@@ -96,7 +92,14 @@ class Join:
         return labels
 
 
-def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targets: list[Column]) -> Join:
+def join(
+    sheets: list[Sheet],
+    settings: TableSettings,
+    id_name: str | None,
+    targets: list[Column],
+    leading: list[Sheet] | None = None,
+) -> Join:
+    """Line up the sheets' rows. If `leading` sheets are given, keep only the rows that they have."""
     id_columns = _id_columns(sheets, settings, id_name)
     if len(sheets) == 1 or not id_columns:
         for sheet in sheets:
@@ -114,7 +117,7 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
     by_position = f" To match rows by position, not on '{id_columns[0].name}', give {settings.spell('id', 'none')}."
     places = {column.sheet: _places(column) for column in id_columns}
     # Unless it is for a consensus, a row counts only where its truth is known.
-    leading = [column.sheet for column in targets if not settings.may_lack_truth] or sheets
+    leading = leading or [column.sheet for column in targets if not settings.may_lack_truth] or sheets
     keys = list(dict.fromkeys(key for sheet in leading for key in places[sheet]))
     rows = {sheet: np.array([places[sheet].get(key, -1) for key in keys]) for sheet in sheets}
     for sheet in sheets:
@@ -123,7 +126,9 @@ def join(sheets: list[Sheet], settings: TableSettings, id_name: str | None, targ
             raise McsxError(f"'{sheet.path}' shares no id with the other files. Check their rows.{by_position}")
         if found < len(keys) and not (settings.may_lack_truth and sheet in [column.sheet for column in targets]):
             warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
-        if found < sheet.n_rows:
+        if found < sheet.n_rows and settings.may_lack_truth:
+            warn(f"Rows of '{sheet.path.name}' that no member answered ({sheet.n_rows - found:,}) are left out.")
+        elif found < sheet.n_rows:
             warn(f"Rows of '{sheet.path.name}' that have no true label ({sheet.n_rows - found}) are left out.")
     return Join(rows, id_columns, np.array(keys, dtype=object))
 

@@ -19,19 +19,26 @@ _SPLIT_WORD = re.compile(r"oof|cv|train|test|dev|val(id|idation)?|holdout|new|pr
 
 
 @dataclass(eq=False)
-class Member:
+class MemberColumns:
     """A column of labels; or probabilities, in a column for each class or for one of two, which may be unknown."""
 
     name: str
     labels: Column | None = None
     probabilities: dict[Key | None, Column] = field(default_factory=dict)
-    # Its sheet's row for each row of the predictions, or -1.
+    # Its answers stand in these `lines` of its sheet, and are about these `rows` of the predictions.
+    lines: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     confidence: Column | None = None
 
     @property
     def columns(self) -> list[Column]:
         return [self.labels] if self.labels else list(self.probabilities.values())
+
+    def spread(self, values: np.ndarray, n_rows: int) -> np.ndarray:
+        """Turn a value for each line of its sheet into one for each row, with None or NaN where it has no answer."""
+        by_row = np.full((n_rows, *values.shape[1:]), None if values.dtype == object else np.nan)
+        by_row[self.rows] = values[self.lines]
+        return by_row
 
 
 @dataclass(frozen=True)
@@ -93,19 +100,21 @@ def class_named_by(name: str, vocabulary: Vocabulary) -> Key | None:
     return next((key for _, key, _ in _around_a_class(name, vocabulary)), None)
 
 
-def one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> Member:
+def one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> MemberColumns:
     if settings.positive is not None:
         if (key := vocabulary.find(settings.positive)) is None:
             raise McsxError(f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}.")
-        return Member(column.name, probabilities={key: column})
+        return MemberColumns(column.name, probabilities={key: column})
     for before, key, after in _around_a_class(column.name, vocabulary):
         # A number ends many a model's name, and "no" begins some, so they name a class only after a word like "proba".
         if (isinstance(key, str) and not after) or _PROBABILITY_WORD.search(before):
-            return Member(_member_name(before, after), probabilities={key: column})
-    return Member(column.name, probabilities={vocabulary.positive_key: column})
+            return MemberColumns(_member_name(before, after), probabilities={key: column})
+    return MemberColumns(column.name, probabilities={vocabulary.positive_key: column})
 
 
-def probability_groups(columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings) -> list[Member]:
+def probability_groups(
+    columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings
+) -> list[MemberColumns]:
     """Columns whose names differ in a class alone, and whose numbers sum to 1."""
     groups: dict[tuple[str, str], dict[Key | None, Column]] = defaultdict(dict)
     for column in (column for column in columns if column.is_numeric):
@@ -120,7 +129,7 @@ def probability_groups(columns: list[Column], vocabulary: Vocabulary, settings: 
         wrong = ~(np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE) & ~np.isnan(values).all(axis=1)
         if settings.logits or not wrong.any():
             taken.update(group.values())
-            members.append(Member(_member_name(before, after), probabilities=group))
+            members.append(MemberColumns(_member_name(before, after), probabilities=group))
         elif not (settings.positive or after) and any(column.fractions for column in group.values()):
             faults.append((list(group.values()), int(wrong.argmax())))
     for faulty, row in faults:

@@ -14,16 +14,16 @@ from mcsx.maths.stats.significance import agreement_z, ranking_z
 from mcsx.predictions.labels import Vocabulary, loose_key
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.joining import is_prose, named_like_id, not_data
-from mcsx.readers.member_columns import Expected, Member, one_probability, probability_groups, words
+from mcsx.readers.long import ANSWER, LongLayout
+from mcsx.readers.member_columns import Expected, MemberColumns, one_probability, probability_groups, words
 from mcsx.readers.settings import PredictionSettings
-from mcsx.readers.sheet import TARGET_NAMES, Column
+from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet
 
 _DESCRIBES_ROWS = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
 _KIND_OF_OUTPUT = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
-ANSWER = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verdict|judge?ment|annotation")
 _CONFIDENCE = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
 _PROBABILITY = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
 # What a program's rounding may leave outside 0 to 1.
@@ -41,7 +41,7 @@ class Roles:
     settings: PredictionSettings
     expected: Expected | None
     own_file: bool
-    members: list[Member] = field(default_factory=list)
+    members: list[MemberColumns] = field(default_factory=list)
     # Why each other column is no member.
     others: dict[Column, str] = field(default_factory=dict)
 
@@ -121,10 +121,10 @@ class Roles:
         mend = f"; if they are, give {self.settings.spell('classes', ['A', 'B'])}" * self.settings.may_lack_truth
         return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)}{mend})"
 
-    def _single(self, column: Column) -> Member:
+    def _single(self, column: Column) -> MemberColumns:
         if self._holds_fractions(column):
             return one_probability(column, self.vocabulary, self.settings)
-        return Member(column.name, labels=column)
+        return MemberColumns(column.name, labels=column)
 
     def _strength(self, column: Column) -> float:
         if self._holds_fractions(column):
@@ -134,7 +134,7 @@ class Roles:
     def _predicts(self, column: Column) -> bool:
         return self._strength(column) > _PREDICTS
 
-    def _leave_out(self, member: Member, reason: str) -> None:
+    def _leave_out(self, member: MemberColumns, reason: str) -> None:
         self.members.remove(member)
         self.others |= dict.fromkeys(member.columns, reason)
 
@@ -149,7 +149,7 @@ class Roles:
                 if marked and marked is not member and self.strength(marked) > self.strength(member):
                     self._leave_out(member, f"says whether '{marked.name}' is right")
 
-    def strength(self, member: Member) -> float:
+    def strength(self, member: MemberColumns) -> float:
         """By how many standard errors it beats chance."""
         if len(member.columns) > 1:
             return agreement_z(self._shares(member).argmax(axis=1), self.truth)
@@ -173,7 +173,7 @@ class Roles:
             ):
                 self._leave_out(member, f"looks like {not_data(column) or 'metadata'}")
 
-    def _is_derived(self, member: Member) -> bool:
+    def _is_derived(self, member: MemberColumns) -> bool:
         """From the truth alone, as a class's weight is; or from another member, as its loss or its correctness is."""
         column, known = member.columns[0], self.truth >= 0
         if len(np.unique(np.column_stack([self.truth, column.positions])[known], axis=0)) <= len(self.vocabulary.keys):
@@ -190,7 +190,7 @@ class Roles:
                 return True
         return False
 
-    def _shares(self, member: Member) -> np.ndarray:
+    def _shares(self, member: MemberColumns) -> np.ndarray:
         return shares_of(member, self.vocabulary, self.settings.logits)
 
     def _read_certainties_as_probabilities(self) -> None:
@@ -205,7 +205,7 @@ class Roles:
             if set(column.distinct_labels) <= {0, 1} and (self.expected or as_decimals) and not self._partner(member):
                 self.members[place] = one_probability(column, self.vocabulary, self.settings)
 
-    def _partner(self, labelled: Member) -> Member | None:
+    def _partner(self, labelled: MemberColumns) -> MemberColumns | None:
         """The numbers that belong to the same model as these labels."""
         soft = [member for member in self.members if member.probabilities]
         soft = [member for member in soft if member.columns[0].name not in self.settings.listed("use")]
@@ -259,7 +259,7 @@ class Roles:
                 mend = self.settings.spell("as_confidences", [column.name])
                 self.others[column] = f"may be the confidence of '{owners[0].name}' ({mend} reads it so)"
 
-    def _giving_labels(self, partner: Member, labelled: Member) -> Member | None:
+    def _giving_labels(self, partner: MemberColumns, labelled: MemberColumns) -> MemberColumns | None:
         if self.expected and not self.expected.probabilities:
             return None
         readings = [partner]
@@ -282,8 +282,10 @@ class Roles:
                 self._leave_out(inverse, f"is 1 − '{kept.columns[0].name}'")
 
 
-def answered_classes(columns: list[Column], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
-    """The classes that the truth may not show: what two columns of answers give, or a column named as the answers."""
+def answered_classes(
+    columns: list[Column], known: Vocabulary, settings: PredictionSettings, layouts: dict[Sheet, LongLayout]
+) -> np.ndarray:
+    """Find the classes that the true labels may not show: the answers that two members or a labelling rule give."""
     voices: Counter[object] = Counter()
     cells: Counter[object] = Counter()
     marks = known.abstention_marks(settings.abstain)
@@ -295,15 +297,23 @@ def answered_classes(columns: list[Column], known: Vocabulary, settings: Predict
         is_described = _DESCRIBES_ROWS.fullmatch(column.name) or named_like_id(column) or not_data(column)
         repeats = len(labels) <= max(2, column.counts.sum() // 2) and not (column.fractions or column.is_nested)
         fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
-        is_answers = is_forced or (repeats and (fits or is_rule) and not is_described)
-        if is_answers and column.name not in settings.listed("drop"):
-            voices.update(labels * (2 if is_rule or ANSWER.fullmatch(column.name) else 1))
+        layout = layouts.get(column.sheet)
+        is_only_column = layout is not None and sum(other.sheet is column.sheet for other in columns) == 1
+        if is_only_column or (layout and ANSWER.fullmatch(column.name)):
+            is_answers = not (column.fractions or column.is_nested or not_data(column))
+        else:
+            is_answers = repeats and (fits or is_rule) and not is_described
+        if (is_answers or is_forced) and column.name not in settings.listed("drop"):
+            if layout:
+                voices.update(layout.voices(column))
+            else:
+                voices.update(labels * (2 if is_rule or ANSWER.fullmatch(column.name) else 1))
             cells.update(dict(zip(labels, column.counts.tolist(), strict=True)))
     shared = [label for label, _ in cells.most_common() if voices[label] > 1]
-    return without_abstentions(shared, known, settings)
+    return _without_abstentions(shared, known, settings)
 
 
-def without_abstentions(given: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
+def _without_abstentions(given: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
     """Those of the answers that are classes, as first spelt. With no truth to tell, −1 beside 0 and 1 may be either."""
     if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(given):
         raise McsxError(
@@ -338,7 +348,7 @@ def _go_together(one: np.ndarray, other: np.ndarray) -> bool:
     return bool(np.ptp(other * 1.0) > 0 and abs(spearmanr(one, other, nan_policy="omit").statistic) > 0.99)
 
 
-def shares_of(member: Member, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
+def shares_of(member: MemberColumns, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
     """The sheet's rows × classes. A class with no column is the other of two, or one that the model never saw."""
     keys = vocabulary.keys
     given = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
@@ -350,7 +360,7 @@ def shares_of(member: Member, vocabulary: Vocabulary, logits: bool) -> np.ndarra
     return np.column_stack([given.get(key, rest) for key in keys])
 
 
-def check_member(member: Member, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
+def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
     """What is a fault only in a column that is used."""
     column, keys = member.columns[0], vocabulary.keys
     if member.labels and column.is_numeric:
@@ -376,7 +386,7 @@ def check_member(member: Member, vocabulary: Vocabulary, settings: PredictionSet
         )
 
 
-def check_logits(members: list[Member], settings: PredictionSettings) -> None:
+def check_logits(members: list[MemberColumns], settings: PredictionSettings) -> None:
     columns = [column for member in members for column in member.probabilities.values()]
     if settings.logits and sum(len(c.cells) for c in columns) >= 40 and not any(map(np.any, map(_outside, columns))):
         raise McsxError(

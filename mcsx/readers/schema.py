@@ -11,8 +11,17 @@ from mcsx.errors import McsxError, listing, warn
 from mcsx.predictions.labels import Vocabulary, label_key
 from mcsx.predictions.limits import check_size
 from mcsx.readers.joining import is_key, join, not_data
-from mcsx.readers.long import Long, determines, long_layout, named_like_members
-from mcsx.readers.member_columns import Expected, Member
+from mcsx.readers.long import (
+    ANSWER,
+    MOST_LABELS_PER_ITEM,
+    LongLayout,
+    answers_named_like_truth,
+    candidate_layouts,
+    label_positions,
+    labels_per_item,
+    named_like_members,
+)
+from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import Roles, answered_classes
 from mcsx.readers.settings import PredictionSettings, file_titles, stem
 from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
@@ -21,39 +30,71 @@ _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
 _TRAINING_FILES = ("train", "training", "train_data")
 # In standard errors: a training table is read for members only if every column beats chance by this much.
 _LIKE_A_MODEL = 3
+# In fewer lines, two members' answers may tell the rows apart by chance.
+_FEWEST_LINES = 30
 _ROLE_WORDS = {"row_weights": "weights"}
 
 
-class Survey:
-    """Unless `labelled`, no truth is read, and the members must be `expected`."""
+class Schema:
+    """The role of every column in some sheets, wide or long. It never builds an array of rows × members.
+
+    Unless `labelled`, no truth is read, and the members must be `expected`.
+    """
 
     def __init__(
         self, sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
     ) -> None:
         self.settings, self.expected, self.sheets = settings, expected, sheets
         self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
-        self.targets = _truth_among(target_columns(sheets, settings), sheets) if labelled else []
-        self.vocabulary = self._classes(labelled)
+        self.labelled = labelled
+        self.named_like_truth = answers_named_like_truth(sheets, settings)
+        self.targets = _truth_among(target_columns(sheets, settings, self.named_like_truth), sheets) if labelled else []
+        truths = [column.true_labels() for column in self.targets]
+        self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in truths]
+        self.has_gaps = (
+            not truths or any(None in labels for labels in truths) or (settings.may_lack_truth and len(sheets) > 1)
+        )
         named = {settings.member} - {None, "none"}
         for name in (*settings.forced(), *settings.listed("as_confidences"), *map(str, named)):
             columns_named(sheets, name)
         self.describing = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
         self.long = {sheet: layout for sheet in sheets if (layout := self._long(sheet))}
-        self._survey_all()
-        if expected:
+        self.vocabulary = self._classes(self.long)
+        self._check_classes()
+        self._find_all_members()
+        if expected and not self.is_sparse:
             self._keep_expected(expected)
 
-    def _survey_all(self) -> None:
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the answers are for a consensus and come from a long table, so that there may be a huge crowd."""
+        return self.settings.may_lack_truth and bool(self.long)
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.joined.rows.values())))
+
+    @property
+    def has_fixed_classes(self) -> bool:
+        """Whether every class is known in advance, so that no answer can add one."""
+        return bool(self.expected) or (self.settings.may_lack_truth and len(self.settings.listed("classes")) > 1)
+
+    @property
+    def infers_classes(self) -> bool:
+        """Whether the classes come from the answers too, because the true labels may not show them all."""
+        return self.labelled and self.has_gaps and not self.expected and not self.settings.listed("classes")
+
+    def _find_all_members(self) -> None:
         self._join()
-        self.members: list[Member] = []
+        self.members: list[MemberColumns] = []
         self.others: dict[Column, str] = {}
         for sheet in self.sheets:
-            self._survey(sheet)
+            self._find_members(sheet)
         if self._position_fits_better():
             warn("The saved indices differ in order, but the answers fit the truth by position, which is used.")
             self.settings = replace(self.settings, id="none")
-            self._survey_all()
+            self._find_all_members()
         who = next((column.name for column in self.others if named_like_members(column)), None)
         if who and len(self.members) == 1 and not self.expected and not self.settings.member:
             raise McsxError(
@@ -76,38 +117,63 @@ class Survey:
         leads = [by_position.strength(m) - roles.strength(m) for m, roles in zip(self.members, by_index, strict=True)]
         return max(leads, default=0) > 3 > -min(leads, default=0)
 
+    def _row_of_each_line(self, sheet: Sheet) -> np.ndarray:
+        """Return the joined row that each line of the sheet is about, or -1 if that row is left out."""
+        own_rows = self.joined.rows[self.by_row[sheet]]
+        rows = np.full(self.by_row[sheet].n_rows, -1)
+        rows[own_rows[own_rows >= 0]] = np.flatnonzero(own_rows >= 0)
+        return rows[self.long[sheet].item.positions] if sheet in self.long else rows
+
     def _truth_of(self, sheet: Sheet) -> np.ndarray:
         """A code for each of its rows, or -1."""
-        rows, truth = self.joined.rows[self.by_row[sheet]], np.full(self.by_row[sheet].n_rows, -1)
-        if self.y is not None:
-            truth[rows[rows >= 0]] = self.vocabulary.encode(self.y, "The target")[rows >= 0]
-        return truth[self.long[sheet].item.positions] if sheet in self.long else truth
+        if self.y is None:
+            return np.full(sheet.n_rows, -1)
+        return np.append(self.vocabulary.encode(self.y, "The target"), -1)[self._row_of_each_line(sheet)]
 
-    def _classes(self, labelled: bool) -> Vocabulary:
-        truths = [column.true_labels() for column in self.targets]
-        found = [Vocabulary.of_target(labels, self.settings.allows_gaps).classes for labels in truths]
-        known: list[Any] = [
-            [*map(label_key, self.settings.listed("classes"))],
-            *([self.expected.classes] if self.expected else []),
-        ]
-        has_gaps = (
-            not truths
-            or any(None in labels for labels in truths)
-            or (self.settings.may_lack_truth and len(self.sheets) > 1)
-        )
-        if labelled and has_gaps and not any(map(len, known)):
-            others = [c for sheet in self.sheets for c in sheet.columns.values() if c not in self.targets]
-            found.append(answered_classes(others, Vocabulary(found[0] if found else []), self.settings))
-        if self.settings.may_lack_truth and len(known[0]) > 1 and not self.expected:
-            return Vocabulary(known[0])
-        vocabulary = Vocabulary([label for classes in (*known, *found[:1]) for label in classes])
+    def _classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
+        """Return the classes, given which sheets are long."""
+        declared = [*map(label_key, self.settings.listed("classes"))]
+        if self.has_fixed_classes and not self.expected:
+            return Vocabulary(declared)
+        found = list(self.true_classes)
+        if self.infers_classes:
+            columns = [column for sheet in self.sheets for column in self._answer_columns(sheet, layouts.get(sheet))]
+            found.append(answered_classes(columns, Vocabulary(found[0] if found else []), self.settings, layouts))
+        known: list[Any] = [declared, self.expected.classes if self.expected else [], *found[:1]]
+        vocabulary = Vocabulary([label for classes in known for label in classes])
         for classes in found[1:]:
             vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
-        if len(vocabulary.keys) < 2 and has_gaps:
-            raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
-        if len(vocabulary.keys) < 2:
-            raise McsxError(f"The target holds only one class ({listing(vocabulary.keys)}). Give at least two.")
         return vocabulary
+
+    def _check_classes(self) -> None:
+        keys = self.vocabulary.keys
+        if len(keys) < 2 and self.has_gaps:
+            raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
+        if len(keys) < 2:
+            raise McsxError(f"The target holds only one class ({listing(keys)}). Give at least two.")
+
+    def _answer_columns(self, sheet: Sheet, layout: LongLayout | None) -> list[Column]:
+        """Return the columns that may hold answers.
+
+        A consensus may have no true labels to tell a long table's answers from its other columns, so names decide.
+        """
+        if not layout:
+            return self._free(sheet)
+        columns = self._free(sheet, layout.item, layout.member)
+        if not self.settings.may_lack_truth:
+            return columns
+        labels = [column for column in columns if not column.fractions]
+        forced = [column for column in labels if column.name in self.settings.forced()]
+        named = [
+            column
+            for column in labels
+            if column in self.named_like_truth
+            or (ANSWER.fullmatch(column.name) and column.name.casefold() not in TARGET_NAMES and not not_data(column))
+        ]
+        return forced or named or columns
+
+    def _target_in(self, sheet: Sheet) -> Column | None:
+        return next((column for column in self.targets if column.sheet is sheet), None)
 
     def _about_rows(self, sheet: Sheet) -> list[Column]:
         described = (column for columns in self.describing.values() for column in columns)
@@ -120,33 +186,30 @@ class Survey:
     def _roles(self, columns: list[Column], truth: np.ndarray, own_file: bool) -> Roles:
         return Roles(self.vocabulary, truth, self.settings, self.expected, own_file).assign(columns)
 
-    def _long(self, sheet: Sheet) -> Long | None:
+    def _long(self, sheet: Sheet) -> LongLayout | None:
         """Unless it is said to be, only where no other file holds members, and one member's columns are left."""
         settings, others = self.settings, [other for other in self.sheets if other is not sheet]
-        truth = next((column for column in self.targets if column.sheet is sheet), None)
+        truth = self._target_in(sheet)
         beside_truth = not truth and [column.sheet for column in self.targets] == others
         if not (sheet.find(settings.member) if settings.member else not others or beside_truth):
             return None
 
-        def is_item(column: Column) -> bool:
-            return determines(column, truth) if truth else all(other.find(column.name) for other in others)
+        labels = label_positions(truth) if truth else None
 
-        layouts = []
-        codes = self.vocabulary.encode(truth.true_labels(), "The target") if truth else np.full(sheet.n_rows, -1)
-        for layout in long_layout(self._free(sheet), settings, is_item):
-            roles = self._roles(self._free(sheet, layout.item, layout.member), codes, True)
-            if named_like_members(layout.member):
-                roles.leave_out_guessers()
-            elif layout.member.is_numeric and not settings.member:
-                continue  # As likely the visits of one patient.
-            names_members = not self.expected or any(map(self.expected.knows, map(str, layout.member.distinct_labels)))
-            if settings.member or (names_members and len(roles.members) == 1):
-                layouts.append(layout)
+        def is_item(column: Column) -> bool:
+            if labels is None:
+                return all(other.find(column.name) for other in others)
+            return labels_per_item(column, labels) <= MOST_LABELS_PER_ITEM
+
+        candidates = candidate_layouts(self._free(sheet), settings, is_item)
+        layouts = [layout for layout in candidates if self._fits(layout, truth)]
         layouts = [layout for layout in layouts if named_like_members(layout.member)] or layouts
         if settings.member and not layouts:
             mend = settings.spell("id", "COLUMN")
             raise McsxError(f"Which column of '{sheet.path}' names the items, once for each member? Give {mend}.")
-        if len({tuple(layout.member.positions) for layout in layouts}) > 1:
+        if settings.may_lack_truth and not layouts:
+            self._check_is_not_long(sheet)
+        if len({layout.member.positions.tobytes() for layout in layouts}) > 1:
             raise McsxError(
                 f"'{sheet.path}' has a row for each answer, but which column names who gave it, "
                 f"{listing(dict.fromkeys(layout.member.name for layout in layouts))}? Say so, as in "
@@ -154,21 +217,57 @@ class Survey:
             )
         return layouts[0] if layouts else None
 
+    def _check_is_not_long(self, sheet: Sheet) -> None:
+        """Refuse a narrow table that looks long. With few true labels or none, its keys could pass for members."""
+        if len(sheet.columns) > 4 or sheet.n_rows < _FEWEST_LINES:
+            return
+        if layout := next(candidate_layouts(self._free(sheet), self.settings, lambda item: True), None):
+            one, other, spell = layout.item.name, layout.member.name, self.settings.spell
+            raise McsxError(
+                f"'{sheet.path}' seems to have a line for each answer, but does '{one}' or '{other}' name who gave it? "
+                f"Say so, as in {spell('member', other)}; or give {spell('member', 'none')}."
+            )
+
+    def _fits(self, layout: LongLayout, truth: Column | None) -> bool:
+        """Return whether a sheet is best read as a long table with this layout."""
+        settings, sheet = self.settings, layout.item.sheet
+        if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
+            return True
+        if layout.member.is_numeric and not layout.is_named(settings):
+            return False  # As likely the visits of one patient.
+        if self.expected and not any(map(self.expected.knows, map(str, layout.member.distinct_labels))):
+            return False
+        vocabulary = self._classes({sheet: layout})
+        if len(vocabulary.keys) < 2:
+            return False
+        codes = vocabulary.encode(truth.true_labels(), "The target") if truth else np.full(sheet.n_rows, -1)
+        roles = Roles(vocabulary, codes, settings, self.expected, True)
+        roles.assign(self._free(sheet, layout.item, layout.member))
+        if layout.is_named(settings):
+            roles.leave_out_guessers()
+        return len(roles.members) == 1
+
     def _join(self) -> None:
         """A long sheet takes part with a row for each item."""
         self.by_row = {sheet: sheet for sheet in self.sheets}
-        self.by_row |= {sheet: layout.items(self._about_rows(sheet)) for sheet, layout in self.long.items()}
+        for sheet, layout in self.long.items():
+            self.by_row[sheet] = layout.items(self._about_rows(sheet), self._target_in(sheet))
         id_name = next((layout.item.name for layout in self.long.values()), self.settings.id)
         targets = [*map(self.joined_column, self.targets)]
-        self.joined = join(list(self.by_row.values()), self.settings, id_name, targets)
+        leading = [self.by_row[sheet] for sheet in self.long] if self.is_sparse and len(self.long) == 1 else None
+        self.joined = join(list(self.by_row.values()), self.settings, id_name, targets, leading)
         self.y = self.joined.agreed(targets, "target") if targets else None
 
     def joined_column(self, column: Column) -> Column:
         return self.by_row[column.sheet].columns[column.name]
 
-    def _survey(self, sheet: Sheet) -> None:
-        layout, rows = self.long.get(sheet), self.joined.rows[self.by_row[sheet]]
+    def _find_members(self, sheet: Sheet) -> None:
+        layout = self.long.get(sheet)
         columns = self._free(sheet, *self.joined.id_columns, *((layout.item, layout.member) if layout else ()))
+        if layout:
+            answers = self._answer_columns(sheet, layout)
+            self.others |= {column: "is not named like the answers" for column in columns if column not in answers}
+            columns = answers
         truth, is_alone = self._truth_of(sheet), self._is_alone(sheet)
         if self._holds_features(sheet, columns, truth):
             features = [column for column in columns if column.name not in self.settings.forced()]
@@ -184,11 +283,21 @@ class Survey:
         if layout:
             roles.leave_out_guessers()
         self.others |= roles.others
-        owners = layout.rows_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
-        for title, own_rows in owners:
+        if layout and self.is_sparse and len(roles.members) > 1 and any(member.labels for member in roles.members):
+            raise McsxError(
+                f"'{sheet.path}' has a line for each '{layout.member.name}', but which of "
+                f"{listing(member.columns[0].name for member in roles.members)} holds the answers? Give "
+                f"{self.settings.spell('as_labels', ['COLUMN'])}; if each is a member, "
+                f"{self.settings.spell('member', 'none')}."
+            )
+        row_of_line = self._row_of_each_line(sheet)
+        owners = layout.lines_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
+        for title, own_lines in owners:
+            lines = own_lines[row_of_line[own_lines] >= 0]
+            rows = row_of_line[lines]
             for member in roles.members:
                 name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
-                self.members.append(replace(member, name=name, rows=np.append(own_rows, -1)[rows]))
+                self.members.append(replace(member, name=name, lines=lines, rows=rows))
 
     def _is_alone(self, sheet: Sheet) -> bool:
         """A panel's members keep their names when a file of true labels joins theirs."""
@@ -198,7 +307,7 @@ class Survey:
     def _holds_only_truth(self, sheet: Sheet) -> bool:
         """It may have remarks too."""
         free = self._free(sheet, *self.joined.id_columns)
-        has_truth = any(column.sheet is sheet for column in self.targets)
+        has_truth = self._target_in(sheet) is not None
         return not free or (has_truth and not self._roles(free, self._truth_of(sheet), True).members)
 
     def _is_in_every_file(self, column: Column) -> bool:
@@ -233,7 +342,8 @@ class Survey:
             warn(f"The answers of {listing(strangers, 4)} are not used: the recommendation was made without them.")
         if self.long and (absent := [name for name in expected.members if name not in names.values()]) and names:
             # In a long table, a member that answered none of these items has no row.
-            self.members += [replace(self.members[0], name=name, rows=0 * self.members[0].rows - 1) for name in absent]
+            nothing = np.zeros(0, int)
+            self.members += [replace(self.members[0], name=name, lines=nothing, rows=nothing) for name in absent]
 
     def left_out(self) -> dict[str, list[str]]:
         """The names of the columns that are not read, by the reason."""
@@ -274,7 +384,7 @@ class Survey:
         return f"'{column.name}'" + f" of {column.sheet.path.name}" * (len(self.sheets) > 1)
 
     def _rows_text(self) -> str:
-        text, keys = f"{len(next(iter(self.joined.rows.values()))):,}", self.joined.id_columns
+        text, keys = f"{self.n_rows:,}", self.joined.id_columns
         if keys:
             key = "the saved index" if keys[0] is keys[0].sheet.index else f"'{keys[0].name}'"
             text += f", {'joined on' if len(self.sheets) > 1 else 'named by'} {key}"
@@ -283,14 +393,16 @@ class Survey:
         return text + "".join(f"; a line for each '{layout.member.name}'" for layout in list(self.long.values())[:1])
 
 
-def surveyed(sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool) -> Survey:
+def infer_schema(
+    sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
+) -> Schema:
     """Where a row needs neither an id nor a true label, an empty one may be a row that no member answered."""
-    survey = Survey(sheets, settings, expected, labelled)
+    schema = Schema(sheets, settings, expected, labelled)
     is_among_rows = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)
-    if not is_among_rows or survey.long or survey.joined.id_columns or (survey.y is not None and None not in survey.y):
-        return survey
+    if not is_among_rows or schema.long or schema.joined.id_columns or (schema.y is not None and None not in schema.y):
+        return schema
     warn("Empty rows are kept, as rows that no member answered, so that the others keep their places.")
-    return Survey([Sheet(sheet.cells.with_empty_rows(), settings) for sheet in sheets], settings, expected, labelled)
+    return Schema([Sheet(sheet.cells.with_empty_rows(), settings) for sheet in sheets], settings, expected, labelled)
 
 
 def _named(name: str, title: str, is_lone: bool, in_one_table: bool) -> str:

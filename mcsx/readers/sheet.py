@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -291,18 +292,21 @@ def columns_named(sheets: list[Sheet], name: str) -> list[Column]:
     return found
 
 
-def target_columns(sheets: list[Sheet], settings: TableSettings) -> list[Column]:
-    is_named = any(sheet.find(name) for sheet in sheets for name in (*TARGET_NAMES, *_RARER_TARGET_NAMES))
-    if settings.may_lack_truth and not (settings.target or is_named):
+def target_columns(sheets: list[Sheet], settings: TableSettings, answers: Collection[Column] = ()) -> list[Column]:
+    """Find the columns of true labels. Skip the `answers`, even if they are named like true labels."""
+
+    def named(name: str) -> list[Column]:
+        return [column for sheet in sheets if (column := sheet.find(name)) and column not in answers]
+
+    usual = [*filter(named, TARGET_NAMES)] or [*filter(named, _RARER_TARGET_NAMES)]
+    if settings.may_lack_truth and not (settings.target or usual):
         return []
     if settings.target == "none" and settings.allows_gaps:
         return []
     if settings.target is not None:
-        return columns_named(sheets, settings.target)
-    usual = [name for name in TARGET_NAMES if any(sheet.find(name) for sheet in sheets)]
-    usual = usual or [name for name in _RARER_TARGET_NAMES if any(sheet.find(name) for sheet in sheets)]
+        return named(settings.target) or columns_named(sheets, settings.target)
     if len(usual) == 1:
-        return columns_named(sheets, usual[0])
+        return named(usual[0])
     if not sheets[0].columns:
         raise McsxError(f"'{sheets[0].path}' has no column but its index. Check the delimiter.")
     last = list(sheets[0].columns)[-1]

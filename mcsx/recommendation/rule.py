@@ -16,7 +16,7 @@ from mcsx.predictions.labels import as_array
 from mcsx.predictions.validation import member_names
 from mcsx.readers.answers import predictions_of, read_answers
 from mcsx.readers.member_columns import Expected
-from mcsx.readers.schema import Survey
+from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
 from mcsx.readers.sheet import Sheet
 
@@ -61,7 +61,7 @@ class DecisionRule:
         if any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
-        return predictions_of(Survey([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
+        return predictions_of(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
 
     def _numbered(self, source: Any) -> dict[str, Any]:
         """An array's members are m1, m2, …, as they were if the audit was given one."""

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from mcsx.cli import terminal
-from mcsx.cli.flags import FileFlags, add_flags, given
+from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
 from mcsx.errors import McsxError, listing, warn
-from mcsx.readers.answers import read_answers, sheets_of
-from mcsx.readers.panels import read_new_panel
+from mcsx.readers.answers import panel_of, read_answers, read_schema
 from mcsx.readers.submissions import Sample
 from mcsx.recommendation.api import Recommendation
 from mcsx.results.files import check_inputs_are_kept, csv_text, write_atomically
@@ -40,10 +39,11 @@ def run(arguments: list[str]) -> int:
     content.add_argument("--labels", action="store_true", help="with --like, write labels whatever the sample holds")
     flags = parser.parse_intermixed_args(arguments)
     recommended = Recommendation.load(flags.recommendation)
-    files = given(flags, FileFlags, **recommended.reading)
+    is_panel = recommended.combiner.implements("panel_support")
+    files = given(flags, PanelFlags if is_panel else FileFlags, **recommended.reading)
     if flags.out:
         check_inputs_are_kept([flags.out], filter(None, [*files.paths, flags.recommendation, flags.like]))
-    decided = (_by_panel if recommended.combiner.implements("panel_support") else _by_members)(recommended, files)
+    decided = _by_panel(recommended, files) if is_panel else _by_members(recommended, files)
     if flags.like:
         sample = Sample.read(flags.like, files)
         implied = sample.shows_probabilities or recommended.scored_by_probabilities
@@ -74,7 +74,7 @@ def _by_members(recommended: Recommendation, files: FileFlags) -> Decided:
 
 def _by_panel(recommended: Recommendation, files: FileFlags) -> Decided:
     """A crowd's answers stay sparse."""
-    panel = read_new_panel(sheets_of(files, recommended.expected), files, recommended.expected)
+    panel = panel_of(read_schema(files, recommended.expected, labelled=False))
     support = recommended.combiner.panel_support(panel)
     is_answered = panel.votes().any(axis=1)
     if not is_answered.all():

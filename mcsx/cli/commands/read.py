@@ -4,8 +4,8 @@ from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
 from mcsx.errors import collecting_notes
 from mcsx.predictions import Predictions
-from mcsx.readers.answers import guesses, predictions_of, sheets_of, survey_of
-from mcsx.readers.panels import Reading, read_panel
+from mcsx.readers.answers import guesses, predictions_of, read_schema, sheets_of
+from mcsx.readers.panels import PanelReading, read_panel
 
 
 def run(arguments: list[str]) -> int:
@@ -23,14 +23,14 @@ def run(arguments: list[str]) -> int:
 def read_aloud(files: FileFlags) -> tuple[Predictions, list[str]]:
     """Also returns what a report should say of the reading. It is shown first, so that an error can be traced to it."""
     with collecting_notes() as notes:
-        survey = survey_of(files)
-        terminal.say("\n".join(survey.lines()))
-        p = predictions_of(survey)
+        schema = read_schema(files)
+        terminal.say("\n".join(schema.lines()))
+        p = predictions_of(schema)
     terminal.show_notes(notes)
-    return p, [*guesses(survey), *notes]
+    return p, [*guesses(schema), *notes]
 
 
-def read_panel_aloud(files: PanelFlags) -> tuple[Reading, list[str]]:
+def read_panel_aloud(files: PanelFlags) -> tuple[PanelReading, list[str]]:
     with collecting_notes() as notes:
         reading = read_panel(sheets_of(files), files)
     terminal.say("\n".join(reading.lines) + "\n")
