@@ -14,8 +14,6 @@ from mcsx.predictions.labels import Vocabulary
 if TYPE_CHECKING:
     import pandas as pd
 
-_BEFORE_CLASS = r"[\W_]|(?i:p|proba?|class)(?=\d)"
-
 
 def named_columns(table: Any) -> dict[str, Any] | None:
     """Of a mapping or of any library's data frame; None for anything else."""
@@ -54,52 +52,6 @@ def check_same_rows(given: Mapping[str, Any]) -> None:
 
 def _only_counts(index: Any) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
-
-
-def by_class(name: str, values: Any, vocabulary: Vocabulary, order: np.ndarray, absent: float) -> np.ndarray:
-    """One member's numbers, with a frame's columns put in the order of the codes `order` by their names."""
-    columns = None if getattr(values, "ndim", 2) == 1 else named_columns(values)
-    if columns is None:
-        return np.asarray(values, dtype=float)
-    array = np.column_stack([_floats(column) for column in columns.values()])
-    keys = [_class_in(title, vocabulary) for title in columns]
-    counted = list(columns) == [str(place) for place in range(len(columns))]
-    if counted or all(key is None for key in keys):
-        return array
-    if None in keys or len(set(keys)) < len(keys):
-        raise McsxError(
-            f"'{name}' has the columns {listing(columns)}, but the classes are {listing(vocabulary.keys)}. Name each "
-            "column after one class, and leave out the others."
-        )
-    aligned = np.full((len(array), len(vocabulary.keys)), absent)
-    aligned[np.isnan(array[:, 0])] = np.nan  # An abstention is NaN for every class.
-    aligned[:, vocabulary.codes_of(keys)[:-1]] = array
-    return aligned[:, order]
-
-
-def _floats(column: Any) -> np.ndarray:
-    return column.to_numpy(float, na_value=np.nan) if hasattr(column, "iloc") else np.asarray(column, dtype=float)
-
-
-def _class_in(title: str, vocabulary: Vocabulary) -> Any:
-    """The name is the class, or ends with it, as proba_cat does. polars' column_0 only counts."""
-    starts = (
-        [] if re.fullmatch(r"column_\d+", title) else [0, *(cut.end() for cut in re.finditer(_BEFORE_CLASS, title))]
-    )
-    return next((key for start in starts if (key := vocabulary.find(title[start:].rstrip("])"))) is not None), None)
-
-
-def check_same_columns(members: Mapping[str, Any], vocabulary: Vocabulary) -> None:
-    """Where the names tell no class, at least their order must be one."""
-    orders = {name: [*map(str, values.columns)] for name, values in members.items() if hasattr(values, "columns")}
-    unnamed = {name: titles for name, titles in orders.items() if _class_in(titles[0], vocabulary) is None}
-    for name, titles in unnamed.items():
-        first, usual = next(iter(unnamed.items()))
-        if titles != usual and set(titles) == set(usual):
-            raise McsxError(
-                f"'{name}' and '{first}' have their columns in different orders, and the names are no classes. Name "
-                f"the columns {listing(vocabulary.keys)}."
-            )
 
 
 class Tabular:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion
-from mcsx.predictions.frames import by_class, check_same_columns, check_same_rows, named_columns
+from mcsx.predictions.alignment import by_class, check_same_columns
+from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector, factorize, label_key
 from mcsx.predictions.limits import check_size
 
@@ -97,11 +98,6 @@ def member_numbers(
         raise McsxError(f"Give numbers, rows × members × classes ({error}).") from None
 
 
-def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
-    """The code of each place on the last axis."""
-    return vocabulary.encode(as_vector(vocabulary.in_numpy_order if classes is None else classes, "classes"), "classes")
-
-
 def softmax_of(values: np.ndarray) -> np.ndarray:
     """Rows × members × classes probabilities, from such logits or from the second class's log-odds."""
     from scipy.special import expit, softmax
@@ -184,18 +180,6 @@ def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarra
 
 def by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
     return None if values is None else as_vector(values, what, n_rows).copy()
-
-
-def index(chosen: Any, length: int, what: str) -> np.ndarray | slice:
-    """Places, from places or from a mask."""
-    if isinstance(chosen, slice):
-        return chosen
-    array = np.asarray(chosen)
-    if array.dtype != bool:
-        return array.astype(int, copy=False)
-    if array.shape != (length,):
-        raise McsxError(f"The mask has {array.size} values for {length} {what}. Give one for each.")
-    return np.flatnonzero(array)
 
 
 def are_weights(values: np.ndarray) -> bool:

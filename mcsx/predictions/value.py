@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.predictions import validation
+from mcsx.predictions import alignment, building, validation
 from mcsx.predictions.estimators import bags_of, members_of, unwrapped
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members, point_out_miscoded
 from mcsx.predictions.limits import check_size
@@ -149,20 +149,11 @@ class Predictions:
         Predictions
             With labels alone.
         """
-        columns, found_names, shape = validation.label_columns(labels)
-        check_size(*shape)
-        names = validation.member_names(found_names if names is None else names, shape[1])
         validation.check_rows_agree(
             labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows
         )
-        y = None if y is None else validation.without_marks(as_vector(y, "y", shape[0]), abstain)
-        vocabulary = validation.vocabulary(y, classes)
-        codes, marks = encode_members(columns, names, shape[0], vocabulary, y, abstain)
-        p = _assemble(codes, None, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
-        point_out_miscoded(p.codes, p.truth, names)
-        return replace(
-            p, reading={"abstain": marks}, confidences=validation.confidence_array(confidences, names, shape[0])
-        )
+        answers = building.encode_labels(labels, y, classes, names, abstain, confidences)
+        return cls(**building.complete(answers, weights, ids, groups, features)).with_rows(**rows)
 
     @classmethod
     def from_probabilities(
@@ -213,21 +204,8 @@ class Predictions:
         [['no', 'yes'], ['yes', 'yes']]
         """
         validation.check_rows_agree(probabilities, y=y, ids=ids, groups=groups, features=features, **rows)
-        vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
-        order = validation.class_order(classes, vocabulary)
-        values, found_names = validation.member_numbers(probabilities, vocabulary, order, 0.0)
-        values = validation.probability_array(values)
-        names = validation.member_names(found_names if names is None else names, values.shape[1])
-        y = None if y is None else as_vector(y, "y", len(values))
-        if len(order) != values.shape[2] or len(set(order)) != len(order):
-            raise McsxError(
-                f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
-                f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
-            )
-        values = values.take(np.argsort(order), axis=2)
-        silent = validation.normalise(values, names)
-        codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
-        return _assemble(codes, values, y, vocabulary, names, weights, ids, groups, features).with_rows(**rows)
+        answers = building.encode_probabilities(probabilities, y, classes, names)
+        return cls(**building.complete(answers, weights, ids, groups, features)).with_rows(**rows)
 
     @classmethod
     def from_logits(cls, logits: Any, y: Any, classes: Any = None, **options: Any) -> "Predictions":
@@ -255,11 +233,8 @@ class Predictions:
         [0.5, 0.5]
         """
         validation.check_rows_agree(logits, y=y, **options)
-        vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
-        values, names = validation.member_numbers(
-            logits, vocabulary, validation.class_order(classes, vocabulary), -np.inf
-        )
-        p = cls.from_probabilities(validation.softmax_of(values), y, classes, **{"names": names, **options})
+        probabilities, names = building.probabilities_from_logits(logits, y, classes)
+        p = cls.from_probabilities(probabilities, y, classes, **{"names": names, **options})
         return replace(p, reading={"logits": True})
 
     @classmethod
@@ -309,28 +284,7 @@ class Predictions:
                 ids=validation.by_row(ids, "ids", own.n_rows),
                 groups=validation.by_row(groups, "groups", own.n_rows),
             )
-        members = members_of(estimator, X)
-        if y is not None:
-            members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
-        vocabulary = Vocabulary(np.concatenate([classes.astype(object) for classes in members.classes]))
-        if y is not None:
-            vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
-        p = cls.from_labels(
-            dict(zip(members.names, members.labels, strict=True)),
-            y,
-            classes=vocabulary.classes,
-            weights=members.weights,
-            ids=ids,
-            groups=groups,
-            features=members.features,
-        )
-        if members.probabilities is None:
-            return p
-        check_size(p.n_rows, p.n_members, p.n_classes)
-        aligned = np.zeros((p.n_rows, p.n_members, p.n_classes))
-        for member, (classes, values) in enumerate(zip(members.classes, members.probabilities, strict=True)):
-            aligned[:, member, vocabulary.encode(classes, f"'{p.names[member]}'")] = values
-        return replace(p, probabilities=aligned, stages=members.stages)
+        return cls(**building.estimator_fields(estimator, X, y, ids, groups))
 
     def with_rows(
         self, *, row_weights: Any = None, folds: Any = None, times: Any = None, slices: Any = None
@@ -473,7 +427,7 @@ class Predictions:
         members : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = validation.index(members, self.n_members, "members")
+        index = alignment.index(members, self.n_members, "members")
         return replace(
             self,
             codes=self.codes.T[index].T,
@@ -492,7 +446,7 @@ class Predictions:
         rows : sequence of int, mask or slice
             Their places, in the order wanted.
         """
-        index = validation.index(rows, self.n_rows, "rows")
+        index = alignment.index(rows, self.n_rows, "rows")
         arrays = {name: vars(self)[name] for name in self.BY_ROW}
         if self.places is None:
             arrays["places"] = np.arange(self.n_rows)
@@ -500,12 +454,7 @@ class Predictions:
 
     def in_canonical_order(self) -> "Predictions":
         """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""
-        keys = [self.truth, *self.codes.T]
-        if self.probabilities is not None:
-            keys.append(
-                np.einsum("rmk,rmk,m->r", self.probabilities, self.probabilities, np.arange(self.n_members) + 1.0)
-            )
-        return self.take_rows(np.lexsort(keys[::-1]))
+        return self.take_rows(alignment.canonical_order(self.codes, self.truth, self.probabilities))
 
     def aligned(self, names: Sequence[str], classes: np.ndarray) -> "Predictions":
         """These predictions, arranged like others.
@@ -520,27 +469,10 @@ class Predictions:
         if missing := [name for name in names if name not in self.names]:
             raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
         chosen = self.take_members([self.names.index(name) for name in names])
-        vocabulary = Vocabulary(classes)
-        recode = vocabulary.codes_of(vocabulary.match(list(self.classes)))
-        known = recode[:-1] != ABSTAIN
-        used = np.isin(np.arange(self.n_classes), np.union1d(chosen.codes, self.truth))
-        probabilities = None
-        if chosen.probabilities is not None:
-            used |= chosen.probabilities.any(axis=(0, 1))
-            probabilities = np.zeros((self.n_rows, len(names), len(classes)))
-            probabilities[:, :, recode[:-1][known]] = chosen.probabilities[:, :, known]
-        if (used & ~known).any():
-            raise McsxError(
-                f"The predictions hold {listing(self.classes[used & ~known])}, but the classes are "
-                f"{listing(classes)}. Mend those labels, or leave their cells empty."
-            )
-        return replace(
-            chosen,
-            codes=recode[chosen.codes],
-            truth=recode[self.truth],
-            classes=classes,
-            probabilities=probabilities,
+        codes, truth, probabilities = alignment.recode(
+            chosen.codes, self.truth, chosen.probabilities, self.classes, classes
         )
+        return replace(chosen, codes=codes, truth=truth, classes=classes, probabilities=probabilities)
 
     def to_frame(self) -> "pd.DataFrame":
         """The members' labels, a column each."""
@@ -551,41 +483,6 @@ class Predictions:
     def __repr__(self) -> str:
         content = "labels" if self.probabilities is None else "probabilities"
         return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
-
-
-def _assemble(
-    codes: np.ndarray,
-    probabilities: np.ndarray | None,
-    y: np.ndarray | None,
-    vocabulary: Vocabulary,
-    names: tuple[str, ...],
-    weights: Any,
-    ids: Any,
-    groups: Any,
-    features: Any,
-) -> Predictions:
-    rows, members = codes.shape
-    if len(vocabulary.keys) < 2:
-        raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
-    if hasattr(weights, "items") and set(map(str, weights.keys())) >= set(names):
-        by_name = {str(name): weight for name, weight in weights.items()}
-        weights = [by_name[name] for name in names]
-    weights = np.ones(members) if weights is None else as_vector(weights, "weights", members)
-    if not validation.are_weights(weights):
-        raise McsxError("Weights must be finite numbers, none negative and not all zero.")
-    if features is not None and len(features) != rows:
-        raise McsxError(f"features has {len(features)} rows where {rows} are needed.")
-    return Predictions(
-        codes=codes,
-        truth=np.full(rows, ABSTAIN) if y is None else vocabulary.encode(y, "y"),
-        classes=vocabulary.classes,
-        names=names,
-        weights=weights.astype(float),
-        probabilities=probabilities,
-        ids=validation.by_row(ids, "ids", rows),
-        groups=validation.by_row(groups, "groups", rows),
-        features=None if features is None else np.array(features),
-    )
 
 
 def checked(p: Any) -> Predictions:

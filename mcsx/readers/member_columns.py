@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.predictions.alignment import split_at_class
 from mcsx.predictions.labels import Key, Vocabulary
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.settings import PredictionSettings
@@ -76,28 +77,10 @@ def _bare(name: str) -> list[str]:
     return [word for word in words(name) if not _SPLIT_WORD.fullmatch(word)]
 
 
-def _around_a_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, Key, str]]:
-    """Every way to read a name as what comes before a class, the class, and what comes after; endings first."""
-    bare = name[:-1] if name[-1] in "])" else name
-    cuts = [place for place, character in enumerate(bare) if character in _SEPARATORS]
-    for end in (len(bare), *cuts[::-1]):
-        for start in (-1, *cuts):
-            if start < end and (key := vocabulary.find(bare[start + 1 : end])) is not None:
-                yield bare[: max(0, start)], key, bare[end:]
-    if bare != name and (key := vocabulary.find(name)) is not None:
-        yield "", key, ""
-    if (glued := re.fullmatch(r"(?i)(.*\b(?:p|prob|proba))(\d+)", name)) and vocabulary.find(glued[2]) is not None:
-        yield glued[1], int(glued[2]), ""
-
-
 def _member_name(before: str, after: str) -> str:
     start = _PROBABILITY_WORD.sub("", before).rstrip(_SEPARATORS)
     end = _PROBABILITY_WORD.sub("", after)
     return start + end if start else end.lstrip(_SEPARATORS)
-
-
-def class_named_by(name: str, vocabulary: Vocabulary) -> Key | None:
-    return next((key for _, key, _ in _around_a_class(name, vocabulary)), None)
 
 
 def one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> MemberColumns:
@@ -105,7 +88,7 @@ def one_probability(column: Column, vocabulary: Vocabulary, settings: Prediction
         if (key := vocabulary.find(settings.positive)) is None:
             raise McsxError(f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}.")
         return MemberColumns(column.name, probabilities={key: column})
-    for before, key, after in _around_a_class(column.name, vocabulary):
+    for before, key, after in split_at_class(column.name, vocabulary):
         # A number ends many a model's name, and "no" begins some, so they name a class only after a word like "proba".
         if (isinstance(key, str) and not after) or _PROBABILITY_WORD.search(before):
             return MemberColumns(_member_name(before, after), probabilities={key: column})
@@ -118,7 +101,7 @@ def probability_groups(
     """Columns whose names differ in a class alone, and whose numbers sum to 1."""
     groups: dict[tuple[str, str], dict[Key | None, Column]] = defaultdict(dict)
     for column in (column for column in columns if column.is_numeric):
-        for before, key, after in _around_a_class(column.name, vocabulary):
+        for before, key, after in split_at_class(column.name, vocabulary):
             groups[before, after][key] = column
     members, faults = [], []
     taken: set[Column] = set()

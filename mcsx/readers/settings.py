@@ -10,6 +10,10 @@ from mcsx.components.options import option
 from mcsx.errors import McsxError
 
 MISSING_CELLS = ["?", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
+TARGET_NAMES = (
+    *("class", "target", "label", "y", "y_true", "truth"),
+    *("ground_truth", "true_label", "true_class", "gold", "actual"),
+)
 
 
 @dataclass(kw_only=True)

@@ -17,12 +17,8 @@ from mcsx.predictions.labels import factorize, label_key, tidy
 from mcsx.predictions.validation import without_marks
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, is_numeral, parse, style_shown
-from mcsx.readers.settings import MISSING_CELLS, TableSettings
+from mcsx.readers.settings import MISSING_CELLS, TARGET_NAMES, TableSettings
 
-TARGET_NAMES = (
-    *("class", "target", "label", "y", "y_true", "truth"),
-    *("ground_truth", "true_label", "true_class", "gold", "actual"),
-)
 _RARER_TARGET_NAMES = ("obs", "observed", "labels", "gold_label")
 _EXPONENT_FORM = re.compile(r"[+-]?\d[.]\d+e[+-]\d+", re.IGNORECASE)
 _SAMPLE = 500

@@ -1,0 +1,108 @@
+"""Turn users' labels, probabilities, logits and fitted estimators into the fields of `Predictions`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mcsx.errors import McsxError, listing
+from mcsx.predictions import validation
+from mcsx.predictions.alignment import class_order
+from mcsx.predictions.estimators import members_of
+from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, encode_members, point_out_miscoded
+from mcsx.predictions.limits import check_size
+
+# Keyword arguments for the constructor of `Predictions`.
+Fields = dict[str, Any]
+
+
+def encode_labels(
+    labels: Any, y: Any, classes: Any, names: Sequence[str] | None, abstain: Any = None, confidences: Any = None
+) -> Fields:
+    """Check and encode the members' labels and the true labels."""
+    columns, found_names, (n_rows, n_members) = validation.label_columns(labels)
+    check_size(n_rows, n_members)
+    names = validation.member_names(found_names if names is None else names, n_members)
+    y = None if y is None else validation.without_marks(as_vector(y, "y", n_rows), abstain)
+    vocabulary = validation.vocabulary(y, classes)
+    codes, marks = encode_members(columns, names, n_rows, vocabulary, y, abstain)
+    fields = _answer_fields(codes, y, vocabulary, names)
+    point_out_miscoded(codes, fields["truth"], names)
+    fields["reading"] = {"abstain": marks}
+    fields["confidences"] = validation.confidence_array(confidences, names, n_rows)
+    return fields
+
+
+def encode_probabilities(probabilities: Any, y: Any, classes: Any, names: Sequence[str] | None) -> Fields:
+    """Check the members' probabilities, sort their classes, and encode the likeliest class and the true labels."""
+    vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
+    order = class_order(classes, vocabulary)
+    values, found_names = validation.member_numbers(probabilities, vocabulary, order, 0.0)
+    values = validation.probability_array(values)
+    names = validation.member_names(found_names if names is None else names, values.shape[1])
+    y = None if y is None else as_vector(y, "y", len(values))
+    if len(order) != values.shape[2] or len(set(order)) != len(order):
+        raise McsxError(
+            f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
+            f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
+        )
+    values = values.take(np.argsort(order), axis=2)
+    silent = validation.normalise(values, names)
+    codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
+    return {**_answer_fields(codes, y, vocabulary, names), "probabilities": values}
+
+
+def probabilities_from_logits(logits: Any, y: Any, classes: Any) -> tuple[np.ndarray, list[str] | None]:
+    """Return the softmax of the members' logits, and the members' names if the logits have any."""
+    vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
+    values, names = validation.member_numbers(logits, vocabulary, class_order(classes, vocabulary), -np.inf)
+    return validation.softmax_of(values), names
+
+
+def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> Fields:
+    """Predict with each member of a fitted ensemble, and return every field."""
+    members = members_of(estimator, X)
+    if y is not None:
+        members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
+    vocabulary = Vocabulary(np.concatenate([classes.astype(object) for classes in members.classes]))
+    if y is not None:
+        vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
+    labels = dict(zip(members.names, members.labels, strict=True))
+    answers = encode_labels(labels, y, vocabulary.classes, names=None)
+    fields = complete(answers, members.weights, ids, groups, members.features)
+    if members.probabilities is None:
+        return fields
+    shape = (*fields["codes"].shape, len(fields["classes"]))
+    check_size(*shape)
+    # A member has probabilities only for the classes that it saw.
+    aligned = np.zeros(shape)
+    for member, (classes, values) in enumerate(zip(members.classes, members.probabilities, strict=True)):
+        aligned[:, member, vocabulary.encode(classes, f"'{members.names[member]}'")] = values
+    return {**fields, "probabilities": aligned, "stages": members.stages}
+
+
+def complete(answers: Fields, weights: Any, ids: Any, groups: Any, features: Any) -> Fields:
+    """Check the members' weights and the rows' ids, groups and features, and add them to the encoded answers."""
+    n_rows, names = len(answers["codes"]), answers["names"]
+    if hasattr(weights, "items") and set(map(str, weights.keys())) >= set(names):
+        by_name = {str(name): weight for name, weight in weights.items()}
+        weights = [by_name[name] for name in names]
+    weights = np.ones(len(names)) if weights is None else as_vector(weights, "weights", len(names))
+    if not validation.are_weights(weights):
+        raise McsxError("Weights must be finite numbers, none negative and not all zero.")
+    if features is not None and len(features) != n_rows:
+        raise McsxError(f"features has {len(features)} rows where {n_rows} are needed.")
+    return {
+        **answers,
+        "weights": weights.astype(float),
+        "ids": validation.by_row(ids, "ids", n_rows),
+        "groups": validation.by_row(groups, "groups", n_rows),
+        "features": None if features is None else np.array(features),
+    }
+
+
+def _answer_fields(codes: np.ndarray, y: np.ndarray | None, vocabulary: Vocabulary, names: tuple[str, ...]) -> Fields:
+    if len(vocabulary.keys) < 2:
+        raise McsxError(f"There is only one class ({listing(vocabulary.keys)}). Give at least two.")
+    truth = np.full(len(codes), ABSTAIN) if y is None else vocabulary.encode(y, "y")
+    return {"codes": codes, "truth": truth, "classes": vocabulary.classes, "names": names}
