@@ -125,5 +125,3 @@ def index(chosen: Any, length: int, what: str) -> np.ndarray | slice:
     if array.shape != (length,):
         raise McsxError(f"The mask has {array.size} values for {length} {what}. Give one for each.")
     return np.flatnonzero(array)
-
-

@@ -1,6 +1,5 @@
 """Read the names and index of data frames, and show results as data frames in a notebook."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from html import escape
@@ -9,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.predictions.labels import Vocabulary
 
 if TYPE_CHECKING:
     import pandas as pd

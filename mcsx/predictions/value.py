@@ -8,9 +8,8 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import alignment, building, validation
-from mcsx.predictions.estimators import bags_of, members_of, unwrapped
-from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, code_type, encode_members, point_out_miscoded
-from mcsx.predictions.limits import check_size
+from mcsx.predictions.estimators import bags_of, unwrapped
+from mcsx.predictions.labels import ABSTAIN, as_vector, code_type
 from mcsx.predictions.validation import ROW_CHECKS
 
 if TYPE_CHECKING:

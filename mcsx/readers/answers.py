@@ -17,7 +17,7 @@ from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_size
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
-from mcsx.readers import arrays
+from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import check_logits, check_member, shares_of
 from mcsx.readers.schema import Schema, infer_schema
@@ -31,8 +31,8 @@ _RARE_CLASS = 0.2
 
 
 def sheets_of(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
-    numpy_files = {path: arrays.load_arrays(path) for path in settings.paths if path.suffix.lower() in arrays.SUFFIXES}
-    cells = arrays.array_cells(numpy_files, settings, expected.classes if expected else None)
+    numpy_files = {path: load_arrays(path) for path in settings.paths if path.suffix.lower() in NUMPY_FILES}
+    cells = array_cells(numpy_files, settings, expected.classes if expected else None)
     return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from mcsx.errors import McsxError
 from mcsx.predictions.labels import factorize
-from mcsx.readers.settings import PredictionSettings
-from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet, columns_named
+from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
+from mcsx.readers.sheet import Column, Sheet, columns_named
 
 # With more columns of whole values than this, a table is wide.
 _MOST_KEYS = 12

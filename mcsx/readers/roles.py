@@ -16,8 +16,8 @@ from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.joining import is_prose, named_like_id, not_data
 from mcsx.readers.long import ANSWER, LongLayout
 from mcsx.readers.member_columns import Expected, MemberColumns, one_probability, probability_groups, words
-from mcsx.readers.settings import PredictionSettings
-from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet
+from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
+from mcsx.readers.sheet import Column, Sheet
 
 _DESCRIBES_ROWS = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"

@@ -23,8 +23,8 @@ from mcsx.readers.long import (
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import Roles, answered_classes
-from mcsx.readers.settings import PredictionSettings, file_titles, stem
-from mcsx.readers.sheet import TARGET_NAMES, Column, Sheet, columns_named, target_columns
+from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles, stem
+from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
 
 _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
 _TRAINING_FILES = ("train", "training", "train_data")

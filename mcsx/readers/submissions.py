@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.alignment import class_named_by
+from mcsx.predictions.labels import Vocabulary
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 

@@ -155,3 +155,10 @@ def test_glued_class_names_named_weights_and_labels_off_by_one():
     assert weighed.weights.tolist() == [3, 1]
     with pytest.warns(mcsx.McsxWarning, match="far less often than chance: shifted[.]"):
         Predictions.from_labels({"right": CODES, "shifted": CODES + 1}, CODES)
+
+
+@pytest.mark.parametrize("pattern", ["{}", "p{}", "rf_p{}", "class{}", "proba_{}", "rf[{}]", "y={}"])
+def test_a_members_columns_are_matched_to_the_classes_that_end_their_names(pattern):
+    frame = pd.DataFrame({pattern.format(1): [0.9, 0.2], pattern.format(0): [0.1, 0.8]})
+    p = mcsx.Predictions.from_probabilities({"rf": frame}, [1, 0])
+    assert p.probabilities[:, 0, 1].tolist() == [0.9, 0.2]

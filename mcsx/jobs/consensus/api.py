@@ -15,7 +15,7 @@ from mcsx.jobs.consensus.outcome import reach_consensus
 from mcsx.jobs.consensus.report import Consensus
 from mcsx.predictions import Predictions
 from mcsx.predictions.panel import Panel
-from mcsx.readers import label_lists
+from mcsx.readers import panels
 from mcsx.readers.answers import sheets_of
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
@@ -91,7 +91,7 @@ class Source:
     abstain: list[str] | None
     notes: list[str]
     files: PredictionSettings | None = None
-    lists: list[label_lists.FilledList] = field(default_factory=list)
+    lists: list[panels.FilledList] = field(default_factory=list)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -141,7 +141,7 @@ def run_consensus(
         history.check_lists_fit(panel, source.fingerprint, source.lists)
         earlier = history.earlier_results(panel, folder) if folder else {}
         history.point_out_unused_labels(panel, earlier)
-        is_random, is_chosen = label_lists.labelled_rows(panel, source.lists)
+        is_random, is_chosen = panels.labelled_rows(panel, source.lists)
         if chosen is None:
             is_chosen |= history.suggested_earlier(panel, earlier, is_random | is_chosen)
         else:

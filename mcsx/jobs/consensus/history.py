@@ -10,7 +10,7 @@ import numpy as np
 from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.predictions.labels import label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers import label_lists
+from mcsx.readers import panels
 from mcsx.results.files import read_json, read_records
 from mcsx.results.result import Result
 
@@ -35,7 +35,7 @@ def check_no_labels_are_lost(out: Path) -> None:
 def _is_blank_list(path: Path) -> bool:
     with suppress(OSError, ValueError, IndexError, csv.Error):
         return not any(
-            cell for row in read_records(path) for name, cell in row.items() if name not in label_lists.COLUMNS[:2]
+            cell for row in read_records(path) for name, cell in row.items() if name not in panels.LIST_COLUMNS[:2]
         )
     return False
 
@@ -74,14 +74,14 @@ def point_out_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> Non
     unused = []
     for path in (folder / _LIST for folder in earlier if not _is_blank_list(folder / _LIST)):
         with suppress(McsxError), collecting_notes():
-            listed = label_lists.FilledList.of(panel, label_lists.read_list(path))
+            listed = panels.FilledList.of(panel, panels.read_list(path))
             if np.any((listed.codes >= 0) & (panel.truth[listed.rows] < 0)):
                 unused.append(path)
     if unused:
         warn(f"There are labels in {listing(unused)} that this result lacks. Give each list after the answers.")
 
 
-def check_lists_fit(panel: Panel, fingerprint: str, lists: list[label_lists.FilledList]) -> None:
+def check_lists_fit(panel: Panel, fingerprint: str, lists: list[panels.FilledList]) -> None:
     """Against the result beside each. Rows without ids are known by their place alone."""
     for path in (listed.sheet.path for listed in lists):
         with suppress(McsxError, KeyError):

@@ -10,7 +10,7 @@ from mcsx.errors import McsxError, warn
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.label_lists import chosen_ids, read_list
+from mcsx.readers.panels import chosen_ids, read_list
 
 # This many random labels put an accuracy within about ten points.
 ENOUGH_RANDOM = 100

@@ -11,7 +11,7 @@ from mcsx.errors import McsxError, suggestion
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome
 from mcsx.jobs.consensus.page import blocks, sentences
-from mcsx.readers import label_lists
+from mcsx.readers import panels
 from mcsx.recommendation import api as recommendation
 from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
@@ -34,7 +34,7 @@ _TABLES = {
     "members": ("member", "answers", "accuracy", "low", "high"),
     "pairs": ("first", "second", "error_correlation", "shared_rows"),
     "disputed": ("id", "known", "panel", "probability_of_known"),
-    "to_label": label_lists.COLUMNS,
+    "to_label": panels.LIST_COLUMNS,
 }
 
 

@@ -1,0 +1,237 @@
+"""Any layout of the same answers reads the same, both as `Predictions` and as the sparse panel of a consensus."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mcsx import McsxError, read_predictions
+from mcsx.components.options import with_options
+from mcsx.errors import collecting_notes
+from mcsx.predictions.panel import Panel
+from mcsx.readers.answers import sheets_of
+from mcsx.readers.panels import PanelArguments, read_panel
+
+CLASS_SETS = [["no", "yes"], [0, 1, 2], ["bird", "cat", "dog", "fish"]]
+N_ITEMS = 60
+
+
+def random_answers(seed, classes=None, labelled=1.0):
+    """Return a long table of the answers of members that are right about 80% of the time and skip some items."""
+    rng = np.random.default_rng(seed)
+    classes = np.array(classes or CLASS_SETS[seed % len(CLASS_SETS)], dtype=object)
+    truth = classes[rng.permutation(N_ITEMS) % len(classes)]
+    gold = np.where(rng.random(N_ITEMS) < labelled, truth, None)
+    items = [f"q{item}" for item in range(N_ITEMS)]
+    parts = []
+    for member in range(rng.integers(3, 7)):
+        answers = np.where(rng.random(N_ITEMS) < 0.7, truth, rng.choice(classes, N_ITEMS))
+        part = pd.DataFrame({"id": items, "model": f"m{member}", "answer": answers, "gold": gold})
+        # The first member answers every item, since a long table cannot show one that nobody answered.
+        parts.append(part.sample(frac=0.8 if member else 1, random_state=rng))
+    return pd.concat(parts, ignore_index=True)
+
+
+def truth_table(table):
+    return table[["id", "gold"]].drop_duplicates()
+
+
+def wide(table):
+    answers = table.pivot(index="id", columns="model", values="answer").reset_index()
+    return {"answers": answers.merge(truth_table(table))}
+
+
+def long(table):
+    return {"answers": table}
+
+
+def long_with_truth_apart(table):
+    return {"answers": table.drop(columns="gold"), "truth": truth_table(table)}
+
+
+def long_with_truth_once_per_item(table):
+    return {"answers": table.assign(gold=table.gold.where(~table.id.duplicated()))}
+
+
+def long_with_other_names(table):
+    return {"answers": table.set_axis(["task", "worker", "label", "gold"], axis=1)}
+
+
+def file_per_model(table):
+    return {"truth": truth_table(table), **{name: own[["id", "answer"]] for name, own in table.groupby("model")}}
+
+
+LAYOUTS = [wide, long, long_with_truth_apart, long_with_truth_once_per_item, long_with_other_names, file_per_model]
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
+}
+
+
+def write(frames, suffix="csv", seed=0):
+    """Save the frames with their rows and columns shuffled, and return their paths, shuffled too."""
+    rng = np.random.default_rng(seed)
+    for name, frame in frames.items():
+        shuffled = frame.sample(frac=1, random_state=rng).sample(frac=1, axis=1, random_state=rng)
+        WRITERS[suffix](shuffled, f"{name}.{suffix}")
+    return [Path(f"{name}.{suffix}") for name in rng.permutation(list(frames))]
+
+
+def read_dense(paths, **options):
+    return Panel.of(read_predictions(paths, **options))
+
+
+def read_sparse(paths, **options):
+    settings = with_options(PanelArguments, path=paths, **options)
+    return read_panel(sheets_of(settings), settings).panel
+
+
+def answers_of(panel):
+    # Beside a file of true labels, an audit names a member after its file too, as in "answers/m1".
+    names = np.array([name.removeprefix("answers/") for name in panel.names])
+    return set(zip(panel.ids[panel.rows], names[panel.members], panel.classes[panel.codes], strict=True))
+
+
+def truth_of(panel):
+    labelled = panel.truth >= 0
+    return set(zip(panel.ids[labelled], panel.classes[panel.truth[labelled]], strict=True))
+
+
+def rows_of(frame):
+    return set(frame.dropna().itertuples(index=False, name=None))
+
+
+def with_maybe(table, members):
+    """Make each of the members answer "maybe" once."""
+    lines = [table.index[table.model == member][0] for member in members]
+    return table.assign(answer=table.answer.mask(table.index.isin(lines), "maybe"))
+
+
+def read_with_notes(read, paths, **options):
+    with collecting_notes() as notes:
+        panel = read(paths, **options)
+    return panel, [note for note in notes if "maybe" in note]
+
+
+both_readers = pytest.mark.parametrize("read", [read_dense, read_sparse])
+
+
+@both_readers
+@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_and_format_gives_the_same_answers_and_truth(layout, suffix, read):
+    for seed in range(3):
+        table = random_answers(seed)
+        panel = read(write(layout(table), suffix, seed))
+        assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+        assert truth_of(panel) == rows_of(truth_table(table))
+        assert panel.classes.tolist() == CLASS_SETS[seed]
+
+
+@pytest.mark.parametrize("labelled", [0, 0.2])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_panel_with_few_true_labels_or_none(layout, labelled):
+    for seed in range(3):
+        table = random_answers(seed, labelled=labelled)
+        panel = read_sparse(write(layout(table), seed=seed))
+        assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+        assert truth_of(panel) == rows_of(truth_table(table))
+        assert panel.classes.tolist() == CLASS_SETS[seed]
+
+
+@both_readers
+def test_a_long_table_of_probabilities_gives_their_likeliest_classes(read):
+    table = random_answers(0)
+    scores = np.random.default_rng(0).uniform(0.05, 0.45, len(table)) + 0.5 * (table.answer == "yes")
+    panel = read(write(long(table.drop(columns="answer").assign(score=scores))))
+    assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+
+
+@both_readers
+@pytest.mark.parametrize("labelled", [1, 0.3])
+@pytest.mark.parametrize("name", ["who", "source"])
+def test_the_column_of_members_may_have_any_name(name, labelled, read):
+    table = random_answers(0, labelled=labelled)
+    panel = read(write(long(table.rename(columns={"model": name}))))
+    assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+
+
+def test_with_no_true_labels_an_unusual_name_for_the_members_is_asked_about():
+    table = random_answers(0).drop(columns="gold").set_axis(["task", "source", "label"], axis=1)
+    paths = write(long(table))
+    with pytest.raises(McsxError, match="member="):
+        read_sparse(paths)
+    assert len(read_sparse(paths, member="source").codes) == len(table)
+
+
+@both_readers
+@pytest.mark.parametrize("labelled", [1, 0.3, 0])
+@pytest.mark.parametrize("layout", [wide, long])
+def test_an_answer_that_only_one_member_gives_is_an_abstention_with_a_note(layout, labelled, read):
+    table = with_maybe(random_answers(0, labelled=labelled), ["m1"])
+    panel, notes = read_with_notes(read, write(layout(table)))
+    assert panel.classes.tolist() == ["no", "yes"]
+    assert len(panel.codes) == len(table) - 1
+    assert len(notes) == 1
+    assert "abstention" in notes[0]
+
+
+@both_readers
+@pytest.mark.parametrize("labelled", [1, 0.3, 0])
+@pytest.mark.parametrize("layout", [wide, long])
+def test_an_answer_that_two_members_give_is_a_class_with_a_note(layout, labelled, read):
+    table = with_maybe(random_answers(0, labelled=labelled), ["m1", "m2"])
+    panel, notes = read_with_notes(read, write(layout(table)))
+    assert panel.classes.tolist() == ["maybe", "no", "yes"]
+    assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+    assert len(notes) == 1
+
+
+@pytest.mark.parametrize("options", [{"classes": ["no", "yes"]}, {"abstain": "maybe"}])
+@pytest.mark.parametrize("layout", [wide, long])
+def test_the_options_in_the_note_make_that_answer_an_abstention(layout, options):
+    table = with_maybe(random_answers(0, labelled=0.3), ["m1", "m2"])
+    panel = read_sparse(write(layout(table)), **options)
+    assert panel.classes.tolist() == ["no", "yes"]
+    assert len(panel.codes) == len(table) - 2
+
+
+@pytest.mark.parametrize("layout", [wide, long])
+def test_declared_classes_keep_an_answer_that_only_one_member_gives(layout):
+    table = with_maybe(random_answers(0, labelled=0), ["m1"])
+    panel = read_sparse(write(layout(table)), classes=["maybe", "no", "yes"])
+    assert len(panel.codes) == len(table)
+
+
+@pytest.mark.parametrize("layout", [wide, long, long_with_truth_apart])
+def test_a_common_class_that_no_labelled_row_has_is_kept_with_a_note(layout):
+    table = random_answers(0, classes=["maybe", "no", "yes"])
+    table = table.assign(gold=table.gold.mask(table.gold == "maybe"))
+    panel, notes = read_with_notes(read_sparse, write(layout(table)))
+    assert answers_of(panel) == rows_of(table[["id", "model", "answer"]])
+    assert len(notes) == 1
+
+
+@pytest.mark.parametrize("layout", [wide, long])
+def test_a_class_may_come_from_a_single_labelling_rule(layout):
+    table = random_answers(2)
+    class_of_rule = {"m0": "bird", "m1": "cat", "m2": "dog"}
+    table = table[table.answer == table.model.map(class_of_rule)].assign(gold=None)
+    assert read_sparse(write(layout(table))).classes.tolist() == ["bird", "cat", "dog"]
+
+
+def test_a_crowds_other_columns_are_not_taken_for_its_answers():
+    table = random_answers(1, labelled=0).drop(columns="gold")
+    panel = read_sparse(write(long(table.assign(attempt=np.arange(len(table)) % 3))))
+    assert answers_of(panel) == rows_of(table)
+
+
+def test_the_command_reads_a_stray_answer_alike_with_and_without_consensus(cli):
+    table = with_maybe(random_answers(0), ["m1"]).rename(columns={"model": "who"})
+    (path,) = write(long(table))
+    for flags in [], ["--consensus"]:
+        ended = cli("read", path, *flags)
+        assert "2 classes: no, yes" in ended.out
+        assert "'maybe'" in ended.err
