@@ -89,8 +89,7 @@ def read_sparse(paths, **options):
 
 
 def answers_of(panel):
-    # Beside a file of true labels, an audit names a member after its file too, as in "answers/m1".
-    names = np.array([name.removeprefix("answers/") for name in panel.names])
+    names = np.array(panel.names)
     return set(zip(panel.ids[panel.rows], names[panel.members], panel.classes[panel.codes], strict=True))
 
 
@@ -234,4 +233,4 @@ def test_the_command_reads_a_stray_answer_alike_with_and_without_consensus(cli):
     for flags in [], ["--consensus"]:
         ended = cli("read", path, *flags)
         assert "2 classes: no, yes" in ended.out
-        assert "'maybe'" in ended.err
+        assert "'maybe'" in ended.out

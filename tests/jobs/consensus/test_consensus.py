@@ -300,3 +300,14 @@ def test_a_class_has_its_commonest_spelling():
 def test_a_negative_seed_gets_a_message():
     with pytest.raises(McsxError, match="seed must be"):
         mcsx.consensus(panel(rows=50), seed=-1)
+
+
+def test_new_rows_of_a_crowd_may_have_true_labels_and_new_members(cli):
+    p = panel(rows=100)
+    table = long_table(p).set_axis(["task", "worker", "label"], axis=1)
+    found = mcsx.consensus(table, out="out")
+    newcomer = table[table.worker == "m1"].assign(worker="newcomer")
+    pd.concat([table, newcomer]).assign(gold="no").to_csv("new.csv", index=False)
+    ended = cli("apply", "out", "new.csv", "--out", "new_labels.csv")
+    assert "newcomer are not used" in ended.out + ended.err
+    assert pd.read_csv("new_labels.csv").prediction.tolist() == found.labels.tolist()
