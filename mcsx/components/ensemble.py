@@ -97,6 +97,9 @@ class Targets:
         return ScoreModel(regressors)
 
 
+# The usual case. Members share it, which saves time when each one is as quick to fit as a stump.
+_TRUE_LABELS = Targets()
+
 View = Callable[[np.ndarray], np.ndarray] | np.ndarray | None
 
 
@@ -216,7 +219,10 @@ class Training:
         Member
             For the generator to yield.
         """
-        targets = Targets.checked(self.y, self.n_classes, labels, scores, regressor, model)
+        if labels is None and scores is None and regressor is None and model is None:
+            targets = _TRUE_LABELS
+        else:
+            targets = Targets.checked(self.y, self.n_classes, labels, scores, regressor, model)
         name = name or f"m{index + 1}"
         return Member(self, index, learner or self.learner, row_weights, view, name, targets=targets)
 
@@ -252,7 +258,7 @@ class Member:
     view: View
     name: str
     weight: float = 1.0
-    targets: Targets = Targets()
+    targets: Targets = _TRUE_LABELS
 
     @cached_property
     def model(self) -> Any:

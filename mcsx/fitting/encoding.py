@@ -47,7 +47,7 @@ class Encoder:
         vars(self).update(state)
 
     def _numbers(self, table: Any) -> np.ndarray:
-        values = table.iloc[:, self._numeric].to_numpy(dtype=float, na_value=np.nan)
+        values = table.take(self._numeric, axis=1).to_numpy(dtype=float, na_value=np.nan)
         if (too_large := np.abs(values) > _LARGEST).any():
             name = table.columns[self._numeric[too_large.any(axis=0).argmax()]]
             raise McsxError(f"Column '{name}' holds a value that is infinite or above 3e38. Mend or rescale it.")
