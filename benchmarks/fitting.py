@@ -17,14 +17,14 @@ from benchmarks.harness import FIRST_RELEASE, Row, best_time, checkout
 from mcsx.components.registry import build
 from mcsx.fitting.members import generate
 
-# Runs in a process of its own for each version. Prints the best time and the fitted model's probabilities.
+# Runs in a process of its own for each version. Prints the least CPU time and the fitted model's probabilities.
 _TIME_CLASSIFIER = """
-import json, timeit
+import json, time, timeit
 import mcsx
 from sklearn.datasets import load_breast_cancer
 X, y = load_breast_cancer(return_X_y=True)
 model = mcsx.EnsembleClassifier("adaboost", size=100, learner="stump", random_state=0)
-seconds = min(timeit.repeat(lambda: model.fit(X[::2], y[::2]), number=1, repeat=200))
+seconds = min(timeit.repeat(lambda: model.fit(X[::2], y[::2]), timer=time.process_time, number=1, repeat=100))
 print(json.dumps([seconds, model.predict_proba(X[1::2]).tolist()]))
 """
 
@@ -75,8 +75,10 @@ def _time_classifier(source: Path) -> tuple[float, list[list[float]]]:
 
 def classifier() -> Iterator[Row]:
     with checkout(None) as current, checkout(FIRST_RELEASE) as first:
-        ours, our_probabilities = _time_classifier(current)
-        theirs, their_probabilities = _time_classifier(first)
+        # The versions take turns, so that a spell of load on the machine does not fall on one alone.
+        runs = [(_time_classifier(current), _time_classifier(first)) for _ in range(4)]
+    ours, our_probabilities = min(run[0] for run in runs)
+    theirs, their_probabilities = min(run[1] for run in runs)
     np.testing.assert_allclose(our_probabilities, their_probabilities, atol=1e-12)
     work = "`EnsembleClassifier.fit`, adaboost, 100 stumps, 285 × 30"
     yield Row(work, f"mcsx at {FIRST_RELEASE}", ours, theirs, 1, at_most=True)
