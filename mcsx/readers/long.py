@@ -44,7 +44,7 @@ class LongLayout:
 
         The true label may be filled in on only some of them.
         """
-        self.item.complete_labels("id")
+        self._check_no_gaps()
         items = self.item.positions
         chosen = np.unique(items, return_index=True)[1]
         if truth:
@@ -64,9 +64,12 @@ class LongLayout:
                 )
         return self.item.sheet.part(chosen, [self.item, *describing])
 
+    def _check_no_gaps(self) -> None:
+        for column, what in (self.item, "id"), (self.member, "member"):
+            if column.positions.min() < 0:
+                column.complete_labels(what)  # Raises an error that names the cell.
+
     def _check_answers_once(self) -> None:
-        self.item.complete_labels("id")
-        self.member.complete_labels("member")
         pairs = self.member.positions * len(self.item.distinct) + self.item.positions
         _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
         if counts.max() > 1:
@@ -79,13 +82,14 @@ class LongLayout:
     def lines_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each member's name, and the lines that hold its answers."""
         self._check_answers_once()
+        self.member.point_out_misspellings()
         lines = np.argsort(self.member.positions, kind="stable")
         ends = np.cumsum(self.member.counts)
         return zip(map(str, self.member.distinct_labels), np.split(lines, ends[:-1]), strict=True)
 
     def voices(self, answers: Column) -> dict[object, int]:
         """Count the members that give each label. A labelling rule, which gives only one label, counts twice."""
-        given = answers.positions >= 0
+        given = (answers.positions >= 0) & (self.member.positions >= 0)
         n_labels = len(answers.distinct)
         pairs = np.unique(self.member.positions[given] * n_labels + answers.positions[given])
         members, labels = np.divmod(pairs, n_labels)
@@ -123,7 +127,9 @@ def _count_pairs(one: np.ndarray, other: np.ndarray) -> int:
 
 
 def _tell_rows_apart(item: Column, member: Column) -> bool:
-    if min(item.positions.min(), member.positions.min()) < 0:
+    gaps = np.mean((item.positions < 0) | (member.positions < 0))
+    # Where a name says that the table is long, a few empty cells are mistakes to report.
+    if gaps > (0.05 if named_like_members(member) else 0):
         return False
     return _count_pairs(item.positions, member.positions) >= 0.95 * len(item.positions) > len(item.distinct)
 

@@ -234,3 +234,22 @@ def test_the_command_reads_a_stray_answer_alike_with_and_without_consensus(cli):
         ended = cli("read", path, *flags)
         assert "2 classes: no, yes" in ended.out
         assert "'maybe'" in ended.out
+
+
+@both_readers
+@pytest.mark.parametrize("column", ["id", "model"])
+def test_a_line_without_its_item_or_member_is_named(column, read):
+    table = random_answers(0, labelled=0.3)
+    table.loc[3, column] = None
+    table.to_csv("answers.csv", index=False)
+    with pytest.raises(McsxError, match=f"Line 5 .* column '{column}'"):
+        read("answers.csv")
+
+
+@both_readers
+def test_a_misspelt_member_is_pointed_out(read):
+    table = random_answers(0)
+    table.loc[3, "model"] = "M0"
+    with collecting_notes() as notes:
+        read(write(long(table)))
+    assert any("'M0'" in note for note in notes)
