@@ -151,6 +151,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def closest_match(wrong: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that is most like `wrong`, ignoring case, or None if no choice is close."""
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(wrong.casefold(), folded, n=1)
+    return folded[close[0]] if close else None
+
+
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """The sentences that follow "there is no such name" in an error.
 
@@ -172,9 +179,8 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     "Did you mean 'sum'? Choose from: sum, vote."
     """
     choices = list(choices)
-    folded = {choice.casefold(): choice for choice in choices}
-    close = difflib.get_close_matches(wrong.casefold(), folded, n=1)
-    guess = f"Did you mean '{folded[close[0]]}'? " if close else ""
+    close = closest_match(wrong, choices)
+    guess = f"Did you mean '{close}'? " if close else ""
     if close and len(choices) == 1:
         return guess.strip()
     return f"{guess}Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."

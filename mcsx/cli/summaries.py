@@ -16,7 +16,7 @@ from mcsx.results.result import Result
 if TYPE_CHECKING:
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
-    from mcsx.jobs.sweep.engine import Outcome
+    from mcsx.jobs.sweep.engine import SweepSummary
 
 
 def _fixed(value: float, prefix: str = "") -> str:
@@ -83,20 +83,16 @@ def _show_breaks(siege: StressSummary) -> None:
         terminal.show_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
-def show_sweep(outcomes: list["Outcome"], out: Path, command: str) -> int:
-    """Compare the jobs that finished, and name those that did not. Returns the exit status."""
-    from mcsx.jobs.sweep.api import save_sweep
-
-    if results := [outcome.result for outcome in outcomes if outcome.result]:
-        comparison = save_sweep(results, out, command)
-        show_comparison(comparison)
-        terminal.show_notes(list(dict.fromkeys(note for result in results for note in result.notes)))
-        show_places_of(results[0], out)
-    # Each job's advice names its own folder; one command on the sweep's folder logs them all.
-    for message in dict.fromkeys(text.replace(str(o.out), str(out)) for o in outcomes for text in o.warnings):
+def show_sweep(summary: "SweepSummary", out: Path) -> int:
+    """Show the comparison of the jobs that finished, name those that failed, and return the exit status."""
+    if summary.comparison is not None:
+        show_comparison(summary.comparison)
+        terminal.show_notes(list(dict.fromkeys(note for result in summary.results for note in result.notes)))
+        show_places_of(summary.results[0], out)
+    for message in summary.warnings:
         warn(message)
-    failed = [outcome for outcome in outcomes if outcome.failure]
-    if failed:
-        details = "".join(f"\n  {outcome.label}: {outcome.failure}" for outcome in failed)
-        terminal.complain(f"{len(failed)} of {len(outcomes)} jobs failed:{details}")
-    return 1 if failed else 0
+    if not summary.failed:
+        return 0
+    details = "".join(f"\n  {outcome.label}: {outcome.failure}" for outcome in summary.failed)
+    terminal.complain(f"{len(summary.failed)} of {len(summary.failed) + len(summary.results)} jobs failed:{details}")
+    return 1

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, labelled, package_on_path, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, package_on_path, query, start, statuses, wait_for
 
 from mcsx.results.mlflow.store import Store
 from mcsx.results.mlflow.ui import free_port, serving
+
+pytestmark = pytest.mark.slow
 
 SWEEP = ("-m", *SMALL, "ensemble=adaboost,bagging")
 
@@ -121,13 +123,6 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     assert not statuses()["RUNNING"]
 
 
-def test_finished_jobs_are_skipped_unless_something_changed(cli):
-    cli(*SWEEP, "out=out")
-    assert cli(*SWEEP, "out=out").err.count("finished earlier") == 2
-    assert statuses() == {"FINISHED": 2}
-    assert "finished earlier" not in cli(*SWEEP, "seed=1", "out=out").err
-
-
 HOSTILE = """
 import os, signal, time
 from dataclasses import dataclass
@@ -192,11 +187,3 @@ def test_workers_end_with_their_command(tmp_path, workers):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-
-
-def test_a_job_is_not_skipped_once_the_slices_in_its_file_change(cli):
-    p, arguments = labelled(60), ("ensemble=predictions", "ensemble.path=p.csv", "ensemble.slices=kind", "out=out")
-    for period, skipped in ((2, False), (2, True), (3, False)):
-        p.to_frame().assign(y=p.y, kind=[row % period for row in range(60)]).to_csv("p.csv", index=False)
-        said = cli("-m", *arguments, "protocol.repeats=1", "metrics=error", UNTRACKED).err
-        assert ("finished earlier" in said) == skipped

@@ -10,6 +10,7 @@ import pytest
 from support import SMALL, UNTRACKED
 
 import mcsx
+from mcsx.results.html.drawing import chart_script
 
 FRAME = pd.DataFrame({"x": np.arange(60) % 7, "price": np.linspace(0, 9, 60), "same": 1, "class": np.arange(60) % 2})
 FILE = ("dataset=file", "dataset.path=data.csv")
@@ -56,6 +57,7 @@ FILE = ("dataset=file", "dataset.path=data.csv")
     ],
 )
 def test_bad_input_gets_one_clear_message_and_leaves_nothing(cli, arguments, message):
+    chart_script()  # Until the script is built, the command also prints that this is its first run.
     FRAME.to_csv("data.csv", index=False)
     ended = cli(*arguments, status=2)
     assert message in ended.err

@@ -1,14 +1,18 @@
-"""Overrides as people type them, rewritten so that Hydra reads what they meant."""
+"""Rewrite overrides so that Hydra reads what the user meant, and expand a sweep's overrides into jobs."""
 
+import itertools
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from mcsx.cli.hydra.schema import choices, declared_options, typed
 from mcsx.errors import McsxError, suggestion
+from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 
 # A comma in these is never a sweep.
 _ONE_VALUE = ("out", "tracking.uri", "cache.dir", "dataset.delimiter", "ensemble.delimiter")
@@ -94,3 +98,52 @@ def _quoted(text: str, may_be_list: bool) -> str:
         if may_be_list and text.startswith("[") and text.endswith("]"):
             return f"[{','.join(_quoted(piece, False) for piece in _split(text[1:-1]) if piece)}]"
     return typed(text)
+
+
+def key_of(override: str) -> str:
+    return override.lstrip("+").partition("=")[0]
+
+
+class Grid:
+    """The values that a sweep gives each key. `overrides` take precedence over `params`, from a study file."""
+
+    def __init__(self, params: Mapping[str, str] | None, overrides: Sequence[str], loader: ConfigLoader) -> None:
+        listed = [f"{key}={values}" for key, values in (params or {}).items()]
+        parsed = OverridesParser.create(loader).parse_overrides([*listed, *overrides])
+        self._overrides = {key_of(override.get_key_element()): override for override in parsed}
+        self.swept = tuple(key for key, override in self._overrides.items() if override.is_sweep_override())
+        self.partial = partial_options({key: self._values(key) for key in self.swept if key in choices()})
+
+    def _values(self, key: str) -> list[str]:
+        override = self._overrides[key]
+        if not override.is_sweep_override():
+            return [override.get_value_element_as_str()]
+        if not override.is_discrete_sweep():
+            raise McsxError(f"'{override.input_line}' is not a list of values. Give a list, or range(START,STOP,STEP).")
+        return list(override.sweep_string_iterator())
+
+    def forcing_partial(self, overrides: Sequence[str]) -> list[str]:
+        """Prefix the partial options with ++, so that Hydra accepts them whichever component it composes first."""
+        return [f"++{text.lstrip('+')}" if key_of(text) in self.partial else text for text in overrides]
+
+    def jobs(self) -> list[list[str]]:
+        """Return the overrides of each distinct job, with the last key changing fastest."""
+        keys = list(self._overrides)
+        combinations = [dict(zip(keys, values, strict=True)) for values in itertools.product(*map(self._values, keys))]
+        # A job keeps a partial option only if its component has it, so the ++ is no longer needed.
+        written = {key: key if key in self.partial else self._overrides[key].get_key_element() for key in keys}
+        distinct = distinct_jobs(combinations, self.partial).values()
+        return [[f"{written[key]}={value}" for key, value in job.items()] for job in distinct]
+
+
+def one_job_per_choice(jobs: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """Return the first job, and each later job that is the first to choose some component or study."""
+    groups = {*choices(), "experiment"}
+    sample: list[Sequence[str]] = []
+    seen: set[str] = set()
+    for job in jobs:
+        chosen = {override for override in job if key_of(override) in groups}
+        if not sample or chosen - seen:
+            sample.append(job)
+        seen |= chosen
+    return sample

@@ -1,14 +1,12 @@
-"""The function that Hydra runs for each job, here or on a worker."""
+"""The functions that Hydra calls for a single run, and for each job of a sweep."""
 
-import os
 import re
 import signal
 import sys
 import threading
-import traceback
-import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack, chdir, suppress
+import uuid
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -18,24 +16,23 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mcsx.cli import terminal
-from mcsx.cli.hydra.grid import Grid
+from mcsx.cli.hydra.overrides import key_of
 from mcsx.cli.summaries import show_run
-from mcsx.components.registry import registry
-from mcsx.errors import McsxError, McsxWarning
-from mcsx.jobs.run.job import Job, job_folder
-from mcsx.jobs.run.workers import end_with
-from mcsx.jobs.sweep.engine import Outcome
-from mcsx.jobs.sweep.sweep_options import without_spare
+from mcsx.errors import McsxError
+from mcsx.jobs.run.job import Job
+from mcsx.jobs.sweep.engine import JobInfo, Outcome, Sweep
+from mcsx.jobs.sweep.sweep_options import accepted_config
 from mcsx.results.configs import redacted
+from mcsx.results.result import Result
 
 
 def without_hydra(config: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
-def job_of(config: DictConfig, grid: Grid) -> Job:
+def job_of(config: DictConfig, partial: Collection[str] = ()) -> Job:
     try:
-        return Job(without_spare(OmegaConf.to_container(config, resolve=True), grid.spare))  # type: ignore[arg-type]
+        return Job(accepted_config(OmegaConf.to_container(config, resolve=True), partial))  # type: ignore[arg-type]
     except OmegaConfBaseException as error:
         raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
 
@@ -55,78 +52,73 @@ def job_label(number: int, overrides: Sequence[str]) -> str:
     return f"job {number} ({redacted(' '.join(_as_typed(overrides)))})"
 
 
+def run_single(flags: Sequence[str], config: DictConfig) -> Result | Exception:
+    """Run one job. An error is returned, because Hydra would print a line of its own before raising it."""
+    try:
+        job = job_of(config)
+        command = terminal.command_line(*flags, *_as_typed(_overrides()))
+        with terminal.progress_bar("Trials") as progress:
+            return job.run(uuid.uuid4().hex, Path(config.out).expanduser(), command, progress, show=show_run)
+    except Exception as error:
+        return error
+
+
 @dataclass(frozen=True)
-class Task:
-    """`token` is this command's own, so that a job run twice by a cluster is still tracked once."""
+class SweepTask:
+    """Pass each job of a sweep from Hydra to the sweep engine, in this process or in a worker."""
 
-    token: str
-    pid: int
-    folder: str
-    flags: tuple[str, ...]
-    # Whether the workers run beside the command, and end with it. A cluster's jobs are meant to go on alone.
-    is_local: bool
-    grid: Grid
+    sweep: Sweep
+    # The flags that say where the configuration files are.
+    flags: Sequence[str]
+    swept_keys: Sequence[str]
+    partial_options: Collection[str]
 
-    def single(self, config: DictConfig) -> Outcome | Exception:
-        """An error is returned, since Hydra would print its own line before it."""
-        try:
-            job, out = job_of(config, self.grid), Path(config.out).expanduser()
-            with terminal.progress_bar("Trials") as progress:
-                return Outcome("", out, job.run(self.token, out, self._command(), progress, show=show_run))
-        except Exception as error:
-            return error
-
-    def _command(self) -> str:
-        return terminal.command_line(*self.flags, *_as_typed(_overrides()))
-
-    def in_sweep(self, config: DictConfig) -> Outcome:
-        if self.is_local:
-            end_with(self.pid)
-        hydra = HydraConfig.get()
-        chosen = hydra.runtime.choices
-        given = dict(text.lstrip("+").partition("=")[::2] for text in _as_typed(_overrides()))
-        swept = {key: given[key] for key in self.grid.swept if key in given}
-        out = Path(config.out).expanduser() / job_folder(hydra.job.num, chosen["ensemble"], chosen["combiner"], swept)
-        outcome = Outcome(job_label(hydra.job.num, _overrides()), out)
-        with warnings.catch_warnings(action="ignore"):
-            registry()  # The launching process has named any broken plugin already.
-        with ExitStack() as stack:
-            caught = stack.enter_context(warnings.catch_warnings(record=True, action="always", category=McsxWarning))
-            if os.path.isdir(self.folder):
-                stack.enter_context(chdir(self.folder))
-            # submitit has a handler of its own, since Slurm sends SIGTERM ahead of a requeue.
-            is_unhandled = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-            if is_unhandled and threading.current_thread() is threading.main_thread():
-                stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-            # Workers that share a terminal would draw over each other's bars.
-            progress = stack.enter_context(terminal.progress_bar(f"Job {hydra.job.num}", shown=os.getpid() == self.pid))
-            try:
-                job_id = f"{self.token}-{hydra.job.num}"
-                result = job_of(config, self.grid).run(job_id, out, self._command(), progress, resume=True)
-                outcome.result = replace(result, tables={})
-            except (Exception, SystemExit) as error:
-                if _is_requeue(error):
-                    raise
-                outcome.failure = terminal.explained(error)
-        outcome.warnings = [str(warning.message) for warning in caught if warning.category is McsxWarning]
-        summary = (
-            f"{_told_apart(outcome.result.name, swept)}: test error {outcome.result.metrics['test/error']:.4f}"
-            if outcome.result
-            else "failed"
-        )
-        was_done = outcome.result is not None and not outcome.result.id.startswith(self.token)
+    def __call__(self, config: DictConfig) -> Outcome:
+        info = self._describe_job()
+        # Workers that share a terminal would draw over each other's bars.
+        bar = terminal.progress_bar(f"Job {info.number}", shown=not self.sweep.in_worker)
+        with _interrupting_on_sigterm(), bar as progress:
+            outcome = self.sweep.run_job(info, lambda: job_of(config, self.partial_options), progress)
         with suppress(OSError):  # A worker's log may be on a full disk.
-            terminal.say(f"[job {hydra.job.num}] {summary}{', finished earlier' * was_done}", sys.stderr)
-        return outcome
+            terminal.say(f"[job {info.number}] {_one_line(outcome, info.swept)}", sys.stderr)
+        # The tables can be large, and the comparison does not use them.
+        return replace(outcome, result=outcome.result and replace(outcome.result, tables={}), error=None)
+
+    def _describe_job(self) -> JobInfo:
+        hydra = HydraConfig.get()
+        overrides = _as_typed(_overrides())
+        values = {key_of(text): text.partition("=")[2] for text in overrides}
+        return JobInfo(
+            hydra.job.num,
+            job_label(hydra.job.num, _overrides()),
+            terminal.command_line(*self.flags, *overrides),
+            hydra.runtime.choices["ensemble"],
+            hydra.runtime.choices["combiner"],
+            swept={key: values[key] for key in self.swept_keys if key in values},
+        )
 
 
-def _told_apart(name: str, swept: dict[str, str]) -> str:
-    """A run's name shows its method, data and seed, but not how it is split or measured."""
+@contextmanager
+def _interrupting_on_sigterm() -> Iterator[None]:
+    """Treat SIGTERM like Ctrl-C, so that a terminated worker can mark its MLflow run as killed."""
+    # submitit has a handler of its own, because Slurm sends SIGTERM ahead of a requeue.
+    is_handled = signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+    if is_handled or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _one_line(outcome: Outcome, swept: Mapping[str, str]) -> str:
+    """Summarise a job's outcome in one line."""
+    if not outcome.result:
+        return "failed"
+    # A run's name shows its method, data and seed, but not how it is split or measured.
     unnamed = (key for key in swept if key.startswith(("protocol", "metrics", "dataset.")) and key != "dataset.path")
-    return ", ".join([name, *(f"{key}={swept[key]}" for key in unnamed)])
-
-
-def _is_requeue(error: BaseException) -> bool:
-    """submitit ends a preempted job from its signal handler, having queued it again."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
-    return isinstance(error, SystemExit) and any(name.startswith("submitit.") for name in modules)
+    name = ", ".join([outcome.result.name, *(f"{key}={swept[key]}" for key in unnamed)])
+    line = f"{name}: test error {outcome.result.metrics['test/error']:.4f}"
+    return f"{line}, finished earlier" if outcome.resumed else line

@@ -82,7 +82,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-class _InMemory(Component):
+class InMemory(Component):
     """No dataclass, so that the value is not taken for an option and stored."""
 
     def __init__(self, value: Any) -> None:
@@ -92,7 +92,7 @@ class _InMemory(Component):
         return self.value
 
 
-class _GivenData(_InMemory, Dataset):
+class _GivenData(InMemory, Dataset):
     name = "data"
 
     def load(self) -> Data:
@@ -106,7 +106,7 @@ class _GivenData(_InMemory, Dataset):
         return self.value.name or self.name
 
 
-class _GivenPredictions(_InMemory, Pool):
+class _GivenPredictions(InMemory, Pool):
     name = "predictions"
 
 

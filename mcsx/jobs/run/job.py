@@ -1,9 +1,10 @@
 """One run, from its configuration to its files."""
 
+import json
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,26 +14,27 @@ import numpy as np
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
 from mcsx.components.options import changed_options, option_values, options_of
 from mcsx.components.protocol import Trial, trials_of
-from mcsx.components.registry import KINDS, as_list, build, registry
+from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.fitting.combination import check_combination
 from mcsx.fitting.members import following_depth
-from mcsx.jobs.run import resuming
 from mcsx.jobs.run.cache import Cache, default_folder
-from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, ReportSettings, RunSettings
+from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
 from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
 from mcsx.jobs.run.trials import Measured, gather, named_by_split, run_trial_for
 from mcsx.results import provenance
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import Files, holding
+from mcsx.results.files import Files, holding, write_atomically
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.provenance import are_built_in, code_version, fingerprint
 from mcsx.results.publish import Progress, Report, Request, TrackingSettings, publish, section, silent
 from mcsx.results.result import Result
+
+_RESUME_RECORD = ".resume.json"
 
 
 @dataclass
@@ -134,8 +136,8 @@ class Job:
             trials = trials_of(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
         data = self._describe(source, trials)
-        key = self._key(source, data) if resume else None
-        if out and key and (earlier := resuming.finished(out, key)):
+        key = self._resume_key(source, data) if resume and out else None
+        if out and key and (earlier := _finished_result(out, key)):
             return self._taken_over(earlier, out)
 
         def work(result: Result, progress: Progress) -> RunReport:
@@ -146,7 +148,7 @@ class Job:
             _warn_of_short_trials(measured, source.plan.n_members)
             self._gather(result, measured, size)
             if out and key and all(trial.sources is not None for trial in measured):
-                resuming.remember(out, key, result, are_built_in(self._parts))
+                _write_resume_record(out, key, result, are_built_in(self._parts))
             return RunReport(result, measured if self.report.trials else [])
 
         seed = f", seed {self.settings.seed}" if self.settings.seed else ""
@@ -172,8 +174,11 @@ class Job:
             data["learner.max_depth"] = self.learner.config()["max_depth"]
         return data
 
-    def _key(self, source: Source, data: dict[str, Any]) -> str:
-        """Of all that decides the result's files."""
+    def _resume_key(self, source: Source, data: dict[str, Any]) -> str | None:
+        """Return a hash of the configuration, data and code, or None if the job could change without changing it."""
+        # Data in memory needs no source file, because `source.key` is a hash of its content.
+        if not all(isinstance(part, InMemory) or _is_reproducible(part) for part in self._parts):
+            return None
         config = {
             name: value for name, value in self.config(None).items() if name not in ("tracking", "cache", "n_jobs")
         }
@@ -239,15 +244,38 @@ class Job:
             result.meanings["selected"] = Meaning("trials")
 
 
-def job_folder(number: int, ensemble: str, combiner: str, swept: Mapping[str, str]) -> str:
-    """`swept` holds this job's values of the keys that vary."""
-    parts = [str(number), ensemble, combiner]
-    for key, value in swept.items():
-        if key.endswith("path"):
-            parts.append(Path(value.strip("'\"[]")).stem)
-        elif key not in ("ensemble", "combiner"):
-            parts.append(value if key in KINDS else f"{key.rpartition('.')[2]}={value}")
-    return re.sub(r"[^\w.=+-]+", "_", "-".join(parts))[:80].rstrip("._")
+def _is_reproducible(value: Any) -> bool:
+    """Return whether a component or an option's value is fully described by its configuration and its source files.
+
+    A class from a notebook or a script can change with no trace in either, and so can a function or an estimator.
+    """
+    if isinstance(value, Component):
+        if not registry().knows(value) or "__main__" in value.code_modules():
+            return False
+        return all(_is_reproducible(getattr(value, name)) for name in options_of(value))
+    if isinstance(value, Mapping):
+        return all(map(_is_reproducible, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_reproducible, value))
+    return isinstance(value, str | int | float | Path | np.number | None)
+
+
+def _write_resume_record(out: Path, key: str, result: Result, own_code_only: bool) -> None:
+    """Record what the result depends on. The record counts only once a summary with the same id is saved beside it."""
+    if sources := provenance.loaded(own_code_only):
+        write_atomically(out / _RESUME_RECORD, json.dumps({"key": key, "id": result.id, "sources": sources}))
+
+
+def _finished_result(out: Path, key: str) -> Result | None:
+    """Return the result in `out` if it is complete, and was made with the same options, data and code."""
+    with suppress(OSError, ValueError, KeyError, McsxError):
+        record = json.loads((out / _RESUME_RECORD).read_bytes())
+        result = Result.load(out)
+        is_same_job = record["key"] == key and record["id"] == result.id
+        is_complete = all((out / file).is_file() for file in result.files)
+        if is_same_job and is_complete and provenance.are_unchanged(record["sources"]):
+            return result
+    return None
 
 
 def chosen_metrics(specs: Any) -> list[Metric]:

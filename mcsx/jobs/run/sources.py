@@ -95,6 +95,9 @@ class PoolSource:
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}
         by_row = (
+            self._pool.ids,
+            self._pool.folds,
+            self._pool.times,
             self._pool.slices,
             self._pool.row_weights,
             self._pool.features,

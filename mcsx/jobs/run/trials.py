@@ -1,7 +1,11 @@
 """Measure one trial, and summarise the measurements of all trials."""
 
+import functools
 import os
+import threading
+import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from numbers import Real
@@ -16,7 +20,6 @@ from mcsx.errors import McsxError, collecting_notes
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.run import saved_trials
 from mcsx.jobs.run.sources import Source
-from mcsx.jobs.run.workers import end_with
 from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.reproducibility import derive_seed, one_thread
 from mcsx.predictions import Predictions
@@ -75,9 +78,25 @@ def run_trial(
 
 def run_trial_for(owner: int, *arguments: Any) -> Measured:
     """In a worker of that process, which must learn what code was run."""
-    end_with(owner)
+    exit_with_process(owner)
     measured = run_trial(*arguments)
     return measured if owner == os.getpid() else replace(measured, sources=loaded(own_only=False))
+
+
+@functools.cache
+def exit_with_process(pid: int) -> None:
+    """Make this worker exit when the process `pid`, on the same machine, ends."""
+    import psutil
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            owner = psutil.Process(pid)
+            while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    if pid != os.getpid():
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def measure(metric: Metric, case: Evaluation) -> Measurements:

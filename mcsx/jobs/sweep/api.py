@@ -1,10 +1,11 @@
 """`mcsx.sweep`: a run for every combination of the values listed."""
 
 import itertools
+import os
 import tempfile
-import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +14,13 @@ import numpy as np
 from mcsx.components import Data
 from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
-from mcsx.errors import McsxError, located, warn
-from mcsx.jobs.compare.comparison import Comparison
-from mcsx.jobs.compare.factors import FactorComparison, compared
-from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, ReportSettings, call_text, config_of
-from mcsx.jobs.run.job import Job, job_folder
-from mcsx.jobs.sweep.papers import page_for_paper
-from mcsx.jobs.sweep.sweep_options import spare_options, without_spare
+from mcsx.errors import McsxError, warn
+from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, call_text, config_of
+from mcsx.jobs.run.job import Job
+from mcsx.jobs.sweep.engine import JobInfo, Outcome, Sweep, launch_with_retries
+from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 from mcsx.predictions.frames import Tabular
 from mcsx.results.configs import differing, settings_of
-from mcsx.results.publish import save, section
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
@@ -60,17 +58,19 @@ class Results(list[Result], Tabular):
         return self.to_frame().reindex(columns=["method", "data", "seed", *headline])
 
 
-def sweep(**arguments: Any) -> Results:
+def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
     """A run for every combination of the values listed, as `mcsx -m` makes them.
 
     Every job's options are checked before the first starts. A job that fails later costs a warning, unless all do.
 
     Parameters
     ----------
+    n_workers : int, default 1
+        How many jobs run at once, each in its own process; -1 for one per core. The results do not depend on it.
     **arguments
         Those of `run`. A list is swept, also as a component's option, but not deeper. Where one value is itself a
         list, as for `metrics` or `learners`, a list of lists is. With `out`, each job has a folder in it, beside their
-        comparison.
+        comparison, and a job that has already finished there with the same options, data and code is not run again.
 
     Returns
     -------
@@ -83,72 +83,86 @@ def sweep(**arguments: Any) -> Results:
     >>> len(results), results[1].method
     (4, 'adaboost(size=3)/stump/sum')
     """
+    if not isinstance(n_workers, Integral) or (n_workers < 1 and n_workers != -1):
+        raise McsxError(f"n_workers={n_workers!r} is not valid: it should be at least 1, or -1 for one per core.")
     variants = _variants(arguments)
+    dotted = [_with_dotted_keys(variant) for variant in variants]
+    partial = partial_options({group: [job.get(group) for job in dotted] for group in KINDS})
+    distinct = distinct_jobs(dotted, partial)
     with tempfile.TemporaryDirectory() as scratch:
         # Jobs that differ only in their combiner share their members, even where no cache is to be left behind.
         shared_cache = {} if any(key.startswith("cache") for key in arguments) else {"cache": {"dir": scratch}}
-        jobs, variants = _distinct_jobs([config_of(variant | shared_cache) for variant in variants], variants)
-        out = jobs[0].settings.out
-        results = _run_all(jobs, variants, out)
-    if out:
-        save_sweep(results, out, call_text("sweep", arguments))
+        jobs = [Job(config_of(job | shared_cache)) for job in distinct.values()]
+        infos = _describe_jobs(jobs, [variants[position] for position in distinct])
+        engine = Sweep(jobs[0].settings.out, call_text("sweep", arguments))
+        outcomes = _run_jobs(engine, infos, jobs, n_workers)
+    summary = engine.finish(outcomes, jobs[0].tracking)
+    for message in summary.warnings:
+        warn(message)
+    if not summary.results:
+        raise outcomes[-1].error or McsxError(
+            f"Every job failed. The last was {infos[-1].label}: {outcomes[-1].failure}"
+        )
+    results = Results(summary.results)
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if outcome.failure is not None:
+            results.failures[outcome.label] = outcome.failure
+            warn(f"The sweep goes on without {job.method}, {outcome.label}: {outcome.failure}")
     return results
 
 
-def _distinct_jobs(configs: list[dict[str, Any]], variants: list[dict[str, Any]]) -> tuple[list[Job], list[Any]]:
-    """An option goes to the components that have it. Jobs that differed only in one that they lack are one job."""
-    chosen = {group: [_name_of(config.get(group)) for config in configs] for group in KINDS}
-    spare, jobs, kept = spare_options(chosen), [], []
-    seen: list[dict[str, Any]] = []
-    for config, variant in zip(configs, variants, strict=True):
-        suited = without_spare(config, spare)
-        job = Job(suited)
-        spared = any(suited[key] is not config[key] for key in config)
-        identity = {**job.config(None), "data": id(getattr(job.dataset, "value", None))}
-        if not (spared and identity in seen):
-            seen.append(identity)
-            jobs.append(job)
-            kept.append(variant)
-    return jobs, kept
+def _with_dotted_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace each component's dict by its name, and a dotted key for each of its options."""
+    dotted = dict(arguments)
+    for group, spec in arguments.items():
+        if group in DEFAULT_CHOICES and group in KINDS and isinstance(spec, Mapping):
+            dotted[group] = spec.get("name", DEFAULT_CHOICES[group])
+            for option, value in spec.items():
+                if option != "name":
+                    dotted.setdefault(f"{group}.{option}", value)
+    return dotted
 
 
-def _name_of(spec: Any) -> str:
-    return str(spec.get("name") if isinstance(spec, Mapping) else spec if isinstance(spec, str) else "")
-
-
-def _run_all(jobs: list[Job], variants: list[dict[str, Any]], out: Path | None) -> Results:
-    results, token = Results(), uuid.uuid4().hex
+def _describe_jobs(jobs: list[Job], variants: list[dict[str, Any]]) -> list[JobInfo]:
     settings = [
         settings_of(job.config(None)) | ({"dataset": job.dataset.label()} if job.dataset else {}) for job in jobs
     ]
-    keys = [key for key in differing(settings) if key != "dataset.path"]
+    swept_keys = [key for key in differing(settings) if key != "dataset.path"]
+    infos = []
     for number, (job, variant) in enumerate(zip(jobs, variants, strict=True)):
-        swept = {key: settings[number][key] for key in keys if key in settings[number]}
-        folder = out and out / job_folder(number, job.ensemble.name, job.combiner.name, swept)
+        swept = {key: settings[number][key] for key in swept_keys if key in settings[number]}
         call = call_text("run", variant)
-        try:
-            results.append(job.run(f"{token}-{number}", folder, call))
-        except Exception as error:
-            label = f"job {number}, {call}"
-            results.failures[label] = located(error)
-            if len(results.failures) == len(jobs):
-                raise
-            warn(f"The sweep goes on without {job.method}, {label}: {located(error)}")
-    return results
+        infos.append(JobInfo(number, f"job {number}, {call}", call, job.ensemble.name, job.combiner.name, swept))
+    return infos
 
 
-def save_sweep(results: list[Result], out: Path, command: str) -> Comparison | FactorComparison:
-    """Compare a sweep's own runs, as its `report` options ask."""
-    report = section(ReportSettings, results[0].config["report"])
-    try:
-        comparison = compared(results, report.by, command=command, names=report.names)
-    except McsxError as error:
-        # The jobs may have taken hours, and a name may be missing only because its job failed.
-        comparison = compared(results, command=command)
-        comparison.notes.append(f"report.by and report.names are not applied. {error}")
-    page = page_for_paper(report.paper, comparison, results)
-    save(out, comparison._files(report.figures, page))
-    return comparison
+def _run_jobs(engine: Sweep, infos: list[JobInfo], jobs: list[Job], n_workers: int) -> list[Outcome]:
+    """Run the jobs in `n_workers` processes, or in this process if `n_workers` is 1."""
+    from joblib import Parallel, delayed
+
+    mlflow_variables = _mlflow_variables()
+
+    def launch(batch: Sequence[JobInfo], first_number: int) -> list[Outcome]:
+        parallel = Parallel(n_workers, backend="loky", max_nbytes=None)
+        return parallel(delayed(_run_job)(engine, info, jobs[info.number], mlflow_variables) for info in batch)
+
+    return [
+        returned if isinstance(returned, Outcome) else engine.lost_job(info.label, returned)
+        for info, returned in zip(infos, launch_with_retries(launch, infos), strict=True)
+    ]
+
+
+def _run_job(engine: Sweep, info: JobInfo, job: Job, mlflow_variables: dict[str, str]) -> Outcome:
+    if engine.in_worker:
+        # joblib reuses its workers, so this one may have started before the user chose a tracking server.
+        for name in _mlflow_variables():
+            del os.environ[name]
+        os.environ.update(mlflow_variables)
+    return engine.run_job(info, lambda: job)
+
+
+def _mlflow_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_TRACKING_")}
 
 
 def _variants(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -1,17 +1,195 @@
-"""Run a sweep's jobs."""
+"""Run a sweep's jobs and compare their results, for both `mcsx -m` and `mcsx.sweep`.
 
+The caller lists the jobs and decides where they run. It calls `Sweep.run_job` for each one, in any process, and passes
+the outcomes to `Sweep.finish`.
+"""
+
+import os
+import re
+import traceback
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, chdir, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
+from mcsx.components.registry import KINDS, registry
+from mcsx.errors import McsxError, collecting_notes, located
+from mcsx.jobs.run.config import ReportSettings
+from mcsx.jobs.run.job import Job
+from mcsx.jobs.run.trials import exit_with_process
+from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.store import Store
+from mcsx.results.publish import Progress, TrackingSettings, save, section, silent
 from mcsx.results.result import Result
+
+if TYPE_CHECKING:
+    from mcsx.jobs.compare.comparison import Comparison
+    from mcsx.jobs.compare.factors import FactorComparison
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """How a sweep refers to one of its jobs."""
+
+    number: int
+    # The job's name in messages.
+    label: str
+    # The command or Python call that repeats this job alone.
+    command: str
+    ensemble: str
+    combiner: str
+    # The job's values of the keys that vary in the sweep.
+    swept: Mapping[str, str]
+
+    def folder_name(self) -> str:
+        parts = [str(self.number), self.ensemble, self.combiner]
+        for key, value in self.swept.items():
+            if key.endswith("path"):
+                parts.append(Path(value.strip("'\"[]")).stem)
+            elif key not in ("ensemble", "combiner"):
+                parts.append(value if key in KINDS else f"{key.rpartition('.')[2]}={value}")
+        return re.sub(r"[^\w.=+-]+", "_", "-".join(parts))[:80].rstrip("._")
 
 
 @dataclass
 class Outcome:
-    """What a sweep's job sends home. It never raises, since Hydra would report only the first failure."""
+    """A job's result, or the reason that it has none."""
 
     label: str
-    out: Path
     result: Result | None = None
     failure: str | None = None
+    # The exception behind `failure`. A worker leaves it out, because not every exception can be pickled.
+    error: BaseException | None = None
+    # Warnings that are not among the result's notes, such as a tracking server that is down.
     warnings: list[str] = field(default_factory=list)
+    # Whether an earlier sweep computed the result.
+    resumed: bool = False
+    # Whether the job's process ended without reporting back.
+    lost: bool = False
+
+
+@dataclass(frozen=True)
+class SweepSummary:
+    results: list[Result]
+    failed: list[Outcome]
+    warnings: list[str]
+    # None if the sweep has no folder, or no job finished.
+    comparison: "Comparison | FactorComparison | None"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """What the jobs of one sweep share. Create it in the launching process, and send it to the workers."""
+
+    out: Path | None
+    # The command or Python call that repeats the sweep.
+    command: str
+    # Workers on this machine exit with the launching process. Jobs on a cluster are meant to outlive it.
+    has_local_workers: bool = True
+    describe_error: Callable[[BaseException], str] = located
+    # Job ids start with this, so that a job which a cluster runs twice is tracked once.
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    pid: int = field(default_factory=os.getpid)
+    working_folder: str = field(default_factory=os.getcwd)
+
+    @property
+    def in_worker(self) -> bool:
+        return os.getpid() != self.pid
+
+    def run_job(self, info: JobInfo, build: Callable[[], Job], progress: Progress = silent) -> Outcome:
+        """Build and run a job, unless its folder holds the same job's result. A failure is returned, never raised."""
+        outcome = Outcome(info.label)
+        folder = self.out / info.folder_name() if self.out else None
+        with ExitStack() as stack:
+            self._prepare_process(stack)
+            notes = stack.enter_context(collecting_notes())
+            try:
+                job_id = f"{self.token}-{info.number}"
+                outcome.result = build().run(job_id, folder, info.command, progress, resume=True)
+                outcome.resumed = not outcome.result.id.startswith(self.token)
+            except (Exception, SystemExit) as error:
+                if _is_requeue(error):
+                    raise
+                outcome.failure = self.describe_error(error)
+                outcome.error = None if self.in_worker else error
+        # Advice that names the job's folder holds for the whole sweep's folder, and then needs saying only once.
+        outcome.warnings = [note.replace(str(folder), str(self.out)) for note in notes]
+        return outcome
+
+    def _prepare_process(self, stack: ExitStack) -> None:
+        if self.has_local_workers:
+            exit_with_process(self.pid)
+        if self.in_worker and os.path.isdir(self.working_folder):
+            stack.enter_context(chdir(self.working_folder))
+        # The launching process has already warned of any broken plugin.
+        with collecting_notes():
+            registry()
+
+    def lost_job(self, label: str, error: BaseException) -> Outcome:
+        """Return the outcome of a job for which the launcher has only an error."""
+        if isinstance(error, OSError | MemoryError):
+            return Outcome(label, failure=self.describe_error(error), lost=True)
+        last_error = next((line.strip() for line in reversed(str(error).splitlines()) if "Error" in line), "")
+        failure = f"Its process ended without a result: it was killed, or ran out of memory or time. {last_error}"
+        return Outcome(label, failure=failure.strip(), lost=True)
+
+    def finish(self, outcomes: Sequence[Outcome], tracking: TrackingSettings | None) -> SweepSummary:
+        """End the MLflow runs of lost jobs, and save a comparison of the jobs that finished."""
+        if tracking and tracking.enabled and any(outcome.lost for outcome in outcomes):
+            with suppress(McsxError):
+                runs.end_sweep(Store(tracking.uri), tracking.experiment, self.token)
+        results = [outcome.result for outcome in outcomes if outcome.result]
+        return SweepSummary(
+            results,
+            failed=[outcome for outcome in outcomes if not outcome.result],
+            warnings=list(dict.fromkeys(message for outcome in outcomes for message in outcome.warnings)),
+            comparison=_save_comparison(results, self.out, self.command) if results and self.out else None,
+        )
+
+
+def launch_with_retries(
+    launch: Callable[[Sequence[J], int], Sequence[R]], jobs: Sequence[J], first_number: int = 0
+) -> list[R | BrokenExecutor]:
+    """Call `launch(jobs, first_number)`, and return an error in place of each job that kills its worker.
+
+    One dead worker breaks a whole process pool, and the pool does not say which job was at fault. So each half of the
+    jobs is launched again, until that job is alone. Jobs that had finished are resumed or read from the cache.
+    """
+    try:
+        return list(launch(jobs, first_number))
+    except BrokenExecutor as error:
+        if len(jobs) == 1:
+            return [error]
+    half = len(jobs) // 2
+    first_half = launch_with_retries(launch, jobs[:half], first_number)
+    return first_half + launch_with_retries(launch, jobs[half:], first_number + half)
+
+
+def _is_requeue(error: BaseException) -> bool:
+    """Return whether submitit raised the error, to end a preempted job that it has queued again."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return isinstance(error, SystemExit) and any(name.startswith("submitit.") for name in modules)
+
+
+def _save_comparison(results: list[Result], out: Path, command: str) -> "Comparison | FactorComparison":
+    """Compare the results as their `report` options ask, and save the comparison."""
+    # Imported here so that `mcsx --help` does not load the numerical libraries.
+    from mcsx.jobs.compare.factors import compared
+    from mcsx.jobs.sweep.papers import page_for_paper
+
+    report = section(ReportSettings, results[0].config["report"])
+    try:
+        comparison = compared(results, report.by, command=command, names=report.names)
+    except McsxError as error:
+        # The jobs may have taken hours, and a name may be missing only because its job failed.
+        comparison = compared(results, command=command)
+        comparison.notes.append(f"report.by and report.names are not applied. {error}")
+    page = page_for_paper(report.paper, comparison, results)
+    save(out, comparison._files(report.figures, page))
+    return comparison

@@ -1,4 +1,8 @@
-"""Options that suit only some of a sweep's components, and which the others are spared."""
+"""Drop the sweep options that a job's component does not accept, and the jobs that this leaves identical.
+
+An option is *partial* if some of the swept components of its group accept it and others do not. Only partial options
+are dropped, so an option that no component accepts is still an error.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -7,32 +11,54 @@ from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
 
 
-def _options(group: str, name: Any) -> Collection[str]:
+def _accepted_options(group: str, name: Any) -> Collection[str]:
     cls = registry().classes(KINDS[group]).get(name) if group in KINDS and isinstance(name, str) else None
     return options_of(cls) if cls else ()
 
 
-def spare_options(chosen: Mapping[str, Iterable[str]]) -> frozenset[str]:
-    """From each group's swept names: the keys that some of them have, but not all."""
-    spare = set()
-    for group, names in chosen.items():
-        owned = [set(_options(group, name)) for name in set(names)]
-        spare |= {f"{group}.{option}" for own in owned for option in own if not all(option in other for other in owned)}
-    return frozenset(spare)
+def partial_options(choices: Mapping[str, Iterable[Any]]) -> frozenset[str]:
+    """Return the dotted keys of the partial options, given the components that are swept in each group."""
+    partial = set()
+    for group, names in choices.items():
+        accepted = [set(_accepted_options(group, name)) for name in names]
+        by_some = set().union(*accepted)
+        by_all = by_some.intersection(*accepted)
+        partial |= {f"{group}.{option}" for option in by_some - by_all}
+    return frozenset(partial)
 
 
-def is_spared(key: str, name: Any, spare: Collection[str]) -> bool:
-    """`name` is the job's choice in the key's group."""
+def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
+    """Return whether to drop an option from a job that has `choice` as its component in the option's group."""
+    if key not in partial or not isinstance(choice, str | None):
+        return False
     group, _, option = key.partition(".")
-    return key in spare and option not in _options(group, name)
+    return option not in _accepted_options(group, choice)
 
 
-def without_spare(config: Mapping[str, Any], spare: Collection[str]) -> dict[str, Any]:
-    suited = dict(config)
+def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -> dict[int, dict[str, Any]]:
+    """Drop the options that each job does not accept, then the jobs that differed only in those.
+
+    A job maps each group to its component, and each dotted key to its value. The jobs that remain are returned by their
+    position in `jobs`.
+    """
+    distinct = {}
+    seen = set()
+    for position, job in enumerate(jobs):
+        kept = {key: job[key] for key in job if not _is_dropped(key, job.get(key.partition(".")[0]), partial)}
+        # The jobs of a grid share their objects, and `==` is not reliable for data sets or estimators.
+        identity = frozenset((key, value if isinstance(value, str) else id(value)) for key, value in kept.items())
+        if len(kept) == len(job) or identity not in seen:
+            distinct[position] = kept
+        seen.add(identity)
+    return distinct
+
+
+def accepted_config(config: Mapping[str, Any], partial: Collection[str]) -> dict[str, Any]:
+    """Return a nested configuration without the partial options that its components do not accept."""
+    accepted = dict(config)
     for group, spec in config.items():
         if isinstance(spec, Mapping):
-            own = {
-                key: value for key, value in spec.items() if not is_spared(f"{group}.{key}", spec.get("name"), spare)
-            }
-            suited[group] = spec if len(own) == len(spec) else own or None
-    return suited
+            kept = {key: spec[key] for key in spec if not _is_dropped(f"{group}.{key}", spec.get("name"), partial)}
+            if len(kept) < len(spec):
+                accepted[group] = kept or None
+    return accepted
