@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
 from mcsx.errors import warn
-from mcsx.jobs.compare.page import ranking_finding, sieges
 from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
 from mcsx.jobs.stress.summary import StressSummary
@@ -62,7 +61,9 @@ def show_run(report: RunReport) -> None:
 
 
 def show_comparison(comparison: "Comparison | FactorComparison") -> None:
+    # Imported here so that `mcsx --help` does not load SciPy.
     from mcsx.jobs.compare.comparison import Comparison
+    from mcsx.jobs.compare.page import ranking_finding, sieges
 
     rows = comparison.table_rows()
     terminal.say(f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n")

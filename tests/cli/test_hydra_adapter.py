@@ -57,6 +57,7 @@ def test_the_submitit_launcher_returns_the_error_of_a_job_without_a_result(app, 
     import submitit
     from hydra.core.plugins import Plugins
 
+    Path("logs").mkdir()
     job = submitit.Job("logs", "1")
     monkeypatch.setattr(submitit.Job, "wait", lambda self: None)
     monkeypatch.setattr(submitit.Job, "_results_timeout_s", 0)
