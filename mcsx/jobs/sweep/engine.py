@@ -4,6 +4,7 @@ The caller lists the jobs and decides where they run. It calls `Sweep.run_job` f
 the outcomes to `Sweep.finish`.
 """
 
+import gc
 import os
 import re
 import traceback
@@ -118,6 +119,8 @@ class Sweep:
                     raise
                 outcome.failure = self.describe_error(error)
                 outcome.error = None if self.in_worker else error
+        # The command line collects garbage rarely, so reference cycles could keep the data of many jobs in memory.
+        gc.collect(generation=1)
         # Advice that names the job's folder holds for the whole sweep's folder, and then needs saying only once.
         outcome.warnings = [note.replace(str(folder), str(self.out)) for note in notes]
         return outcome
