@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import time
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ import pytest
 
 from mcsx.cli import main
 from mcsx.components.registry import registry
+from mcsx.results.mlflow.internals import create_database
+from mcsx.results.mlflow.store import Store
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -23,6 +26,19 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MCSX_TRACEBACK"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def stores_are_copies(tmp_path_factory, monkeypatch):
+    """Copy each new MLflow store from one template, because creating a store takes seconds."""
+    template = tmp_path_factory.getbasetemp() / "template.db"
+
+    def copy_template(uri, artifact_root):
+        if not template.exists():
+            create_database(Store(template).uri, Store(template).artifact_root)
+        shutil.copy(template, Store(uri).file)
+
+    monkeypatch.setattr("mcsx.results.mlflow.internals.create_database", copy_template)
 
 
 @dataclass

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import ROOT, SMALL, UNTRACKED, finish, start
 
 import mcsx
+
+pytestmark = pytest.mark.slow
 
 
 def pip_install(source, target):

@@ -43,7 +43,7 @@ def check_inputs_are_kept(outputs: Iterable[Path], inputs: Iterable[Path]) -> No
     written = {path.resolve() for path in outputs}
     for path in inputs:
         if path.resolve() in written:
-            raise McsxError(f"The output would replace its input '{path}'. Choose another --out (in Python, out=).")
+            raise McsxError(f"The output would overwrite its input '{path}'. Choose another --out (in Python, out=).")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -73,6 +73,7 @@ def test_thresholds_come_close_to_the_best_of_all(name, calibrated):
     )
 
 
+@pytest.mark.slow
 def test_a_function_a_scorer_and_a_scorer_s_name_give_the_built_in_s_audit():
     p, options = soft(150, 3, 2), {"keep": 2, "folds": 2, "selectors": "stepwise"}
     expected = mcsx.audit(p, objective="brier", **options).scores["recommended"]

@@ -17,6 +17,7 @@ from support import ROOT, labelled
 from mcsx.components.protocol import trials_of
 from mcsx.fitting.members import generate
 
+pytestmark = pytest.mark.slow
 GENERATED = ("api.md", "reference.md")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
 # A block, with the name of the file that it is if the line before it says so.

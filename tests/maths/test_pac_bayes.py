@@ -92,6 +92,7 @@ def test_a_run_s_tandem_vote_lowers_the_bound_and_both_hold():
     assert np.ptp(model.combiner_.weights) > 0
 
 
+@pytest.mark.slow
 def test_the_published_bounds_on_letter():
     data = {"name": "file", "path": shared("tables/letter.csv.gz")}
     holdout = {"name": "holdout", "test_size": 0.2}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mcsx.results.mlflow import internals
+from mcsx.results.mlflow.internals import create_database
 
 CHANGED = "MLflow has changed: update mcsx/results/mlflow/internals.py."
 
@@ -15,7 +16,7 @@ CHANGED = "MLflow has changed: update mcsx/results/mlflow/internals.py."
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
     file = tmp_path_factory.mktemp("store") / "store.db"
-    internals.create_database(f"sqlite:///{file}", "file:///root-of-artifacts")
+    create_database(f"sqlite:///{file}", "file:///root-of-artifacts")
     return file
 
 

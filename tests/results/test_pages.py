@@ -11,6 +11,7 @@ from support import SMALL, UNTRACKED, finish, labelled, start
 
 import mcsx
 
+pytestmark = pytest.mark.slow
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 

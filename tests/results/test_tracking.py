@@ -50,6 +50,7 @@ def test_a_failed_run_is_marked_so_in_a_store_with_an_odd_path(cli, install):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupted_run_is_marked_so(number):
     process = start(*SMALL, "protocol.repeats=5000")
     wait_for(lambda: list(Path("cache").rglob("*.entry")), process)
@@ -148,6 +149,7 @@ def test_only_the_warnings_of_mlflow_are_hidden(module, category, is_shown):
     assert bool(shown) == is_shown
 
 
+@pytest.mark.slow
 def test_runs_logged_through_the_server_are_compared_and_joined_from_the_file(cli):
     store, port = Store(None), free_port(0)
     with store.opened():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, collecting_notes
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
@@ -104,11 +104,8 @@ def _group_folds(truth: np.ndarray, n_folds: int, rng: np.random.Generator, grou
     n_folds = min(n_folds, len(distinct), int(np.bincount(truth).max()))
     if n_folds > 1:
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**31)))
-        # scikit-learn warns of a class with fewer rows than folds, which is allowed here. It balances the classes'
-        # proportions, so repeating every row changes no fold; doubling also leaves its rounding the same.
-        rows = np.arange(len(truth))
-        while np.unique(truth[rows], return_counts=True)[1].min() < n_folds:
-            rows = np.tile(rows, 2)
-        for fold, (_, held_out) in enumerate(splitter.split(rows, truth[rows], positions[rows])):
-            fold_of[rows[held_out]] = fold
+        # scikit-learn warns of a class with fewer rows than folds. That is allowed here, so the note is discarded.
+        with collecting_notes():
+            for fold, (_, held_out) in enumerate(splitter.split(truth, truth, positions)):
+                fold_of[held_out] = fold
     return fold_of

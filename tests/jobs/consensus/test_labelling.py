@@ -69,7 +69,7 @@ def test_somebody_s_own_labels_are_never_written_over(answers):
 def test_no_result_replaces_its_input(cli, command):
     ANSWERS.assign(gold=P.y).to_csv("members.csv", index=False)
     before = Path("members.csv").read_text()
-    assert "would replace its input" in cli(command, "members.csv", "--out", ".", "--no-tracking", status=2).err
+    assert "would overwrite its input" in cli(command, "members.csv", "--out", ".", "--no-tracking", status=2).err
     assert Path("members.csv").read_text() == before
 
 

@@ -160,6 +160,7 @@ def mcsx_learners():
 """
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_helper_is_never_served_stale(tmp_path):
     plugin, helper = package_on_path(tmp_path / "site", "mcsx-helped", HELPED), tmp_path / "site/elsewhere/settings.py"
     helper.parent.mkdir()

@@ -128,6 +128,7 @@ def test_given_predictions_run_as_an_ensemble(cli):
     assert mcsx.Result.load("out").tables["selected"][0]["member"] == "m5"
 
 
+@pytest.mark.slow
 def test_brown_s_values_on_the_wisconsin_data(cli):
     reference = {
         "0-adaboost-vote": [[0.539, 0.349, 0.191], [0.374, 0.178, 0.071], [0.021, 0.018, 0.017], [0.085, 0.050, 0.045]],
@@ -148,6 +149,7 @@ def test_brown_s_values_on_the_wisconsin_data(cli):
     }
 
 
+@pytest.mark.slow
 def test_the_six_views_of_mfeat_give_what_a_plain_script_gives(cli):
     files = sorted(shared("tables").glob("mfeat-*"))
     paths = f"dataset.path=[{','.join(map(str, files))}]"
