@@ -53,14 +53,12 @@ from mcsx.results.result import PAGE_BUILDERS, Band, Result
 if TYPE_CHECKING:
     from mcsx.classifier import EnsembleClassifier
     from mcsx.fitting.combination import combine
-    from mcsx.jobs.audit.api import audit
+    from mcsx.jobs.audit.api import Audit, audit
     from mcsx.jobs.audit.pricing import Pricing
-    from mcsx.jobs.audit.report import Audit
     from mcsx.jobs.compare.api import compare
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
-    from mcsx.jobs.consensus.api import consensus
-    from mcsx.jobs.consensus.report import Consensus
+    from mcsx.jobs.consensus.api import Consensus, consensus
     from mcsx.jobs.run.api import run
     from mcsx.jobs.run.saved_trials import SavedTrial, load_trials
     from mcsx.jobs.stress.api import Stress, stress
@@ -81,14 +79,12 @@ PAGE_BUILDERS["run"] = "mcsx.jobs.run.page:run_page"
 _LAZY = {
     "classifier": ("EnsembleClassifier",),
     "fitting.combination": ("combine",),
-    "jobs.audit.api": ("audit",),
-    "jobs.audit.report": ("Audit",),
+    "jobs.audit.api": ("Audit", "audit"),
     "jobs.audit.pricing": ("Pricing",),
     "jobs.compare.api": ("compare",),
     "jobs.compare.comparison": ("Comparison",),
     "jobs.compare.factors": ("FactorComparison",),
-    "jobs.consensus.api": ("consensus",),
-    "jobs.consensus.report": ("Consensus",),
+    "jobs.consensus.api": ("Consensus", "consensus"),
     "jobs.run.api": ("run",),
     "jobs.run.saved_trials": ("SavedTrial", "load_trials"),
     "jobs.stress.api": ("Stress", "stress"),

@@ -5,8 +5,7 @@ from mcsx.cli.commands.read import read_aloud
 from mcsx.cli.flags import FileFlags, add_flags, given, request_of
 from mcsx.cli.summaries import show_how_to_apply, show_places_of
 from mcsx.jobs.audit import cost_page, page
-from mcsx.jobs.audit.api import run_audit
-from mcsx.jobs.audit.report import Audit
+from mcsx.jobs.audit.api import Audit, run_audit
 from mcsx.jobs.audit.settings import AuditSettings
 
 _MOST_ROWS = 15
