@@ -96,7 +96,7 @@ def page():
         yield f"## `{module.__name__}`"
         yield ", ".join(links(names))
         for name, value in names.items():
-            takes_arguments = "Parameters\n" in value.__doc__
+            takes_arguments = inspect.isfunction(value) or "Parameters\n" in value.__doc__
             call = f"\n\n`{value.__name__}{signature(value)}`" if takes_arguments else ""
             yield from section(f"### `{name}`{call}", value)
             for method, member in methods(value).items() if inspect.isclass(value) else ():

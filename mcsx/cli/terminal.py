@@ -6,6 +6,7 @@ import logging
 import re
 import shlex
 import sys
+import textwrap
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -130,8 +131,14 @@ def command_line(*arguments: str) -> str:
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
-        super().__init__(prog=f"mcsx {command}".strip(), description=description, allow_abbrev=False)
+    def __init__(self, command: str, description: str | None, example: str = "") -> None:
+        super().__init__(
+            prog=f"mcsx {command}".strip(),
+            description=textwrap.fill(description or "", 100),
+            epilog=f"example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
 
     def error(self, message: str) -> NoReturn:
         raise McsxError(f"{message}. See {self.prog} --help.")

@@ -12,8 +12,9 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, labelled
+from support import ROOT, SMALL, labelled
 
+from mcsx.cli import COMMANDS
 from mcsx.components.protocol import trials_of
 from mcsx.fitting.members import generate
 
@@ -68,14 +69,31 @@ def run_line(line, cli):
         assert (ROOT / folder / "pyproject.toml").exists() or Path(folder, "pyproject.toml").exists()
 
 
+def test_each_command_s_help_has_an_example_that_runs(cli, small, capsys):
+    write_the_files_that_the_manual_names()
+    cli(*SMALL)
+    # The examples of some commands use what those of others have written.
+    for command in sorted(COMMANDS, key=lambda name: name == "apply"):
+        with pytest.raises(SystemExit):
+            cli(command, "--help")
+        example = capsys.readouterr().out.partition("example:")[2].strip()
+        assert example.startswith(f"mcsx {command}")
+        run_line(example, cli)
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.name not in GENERATED], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_the_page_s_examples_run(page, cli, install, small, monkeypatch):
     write_the_files_that_the_manual_names()
     monkeypatch.setitem(sys.modules, "example", ModuleType("example"))
-    namespace = vars(sys.modules["example"])
-    for file, language, text in BLOCK.findall(page.read_text()):
+    session = vars(sys.modules["example"])
+    for number, (file, language, text) in enumerate(BLOCK.findall(page.read_text())):
+        namespace = session
+        if file.endswith(".py"):
+            # A file is a module of its own: its imports must not serve the page's other examples.
+            monkeypatch.setitem(sys.modules, f"example_{number}", ModuleType(f"example_{number}"))
+            namespace = vars(sys.modules[f"example_{number}"])
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(text)

@@ -29,7 +29,7 @@ class Decided:
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("apply", __doc__)
+    parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
     parser.add_argument("recommendation", type=Path, help="an audit's recommendation.json, or its folder")
     add_flags(parser, FileFlags, "reading the files", omit=("target", "groups", "weight", "fold", "time"))
     parser.add_argument("--out", type=Path, help="the CSV file to write; by default standard output")

@@ -12,7 +12,7 @@ _MOST_ROWS = 15
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("audit", __doc__)
+    parser = terminal.Parser("audit", __doc__, example="mcsx audit predictions.csv --target class --keep 5 --out audit")
     add_flags(parser, AuditSettings, "the audit")
     add_flags(parser, FileFlags, "reading the files")
     parser.add_result_options()

@@ -7,7 +7,7 @@ from mcsx.jobs.run.cache import Cache, default_folder
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("cache", __doc__)
+    parser = terminal.Parser("cache", __doc__, example="mcsx cache --clear")
     parser.add_argument("--clear", action="store_true", help="remove every entry")
     parser.add_argument("--dir", type=Path, default=default_folder(), help="the cache.dir of the runs, if they set one")
     flags = parser.parse_args(arguments)

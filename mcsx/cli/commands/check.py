@@ -6,7 +6,7 @@ from mcsx.testing import Skipped, checks_for
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("check", __doc__)
+    parser = terminal.Parser("check", __doc__, example="mcsx check vote")
     parser.add_argument("plugin", help="an installed package, such as mcsx-example, or a component's name")
     checks, failed, skipped = checks_for(parser.parse_args(arguments).plugin), 0, 0
     for check in checks:

@@ -9,7 +9,7 @@ from mcsx.jobs.compare.api import compare
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("compare", __doc__)
+    parser = terminal.Parser("compare", __doc__, example="mcsx compare --metric test/error --out comparison")
     parser.add_store_options()
     parser.add_argument("--metric", default="test/error", help="default: %(default)s")
     parser.add_argument(

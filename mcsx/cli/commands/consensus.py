@@ -11,7 +11,7 @@ _MOST_ROWS = 15
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("consensus", __doc__)
+    parser = terminal.Parser("consensus", __doc__, example="mcsx consensus predictions.csv --out consensus")
     add_flags(parser, PanelFlags, "reading the files", omit=("groups", "slices", "weight", "fold", "time"))
     parser.add_argument(
         "--chosen",

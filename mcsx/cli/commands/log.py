@@ -11,7 +11,9 @@ from mcsx.results.result import Result, result_folders
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("log", f"{__doc__} The store and experiment default to each run's own.")
+    parser = terminal.Parser(
+        "log", f"{__doc__} The store and experiment default to each run's own.", example="mcsx log outputs"
+    )
     parser.add_argument("folders", nargs="+", type=Path, help="the folders of runs, audits or sweeps")
     parser.add_store_options()
     flags = parser.parse_args(arguments)

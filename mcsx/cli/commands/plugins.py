@@ -13,7 +13,7 @@ from mcsx.jobs.run.config import SETTINGS
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("plugins", __doc__)
+    parser = terminal.Parser("plugins", __doc__, example="mcsx plugins adaboost")
     parser.add_argument("name", nargs="?", help="a component, a kind of component, or a package")
     parser.add_argument("--markdown", action="store_true", help="print a package's reference as Markdown")
     flags = parser.parse_args(arguments)

@@ -9,7 +9,7 @@ from mcsx.readers.panels import PanelReading, read_panel
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("read", __doc__)
+    parser = terminal.Parser("read", __doc__, example="mcsx read predictions.csv --target class")
     add_flags(parser, FileFlags, "reading the files")
     parser.add_argument("--consensus", action="store_true", help="as mcsx consensus would, with true labels or without")
     flags = parser.parse_intermixed_args(arguments)

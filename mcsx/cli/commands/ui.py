@@ -9,7 +9,7 @@ from mcsx.results.mlflow.store import Store
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("ui", __doc__)
+    parser = terminal.Parser("ui", __doc__, example="mcsx ui --port 5001")
     parser.add_store_options()
     parser.add_argument("--port", type=int, help="by default 5000, or any free one")
     flags = parser.parse_args(arguments)
