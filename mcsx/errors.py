@@ -145,6 +145,11 @@ def located(error: BaseException) -> str:
     return str(error) if isinstance(error, McsxError) else f"{type(error).__name__}{where}: {error}"
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun in the singular or the regular plural, such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
