@@ -95,20 +95,14 @@ class Victim:
     def wrong(self, attacked: Predictions) -> np.ndarray:
         """Which rows the combiner gets wrong.
 
-        Parameters
-        ----------
-        attacked : Predictions
-            The rows, after an attack.
+        `attacked`: The rows, after an attack.
         """
         return self.combiner.decide(attacked) != attacked.known_truth()
 
     def error(self, attacked: Predictions) -> float:
         """The combiner's error.
 
-        Parameters
-        ----------
-        attacked : Predictions
-            The rows of `p`, after an attack.
+        `attacked`: The rows of `p`, after an attack.
         """
         return float(self.shares @ self.wrong(attacked))
 

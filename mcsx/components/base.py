@@ -64,13 +64,7 @@ class Plan:
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
-        """The plan that predictions fulfil.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """The plan that predictions fulfil."""
         soft, featured, sliced, bagged = (
             part is not None for part in (p.probabilities, p.features, p.slices, p.in_bag)
         )
@@ -134,13 +128,7 @@ class Component:
         return [cls.__module__ for cls in type(self).__mro__ if issubclass(cls, Component)]
 
     def unmet_need(self, plan: Plan) -> str | None:
-        """Why the plan does not meet `needs`; None if it does.
-
-        Parameters
-        ----------
-        plan : Plan
-            What the component will be given.
-        """
+        """Why the plan does not meet `needs`; None if it does."""
         met = {
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
@@ -156,12 +144,6 @@ class Component:
         return None
 
     def check(self, plan: Plan) -> None:
-        """Refuse an impossible combination with `McsxError`. Extend it for conditions beyond `needs`.
-
-        Parameters
-        ----------
-        plan : Plan
-            What the component will be given.
-        """
+        """Refuse an impossible combination with `McsxError`. Extend it for conditions beyond `needs`."""
         if reason := self.unmet_need(plan):
             raise McsxError(reason)

@@ -67,20 +67,12 @@ class Combiner(Component):
     def fit(self, p: Predictions) -> None:
         """Learn, and keep the result in attributes. It runs on a copy.
 
-        Parameters
-        ----------
-        p : Predictions
-            Held-out predictions, with their truth. For a combiner that needs "out_of_bag", the members' own training
-            rows, with `in_bag`.
+        `p`: Held-out predictions, with their truth. For a combiner that needs "out_of_bag", the members' own training
+        rows, with `in_bag`.
         """
 
     def support(self, p: Predictions) -> np.ndarray:
         """How much speaks for each class.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
 
         Returns
         -------
@@ -92,22 +84,11 @@ class Combiner(Component):
         return np.eye(p.n_classes)[self.predict(p)]
 
     def predict(self, p: Predictions) -> np.ndarray:
-        """A class code for each row; by default the class of most support.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """A class code for each row; by default the class of most support."""
         return winners(self.checked_support(p))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         """The decisions after each member, from a rule that can update them member by member.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
 
         Returns
         -------
@@ -119,51 +100,27 @@ class Combiner(Component):
     def consulted(self, p: Predictions) -> np.ndarray:
         """Rows × members: True where the decision needs the member's answer. By default everywhere.
 
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers. Whether one is needed may depend on those of the members before it alone.
+        `p`: The members' answers. Whether one is needed may depend on those of the members before it alone.
         """
         return np.ones(p.codes.shape, dtype=bool)
 
     def panel_support(self, panel: Panel) -> np.ndarray:
-        """Compute `support` from sparse answers. If you implement it, `mcsx apply` keeps a crowd's answers sparse.
-
-        Parameters
-        ----------
-        panel : toolkit.Panel
-            The members' answers.
-        """
+        """Compute `support` from sparse answers. If you implement it, `mcsx apply` keeps a crowd's answers sparse."""
         raise NotImplementedError
 
     def implements(self, method: str) -> bool:
         """Return whether this combiner has its own version of an optional method.
 
-        Parameters
-        ----------
-        method : str
-            The method's name, such as "consulted".
+        `method`: The method's name, such as "consulted".
         """
         return getattr(type(self), method) is not getattr(Combiner, method)
 
     def vote_weights(self, p: Predictions) -> np.ndarray | None:
-        """The members' weights, from a rule that is a weighted vote; None, the default, from any other.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """The members' weights, from a rule that is a weighted vote; None, the default, from any other."""
         return None
 
     def probabilities(self, p: Predictions) -> np.ndarray:
-        """The support as shares of a row's total; support that goes negative is read as logits.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """The support as shares of a row's total; support that goes negative is read as logits."""
         support = self.checked_support(p)
         if support.min() < 0:
             return softmax(support)
@@ -178,10 +135,7 @@ class Combiner(Component):
     def fitted(self, p: Predictions) -> Self:
         """A copy that is ready for use.
 
-        Parameters
-        ----------
-        p : Predictions
-            Held-out predictions to learn from, like those that it will decide.
+        `p`: Held-out predictions to learn from, like those that it will decide.
         """
         self.check(Plan.of(p))
         if not self.trained and self.implements("fit"):
@@ -194,13 +148,7 @@ class Combiner(Component):
         return ready
 
     def checked_support(self, p: Predictions) -> np.ndarray:
-        """`support`, checked for its shape and for NaN.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """`support`, checked for its shape and for NaN."""
         support = np.asarray(self.support(p), dtype=float)
         if support.shape != (p.n_rows, p.n_classes) or np.isnan(support).any():
             found = f"shape {support.shape}" if support.shape != (p.n_rows, p.n_classes) else "NaN"
@@ -212,11 +160,6 @@ class Combiner(Component):
 
     def decide(self, p: Predictions) -> np.ndarray:
         """`predict`, checked. A row on which every member abstains stays undecided, and so counts as wrong.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
 
         Returns
         -------
@@ -249,10 +192,7 @@ class Combiner(Component):
     def set_state(self, state: Mapping[str, Any]) -> None:
         """Become the fitted combiner again.
 
-        Parameters
-        ----------
-        state : dict
-            What `get_state` returned.
+        `state`: What `get_state` returned.
         """
         if self.learned_attributes is not None and set(state) != set(self.learned_attributes):
             raise ValueError(f"it holds {listing(state)}, where {listing(self.learned_attributes)} are learned")

@@ -152,10 +152,7 @@ class Training:
     def rng(self, index: int) -> np.random.Generator:
         """The random numbers for one member's draw of rows or columns.
 
-        Parameters
-        ----------
-        index : int
-            The member's place, counted from 0.
+        `index`: The member's place, counted from 0.
         """
         return np.random.default_rng(derive_seed(self.seed, draw=index))
 
@@ -227,13 +224,7 @@ class Training:
         return Member(self, index, learner or self.learner, row_weights, view, name, targets=targets)
 
     def prepared(self, learner: Learner) -> Any:
-        """What a learner's `prepare` gives for these rows, computed once.
-
-        Parameters
-        ----------
-        learner : Learner
-            The learner.
-        """
+        """What a learner's `prepare` gives for these rows, computed once."""
         if id(learner) not in self._prepared:
             self._prepared[id(learner)] = learner, learner.prepare(self.features, self.y, self.n_classes)
         return self._prepared[id(learner)][1]
@@ -346,35 +337,17 @@ class Ensemble(Component):
     gives_stages: ClassVar[bool] = False
 
     def generate(self, training: Training) -> Iterator[Member]:
-        """Yield `training.member(index, ...)` for index 0, 1, 2, …
-
-        Parameters
-        ----------
-        training : Training
-            The trial's rows.
-        """
+        """Yield `training.member(index, ...)` for index 0, 1, 2, …"""
         raise NotImplementedError
 
     def n_members(self, data: Data) -> int:
-        """How many members a trial has unless it stops early; by default `size`.
-
-        Parameters
-        ----------
-        data : Data
-            The data set.
-        """
+        """How many members a trial has unless it stops early; by default `size`."""
         if not hasattr(self, "size"):
             raise McsxError(f"The ensemble '{self.name}' must have an option 'size' or implement n_members.")
         return self.size
 
     def member_learners(self, learner: Learner) -> list[Learner]:
-        """The learners that the members use.
-
-        Parameters
-        ----------
-        learner : Learner
-            The run's.
-        """
+        """The learners that the members use."""
         return [learner]
 
 

@@ -151,13 +151,7 @@ class Evaluation:
         return right_counts(self.predictions)
 
     def at_round(self, size: int) -> "Evaluation":
-        """The same split with the first members only.
-
-        Parameters
-        ----------
-        size : int
-            How many.
-        """
+        """The same split with the first members only."""
         if size >= self.predictions.n_members:
             return self
         return replace(self, predictions=self.predictions.first(size), training=self.training.first(size))
@@ -209,11 +203,6 @@ class Metric(Component):
     def measure(self, case: Evaluation) -> Measurements:
         """Measure one split.
 
-        Parameters
-        ----------
-        case : Evaluation
-            One split of one trial.
-
         Returns
         -------
         dict
@@ -224,20 +213,14 @@ class Metric(Component):
     def across_trials(self, trials: list[Predictions]) -> Measurements:
         """For a metric that needs a "fixed_test_set": results from all trials at once.
 
-        Parameters
-        ----------
-        trials : list of Predictions
-            Each trial's predictions on that set.
+        `trials`: Each trial's predictions on that set.
         """
         return {}
 
     def meaning(self, name: str) -> Meaning:
         """A result's unit and direction.
 
-        Parameters
-        ----------
-        name : str
-            Without its split.
+        `name`: Without its split.
         """
         matches = (meaning for pattern, meaning in self.meanings.items() if fnmatchcase(name, pattern))
         return next(matches, Meaning(self.unit, self.direction))

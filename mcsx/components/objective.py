@@ -63,10 +63,7 @@ class Outcomes:
     def take(self, rows: np.ndarray) -> "Outcomes":
         """Some of the rows.
 
-        Parameters
-        ----------
-        rows : ndarray
-            Their places, or a mask.
+        `rows`: Their places, or a mask.
         """
         return Outcomes(
             self.truth[rows], self.decisions[rows], self.probabilities[rows], self.weights[rows], self.classes
@@ -75,10 +72,7 @@ class Outcomes:
     def under(self, gains: np.ndarray | None) -> "Outcomes":
         """The same rows, each decided for its greatest expected gain.
 
-        Parameters
-        ----------
-        gains : ndarray or None
-            As `Objective.gains` returns them; None changes nothing.
+        `gains`: As `Objective.gains` returns them; None changes nothing.
         """
         if gains is None:
             return self
@@ -125,22 +119,13 @@ class Objective(Component):
     tunes_thresholds: ClassVar[bool] = True
 
     def row_scores(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Each row's score, whose weighted mean is the objective; None, the default, if there is no such thing.
-
-        Parameters
-        ----------
-        outcomes : Outcomes
-            The rows.
-        """
+        """Each row's score, whose weighted mean is the objective; None, the default, if there is no such thing."""
         return None
 
     def score(self, outcomes: Outcomes) -> float:
         """The objective's value; by default the weighted mean of `row_scores`.
 
-        Parameters
-        ----------
-        outcomes : Outcomes
-            The rows. A class may be absent from them.
+        `outcomes`: The rows. A class may be absent from them.
         """
         scores = self.row_scores(outcomes)
         if np.shape(scores) != outcomes.truth.shape:  # type: ignore[arg-type]
@@ -150,10 +135,7 @@ class Objective(Component):
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
         """What a decision is worth, where theory says so; with None, the default, thresholds are searched for.
 
-        Parameters
-        ----------
-        outcomes : Outcomes
-            Training rows with calibrated probabilities.
+        `outcomes`: Training rows with calibrated probabilities.
 
         Returns
         -------
@@ -171,13 +153,7 @@ class Objective(Component):
         return self.label().replace("_", " ")
 
     def merit(self, outcomes: Outcomes) -> float:
-        """`score`, signed so that higher is better. An undefined score is the worst.
-
-        Parameters
-        ----------
-        outcomes : Outcomes
-            The rows.
-        """
+        """`score`, signed so that higher is better. An undefined score is the worst."""
         score = float(self.score(outcomes)) if outcomes.weights.any() else np.nan
         return -np.inf if np.isnan(score) else score * self.sign
 

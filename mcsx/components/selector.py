@@ -34,13 +34,7 @@ class Selection:
     weights: Sequence[float] | None = None
 
     def apply(self, p: Predictions) -> Predictions:
-        """The chosen members' predictions.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """The chosen members' predictions."""
         keeps_all = list(self.members) == list(range(p.n_members))
         chosen = p if keeps_all else p.take_members(self.members)
         return chosen if self.weights is None else replace(chosen, weights=np.array(self.weights, dtype=float))

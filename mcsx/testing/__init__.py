@@ -51,10 +51,7 @@ class Check:
 def checks_for(plugin: str | type[Component]) -> list[Check]:
     """The conformance checks that apply.
 
-    Parameters
-    ----------
-    plugin : str or type
-        An installed package, a registered name, or a component's class.
+    `plugin`: An installed package, a registered name, or a component's class.
 
     Returns
     -------
@@ -90,10 +87,7 @@ def _registered(plugin: str) -> list[type[Component]]:
 def parametrize_with_checks(plugin: str | type[Component]) -> Any:
     """A pytest mark that gives a test the argument `check`.
 
-    Parameters
-    ----------
-    plugin : str or type
-        As for `checks_for`.
+    `plugin`: As for `checks_for`.
 
     Examples
     --------

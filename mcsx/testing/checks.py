@@ -2,7 +2,8 @@
 
 import pickle
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -39,6 +40,15 @@ def _same(one: Any, other: Any) -> bool:
     except AssertionError:
         return False
     return True
+
+
+@contextmanager
+def _errors_as_failures() -> Iterator[None]:
+    """Turn an `McsxError` into a failed check with the same message."""
+    try:
+        yield
+    except McsxError as error:
+        raise AssertionError(str(error)) from None
 
 
 def options_survive_hydra(cls: type[Any]) -> None:
@@ -188,10 +198,8 @@ def rows_are_held_out(cls: type[Protocol]) -> None:
     if not protocol.holds_out:
         return
     groups = rows_for(protocol, inputs).groups
-    try:
+    with _errors_as_failures():
         trials = split_up(protocol, inputs)
-    except McsxError as error:
-        raise AssertionError(str(error)) from None
     for trial in trials:
         assert not np.intersect1d(trial.train, trial.test).size, "a row is in both the training and the test rows"
         if groups is not None:
@@ -203,10 +211,8 @@ def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
     attack = instance(cls)
     inputs = Inputs.suiting(attack, everything=True)
     for some in (inputs, replace(inputs, train=inputs.train.first(1), test=inputs.test.first(1))):
-        try:
+        with _errors_as_failures():
             curve = attacked(attack, some)
-        except McsxError as error:
-            raise AssertionError(str(error)) from None
         start = (curve.severity[0], curve.error[0])
         assert np.allclose(start, (0, victim_for(some).error(some.test))), "build its curve with victim.curve"
         assert attack.searches or curve.evidence != "lower bound", "it gives a lower bound; set searches = True"
@@ -254,10 +260,8 @@ def stays_within_its_budget(cls: type[Selector]) -> None:
     for keep in (1, 3, 7, 20):
         selector = instance(cls, keep=keep)
         p = Inputs.suiting(selector, everything=True).train
-        try:
+        with _errors_as_failures():
             chosen = selector.choose(p, 7).apply(p)
-        except McsxError as error:
-            raise AssertionError(str(error)) from None
         assert chosen.weights.shape == (chosen.n_members,), "it must give one weight for each member chosen"
         assert chosen.weights.min() >= 0, "it must not give a member a negative weight"
 
@@ -266,10 +270,8 @@ def the_truth_scores_best(cls: type[Objective]) -> None:
     objective = instance(cls)
     p = Inputs.suiting(objective, everything=True).test
     flawless, wrong = (outcomes_of(overruled(p, p.answered, (p.truth[:, None] + by) % p.n_classes)) for by in (0, 1))
-    try:
+    with _errors_as_failures():
         assert objective.merit(flawless) > objective.merit(wrong), "it prefers wrong answers; set its direction"
-    except McsxError as error:
-        raise AssertionError(str(error)) from None
 
 
 def reads_what_it_declares(cls: type[Objective]) -> None:

@@ -39,6 +39,7 @@ from mcsx.maths.pooling.voting import softmax
 from mcsx.predictions import Predictions
 
 ROWS = 150
+_MEMBERS = 7
 
 
 class Skipped(SkipTest):
@@ -63,16 +64,16 @@ class Inputs:
     y: np.ndarray
 
     @classmethod
-    def suiting(cls, component: Component, everything: bool = False, n_members: int = 7) -> "Inputs":
+    def suiting(cls, component: Component, everything: bool = False) -> "Inputs":
         rng, needs = np.random.default_rng(0), component.needs
         n_classes = 2 if "two_classes" in needs else 3
         truth = rng.permutation(np.arange(2 * ROWS) % n_classes)
         X = rng.normal(size=(2 * ROWS, 5)) + np.eye(5)[truth] * 1.5
-        signal = np.eye(n_classes)[truth][:, None] * np.linspace(0.5, 2, n_members)[:, None]
+        signal = np.eye(n_classes)[truth][:, None] * np.linspace(0.5, 2, _MEMBERS)[:, None]
         p = Predictions.from_probabilities(
             softmax(signal + rng.normal(size=signal.shape)),
             truth,
-            weights=np.linspace(1, 1.7, n_members) ** 0.5,
+            weights=np.linspace(1, 1.7, _MEMBERS) ** 0.5,
             features=X if everything or "features" in needs else None,
             slices=np.arange(2 * ROWS) % 2 if everything or "slices" in needs else None,
         )
