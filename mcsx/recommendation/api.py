@@ -105,24 +105,12 @@ class Recommendation(DecisionRule):
         )
 
     def save(self, path: str | Path) -> None:
-        """Write it as JSON, without pickle.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file.
-        """
+        """Write it as JSON, without pickle."""
         write_atomically(Path(path), self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommendation":
-        """Read a saved recommendation.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file, or the folder of the audit that wrote it.
-        """
+        """Read a saved recommendation from its file, or from the folder of the audit that wrote it."""
         path = Path(path) / FILE if Path(path).is_dir() else Path(path)
         content = read_json(path, f"an audit's {FILE}", FORMAT)
         if "unsaved" in content:

@@ -150,13 +150,7 @@ class Audit(AuditOutcome, Report):
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
 
     def fill(self, result: Result) -> None:
-        """Put what is tracked into the stored result.
-
-        Parameters
-        ----------
-        result : Result
-            Becomes `result`.
-        """
+        """Put what is tracked into the stored result, and keep it as `self.result`."""
         record_metrics(result, self.metrics())
         sizes, scores = np.array(list(self.by_size)), np.array(list(self.by_size.values()))
         name = f"by_members_kept/{self.objective}"
@@ -180,13 +174,7 @@ class Audit(AuditOutcome, Report):
         return self._files()
 
     def save(self, folder: str | Path) -> None:
-        """Write the files that `mcsx audit` writes.
-
-        Parameters
-        ----------
-        folder : str or Path
-            The folder; it is made if need be.
-        """
+        """Write the files that `mcsx audit` writes to `folder`, which is created if necessary."""
         save(folder, self._files(), self.result)
 
 

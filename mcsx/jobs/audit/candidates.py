@@ -124,6 +124,14 @@ def _instructed(spec: Spec, keep: int, objective: Objective, unlimited: bool) ->
     return selector
 
 
+def accepts(rule: Combiner, plan: Plan) -> bool:
+    try:
+        rule.check(plan)
+    except McsxError:
+        return False
+    return True
+
+
 @contextmanager
 def blaming(component: Component) -> Iterator[None]:
     """Say which component failed."""

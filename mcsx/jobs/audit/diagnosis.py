@@ -8,7 +8,7 @@ from mcsx.components import Combiner, Outcomes, Plan
 from mcsx.components.registry import build
 from mcsx.errors import McsxError, warn
 from mcsx.fitting.combination import Combination
-from mcsx.jobs.audit.candidates import blaming
+from mcsx.jobs.audit.candidates import accepts, blaming
 from mcsx.jobs.audit.scoring import FoldScorer
 from mcsx.jobs.audit.search import HeldOut
 from mcsx.maths.information.entropy import mutual_information
@@ -38,7 +38,7 @@ def combination_losses(
     if large:
         warn("With this many members and classes, trained combiners are not tried on all members at once.")
     for name, rule in {"vote": build(Combiner, "vote"), **combiners}.items():
-        if not (large and rule.trained) and _suits(rule, p):
+        if not (large and rule.trained) and accepts(rule, Plan.of(p)):
             with blaming(rule):
                 decisions = np.concatenate([_held_out_decisions(rule, p, fold) for fold in folds])
             accuracy = float(np.average(decisions == scored.truth, weights=scored.row_weights))
@@ -50,14 +50,6 @@ def combination_losses(
 def _held_out_decisions(rule: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
     learned_from = p.take_rows(at_most(fold[0], max(_PLENTY_OF_ROWS, 200 * p.n_classes)))
     return rule.fitted(learned_from).decide(p.take_rows(fold[1]))
-
-
-def _suits(rule: Combiner, p: Predictions) -> bool:
-    try:
-        rule.check(Plan.of(p))
-    except McsxError:
-        return False
-    return True
 
 
 def slice_records(held_out: HeldOut, ensembles: list[Combination], singles: list[Combination]) -> list[dict[str, Any]]:

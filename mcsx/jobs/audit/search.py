@@ -9,10 +9,9 @@ import numpy as np
 
 from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.registry import build
-from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination
 from mcsx.fitting.member_scores import member_scores
-from mcsx.jobs.audit.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, blaming
+from mcsx.jobs.audit.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, accepts, blaming
 from mcsx.jobs.audit.planning import Planner, shortlisted
 from mcsx.jobs.audit.scoring import FoldScorer, Scored, joined
 from mcsx.maths.diversity.dependence import distinct_members
@@ -32,14 +31,6 @@ _SHORTLIST = 64
 _FINALISTS = 3
 
 
-def held_out_outcomes(p: Predictions, folds: list[Fold], combinations: list[Combination]) -> Outcomes:
-    parts = []
-    for (_, rows), combination in zip(folds, combinations, strict=True):
-        with blaming(combination.combiner):
-            parts.append(combination.outcomes(p, rows))
-    return joined(parts)
-
-
 class HeldOut:
     """Scores contenders that have a combination for each fold; those that agree in every fold, only once."""
 
@@ -50,7 +41,11 @@ class HeldOut:
         self._known: dict[tuple[int, ...], tuple[list[Combination], Scored]] = {}
 
     def outcomes(self, combinations: list[Combination]) -> Outcomes:
-        return held_out_outcomes(self.p, self.folds, combinations)
+        parts = []
+        for (_, rows), combination in zip(self.folds, combinations, strict=True):
+            with blaming(combination.combiner):
+                parts.append(combination.outcomes(self.p, rows))
+        return joined(parts)
 
     def scored(self, combinations: list[Combination]) -> Scored:
         key = tuple(map(id, combinations))
@@ -188,8 +183,4 @@ class Search:
         return np.nan_to_num(self.objective.sign * member_scores(p, self.objective, tuned), nan=-np.inf)
 
     def _recalibrates(self, rule: Combiner) -> bool:
-        try:
-            rule.check(replace(Plan.of(self.training), n_members=1))
-        except McsxError:
-            return False
-        return rule.trained
+        return accepts(rule, replace(Plan.of(self.training), n_members=1)) and rule.trained
