@@ -30,7 +30,10 @@ class DaskSettings:
 ConfigStore.instance().store("dask", DaskSettings, "hydra/launcher", provider="mcsx")
 
 
-def _run(launcher: "DaskLauncher", state: Any, number: int, overrides: list[str]) -> JobReturn:
+def _run_pickled(job: bytes) -> JobReturn:
+    import cloudpickle
+
+    launcher, state, number, overrides = cloudpickle.loads(job)
     setup_globals()
     Singleton.set_state(state)
     config = launcher.context.config_loader.load_sweep_config(launcher.config, overrides)
@@ -38,12 +41,6 @@ def _run(launcher: "DaskLauncher", state: Any, number: int, overrides: list[str]
         config.hydra.job.id = config.hydra.job.num = number
     HydraConfig.instance().set_config(config)
     return run_job(launcher.task, config, "hydra.sweep.dir", "hydra.sweep.subdir", launcher.context)
-
-
-def _run_pickled(job: bytes) -> JobReturn:
-    import cloudpickle
-
-    return _run(*cloudpickle.loads(job))
 
 
 class DaskLauncher(Launcher):

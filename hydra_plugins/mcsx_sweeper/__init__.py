@@ -28,11 +28,10 @@ class GridSweeper(Sweeper):
 
     def sweep(self, arguments: list[str]) -> list[list[JobReturn]]:
         from mcsx.cli.hydra.overrides import Grid, one_job_per_choice
-        from mcsx.errors import status
+        from mcsx.errors import counted, status
 
         jobs = Grid(self.params, arguments, self.hydra_context.config_loader).jobs()
-        noun = "job" if len(jobs) == 1 else "jobs"
-        status(f"Starting {len(jobs)} {noun}, into {self.config.hydra.sweep.dir} …")
+        status(f"Starting {counted(len(jobs), 'job')}, into {self.config.hydra.sweep.dir} …")
         # Composing is slow, and only the choice of a component can make a job illegal.
         self.validate_batch_is_legal(one_job_per_choice(jobs))
         size = self.max_batch_size or len(jobs)

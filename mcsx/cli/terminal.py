@@ -149,7 +149,10 @@ class Parser(argparse.ArgumentParser):
         )
         self.add_argument("--experiment", help="the MLflow experiment")
 
-    def add_result_options(self) -> None:
+    def add_out_option(self) -> None:
         self.add_argument("--out", type=Path, default=new_folder(), help="by default a new folder under outputs/")
+
+    def add_result_options(self) -> None:
+        self.add_out_option()
         self.add_store_options()
         self.add_argument("--no-tracking", action="store_true", help="do not log it to MLflow")

@@ -1,8 +1,5 @@
 """Compare the finished runs of an MLflow experiment: methods by data sets, with the right test."""
 
-from pathlib import Path
-from typing import Any
-
 from mcsx.cli import terminal
 from mcsx.cli.summaries import show_comparison, show_places
 from mcsx.jobs.compare.api import compare
@@ -24,15 +21,20 @@ def run(arguments: list[str]) -> int:
         "--name", action="append", default=[], metavar="OLD=NEW", help="what to call a method, generator or data set"
     )
     parser.add_argument("--figures", default="", metavar="FORMATS", help="also save the figures, as any of pdf,svg,png")
-    parser.add_argument(
-        "--out", type=Path, default=terminal.new_folder(), help="by default a new folder under outputs/"
-    )
+    parser.add_out_option()
     flags = parser.parse_args(arguments)
-    stored = {"uri": flags.uri, "experiment": flags.experiment, "filter": flags.filter}
     if unpaired := [text for text in flags.name if not all(text.rpartition("="))]:
         parser.error(f"--name takes OLD=NEW, not '{unpaired[0]}'")
-    shown: dict[str, Any] = {"by": _listed(flags.by or []), "names": dict(text.rsplit("=", 1) for text in flags.name)}
-    comparison = compare(metric=flags.metric, direction=flags.direction, alpha=flags.alpha, **stored, **shown)
+    comparison = compare(
+        metric=flags.metric,
+        direction=flags.direction,
+        alpha=flags.alpha,
+        uri=flags.uri,
+        experiment=flags.experiment,
+        filter=flags.filter,
+        by=_listed(flags.by or []),
+        names=dict(text.rsplit("=", 1) for text in flags.name),
+    )
     comparison.command = terminal.command_line("compare", *arguments)
     comparison.save(flags.out, _listed([flags.figures]))
     show_comparison(comparison)

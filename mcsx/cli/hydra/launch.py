@@ -20,7 +20,7 @@ from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.hydra.adapter import HydraApp, parse_flags
 from mcsx.cli.hydra.messages import check_launcher, check_study, translated
-from mcsx.cli.hydra.overrides import Grid, one_of_sweep, rewritten
+from mcsx.cli.hydra.overrides import Grid, key_of, one_of_sweep, rewritten
 from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
 from mcsx.cli.hydra.task import SweepTask, job_label, job_of, run_single, without_hydra
 from mcsx.cli.summaries import show_places_of, show_sweep
@@ -132,7 +132,7 @@ def _with_tracking_variables(config: DictConfig, overrides: list[str]) -> list[s
     """Add MLflow's environment variables as overrides, because workers do not share this process's environment."""
     settled = list(overrides)
     for option, variable in (("uri", "MLFLOW_TRACKING_URI"), ("experiment", "MLFLOW_EXPERIMENT_NAME")):
-        is_typed = any(override.lstrip("+").startswith(f"tracking.{option}=") for override in overrides)
+        is_typed = any(key_of(override) == f"tracking.{option}" for override in overrides)
         is_default = not is_typed and config.tracking[option] == getattr(TrackingSettings, option)
         if is_default and (value := os.environ.get(variable)):
             settled.append(f"tracking.{option}={typed(value)}")

@@ -8,6 +8,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from mcsx.cli.hydra.overrides import key_of
 from mcsx.cli.hydra.schema import choices, declared_options, groups
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, closest_match, suggestion
@@ -79,7 +80,7 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
     if "experiment" in config:
         raise McsxError(f"The first line of experiment/{study}.yaml must be: # @package _global_")
     known = ["hydra", *choices(), *options_of(RunSettings), *(cls.kind for cls in SECTIONS)]
-    added = [override.lstrip("+").partition("=")[0].partition(".")[0] for override in overrides]
+    added = [key_of(override).partition(".")[0] for override in overrides]
     text = str(OmegaConf.to_container(config, resolve=False))
     for key in map(str, config):
         is_variable = f"${{{key}" in text

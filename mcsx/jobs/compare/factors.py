@@ -33,11 +33,6 @@ def _settings(run: Result) -> dict[str, str]:
     return _CONDITIONS | offered | settings_of(run.config)
 
 
-def varied_conditions(results: list[Result]) -> list[str]:
-    """Runs under other label noise, or on another share of the rows, are never comparable."""
-    return [key for key in differing([_settings(run) for run in results]) if key in _CONDITIONS]
-
-
 def _in_order(values: set[str]) -> list[str]:
     """Numbers by size, and then the rest: no limit on the depth comes last."""
 
@@ -96,12 +91,10 @@ class FactorComparison(Exportable):
             own = {name: shown[name] for name in (*titles[level], *(run.method for run in runs))}
             self.levels[level] = Comparison(runs, metric, direction, alpha, names=own)
         first = next(iter(self.levels.values()))
-        self.metric, self.meaning, self.direction, self.versions = (
-            metric,
-            first.meaning,
-            first.direction,
-            first.versions,
-        )
+        self.metric = metric
+        self.meaning = first.meaning
+        self.direction = first.direction
+        self.versions = first.versions
         self.notes = list(dict.fromkeys(note for level in self.levels.values() for note in level.notes))
 
     def _by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
@@ -119,13 +112,7 @@ class FactorComparison(Exportable):
         return levels
 
     def label(self, level: tuple[str, ...]) -> str:
-        """A level in words, such as "label_noise=0.2".
-
-        Parameters
-        ----------
-        level : tuple of str
-            A key of `levels`.
-        """
+        """Return a key of `levels` as text, such as "label_noise=0.2"."""
         return _level_text(self.by, level)
 
     def _with_levels(self, by_level: Mapping[tuple[str, ...], list[dict[str, Any]]]) -> list[dict[str, Any]]:
@@ -155,7 +142,15 @@ class FactorComparison(Exportable):
         return [*trend_findings(self), *within]
 
     def _page(self) -> Page:
-        return factor_page(self)
+        return Page(
+            f"Comparison by {listing(self.by)}",
+            f"{len(self.levels)} levels, each tested on its own.",
+            self.findings(),
+            list(_blocks(self)),
+            self.notes,
+            self.command,
+            self.versions,
+        )
 
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
         tables = {level: within._tables() for level, within in self.levels.items()}
@@ -168,7 +163,9 @@ def compared(
 ) -> Comparison | FactorComparison:
     """Within the levels of `by`, and of any condition that varies."""
     asked = [by] if isinstance(by, str) else list(by or ())
-    keys = list(dict.fromkeys([*asked, *varied_conditions(results)]))
+    # Runs with different label noise, or a different share of the training rows, are never comparable.
+    varied = [key for key in differing([_settings(run) for run in results]) if key in _CONDITIONS]
+    keys = list(dict.fromkeys([*asked, *varied]))
     return FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
 
 
@@ -284,15 +281,3 @@ def _blocks(comparison: FactorComparison) -> Iterator[Block]:
             block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
             suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
             yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block
-
-
-def factor_page(comparison: FactorComparison) -> Page:
-    return Page(
-        f"Comparison by {listing(comparison.by)}",
-        f"{len(comparison.levels)} levels, each tested on its own.",
-        comparison.findings(),
-        list(_blocks(comparison)),
-        comparison.notes,
-        comparison.command,
-        comparison.versions,
-    )

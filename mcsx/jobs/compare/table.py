@@ -133,13 +133,7 @@ class MethodTable:
         return round(self.cell(title, method)[0] * (1 if self.direction == "lower" else -1), 12)
 
     def best(self, title: str) -> list[str]:
-        """The methods with the best mean.
-
-        Parameters
-        ----------
-        title : str
-            The data set.
-        """
+        """Return the methods with the best mean on the data set named `title`."""
         losses = {method: self._loss(title, method) for method in self.cells[title]}
         return [method for method, loss in losses.items() if loss == min(losses.values())]
 
