@@ -87,13 +87,7 @@ class Consensus(ConsensusOutcome, Report):
         return [key for key, kind in kinds.items() if kind == "chosen"]
 
     def confusion(self, member: str) -> "pd.DataFrame":
-        """A member's expected counts: a row for each true class, and a column for each answer.
-
-        Parameters
-        ----------
-        member : str
-            Its name.
-        """
+        """Return the named member's expected counts, with a row per true class and a column per answer."""
         import pandas as pd
 
         if member not in self.panel.names:
@@ -159,13 +153,7 @@ class Consensus(ConsensusOutcome, Report):
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write the files that `mcsx consensus` writes.
-
-        Parameters
-        ----------
-        folder : str or Path
-            The folder; it is made if need be.
-        """
+        """Write the files that `mcsx consensus` writes into `folder`, which is created if necessary."""
         check_no_labels_are_lost(Path(folder).expanduser())
         save(folder, self._files(), self.result)
 

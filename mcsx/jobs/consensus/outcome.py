@@ -94,11 +94,10 @@ def reach_consensus(
     known = np.flatnonzero(panel.truth >= 0)
     with one_thread():
         fitter = ConsensusFitter(panel, seed)
+        is_calibrated = fitter.can_learn(known)
         mixture = fitter.mixture(known)
         probabilities = mixture.probabilities(panel)
-        held_out = (
-            _cross_fitted(fitter, known, probabilities, seed) if fitter.can_learn(known) else probabilities.copy()
-        )
+        held_out = _cross_fitted(fitter, known, probabilities, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
     if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
@@ -119,8 +118,8 @@ def reach_consensus(
         is_known=panel.truth >= 0,
         n_random=int(sampled.sum()),
         trust=mixture.shares,
-        doubt=None if fitter.can_learn(known) else fitter.doubt,
-        is_calibrated=fitter.can_learn(known),
+        doubt=None if is_calibrated else fitter.doubt,
+        is_calibrated=is_calibrated,
         held_out=_held_out(panel, held_out, sampled),
         members=[
             {"member": name, "answers": int(count), "accuracy": own.estimate, "low": own.low, "high": own.high}

@@ -21,11 +21,6 @@ def label_counts(p: Predictions) -> np.ndarray:
 
     A rare label is so taken to be as trustworthy as the member's others. The last answer is an abstention.
 
-    Parameters
-    ----------
-    p : Predictions
-        The members' answers.
-
     Examples
     --------
     >>> toolkit.label_counts(mcsx.Predictions.from_labels([[0], [1]], [0, 1]))[0].tolist()
@@ -62,13 +57,7 @@ class AnswerScale:
     soft: bool
 
     def of(self, members: Sequence[int]) -> "AnswerScale":
-        """For those members alone, in that order.
-
-        Parameters
-        ----------
-        members : sequence of int
-            Their places.
-        """
+        """Return the scale of only the members with the given indices, in the given order."""
         return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
 
     def _terms(self, p: Predictions, member: int, learned_from: bool = False) -> np.ndarray:
@@ -161,13 +150,7 @@ class AnswerPool(LogLinearPool):
         return np.array([self.scale._terms(sample, member, learned_from=True) for member in range(sample.n_members)])
 
     def fitted_probabilities(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that were learned from, and their probabilities, with no row vouching for its own label.
-
-        Parameters
-        ----------
-        fit : PoolFit
-            Of this pool.
-        """
+        """The rows that `fit` learned from, and their probabilities, with no row vouching for its own label."""
         _, shares = self._evaluate(self._stacked(fit.members), self._values(fit.members, fit))
         return self._rows, shares.T.astype(float)
 

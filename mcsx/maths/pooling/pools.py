@@ -59,13 +59,7 @@ class PoolFit:
     loss: float = np.nan
 
     def probabilities(self, p: Predictions) -> np.ndarray:
-        """Rows × classes.
-
-        Parameters
-        ----------
-        p : Predictions
-            Any rows, with the members in the same places as at the fit.
-        """
+        """Return rows × classes probabilities. The members of `p` must be in the same order as in the fit."""
         from scipy.special import softmax
 
         logits = np.repeat(self.offsets[:, None], p.n_rows, axis=1)
@@ -187,13 +181,7 @@ class LogLinearPool:
         return self.lone_gains > 2 + np.log(len(self._terms))
 
     def derivatives(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient and the Hessian of these rows' log-loss, without the ridge.
-
-        Parameters
-        ----------
-        fit : PoolFit
-            Where to take them. Its weights come first, flattened, and then any offsets.
-        """
+        """The log-loss's gradient and Hessian at `fit`, without the ridge: flattened weights, then any offsets."""
         terms, values = self._stacked(fit.members), self._values(fit.members, fit)
         gradient, hessian = self._derivatives(terms, values, self._evaluate(terms, values)[1])
         return gradient - self._ridge * values, hessian - self._ridge * np.eye(len(values))

@@ -9,12 +9,7 @@ TIE = 1e-12
 
 
 def tied_for_best(support: np.ndarray) -> np.ndarray:
-    """Which classes have a row's highest support, but for rounding.
-
-    Parameters
-    ----------
-    support : ndarray of shape (rows, classes)
-        Higher is better.
+    """Mark the classes that have a row's highest support, apart from rounding error.
 
     Returns
     -------
@@ -31,12 +26,7 @@ def tied_for_best(support: np.ndarray) -> np.ndarray:
 
 
 def winners(support: np.ndarray) -> np.ndarray:
-    """Each row's best class code; a tie goes to the first.
-
-    Parameters
-    ----------
-    support : ndarray of shape (rows, classes)
-        Higher is better.
+    """Return each row's best class code, given rows × classes support. A tie goes to the first class.
 
     Examples
     --------
@@ -48,11 +38,6 @@ def winners(support: np.ndarray) -> np.ndarray:
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """SciPy's softmax along the last axis. SciPy loads on first use, so a plugin may import this at its top.
-
-    Parameters
-    ----------
-    logits : ndarray
-        Classes on the last axis.
 
     Examples
     --------
