@@ -16,7 +16,7 @@ from mcsx.maths.information.entropy import ROWS_PER_PATTERN
 from mcsx.results.files import BY_ROUND, PROFILES, table_file
 from mcsx.results.html.charts import BANDS, ERROR, MEMBERS, Block, Figure, Line, Lines, Listing, Scatter, clustered_map
 from mcsx.results.html.page import Page
-from mcsx.results.result import Band, Result
+from mcsx.results.result import Result
 
 BY_ORDER = (
     "Order k is what k members share beyond all their smaller groups. Members that copy one another give signs that "
@@ -25,19 +25,15 @@ BY_ORDER = (
 )
 
 
-def _line(label: str, band: Band, reference: bool = False) -> Line:
-    return Line(label, band.x, band.mean, None if reference else band.std, reference=reference)
-
-
 def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "") -> Lines:
     """Those of the named curves that the run has, each with its noise baseline if it has one."""
     lines, x_label = [], MEMBERS
     for name, label in labels.items():
         if (band := result.curves.get(name)) and band.n.any():
             x_label = MEMBERS if band.axis == "round" else band.axis
-            lines.append(_line(label, band))
+            lines.append(Line(label, band.x, band.mean, band.std))
             if baseline := result.curves.get(f"{name}_baseline"):
-                lines.append(_line("shuffled answers", baseline, reference=True))
+                lines.append(Line("shuffled answers", baseline.x, baseline.mean, reference=True))
     return Lines(lines, x_label, y_label, title)
 
 

@@ -95,12 +95,7 @@ class SavedTrial:
 
 
 def load_trials(folder: str | Path) -> list[SavedTrial]:
-    """The trials that a run saved with `report.trials=true`. Nothing is refitted.
-
-    Parameters
-    ----------
-    folder : str or Path
-        The run's folder; in a sweep, one job's.
+    """The trials that a run saved with `report.trials=true`. Nothing is refitted. For a sweep, give one job's folder.
 
     Returns
     -------

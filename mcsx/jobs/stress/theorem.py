@@ -99,17 +99,9 @@ class Certificate(Tabular):
         return draw_rows(self.densities, self.training, n, np.random.default_rng(seed))
 
     def log_density(self, scores: Predictions | np.ndarray) -> np.ndarray:
-        """Each class's natural log-density.
+        """Return each class's natural log-density, as an array of rows × classes.
 
-        Parameters
-        ----------
-        scores : Predictions or ndarray
-            Predictions, or points of members × (classes − 1) log-ratios.
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            The log-densities.
+        `scores` is a `Predictions`, or an array with members × (classes − 1) log-ratios in each row.
         """
         points = to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
         if points.shape[1] != (dimensions := len(self.densities[0].ball.centre)):
