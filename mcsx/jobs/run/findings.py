@@ -1,4 +1,4 @@
-"""What a run found, in sentences: how good the ensemble is, and then why."""
+"""The sentences that report a run: how good the ensemble is, and why."""
 
 from __future__ import annotations
 
@@ -11,135 +11,184 @@ from mcsx.components import Combiner
 from mcsx.components.registry import registry
 from mcsx.results.result import Result
 
+# An error rate or a share of rows must change by more than this (half a percentage point) to be worth a sentence.
 _HALF_A_POINT = 0.005
-_DIVERSITY = "diversity (what a pair tells about the truth, less what its two members tell singly)"
-_RELEVANCY = "Relevancy (what one member tells)"
+# A smaller change in an error rate would print as 0.0 percentage points.
+_MIN_PRINTED_GAIN = 5e-4
 
 
-def answer(result: Result) -> str:
-    """Against one model, which is what would be used instead. The average member may be weak by design."""
-    error, members = result.metrics["test/error"], result.curves["test/member_error"]
-    if result.data.get("stages"):
-        alone, rival = members.mean[0], "its first stage"
-    elif "learner" in result.config and "selector" not in result.config:
-        alone, rival = members.mean[0], f"its first member alone ({result.config['learner']['name']})"
-    elif "test/best_member_error" in result.metrics:
-        alone, rival = result.metrics["test/best_member_error"], "its best member (chosen on the training rows)"
+def gain_over_one_model(result: Result) -> str:
+    """Compare the ensemble's test error with that of the single model that a user would otherwise choose.
+
+    The average member is not the baseline, because a method such as boosting makes weak members on purpose.
+    """
+    error = result.metrics["test/error"]
+    baseline, baseline_error = _single_model_baseline(result)
+    gain = baseline_error - error
+    if abs(gain) < _MIN_PRINTED_GAIN:
+        effect = "makes no difference"
+    elif gain > 0:
+        effect = f"gains {100 * gain:.1f} percentage points"
     else:
-        alone, rival = members.mean[0], "its first member"
-    gain = alone - error
-    verdict = (
-        "makes no difference"
-        if abs(gain) < 5e-4
-        else f"{'gains' if gain > 0 else 'loses'} {100 * abs(gain):.1f} points"
+        effect = f"loses {-100 * gain:.1f} percentage points"
+    return (
+        f"The ensemble has {error:.1%} error on the test rows, against {baseline_error:.1%} for {baseline}. "
+        f"Combining {effect}."
     )
-    return f"The ensemble errs on {error:.1%} of test rows, and {rival} on {alone:.1%}: combining {verdict}."
 
 
-def promise(result: Result) -> Iterator[str]:
+def _single_model_baseline(result: Result) -> tuple[str, float]:
+    """Return the description and the test error of the single model that the ensemble is compared with."""
+    first_member_error = result.curves["test/member_error"].mean[0]
+    if result.data.get("stages"):
+        return "its first stage", first_member_error
+    if "learner" in result.config and "selector" not in result.config:
+        return f"its first member alone ({result.config['learner']['name']})", first_member_error
+    if "test/best_member_error" in result.metrics:
+        return "its best member (chosen on the training rows)", result.metrics["test/best_member_error"]
+    return "its first member", first_member_error
+
+
+def bounds_and_label_noise(result: Result) -> Iterator[str]:
+    """Yield a sentence on the vote's error bounds and one on label noise, if the run has them."""
+    noise = result.config["protocol"].get("label_noise")
     if "bound/tandem" in result.metrics:
-        first, tandem = (result.metrics[f"bound/{name}"] for name in ("first_order", "tandem"))
         confidence = 1 - result.config["metrics"]["vote_bounds"]["delta"]
-        like = (
-            "as noisy as the training rows"
-            if result.config["protocol"].get("label_noise")
-            else "like the training rows"
-        )
+        similar = "as noisy as" if noise else "like"
         yield (
-            f"Without any test row, the vote is certified to err on at most {first:.1%} of rows {like} (first-order "
-            f"bound), or {tandem:.1%} (tandem bound), each with {100 * confidence:g}% confidence."
+            f"On new rows {similar} the training rows, the vote's error is at most "
+            f"{result.metrics['bound/first_order']:.1%} by the first-order bound, and at most "
+            f"{result.metrics['bound/tandem']:.1%} by the tandem bound. Each bound holds with {100 * confidence:g}% "
+            "confidence, and is computed without any test row."
         )
-    if noise := result.config["protocol"].get("label_noise"):
+    if noise:
         yield (
-            f"{100 * noise:g}% of the training labels were changed. Training curves are measured against those, and "
-            "test curves against the true labels."
+            f"{100 * noise:g}% of the training labels were changed on purpose. Training curves are measured against "
+            "these noisy labels, and test curves against the true labels."
         )
 
 
-def _direction(first: float, last: float) -> int:
-    return 0 if abs(last - first) < max(0.01, 0.1 * abs(first)) else 1 if last > first else -1
-
-
-def _change(first: float, last: float) -> str:
-    if not (direction := _direction(first, last)):
-        return f"stays near {last:z.3f} bits"
-    return f"{'rises' if direction > 0 else 'falls'} from {first:z.3f} to {last:z.3f} bits"
-
-
-def _scale(diversity: float) -> str:
-    if diversity < 0:
-        return "It is negative while members repeat one another, so nearer zero is better."
-    return "Above zero, a pair tells more together than apart."
-
-
-def why(result: Result) -> Iterator[str]:
-    diversity = result.curves.get("train/diversity")
-    if not diversity or not diversity.n.any():
+def explanation(result: Result) -> Iterator[str]:
+    """Yield sentences that explain the error by the members' relevancy and diversity on the training rows."""
+    curve = result.curves.get("train/diversity")
+    if not curve or not curve.n.any():
         return
-    differ, knows = diversity.mean[diversity.n > 0][[0, -1]], result.curves["train/relevancy"].mean[[0, -1]]
-    if "dataset" not in result.config:
+    # Each of these holds the first and the last value of its curve.
+    diversity = curve.mean[curve.n > 0][[0, -1]]
+    relevancy = result.curves["train/relevancy"].mean[[0, -1]]
+    definitions = _definitions(diversity[-1])
+    if "dataset" in result.config:
         yield (
-            f"The members' {_DIVERSITY} is {differ[-1]:z.3f} bits. {_scale(differ[-1])} {_RELEVANCY} is "
-            f"{knows[-1]:.3f} bits. Rounds follow the order in which the members were given, so a curve's shape "
+            f"As members are added, relevancy {_describe_change(*relevancy)}, and diversity "
+            f"{_describe_change(*diversity)}. {definitions}"
+        )
+        yield _explain_error_curve(result, diversity, relevancy)
+    else:
+        yield (
+            f"The members' relevancy is {relevancy[-1]:.3f} bits, and their diversity is {diversity[-1]:z.3f} bits. "
+            f"{definitions} The curves add the members in the order that you gave them, so the shape of a curve "
             "explains nothing."
         )
+    triple_diversity = result.metrics.get("train/diversity_order3", math.nan)
+    if triple_diversity > 0.05 + abs(diversity[-1]):
+        yield (
+            f"Three members together give {triple_diversity:.3f} bits of information about the true label that no "
+            "pair shows. A trained combiner may be able to use this information."
+        )
+
+
+def _definitions(diversity: float) -> str:
+    """Define relevancy, bits and diversity, and say how to read a diversity of this sign."""
+    if diversity < 0:
+        sign = "It is negative when members repeat each other, so nearer zero is better."
     else:
-        yield f"As members join, {_DIVERSITY} {_change(*differ)}. {_scale(differ[-1])} {_RELEVANCY} {_change(*knows)}."
-        yield _cause(result, differ, knows)
-    third = result.metrics.get("train/diversity_order3", math.nan)
-    if third > 0.05 + abs(differ[-1]):
-        yield f"Three members together tell {third:.3f} bits that no pair shows. A trained combiner may use that."
+        sign = "It is above zero when two members tell more together than separately."
+    return (
+        "Relevancy is how much one member tells about the true label (1 bit decides between two equally common "
+        f"classes). Diversity is what two members tell together, minus what they tell separately. {sign}"
+    )
 
 
-def _cause(result: Result, differ: np.ndarray, knows: np.ndarray) -> str:
+def _trend(first: float, last: float) -> int:
+    """Return 1 for a rise, -1 for a fall, and 0 for a change of less than 0.01 bits or less than 10%."""
+    if abs(last - first) < max(0.01, 0.1 * abs(first)):
+        return 0
+    return 1 if last > first else -1
+
+
+def _describe_change(first: float, last: float) -> str:
+    trend = _trend(first, last)
+    if trend == 0:
+        return f"stays near {last:z.3f} bits"
+    verb = "rises" if trend > 0 else "falls"
+    return f"{verb} from {first:z.3f} to {last:z.3f} bits"
+
+
+def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.ndarray) -> str:
+    """Relate the change in test error to the first and last values of diversity and relevancy."""
     errors = result.curves["test/error"].mean
     if result.data.get("stages"):
         return (
-            "These members are stages: each corrects the sum of those before it, and may be worse than chance alone. "
-            "Falling relevancy means that later stages work on what is left over, not that they are of no use."
+            "These members are stages of a boosted model: each stage corrects the sum of the earlier stages, and may "
+            "be worse than chance alone. Falling relevancy means that later stages work on the remaining errors, not "
+            "that they are useless."
         )
     if errors[-1] > errors[0] + _HALF_A_POINT:
-        return f"The error rises as members join, from {errors[0]:.1%}: this combiner does not suit them."
+        return f"The error rises from {errors[0]:.1%} as members are added: this combiner does not suit these members."
     if errors[-1] > errors[0] - _HALF_A_POINT:
-        return "The error does not fall, so the later members bring nothing that this combiner can use."
-    if _direction(*differ) > 0 and _direction(*knows) < 0:
-        return "That trade is why the error falls: each member knows less, but adds more to what the others know."
-    if _direction(*knows) > 0:
-        return "The error falls as members join that know more."
-    if _direction(*differ) > 0:
-        return "The error falls as the members come to add more to one another, and know no less."
-    return "The error falls with no such trade of relevancy for diversity: the later members are much like the first."
+        return "The error does not fall as members are added, so the later members add nothing that this combiner uses."
+    if _trend(*diversity) > 0 and _trend(*relevancy) < 0:
+        return (
+            "The error falls because the ensemble trades relevancy for diversity: each member knows less, but adds "
+            "more to what the other members know."
+        )
+    if _trend(*relevancy) > 0:
+        return "The error falls as better members are added: the later members tell more about the true label."
+    if _trend(*diversity) > 0:
+        return "The error falls as the members complement each other more, while each member knows no less."
+    return (
+        "The error falls although diversity does not rise and the members get no better: the later members are much "
+        "like the first ones."
+    )
 
 
 def details(result: Result) -> Iterator[str]:
-    values, errors = result.metrics, result.curves["test/error"]
-    enough = int(errors.x[np.flatnonzero(errors.mean > errors.mean[-1] + _HALF_A_POINT).max(initial=-1) + 1])
-    if enough <= errors.x[-1] / 2:
+    """Yield the secondary findings, which the report shows and the terminal leaves out."""
+    metrics, errors = result.metrics, result.curves["test/error"]
+    size = errors.x[-1]
+    last_worse_index = np.flatnonzero(errors.mean > errors.mean[-1] + _HALF_A_POINT).max(initial=-1)
+    enough = int(errors.x[last_worse_index + 1])
+    if enough <= size / 2:
         yield (
-            f"The first {enough} of the {errors.x[-1]} members would do: from there on, the test error is never over "
-            "half a point above its final value."
+            f"The first {enough} of the {size} members would be enough: from that size on, the test error is never "
+            "more than half a percentage point above its final value."
         )
     yield (
-        f"The average member errs on {values['test/member_error']:.1%} of test rows, and all members at once on "
-        f"{values['test/oracle_error']:.1%}."
+        f"The average member has {metrics['test/member_error']:.1%} error on the test rows. On "
+        f"{metrics['test/oracle_error']:.1%} of the test rows, no member is right."
     )
     is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
-    if "test/members_asked" in values and is_vote:
+    if "test/members_asked" in metrics and is_vote:
         yield (
-            f"Stopped as soon as the rest cannot change it, the vote asks {values['test/members_asked']:.1f} of the "
-            f"{errors.x[-1]} members on average."
+            "If it stops as soon as the remaining members cannot change the result, the vote asks "
+            f"{metrics['test/members_asked']:.1f} of the {size} members on average."
         )
-    third = values.get("train/diversity_order3", math.nan)
-    if third > 0.01 and values.get("train/diversity", 0) < -third:
+    triple_diversity = metrics.get("train/diversity_order3", math.nan)
+    if triple_diversity > 0.01 and metrics.get("train/diversity", 0) < -triple_diversity:
         yield (
-            f"A triple's diversity is {third:+.3f} bits. That is no hidden diversity: where members repeat one "
-            "another, it gives back what the pairs took off more than once."
+            f"The diversity of three members at a time is {triple_diversity:+.3f} bits. This positive value is not "
+            "hidden diversity. When members repeat each other, the terms for pairs subtract the same information more "
+            "than once, and the term for triples adds it back."
         )
-    if "test/information" in values:
+    if "test/information" in metrics:
         yield (
-            f"The members' labels carry at least about {values['test/information']:.3f} bits on the truth, enough for "
-            f"an error of {values['test/best_error_at_most']:.1%} or less. The combiner leaves "
-            f"{values['test/combination_loss']:.3f} bits undecoded; even the best leaves some."
+            f"Together, the members' answers hold at least about {metrics['test/information']:.3f} bits of "
+            f"information about the true label, enough for an error of {metrics['test/best_error_at_most']:.1%} or "
+            f"less. The combiner's decisions lose {metrics['test/combination_loss']:.3f} of these bits; even the best "
+            "combiner loses some."
         )
-    if values["test/tie_share"] > _HALF_A_POINT:
-        yield f"{values['test/tie_share']:.1%} of test rows are ties, so the rule that breaks them matters."
+    if metrics["test/tie_share"] > _HALF_A_POINT:
+        yield (
+            f"{metrics['test/tie_share']:.1%} of the test rows are ties between classes, so the rule for breaking "
+            "ties matters."
+        )

@@ -104,7 +104,12 @@ def run_page(result: Result) -> Page:
 def leading_findings(result: Result) -> list[str]:
     """Whoever asked for a stress test wants its answer first."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
-    return [*stress, findings.answer(result), *findings.promise(result), *findings.why(result)]
+    return [
+        *stress,
+        findings.gain_over_one_model(result),
+        *findings.bounds_and_label_noise(result),
+        *findings.explanation(result),
+    ]
 
 
 def _figure(name: str, title: str, reading: str, *panels: Lines) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""What the pages say, and their figures as files."""
+"""Tests of the reports' findings, and of their figures as files."""
 
 from pathlib import Path
 from xml.etree import ElementTree
@@ -21,21 +21,22 @@ def run(ensemble, **more):
     return mcsx.run(ensemble={"name": ensemble, "size": 30}, protocol={"repeats": 1}, **more)
 
 
-def test_boosting_is_set_against_one_stump_and_explained_by_its_trade():
+def test_boosting_is_compared_with_one_stump_and_explained_by_the_trade_off():
     result, stump = run("adaboost"), mcsx.run(ensemble={"size": 1}, protocol={"repeats": 1}, metrics="error")
     answer, diversity, why, *_ = run_page(result).findings
-    assert f"gains {100 * (stump.metrics['test/error'] - result.metrics['test/error']):.1f} points" in answer
-    assert "rises from" in diversity
-    assert "nearer zero is better" in diversity
-    assert why.startswith("That trade is why")
+    assert f"gains {100 * (stump.metrics['test/error'] - result.metrics['test/error']):.1f} " in answer
+    assert "diversity rises" in diversity
+    assert "relevancy falls" in diversity
+    assert "negative" in diversity
+    assert "trades" in why
     assert not result.notes
 
 
 def test_bagging_s_copies_are_not_read_as_a_trade_or_as_hidden_diversity():
     result = run("bagging")
     text = " ".join(run_page(result).findings)
-    assert "That trade" not in text
-    assert "no hidden diversity" in text
+    assert "trades" not in text
+    assert "not hidden diversity" in text
 
 
 def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
@@ -47,13 +48,13 @@ def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
     assert "diversity" in pages[0].findings[1]
 
 
-def test_members_that_tell_only_together_are_said_to():
+def test_information_that_only_triples_hold_is_reported():
     bits = np.random.default_rng(0).integers(2, size=(600, 3))
     result = mcsx.run(ensemble=mcsx.Predictions.from_labels(bits, bits.sum(axis=1) % 2), combiner="bks")
-    assert "that no pair shows" in " ".join(run_page(result).findings)
+    assert f"together give {result.metrics['train/diversity_order3']:.3f} bits" in " ".join(run_page(result).findings)
 
 
-def test_an_error_that_rises_is_said_to():
+def test_a_rising_error_is_reported():
     result = run("bagging", learner="tree", combiner="min", dataset="wine")
     assert run_page(result).findings[2].startswith("The error rises")
 
@@ -67,7 +68,7 @@ def test_the_line_for_copies_is_what_copies_give():
     assert len(reference.y) == 4
 
 
-def test_a_pool_is_set_against_the_member_that_is_best_on_the_training_rows():
+def test_a_pool_is_compared_with_the_member_that_is_best_on_the_training_rows():
     p = labelled(2000)
     result = mcsx.run(ensemble=p, protocol="resubstitution", metrics="error")
     assert result.metrics["test/best_member_error"] == pytest.approx(1 - p.correct.mean(axis=0).max())

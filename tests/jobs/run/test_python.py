@@ -92,7 +92,7 @@ def test_a_sweep_and_its_comparison_are_the_command_s(cli):
     assert results.to_frame()["test/error"].tolist() == [result.metrics["test/error"] for result in results]
     assert "<table" in results._repr_html_()
     assert "Friedman" in repr(mcsx.compare(results))
-    assert "The ensemble errs on" in results[0]._repr_html_()
+    assert f"{results[0].metrics['test/error']:.1%} error" in results[0]._repr_html_()
     assert "Friedman" in mcsx.compare(results)._repr_html_()
 
 
