@@ -63,4 +63,4 @@ def audit_growth() -> Iterator[Row]:
     few, many = (seconds(5000, 5 * keep, keep=keep, selectors="greedy") for keep in (5, 20))
     yield Row("`audit` by `greedy`, 20 of 100 members", "5 of 25", many, few, 16, True)
     peak = _printed(_PEAK, ROOT)
-    yield Row("`audit`, 10,000 rows × 10 members × 1,000 classes: the process", "the limit", peak, 4, 1, True, "GB")
+    yield Row("`audit`, 10,000 rows × 10 members × 1,000 classes: peak memory", "the limit", peak, 4, 1, True, "GB")

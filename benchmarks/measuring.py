@@ -44,7 +44,7 @@ def pairwise() -> Iterator[Row]:
             np.testing.assert_allclose(found["conditional_mutual_information"][i, j], given, atol=1e-9)
         yield Row(
             f"`pairwise`, {members:,} members × {rows:,} rows, {classes} classes",
-            "the bare counts, by one-hot float32 BLAS",
+            "only the counts, with one-hot float32 BLAS",
             ours,
             theirs,
             target,

@@ -42,8 +42,10 @@ def scale() -> Iterator[Row]:
     )
     work = "`from_labels`, `decompose` to order 2, `diversity` and `combine`, 1,000 × 1,000,000"
     yield Row(work, "a tenth of the rows", large[0], small[0], 12, True)
-    yield Row("its memory beyond the input", "a tenth of the rows", large[1], small[1], 10, True, "GB")
-    yield Row("its memory beyond the input", "the limit", large[1], 4, 1, True, "GB")
+    yield Row(
+        "the same task: memory in addition to the input", "a tenth of the rows", large[1], small[1], 10, True, "GB"
+    )
+    yield Row("the same task: memory in addition to the input", "the limit", large[1], 4, 1, True, "GB")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """mcsx: why a classifier ensemble works, which members it needs and where it breaks.
 
-Start with `audit` for predictions that you hold, with `consensus` if their truth is mostly unknown, and with
-`run`, `sweep` and `compare` for a study.
+If you have predictions and their true labels, start with `audit`. If most true labels are unknown, start with
+`consensus`. To fit and study ensembles, use `run`, `sweep` and `compare`.
 
-The public API is the names in `__all__`, in `mcsx.toolkit` and in `mcsx.testing`; other modules are private.
+The public API is the `__all__` of this module, `mcsx.toolkit` and `mcsx.testing`. All other modules are private.
 """
 
 import importlib
@@ -71,7 +71,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 register_old_modules()
-# The lower layers do not import these two modules, so they are told of them here.
+# The registry and `Result` may not import from higher layers, so they are given the names of what they need.
 BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
 PAGE_BUILDERS["run"] = "mcsx.jobs.run.page:run_page"
 

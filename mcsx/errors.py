@@ -1,4 +1,4 @@
-"""The one error, the one warning and the lines of status that mcsx addresses to its users."""
+"""Define mcsx's errors and warnings, collect warnings as notes, and format parts of messages."""
 
 import difflib
 import logging
@@ -15,7 +15,7 @@ _NOTES: ContextVar[list[str] | None] = ContextVar("mcsx_notes", default=None)
 
 
 class McsxError(ValueError):
-    """Bad input or an impossible request. The message names the cause and the mend.
+    """Raised for bad input or an impossible request. The message names the cause and the fix.
 
     Examples
     --------
@@ -30,7 +30,9 @@ class LaterFormatError(McsxError):
 
 
 class McsxWarning(UserWarning):
-    """Something to know before trusting a result. In a run or an audit it becomes one of the result's notes.
+    """A warning about something to check before trusting a result.
+
+    During a run, an audit or a consensus, it becomes one of the result's notes instead of being shown.
 
     Examples
     --------
@@ -40,12 +42,9 @@ class McsxWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Warn with `McsxWarning`, which adds a note to a run's or an audit's report.
+    """Add `message` to the notes of the running job, or raise it as an `McsxWarning` if no job is running.
 
-    Parameters
-    ----------
-    message : str
-        A whole sentence, with the mend if there is one.
+    Write the message as a whole sentence, and name the fix if there is one.
 
     Examples
     --------
@@ -59,7 +58,7 @@ def warn(message: str) -> None:
 
 
 def status(message: str) -> None:
-    """Say what a long wait is for. The commands print it; in Python it goes to the logger "mcsx"."""
+    """Tell the user what a long wait is for. The commands print this; in Python it goes to the "mcsx" logger."""
     logging.getLogger("mcsx").info(message)
 
 
@@ -139,7 +138,7 @@ def warning_text(message: Warning | str, category: type[Warning]) -> str:
 
 
 def located(error: BaseException) -> str:
-    """An unexpected error, with the place where it was raised."""
+    """Describe an error in one line. An unexpected error also gets its type, file and line."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""
     return str(error) if isinstance(error, McsxError) else f"{type(error).__name__}{where}: {error}"
@@ -151,6 +150,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items with commas. After the first `most` items, the rest are only counted: "a, b and 3 more"."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
@@ -164,19 +164,19 @@ def closest_match(wrong: str, choices: Iterable[str]) -> str | None:
 
 
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
-    """The sentences that follow "there is no such name" in an error.
+    """Build the hint that follows an error about an unknown name.
 
     Parameters
     ----------
     wrong : str
-        What the user typed.
+        The unknown name that the user gave.
     choices : iterable of str
-        What would have been right.
+        The valid names.
 
     Returns
     -------
     str
-        The nearest choice, if one is near, and the list.
+        The closest valid name, if one is close, and then the list of valid names.
 
     Examples
     --------
@@ -188,4 +188,4 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     guess = f"Did you mean '{close}'? " if close else ""
     if close and len(choices) == 1:
         return guess.strip()
-    return f"{guess}Choose from: {listing(choices, 20)}." if choices else "There is none to choose from."
+    return f"{guess}Choose from: {listing(choices, 20)}." if choices else "There is nothing to choose from."

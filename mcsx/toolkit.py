@@ -1,6 +1,7 @@
-"""What a method's author needs beside the base classes. The built-in methods are written with nothing else.
+"""Helpers for writing components, to use with the base classes in `mcsx`.
 
-Importing it loads no heavy library.
+The built-in generators, combiners, selectors and protocols use nothing else. Importing this module loads no heavy
+library.
 """
 
 from mcsx.components.registry import build

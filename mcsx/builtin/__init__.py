@@ -1,4 +1,4 @@
-"""The built-in components: a plugin like any other. Importing it loads no heavy library."""
+"""Register the built-in components, as any plugin does. Importing this module loads no heavy library."""
 
 from mcsx import hookimpl
 from mcsx.builtin import attacks, datasets, ensembles, learners, pools, protocols, selectors

@@ -4,36 +4,42 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-# These decide where a result goes and how fast, never what it is.
+# These settings decide where a result is stored and how fast it is computed, but never its values.
 _INCIDENTAL = ("out", "tracking", "cache", "report", "n_jobs")
 
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """By dotted key. A component's name stands under its group, as it is typed: ensemble=adaboost."""
+    """Yield a nested configuration as pairs of dotted key and text.
+
+    A component's name is listed under its group, as the user types it: ("ensemble", "adaboost").
+    """
     for key, value in values.items():
         if isinstance(value, Mapping):
             yield from flat(value, f"{prefix}{key}.")
         else:
-            yield prefix[:-1] if key == "name" and prefix else f"{prefix}{key}", str(value)
+            is_component_name = key == "name" and prefix
+            yield prefix.removesuffix(".") if is_component_name else f"{prefix}{key}", str(value)
 
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, str]:
-    """Those that can change a result."""
+    """Return the settings that can change a result, by dotted key."""
     metrics = {"metrics": f"[{','.join(config['metrics'])}]"} if "metrics" in config else {}
     return metrics | dict(flat({key: value for key, value in config.items() if key not in _INCIDENTAL}))
 
 
 def differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
-    """The keys with several values. An option that only some have is compared among those."""
-    keys = dict.fromkeys(key for own in settings for key in own)
-    return [key for key in keys if len({own[key] for own in settings if key in own}) > 1]
+    """List the keys whose value varies. A key that only some configurations have is compared among those."""
+    keys = dict.fromkeys(key for config in settings for key in config)
+    return [key for key in keys if len({config[key] for config in settings if key in config}) > 1]
 
 
 def redacted(text: str) -> str:
+    """Replace the password of any URI in the text with ***."""
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
 def redacted_config(value: Any) -> Any:
+    """Return a copy of a nested configuration with the passwords in its URIs hidden."""
     if isinstance(value, dict):
         return {key: redacted_config(item) for key, item in value.items()}
     return redacted(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""Writing files: whole or not at all, and with users' text kept as text."""
+"""Write and read result files. Writes are atomic, and users' text cannot become a spreadsheet formula."""
 
 import csv
 import io
@@ -25,17 +25,18 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def table_file(name: str) -> str:
-    """Where a result's table is stored, beside its page."""
+    """Return the path of a result's table, relative to the result's folder."""
     return "tables/" + re.sub(r"[^\w-]", "_", name) + ".csv"
 
 
 def make_folder(folder: Path) -> None:
+    """Create a folder if it does not exist, and check that it is writable."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise McsxError(f"The folder '{folder}' cannot be made ({error.strerror}). Choose another.") from None
+        raise McsxError(f"The folder '{folder}' cannot be created ({error.strerror}). Choose another folder.") from None
     if not os.access(folder, os.W_OK):
-        raise McsxError(f"The folder '{folder}' is read-only. Choose another.")
+        raise McsxError(f"The folder '{folder}' is read-only. Choose another folder.")
 
 
 def check_inputs_are_kept(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -50,21 +51,26 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     write_all(path.parent, {path.name: content})
 
 
-def write_all(folder: Path, contents: Mapping[str, str | bytes], seal: str | None = None) -> None:
-    """Nothing is replaced until all is on disk. The file `seal` is absent while the others are exchanged."""
+def write_all(folder: Path, contents: Mapping[str, str | bytes], marker: str | None = None) -> None:
+    """Write several files, replacing no existing file until all the new ones are on disk.
+
+    The file named `marker` is removed first and written last, so a folder that has it is always complete.
+    """
     drafts: dict[Path, Path] = {}
     try:
-        for name in sorted(contents, key=lambda name: name == seal):
+        for name in sorted(contents, key=lambda name: name == marker):
             path, content = folder / name, contents[name]
             make_folder(path.parent)
             drafts[path] = path.with_name(f".{uuid.uuid4().hex}.draft")
             drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
-        if seal:
-            (folder / seal).unlink(missing_ok=True)
+        if marker:
+            (folder / marker).unlink(missing_ok=True)
         for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
-        raise McsxError(f"'{path}' cannot be written ({error.strerror}). Make room, or choose another place.") from None
+        raise McsxError(
+            f"'{path}' cannot be written ({error.strerror}). Free some disk space, or choose another folder."
+        ) from None
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
@@ -72,9 +78,12 @@ def write_all(folder: Path, contents: Mapping[str, str | bytes], seal: str | Non
 
 @contextmanager
 def holding(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Keep other commands out of a folder, where the system can lock one. Yields False if it is taken."""
+    """Lock a folder against other mcsx commands, if the operating system can lock folders.
+
+    Without `wait`, yield False at once if another command holds the lock.
+    """
     with ExitStack() as stack:
-        is_ours = True
+        has_lock = True
         try:
             import fcntl
 
@@ -82,11 +91,12 @@ def holding(folder: Path, wait: bool = True) -> Iterator[bool]:
             stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except (ImportError, OSError) as error:
-            is_ours = not isinstance(error, BlockingIOError)
-        yield is_ours
+            has_lock = not isinstance(error, BlockingIOError)
+        yield has_lock
 
 
 def _finite(value: Any) -> Any:
+    """Replace NaN and infinity with None, in nested dicts and lists too."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -95,11 +105,12 @@ def _finite(value: Any) -> Any:
 
 
 def json_text(value: Any) -> str:
-    """Strict JSON, with null for what is undefined."""
+    """Format a value as strict JSON, with null for NaN and infinity."""
     return json.dumps(_finite(plain(value)), indent=1, ensure_ascii=False, default=str) + "\n"
 
 
 def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
+    """Read a JSON file with a format version. `what` describes the expected file in error messages."""
     try:
         content = json.loads(path.read_bytes())
         version = int(content["format"])
@@ -122,7 +133,7 @@ def unguarded(cell: Any) -> Any:
 
 
 def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
-    """With `typed`, every text is quoted, so that reading back tells it from a number."""
+    """Format rows as CSV. With `typed`, all text is quoted, so that it can be told from numbers when read back."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
     writer.writerows([_guarded(cell) for cell in row] for row in rows)
@@ -132,15 +143,15 @@ def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
 def records_text(
     records: list[Mapping[str, Any]] | list[dict[str, Any]], typed: bool = False, columns: Collection[str] = ()
 ) -> str:
-    """`columns` come first, and are written even where there are no records."""
+    """Format dicts as CSV. The `columns` come first, and are written even if there are no records."""
     columns = list(dict.fromkeys([*columns, *(key for record in records for key in record)]))
     return csv_text([columns, *([record.get(key) for key in columns] for record in records)], typed)
 
 
 def read_records(path: Path, typed: bool = False, starting: Collection[str] | None = None) -> list[dict[str, Any]]:
-    """With `starting`, only the rows whose first cell is among those."""
-    firsts = None if starting is None else {_guarded(cell) for cell in starting}
+    """Read a CSV file that mcsx wrote. With `starting`, keep only the rows whose first cell is one of those values."""
     with path.open(encoding="utf-8", newline="") as file:
-        lines = enumerate(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else 0))
-        rows = [[*map(unguarded, row)] for place, row in lines if firsts is None or not place or row[0] in firsts]
-    return [{key: None if cell == "" else cell for key, cell in zip(rows[0], row, strict=True)} for row in rows[1:]]
+        reader = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
+        columns = [*map(unguarded, next(reader, []))]
+        rows = [[*map(unguarded, row)] for row in reader if starting is None or unguarded(row[0]) in starting]
+    return [{name: None if cell == "" else cell for name, cell in zip(columns, row, strict=True)} for row in rows]

@@ -23,7 +23,7 @@ _RECORDED_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "hyd
 
 
 def fingerprint(*parts: Any) -> str:
-    """Of arrays, bytes and anything that JSON can hold."""
+    """Return a hash of arrays, bytes and values that JSON can hold."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
@@ -36,6 +36,7 @@ def fingerprint(*parts: Any) -> str:
 
 
 def describe_pool(p: Predictions) -> dict[str, Any]:
+    """Return the shape and the fingerprint of some predictions, for `Result.data`."""
     return {
         "rows": p.n_rows,
         "members": p.n_members,
@@ -46,7 +47,7 @@ def describe_pool(p: Predictions) -> dict[str, Any]:
 
 @functools.cache
 def _package_source(package: str) -> str:
-    """A package's Python files; for a lone module, those beside it, which it may import."""
+    """Hash a package's Python files. For a single module, hash all the files in its folder, which it may import."""
     module = sys.modules[package]
     if hasattr(module, "__path__"):
         files = [file for folder in module.__path__ for file in Path(folder).rglob("*.py")]
@@ -57,7 +58,10 @@ def _package_source(package: str) -> str:
 
 @functools.cache
 def _installed() -> list[str]:
-    """Every distribution with its version, from folder names: any library may lie behind a learner."""
+    """List every installed distribution with its version, since a learner may use any library.
+
+    The names are read from the .dist-info folders.
+    """
     names: set[str] = set()
     for folder in sys.path:
         with suppress(OSError):
@@ -74,8 +78,9 @@ def are_built_in(components: Iterable[Component]) -> bool:
 
 
 def code_version(components: Iterable[Component]) -> str:
+    """Return a hash of the code behind some components: Python, the installed libraries and the components' source."""
     packages = _packages(components)
-    # Another path may lead to another helper of the same name.
+    # With a different PYTHONPATH, a plugin may import a different helper module of the same name.
     path = os.environ.get("PYTHONPATH") if len(packages) > 1 else None
     return fingerprint(
         platform.python_version(), _installed(), path, [_package_source(name) for name in sorted(packages)]
@@ -83,20 +88,21 @@ def code_version(components: Iterable[Component]) -> str:
 
 
 def versions() -> dict[str, str]:
-    """Of Python, the main libraries, and every package that registers a component."""
+    """Return the versions of Python, the main libraries, and every package that registers a component."""
     plugins = {entry.package: entry.version for entry in registry().all_entries()}
     return {**plugins, "python": platform.python_version(), **{name: version(name) for name in _RECORDED_LIBRARIES}}
 
 
-# For each file, when it last changed.
+# The time of each source file's last change, in nanoseconds, by path.
 Sources = dict[str, int]
-# Their versions are part of every key, and their files are many.
-_LIBRARIES = {
+# These libraries' files are not watched: there are too many, and their versions are already in every cache key.
+_UNWATCHED_LIBRARIES = {
     *("numpy", "scipy", "pandas", "sklearn", "numba", "llvmlite", "pyarrow", "matplotlib", "joblib", "pydantic"),
     *("mlflow", "sqlalchemy", "alembic", "google", "opentelemetry", "hydra", "omegaconf", "dask", "distributed"),
 }
-_STANDARD, _INSTALLED = sysconfig.get_path("stdlib"), ("site-packages", "dist-packages")
-# What lies behind results that this process took over from another.
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_INSTALL_FOLDERS = ("site-packages", "dist-packages")
+# The source files behind results that this process took from a worker or from the cache.
 _inherited: Sources = {}
 
 
@@ -110,9 +116,11 @@ def _changed_at(file: str) -> int:
 
 def _module_files(own_only: bool) -> Iterator[str]:
     for name, module in list(sys.modules.items()):
-        file, package = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
-        if isinstance(file, str) and (package == "mcsx" if own_only else package not in _LIBRARIES):
-            is_standard = file.startswith(_STANDARD) and not any(part in file for part in _INSTALLED)
+        file = getattr(module, "__dict__", {}).get("__file__")
+        package = name.partition(".")[0]
+        is_watched = package == "mcsx" if own_only else package not in _UNWATCHED_LIBRARIES
+        if isinstance(file, str) and is_watched:
+            is_standard = file.startswith(_STANDARD_LIBRARY) and not any(part in file for part in _INSTALL_FOLDERS)
             if not is_standard and name not in ("__main__", "__mp_main__"):
                 yield os.path.abspath(file)
 
@@ -130,8 +138,10 @@ def loaded(own_only: bool) -> Sources | None:
 
 
 def inherit(sources: Mapping[str, int]) -> None:
+    """Record the source files behind a result that this process took from a worker or from the cache."""
     _inherited.update(sources)
 
 
 def are_unchanged(sources: Mapping[str, int]) -> bool:
+    """Return whether each source file still has the recorded time of its last change."""
     return all(_changed_at(file) == changed for file, changed in sources.items())

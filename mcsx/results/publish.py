@@ -33,29 +33,32 @@ class TrackingSettings(Component):
     kind = name = "tracking"
     enabled: bool = option(True, "Log the run to MLflow.")
     uri: str | None = option(
-        None, "A tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db."
+        None, "An MLflow tracking URI or an SQLite file. The default is MLFLOW_TRACKING_URI, or else ./mlflow.db."
     )
-    experiment: str = option("mcsx", "The MLflow experiment; unless it is given, MLFLOW_EXPERIMENT_NAME goes first.")
+    experiment: str = option("mcsx", "The MLflow experiment. MLFLOW_EXPERIMENT_NAME, if set, replaces the default.")
 
 
 def experiment_name(given: str | None) -> str:
+    """Return the MLflow experiment to use: the given one, or else MLFLOW_EXPERIMENT_NAME, or else the default."""
     return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or TrackingSettings.experiment
 
 
 def section(cls: type[T], given: Any) -> T:
-    """Settings from a dict of their options, or from True or False for `enabled`."""
+    """Build a settings object from a dict of its options. True or False is short for {"enabled": ...}."""
     prefix = cls.option_prefix()  # type: ignore[attr-defined]
     if isinstance(given, bool) and "enabled" in options_of(cls):
         given = {"enabled": given}
     if not isinstance(given, Mapping):
-        raise McsxError(f"{prefix[:-1]}={given!r} is not valid: give a dict of {listing(options_of(cls))}.")
+        raise McsxError(
+            f"{prefix[:-1]}={given!r} is not valid. Give a dict with any of these keys: {listing(options_of(cls))}."
+        )
     from_environment = {"experiment": experiment_name(None)} if cls is TrackingSettings else {}
     return with_options(cls, prefix, **{**from_environment, **given})
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the caller of a job asks for, besides the job's own options: where the result goes, and who watches."""
+    """Where a job's result should go, and the callbacks that watch the job."""
 
     out: Path | None = None
     tracking: TrackingSettings = field(default_factory=lambda: TrackingSettings(enabled=False))
@@ -96,7 +99,10 @@ R = TypeVar("R", bound=Report)
 
 
 def save(folder: str | Path, files: Files, result: Result | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Write all of a report's files or none, with those of its `result`. None of the `inputs` is overwritten."""
+    """Write a report's files, and those of its `result` if it has one, all or none.
+
+    Refuse to overwrite any of the `inputs`.
+    """
     folder = Path(folder).expanduser()
     check_inputs_are_kept((folder / name for name in (*files, *CURVE_FILES)), inputs)
     if result:

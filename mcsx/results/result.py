@@ -1,4 +1,4 @@
-"""A run's result, and its files."""
+"""Define `Result`, and save and load its files."""
 
 import math
 import pkgutil
@@ -34,7 +34,7 @@ SUMMARY = "summary.json"
 CURVE_FILES = (BY_ROUND, PROFILES)
 # For each kind of result whose page can be rebuilt from its files: the function that builds it, as "module:name".
 PAGE_BUILDERS: dict[str, str] = {}
-_STORED_AS_THEY_ARE = (
+_PLAIN_FIELDS = (
     "kind",
     "id",
     "name",
@@ -50,16 +50,16 @@ _STORED_AS_THEY_ARE = (
 
 @dataclass(frozen=True)
 class Band:
-    """A curve over the trials, as in `Result.curves`.
+    """A curve with its mean and standard deviation over the trials, as held in `Result.curves`.
 
     Attributes
     ----------
     axis : str
-        What `x` counts, such as "round".
+        The name of the x axis, such as "round".
     x, mean, std : ndarray
-        The points, with the mean and standard deviation at each.
+        The x values, and the mean and standard deviation at each of them.
     n : ndarray
-        How many trials have a value at each.
+        The number of trials that have a value at each x.
     """
 
     axis: str
@@ -71,28 +71,36 @@ class Band:
 
 @dataclass(repr=False)
 class Result(Tabular):
-    """What a run or an audit found. NaN is undefined. In a notebook a run shows its report.
+    """The stored result of a run, an audit or a consensus.
+
+    An undefined value is NaN. In a notebook, the result of a run shows its report.
 
     Attributes
     ----------
     kind : {"run", "audit", "consensus"}
-        What made it.
-    id, name, method, command : str
-        Its id, its title, its components with their changed options, and what repeats it.
+        The kind of job that produced it.
+    id, name : str
+        A unique id, and the title that reports and MLflow show.
+    method : str
+        The components, with the options that differ from their defaults, such as "bagging(size=20)/stump/vote".
+    command : str
+        The command or Python call that repeats the job.
     config, versions, data : dict
-        Every option in force, the libraries' versions, and the data's shape and fingerprints.
+        All the options that were used, the libraries' versions, and the data's shape and fingerprints.
     metrics : dict of str to float
-        Final values, as means over the trials.
+        Each metric's final value, averaged over the trials.
     trials : dict of str to list of float
-        Each trial's final values.
+        Each metric's final value in each trial.
     meanings : dict of str to Meaning
-        Units and directions.
+        Each metric's unit, and whether lower or higher is better.
     curves : dict of str to Band
-        By name, such as "test/error".
+        The curves, by metric name, such as "test/error".
     tables : dict of str to list of dict
-        By name.
-    headline, notes, files : list of str
-        The results to show first, the cautions, and the files saved.
+        The rows of each table, by name.
+    headline : list of str
+        The names of the metrics to show first.
+    notes, files : list of str
+        The warnings raised during the job, and the paths of the saved files.
     """
 
     kind: str
@@ -113,13 +121,7 @@ class Result(Tabular):
     files: list[str] = field(default_factory=list)
 
     def spread(self, name: str) -> float:
-        """The standard deviation of a final value over the trials.
-
-        Parameters
-        ----------
-        name : str
-            Such as "test/error".
-        """
+        """Return the standard deviation over the trials of a metric's final value, such as "test/error"."""
         values = [value for value in self.trials.get(name, ()) if not math.isnan(value)]
         return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
 
@@ -128,18 +130,18 @@ class Result(Tabular):
             (name, band.axis, *point)
             for name, band in self.curves.items()
             for point in zip(band.x.tolist(), band.mean.tolist(), band.std.tolist(), band.n.tolist(), strict=True)
-            if point[-1]
+            if point[-1] > 0  # Leave out the points that no trial measured.
         ]
 
     def to_frame(self) -> "pd.DataFrame":
-        """The final values."""
+        """Return the final values as a data frame, with a row for each metric."""
         import pandas as pd
 
         rows = [(name, value, self.spread(name), self.meanings[name].unit) for name, value in self.metrics.items()]
         return pd.DataFrame(rows, columns=["metric", "mean", "std", "unit"]).set_index("metric")
 
     def curves_frame(self) -> "pd.DataFrame":
-        """Every curve, a row for each point."""
+        """Return all the curves as a data frame, with a row for each point."""
         import pandas as pd
 
         return pd.DataFrame(self._curve_rows(), columns=["metric", "axis", "x", "mean", "std", "n"])
@@ -159,14 +161,14 @@ class Result(Tabular):
         return pkgutil.resolve_name(builder)(self) if builder else None
 
     def save(self, folder: str | Path, others: dict[str, str | bytes] | None = None) -> None:
-        """Write the result's files.
+        """Write the result's files to a folder.
 
         Parameters
         ----------
         folder : str or Path
-            The folder; it is made if need be.
+            The folder, which is created if it does not exist.
         others : dict of str to str or bytes, optional
-            Files to write beside them, by relative path; by default a run's report.
+            More files to write, by relative path. For a run, the default is its HTML report.
         """
         folder = Path(folder).expanduser()
         if others is None:
@@ -174,46 +176,45 @@ class Result(Tabular):
             others = page.files() if page else {}
         rows = self._curve_rows()
         by_round = [(name, *point) for name, axis, *point in rows if axis == "round"]
+        by_other_axes = [row for row in rows if row[1] != "round"]
         table_files = {name: table_file(name) for name in self.tables}
         contents = {
-            CURVE_FILES[0]: csv_text([("metric", "round", "mean", "std", "n"), *by_round]),
-            CURVE_FILES[1]: csv_text(
-                [("metric", "axis", "x", "mean", "std", "n"), *(r for r in rows if r[1] != "round")]
-            ),
+            BY_ROUND: csv_text([("metric", "round", "mean", "std", "n"), *by_round]),
+            PROFILES: csv_text([("metric", "axis", "x", "mean", "std", "n"), *by_other_axes]),
             **{file: records_text(self.tables[name], typed=True) for name, file in table_files.items()},
             **others,
         }
         self.files = [*contents, SUMMARY]
         summary = {
             "format": FORMAT,
-            **{name: getattr(self, name) for name in _STORED_AS_THEY_ARE},
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
             "metrics": self.metrics,
             "meanings": {name: meaning._asdict() for name, meaning in self.meanings.items()},
             "trials": self.trials,
             "tables": table_files,
             "files": self.files,
         }
-        # Where the summary is, all is.
-        write_all(folder, {**contents, SUMMARY: json_text(summary)}, seal=SUMMARY)
+        # summary.json is written last, so that it marks a complete result.
+        write_all(folder, {**contents, SUMMARY: json_text(summary)}, marker=SUMMARY)
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True, curves: Collection[str] | None = None) -> "Result":
-        """The result that a run or an audit left.
+        """Load the result that a run, an audit or a consensus saved.
 
         Parameters
         ----------
         folder : str or Path
-            The folder with its summary.json.
+            The folder that holds summary.json.
         tables : bool, default True
-            Whether to read its tables too.
+            Whether to load the tables too.
         curves : collection of str, optional
-            The only curves by round to read, which is quicker; by default all.
+            Load only these per-round curves, which is faster. By default all curves are loaded.
         """
         folder = Path(folder)
         summary = read_json(folder / SUMMARY, "a run's summary", FORMAT)
         try:
             return cls(
-                **{name: summary[name] for name in (*_STORED_AS_THEY_ARE, "files")},
+                **{name: summary[name] for name in (*_PLAIN_FIELDS, "files")},
                 metrics={name: _number(value) for name, value in summary["metrics"].items()},
                 trials={name: [*map(_number, values)] for name, values in summary["trials"].items()},
                 meanings={name: Meaning(**meaning) for name, meaning in summary["meanings"].items()},
@@ -221,11 +222,13 @@ class Result(Tabular):
                 tables={name: read_records(folder / f, typed=True) for name, f in summary["tables"].items() if tables},
             )
         except (OSError, KeyError, TypeError, ValueError) as error:
-            raise McsxError(f"The result in '{folder}' is incomplete or edited ({error}). Run it again.") from None
+            raise McsxError(
+                f"The result in '{folder}' is incomplete or was edited ({error}). Run the job again."
+            ) from None
 
 
 def result_folders(root: Path) -> list[Path]:
-    """Those at or under `root`, the oldest first."""
+    """List the result folders at or under `root`, oldest first."""
     summaries = sorted(root.expanduser().rglob(SUMMARY), key=lambda path: (path.stat().st_mtime_ns, path))
     if not summaries:
         raise McsxError(f"There is no {SUMMARY} under '{root}'. Give the folder that a run printed.")

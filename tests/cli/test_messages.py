@@ -48,7 +48,7 @@ FILE = ("dataset=file", "dataset.path=data.csv")
         (["metrics.orders.max_order=null"], "Lower metrics.orders.max_order"),
         (["metrics=bias_variance"], "protocol=resample"),
         (["ensemble=multiview"], "needs views"),
-        (["out=data.csv"], "cannot be made"),
+        (["out=data.csv"], "folder 'data.csv'"),
         (["ui"], "no store"),
         (["compare"], "no store"),
         (["log", "."], "no summary.json"),

@@ -122,7 +122,7 @@ def test_a_renamed_project_keeps_its_runs_and_lost_files_are_named(cli, monkeypa
     assert not (tmp_path / "old").exists()
     assert all("/new/" in uri for (uri,) in query("select artifact_uri from runs"))
     next(Path("mlartifacts").rglob("summary.json")).unlink()
-    assert "is left out: its files are not at" in cli("compare").out
+    assert "files are not at" in cli("compare").out
 
 
 def test_a_filter_selects_runs_and_a_malformed_one_is_explained(cli):
@@ -182,7 +182,7 @@ def test_a_rerun_on_a_full_disk_loses_nothing(cli, monkeypatch):
         return write(path, content)
 
     monkeypatch.setattr(Path, "write_bytes", until_full)
-    assert "Make room" in cli(*SMALL, UNTRACKED, "combiner=sum", "out=out", status=2).err
+    assert "disk space" in cli(*SMALL, UNTRACKED, "combiner=sum", "out=out", status=2).err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
     assert explained(OSError(errno.ENOSPC, "No space left on device")).startswith("The disk is full")
 

@@ -1,4 +1,4 @@
-"""What a figure shows, as plain data."""
+"""Describe a page's figures and tables as plain data, independently of how they are drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,15 @@ Numbers = Sequence[float] | np.ndarray
 
 MEMBERS = "members (round)"
 ERROR = "error (share of rows)"
-BANDS = "Bands are ± one standard deviation over the trials."
+BANDS = "The shaded bands show ± one standard deviation over the trials."
 
 
 @dataclass
 class Line:
-    """Lines of one label share a colour. A `reference` is grey and dashed; `dashed` keeps its colour.
+    """One line of a chart. Lines with the same label share a colour.
 
-    `names` tell its points apart, which stand alone unless `joined`.
+    A `reference` line is grey and dashed, whereas a `dashed` line keeps its colour. `names` label the points. If
+    `joined` is false, the points are drawn without a line.
     """
 
     label: str
@@ -32,7 +33,7 @@ class Line:
 
 @dataclass
 class Lines:
-    """With `x_names`, x counts those from 0."""
+    """A line chart. If `x_names` is given, the x values are indices into it."""
 
     lines: list[Line]
     x_label: str
@@ -43,6 +44,8 @@ class Lines:
 
 @dataclass
 class Bars:
+    """A horizontal bar chart. The bars whose labels are in `kept` are highlighted."""
+
     labels: list[str]
     values: Numbers
     x_label: str
@@ -53,13 +56,15 @@ class Bars:
 
 @dataclass
 class Map:
+    """A heat map of a square matrix."""
+
     matrix: np.ndarray
     names: list[str]
     unit: str
     row_label: str = ""
     column_label: str = ""
     title: str = ""
-    # The value of the brightest colour; by default the largest.
+    # The value that gets the brightest colour. By default it is the largest value in the matrix.
     top: float | None = None
 
 
@@ -75,7 +80,7 @@ class Scatter:
 
 @dataclass
 class Surface:
-    """Grids of equal shape, in which y is constant along a row."""
+    """A surface z over a grid of x and y. The three arrays have one shape, and y is constant along each row."""
 
     x: np.ndarray
     y: np.ndarray
@@ -86,7 +91,7 @@ class Surface:
 
 @dataclass
 class Ranks:
-    """A critical-difference diagram; `ranks` is sorted, the best first."""
+    """A critical-difference diagram. `ranks` is sorted with the best method first."""
 
     ranks: dict[str, float]
     critical_difference: float
@@ -98,9 +103,10 @@ Panel = Lines | Bars | Map | Scatter | Surface | Ranks
 
 @dataclass
 class Figure:
-    """`name` is its file's stem, `reading` says how to read it, and `numbers` is the file that holds them.
+    """A titled figure of one or more panels.
 
-    `labels` fixes the lines' colours, where several figures show the same methods.
+    `name` is the stem of its image files, `reading` is its caption, and `numbers` is the file that holds its data.
+    `labels` fixes the order of the lines' colours, so that several figures can colour the same methods alike.
     """
 
     name: str
@@ -114,7 +120,7 @@ class Figure:
 
 @dataclass
 class Listing:
-    """A table; `numbers` is the file that holds it."""
+    """A titled table. `reading` is its caption, and `numbers` is the file that holds its data."""
 
     title: str
     reading: str
@@ -124,7 +130,7 @@ class Listing:
 
 @dataclass
 class Advice:
-    """What to do next, with the command that does it."""
+    """A section that says what to do next, with the command that does it."""
 
     title: str
     reading: str
@@ -135,18 +141,18 @@ Block = Figure | Listing | Advice
 
 
 def clustered_map(matrix: np.ndarray, names: Sequence[str], numbers: str) -> Figure:
-    """The members' mutual information, with similar members side by side."""
+    """Build a heat map of the mutual information between members, with similar members side by side."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 
-    # The diagonal holds entropies, so this is the variation of information: a true distance.
+    # The diagonal holds the entropies. H(X) + H(Y) - 2 I(X; Y) is the variation of information, which is a metric.
     distances = np.maximum(np.add.outer(np.diag(matrix), np.diag(matrix)) - 2 * matrix, 0)
     order = leaves_list(linkage(distances[np.triu_indices(len(names), 1)], "average"))
     shown = np.where(np.eye(len(names), dtype=bool), np.nan, matrix)[np.ix_(order, order)]
     return Figure(
         "redundancy_map",
-        "Which members say the same",
-        "Each cell is the information that two members' answers share, with similar members side by side. "
-        "The brightest colour is what exact copies would share, so a bright block is a family that repeats itself.",
+        "Which members give similar answers",
+        "Each cell shows how much information two members' answers share. Similar members are placed side by side. "
+        "Exact copies would have the brightest colour, so a bright block is a group of near-copies.",
         [Map(shown, [names[member] for member in order], "mutual information (bits)", top=float(matrix.max()))],
         numbers,
     )

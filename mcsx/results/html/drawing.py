@@ -1,4 +1,4 @@
-"""A figure as one Vega-Lite specification, from which the page draws it and the files are made."""
+"""Turn a figure into one Vega-Lite specification, which serves both the page and the image files."""
 
 import os
 from collections.abc import Iterable
@@ -11,19 +11,25 @@ import numpy as np
 
 from mcsx.errors import status
 from mcsx.results.html.charts import Figure, Lines, Map
-from mcsx.results.html.marks import PALETTE, Spec, drawn, printable, styles
+from mcsx.results.html.marks import PALETTE, Spec, draw_panel, printable, styles
 
 _WIDTH = 720
-# The page's own colour, light or dark; in a file it is black.
-_INK = "currentColor"
-_TEXT = {"labelColor": _INK, "titleColor": _INK, "labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"}
+# Text follows the page's light or dark theme. In an image file it is black.
+_TEXT_COLOUR = "currentColor"
+_TEXT = {
+    "labelColor": _TEXT_COLOUR,
+    "titleColor": _TEXT_COLOUR,
+    "labelFontSize": 12,
+    "titleFontSize": 12,
+    "titleFontWeight": "normal",
+}
 _CONFIG = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",
     "aria": False,
     "view": {"stroke": None},
     "mark": {"color": PALETTE[0]},
-    "text": {"color": _INK, "fontSize": 12},
-    "title": {"color": _INK, "fontSize": 13, "anchor": "start", "frame": "group"},
+    "text": {"color": _TEXT_COLOUR, "fontSize": 12},
+    "title": {"color": _TEXT_COLOUR, "fontSize": 13, "anchor": "start", "frame": "group"},
     "axis": {**_TEXT, "labelLimit": 260, "gridColor": "#888888", "gridOpacity": 0.18, "labelSeparation": 4},
     "axisQuantitative": {"tickCount": 6},
     "legend": {**_TEXT, "orient": "bottom", "labelLimit": _WIDTH, "titleLimit": _WIDTH, "symbolType": "stroke"}
@@ -32,6 +38,7 @@ _CONFIG = {
 
 
 def _y_range(panels: Iterable[Lines]) -> list[float]:
+    """Return the range of y that covers all the panels' lines and bands."""
     ends = [
         np.asarray(line.y, float) + sign * np.nan_to_num(0 if line.spread is None else line.spread)
         for panel in panels
@@ -44,12 +51,16 @@ def _y_range(panels: Iterable[Lines]) -> list[float]:
 
 
 def specification(figure: Figure) -> Spec:
-    """As it stands in a file. The page lays its panels out afresh, and adds what `usermeta` holds."""
-    legend, count = styles(figure), len(figure.panels)
+    """Build a figure's Vega-Lite specification, laid out for an image file.
+
+    The page's script lays out the panels again to fit the screen, and adds the interactive layers from `usermeta`.
+    """
+    legend = styles(figure)
+    count = len(figure.panels)
     columns = 2 if count == 4 else min(count, 3)
     panels, live = [], []
     for panel in figure.panels:
-        marks = drawn(panel, legend)
+        marks = draw_panel(panel, legend)
         if figure.share_y:
             shared = _y_range(panel for panel in figure.panels if isinstance(panel, Lines))
             marks.layers[0]["encoding"]["y"]["scale"] |= {"domain": shared, "nice": True}
@@ -58,17 +69,19 @@ def specification(figure: Figure) -> Spec:
         size = {"width": width, "height": marks.height}
         panels.append({**title, **size, "data": marks.data, "transform": marks.transform, "layer": marks.layers})
         live.append(marks.live)
-    across = max(1, 110 // (8 + max((len(style.label) for style in legend), default=0)))
+    longest_label = max((len(style.label) for style in legend), default=0)
+    legend_columns = max(1, 110 // (8 + longest_label))
     return {
         "concat": panels,
         "columns": columns,
         "params": [{"name": "isolated", "value": -1}],
-        "config": {**_CONFIG, "legend": _CONFIG["legend"] | {"columns": across}},  # type: ignore[operator]
+        "config": {**_CONFIG, "legend": _CONFIG["legend"] | {"columns": legend_columns}},  # type: ignore[operator]
         "usermeta": {"live": live, "square": isinstance(figure.panels[0], Map)},
     }
 
 
 def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
+    """Draw a figure in each of the formats, and return the files' contents by format."""
     import vl_convert
 
     svg = vl_convert.vegalite_to_svg(specification(figure), allowed_base_urls=[])
@@ -81,7 +94,7 @@ def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
 
 
 def script_places() -> list[Path]:
-    """Where Numba keeps its kernels: beside the package if that can be written to."""
+    """List the places where the chart script may be cached: beside the package, and then the user's cache folder."""
     from platformdirs import user_cache_path
 
     name = f"vega-{version('vl-convert-python')}.js"
@@ -90,14 +103,14 @@ def script_places() -> list[Path]:
 
 @cache
 def chart_script() -> str:
-    """Vega and Vega-Lite as one script. Building it takes seconds, so it is kept."""
+    """Return Vega and Vega-Lite as one script. Building it takes seconds, so it is cached on disk."""
     places = script_places()
     for place in places:
         with suppress(OSError):
             return place.read_text(encoding="utf-8")
     import vl_convert
 
-    status("Preparing the script that draws the charts, once after installing …")
+    status("Building the script that draws the charts. This is needed once after installing …")
     script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     for place in places:
         with suppress(OSError):

@@ -1,6 +1,6 @@
 """Turn each kind of panel into Vega-Lite layers, with a colour and a dash pattern for each line.
 
-Users' text goes in as data or as quoted literals, never as a field's name, which Vega would parse.
+Users' text is passed as data or as a quoted literal. It is never used as a field name, because Vega parses those.
 """
 
 import colorsys
@@ -13,13 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mcsx.errors import listing
 from mcsx.results.html.charts import Bars, Figure, Lines, Map, Numbers, Panel, Ranks, Scatter, Surface
 
-# Legible on white and on black. The first six are Okabe and Ito's, which survive the common kinds of colour blindness.
+# These colours are legible on white and on black. The first six are Okabe and Ito's, which people with the common
+# kinds of colour blindness can tell apart.
 PALETTE = ("#1380C2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#9A77DD", "#999933", "#A9745B", "#E0457B")
 GREY = "#888888"
 _SOLID, _DASHED = [1, 0], [5, 4]
 _DASHES = (_SOLID, [9, 3], [2, 2])
+# Stepping round the colour wheel by the golden angle keeps further colours far apart.
 _GOLDEN_TURN = 0.381966
 
 
@@ -29,35 +32,42 @@ class Style(NamedTuple):
     dashes: list[int]
 
 
-def _colour(place: int) -> str:
-    if place < len(PALETTE):
-        return PALETTE[place]
-    channels = colorsys.hls_to_rgb(place * _GOLDEN_TURN % 1, 0.42 + 0.08 * (place % 3), 0.65)
+def _colour(index: int) -> str:
+    if index < len(PALETTE):
+        return PALETTE[index]
+    channels = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, 0.42 + 0.08 * (index % 3), 0.65)
     return "#" + "".join(f"{round(255 * channel):02X}" for channel in channels)
 
 
 def styles(figure: Figure) -> list[Style]:
-    """One for each label. No two share a colour, but for the references; past the palette, dashes differ too."""
+    """Choose a style for each line label in a figure.
+
+    Reference lines are all grey, and every other line has its own colour. When the palette runs out, the dash pattern
+    changes too.
+    """
     lines = {line.label: line for panel in figure.panels if isinstance(panel, Lines) for line in panel.lines}
     labels = dict.fromkeys([*figure.labels, *(label for label, line in lines.items() if not line.reference)])
-    coloured = [
-        Style(label, _colour(place), _DASHED if lines[label].dashed else _DASHES[place // len(PALETTE) % len(_DASHES)])
-        for place, label in enumerate(labels)
-        if label in lines
-    ]
+    coloured = []
+    for index, label in enumerate(labels):
+        if label in lines:
+            dashes = _DASHED if lines[label].dashed else _DASHES[index // len(PALETTE) % len(_DASHES)]
+            coloured.append(Style(label, _colour(index), dashes))
     return coloured + [Style(label, GREY, _DASHED) for label, line in lines.items() if line.reference]
 
 
 Spec = dict[str, Any]
-_MOST_POINTS, _MOST_CELLS, _MOST_NAMES = 200, 100, 45
+# Limits on the points drawn per curve, the cells per side of a heat map, and the names on a heat map's axis.
+_MAX_POINTS = 200
+_MAX_CELLS = 100
+_MAX_NAMES = 45
 _ROW_HEIGHT = 34
 _TIP = {"tooltip": {"field": "tip"}}
 _IS_SHOWN = "isolated < 0 || isolated == datum.series"
 
 
 @dataclass
-class Drawn:
-    """`live` layers are for the pointer, and stay out of files."""
+class PanelLayers:
+    """A panel's Vega-Lite layers and data. The `live` layers react to the pointer, and are left out of image files."""
 
     layers: list[Spec]
     data: Spec
@@ -67,12 +77,12 @@ class Drawn:
 
 
 def printable(text: str) -> str:
-    """SVG cannot hold control characters."""
+    """Replace control characters, which SVG cannot hold, with spaces."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
 def lookup(texts: Iterable[str], index: str) -> str:
-    """An expression for one of the texts."""
+    """Return a Vega expression that picks one of the texts by the expression `index`."""
     return f"{json.dumps([printable(text) for text in texts])}[{index}]"
 
 
@@ -88,25 +98,25 @@ def _axis(name: str, title: str | None, **axis: Any) -> Spec:
     return {"field": name, "type": "quantitative", "title": title and printable(title), "axis": axis}
 
 
-def _whole_ticks(low: int, high: int) -> Spec:
-    """Vega halves a short range, whatever its least step."""
+def _integer_ticks(low: int, high: int) -> Spec:
+    """Return axis settings with ticks at integers only. On a short range, Vega would also put ticks at halves."""
     return {"format": ",d", **({"values": list(range(low, high + 1))} if high - low < 8 else {})}
 
 
-def _reading(title: str, name: str) -> str:
-    """An expression for a line of a tooltip."""
+def _tooltip_line(title: str, name: str) -> str:
+    """Return a Vega expression for one line of a tooltip."""
     return f"{json.dumps(f'{title}: ')} + format(datum.{name}, ',.5~r')"
 
 
-def _tip(*lines: str) -> Spec:
+def _tooltip(*lines: str) -> Spec:
     return {"calculate": " + '\\n' + ".join(lines), "as": "tip"}
 
 
 def _nearest(encoding: Spec, transform: Sequence[Spec] = (), **mark: Any) -> Spec:
-    """Marks the point nearest to the pointer, and gives its tooltip."""
+    """Build a layer that highlights the point nearest to the pointer and shows its tooltip."""
     select = {"type": "point", "on": "pointerover", "clear": "pointerout", "nearest": True, "fields": ["tip"]}
     opacity = {"condition": {"param": "near", "empty": False, "value": 1}, "value": 0}
-    # The cell that catches the pointer has the point's mark as its datum.
+    # Vega catches the pointer with a Voronoi cell, whose datum is the point's mark rather than the point's data.
     tooltip = {"value": {"expr": "datum.datum ? datum.datum.tip : datum.tip"}}
     return {
         "transform": list(transform),
@@ -117,22 +127,23 @@ def _nearest(encoding: Spec, transform: Sequence[Spec] = (), **mark: Any) -> Spe
 
 
 @singledispatch
-def drawn(panel: Panel, styles: list[Style]) -> Drawn:
+def draw_panel(panel: Panel, styles: list[Style]) -> PanelLayers:
+    """Convert a panel into Vega-Lite layers."""
     raise NotImplementedError
 
 
-def _thinned(count: int) -> np.ndarray:
-    """Every early point, where curves change fastest, and the rest evenly."""
-    if count <= _MOST_POINTS:
+def _points_to_draw(count: int) -> np.ndarray:
+    """Choose which points of a long curve to draw: all the early ones, where curves change fastest, then evenly."""
+    if count <= _MAX_POINTS:
         return np.arange(count)
-    return np.union1d(np.arange(50), np.linspace(0, count - 1, _MOST_POINTS - 50).astype(int))
+    return np.union1d(np.arange(50), np.linspace(0, count - 1, _MAX_POINTS - 50).astype(int))
 
 
-@drawn.register
-def _(panel: Lines, styles: list[Style]) -> Drawn:
+@draw_panel.register
+def _draw_lines(panel: Lines, styles: list[Style]) -> PanelLayers:
     labels, rows = [style.label for style in styles], []
-    for place, line in enumerate(panel.lines):
-        shown = _thinned(len(line.x))
+    for line_index, line in enumerate(panel.lines):
+        shown = _points_to_draw(len(line.x))
         columns = {
             "x": line.x,
             "y": line.y,
@@ -144,10 +155,10 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
             "joined": line.joined,
             "dotted": len(shown) <= 20 or not line.joined,
         }
-        rows.append({"line": place, **style, **points, "name": list(line.names)})
+        rows.append({"line": line_index, **style, **points, "name": list(line.names)})
     across = np.concatenate([line.x for line in panel.lines])
-    ticks = _whole_ticks(across.min(), across.max()) if across.dtype.kind == "i" else {}
-    at = _reading(panel.x_label, "x")
+    ticks = _integer_ticks(across.min(), across.max()) if across.dtype.kind == "i" else {}
+    at = _tooltip_line(panel.x_label, "x")
     if panel.x_names:
         ticks = {"values": list(range(len(panel.x_names))), "labelExpr": lookup(panel.x_names, "datum.value")}
         at = lookup((f"{panel.x_label}: {name}" for name in panel.x_names), "datum.x")
@@ -185,40 +196,38 @@ def _(panel: Lines, styles: list[Style]) -> Drawn:
     }
     spread = " + (isValid(datum.spread) ? ' ± ' + format(datum.spread, '.2~r') : '')"
     named = lookup(labels, "datum.series") + " + (datum.name ? ': ' + datum.name : '')"
-    tip = _tip(named, at, _reading(panel.y_label, "y") + spread)
+    tip = _tooltip(named, at, _tooltip_line(panel.y_label, "y") + spread)
     flat: list[Spec] = [{"flatten": ["x", "y", "spread", "name"]}, {"filter": "isValid(datum.y)"}]
     hover = _nearest({**position, **colour}, [{"filter": _IS_SHOWN}, tip])
-    return Drawn([band, curve, dots], _values(rows), transform=flat, live=[hover])
+    return PanelLayers([band, curve, dots], _values(rows), transform=flat, live=[hover])
 
 
 def _rows(count: int, first: float = 0) -> Spec:
-    """A y of one unit a row, from the top down."""
+    """Build a y encoding with one unit for each row, running from top to bottom."""
     scale = {"domain": [count - 0.65, first - 0.65], "nice": False, "zero": False}
     return {"field": "row", "type": "quantitative", "scale": scale, "axis": None}
 
 
 def _row_names(y: Spec) -> Spec:
-    """Above each row's mark, so that a long name takes no width from the axis."""
-    # Names often differ at their end, so they lose their middle.
+    """Build a layer that writes each row's name above its mark, so that long names do not narrow the chart."""
+    # A long name is shortened in the middle, because names often differ only at the end.
     shortened = {"expr": "truncate(datum.name, floor(width / 6), 'center')"}
     mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "text": shortened}
     return {"mark": mark, "encoding": {"x": {"value": 2}, "y": y, **_TIP}}
 
 
-@drawn.register
-def _(panel: Bars, styles: list[Style]) -> Drawn:
-    rows: list[Spec] = [
-        {
-            "row": row,
-            "value": value,
-            "name": printable(
-                f"{'–' if value is None else f'{value:z.3f}'}  {label}{' (kept)' * (label in panel.kept)}"
-            ),
-            "tip": f"{label}\n{panel.x_label}: {'undefined' if value is None else f'{value:.5g}'}",
-            "colour": PALETTE[0] if not panel.kept else PALETTE[1] if label in panel.kept else GREY,
-        }
-        for row, (label, value) in enumerate(zip(panel.labels, _rounded(panel.values), strict=True))
-    ]
+@draw_panel.register
+def _draw_bars(panel: Bars, styles: list[Style]) -> PanelLayers:
+    rows: list[Spec] = []
+    for row, (label, value) in enumerate(zip(panel.labels, _rounded(panel.values), strict=True)):
+        short_value, long_value = ("–", "undefined") if value is None else (f"{value:z.3f}", f"{value:.5g}")
+        name = f"{short_value}  {label}"
+        colour = GREY if panel.kept else PALETTE[0]
+        if label in panel.kept:
+            name += " (kept)"
+            colour = PALETTE[1]
+        tip = f"{label}\n{panel.x_label}: {long_value}"
+        rows.append({"row": row, "value": value, "name": printable(name), "tip": tip, "colour": colour})
     y = _rows(len(rows))
     encoding = {"x": _axis("value", panel.x_label), "x2": {"datum": 0}, "y": y, **_TIP}
     bars = {
@@ -229,18 +238,19 @@ def _(panel: Bars, styles: list[Style]) -> Drawn:
         row |= {"low": low, "high": high, "tip": f"{row['tip']} ({low:.3g} to {high:.3g})"}
     spans = {"x": _axis("low", panel.x_label), "x2": {"field": "high"}, "y": y}
     whiskers = [{"mark": {"type": "rule", "color": "currentColor"}, "encoding": spans}] if panel.intervals else []
-    return Drawn([bars, *whiskers, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
+    return PanelLayers([bars, *whiskers, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
 
 
-@drawn.register
-def _(panel: Ranks, styles: list[Style]) -> Drawn:
+@draw_panel.register
+def _draw_ranks(panel: Ranks, styles: list[Style]) -> PanelLayers:
     ranks, gap = list(panel.ranks.values()), panel.critical_difference
+    # A clique is a run of methods whose ranks are closer than the critical difference. Only maximal ones are drawn.
     reach = [max(j for j, other in enumerate(ranks) if other - rank < gap) for rank in ranks]
     cliques = [(i, j) for i, j in enumerate(reach) if j > i and (i == 0 or j > reach[i - 1])]
     top = -0.3 * len(cliques) - 0.15
     y = _rows(len(ranks), top)
     x = _axis(
-        "rank", f"mean rank (critical difference {gap:.2f})", orient="top", grid=False, **_whole_ticks(1, len(ranks))
+        "rank", f"mean rank (critical difference {gap:.2f})", orient="top", grid=False, **_integer_ticks(1, len(ranks))
     )
     x["scale"] = {"domain": [1, len(ranks)], "nice": False, "zero": False}
     joins = [
@@ -261,27 +271,27 @@ def _(panel: Ranks, styles: list[Style]) -> Drawn:
         {"row": row, "rank": rank, "name": printable(f"{rank:.2f}  {name}"), "tip": f"{name}\nmean rank: {rank:.5g}"}
         for row, (name, rank) in enumerate(panel.ranks.items())
     ]
-    return Drawn(layers, _values(rows), round(_ROW_HEIGHT * (len(ranks) - top)))
+    return PanelLayers(layers, _values(rows), round(_ROW_HEIGHT * (len(ranks) - top)))
 
 
-def _in_blocks(panel: Map) -> tuple[np.ndarray, list[str]]:
-    """A large map, averaged over runs of neighbours."""
-    if len(panel.names) <= _MOST_CELLS:
+def _average_blocks(panel: Map) -> tuple[np.ndarray, list[str]]:
+    """Shrink a large heat map by averaging blocks of neighbouring rows and columns."""
+    if len(panel.names) <= _MAX_CELLS:
         return panel.matrix, panel.names
-    runs = np.array_split(np.arange(len(panel.names)), _MOST_CELLS)
+    runs = np.array_split(np.arange(len(panel.names)), _MAX_CELLS)
     inside = np.array([np.isin(np.arange(len(panel.names)), run) for run in runs], dtype=float)
     totals, counts = (inside @ cells @ inside.T for cells in (np.nan_to_num(panel.matrix), ~np.isnan(panel.matrix)))
-    names = [panel.names[run[0]] + f" and {len(run) - 1} like it" * (len(run) > 1) for run in runs]
+    names = [listing((panel.names[member] for member in run), most=1) for run in runs]
     return totals / np.where(counts, counts, np.nan), names
 
 
-@drawn.register
-def _(panel: Map, styles: list[Style]) -> Drawn:
-    matrix, names = _in_blocks(panel)
+@draw_panel.register
+def _draw_heat_map(panel: Map, styles: list[Style]) -> PanelLayers:
+    matrix, names = _average_blocks(panel)
 
     def side(name: str, title: str, **axis: Any) -> Spec:
         named = {"labelExpr": f"truncate({lookup(names, 'datum.value')}, 34, 'center')", "labelOverlap": True, **axis}
-        shown = named if len(names) <= _MOST_NAMES else {"labels": False, "ticks": False}
+        shown = named if len(names) <= _MAX_NAMES else {"labels": False, "ticks": False}
         scale = {"domain": list(range(len(names)))}
         return {
             "field": name,
@@ -291,7 +301,9 @@ def _(panel: Map, styles: list[Style]) -> Drawn:
             "axis": {"grid": False, **shown},
         }
 
-    across = panel.column_label or f"{len(panel.names):,} members, clustered" * (len(names) > _MOST_NAMES)
+    across = panel.column_label
+    if not across and len(names) > _MAX_NAMES:
+        across = f"{len(panel.names):,} members, clustered"
     colour = {
         "field": "value",
         "type": "quantitative",
@@ -305,30 +317,30 @@ def _(panel: Map, styles: list[Style]) -> Drawn:
         {"calculate": f"sequence({len(names)})", "as": "column"},
         {"flatten": ["column", "value"]},
         {"filter": "isValid(datum.value)"},
-        _tip(lookup(names, "datum.row"), lookup(names, "datum.column"), _reading(panel.unit, "value")),
+        _tooltip(lookup(names, "datum.row"), lookup(names, "datum.column"), _tooltip_line(panel.unit, "value")),
     ]
     rows = ({"row": row, "value": _rounded(cells)} for row, cells in enumerate(matrix))
     height = int(np.clip(18 * len(names), 220, 520))
-    return Drawn([{"mark": "rect", "encoding": encoding}], _values(rows), height, transform)
+    return PanelLayers([{"mark": "rect", "encoding": encoding}], _values(rows), height, transform)
 
 
-@drawn.register
-def _(panel: Scatter, styles: list[Style]) -> Drawn:
+@draw_panel.register
+def _draw_scatter(panel: Scatter, styles: list[Style]) -> PanelLayers:
     names = list(panel.names) or [""] * len(panel.x)
-    tip = _tip("datum.name", _reading(panel.x_label, "x"), _reading(panel.y_label, "y"))
+    tip = _tooltip("datum.name", _tooltip_line(panel.x_label, "x"), _tooltip_line(panel.y_label, "y"))
     free = {"scale": {"zero": False}}
     encoding = {"x": _axis("x", panel.x_label) | free, "y": _axis("y", panel.y_label) | free, **_TIP}
     dots = {"mark": {"type": "circle", "size": 24, "opacity": 0.5}, "encoding": encoding}
     data = _values([{"x": _rounded(panel.x), "y": _rounded(panel.y), "name": names}])
-    return Drawn([dots], data, 300, [{"flatten": ["x", "y", "name"]}, tip])
+    return PanelLayers([dots], data, 300, [{"flatten": ["x", "y", "name"]}, tip])
 
 
-@drawn.register
-def _(panel: Surface, styles: list[Style]) -> Drawn:
-    """In relief: each row of the grid is a ridge that rises from its y, and nearer ridges cover those behind."""
+@draw_panel.register
+def _draw_surface(panel: Surface, styles: list[Style]) -> PanelLayers:
+    """Draw the surface as a ridge plot: each grid row rises from its y, and nearer ridges hide those behind."""
     lift = 0.3 * np.ptp(panel.y) / (panel.z.max() or 1)
     visible = panel.z > 1e-3 * panel.z.max()
-    # A ridge runs down to the ground on both sides.
+    # Keep one more point on each side, so that a ridge comes down to zero.
     visible |= np.roll(visible, 1, axis=1) | np.roll(visible, -1, axis=1)
     heights = np.where(visible, panel.z, np.nan)
     rows = [
@@ -342,12 +354,12 @@ def _(panel: Surface, styles: list[Style]) -> Drawn:
         "mark": {"type": "area", "fill": "#BFE0F5", "stroke": PALETTE[0], "strokeWidth": 0.5, "opacity": 1},
         "encoding": {"x": x, "y": y, "y2": {"field": "y"}, "detail": {"field": "depth"}},
     }
-    tip = _tip(*map(_reading, panel.labels, "xyz"))
+    tip = _tooltip(*map(_tooltip_line, panel.labels, "xyz"))
     transform: list[Spec] = [
         {"flatten": ["x", "z"]},
         {"calculate": f"isValid(datum.z) ? datum.y + {lift} * datum.z : null", "as": "top"},
     ]
-    return Drawn(
+    return PanelLayers(
         [ridges],
         _values(rows),
         320,

@@ -1,4 +1,4 @@
-// Draws each figure from its specification. A panel is a view of its own, so that the page can lay them out.
+// Draws each figure from its specification. Each panel is a separate Vega view, so that CSS can lay the panels out.
 (() => {
   const ERRORS_ONLY = 1;
   // The interpreter runs Vega's expressions without eval, which the page forbids.
@@ -9,7 +9,7 @@
     const { title, layer, width, ...panel } = figure.concat[place];
     const { live, square } = figure.usermeta;
     const layers = [...layer, ...live[place]];
-    // The lines' legend is the page's own, which can wrap.
+    // The page draws the legend in HTML, because Vega's legend cannot wrap.
     for (const { encoding } of layers) {
       for (const channel of [encoding.color, encoding.strokeDash]) if (channel?.legend) channel.legend = null;
     }
@@ -64,7 +64,7 @@
         const room = chart.clientWidth;
         if (!room || drawn[place]?.room === room) continue;
         drawn[place]?.finalize();
-        // The page must not jump while the chart is away.
+        // Keep the chart's height while it is redrawn, so that the page does not jump.
         chart.style.minHeight = `${chart.clientHeight}px`;
         drawn[place] = { ...(await vegaEmbed(chart, panelSpec(figure, place, room), options)), room };
         chart.style.minHeight = "";
@@ -80,7 +80,7 @@
     }
     for (const draw of figures) {
       await draw().catch(console.error);
-      // Lets the browser show each figure as it is done.
+      // Yield to the browser, so that it shows each figure as soon as it is drawn.
       await new Promise((resume) => setTimeout(resume));
     }
     document.body.dataset.drawn = document.body.clientWidth;

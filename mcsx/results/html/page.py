@@ -1,4 +1,4 @@
-"""A page of findings, figures and tables, as one HTML file that needs no network."""
+"""Render a page of findings, figures and tables as one HTML file that works offline."""
 
 import base64
 import hashlib
@@ -15,18 +15,18 @@ from mcsx.results.html.charts import Block, Figure
 from mcsx.results.html.marks import styles
 
 REPORT = "report.html"
-_MOST_ROWS = 1000
-_LONGEST_CELL = 1500
+_MAX_ROWS = 1000
+_MAX_CELL_LENGTH = 1500
 
 
 def number(value: Any) -> str:
-    """A table cell as text."""
+    """Format a table cell as text."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "–"
     if isinstance(value, float):
         return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e4 else f"{value:.4g}"
     text = str(value)
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+    return text if len(text) <= _MAX_CELL_LENGTH else f"{text[:_MAX_CELL_LENGTH]}…"
 
 
 def _source(name: str) -> str:
@@ -42,10 +42,10 @@ def _template() -> Any:
     script = f"{drawing.chart_script()};\n{_source('page.js')}"
     constants = {
         "script": script,
-        # The browser runs this script and no other, whatever a name holds.
+        # The page's security policy allows only the script with this hash, so users' text can never run as code.
         "digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "css": _source("page.css"),
-        "most_rows": _MOST_ROWS,
+        "most_rows": _MAX_ROWS,
     }
     functions = {"number": number, "specification": drawing.specification, "styles": styles}
     return environment.from_string(_source("page.html"), constants | functions)
@@ -53,7 +53,7 @@ def _template() -> Any:
 
 @dataclass
 class Page:
-    """The first of the `findings` is the page's answer."""
+    """The content of a report. The first of the `findings` is the page's main answer."""
 
     title: str
     subtitle: str
@@ -64,7 +64,7 @@ class Page:
     versions: dict[str, str] = field(default_factory=dict)
 
     def files(self, figure_formats: Sequence[str] = ()) -> dict[str, str | bytes]:
-        """The report, and its figures in the formats asked for, by relative path."""
+        """Return report.html, and each figure in the requested formats, by relative path."""
         figures = [block for block in self.blocks if isinstance(block, Figure) and figure_formats]
         images = {
             f"figures/{figure.name}.{kind}": image
@@ -74,7 +74,7 @@ class Page:
         return {REPORT: _template().render(page=self, beside_files=True, formats=figure_formats), **images}
 
     def notebook_html(self) -> str:
-        """In a frame, so that the page's styles and the notebook's keep apart."""
+        """Return the page inside an iframe, so that its styles and the notebook's do not affect each other."""
         document = html.escape(_template().render(page=self, beside_files=False, formats=()))
         style = "width:100%;height:720px;border:0"
         return f'<iframe srcdoc="{document}" title="{html.escape(self.title)}" style="{style}"></iframe>'

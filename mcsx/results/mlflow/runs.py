@@ -22,16 +22,18 @@ from mcsx.results.mlflow.internals import StoredRun, finished_runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.result import CURVE_FILES, SUMMARY, Result
 
-# MLflow's charts draw no more; curves.csv has the rest.
-_MOST_POINTS = 320
+# MLflow's charts draw at most this many points of a curve. curves.csv has all of them.
+_MAX_POINTS = 320
 
 
-def _name(text: str) -> str:
+def _valid_name(text: str) -> str:
+    """Turn text into a valid name for an MLflow metric, parameter or tag."""
     return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", text, flags=re.ASCII)[:250]
 
 
 def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return {_name(key): value[:5000] for key, value in pairs}
+    """Fit names and values to MLflow's limits."""
+    return {_valid_name(key): value[:5000] for key, value in pairs}
 
 
 def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
@@ -53,7 +55,10 @@ def _is_alive(pid: int) -> bool:
 
 
 def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
-    """A process that is killed outright cannot end its run, so the next one does."""
+    """Mark as KILLED the runs whose process has died, or whose job id `is_over` accepts.
+
+    A process that is killed outright cannot end its own MLflow run, so a later process does.
+    """
     for run in list(_search(client, experiment_id, "attributes.status = 'RUNNING' and tags.`mcsx.job` != ''")):
         tags = run.data.tags
         is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
@@ -62,14 +67,15 @@ def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]
 
 
 def end_sweep(store: Store, experiment: str, token: str) -> None:
+    """Mark a finished sweep's MLflow runs as KILLED if they are still open."""
     with store.opened() as client:
         _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
 
 
 def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[str, Any]) -> str | None:
-    """Start a run and return its id; None if this job has a finished run already."""
+    """Start an MLflow run and return its id. Return None if this job already has a finished run."""
     if not re.fullmatch(r"[\w-]+", job):
-        raise McsxError(f"'{job}' is not the id of a run.")
+        raise McsxError(f"'{job}' is not a valid run id. An id has only letters, digits, _ and -.")
     with store.opened() as client:
         from mlflow.entities import Param
 
@@ -81,38 +87,45 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
         tags["mcsx.title"] = hashlib.sha256(name.encode()).hexdigest()[:16]
         run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
         client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
-        _tell_apart(client, list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name)
+        _disambiguate_names(
+            client, list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name
+        )
         return run_id
 
 
-def _tell_apart(client: Any, namesakes: list[Any], name: str) -> None:
-    """Runs of one title gain the settings in which they differ, unless their user has renamed them."""
-    keys = differing([run.data.params for run in namesakes])
-    for run in namesakes:
-        own = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
-        told_apart = ", ".join([name, *own])[:250]
-        is_ours = run.info.run_name in (name[:250], run.data.tags.get("mcsx.name"))
-        if is_ours and told_apart != run.info.run_name:
-            client.set_tag(run.info.run_id, "mcsx.name", told_apart)
-            client.update_run(run.info.run_id, name=told_apart)
+def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
+    """Add to the names of runs that share a title the settings in which they differ.
+
+    A run that the user has renamed keeps its name.
+    """
+    keys = differing([run.data.params for run in same_title])
+    for run in same_title:
+        distinctive = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
+        new_name = ", ".join([name, *distinctive])[:250]
+        has_automatic_name = run.info.run_name in (name[:250], run.data.tags.get("mcsx.name"))
+        if has_automatic_name and new_name != run.info.run_name:
+            client.set_tag(run.info.run_id, "mcsx.name", new_name)
+            client.update_run(run.info.run_id, name=new_name)
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
+    """Yield the metric points to log, as (name, value, step). Long curves are thinned."""
     for name, value in result.metrics.items():
         if name not in result.curves:
             yield name, value, 0
     for name, band in result.curves.items():
-        whole = band.axis in ("round", "order") or not (band.x % 1).any()
-        steps = np.round(band.x * (1 if whole else 100)).astype(int).tolist()
+        # MLflow's steps are integers, so a fractional axis is logged in hundredths.
+        is_integer_axis = band.axis in ("round", "order") or not (band.x % 1).any()
+        steps = np.round(band.x * (1 if is_integer_axis else 100)).astype(int).tolist()
         early = [size - 1 for size in log_rounds(len(steps))]
-        spaced = np.linspace(0, len(steps) - 1, _MOST_POINTS - len(early)).round().astype(int).tolist()
+        spaced = np.linspace(0, len(steps) - 1, _MAX_POINTS - len(early)).round().astype(int).tolist()
         group, _, leaf = name.rpartition("/")
-        yield from ((name, band.mean[place], steps[place]) for place in sorted({*early, *spaced}))
-        yield from ((f"{group}_std/{leaf}", band.std[place], steps[place]) for place in early)
+        yield from ((name, band.mean[index], steps[index]) for index in sorted({*early, *spaced}))
+        yield from ((f"{group}_std/{leaf}", band.std[index], steps[index]) for index in early)
 
 
 def finish(store: Store, run_id: str, folder: Path) -> None:
-    """Log a result from its folder, and only then mark the run as finished."""
+    """Log a result from its folder, and then mark the MLflow run as finished."""
     try:
         _log_result(store, run_id, folder)
     except McsxError:
@@ -127,10 +140,10 @@ def _log_result(store: Store, run_id: str, folder: Path) -> None:
         from mlflow.entities import Metric, RunTag
 
         now = int(time.time() * 1000)
-        points = [Metric(_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
-        facts = _storable(flat({"data": result.data, "versions": result.versions}))
-        facts |= {"mcsx.method": result.method, "mcsx.command": result.command}
-        client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in facts.items()])
+        points = [Metric(_valid_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
+        tags = _storable(flat({"data": result.data, "versions": result.versions}))
+        tags |= {"mcsx.method": result.method, "mcsx.command": result.command}
+        client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
         local = store.local_files(client.get_run(run_id).info.artifact_uri)
         for file in result.files:
             path = (folder / file).resolve()
@@ -144,19 +157,20 @@ def _log_result(store: Store, run_id: str, folder: Path) -> None:
 
 
 def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bool:
-    """False if it is there already."""
+    """Log a saved result as a new MLflow run. Return False if the store already has it."""
     if run_id := begin(store, experiment, result.id, result.name, result.config):
         finish(store, run_id, folder)
     return bool(run_id)
 
 
 def abandon(store: Store, run_id: str, status: str) -> None:
+    """End an MLflow run without a result, with the status FAILED or KILLED."""
     with store.opened() as client:
         client.set_terminated(run_id, status)
 
 
 def find_experiment(store: Store, client: Any, name: str | None) -> str:
-    """The id of the experiment of this name; without one, of that with the latest run."""
+    """Return the id of the named experiment. Without a name, use the experiment that has the latest run."""
     if name is None:
         ids = [experiment.experiment_id for experiment in client.search_experiments()]
         latest = client.search_runs(ids, max_results=1) if ids else []
@@ -169,9 +183,9 @@ def find_experiment(store: Store, client: Any, name: str | None) -> str:
 
 
 def finished_results(store: Store, experiment: str, condition: str | None, curves: Collection[str]) -> list[Result]:
-    """An experiment's finished mcsx runs, oldest first, with those curves by round.
+    """Load an experiment's finished mcsx runs, oldest first, with only the named per-round curves.
 
-    `condition` is in MLflow's search syntax. The files are read with the store unlocked.
+    `condition` is a filter in MLflow's search syntax. The store is not locked while the runs' files are read.
     """
     store.check_exists()
     listed = finished_runs(store.file, experiment) if store.file and not condition else []
@@ -183,11 +197,11 @@ def finished_results(store: Store, experiment: str, condition: str | None, curve
     with tempfile.TemporaryDirectory() as scratch:
         for run in listed:
             try:
-                folder = store.local_files(run.location) or _downloaded(client, run.id, Path(scratch))
+                folder = store.local_files(run.location) or _download(client, run.id, Path(scratch))
                 results.append(Result.load(folder, tables=False, curves=curves))
             except (OSError, McsxError) as error:
                 why = error if isinstance(error, LaterFormatError) else f"its files are not at {run.location}."
-                warn(f"The run '{run.name}' is left out: {why}")
+                warn(f"The run '{run.name}' is left out of the comparison: {why}")
     return results
 
 
@@ -200,14 +214,15 @@ def _search_finished(client: Any, experiment_id: str, condition: str | None) -> 
     except MlflowException as error:
         if condition and error.error_code == "INVALID_PARAMETER_VALUE":
             raise McsxError(
-                "The filter cannot be read. Write it like: params.combiner = 'sum' and tags.data = 'iris'"
+                "The filter is not valid MLflow search syntax. "
+                "Write it like this: params.combiner = 'sum' and tags.data = 'iris'"
             ) from None
         raise
     found.sort(key=lambda run: run.start_time)
     return [StoredRun(run.run_id, run.run_name, run.artifact_uri) for run in found]
 
 
-def _downloaded(client: Any, run_id: str, scratch: Path) -> Path:
+def _download(client: Any, run_id: str, scratch: Path) -> Path:
     from mlflow.exceptions import MlflowException
 
     (scratch / run_id).mkdir()

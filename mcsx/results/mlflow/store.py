@@ -35,16 +35,18 @@ QUIET_ENVIRONMENT = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",
 }
-_PATIENCE = 5
+# Seconds to wait for a tracking server to answer.
+_HEALTH_TIMEOUT = 5
 
 
 class OtherSchema(McsxError):
-    """The database is not as this MLflow would have made it."""
+    """The database does not have the schema of the installed MLflow."""
 
 
 def _folder_name(experiment: str) -> str:
+    """Return a safe and unique folder name for an experiment's artifacts."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "", experiment)[:60]
-    # A number alone is the folder of the experiment with that id, on a server.
+    # A server names its folders by experiment id, so a name made only of digits could clash with one.
     is_plain = plain == experiment and not plain.isdecimal()
     return plain if is_plain else f"{plain}-{hashlib.sha256(experiment.encode()).hexdigest()[:12]}".lstrip("-")
 
@@ -65,7 +67,10 @@ def _is_folder(file_uri: str) -> bool:
 
 
 class Store:
-    """`uri` is a tracking URI or the path of an SQLite file; None means MLFLOW_TRACKING_URI, then ./mlflow.db."""
+    """An MLflow store.
+
+    `uri` is a tracking URI or the path of an SQLite file. None means MLFLOW_TRACKING_URI, or else ./mlflow.db.
+    """
 
     def __init__(self, uri: str | None) -> None:
         self.uri = str(uri or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT_STORE)
@@ -83,25 +88,30 @@ class Store:
     def __str__(self) -> str:
         return str(self.file) if self.file else redacted(self.uri)
 
-    def _check_is_no_folder(self) -> None:
+    def _reject_file_store(self) -> None:
         is_folder = bool(self.file and (self.file.is_dir() or (self.file.name == "mlruns" and not self.file.exists())))
         if is_folder or (self.uri.startswith("file:") and not os.environ.get("MLFLOW_ALLOW_FILE_STORE")):
             raise McsxError(
-                f"'{self}' is a folder of runs, a kind of store that MLflow has retired. Give an SQLite file, such as "
-                "mlflow.db; `mlflow migrate-filestore` moves old runs into one."
+                f"'{self}' is a file-based store, which MLflow no longer supports. Give an SQLite file, such as "
+                "mlflow.db. To move old runs into one, use `mlflow migrate-filestore`."
             )
 
     def check_exists(self) -> None:
-        self._check_is_no_folder()
+        self._reject_file_store()
         if self.file and not self.file.is_file():
-            raise McsxError(f"There is no store at '{self.file}'. Make a run in this folder first, or give --uri.")
+            raise McsxError(
+                f"There is no store at '{self.file}'. Run mcsx in this folder first, or give the store with --uri."
+            )
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
-        """The client, with the store to this process alone. Any failure inside becomes a message."""
+        """Yield an MLflow client, with an SQLite store locked against other processes.
+
+        Any error inside the block is raised as an `McsxError` that names the store.
+        """
         _silence_mlflow()
         try:
-            self._check_is_no_folder()
+            self._reject_file_store()
             self.check_answers()
             # The import takes seconds, so it is done before other processes are made to wait.
             import mlflow
@@ -121,15 +131,18 @@ class Store:
             raise McsxError(f"The MLflow store at {self} failed ({reason}).") from error
 
     def check_answers(self) -> None:
-        """MLflow's own timeout must allow for large uploads, so a silent server is found out here."""
+        """Raise an error within seconds if the tracking server is down.
+
+        MLflow's own timeout is long, because it must allow for large uploads.
+        """
         if not self.uri.startswith(("http://", "https://")):
             return
         import requests
 
         try:
-            requests.get(f"{self.uri.rstrip('/')}/health", timeout=_PATIENCE, allow_redirects=False)
+            requests.get(f"{self.uri.rstrip('/')}/health", timeout=_HEALTH_TIMEOUT, allow_redirects=False)
         except requests.exceptions.SSLError:
-            pass  # It answers, and MLflow has certificate settings of its own.
+            pass  # The server is up. MLflow checks the certificate later, with its own settings.
         except requests.RequestException:
             raise McsxError(f"The MLflow server at {self} does not answer.") from None
 
@@ -142,7 +155,10 @@ class Store:
         return FileLock(f"{self.file}.lock", timeout=600)
 
     def _create(self) -> None:
-        """Build the schema under another name: a store killed halfway through is unusable for good."""
+        """Create an SQLite store under a temporary name, and then rename it.
+
+        A store whose creation is killed halfway can never be opened again.
+        """
         if self.file is None or (self.file.exists() and self.file.stat().st_size):
             return
         status(f"Creating the MLflow store at {self} …")
@@ -156,13 +172,16 @@ class Store:
             os.replace(f"{folder}/store.db", self.file)
 
     def _check_schema(self) -> None:
-        """MLflow would add its tables on opening, after which the MLflow that made the store could not open it."""
+        """Refuse a database that another version of MLflow created.
+
+        Opening it would upgrade it, and the older MLflow could then no longer open it.
+        """
         is_database = self.uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
         if is_database and not internals.has_current_schema(self.uri):
             raise OtherSchema(
                 f"The store at {self} was made by another version of MLflow, or by another program, and is left "
-                "untouched. Give another with tracking.uri or --uri; or, if no older MLflow needs it, back it up and "
-                f"run `mlflow db upgrade {shlex.quote(redacted(self.uri))}`."
+                "untouched. Choose another store with tracking.uri or --uri. Or, if no older MLflow needs this one, "
+                f"back it up and run `mlflow db upgrade {shlex.quote(redacted(self.uri))}`."
             )
 
     def _follow_move(self) -> None:
@@ -195,7 +214,7 @@ class Store:
 
     @contextmanager
     def for_reading(self) -> Iterator[Any]:
-        """As `opened`, but a file of an older MLflow's is read from an upgraded copy."""
+        """Yield a client as `opened` does. An SQLite store from an older MLflow is read from an upgraded copy."""
         with ExitStack() as stack:
             try:
                 client = stack.enter_context(self.opened())
@@ -208,11 +227,15 @@ class Store:
             yield client
 
     def local_files(self, artifact_uri: str) -> Path | None:
-        """Where an SQLite store's run has its files, also if it was logged through a server or has moved since."""
+        """Return the local folder that holds a run's artifacts, or None if they are not local.
+
+        This also finds them if the run was logged through a server, or if the project has moved.
+        """
         location = urlparse(artifact_uri)
         if self.file is None or location.scheme not in ("", "file", "mlflow-artifacts"):
             return None
-        root, path = self.file.parent / ARTIFACTS, url2pathname(location.path) if location.scheme else location.path
+        root = self.file.parent / ARTIFACTS
+        path = url2pathname(location.path) if location.scheme else location.path
         if location.scheme == "mlflow-artifacts":
             return root / path.lstrip("/")
         moved = root / path.rpartition(f"/{ARTIFACTS}/")[2]
@@ -224,7 +247,7 @@ class Store:
         return (self.file.parent / ARTIFACTS).as_uri()
 
     def experiment_id(self, client: Any, name: str) -> str:
-        """The experiment's id; it is created if need be."""
+        """Return the id of the named experiment, creating the experiment if it does not exist."""
         from mlflow.exceptions import MlflowException
 
         experiment = client.get_experiment_by_name(name)
@@ -233,7 +256,7 @@ class Store:
             try:
                 return client.create_experiment(name, location)
             except MlflowException:
-                # On a server, another job may have been quicker.
+                # On a server, another job may have just created the same experiment.
                 if (experiment := client.get_experiment_by_name(name)) is None:
                     raise
         if experiment.lifecycle_stage != "active":

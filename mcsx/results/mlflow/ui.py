@@ -16,18 +16,19 @@ from mcsx.results.mlflow.internals import View, charts_route, save_view
 from mcsx.results.mlflow.store import QUIET_ENVIRONMENT, Store
 
 HOST = "127.0.0.1"
-_LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
+# The UI needs neither MLflow's background jobs, which start many processes, nor its online catalogue of models.
+_MINIMAL_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
 def free_port(wanted: int | None) -> int:
-    """`wanted`, which must be free; by default 5000, or any that is."""
+    """Return the wanted port if it is free. With no preference, return 5000 if it is free, or else any free port."""
     for port in (5000, 0) if wanted is None else (wanted,):
         with suppress(OSError, OverflowError), socket.create_server((HOST, port)) as probe:
             return probe.getsockname()[1]
     raise McsxError(f"Port {wanted} cannot be used. Give another with --port.")
 
 
-def _answers(port: int) -> bool:
+def _is_up(port: int) -> bool:
     connection = HTTPConnection(HOST, port, timeout=2)
     try:
         connection.request("GET", "/health")
@@ -40,20 +41,20 @@ def _answers(port: int) -> bool:
 
 @contextmanager
 def serving(store: Store, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """A server that answers on `port`, stopped with all its workers when the block ends."""
+    """Run MLflow's server on `port` during the block, and then stop it with all its workers."""
     import psutil
 
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", store.uri]
     command += ["--host", HOST, "--port", str(port), "--workers", "1"]
     if store.file:
         command += ["--artifacts-destination", store.artifact_root]
-    # MLflow calls on the Docker daemon, and on other programs, if it finds their clients on the path.
-    environment = {**QUIET_ENVIRONMENT, **_LEAN, **os.environ, "PATH": os.path.join(os.devnull, "nothing")}
+    # PATH is emptied, because MLflow contacts the Docker daemon and other services if it finds their clients there.
+    environment = {**QUIET_ENVIRONMENT, **_MINIMAL_SERVER, **os.environ, "PATH": os.path.join(os.devnull, "nothing")}
     with tempfile.TemporaryFile() as log:
         server = psutil.Popen(command, env=environment, stdout=log, stderr=log)
         try:
             deadline = time.monotonic() + 180
-            while not _answers(port):
+            while not _is_up(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     raise McsxError(f"MLflow's server did not start: {log.read().decode(errors='replace')[-600:]}")
