@@ -22,7 +22,7 @@ def _quiet_audit(p: mcsx.Predictions, keep: int | None, **options: object) -> mc
 
 
 def _test_loss(pool: str, objective: str, keep: int | None) -> float:
-    """Of the saved recommendation, on rows that the audit never saw, by scikit-learn's scores."""
+    """Score the saved recommendation with scikit-learn's metrics, on rows that the audit never saw."""
     data = np.load(real_data(f"pools/{pool}.npz"))
     names, y, classes = data["names"].tolist(), data["test_y"], np.unique(data["y"])
     p = mcsx.Predictions.from_probabilities(data["probabilities"], data["y"], names=names)
@@ -47,13 +47,13 @@ def pools() -> Iterator[str]:
 
 
 def _verdict_on_noise(seed: int, objective: str) -> str:
-    """One real model, miscalibrated and often with a rare class, beside four that know nothing."""
+    """Generate one informative but miscalibrated model and four random ones, often with a rare class."""
     rng = np.random.default_rng(seed)
     rows, share = rng.integers(100, 600), rng.choice([0.1, 0.25, 0.5])
     y = rng.permutation(np.arange(rows) < share * rows).astype(int)
     real = special.expit(rng.uniform(0.3, 3) * (rng.uniform(0.8, 2) * y + rng.normal(size=rows)) + rng.normal(-1, 1))
     p = mcsx.Predictions.from_probabilities(np.column_stack([real, rng.random((rows, 4))]), y)
-    # The blend is the default's only combiner here; naming it spares the table of the others.
+    # The default audit would try only the blend here. Naming it skips the slow table of all combiners.
     return _quiet_audit(p, 5, objective=objective, seed=seed, combiners="blend").verdict
 
 

@@ -27,7 +27,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 
 
 def related_models(rows: int, members: int, classes: int) -> mcsx.Predictions:
-    """Members of unequal skill that share half their noise."""
+    """Generate members of unequal skill that share half their noise."""
     rng = np.random.default_rng(0)
     y = rng.permutation(np.arange(rows) % classes)
     shared, probabilities = rng.normal(size=(rows, classes)), np.empty((rows, members, classes))
@@ -39,7 +39,7 @@ def related_models(rows: int, members: int, classes: int) -> mcsx.Predictions:
 
 
 def _printed(script: str, folder: object, *arguments: object) -> float:
-    """With -c, Python imports the package in the working folder before the one installed."""
+    """Run a script in a folder. With -c, Python imports the package there in preference to the installed one."""
     command = [sys.executable, "-W", "ignore", "-c", script, *map(str, arguments)]
     return float(subprocess.check_output(command, cwd=str(folder)))
 

@@ -50,7 +50,7 @@ class Install:
         return best_time(partial(self.python, "-m", "mcsx", *arguments), repeats)[0]
 
     def seconds_a_job(self, *arguments: str) -> float:
-        """From the first job's line to the last's."""
+        """Return a sweep's mean time per job, from the first job's line of output to the last one."""
         command = [sys.executable, "-m", "mcsx", "-m", *arguments]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
         with subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **pipes) as sweep:

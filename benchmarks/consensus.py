@@ -25,13 +25,13 @@ def _knowing(p: mcsx.Predictions, count: int, seed: int) -> mcsx.Predictions:
 
 
 def _accuracy_and_claim(some: mcsx.Predictions, whole: mcsx.Predictions) -> tuple[float, float]:
-    """On the unknown rows: the share that is right, and the mean probability given to the label."""
+    """Return the accuracy and the mean probability of the predicted label, on the unlabelled rows."""
     found, unknown = mcsx.consensus(some), some.truth < 0
     return np.mean((found.labels == whole.y)[unknown]), found.probabilities[unknown].max(axis=1).mean()
 
 
 def _scores(p: mcsx.Predictions) -> list[float]:
-    """A tied vote is right by its share of the tie. The best member falls back on the vote where it is silent."""
+    """Score the baselines. A tie among k classes counts as 1/k. Where the best member abstains, the vote decides."""
     tied = mcsx.toolkit.tied_for_best(mcsx.toolkit.tally(p, p.weights))
     vote, blind = tied[np.arange(p.n_rows), p.truth] / tied.sum(axis=1), _knowing(p, 0, 0)
     draws = []

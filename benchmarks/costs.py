@@ -19,7 +19,7 @@ SIZES = {"Mixtral": 13, "Phi-3": 3.8, "command-r": 35, "jamba": 94, "flash": 30,
 
 
 def _outcome(found: mcsx.Audit, test: mcsx.Predictions, costs: np.ndarray) -> tuple[float, float]:
-    """The mean cost and the accuracy, with every answer that was not asked for blanked."""
+    """Return the mean cost and the accuracy, after blanking every answer that the rule did not ask for."""
     asked = found.recommendation.consulted(test)
     blanked = overruled(test, ~asked, ABSTAIN)
     if test.confidences is not None:
@@ -34,7 +34,7 @@ def _sureness(p: mcsx.Predictions) -> np.ndarray:
 
 
 def _by_hand(train: mcsx.Predictions, test: mcsx.Predictions, costs: np.ndarray, best: int) -> tuple[float, float]:
-    """The obvious script: one member, then the best if the first's own confidence is low; the cheapest that matches."""
+    """Find the cheapest simple cascade that matches the best member: one member, then the best if it is unsure."""
 
     def outcome(p: mcsx.Predictions, first: int, threshold: float) -> tuple[float, float]:
         goes_on = _sureness(p)[:, first] < threshold
@@ -72,7 +72,7 @@ def services() -> Iterator[str]:
 
 
 def pools() -> Iterator[str]:
-    """The better a model's log-loss, the dearer, from 1 to 100 by equal ratios."""
+    """Price the models from 1 to 100 in equal ratios, with the best log-loss the most expensive."""
     tasks = {}
     for path in sorted(real_data("pools").glob("*.npz")):
         pool = np.load(path)

@@ -36,7 +36,7 @@ def _fitted(name: str, size: int, X: np.ndarray, y: np.ndarray) -> list[mcsx.Mem
 
 
 def _check_bagged(members: list[mcsx.Member], X: np.ndarray, y: np.ndarray) -> None:
-    """The two draw other samples, so each stump is held against scikit-learn's on its own."""
+    """Check each stump against scikit-learn's on the same weights, since the two libraries draw different samples."""
     for member in members[:10]:
         tree = DecisionTreeClassifier(max_depth=1).fit(X, y, member.row_weights)
         purity = [

@@ -20,7 +20,7 @@ FIRST_RELEASE = "1ec2505"
 
 @dataclass
 class Row:
-    """`target` is a least speed-up, or with `at_most` a greatest cost, relative to the baseline."""
+    """One benchmark. `target` is the minimum speed-up over the baseline, or with `at_most` the maximum cost ratio."""
 
     work: str
     baseline: str
@@ -46,7 +46,7 @@ class Row:
 
 
 def real_data(name: str) -> Path:
-    """A file of real data, which the repository does not hold."""
+    """Return the path of a file of real data, which is not part of the repository."""
     path = Path(os.environ.get("MCSX_DATA", ROOT.parent / "shared" / "data"), name)
     if not path.exists():
         sys.exit(f"This benchmark needs {name}. Set MCSX_DATA to the folder that holds it.")
@@ -55,7 +55,7 @@ def real_data(name: str) -> Path:
 
 @contextmanager
 def checkout(commit: str | None) -> Iterator[Path]:
-    """The package at that commit, or as it stands, in a new folder: without bytecode or compiled kernels."""
+    """Copy the package at a commit, or the working tree for None, to a new folder without compiled files."""
     parts = ["mcsx", "conf", "hydra_plugins"]
     with tempfile.TemporaryDirectory() as folder:
         if commit:
@@ -68,7 +68,7 @@ def checkout(commit: str | None) -> Iterator[Path]:
 
 
 def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
-    """The least time of several calls, which leaves out compiling, and the result."""
+    """Return the time of the fastest of several calls, which excludes compilation, and the call's result."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -78,7 +78,7 @@ def best_time(work: Callable[[], Any], repeats: int = 5) -> tuple[float, Any]:
 
 
 def noisy_labels(rows: int, members: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Members that copy the truth on 60% of rows and guess on the rest."""
+    """Generate members that copy the true label on 60% of rows and guess on the rest."""
     rng = np.random.default_rng(0)
     dtype = np.int8 if classes < 128 else np.int16
     y, labels = rng.integers(classes, size=rows, dtype=dtype), np.empty((rows, members), dtype)

@@ -17,7 +17,7 @@ from mcsx.maths.diversity.pairs import pair_means
 
 
 def _blas_counts(labels: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
-    """[true class, member, label, member, label], and no measure yet. NumPy uses the symmetric product."""
+    """Count label pairs with BLAS, as an array indexed by [true class, member, label, member, label]."""
     counts = []
     for label in range(classes):
         rows = labels[y == label]

@@ -13,7 +13,7 @@ from benchmarks.harness import Row, best_time, noisy_labels
 
 
 def _seconds_and_gigabytes(rows: int) -> tuple[float, float]:
-    """The memory is the resident peak beyond what the process held with the input alone."""
+    """Measure the time, and the peak resident memory in addition to what the input itself takes."""
 
     def work(labels: object, y: object) -> None:
         p = mcsx.Predictions.from_labels(labels, y)

@@ -67,7 +67,7 @@ def collecting_notes(notes: list[str] | None = None) -> Iterator[list[str]]:
     """Collect the block's warnings as distinct sentences, in `notes` or in a new list.
 
     The list receives every call of `warn`, and every `UserWarning` from a plugin or a library. Other categories, such
-    as `FutureWarning`, are shown as usual. Each thread collects its own notes, and other threads' warnings are left
+    as `FutureWarning`, are shown, once each. Each thread collects its own notes, and other threads' warnings are left
     alone, which `warnings.catch_warnings` cannot do.
     """
     notes = [] if notes is None else notes
@@ -95,11 +95,15 @@ class _WarningRouter:
         self._lock = threading.Lock()
         self._open_blocks = 0
         self._show_otherwise: Callable[..., None] = warnings.showwarning
+        # A job fits hundreds of members, and each may raise the same warning. It is shown once per job.
+        self._already_shown: set[str] = set()
 
     def __call__(self, message: Warning | str, category: type[Warning], *location: Any, **options: Any) -> None:
+        text = warning_text(message, category)
         if issubclass(category, _Collected):
-            warn(warning_text(message, category))
-        else:
+            warn(text)
+        elif _NOTES.get() is None or text not in self._already_shown:
+            self._already_shown.add(text)
             self._show_otherwise(message, category, *location, **options)
 
     @contextmanager
@@ -121,6 +125,7 @@ class _WarningRouter:
                     self._uninstall()
 
     def _uninstall(self) -> None:
+        self._already_shown.clear()
         warnings.filters[:] = [entry for entry in warnings.filters if entry[2] is not _Collected]  # type: ignore[index]
         if warnings.showwarning is self:
             warnings.showwarning = self._show_otherwise

@@ -1,4 +1,4 @@
-"""Panels of known make, for the tests of the consensus."""
+"""Generated panels whose structure is known, for the tests of the consensus."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ CLASSES = np.array(["no", "yes"])
 
 
 def panel(accuracies=(0.95, 0.9, 0.65, 0.6, 0.6, 0.55), rows=1500, seed=0, copies=0, silent=0.0):
-    """Independent members, and then near copies of one that is hardly better than chance."""
+    """Generate independent members, followed by near-copies of one that is hardly better than chance."""
     rng = np.random.default_rng(seed)
     y = rng.integers(2, size=rows)
     is_right = rng.random((rows, len(accuracies))) < accuracies

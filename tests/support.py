@@ -21,7 +21,7 @@ import mcsx.toolkit
 from mcsx.maths.pooling.voting import softmax
 
 ROOT = Path(__file__).resolve().parent.parent
-# A run that takes a moment; the last of two overrides holds.
+# A quick run. A test can override any of these, because the last value given for a key wins.
 SMALL = ("dataset=iris", "ensemble.size=6", "protocol.repeats=1", "metrics=error")
 UNTRACKED = "tracking.enabled=false"
 
@@ -34,7 +34,7 @@ def shared(name):
 
 
 def labelled(rows=200, members=5, classes=3, seed=0, abstain=0.0, **options):
-    """Members of unequal skill that tend to fail on the same rows."""
+    """Generate members of unequal skill that tend to fail on the same rows."""
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.arange(rows) % classes)
     knows = rng.random((rows, members)) + rng.random((rows, 1)) < np.linspace(0.8, 1.3, members)
@@ -81,7 +81,7 @@ def plugin_of(*classes, **hooks):
 
 
 def package_on_path(folder, name, source):
-    """What an installer leaves for a one-module plugin. Returns the environment in which it is found."""
+    """Write a one-module plugin as pip would install it, and return the environment that finds it."""
     module = name.replace("-", "_")
     info = folder / f"{module}-1.0.dist-info"
     info.mkdir(parents=True, exist_ok=True)
@@ -92,7 +92,7 @@ def package_on_path(folder, name, source):
 
 
 def start(*arguments, environment=None):
-    """The command line, in a process group of its own."""
+    """Start the command line in its own process group."""
     return subprocess.Popen(
         [sys.executable, "-m", "mcsx", *map(str, arguments)],
         env={**os.environ, **(environment or {})},

@@ -26,10 +26,11 @@ def warning_combiner(text, category):
 
 
 @pytest.mark.parametrize("category", [DeprecationWarning, FutureWarning])
-def test_a_warning_of_a_coming_change_reaches_the_user(category):
-    with pytest.warns(category, match="going away"):
+def test_a_warning_of_a_coming_change_reaches_the_user_once(category):
+    with pytest.warns(category, match="going away") as shown:
         result = mcsx.run(**SMALL, combiner=warning_combiner("going away", category))
     assert result.notes == []
+    assert len(shown) == 1
 
 
 def test_the_command_prints_a_warning_of_a_coming_change(cli, install):
