@@ -1,12 +1,13 @@
-"""Define the built-in attacks: adversarial ones first, then random failures and shifts in the data.
+"""The built-in attacks: adversarial ones first, then random failures and shifts in the data.
 
-An adversary knows the true labels. Only the flips that its search finds are counted, so its error is a lower bound.
+An adversary knows the true labels, and searches for changes that make the combiner wrong. The search may miss some, so
+the error that it reports is a lower bound.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import comb
+from math import ceil, comb
 
 import numpy as np
 
@@ -16,32 +17,45 @@ from mcsx.jobs.stress.theorem import certify
 from mcsx.maths.stats.losses import FLOOR
 from mcsx.toolkit import ABSTAIN, log_rounds, overruled, softmax, with_probabilities
 
+# The severities of the shift attack: how much probability each member may move.
 SHIFTS = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5]
+# The number of bisection steps in the search for a row's smallest shift.
 _BISECTIONS = 12
-# A search tries this many of the wrong classes, those with the most support.
-RIVALS = 3
-# Up to this many sets of liars and lies, all are tried.
-_MOST_TRIED = 300
-_MOST_PROBED_MEMBERS = 200
-_MOST_SHARPENED_MEMBERS = 20
+# A search tries only this many wrong classes for each row: those with the highest support.
+_MAX_WRONG_CLASSES = 3
+# If there are at most this many ways to choose the lying members and their wrong class, all the ways are tried.
+_MAX_EXHAUSTIVE = 300
+# The largest ensemble in which each member is tried as the only liar, to measure its influence.
+_MAX_PROBED_MEMBERS = 200
+# The over-confidence attack tries only this many members: those with the highest weights.
+_MAX_SHARPENED_MEMBERS = 20
 
 
 def _shifted(p: Predictions, rival: np.ndarray, budget: np.ndarray) -> Predictions:
-    """Each member moves up to `budget` to the rival: from the true class first, then from the others."""
-    rows, moved = np.arange(p.n_rows), p.known_probabilities().copy()
+    """Move up to `budget` of each member's probability to the wrong class `rival`.
+
+    The probability is taken from the true class first, and then from the other classes.
+    """
+    rows = np.arange(p.n_rows)
+    moved = p.known_probabilities().copy()
     for_truth, for_rival = moved[rows, :, p.truth], moved[rows, :, rival]
     others = np.maximum(1 - for_truth - for_rival, 0)
     taken = np.minimum(budget[:, None], for_truth)
     rest = np.minimum(budget[:, None] - taken, others)
     moved *= (1 - rest / np.maximum(others, FLOOR))[:, :, None]
-    moved[rows, :, p.truth], moved[rows, :, rival] = for_truth - taken, for_rival + taken + rest
+    moved[rows, :, p.truth] = for_truth - taken
+    moved[rows, :, rival] = for_rival + taken + rest
     return with_probabilities(p, moved)
 
 
 def smallest_shifts(victim: Victim) -> np.ndarray:
-    """For each row, the least probability found that every member must move to flip it; inf if none does."""
-    p, best = victim.p, np.where(victim.clean, 0, np.inf)
-    for rival in victim.rivals[:RIVALS]:
+    """Return, for each row, the smallest probability found that every member must move to make the decision wrong.
+
+    The value is 0 for a row that is already wrong, and inf if no shift makes the row wrong.
+    """
+    p = victim.p
+    best = np.where(victim.clean, 0, np.inf)
+    for rival in victim.rivals[:_MAX_WRONG_CLASSES]:
         low, high = np.zeros(p.n_rows), np.ones(p.n_rows)
         flips = victim.wrong(_shifted(p, rival, high))
         for _ in range(_BISECTIONS):
@@ -56,10 +70,10 @@ def smallest_shifts(victim: Victim) -> np.ndarray:
 
 @dataclass
 class Shift(Attack):
-    """Every member moves a little probability to one wrong class."""
+    """An attack in which every member moves some probability to the same wrong class."""
 
     name = "shift"
-    heading = "Smallest shift"
+    heading = "Probabilities shift"
     needs = ("probabilities",)
     searches = True
 
@@ -70,15 +84,22 @@ class Shift(Attack):
 
 
 def liar_counts(n_members: int) -> list[int]:
-    """Up to a majority. Spaced counts skip the exact half: a tie there would colour the whole gap before it."""
+    """Return the numbers of lying members to try, from one up to a majority.
+
+    For a large ensemble the counts are spaced out, and skip exactly half of the members. A tied vote there would
+    distort the curve over the whole gap from the previous count.
+    """
     majority, minority = n_members // 2 + 1, (n_members - 1) // 2
     if majority <= 10:
         return list(range(1, majority + 1))
     return sorted({*log_rounds(minority), round(0.8 * minority), majority})
 
 
-def _harm(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows × members guesses at how much each member's lie would hurt, one for each kind of rule."""
+def _harm_estimates(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield estimates of how much each member would hurt by lying for `rival`, as arrays of rows × members.
+
+    Each estimate suits a different kind of combiner, such as a vote, a sum or a product.
+    """
     p, rows = victim.p, np.arange(victim.p.n_rows)
     yield p.weights * (1.0 + (p.codes == p.truth[:, None]) - (p.codes == rival[:, None]))
     if p.probabilities is not None:
@@ -86,8 +107,8 @@ def _harm(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
         yield p.weights * (p.answered * (for_truth - for_rival) + 1)
         yield p.weights * np.log(np.maximum(for_truth, FLOOR) / np.maximum(for_rival, FLOOR) / FLOOR)
         yield for_truth - for_rival
-    # Any other rule may weigh members in ways of its own, so each is tried as the only liar.
-    if not victim.combiner.unanimous and p.n_members <= _MOST_PROBED_MEMBERS:
+    # Other combiners, such as trained ones, may weight the members in unknown ways. Try each member as the only liar.
+    if not victim.combiner.unanimous and p.n_members <= _MAX_PROBED_MEMBERS:
         harm = np.empty(p.codes.shape)
         for member in range(p.n_members):
             lied = overruled(p, np.broadcast_to(np.arange(p.n_members) == member, harm.shape), rival[:, None])
@@ -98,38 +119,41 @@ def _harm(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass
 class WorstLiars(Attack):
-    """On each row, up to b members agree on one wrong class, with full confidence."""
+    """An attack in which the most harmful members on each row all give one wrong class, with full confidence."""
 
     name = "liars_worst"
-    heading = "Liars, worst case"
+    heading = "Members lie, worst case"
     searches = True
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         p, members = victim.p, np.arange(victim.p.n_members)
         counts = liar_counts(p.n_members)
-        complete = [comb(p.n_members, count) * (p.n_classes - 1) <= _MOST_TRIED for count in counts]
-        rankings = [
-            (rival, np.argsort(np.argsort(-harm, axis=1, kind="stable"), axis=1))
-            for rival in ([] if all(complete) else victim.rivals[:RIVALS])
-            for harm in _harm(victim, rival)
-        ]
-        wrong, errors = victim.clean.copy(), []
-        for count, try_all in zip(counts, complete, strict=True):
-            plots = (
-                [(rival, np.isin(members, liars)) for rival in victim.rivals for liars in combinations(members, count)]
-                if try_all
-                else [(rival, rank < count) for rival, rank in rankings]
-            )
-            for rival, lying in plots:
+        exhaustive = [comb(p.n_members, count) * (p.n_classes - 1) <= _MAX_EXHAUSTIVE for count in counts]
+        # Where there are too many sets of liars to try, the members with the highest estimated harm lie.
+        rankings = []
+        if not all(exhaustive):
+            for rival in victim.rivals[:_MAX_WRONG_CLASSES]:
+                for harm in _harm_estimates(victim, rival):
+                    most_harmful_first = np.argsort(-harm, axis=1, kind="stable")
+                    rankings.append((rival, np.argsort(most_harmful_first, axis=1)))
+        wrong = victim.clean.copy()
+        errors = []
+        for count, try_all in zip(counts, exhaustive, strict=True):
+            if try_all:
+                liar_sets = [np.isin(members, liars) for liars in combinations(members, count)]
+                attempts = [(rival, lying) for rival in victim.rivals for lying in liar_sets]
+            else:
+                attempts = [(rival, rank < count) for rival, rank in rankings]
+            for rival, lying in attempts:
                 if not wrong.all():
                     wrong |= victim.wrong(overruled(p, np.broadcast_to(lying, p.codes.shape), rival[:, None]))
             errors.append(float(victim.shares @ wrong))
-        return victim.curve("members that lie", counts, errors, "exact" if all(complete) else "lower bound")
+        return victim.curve("members that lie", counts, errors, "exact" if all(exhaustive) else "lower bound")
 
 
 @dataclass
 class Overconfident(Attack):
-    """One member's log-probabilities are multiplied by 1 + severity; it is the member that does most harm."""
+    """An attack that makes the most harmful member over-confident, multiplying its logits by 1 + severity."""
 
     name = "overconfident"
     heading = "One over-confident member"
@@ -140,12 +164,13 @@ class Overconfident(Attack):
         p, severities = victim.p, [1, 2, 4, 8, 16]
         probabilities = p.known_probabilities()
         errors = np.zeros(len(severities))
-        for member in np.argsort(-p.weights, kind="stable")[:_MOST_SHARPENED_MEMBERS]:
-            logs, sharpened = np.log(np.maximum(probabilities[:, member], 1e-300)), probabilities.copy()
-            for place, severity in enumerate(severities):
+        for member in np.argsort(-p.weights, kind="stable")[:_MAX_SHARPENED_MEMBERS]:
+            logs = np.log(np.maximum(probabilities[:, member], 1e-300))
+            sharpened = probabilities.copy()
+            for index, severity in enumerate(severities):
                 sharpened[:, member] = softmax((1 + severity) * logs)
-                errors[place] = max(errors[place], victim.error(with_probabilities(p, sharpened)))
-        complete = p.n_members <= _MOST_SHARPENED_MEMBERS
+                errors[index] = max(errors[index], victim.error(with_probabilities(p, sharpened)))
+        complete = p.n_members <= _MAX_SHARPENED_MEMBERS
         return victim.curve(
             "added factor on one member's logits",
             severities,
@@ -155,23 +180,27 @@ class Overconfident(Attack):
 
 
 TENTHS = [step / 10 for step in range(1, 11)]
-# Draws are repeated until about this many rows have been attacked at each severity.
+# A random attack is repeated until about this many rows have been attacked at each severity.
 _ROWS_DRAWN = 1000
+# The minimum number of repeats for dropout, where one draw removes the same members from every row.
 _DROPOUT_DRAWS = 12
 
 
-def _averaged(victim: Victim, draw: Callable[[], Iterator[Predictions]], fewest: int = 1) -> list[float]:
-    """`draw` gives the attacked rows at every severity from one set of random numbers, which keeps curves smooth."""
-    repeats = max(fewest, min(50, -(-_ROWS_DRAWN // victim.p.n_rows)))
+def _mean_errors(victim: Victim, draw: Callable[[], Iterator[Predictions]], min_repeats: int = 1) -> list[float]:
+    """Return the error at each severity, averaged over repeated calls of `draw`.
+
+    One call of `draw` yields the attacked rows at every severity from the same random numbers, so the curve is smooth.
+    """
+    repeats = max(min_repeats, min(50, ceil(_ROWS_DRAWN / victim.p.n_rows)))
     return np.mean([[*map(victim.error, draw())] for _ in range(repeats)], axis=0).tolist()
 
 
 @dataclass
 class RandomLiars(Attack):
-    """On each row, b members drawn at random each give a random wrong class, with full confidence."""
+    """An attack in which random members on each row give random wrong classes, with full confidence."""
 
     name = "liars_random"
-    heading = "Liars, at random"
+    heading = "Members lie at random"
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         p, counts = victim.p, liar_counts(victim.p.n_members)
@@ -181,12 +210,12 @@ class RandomLiars(Attack):
             lies = (p.truth[:, None] + rng.integers(1, p.n_classes, p.codes.shape)) % p.n_classes
             return (overruled(p, rank < count, lies) for count in counts)
 
-        return victim.curve("members that lie", counts, _averaged(victim, draw), "sampled")
+        return victim.curve("members that lie", counts, _mean_errors(victim, draw), "sampled")
 
 
 @dataclass
 class Abstention(Attack):
-    """Each member abstains on each row with some chance."""
+    """An attack in which each member gives no answer on a random share of the rows."""
 
     name = "abstention"
     heading = "Members abstain"
@@ -195,15 +224,15 @@ class Abstention(Attack):
         p, chances = victim.p, TENTHS[:-1]
 
         def draw() -> Iterator[Predictions]:
-            luck = rng.random(p.codes.shape)
-            return (overruled(p, luck < chance, ABSTAIN) for chance in chances)
+            uniform = rng.random(p.codes.shape)
+            return (overruled(p, uniform < chance, ABSTAIN) for chance in chances)
 
-        return victim.curve("chance of abstaining", chances, _averaged(victim, draw), "sampled")
+        return victim.curve("chance of abstaining", chances, _mean_errors(victim, draw), "sampled")
 
 
 @dataclass
 class Dropout(Attack):
-    """A random share of the members, rounded down, is gone for all rows."""
+    """An attack that removes a random share of the members (rounded down) from all rows."""
 
     name = "dropout"
     heading = "Members drop out"
@@ -215,12 +244,12 @@ class Dropout(Attack):
             rank = np.broadcast_to(rng.permutation(p.n_members), p.codes.shape)
             return (overruled(p, rank < int(share * p.n_members + 1e-9), ABSTAIN) for share in shares)
 
-        return victim.curve("share of members gone", shares, _averaged(victim, draw, _DROPOUT_DRAWS), "sampled")
+        return victim.curve("share of members gone", shares, _mean_errors(victim, draw, _DROPOUT_DRAWS), "sampled")
 
 
 @dataclass
 class Noise(Attack):
-    """Gaussian noise on every clipped log-probability."""
+    """An attack that adds Gaussian noise to the members' log-probabilities, after clipping them."""
 
     name = "noise"
     heading = "Noise on the scores"
@@ -234,18 +263,21 @@ class Noise(Attack):
             jitter = rng.standard_normal(logs.shape)
             return (with_probabilities(p, softmax(logs + sigma * jitter)) for sigma in sigmas)
 
-        return victim.curve("σ of the noise on log-probabilities", sigmas, _averaged(victim, draw), "sampled")
+        return victim.curve("σ of the noise on log-probabilities", sigmas, _mean_errors(victim, draw), "sampled")
 
 
-def _towards(victim: Victim, error: float) -> list[float]:
-    """Error is linear in a mixture of two distributions."""
+def _mixture_errors(victim: Victim, error: float) -> list[float]:
+    """Return the errors as 10%, 20%, … 100% of the rows are replaced by rows on which the combiner has `error`.
+
+    No sampling is needed, because the error on a mixture is the weighted mean of the errors on its parts.
+    """
     clean = float(victim.shares @ victim.clean)
     return [(1 - share) * clean + share * error for share in TENTHS]
 
 
 @dataclass
 class PriorShift(Attack):
-    """A share of the rows is replaced by rows of the class that the combiner gets wrong most."""
+    """An attack that replaces a share of the rows with rows of the class on which the combiner has most error."""
 
     name = "prior_shift"
     heading = "Shifted class priors"
@@ -253,18 +285,18 @@ class PriorShift(Attack):
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         truth, wrong = victim.everything.truth, victim.wrong(victim.everything)
         worst = float((np.bincount(truth, wrong) / np.maximum(np.bincount(truth), 1)).max())
-        return victim.curve("share moved to the hardest class", TENTHS, _towards(victim, worst), "exact")
+        return victim.curve("share moved to the hardest class", TENTHS, _mixture_errors(victim, worst), "exact")
 
 
 @dataclass
 class TheoremMix(Attack):
-    """A share of the rows is replaced by draws from the No Panacea densities for ε = 0.1."""
+    """An attack that replaces a share of the rows with data built to defeat the combiner (No Panacea, ε = 0.1)."""
 
     name = "theorem_mix"
-    heading = "The theorem mixed in"
+    heading = "Hostile data mixed in"
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         certificate = certify(victim.training, victim.combiner, Construction(samples=2000), int(rng.integers(2**31)))
         return victim.curve(
-            "share from the theorem's densities", TENTHS, _towards(victim, certificate.error), "sampled"
+            "share from the theorem's densities", TENTHS, _mixture_errors(victim, certificate.error), "sampled"
         )

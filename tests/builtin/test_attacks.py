@@ -67,17 +67,17 @@ def test_worst_liars_against_brute_force(rule, monkeypatch):
     exact = attacks.WorstLiars().run(victim(p, rule), rng())
     assert exact.evidence == "exact"
     assert exact.error[1:] == pytest.approx(expected)
-    monkeypatch.setattr(attacks, "_MOST_TRIED", 0)
+    monkeypatch.setattr(attacks, "_MAX_EXHAUSTIVE", 0)
     searched = attacks.WorstLiars().run(victim(p, rule), rng())
     assert searched.evidence == "lower bound"
     assert (searched.error <= exact.error + 1e-12).all()
     assert searched.error == pytest.approx(exact.error, abs=0.05 if rule == "median" else 1e-12)
 
 
-def test_the_search_finds_the_member_that_a_trained_combiner_leans_on(monkeypatch):
+def test_the_search_finds_the_member_that_a_trained_combiner_relies_on(monkeypatch):
     p = labelled(200, 6, 2)
     p = Predictions.from_labels(np.column_stack([p.codes, p.y]), p.y)
-    monkeypatch.setattr(attacks, "_MOST_TRIED", 0)
+    monkeypatch.setattr(attacks, "_MAX_EXHAUSTIVE", 0)
     assert attacks.WorstLiars().run(victim(p, "learned_vote"), rng()).error[:2] == pytest.approx([0, 1], abs=0.15)
 
 
@@ -111,7 +111,7 @@ def test_an_overconfident_member_against_brute_force():
     assert attacks.Overconfident().run(victim(p, "product"), rng()).error[3] == pytest.approx(max(errors))
 
 
-def test_accidents_against_their_expectations(monkeypatch):
+def test_random_attacks_match_their_expected_errors(monkeypatch):
     from scipy.stats import norm
 
     p = soft(1000, 3, 2)
@@ -143,7 +143,7 @@ def test_mixtures_are_linear_towards_the_hardest_class_and_the_theorem():
     assert attacks.TheoremMix().run(victim(p, "sum"), rng()).error[-1] > 0.9
 
 
-def test_labels_alone_and_trained_combiners_are_attacked_as_far_as_they_can_be():
+def test_labels_and_trained_combiners_get_the_attacks_that_apply():
     found = mcsx.stress(labelled(), ["vote", "stacking"])
     assert {"dropout", "liars_worst"} <= set(found.summary.index)
     assert "noise" not in found.summary.index
@@ -174,16 +174,17 @@ def test_the_duel_s_witnesses_are_true():
         (2, 4, ["median", "sum"]),
     ],
 )
-def test_rules_that_coincide_are_said_to(members, classes, rules):
+def test_identical_rules_are_reported_as_coinciding(members, classes, rules):
     assert mcsx.duel(soft(50, members, classes), rules).found.str.contains("coincide").all()
 
 
-def test_a_combiner_that_reads_features_meets_the_milder_attacks_only():
+def test_a_combiner_that_reads_features_skips_the_theorem_attack():
     p = replace(soft(), features=np.zeros((200, 1)))
     local = type("Local", (type(build(mcsx.Combiner, "vote")),), {"needs": ("features",)})()
     found = mcsx.stress(p, local)
     assert "theorem_mix" not in found.summary.index
-    assert "outside the No Panacea theorem" in found.notes[0]
+    assert "features" in found.notes[0]
+    assert "No Panacea" in found.notes[0]
 
 
 def test_a_stress_run_leaves_curves_and_certificate_in_its_files_and_in_mlflow(cli):

@@ -1,4 +1,4 @@
-"""The stress tests, as metrics."""
+"""The metrics that run the stress tests: the attacks, the No Panacea certificate and the duel."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,17 +10,20 @@ from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.components.registry import build, registry
 from mcsx.errors import warn
-from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fixed_rules, run_attacks
+from mcsx.jobs.stress.attacks import MAX_ROWS, chosen_attacks, fixed_rules, run_attacks
 from mcsx.jobs.stress.densities import Construction, OutsideTheorem, to_scores
-from mcsx.jobs.stress.duel import POINTS, fight
+from mcsx.jobs.stress.duel import SEARCH_ROWS, duel_records
 from mcsx.jobs.stress.summary import LOWER_BOUND, RULES_TABLE
 from mcsx.jobs.stress.theorem import Certificate, certify
 
+# The number of points along each axis of the grid on which the No Panacea densities are drawn.
 _GRID = 101
+# The combiners that are attacked by default, for comparison with the run's combiner.
 _USUAL_RULES = ("vote", "sum", "product", "min", "median")
 
 
 def _needs_of(combiners: list[str] | None) -> tuple[str, ...]:
+    """Return everything that the named combiners need, such as probabilities or training rows."""
     return tuple({need for name in combiners or () for need in build(Combiner, name).needs})
 
 
@@ -33,17 +36,20 @@ class _Stress(Metric):
 
 @dataclass
 class Attacks(_Stress):
-    """Error against the severity of each attack on the held-out predictions, for the run's combiner and its rivals."""
+    """The error of the run's combiner, and of others for comparison, as attacks corrupt the test predictions."""
 
     name = "attacks"
     headline = ("stress/*",)
-    rows: int = option(MOST_ROWS, "The most rows attacked in a trial; past it they are sampled.", minimum=10)
-    attacks: list[Attack | str | dict[str, Any]] | None = option(
-        None, "Names, or names with options; by default every attack that applies."
+    rows: int = option(
+        MAX_ROWS, "The maximum number of rows to attack per trial. Larger test sets are sampled.", minimum=10
     )
-
+    attacks: list[Attack | str | dict[str, Any]] | None = option(
+        None, "The attacks to run, as names or as names with options. The default is every attack that applies."
+    )
     rivals: list[str] | None = option(
-        None, "Combiners attacked beside the run's; by default vote, sum, product, min and median, where they apply."
+        None,
+        "Other combiners to attack for comparison. The default is vote, sum, product, min and median, where they "
+        "apply.",
     )
 
     @property
@@ -55,6 +61,7 @@ class Attacks(_Stress):
         chosen_attacks(self.attacks, plan)
 
     def _rivals(self, case: Evaluation) -> dict[str, Combiner]:
+        """Return the other combiners to attack, fitted, by title."""
         usual = [rule.name for rule in fixed_rules(case.predictions) if rule.name in _USUAL_RULES]
         rules = [build(Combiner, name) for name in (usual if self.rivals is None else self.rivals)]
         return {rule.title(): rule.fitted(case.training) for rule in rules if rule.title() != case.rule.title()}
@@ -76,8 +83,8 @@ class Attacks(_Stress):
         curves = by_rule[case.rule.title()]
         points = [
             {"combiner": title, "attack": name, "severity": severity, "error": error}
-            for title, own in by_rule.items()
-            for name, curve in own.items()
+            for title, by_attack in by_rule.items()
+            for name, curve in by_attack.items()
             for severity, error in zip(curve.severity.tolist(), curve.error.tolist(), strict=True)
         ]
         summary = [{"attack": name, "evidence": c.evidence, "mean_error": c.mean_error} for name, c in curves.items()]
@@ -91,7 +98,7 @@ class Attacks(_Stress):
 
 @dataclass(kw_only=True)
 class NoPanacea(Construction, _Stress):
-    """Hu and Damper's densities for this combiner and its training scores, with a certificate for each trial."""
+    """The combiner's error on data built to fit its training rows and still defeat it (Hu and Damper's theorem)."""
 
     name = "no_panacea"
     direction = "none"
@@ -104,38 +111,43 @@ class NoPanacea(Construction, _Stress):
 
     def measure(self, case: Evaluation) -> Measurements:
         try:
-            found = certify(case.training.in_canonical_order(), case.combiner, self, case.seed)
+            certificate = certify(case.training.in_canonical_order(), case.combiner, self, case.seed)
         except OutsideTheorem as reason:
             warn(str(reason))
             return {}
         numbers = ("sigma_train", "sigma_wrong", "error", "certified", "radius_proved")
-        drawable = not case.trial and len(found.densities[0].ball.centre) == found.training.n_classes == 2
-        return {
-            **{f"no_panacea/{name}": float(getattr(found, name)) for name in numbers},
-            "no_panacea/error_low": found.low,
-            "no_panacea/error_high": found.high,
-            "no_panacea/certificate": Table([found.record()], "stack"),
-            **({"no_panacea/densities": _density_grid(found)} if drawable else {}),
+        results: dict[str, float | Table] = {
+            f"no_panacea/{name}": float(getattr(certificate, name)) for name in numbers
         }
+        results["no_panacea/error_low"] = certificate.low
+        results["no_panacea/error_high"] = certificate.high
+        results["no_panacea/certificate"] = Table([certificate.record()], "stack")
+        # The densities can be drawn only in two dimensions, which means two members and two classes.
+        if case.trial == 0 and certificate.training.n_members == certificate.training.n_classes == 2:
+            results["no_panacea/densities"] = _density_grid(certificate)
+        return results
 
 
-def _density_grid(found: Certificate) -> Table:
-    centres = np.vstack([to_scores(found.training), *(density.ball.centre for density in found.densities)])
+def _density_grid(certificate: Certificate) -> Table:
+    """Return both classes' densities on a square grid that covers the training points and the main peaks."""
+    centres = np.vstack([to_scores(certificate.training), *(density.ball.centre for density in certificate.densities)])
     axis = np.linspace(-1, 1, _GRID) * 1.25 * np.abs(centres).max()
     points = np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2)
-    cells = np.column_stack([points, np.exp(found.log_density(points))]).round(6).tolist()
+    cells = np.column_stack([points, np.exp(certificate.log_density(points))]).round(6).tolist()
     return Table([dict(zip(("x1", "x2", "p1", "p2"), row, strict=True)) for row in cells])
 
 
 @dataclass
 class Duel(_Stress):
-    """For each ordered pair of combiners, a row on which the first is right and the second wrong."""
+    """For each ordered pair of combiners, how often only the first is right, with an example row."""
 
     name = "duel"
     combiners: list[str] | None = option(
-        None, "The run's combiner meets these; by default every fixed rule that applies."
+        None, "The combiners to compare with the run's. The default is all that apply and need no training."
     )
-    points: int = option(POINTS, "Random scores tried where no real row tells a pair apart.", minimum=200)
+    points: int = option(
+        SEARCH_ROWS, "The number of random rows to search if no real row separates two combiners.", minimum=200
+    )
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -147,5 +159,5 @@ class Duel(_Stress):
         else:
             rules = [build(Combiner, name) for name in self.combiners]
         fitted = {rule.title(): rule.fitted(case.training) for rule in rules}
-        records = fight(case.predictions, {**fitted, case.rule.title(): case.combiner}, self.points, case.seed)
+        records = duel_records(case.predictions, {**fitted, case.rule.title(): case.combiner}, self.points, case.seed)
         return {"stress/duel": Table(records, ("right", "wrong"))} if records else {}

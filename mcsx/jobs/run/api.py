@@ -1,4 +1,4 @@
-"""`mcsx.run`: the command's run, from Python."""
+"""`mcsx.run`, the Python counterpart of the `mcsx` command."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -30,46 +30,47 @@ def run(
     report: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Result:
-    """One run, with the defaults and the numbers of the command `mcsx`.
+    """Fit and evaluate one ensemble, with the same defaults and results as the `mcsx` command.
 
-    A component is a registered name, a dict of "name" and options, or an instance, which need not be installed. A
-    dict without "name" sets options of the default. Nothing is written unless `out`, `tracking` or `cache` asks.
+    Give each component as a registered name, as a dict of "name" and options, or as an instance, which need not be
+    installed as a plugin. A dict without "name" sets options of the default component. Nothing is written to disk
+    unless you set `out`, `tracking` or `cache`.
 
     Parameters
     ----------
     dataset : component or Data, default "breast_cancer"
         The features and true labels.
     ensemble : component or Predictions, default "adaboost"
-        The generator; or predictions made elsewhere, in which case dataset and learner play no part.
+        The method that creates the members. If you give existing predictions, `dataset` and `learner` are ignored.
     learner : component or scikit-learn classifier, default "stump"
-        How a member is fitted.
+        The algorithm that fits each member.
     selector : component, optional
-        Which members are kept; by default all.
+        The method that chooses which members to keep. By default all members are kept.
     combiner : component, default "vote"
-        How their answers become one.
+        The rule that turns the members' answers into one decision.
     protocol : component, default "kfold"
-        The splits.
+        How the rows are split into training and test rows. Each split is called a trial.
     metrics : component, the name of a set, or a list of them, default "default"
-        What is measured, besides the error.
+        What to measure. The error is always measured.
     seed : int, default 0
-        Decides every draw.
+        The seed for all splits and random draws.
     n_jobs : int, default 1
-        Trials run at once; -1 for one a core. It changes no number.
+        The number of trials to run in parallel, or -1 to use every core. It does not affect the results.
     out : str or Path, optional
         A folder for the results and the report.
     tracking : bool or dict, default False
-        Log the run to MLflow; a dict may give "uri" and "experiment".
+        Whether to log the run to MLflow. A dict turns logging on, and may set "uri" and "experiment".
     cache : bool or dict, default False
-        Keep the members' predictions on disk; a dict may give "dir" and "max_gb".
+        Whether to cache the members' predictions on disk. A dict turns the cache on, and may set "dir" and "max_gb".
     report : dict, optional
-        With "figures", the formats in which to save the figures under `out`.
+        Options for the files in `out`, such as "figures": a list of formats in which to save the figures.
     **options
-        Dotted keys as on the command line: `**{"metrics.orders.max_order": 2}`.
+        Options with dotted keys, as on the command line: `**{"metrics.orders.max_order": 2}`.
 
     Returns
     -------
     Result
-        Means over the trials, curves by round, and notes.
+        Each metric's mean over the trials, its curve as members are added, and any warnings as notes.
 
     Examples
     --------

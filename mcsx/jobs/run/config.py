@@ -18,9 +18,11 @@ from mcsx.results.publish import TrackingSettings
 @dataclass
 class RunSettings(Component):
     kind = name = "run"
-    seed: int = option(0, "Decides every split and draw.", minimum=0)
-    n_jobs: int = option(1, "Trials run at once; -1 for one a core. It changes no number.", minimum=-1)
-    out: Path | None = option(None, "The folder for the results; by default a new one under outputs/.")
+    seed: int = option(0, "The seed for all splits and random draws.", minimum=0)
+    n_jobs: int = option(
+        1, "The number of trials to run in parallel, or -1 to use every core. It does not affect results.", minimum=-1
+    )
+    out: Path | None = option(None, "The folder for the results. The default is a new folder under outputs/.")
 
     @classmethod
     def option_prefix(cls) -> str:
@@ -28,17 +30,20 @@ class RunSettings(Component):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.out = self.out and self.out.expanduser()
+        if self.out:
+            self.out = self.out.expanduser()
         if not self.n_jobs:
-            raise McsxError("n_jobs=0 is not valid: it should be at least 1, or -1 for one a core.")
+            raise McsxError("n_jobs=0 is not valid: it should be at least 1, or -1 to use every core.")
 
 
 @dataclass
 class CacheSettings(Component):
     kind = name = "cache"
-    enabled: bool = option(True, "Keep the members' predictions, so that nothing is fitted twice.")
-    dir: Path | None = option(None, "Where; by default in the user's cache folder.")
-    max_gb: float = option(5.0, "The size past which the entries least recently used are removed.", above=0)
+    enabled: bool = option(True, "Cache the members' predictions on disk, so that no member is fitted twice.")
+    dir: Path | None = option(None, "The cache's folder. The default is inside the user's cache folder.")
+    max_gb: float = option(
+        5.0, "The cache's size limit in GB. Above it, the least recently used entries are removed.", above=0
+    )
 
 
 @dataclass
@@ -49,13 +54,15 @@ class ReportSettings(Component):
     )
     trials: bool = option(False, "Also save each trial's curves and predictions, for mcsx.load_trials.")
     paper: Literal["brown2009", "kuncheva2003"] | None = option(
-        None, "Lead a sweep's report with this paper's figures, or its question."
+        None, "Start a sweep's report with this paper's figures, or with the question that the paper asks."
     )
     by: list[str] | str | None = option(
-        None, "Compare a sweep's runs within each value of these keys; by default those of label_noise and train_share."
+        None,
+        "Compare a sweep's runs separately for each value of these config keys. The default is the label_noise and "
+        "train_share options.",
     )
     names: dict[str, str] = option(
-        {}, "What a sweep's report calls methods, generators and data sets: {adaboost:SAMME}."
+        {}, "Display names for methods, generators and data sets in a sweep's report, such as {adaboost:SAMME}."
     )
 
 
@@ -63,7 +70,7 @@ SECTIONS: tuple[type[Component], ...] = (TrackingSettings, CacheSettings, Report
 SETTINGS: tuple[type[Component], ...] = (RunSettings, *SECTIONS)
 
 
-# The defaults of conf/config.yaml; a test holds the two together.
+# The default component of each kind. A test checks that these match conf/config.yaml.
 DEFAULT_CHOICES = {
     "dataset": "breast_cancer",
     "ensemble": "adaboost",
@@ -83,7 +90,10 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class InMemory(Component):
-    """No dataclass, so that the value is not taken for an option and stored."""
+    """A component that wraps data or predictions given from Python.
+
+    It is not a dataclass, because a dataclass field would be treated as an option and saved in the configuration.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -96,7 +106,7 @@ class _GivenData(InMemory, Dataset):
     name = "data"
 
     def load(self) -> Data:
-        """With whole numbers as a file's reader gives them, so that runs on either can be compared."""
+        """Return the data with integer columns as floats, so that a DataFrame and its file count as the same data."""
         features = self.value.features
         if hasattr(features, "select_dtypes"):
             features = features.astype(dict.fromkeys(features.select_dtypes("integer"), float))
@@ -111,13 +121,14 @@ class _GivenPredictions(InMemory, Pool):
 
 
 def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the configuration for the arguments of `mcsx.run`, with the defaults and the dotted options applied."""
     config = dict(_DEFAULTS)
     for key, value in arguments.items():
         group = key.partition(".")[0]
         if group == "experiment":
-            raise McsxError("Presets and study files are run by the command: mcsx experiment=NAME.")
+            raise McsxError("Presets and study files run only from the command line. Use: mcsx experiment=NAME.")
         if group not in _DEFAULTS:
-            raise McsxError(f"There is no argument '{group}'. {_where_it_belongs(group)}")
+            raise McsxError(f"There is no argument '{group}'. {_unknown_argument_hint(group)}")
         if key == group:
             config[group] = _as_spec(group, value)
     for key, value in arguments.items():
@@ -125,11 +136,12 @@ def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if dot:
             config[group] = _with_option(group, config[group], option, value)
     if config["report"] and not config["out"]:
-        raise McsxError("report says what to write, so it needs a folder. Give out too.")
+        raise McsxError("The report argument chooses files to write, so it needs a folder. Set out=FOLDER too.")
     return config
 
 
-def _where_it_belongs(name: str) -> str:
+def _unknown_argument_hint(name: str) -> str:
+    """Return a hint for an unknown argument: the component that has this option, or the closest valid name."""
     for entry in registry().all_entries():
         if entry.cls.kind in DEFAULT_CHOICES and name in options_of(entry.cls):
             return f'It is an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
@@ -137,12 +149,13 @@ def _where_it_belongs(name: str) -> str:
 
 
 def _as_spec(group: str, value: Any) -> Any:
+    """Convert one argument of `mcsx.run` to a form that `build` accepts, and reject common mistakes."""
     if group == "dataset" and isinstance(value, Data):
         return _GivenData(value)
     if group == "dataset" and isinstance(value, str | Path) and Path(value).suffix:
         raise McsxError(f'Give a file as dataset={{"name": "file", "path": "{value}"}}.')
     if group == "dataset" and not isinstance(value, str | Mapping | Component):
-        raise McsxError("Give your own data as dataset=mcsx.Data(X, y); several data sets are for mcsx.sweep.")
+        raise McsxError("Give your own data as dataset=mcsx.Data(X, y). For several data sets, use mcsx.sweep.")
     if group == "ensemble" and isinstance(value, Predictions):
         return _GivenPredictions(value)
     if group == "learner":
@@ -155,7 +168,7 @@ def _as_spec(group: str, value: Any) -> Any:
 
 
 def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
-    """`spec` after an override such as ensemble.size=20."""
+    """Return `spec` with one option overridden, as in ensemble.size=20."""
     if group == "metrics":
         metric, _, name = option.partition(".")
         return [*as_list(spec), {metric: {name: value} if name else value}]
@@ -167,19 +180,22 @@ def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
         return {"name": spec, option: value}
     if isinstance(spec, bool) or group == "report":
         return {option: value}
-    raise McsxError(f"There is no option '{group}.{option}' while {group} is {spec}.")
+    raise McsxError(f"The option '{group}.{option}' cannot be set, because {group}={spec} has no options.")
 
 
 def call_text(function: str, arguments: Mapping[str, Any]) -> str:
-    """The call as its user would write it, for the report. It lacks `out`, which a second run would overwrite."""
-    shown = {key: _shown(value) for key, value in arguments.items() if key != "out"}
-    written = [f"{key}={text}" for key, text in shown.items() if key in _DEFAULTS and text != repr(_DEFAULTS[key])]
-    if dotted := [f"{key!r}: {text}" for key, text in shown.items() if "." in key]:
+    """Return the Python call that repeats this job, for the report.
+
+    The call leaves out `out`, so that running it does not overwrite the results.
+    """
+    texts = {key: _argument_text(value) for key, value in arguments.items() if key != "out"}
+    written = [f"{key}={text}" for key, text in texts.items() if key in _DEFAULTS and text != repr(_DEFAULTS[key])]
+    if dotted := [f"{key!r}: {text}" for key, text in texts.items() if "." in key]:
         written.append(f"**{{{', '.join(dotted)}}}")
     return redacted(f"mcsx.{function}({', '.join(written)})")
 
 
-def _shown(value: Any) -> str:
+def _argument_text(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_shown, value))}]"
+        return f"[{', '.join(map(_argument_text, value))}]"
     return "mcsx.Data(X, y)" if isinstance(value, Data) else repr(value)

@@ -23,7 +23,7 @@ from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, Repor
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
 from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
-from mcsx.jobs.run.trials import Measured, gather, named_by_split, run_trial_for
+from mcsx.jobs.run.trials import TrialResult, gather, named_by_split, run_trial_in_worker
 from mcsx.results import provenance
 from mcsx.results.configs import redacted_config
 from mcsx.results.files import Files, holding, write_atomically
@@ -42,7 +42,7 @@ class RunReport(Report):
     """A run's result, with the trials whose curves and predictions are to be saved."""
 
     result: Result
-    saved_trials: list[Measured]
+    saved_trials: list[TrialResult]
 
     def _page(self) -> Page:
         return run_page(self.result)
@@ -57,7 +57,7 @@ class RunReport(Report):
 
 
 class Job:
-    """Building a job checks every option; no data is read until it runs."""
+    """One configured run. The constructor checks every option, but no data is read until `run` is called."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.settings = RunSettings(**{name: config[name] for name in options_of(RunSettings)})
@@ -90,11 +90,14 @@ class Job:
 
     @property
     def method(self) -> str:
-        """The components that make the predictions, with the options that differ from their defaults."""
+        """Return the method's name, such as "adaboost/stump/vote", with any options that differ from the defaults."""
         return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
 
     def _warn_if_learner_is_ignored(self) -> None:
-        """Warn if a learner was chosen for a generator that brings its own. A tree's depth does reach such forests."""
+        """Warn if the user chose a learner for a generator that has its own learners.
+
+        A tree learner that only sets `max_depth` gets no warning, because forests do use that depth.
+        """
         if self.ensemble.uses_learner:
             return
         changed = changed_options(type(self.learner), option_values(self.learner))
@@ -107,13 +110,13 @@ class Job:
             )
 
     def config(self, out: Path | None) -> dict[str, Any]:
-        """Every option in force."""
+        """Return the full configuration, with the value of every option."""
         components = [part for part in (self.dataset, *self._method_parts, self.protocol) if part]
         return {
             **{part.kind: part.config() for part in components},
             "metrics": {metric.name: option_values(metric) for metric in self.metrics},
             **option_values(self.settings),
-            "out": out and str(out),
+            "out": str(out) if out else None,
             **{settings.kind: option_values(settings) for settings in (self.tracking, self.cache, self.report)},
         }
 
@@ -126,9 +129,10 @@ class Job:
         resume: bool = False,
         show: Callable[[RunReport], None] | None = None,
     ) -> Result:
-        """With `resume`, a result that `out` holds already is taken over, and logged if it is not yet.
+        """Run all the trials, save and log the result, and return it.
 
-        `show` is given the report once it is saved, before it is logged.
+        With `resume`, a matching result that is already in `out` is reused, and is logged if it has not been yet.
+        `show` is called with the report after the report is saved and before it is logged.
         """
         with collecting_notes() as notes:
             self._warn_if_learner_is_ignored()
@@ -138,7 +142,7 @@ class Job:
         data = self._describe(source, trials)
         key = self._resume_key(source, data) if resume and out else None
         if out and key and (earlier := _finished_result(out, key)):
-            return self._taken_over(earlier, out)
+            return self._reuse_result(earlier, out)
 
         def work(result: Result, progress: Progress) -> RunReport:
             measured = self._measure(source, trials, progress)
@@ -175,7 +179,7 @@ class Job:
         return data
 
     def _resume_key(self, source: Source, data: dict[str, Any]) -> str | None:
-        """Return a hash of the configuration, data and code, or None if the job could change without changing it."""
+        """Return a hash of the configuration, data and code, or None if such a hash could miss a change to the job."""
         # Data in memory needs no source file, because `source.key` is a hash of its content.
         if not all(isinstance(part, InMemory) or _is_reproducible(part) for part in self._parts):
             return None
@@ -184,7 +188,8 @@ class Job:
         }
         return fingerprint(config, source.key, data, code_version(self._parts))
 
-    def _taken_over(self, result: Result, out: Path) -> Result:
+    def _reuse_result(self, result: Result, out: Path) -> Result:
+        """Return an earlier run's saved result, after logging it to MLflow if tracking is on."""
         result.config["tracking"] = redacted_config(self.config(out))["tracking"]
         if self.tracking.enabled:
             try:
@@ -203,7 +208,7 @@ class Job:
         return FittedSource(self.dataset, self.ensemble, self.learner, self.protocol.test_paths, cache)
 
     def _check(self, source: Source, trials: list[Trial]) -> int:
-        """Refuse what cannot work, before anything is fitted. Returns the number of members measured."""
+        """Check that the components suit the data before any fitting, and return the ensemble size after selection."""
         rows = max(len(part) for trial in trials for part in (trial.train, trial.test))
         plan = replace(
             source.plan, n_rows=rows, fixed_test_set=_share_one_test_set(trials), label_noise=self.protocol.label_noise
@@ -211,33 +216,35 @@ class Job:
         for component in (self.protocol, self.ensemble, *self._learners):
             component.check(plan)
         if self.selector and self.selector.keep > plan.n_members:
-            warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members.")
+            warn(f"selector.keep={self.selector.keep} is more than the {plan.n_members} members of the ensemble.")
         plan = check_combination(self.selector, self.combiner, plan)
         for metric in self.metrics:
             metric.check(plan)
         return plan.n_members
 
-    def _measure(self, source: Source, trials: list[Trial], advance: Progress) -> list[Measured]:
+    def _measure(self, source: Source, trials: list[Trial], progress: Progress) -> list[TrialResult]:
         from joblib import Parallel, delayed, parallel_config
 
         method = self.selector, self.combiner, self.metrics, self.report.trials
-        tasks = (delayed(run_trial_for)(os.getpid(), source, trial, *method) for trial in trials)
-        measured: list[Measured] = []
-        advance(0, len(trials))
-        # Named, since joblib would use threads inside a launcher's worker. It shares the cores among its processes.
+        tasks = (delayed(run_trial_in_worker)(os.getpid(), source, trial, *method) for trial in trials)
+        measured: list[TrialResult] = []
+        progress(0, len(trials))
+        # Ask for loky by name, because inside a launcher's worker joblib would default to threads. loky also divides
+        # the cores among its processes.
         with parallel_config(backend="loky"):
             for outcome in Parallel(self.settings.n_jobs, return_as="generator")(tasks):
                 measured.append(outcome)
                 provenance.inherit(outcome.sources or {})
-                advance(len(measured), len(trials))
+                progress(len(measured), len(trials))
         return measured
 
-    def _gather(self, result: Result, measured: list[Measured], size: int) -> None:
+    def _gather(self, result: Result, measured: list[TrialResult], size: int) -> None:
+        """Summarise the trials' measurements and selected members into `result`."""
         for metric in self.metrics:
             gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
             if "fixed_test_set" in metric.needs:
-                spanning = metric.across_trials([trial.test for trial in measured if trial.test])
-                gather(result, metric, [named_by_split(spanning, "test", metric)], size)
+                across_trials = metric.across_trials([trial.test for trial in measured if trial.test])
+                gather(result, metric, [named_by_split(across_trials, "test", metric)], size)
         if self.selector:
             kept = Counter(name for trial in measured for name in trial.selected)
             result.tables["selected"] = [{"member": name, "trials": count} for name, count in kept.most_common()]
@@ -247,7 +254,7 @@ class Job:
 def _is_reproducible(value: Any) -> bool:
     """Return whether a component or an option's value is fully described by its configuration and its source files.
 
-    A class from a notebook or a script can change with no trace in either, and so can a function or an estimator.
+    A function, an estimator, or a class defined in a notebook or a script can change while both stay the same.
     """
     if isinstance(value, Component):
         if not registry().knows(value) or "__main__" in value.code_modules():
@@ -261,7 +268,10 @@ def _is_reproducible(value: Any) -> bool:
 
 
 def _write_resume_record(out: Path, key: str, result: Result, own_code_only: bool) -> None:
-    """Record what the result depends on. The record counts only once a summary with the same id is saved beside it."""
+    """Save what the result depends on, so that a resumed sweep can reuse the result.
+
+    The record is valid only after a summary with the same id has been saved beside it.
+    """
     if sources := provenance.loaded(own_code_only):
         write_atomically(out / _RESUME_RECORD, json.dumps({"key": key, "id": result.id, "sources": sources}))
 
@@ -279,7 +289,11 @@ def _finished_result(out: Path, key: str) -> Result | None:
 
 
 def chosen_metrics(specs: Any) -> list[Metric]:
-    """From names, sets, instances, {"name": …, option: …} and the config's {metric: options}. Error comes first."""
+    """Build the requested metrics. The `error` metric is always included, and comes first.
+
+    Each spec is the name of a metric or of a set of metrics, an instance, a dict of "name" and options, or a dict
+    of {metric: options} as in a configuration.
+    """
     sets = registry().metric_sets()
     chosen = {"error": build(Metric, "error")}
     for spec in as_list(specs):
@@ -290,7 +304,7 @@ def chosen_metrics(specs: Any) -> list[Metric]:
         elif isinstance(spec, Mapping) and "name" not in spec:
             for name, options in spec.items():
                 if not isinstance(options, Mapping):
-                    raise McsxError(f"metrics.{name} is not valid: an option is written metrics.METRIC.OPTION.")
+                    raise McsxError(f"metrics.{name} is not valid. Write a metric's option as metrics.METRIC.OPTION.")
                 chosen[name] = build(Metric, chosen.get(name, name), **options)
         else:
             metric = build(Metric, spec)
@@ -304,7 +318,7 @@ def _share_one_test_set(trials: list[Trial]) -> bool:
 
 def _describe_trials(trials: list[Trial], label_noise: float) -> dict[str, Any]:
     test_shares = [len(trial.test) / (len(trial.test) + len(trial.train)) for trial in trials]
-    noisy_labels = [trial.labels for trial in trials if label_noise]
+    noisy_labels = [trial.labels for trial in trials] if label_noise else []
     return {
         "trials": len(trials),
         "test_share": float(np.mean(test_shares)),
@@ -313,12 +327,12 @@ def _describe_trials(trials: list[Trial], label_noise: float) -> dict[str, Any]:
     }
 
 
-def _warn_of_short_trials(measured: list[Measured], planned: int) -> None:
+def _warn_of_short_trials(measured: list[TrialResult], planned: int) -> None:
     short = [trial.generated for trial in measured if trial.generated < planned]
     if not short:
         return
     span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
     warn(
-        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members; "
-        "the curves carry their last values forward."
+        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members. "
+        "In the curves, such a trial keeps its last value for the remaining rounds."
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mcsx.errors import counted
 from mcsx.jobs.run import findings
 from mcsx.jobs.stress import theorem_page
 from mcsx.jobs.stress.summary import StressSummary
@@ -19,14 +20,15 @@ from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
 BY_ORDER = (
-    "Order k is what k members share beyond all their smaller groups. Members that copy one another give signs that "
-    "alternate, as the dashed line does: each order corrects the double counting of the one before, so a positive "
-    "value that follows that line is no hidden diversity."
+    "Diversity of order k is the information about the true label that k members give together, beyond what all their "
+    "smaller groups give. If the members are copies of each other, its sign alternates, as the dashed line shows: each "
+    "order corrects the double counting of the order before. So a positive value near that line is not hidden "
+    "diversity."
 )
 
 
 def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "") -> Lines:
-    """Those of the named curves that the run has, each with its noise baseline if it has one."""
+    """Build a chart of the curves named in `labels`, with their chance-level baselines. Skip curves the run lacks."""
     lines, x_label = [], MEMBERS
     for name, label in labels.items():
         if (band := result.curves.get(name)) and band.n.any():
@@ -52,45 +54,48 @@ def components(result: Result, title: str = "") -> Lines:
 
 
 def by_order(result: Result, title: str = "") -> Lines:
-    found = panel(result, {"train/diversity_by_order": "diversity"}, "bits per subset", title)
-    if found.lines and "train/relevancy" in result.metrics:
-        orders = np.asarray(found.lines[0].x)
-        # Among copies of X, diversity of order k is (−1)^(k+1) I(X; Y).
+    """Build a chart of diversity by order, with the line that identical members would give."""
+    chart = panel(result, {"train/diversity_by_order": "diversity"}, "bits per subset", title)
+    if chart.lines and "train/relevancy" in result.metrics:
+        orders = np.asarray(chart.lines[0].x)
+        # If every member is a copy of X, the diversity of order k is (−1)^(k+1) I(X; Y).
         copies = (-1.0) ** (orders + 1) * result.metrics["train/relevancy"]
-        found.lines.append(Line("if all members were copies", orders, copies, reference=True))
-    return found
+        chart.lines.append(Line("if all members were copies", orders, copies, reference=True))
+    return chart
 
 
 def bounds(result: Result) -> Lines:
-    """The error, with the plug-in bounds up to the round at which they saturate."""
+    """Build a chart of the error and its plug-in bounds, for the rounds with enough rows per pattern of answers."""
     labels = {
-        "test/error": "error reached",
+        "test/error": "this combiner's error",
         "test/hellman_raviv_bound_plug_in": "the best combiner: at most (Hellman-Raviv)",
         "test/fano_bound_plug_in": "any combiner: at least (Fano)",
     }
     if not set(labels) <= set(result.curves):
         return Lines([], MEMBERS, ERROR)
-    holds = result.curves["test/pattern_share"].mean * ROWS_PER_PATTERN <= 1
-    last, lines = holds.sum(), []
+    has_enough_rows = result.curves["test/pattern_share"].mean * ROWS_PER_PATTERN <= 1
+    last = has_enough_rows.sum()
+    lines = []
     for name, label in labels.items():
         band = result.curves[name]
         lines.append(Line(label, *(values[band.x <= last] for values in (band.x, band.mean, band.std))))
     return Lines(lines if last > 1 else [], MEMBERS, ERROR)
 
 
+# The metrics that have a dedicated figure, and so are left out of "Further metrics".
 _HAS_FIGURE = re.compile(
     r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
     r"|(good_|bad_)?diversity|diversity_order3|redundancy_map|members_asked)"
 )
-_MOST_FURTHER = 12
+# The maximum number of charts under "Further metrics".
+_MAX_FURTHER_CHARTS = 12
 
 
 def run_page(result: Result) -> Page:
     data = result.data
-    subtitle = f"{data['rows']:,} rows, {data['classes']} classes, {data['trials']} trial{'s' * (data['trials'] > 1)}."
-    siege = StressSummary.of_run(result)
+    subtitle = f"{data['rows']:,} rows, {data['classes']} classes, {counted(data['trials'], 'trial')}."
     blocks = [
-        *siege.blocks(),
+        *StressSummary.of_run(result).blocks(),
         *theorem_page.blocks(result),
         *_curve_figures(result),
         *_table_blocks(result),
@@ -102,7 +107,7 @@ def run_page(result: Result) -> Page:
 
 
 def leading_findings(result: Result) -> list[str]:
-    """Whoever asked for a stress test wants its answer first."""
+    """Return the main findings. Those of a stress test come first, because the user asked for that test."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
     return [
         *stress,
@@ -112,75 +117,80 @@ def leading_findings(result: Result) -> list[str]:
     ]
 
 
-def _figure(name: str, title: str, reading: str, *panels: Lines) -> Iterator[Figure]:
-    if drawn := [found for found in panels if found.lines]:
-        numbers = BY_ROUND if drawn[0].x_label == MEMBERS else PROFILES
-        yield Figure(name, title, f"{reading} {BANDS}", drawn, numbers)
+def _figure(name: str, title: str, caption: str, *panels: Lines) -> Iterator[Figure]:
+    """Yield a figure of the panels that have lines, or nothing if all the panels are empty."""
+    if drawn := [chart for chart in panels if chart.lines]:
+        data_file = BY_ROUND if drawn[0].x_label == MEMBERS else PROFILES
+        yield Figure(name, title, f"{caption} {BANDS}", drawn, data_file)
 
 
 def _curve_figures(result: Result) -> Iterator[Figure]:
-    beside = {"test/member_error": "average member (test)", "test/oracle_error": "oracle (test)"}
+    member_labels = {"test/member_error": "average member (test)", "test/oracle_error": "oracle (test)"}
     yield from _figure(
         "error",
         "Error",
-        "Round m uses the first m members. The oracle is right whenever any member is, so the gap between it and "
-        "the average member is the room that a combiner has.",
+        "The error of the ensemble of the first m members, as m grows. The oracle is an ideal combiner that is right "
+        "whenever any member is right. The gap between the average member and the oracle shows how much room a "
+        "combiner has.",
         errors(result, "The ensemble"),
-        panel(result, beside, ERROR, "Its members"),
+        panel(result, member_labels, ERROR, "Its members"),
     )
     if "oob/error" in result.curves or "bound/tandem" in result.curves:
-        promises = {"bound/first_order": "first-order bound", "bound/tandem": "tandem bound"}
+        bound_labels = {"bound/first_order": "first-order bound", "bound/tandem": "tandem bound"}
         yield from _figure(
             "vote_bounds",
-            "What the out-of-bag rows promise",
-            "A row is out of bag for the members that were fitted without it, so no test row is used here. The "
-            "first-order bound rests on the members' errors, the tandem bound on how often two err together.",
-            panel(result, {"test/error": "test error", "oob/error": "out-of-bag error", **promises}, ERROR),
+            "Error bounds from the out-of-bag rows",
+            "A training row is out of bag for the members that were fitted without it, so the out-of-bag error and the "
+            "bounds need no test rows. The first-order bound is based on the members' error rates. The tandem bound is "
+            "based on how often two members are wrong on the same row.",
+            panel(result, {"test/error": "test error", "oob/error": "out-of-bag error", **bound_labels}, ERROR),
         )
     yield from _figure(
         "diversity",
         "Relevancy and diversity",
-        "Brown's terms on the training rows. Diversity is conditional redundancy (how a pair's "
-        "answers are linked within a class) less redundancy (how far they repeat one another). Dashed lines show what "
-        "chance alone would read.",
+        "The terms of Brown's decomposition, on the training rows. Relevancy is how much one member tells about the "
+        "true label. Redundancy is how much two members repeat each other, and conditional redundancy is how much "
+        "their answers are related within one true class. Diversity is conditional redundancy minus redundancy. Dashed "
+        "lines show the values that chance alone would give.",
         trade_off(result),
         components(result),
     )
     yield from _figure(
         "orders",
         "Diversity by order",
-        f"On the training rows. {BY_ORDER}",
+        f"Measured on the training rows. {BY_ORDER}",
         by_order(result, "All members"),
         panel(result, {"train/diversity_order3": "diversity"}, "bits per triple", "Order 3, by round"),
     )
     yield from _figure(
         "bounds",
         "What the best combiner could reach",
-        "The best combiner of these labels, on these very test rows, errs between the two bounds; an error above both "
-        "is room for a better one. The chart ends where the rows become too few for the patterns of answers, since "
-        "the bounds would then sink to zero whatever the members know. metrics=[default,information] gives a bound "
-        "that holds for all members.",
+        "The best possible combiner of the members' answers on these test rows has an error between the two bounds. "
+        "If this combiner's error is above both, a better combiner exists. The chart ends where there are too few rows "
+        "per pattern of answers, because the bounds would then fall to zero however poor the members are. For a bound "
+        "that covers all the members, run with metrics=[default,information].",
         bounds(result),
     )
     yield from _figure(
         "members_asked",
         "How soon the vote is settled",
-        "The mean number of members asked, in order, until the rest cannot change the vote. Members that repeat one "
-        "another settle it soon after half of the weight is cast.",
+        "The mean number of members that must be asked, in order, before the remaining members cannot change the vote. "
+        "If the members repeat each other, the vote is settled soon after half of the total weight has voted.",
         panel(result, {"test/members_asked": "members asked"}, "members asked"),
     )
     yield from _figure(
         "good_bad",
         "Good and bad diversity",
-        "Disagreement is good on rows that the ensemble gets right, and bad on the others. The ensemble's gain over "
-        "its average member is the gap between the two.",
+        "Members that disagree with the ensemble count as good diversity on rows that the ensemble gets right, and as "
+        "bad diversity on the other rows. The ensemble's gain over its average member is good minus bad diversity.",
         panel(result, {"test/good_diversity": "good", "test/bad_diversity": "bad"}, "share of rows"),
     )
     yield from _figure(
         "margins",
         "Margins",
-        "The share of rows whose voting margin is at most the value shown. Rows left of zero are outvoted; the "
-        "further right the curve rises, the safer the vote.",
+        "A row's margin is the true class's share of the vote, minus the share of the strongest other class. The curve "
+        "gives the share of rows whose margin is at most the value on the x-axis. Left of zero, the true class loses "
+        "the vote. The further to the right the curve rises, the safer the vote is.",
         panel(
             result,
             {"test/margin_distribution": "test", "train/margin_distribution": "training"},
@@ -198,8 +208,8 @@ def _table_blocks(result: Result) -> Iterator[Block]:
         yield Figure(
             "kappa_error",
             "The κ-error diagram",
-            "A dot for each pair of members in the first trial. Pairs to the left disagree more, and lower ones err "
-            "less: the best are at the lower left.",
+            "Each dot is a pair of members in the first trial. Pairs further left disagree more, and lower pairs have "
+            "less error, so the best pairs are at the lower left.",
             [
                 Scatter(
                     [row["kappa"] for row in rows],
@@ -212,11 +222,12 @@ def _table_blocks(result: Result) -> Iterator[Block]:
             table_file("test/kappa_error"),
         )
     if rows := result.tables.get("selected", []):
-        yield Listing("Members kept", "In how many trials the selector kept each member.", rows, table_file("selected"))
+        caption = "The number of trials in which the selector kept each member."
+        yield Listing("Members kept", caption, rows, table_file("selected"))
 
 
 def _further_blocks(result: Result) -> Iterator[Block]:
-    """Headline curves and tables that have no figure of their own, such as a plugin's."""
+    """Yield the headline curves and tables that have no dedicated figure, such as those from a plugin's metric."""
     names = [name for name in result.headline if not _HAS_FIGURE.fullmatch(name)]
     by_title: dict[str, dict[str, str]] = defaultdict(dict)
     for name in (name for name in names if name in result.curves):
@@ -225,11 +236,13 @@ def _further_blocks(result: Result) -> Iterator[Block]:
         by_title[title][name] = label
     panels = [
         panel(result, labels, result.meanings[next(iter(labels))].unit or "value", title)
-        for title, labels in list(by_title.items())[:_MOST_FURTHER]
+        for title, labels in list(by_title.items())[:_MAX_FURTHER_CHARTS]
     ]
-    yield from _figure("further", "Further metrics", "mcsx plugins NAME describes each metric.", *panels)
-    for name in (name for name in names if name in result.tables):
-        yield Listing(name, "mcsx plugins NAME describes each metric.", result.tables[name], table_file(name))
+    caption = "For a description of a metric, run: mcsx plugins NAME."
+    yield from _figure("further", "Further metrics", caption, *panels)
+    for name in names:
+        if name in result.tables:
+            yield Listing(name, caption, result.tables[name], table_file(name))
 
 
 def _final_values(result: Result) -> Listing:
@@ -247,5 +260,6 @@ def _final_values(result: Result) -> Listing:
         row["better"] = row.pop("direction").replace("none", "")
         patterns = result.metrics.get(f"{row['metric'].partition('/')[0]}/pattern_share", 0)
         if row["metric"].endswith("_plug_in") and patterns * ROWS_PER_PATTERN > 1:
-            row["unit"] += "; saturated, so it says nothing of the ensemble"
-    return Listing("Final values", "With all members, over the trials.", rows, "summary.json")
+            row["unit"] += "; saturated (too few rows per pattern of answers), so it says nothing about the ensemble"
+    caption = "Each metric for the full ensemble: its mean and standard deviation over the trials."
+    return Listing("Final values", caption, rows, "summary.json")

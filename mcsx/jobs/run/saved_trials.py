@@ -1,4 +1,4 @@
-"""Each trial's predictions and curves, as files that hold no pickle."""
+"""Save and load each trial's predictions and curves, without using pickle."""
 
 import io
 import json
@@ -21,12 +21,15 @@ FORMAT = 1
 CURVES = "trials/curves.csv"
 
 
-def file_of(number: int, split: str) -> str:
+def predictions_file(number: int, split: str) -> str:
     return f"trials/{number}-{split}.npz"
 
 
-def packed(p: Predictions) -> bytes:
-    """Arrays of numbers or texts go in as they are. Everything else is JSON, under "about"."""
+def to_npz(p: Predictions) -> bytes:
+    """Return the predictions as the bytes of an .npz file.
+
+    Arrays of numbers or strings are stored directly. All other fields are stored as JSON, under the key "about".
+    """
     values = {field.name: getattr(p, field.name) for field in fields(p)}
     arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype != object}
     objects = {name: v.tolist() for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype == object}
@@ -37,7 +40,7 @@ def packed(p: Predictions) -> bytes:
     return buffer.getvalue()
 
 
-def _unpacked(path: Path) -> Predictions:
+def _read_npz(path: Path) -> Predictions:
     try:
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)
@@ -46,12 +49,12 @@ def _unpacked(path: Path) -> Predictions:
             arrays |= {name: np.array(values, dtype=object) for name, values in about["objects"].items()}
             return Predictions(**arrays, names=tuple(about["names"]), stages=about["stages"])
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise McsxError(f"'{path}' is missing or damaged ({error}). Run it again.") from None
+        raise McsxError(f"'{path}' is missing or damaged ({error}). Repeat the run to recreate it.") from None
     raise McsxError(f"'{path}' is from a later release of mcsx. Upgrade mcsx to read it.")
 
 
 def curves_text(trials: Sequence[Mapping[str, Any]]) -> str:
-    """From each trial's results by name."""
+    """Return the text of a CSV file with every trial's curves. `trials` holds each trial's results by name."""
 
     def rows() -> Iterator[tuple[Any, ...]]:
         yield "trial", "metric", "axis", "x", "value"
@@ -66,14 +69,16 @@ def curves_text(trials: Sequence[Mapping[str, Any]]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class SavedTrial:
-    """One trial of a run, as `load_trials` gives it. Its predictions are read from disk whenever they are asked for.
+    """One trial of a run, as returned by `load_trials`. `train` and `test` are read from disk on every access.
 
     Attributes
     ----------
-    folder, number
-        The run's folder, and the trial's place in it, from 0.
+    folder : Path
+        The run's folder.
+    number : int
+        The trial's index in the run, starting from 0.
     curves : dict of str to Curve
-        By name, such as "test/error".
+        The trial's curves, by metric name, such as "test/error".
     """
 
     folder: Path
@@ -82,25 +87,27 @@ class SavedTrial:
 
     @property
     def train(self) -> Predictions:
-        """The answers on the training rows, with the labels that the members were given."""
-        return _unpacked(self.folder / file_of(self.number, "train"))
+        """The members' predictions on the training rows, with the labels used in training (noisy ones included)."""
+        return _read_npz(self.folder / predictions_file(self.number, "train"))
 
     @property
     def test(self) -> Predictions:
-        """The answers on the test rows. For generated members, `ids` are the rows' places in the data."""
-        return _unpacked(self.folder / file_of(self.number, "test"))
+        """The members' predictions on the test rows. If mcsx fitted the members, `ids` are row indices in the data."""
+        return _read_npz(self.folder / predictions_file(self.number, "test"))
 
     def __repr__(self) -> str:
         return f"SavedTrial({self.number}, {len(self.curves)} curves)"
 
 
 def load_trials(folder: str | Path) -> list[SavedTrial]:
-    """The trials that a run saved with `report.trials=true`. Nothing is refitted. For a sweep, give one job's folder.
+    """Load the trials that a run saved with `report.trials=true`, without refitting anything.
+
+    `folder` is the run's folder. For a sweep, give the folder of one job.
 
     Returns
     -------
     list of SavedTrial
-        In the order of `Result.trials`.
+        The trials, in the same order as in `Result.trials`.
 
     Examples
     --------
@@ -109,7 +116,7 @@ def load_trials(folder: str | Path) -> list[SavedTrial]:
     Predictions(75 rows, 100 members, 3 classes, probabilities)
     """
     folder = Path(folder).expanduser().resolve()
-    if jobs := [] if (folder / SUMMARY).exists() else sorted(folder.glob(f"*/{SUMMARY}")):
+    if not (folder / SUMMARY).exists() and (jobs := sorted(folder.glob(f"*/{SUMMARY}"))):
         raise McsxError(f"'{folder}' holds a sweep. Give one job's folder, such as '{jobs[0].parent}'.")
     result = Result.load(folder, tables=False)
     if CURVES not in result.files or not (folder / CURVES).is_file():
@@ -118,7 +125,7 @@ def load_trials(folder: str | Path) -> list[SavedTrial]:
     for row in read_records(folder / CURVES):
         points[int(row["trial"]), row["metric"], row["axis"]].append((row["x"], row["value"]))
     trials = [SavedTrial(folder, number, {}) for number in range(result.data["trials"])]
-    for (number, name, axis), own in points.items():
-        x, y = np.array(own, dtype=float).T
+    for (number, name, axis), curve_points in points.items():
+        x, y = np.array(curve_points, dtype=float).T
         trials[number].curves[name] = Curve(y, x if (x % 1).any() else x.astype(int), axis)
     return trials

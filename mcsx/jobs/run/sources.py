@@ -24,34 +24,39 @@ from mcsx.results.provenance import are_built_in, code_version, describe_pool, f
 
 
 def load_data(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
+    """Load and check a data set, append the rows of any test files, and encode the labels."""
     import pandas as pd
 
-    own = dataset.load()
-    parts = [own, dataset.load_test(test_paths, own)] if test_paths else [own]
-    tables = [_table(part) for part in parts]
+    data = dataset.load()
+    parts = [data, dataset.load_test(test_paths, data)] if test_paths else [data]
+    tables = [_feature_table(part) for part in parts]
     targets = [as_vector(part.y, "The target", len(table)) for part, table in zip(parts, tables, strict=True)]
     vocabulary = Vocabulary.of_target(targets[0])
     if len(vocabulary.keys) < 2:
         raise McsxError(
-            f"The target holds only one class ({listing(vocabulary.keys)}). Choose a column with at least two."
+            f"The target holds only one class ({listing(vocabulary.keys)}). Choose a column with two or more classes."
         )
     if test_paths:
         vocabulary.admit(list(dict.fromkeys(targets[1])), "The test file", "holds")
     truth = np.concatenate([vocabulary.encode(target, "The target") for target in targets])
     groups = None
-    if own.groups is not None:
+    if data.groups is not None:
         by_part = zip(parts, tables, strict=True)
         groups = np.concatenate([as_vector(part.groups, "groups", len(table)) for part, table in by_part])
-    data = replace(own, features=pd.concat(tables, ignore_index=True))
+    data = replace(data, features=pd.concat(tables, ignore_index=True))
     return data, Rows(truth, vocabulary.classes, groups, len(tables[0]))
 
 
-def _table(data: Data) -> Any:
+def _feature_table(data: Data) -> Any:
+    """Check the features, and return them as a DataFrame whose column names are strings."""
     import pandas as pd
 
     features = data.features
     if isinstance(data.y, str):
-        raise McsxError(f"Data takes the labels themselves: mcsx.Data(df.drop(columns={data.y!r}), df[{data.y!r}]).")
+        raise McsxError(
+            "mcsx.Data takes the labels themselves, not a column name. "
+            f"Write mcsx.Data(df.drop(columns={data.y!r}), df[{data.y!r}])."
+        )
     if hasattr(features, "toarray"):
         raise McsxError("The features are sparse. Give them as a dense array: X.toarray().")
     check_same_rows({"the features": features, "the target": data.y, "groups": data.groups})
@@ -61,7 +66,7 @@ def _table(data: Data) -> Any:
         raise McsxError(f"The features must be a table of rows × columns ({error}).") from None
     if table.empty:
         raise McsxError(f"The features have shape {table.shape}. Give at least one row and one column.")
-    # Numbers in an array of mixed types are still numbers, not categories.
+    # An array of mixed types has dtype object. Restore its numeric columns, so they are not treated as categories.
     return table.infer_objects().rename(columns=str)
 
 
@@ -81,17 +86,21 @@ def data_fingerprint(table: Any, rows: Rows) -> str:
 
 @dataclass(frozen=True)
 class TrialPredictions:
+    """The members' predictions on one trial's training and test rows."""
+
     train: Predictions
     test: Predictions
-    # What selectors and trained combiners learn from; costly, so made on demand.
+    # Returns the predictions that selectors and trained combiners learn from. They are costly, so are made on demand.
     held_out: Callable[[], Predictions]
 
 
 class PoolSource:
+    """A source that splits existing predictions into each trial's training and test rows."""
+
     def __init__(self, pool: Pool, test_paths: list[Path]) -> None:
-        own = pool.load()
-        self._pool = stacked([own, pool.load_test(test_paths, own)]) if test_paths else own
-        self.rows = Rows(self._pool.known_truth(), own.classes, self._pool.groups, own.n_rows)
+        loaded = pool.load()
+        self._pool = stacked([loaded, pool.load_test(test_paths, loaded)]) if test_paths else loaded
+        self.rows = Rows(self._pool.known_truth(), loaded.classes, self._pool.groups, loaded.n_rows)
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}
         by_row = (
@@ -112,6 +121,8 @@ class PoolSource:
 
 
 class FittedSource:
+    """A source that fits new members on each trial's training rows, or reads their predictions from the cache."""
+
     def __init__(
         self, dataset: Dataset, ensemble: Ensemble, learner: Learner, test_paths: list[Path], cache: Cache
     ) -> None:
@@ -122,12 +133,15 @@ class FittedSource:
         if size < 1:
             raise McsxError(f"The ensemble '{ensemble.name}' has no members. Check its options.")
         check_size(len(table), size)
-        soft = all(learner.gives_probabilities for learner in learners)
-        if soft and len(table) * size * n_classes > LIMITS["probability cells"]:
-            warn("The members' probabilities are past the limit on cells, so their labels alone are kept.")
-            soft = False
+        has_probabilities = all(learner.gives_probabilities for learner in learners)
+        if has_probabilities and len(table) * size * n_classes > LIMITS["probability cells"]:
+            warn(
+                "The members' probabilities (rows × members × classes) exceed the limit on probability cells, so only "
+                "their predicted labels are kept."
+            )
+            has_probabilities = False
         self.plan = Plan(
-            size, len(table), n_classes, soft, features=True, out_of_bag=True, stages=ensemble.gives_stages
+            size, len(table), n_classes, has_probabilities, features=True, out_of_bag=True, stages=ensemble.gives_stages
         )
         self.description = {
             "name": dataset.label(),
@@ -136,24 +150,25 @@ class FittedSource:
             "classes": n_classes,
             "fingerprint": data_fingerprint(table, self.rows),
         }
-        # A class that no package registered, as in a notebook, has no source by which to tell an edit.
+        # An unregistered class, such as one defined in a notebook, has no source file to check for edits, so its
+        # predictions are never cached.
         traceable = all(registry().knows(component) for component in (ensemble, *learners))
         self.cache = replace(cache, own_code_only=are_built_in([ensemble, *learners])) if traceable else Cache(None)
-        recipe = [component.config() for component in (ensemble, *learners)]
+        configs = [component.config() for component in (ensemble, *learners)]
         self.key = fingerprint(
-            self.description["fingerprint"], self.data.views, recipe, traceable and code_version([ensemble, *learners])
+            self.description["fingerprint"], self.data.views, configs, traceable and code_version([ensemble, *learners])
         )
 
     def predictions(self, trial: Trial) -> TrialPredictions:
         fitted = _FittedTrial(self, trial)
-        return TrialPredictions(fitted.own["train"], fitted.own["test"], fitted.held_out)
+        return TrialPredictions(fitted.by_split["train"], fitted.by_split["test"], fitted.held_out)
 
 
 Source = PoolSource | FittedSource
 
 
 class _FittedTrial:
-    """One trial's members, fitted only if the cache lacks what is asked for."""
+    """One trial's members. They are fitted only if the requested predictions are not in the cache."""
 
     def __init__(self, source: FittedSource, trial: Trial) -> None:
         self.source, self.trial = source, trial
@@ -173,8 +188,8 @@ class _FittedTrial:
         )
 
     @cached_property
-    def own(self) -> dict[str, Predictions]:
-        """The members' answers on each split."""
+    def by_split(self) -> dict[str, Predictions]:
+        """Return the members' predictions on the "train" and "test" rows."""
         return self._cached("members", self._predict)
 
     def held_out(self) -> Predictions:
@@ -194,19 +209,19 @@ class _FittedTrial:
         return {"train": replace(train, in_bag=in_bag(self.source.ensemble, self._members)), "test": test}
 
     def _predict_inner_folds(self) -> dict[str, Predictions]:
-        self.training.known_codes = self.own["train"].codes
-        classes, soft = self.source.rows.classes, self.source.plan.probabilities
+        self.training.known_codes = self.by_split["train"].codes
+        classes, has_probabilities = self.source.rows.classes, self.source.plan.probabilities
         ensemble, groups = self.source.ensemble, self._groups("train")
-        return {"train": predictions_to_learn_from(ensemble, self._members, classes, soft, groups)}
+        return {"train": predictions_to_learn_from(ensemble, self._members, classes, has_probabilities, groups)}
 
     def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
         key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed, self.trial.labels)
-        arrays = self.source.cache.fetch(key, lambda: _packed(compute))
+        arrays = self.source.cache.fetch(key, lambda: _compute_arrays(compute))
         for note in arrays["notes"].tolist():
             warn(note)
-        return {split: self._unpacked(arrays, split) for split in self.indices if f"{split}_codes" in arrays}
+        return {split: self._from_arrays(arrays, split) for split in self.indices if f"{split}_codes" in arrays}
 
-    def _unpacked(self, arrays: Arrays, split: str) -> Predictions:
+    def _from_arrays(self, arrays: Arrays, split: str) -> Predictions:
         return Predictions(
             arrays[f"{split}_codes"],
             self.truth[split],
@@ -222,8 +237,11 @@ class _FittedTrial:
         )
 
 
-def _packed(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
-    """The predictions with the warnings of their making, so that a cached run says what a fresh one does."""
+def _compute_arrays(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
+    """Compute the predictions, and return them as arrays for the cache.
+
+    The warnings are stored too, so that a cached run has the same notes as a fresh run.
+    """
     with collecting_notes() as notes:
         splits = compute()
     arrays = {"notes": np.array(notes, dtype=str)}

@@ -28,8 +28,26 @@ from mcsx.results.result import Band, Result
 
 
 @dataclass
-class Measured:
-    """`results` goes by metric, then by full name. `test` is kept only for metrics that span trials."""
+class TrialResult:
+    """Everything that was measured in one trial.
+
+    Attributes
+    ----------
+    results
+        The values, by the metric's name and then by the value's full name, such as "test/error".
+    generated
+        The number of members before selection.
+    selected
+        The names of the members that were kept.
+    test
+        The test predictions, kept only if a metric needs those of all the trials.
+    files
+        The contents of the prediction files to save, by path.
+    notes
+        The warnings raised in the trial.
+    sources
+        The source files that a worker process loaded, or None if their versions are not known.
+    """
 
     results: dict[str, dict[str, float | Curve | Table]] = field(default_factory=lambda: defaultdict(dict))
     generated: int = 0
@@ -41,23 +59,28 @@ class Measured:
 
     def by_name(self) -> dict[str, float | Curve | Table]:
         """Return the results of all the metrics, by full name."""
-        return {name: value for own in self.results.values() for name, value in own.items()}
+        return {name: value for values in self.results.values() for name, value in values.items()}
 
 
 def run_trial(
-    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], saves: bool = False
-) -> Measured:
-    # Sums in BLAS depend on the number of threads; with one, n_jobs changes no number.
+    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], save: bool = False
+) -> TrialResult:
+    """Get one trial's predictions, select members, fit the combiner and compute the metrics.
+
+    With `save`, the result also holds the predictions as files.
+    """
+    # BLAS sums vary with the number of threads. Using one thread makes the results independent of n_jobs.
     with collecting_notes() as notes, one_thread():
-        made = source.predictions(trial)
-        measured = Measured(generated=made.train.n_members, notes=notes)
-        learns = selector or any("training" in component.needs for component in (rule, *metrics))
-        # Inner folds' twins have other bags than the members, and after a selection no row is truly out of bag.
-        train = replace(made.train, in_bag=None) if selector else made.train
-        held_out = made.held_out() if learns and "out_of_bag" not in rule.needs else train
+        predictions = source.predictions(trial)
+        measured = TrialResult(generated=predictions.train.n_members, notes=notes)
+        # After a selection no row is truly out of bag, because the selector has seen every training row.
+        train = replace(predictions.train, in_bag=None) if selector else predictions.train
+        needs_training = selector or any("training" in component.needs for component in (rule, *metrics))
+        # A combiner that learns from out-of-bag rows cannot use inner folds, whose refitted clones have other bags.
+        held_out = predictions.held_out() if needs_training and "out_of_bag" not in rule.needs else train
         combination = Combination.learn(held_out, selector, rule, derive_seed(trial.seed, use="selection"))
-        kept = combination.selection.apply
-        splits = {"train": kept(train), "test": kept(made.test), "learning": kept(held_out)}
+        select = combination.selection.apply
+        splits = {"train": select(train), "test": select(predictions.test), "learning": select(held_out)}
         measured.selected = splits["test"].names
         fits = {len(measured.selected): combination.combiner}
         for split in ("test", "train"):
@@ -68,19 +91,20 @@ def run_trial(
                     measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)
         if any("fixed_test_set" in metric.needs for metric in metrics):
             measured.test = splits["test"]
-        if saves:
-            measured.files = {
-                saved_trials.file_of(trial.number, s): saved_trials.packed(splits[s]) for s in ("train", "test")
-            }
+        if save:
+            for split in ("train", "test"):
+                measured.files[saved_trials.predictions_file(trial.number, split)] = saved_trials.to_npz(splits[split])
     measured.results = dict(measured.results)
     return measured
 
 
-def run_trial_for(owner: int, *arguments: Any) -> Measured:
-    """In a worker of that process, which must learn what code was run."""
-    exit_with_process(owner)
+def run_trial_in_worker(parent_pid: int, *arguments: Any) -> TrialResult:
+    """Call `run_trial`. In a worker process, also report which source files were loaded, for the parent to record."""
+    exit_with_process(parent_pid)
     measured = run_trial(*arguments)
-    return measured if owner == os.getpid() else replace(measured, sources=loaded(own_only=False))
+    if parent_pid == os.getpid():
+        return measured
+    return replace(measured, sources=loaded(own_only=False))
 
 
 @functools.cache
@@ -100,7 +124,7 @@ def exit_with_process(pid: int) -> None:
 
 
 def measure(metric: Metric, case: Evaluation) -> Measurements:
-    """A metric's results; the numbers of one that goes by round become curves."""
+    """Compute a metric. If it is measured by round, return each of its numbers as a curve over the ensemble size."""
     final = metric.measure(case)
     numbers = [name for name, value in checked_measurements(final, metric).items() if isinstance(value, float)]
     if not metric.by_round or not numbers:
@@ -111,42 +135,43 @@ def measure(metric: Metric, case: Evaluation) -> Measurements:
 
 
 def checked_measurements(results: Measurements, metric: Metric) -> dict[str, float | Curve | Table]:
+    """Check that a metric returned numbers, curves or tables by name, and convert the numbers to floats."""
     named = results.items() if hasattr(results, "items") else [(type(results).__name__, None)]
     checked: dict[str, float | Curve | Table] = {}
     for name, value in named:
         if not isinstance(value, Real | Curve | Table):
             raise McsxError(
-                f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name; "
-                f"'{name}' is not one."
+                f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name, "
+                f"but '{name}' is none of these."
             )
         checked[name] = value if isinstance(value, Curve | Table) else float(value)
     return checked
 
 
 def named_by_split(results: Measurements, split: str, metric: Metric) -> dict[str, float | Curve | Table]:
-    """The results, checked, under their full names."""
+    """Check a metric's results, and add the split to each name that has no prefix: "error" becomes "test/error"."""
     checked = checked_measurements(results, metric)
     return {name if "/" in name else f"{split}/{name}": value for name, value in checked.items()}
 
 
 def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: int) -> None:
-    """Add one metric's results to `result`. `size` is the round that curves are carried forward to."""
+    """Summarise one metric over the trials, and add it to `result`. Shorter curves are extended to round `size`."""
     for name in dict.fromkeys(name for trial in trials for name in trial):
         if name in result.meanings:
-            raise McsxError(f"Two metrics give the result '{name}'; '{metric.name}' is one. Leave one of them out.")
+            raise McsxError(f"Two metrics give the result '{name}'. Leave out either '{metric.name}' or the other one.")
         values = [trial.get(name) for trial in trials]
         present = [value for value in values if value is not None]
         result.meanings[name] = metric.meaning(name.removeprefix("train/").removeprefix("test/"))
         if any(fnmatchcase(name, pattern) for pattern in metric.headline):
             result.headline.append(name)
         if isinstance(present[0], Table):
-            result.tables[name] = _merged(present)
+            result.tables[name] = _merge_tables(present)
             continue
         if isinstance(present[0], Curve):
             result.curves[name] = _band(present, size)
             if present[0].axis != "round":
                 continue
-            values = [value and value.points[1][-1] for value in values]
+            values = [None if curve is None else curve.points[1][-1] for curve in values]
         finals = np.array(values, dtype=float)
         result.trials[name] = finals.tolist()
         result.metrics[name] = float(_mean_and_spread(finals)[0])
@@ -163,23 +188,26 @@ def _mean_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _band(curves: list[Curve], size: int) -> Band:
-    axis, points = curves[0].axis, [curve.points for curve in curves]
+    """Return the mean and spread of the trials' curves. A curve by round keeps its last value up to round `size`."""
+    axis = curves[0].axis
+    points = [curve.points for curve in curves]
     x = np.unique(np.concatenate([xs for xs, _ in points]))
     if axis == "round":
         every_round = all(len(xs) == xs[-1] for xs, _ in points)
         x = np.union1d(x, np.arange(1, size + 1) if every_round else log_rounds(size))
-        # A short trial's last round is no point of the curve unless the longer trials were measured there too.
+        # Keep the last round of a trial that stopped early only if the longer trials were measured at that round too.
         x = x[np.all([np.isin(x, xs) | (x > xs[-1]) for xs, _ in points], axis=0)]
     values = np.full((len(points), len(x)), np.nan)
     for row, (xs, ys) in zip(values, points, strict=True):
-        _, places, own = np.intersect1d(x, xs, return_indices=True)
-        row[places] = ys[own]
+        _, in_band, in_curve = np.intersect1d(x, xs, return_indices=True)
+        row[in_band] = ys[in_curve]
         if axis == "round":
             row[x > xs[-1]] = ys[-1]
     return Band(axis, x, *_mean_and_spread(values), n=(~np.isnan(values)).sum(axis=0))
 
 
-def _merged(tables: list[Table]) -> list[dict[str, Any]]:
+def _merge_tables(tables: list[Table]) -> list[dict[str, Any]]:
+    """Merge the trials' tables: keep the first, stack them, or average the rows that share the key columns."""
     merge = tables[0].merge
     if merge == "first":
         return tables[0].rows
@@ -189,15 +217,13 @@ def _merged(tables: list[Table]) -> list[dict[str, Any]]:
     for table in tables:
         for row in table.rows:
             groups[tuple(row[column] for column in merge)].append(row)
-    return [_pooled(rows, merge) for rows in groups.values()]
+    return [_average_rows(rows, merge) for rows in groups.values()]
 
 
-def _pooled(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
-    """The numbers' means, with the texts of the first row that has the fewest blanks and zeros."""
-    fullest = max(rows, key=lambda row: sum(map(bool, row.values())))
-    return {
-        column: float(np.mean([row[column] for row in rows]))
-        if isinstance(cell, float) and column not in keys
-        else cell
-        for column, cell in fullest.items()
-    }
+def _average_rows(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
+    """Average the rows' float columns. Take the other columns from the first row with the fewest blanks and zeros."""
+    merged = dict(max(rows, key=lambda row: sum(map(bool, row.values()))))
+    for column, cell in merged.items():
+        if isinstance(cell, float) and column not in keys:
+            merged[column] = float(np.mean([row[column] for row in rows]))
+    return merged

@@ -1,1 +1,1 @@
-"""Find where a combiner breaks. Everything here treats the combiner as a black box."""
+"""Stress tests, which find the conditions under which a combiner fails. They treat the combiner as a black box."""

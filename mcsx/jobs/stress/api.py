@@ -1,4 +1,4 @@
-"""`mcsx.stress`: the attacks on one combiner or several, side by side."""
+"""`mcsx.stress`, which runs attacks on one or more combiners and compares the results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from mcsx.components import AttackCurve, Plan, Victim
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import collecting_notes, warn
-from mcsx.jobs.stress.attacks import MOST_ROWS, chosen_attacks, fitted_targets, run_attacks
+from mcsx.jobs.stress.attacks import MAX_ROWS, chosen_attacks, fit_combiners, run_attacks
 from mcsx.jobs.stress.summary import Break, StressSummary
 from mcsx.predictions import Predictions
 from mcsx.results.html.page import Page
@@ -21,16 +21,17 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False)
 class Stress(Report):
-    """What `stress` returns. In a notebook it shows the curves.
+    """The result of `stress`: each combiner's error as each attack gets stronger. A notebook shows it as charts.
 
     Attributes
     ----------
     curves : dict of str to dict of str to AttackCurve
-        By combiner, then by attack.
+        The error at each severity, as `curves[combiner][attack]`.
     shifts : dict of str to ndarray
-        By combiner, each attacked row's smallest shift.
+        For each combiner, one value per attacked row: the smallest probability found that every member must move to
+        a wrong class to make the decision wrong. Empty if the `shift` attack was not run.
     notes : list of str
-        The cautions.
+        The warnings raised during the tests.
     """
 
     curves: dict[str, dict[str, AttackCurve]]
@@ -39,7 +40,7 @@ class Stress(Report):
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """Attacks × combiners: the mean error over each attack's range. To rank them, see `breaks`."""
+        """The mean error over each attack's severities, as attacks × combiners. To rank combiners, use `breaks`."""
         import pandas as pd
 
         means = {
@@ -49,7 +50,10 @@ class Stress(Report):
 
     @property
     def breaks(self) -> "pd.DataFrame":
-        """Attacks × combiners: the least severity that adds 10 points to the clean error; inf if none does."""
+        """The lowest severity that raises the error by 10 percentage points, as attacks × combiners.
+
+        The value is inf if no severity that was tried raises the error that much.
+        """
         import pandas as pd
 
         severities = {
@@ -59,7 +63,7 @@ class Stress(Report):
         return pd.DataFrame(severities).rename_axis("attack")
 
     def to_frame(self) -> "pd.DataFrame":
-        """Every curve, a row for each point."""
+        """Return all the curves as a DataFrame, with one row for each combiner, attack and severity."""
         import pandas as pd
 
         rows = [
@@ -71,9 +75,8 @@ class Stress(Report):
         return pd.DataFrame(rows, columns=["combiner", "attack", "evidence", "severity", "error"])
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [*StressSummary.of_curves(self.curves).findings(), "The severity at which each breaks:", str(self.breaks)]
-        )
+        findings = StressSummary.of_curves(self.curves).findings()
+        return "\n".join([*findings, "The severity at which each combiner breaks (inf means never):", str(self.breaks)])
 
     def _page(self) -> Page:
         summary = StressSummary.of_curves(self.curves)
@@ -85,31 +88,35 @@ def stress(
     combiner: Spec | Sequence[Spec] | None = "vote",
     *,
     train: Predictions | None = None,
-    rows: int = MOST_ROWS,
+    rows: int = MAX_ROWS,
     seed: int = 0,
     attacks: Spec | Sequence[Spec] | None = None,
 ) -> Stress:
-    """Attack combiners on held-out predictions.
+    """Measure how each combiner's error grows as the members' predictions are corrupted more and more.
+
+    Each attack corrupts the predictions in one way, such as adding noise or making some members lie. An attack's
+    strength is called its severity.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers.
+        The members' predictions on held-out rows, with the true labels.
     combiner : str, dict, Combiner, a list of them or None, default "vote"
-        None means every fixed rule.
+        The combiners to test. None means every combiner that suits `p` and needs no training.
     train : Predictions, optional
-        What trained combiners learn from. Without it, half of the rows train them and the rest are used.
+        The predictions that trained combiners learn from. If a combiner needs training and `train` is not given, half
+        of the rows of `p` are used for training and the other half are attacked.
     rows : int, default 2000
-        The most rows attacked; past it they are sampled.
+        The maximum number of rows to attack. If there are more rows, a sample is attacked.
     seed : int, default 0
-        Decides every draw.
+        The seed for all random draws.
     attacks : str, dict, Attack or a list of them, optional
-        By default every registered attack that applies.
+        The attacks to run. The default is every registered attack that suits `p`.
 
     Returns
     -------
     Stress
-        Error against severity.
+        Each combiner's error at each severity of each attack.
 
     Examples
     --------
@@ -121,7 +128,7 @@ def stress(
     'product'
     """
     with collecting_notes() as notes:
-        combiners, p, train = fitted_targets(p, combiner, train, seed)
+        combiners, p, train = fit_combiners(p, combiner, train, seed)
         chosen = chosen_attacks(None if attacks is None else as_list(attacks), Plan.of(p))
         curves, shifts = {}, {}
         for name, fitted in combiners.items():

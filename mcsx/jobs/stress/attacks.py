@@ -12,51 +12,54 @@ from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions, checked
 
+# The default maximum number of rows to attack. Larger test sets are sampled.
+MAX_ROWS = 2000
+
 
 def fixed_rules(p: Predictions) -> list[Combiner]:
-    """Every registered combiner that suits these predictions and needs no training."""
+    """Return every registered combiner that suits these predictions and needs no training."""
     return [rule for rule in usable(Combiner, Plan.of(p)).values() if rule.listed and not rule.trained]
 
 
-def fitted_targets(
+def fit_combiners(
     p: Predictions, combiners: Spec | Sequence[Spec] | None, train: Predictions | None, seed: int
 ) -> tuple[dict[str, Combiner], Predictions, Predictions]:
-    """The fitted combiners, the rows to attack and the training rows."""
+    """Fit the combiners, and return them by title, along with the rows to attack and the training rows."""
     truth = checked(p).known_truth()
     rules = fixed_rules(p) if combiners is None else [build(Combiner, spec) for spec in as_list(combiners)]
     if train is not None:
         p = p.aligned(checked(train).names, train.classes)
     elif any(rule.trained for rule in rules):
         warn(
-            "Trained combiners learn from half of the rows, and the other half is attacked; give train= to attack all."
+            "Trained combiners learn from half of the rows, and only the other half is attacked. To attack all the "
+            "rows, give separate training predictions as train=."
         )
         train, p = (p.take_rows(rows) for rows in stratified_folds(truth, 2, seed, p.groups)[0])
-    return {rule.title(): rule.fitted(train or p) for rule in rules}, p, train or p
-
-
-MOST_ROWS = 2000
+    train = train or p
+    return {rule.title(): rule.fitted(train) for rule in rules}, p, train
 
 
 def chosen_attacks(specs: Sequence[Spec] | None, plan: Plan) -> list[Attack]:
-    """Those named, which must suit the predictions; by default every registered one that does."""
+    """Build the named attacks and check that they suit the predictions. If `specs` is None, return all that suit."""
     if specs is None:
         if not plan.probabilities:
-            warn("The members give labels alone, so the attacks on probabilities are left out.")
+            warn("The members give only labels, so the attacks that need probabilities are left out.")
         return list(usable(Attack, plan).values())
     attacks = [build(Attack, spec) for spec in specs]
     for attack in attacks:
         attack.check(plan)
     if len({attack.name for attack in attacks}) < len(attacks):
-        raise McsxError("An attack is named twice. Name each once.")
+        raise McsxError("An attack is named twice. Name each attack once.")
     return attacks
 
 
 def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, AttackCurve]:
-    """One seed gives every combiner the same accidents."""
+    """Return each attack's curve by name. With the same seed, every combiner faces the same random corruptions."""
     probabilities = victim.p.probabilities
     if probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
         warn(
-            "The members are nearly always certain, so noise and over-confidence can do little: that is no sturdiness."
+            "The members nearly always give a probability of 1, so the noise and over-confidence attacks have little "
+            "effect. A low error under those attacks does not show that the combiner is robust."
         )
     curves = {}
     for attack in attacks:
@@ -69,6 +72,7 @@ def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, A
 
 
 def checked_curve(attack: Attack, victim: Victim, rng: np.random.Generator) -> AttackCurve:
+    """Run one attack, and check that it returns a valid curve."""
     curve = attack.run(victim, rng)
     if not isinstance(curve, AttackCurve):
         raise McsxError(f"The attack '{attack.name}' must return victim.curve(axis, severities, errors).")

@@ -1,6 +1,8 @@
-"""Build Hu and Damper's class densities around balls of scores on which a combiner's decision does not change.
+"""The class densities of Hu and Damper's No Panacea theorem, which make a given combiner fail.
 
-A score is the log-ratio of one class's probability to the last class's.
+A score is the log of the ratio of one class's probability to the last class's probability. A point holds all the
+members' scores for one row. Each class's density puts most of its mass inside a ball of points on which the combiner
+chooses another class.
 """
 
 import math
@@ -21,7 +23,10 @@ CLIP = 1e-6
 
 
 def to_scores(p: Predictions) -> np.ndarray:
-    """Rows × (members · (classes − 1)). A bare label counts as full confidence."""
+    """Convert predictions to log-ratio scores, with members × (classes − 1) columns.
+
+    A member that gives only a label is treated as giving that label probability 1.
+    """
     one_hot = p.probabilities is None
     probabilities = np.equal.outer(p.codes, np.arange(p.n_classes)) if one_hot else p.known_probabilities()
     logs = np.log(np.maximum(probabilities, CLIP))
@@ -29,7 +34,7 @@ def to_scores(p: Predictions) -> np.ndarray:
 
 
 def from_scores(scores: np.ndarray, truth: np.ndarray, like: Predictions) -> Predictions:
-    """New rows from the members of `like`."""
+    """Convert log-ratio scores to predictions, with the same members and classes as `like`."""
     logits = np.zeros((len(scores), like.n_members, like.n_classes))
     logits[:, :, :-1] = scores.reshape(len(scores), like.n_members, -1)
     return Predictions(
@@ -37,16 +42,20 @@ def from_scores(scores: np.ndarray, truth: np.ndarray, like: Predictions) -> Pre
     )
 
 
+# The number of random points used to test a ball, and to look for a ball's centre at each scale.
 _PROBES = 400
+# The limit on rows × members × classes in one call to the combiner, which bounds memory.
 _BATCH_CELLS = 2_000_000
 
 
 class OutsideTheorem(McsxError):
-    """The combiner does not meet the theorem's assumptions."""
+    """The combiner does not meet the assumptions of the No Panacea theorem."""
 
 
 @dataclass(frozen=True)
 class Ball:
+    """A ball of scores on which the combiner always gives `decision`. If not `proved`, that was only sampled."""
+
     centre: np.ndarray
     radius: float
     decision: int
@@ -55,7 +64,7 @@ class Ball:
 
 @dataclass(frozen=True)
 class BlackBox:
-    """A fitted combiner as a function of scores."""
+    """A fitted combiner as a function from scores to decisions. `like` gives the members and the classes."""
 
     combiner: Combiner
     like: Predictions
@@ -73,15 +82,20 @@ class BlackBox:
         return np.concatenate(decisions)
 
     def unanimous_point(self, label: int, lead: float) -> np.ndarray:
+        """Return the scores at which every member's logit for `label` exceeds its other logits by `lead`."""
         logits = lead * (np.arange(self.like.n_classes) == label)
         return np.tile(logits[:-1] - logits[-1], self.like.n_members)
 
     def proved_radius(self, centre: np.ndarray, decision: int) -> float:
-        """For a unanimous rule, the distance within which every member still ranks `decision` first."""
+        """Return the distance from `centre` within which every member still ranks `decision` first.
+
+        This proves the combiner's decision only if it never overrules unanimous members. Return 0 for other combiners.
+        """
         if not self.combiner.unanimous:
             return 0.0
         logits = np.pad(centre.reshape(self.like.n_members, -1), ((0, 0), (0, 1)))
-        # A boundary between two classes is diagonal unless one is the last, whose score is fixed at zero.
+        # The distance to the boundary between two classes is their gap over √2, because both scores can move. If one
+        # of them is the last class, whose score is fixed at zero, the distance is the whole gap.
         free = np.arange(self.like.n_classes) < self.like.n_classes - 1
         gaps = np.delete(logits[:, [decision]] - logits, decision, axis=1)
         free_scores = np.delete(free, decision) + float(free[decision])
@@ -89,7 +103,7 @@ class BlackBox:
         return max(0.0, float(distances.min()))
 
     def holds_on(self, centre: np.ndarray, radius: float, decision: int, rng: np.random.Generator) -> bool:
-        """Whether random points on and inside the sphere all get this decision."""
+        """Return whether the combiner gives `decision` at random points on and inside the sphere."""
         directions = rng.standard_normal((_PROBES, len(centre)))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         distances = radius * np.minimum(1, 2 * rng.random((_PROBES, 1)))  # Half lie on the sphere.
@@ -97,7 +111,11 @@ class BlackBox:
         return bool((decisions == decision).all())
 
     def ball_at(self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None) -> Ball | None:
-        """A ball of this radius, or of one that is proved, or else of half the first that sampling confirms."""
+        """Return a ball around `centre` on which the combiner's decision is constant, or None if none is balls_found.
+
+        If `radius` is not given, use the proved radius. If no radius is proved, try smaller and smaller radii, and use
+        half of the first radius on which random points all get the same decision.
+        """
         decision = int(self(centre[None])[0])
         proved = self.proved_radius(centre, decision)
         if proved and (radius is None or radius <= proved * (1 + 1e-12)):
@@ -110,6 +128,7 @@ class BlackBox:
 
 
 def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
+    """Return points to try as centres of balls: points where all members agree, training rows, and random points."""
     like = box.like
     some_classes = range(min(like.n_classes, 32))
     unanimous = [box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes]
@@ -120,33 +139,37 @@ def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
 
 
 def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
-    """For each class, a ball on which the combiner decides otherwise. Two balls serve them all."""
+    """Return, for each class, a ball on which the combiner chooses a different class.
+
+    Two balls with different decisions are enough for any number of classes.
+    """
     like = box.like
     candidates = _candidate_centres(box, rng)
     decisions = box(candidates)
     if len(set(decisions.tolist())) == 1:
         raise OutsideTheorem(
             f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} "
-            "points tried. The theorem's diverse assumption fails for a constant combiner, so there is no "
-            "certificate."
+            "points tried. The No Panacea theorem does not cover a constant combiner (its “diverse” "
+            "assumption fails), so there is no certificate."
         )
-    found: list[Ball] = []
+    balls_found: list[Ball] = []
     for decision in dict.fromkeys(decisions.tolist()):
         balls = (box.ball_at(centre, rng) for centre in candidates[decisions == decision][:10])
         if ball := next(filter(None, balls), None):
-            found.append(ball)
-        if len(found) == 2:
-            first, second = found
+            balls_found.append(ball)
+        if len(balls_found) == 2:
+            first, second = balls_found
             return [second if label == first.decision else first for label in range(like.n_classes)]
     raise OutsideTheorem(
-        f"No two balls were found on which the combiner '{box.combiner.name}' keeps to different decisions. "
-        "The theorem's continuity assumption seems to fail, so there is no certificate."
+        f"The search did not find two regions of scores in which the combiner '{box.combiner.name}' gives constant but "
+        "different decisions. The No Panacea theorem's continuity assumption seems to fail, so there is no certificate."
     )
 
 
 def given_balls(
     box: BlackBox, centres: list[list[float]], radius: float | None, rng: np.random.Generator
 ) -> list[Ball]:
+    """Return a ball around each of the user's centres, after checking that the combiner is wrong throughout it."""
     like = box.like
     shape = (like.n_classes, like.n_members * (like.n_classes - 1))
     if len(centres) != shape[0] or any(len(centre) != shape[1] for centre in centres):
@@ -156,39 +179,56 @@ def given_balls(
         ball = box.ball_at(centre, rng, radius)
         if ball is None or ball.decision == label:
             raise McsxError(
-                f"The ball around {centre.tolist()} is not wholly wrong for the class '{like.classes[label]}'. "
-                "Move the centre, lower the radius, or give neither."
+                f"The ball around {centre.tolist()} is for the class '{like.classes[label]}', but the combiner is "
+                "not wrong everywhere in it. Move the centre, lower the radius, or leave out both options."
             )
         balls.append(ball)
     return balls
 
 
-# The formulas give strict upper limits for σ.
+# The paper's formulas give limits that σ must stay strictly below, so each σ is multiplied by this factor.
 _INSIDE_LIMIT = 1 - 1e-6
-# Past this many steps, a training point's density is bounded below by its own Gaussian instead of evaluated.
-_MOST_DENSITY_WORK = 5e8
+# The limit on points² × dimensions for computing the density at every training point. Above it, the peak of one
+# point's Gaussian is used as a lower bound.
+_MAX_DENSITY_WORK = 5e8
 
 
 @dataclass(kw_only=True)
 class Construction:
-    epsilon: float = option(0.1, "ε: the error is to exceed 1 − ε.", minimum=1e-4, below=1)
-    density: float = option(2.0, "P: the density at every training point is to exceed it.", above=0)
+    """The options for building the No Panacea densities and for checking them."""
+
+    epsilon: float = option(0.1, "The theorem's ε: the combiner's error must exceed 1 − ε.", minimum=1e-4, below=1)
+    density: float = option(2.0, "The theorem's P: the density at every training row must exceed it.", above=0)
     training_mass: Literal["half", "paper"] = option(
-        "half", "The training points' mass: ε/2, or the paper's εn/(n+1), whose margin is thin."
+        "half",
+        "The probability mass placed on a class's n training rows: half is ε/2; paper is εn/(n+1), which leaves the "
+        "error only just above 1 − ε.",
     )
     tail: Literal["exact", "chernoff"] = option(
-        "exact", "The Gaussian's tail outside the ball: χ², or the paper's bound."
+        "exact",
+        "How to compute the Gaussian's mass outside the region where the combiner is wrong: exactly (χ²), or with the "
+        "paper's Chernoff bound.",
     )
     centres: list[list[float]] | None = option(
-        None, "For each class, scores where the combiner is wrong; found by default."
+        None, "For each class, a point of scores at which the combiner is wrong. By default mcsx searches for them."
     )
-    radius: float | None = option(None, "δ, the radius around given centres; found by default.", above=0)
-    samples: int | None = option(None, "Draws for the certificate; by default 200/ε, and at least 10,000.", minimum=100)
+    radius: float | None = option(
+        None,
+        "The theorem's δ: the combiner is wrong within this distance of each given centre. By default mcsx finds it.",
+        above=0,
+    )
+    samples: int | None = option(
+        None, "The number of rows drawn to measure the error. The default is 200/ε, and at least 10,000.", minimum=100
+    )
 
 
 @dataclass(frozen=True)
 class ClassDensity:
-    """Narrow Gaussians on a class's training `points`, with `mass` in all; the rest on one in the wrong `ball`."""
+    """One class's density: a mixture of Gaussians.
+
+    Narrow Gaussians on the class's training `points` share the probability `mass`. One more Gaussian has all the
+    remaining mass, and is centred in a `ball` where the combiner is wrong.
+    """
 
     points: np.ndarray
     mass: float
@@ -203,14 +243,15 @@ class ClassDensity:
         return np.logaddexp(wrong, math.log(self.mass) + _log_mixture(scores, self.points, self.sigma_train))
 
     def least_log_density(self) -> float:
-        """Over the training points."""
+        """Return the lowest log-density at any training point, or a lower bound on it if there are many points."""
         count, dimensions = self.points.shape
-        if count**2 * dimensions <= _MOST_DENSITY_WORK:
+        if count**2 * dimensions <= _MAX_DENSITY_WORK:
             return float(self.log_density(self.points).min(initial=math.inf))
         return math.log(self.mass / count) + _log_peak(self.sigma_train, dimensions)
 
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        noise, near = rng.standard_normal((n, len(self.ball.centre))), rng.random(n) < self.mass
+        noise = rng.standard_normal((n, len(self.ball.centre)))
+        near = rng.random(n) < self.mass
         scores = self.ball.centre + self.sigma_wrong * noise
         if near.any():
             scores[near] = rng.choice(self.points, near.sum()) + self.sigma_train * noise[near]
@@ -218,10 +259,12 @@ class ClassDensity:
 
 
 def _log_peak(sigma: float, dimensions: int) -> float:
+    """Return the log-density of a spherical Gaussian at its centre."""
     return -dimensions * math.log(math.sqrt(2 * math.pi) * sigma)
 
 
 def _log_mixture(scores: np.ndarray, centres: np.ndarray, sigma: float) -> np.ndarray:
+    """Return the log-density at `scores` of an equal mixture of spherical Gaussians on `centres`."""
     from scipy.spatial.distance import cdist
     from scipy.special import logsumexp
 
@@ -231,27 +274,34 @@ def _log_mixture(scores: np.ndarray, centres: np.ndarray, sigma: float) -> np.nd
 
 
 def class_density(points: np.ndarray, ball: Ball, settings: Construction) -> ClassDensity:
+    """Build one class's density from its training points and a ball where the combiner is wrong."""
     from scipy.special import chdtri
 
     count, dimensions = points.shape
-    mass = settings.epsilon * (count / (count + 1) if settings.training_mass == "paper" else 0.5 * bool(count))
-    # Eqs. 3 and 4: one point's own Gaussian must peak above P.
+    if count == 0:
+        mass = 0.0
+    elif settings.training_mass == "paper":
+        mass = settings.epsilon * (count / (count + 1))
+    else:
+        mass = settings.epsilon / 2
+    # Hu and Damper's equations 3 and 4: the Gaussian on each training point must peak above P by itself.
     sigma_train = math.nan
     if count:
         log_volume = math.log(mass / count) - math.log(settings.density)
         sigma_train = math.exp(log_volume / dimensions) / math.sqrt(2 * math.pi)
-    # Eqs. 5 and 6: the wrong Gaussian may have this much outside the ball.
+    # Equations 5 and 6: the Gaussian in the ball may have at most this share of its mass outside the ball.
     outside = (settings.epsilon - mass) / (1 - mass)
     if settings.tail == "chernoff":
         each_side = -math.expm1(math.log1p(-outside) / dimensions) / 2
         sigma_wrong = ball.radius / math.sqrt(-2 * dimensions * math.log(each_side))
     else:
-        # Half of the slack is left unused, so that a sample can confirm the error.
+        # Use only half of the allowed mass, so that the error is far enough above 1 − ε for a sample to confirm it.
         sigma_wrong = ball.radius / math.sqrt(chdtri(dimensions, outside / 2))
     return ClassDensity(points, mass, sigma_train * _INSIDE_LIMIT, ball, sigma_wrong * _INSIDE_LIMIT)
 
 
 def draw_rows(densities: list[ClassDensity], like: Predictions, n: int, rng: np.random.Generator) -> Predictions:
+    """Draw `n` labelled rows from the densities, with the same class proportions as `like`."""
     truth = rng.choice(like.n_classes, n, p=class_counts(like) / like.n_rows)
     scores = np.empty((n, len(densities[0].ball.centre)))
     for label in np.unique(truth):

@@ -1,4 +1,4 @@
-"""For each ordered pair of combiners, scores on which the first is right and the second wrong."""
+"""The duel: for each ordered pair of combiners, find a row on which the first is right and the second is wrong."""
 
 import json
 from collections.abc import Sequence
@@ -11,36 +11,42 @@ import numpy as np
 from mcsx.components import Combiner
 from mcsx.components.registry import Spec
 from mcsx.errors import McsxError
-from mcsx.jobs.stress.attacks import fitted_targets
+from mcsx.jobs.stress.attacks import fit_combiners
 from mcsx.jobs.stress.densities import CLIP
 from mcsx.predictions import Predictions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-POINTS = 4000
-_MOST_CELLS = 4_000_000
+# The default number of random rows to search when no real row separates two combiners.
+SEARCH_ROWS = 4000
+# The limit on rows × members × classes for those random rows, which bounds their memory.
+_MAX_CELLS = 4_000_000
 
 
 def _random_rows(like: Predictions, n: int, rng: np.random.Generator) -> Predictions:
-    """From near-uniform members to near-certain ones, in one row as well as across rows."""
+    """Draw `n` rows of random probabilities. Confidence varies widely, both between rows and between members."""
     shape = (n, like.n_members, like.n_classes)
     concentration = 10 ** (rng.uniform(-1, 1, (n, 1, 1)) + rng.uniform(-0.5, 0.5, (n, like.n_members, 1)))
     draws = rng.gamma(np.broadcast_to(concentration, shape)) + 1e-300
-    # Kept off zero, where only the product's floor would tell rules apart, and off exact ties.
+    # Add a small random offset. It avoids exact ties, and it avoids zeros, where two combiners could differ only
+    # because the product rule clips probabilities.
     draws = draws / draws.sum(axis=2, keepdims=True) + 100 * CLIP * (1 + rng.random(shape))
     draws /= draws.sum(axis=2, keepdims=True)
     return Predictions(draws.argmax(axis=2), np.full(n, -1), like.classes, like.names, like.weights, draws)
 
 
-def _witness(p: Predictions, row: int) -> str:
-    one = p.take_rows([row])
-    return json.dumps((one.labels if one.probabilities is None else one.probabilities)[0].tolist(), default=str)
+def _row_as_json(p: Predictions, row: int) -> str:
+    """Return the members' probabilities on one row as JSON, or their labels if there are no probabilities."""
+    one_row = p.take_rows([row])
+    outputs = one_row.labels if one_row.probabilities is None else one_row.probabilities
+    return json.dumps(outputs[0].tolist(), default=str)
 
 
-def _in_words(p: Predictions, row: int, truth: int, mistake: int) -> str:
+def _describe_row(p: Predictions, row: int, truth: int, mistake: int) -> str:
+    """Describe the votes and probabilities that the true class and the wrongly chosen class get on one row."""
     parts = []
-    for role, code in (("The truth", truth), ("The mistake", mistake)):
+    for role, code in (("The true class", truth), ("The wrong class", mistake)):
         text = f"{role}, {p.classes[code]}, has {np.count_nonzero(p.codes[row] == code)} of {p.n_members} votes"
         if p.probabilities is not None:
             given = p.probabilities[row, :, code]
@@ -49,29 +55,34 @@ def _in_words(p: Predictions, row: int, truth: int, mistake: int) -> str:
     return " ".join(parts)
 
 
-def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int) -> list[dict[str, Any]]:
-    """A witness is a real row if there is one. On made-up scores, the truth is what the first combiner says."""
-    points = max(200, min(points, _MOST_CELLS // (p.n_members * p.n_classes)))
-    made_up = _random_rows(p, points, np.random.default_rng(seed))
+def duel_records(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int) -> list[dict[str, Any]]:
+    """Return a record for each ordered pair of combiners, with a row on which only the first is right.
+
+    That row, the witness, is a real row if one exists. Otherwise it is one of about `points` random rows, and the first
+    combiner's decision is taken as its true label.
+    """
+    points = max(200, min(points, _MAX_CELLS // (p.n_members * p.n_classes)))
+    synthetic = _random_rows(p, points, np.random.default_rng(seed))
     if p.probabilities is None:
-        made_up = replace(made_up, probabilities=None)
+        synthetic = replace(synthetic, probabilities=None)
     real = {name: combiner.decide(p) for name, combiner in combiners.items()}
-    searched = {name: c.decide(made_up) for name, c in combiners.items() if "features" not in c.needs}
+    searched = {name: c.decide(synthetic) for name, c in combiners.items() if "features" not in c.needs}
     records = []
     for first, second in permutations(combiners, 2):
         wins = (real[first] == p.known_truth()) & (real[second] != p.truth)
         record = {"right": first, "wrong": second, "share_of_rows": float(wins.mean())}
         searchable = first in searched and second in searched
         if wins.any():
-            source, rows, decisions, row = "real row", p, real, int(wins.argmax())
+            source, rows, decisions = "real row", p, real
+            row = int(wins.argmax())
         elif searchable and (differ := searched[first] != searched[second]).any():
-            source, rows, decisions, row = "search", made_up, searched, int(differ.argmax())
+            source, rows, decisions = "search", synthetic, searched
+            row = int(differ.argmax())
         else:
-            why = (
-                f"the rules coincide on {points:,} random scores"
-                if searchable
-                else "a rule that reads features cannot be searched"
-            )
+            if searchable:
+                why = f"the rules coincide on {points:,} random scores"
+            else:
+                why = "a rule that reads features cannot be searched"
             blanks = dict.fromkeys(("truth", "mistaken_for", "witness", "in_words"), "")
             records.append({**record, "found": f"none: {why}", **blanks})
             continue
@@ -82,8 +93,8 @@ def fight(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int
                 "found": source,
                 "truth": str(p.classes[truth]),
                 "mistaken_for": str(p.classes[mistake]),
-                "witness": _witness(rows, row),
-                "in_words": _in_words(rows, row, truth, mistake),
+                "witness": _row_as_json(rows, row),
+                "in_words": _describe_row(rows, row, truth, mistake),
             }
         )
     return records
@@ -96,23 +107,25 @@ def duel(
     train: Predictions | None = None,
     seed: int = 0,
 ) -> "pd.DataFrame":
-    """For each ordered pair of combiners, where only the first is right.
+    """Find, for each ordered pair of combiners, the rows on which the first is right and the second is wrong.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers.
+        The members' predictions, with the true labels.
     combiners : list of str, dict or Combiner, optional
-        By default the fixed rules.
+        The combiners to compare. The default is every combiner that suits `p` and needs no training.
     train : Predictions, optional
-        What trained combiners learn from. Without it, half of the rows train them and the rest are used.
+        The predictions that trained combiners learn from. If a combiner needs training and `train` is not given, half
+        of the rows of `p` are used for training and the other half for the comparison.
     seed : int, default 0
-        Decides every draw.
+        The seed for all random draws.
 
     Returns
     -------
     DataFrame
-        A row for each pair: the share of such rows, and one of them as a witness.
+        One row for each ordered pair. `share_of_rows` is the share of rows on which the combiner in `right` is right
+        and the combiner in `wrong` is wrong. `witness` holds the members' outputs on one such row.
 
     Examples
     --------
@@ -124,9 +137,9 @@ def duel(
     """
     import pandas as pd
 
-    fitted, p, _ = fitted_targets(p, combiners, train, seed)
+    fitted, p, _ = fit_combiners(p, combiners, train, seed)
     if len(fitted) < 2:
         raise McsxError(
             "A duel needs two combiners that suit these predictions. Name them, as in ['vote', 'log_odds']."
         )
-    return pd.DataFrame(fight(p, fitted, POINTS, seed))
+    return pd.DataFrame(duel_records(p, fitted, SEARCH_ROWS, seed))

@@ -17,20 +17,20 @@ from mcsx.results.files import ALL_CURVES, PROFILES, table_file
 from mcsx.results.html.charts import ERROR, Block, Figure, Line, Lines, Listing
 from mcsx.results.result import Result
 
-# A rule has broken once its error stands this far above its own clean error.
+# A combiner counts as broken once its error is this far above its error without an attack.
 MARGIN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Break:
-    """A rule's errors by severity, read for where it breaks: at a severity that was measured, never between two."""
+    """One combiner's errors under one attack, and the severity at which the combiner breaks."""
 
     severities: np.ndarray
     errors: np.ndarray
 
     @property
     def severity(self) -> float:
-        """Infinite if it breaks at none."""
+        """Return the lowest measured severity at which the combiner is broken, or infinity. It is not interpolated."""
         broken = self.severities[self.errors >= self.errors[0] + MARGIN - 1e-12]
         return float(broken[0]) if len(broken) else math.inf
 
@@ -40,38 +40,50 @@ class Break:
 
     @property
     def error(self) -> float:
-        """Where it breaks, or else at the last severity."""
+        """Return the error at the severity where the combiner breaks, or at the last severity if it never breaks."""
         return self.error_at(self.severity)
 
     def error_at(self, severity: float) -> float:
         return float(np.interp(severity, self.severities, self.errors))
 
-    def is_frailer_than(self, other: Break) -> bool:
-        """It must also err more there: a rule that starts badly has further to go, and is no sturdier for that."""
+    def is_more_fragile_than(self, other: Break) -> bool:
+        """Return whether this combiner breaks no later than `other`, and has a clearly higher error at that severity.
+
+        Without the second condition, a combiner that starts with a high error would look robust, only because its
+        error must climb higher to count as broken.
+        """
         gap = MARGIN if self.severity == other.severity else MARGIN / 2
         return self.breaks and self.severity <= other.severity and self.error >= other.error_at(self.severity) + gap
 
 
 RULES_TABLE = "stress/rules"
-# How a stored result marks the errors of an attack that searches, and so may have missed worse cases.
+# The unit that marks stored errors as lower bounds, because the attack's search may have missed worse cases.
 LOWER_BOUND = Meaning("share of rows, at least", "lower")
-_MEANING = f"A rule breaks where its error first stands {100 * MARGIN:.0f} points above its clean error."
-_ALONE = "No rival was attacked: none was asked for, or they need probabilities where the members give labels."
+_BREAK_DEFINITION = (
+    f"A combiner “breaks” at the weakest attack that raises its error by {100 * MARGIN:.0f} percentage points."
+)
+_NO_RIVALS = (
+    "No other combiner was attacked for comparison: either none was requested, or the others need probabilities and "
+    "the members give only labels."
+)
 
 
 class Attacked(NamedTuple):
+    """One combiner's error curve under one attack, what the severity measures, and whether errors are lower bounds."""
+
     line: Line
     axis: str
     is_bound: bool
 
 
 def _heading(attack: str) -> str:
-    """A stored result may name an attack that is not installed here."""
+    """Return an attack's heading, or its name if it has no heading or its plugin is not installed."""
     registered = registry().classes(Attack).get(attack)
     return registered.heading if registered and registered.heading else attack
 
 
-def _own_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
+def _attack_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
+    """Yield each attack's name and its curve for the run's combiner."""
     for name, band in result.curves.items():
         if name.startswith("stress/") and f"{name}_mean_error" in result.metrics:
             is_bound = result.meanings[name] == LOWER_BOUND
@@ -80,7 +92,17 @@ def _own_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
 
 @dataclass
 class StressSummary:
-    """`curves` goes by attack, then by rule. `chosen` is the run's own rule, where the others are its rivals."""
+    """The results of attacks on several combiners, which it ranks and turns into findings, a table and a figure.
+
+    Attributes
+    ----------
+    curves
+        The error curves, as `curves[attack][combiner]`.
+    numbers
+        The data file that the table and the figure link to.
+    chosen
+        The run's combiner, if the other combiners were attacked only for comparison.
+    """
 
     curves: dict[str, dict[str, Attacked]]
     numbers: str = ""
@@ -90,7 +112,7 @@ class StressSummary:
     def of_runs(cls, results: Mapping[str, Result]) -> StressSummary:
         curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
         for label, result in results.items():
-            for attack, attacked in _own_curves(result, label):
+            for attack, attacked in _attack_curves(result, label):
                 curves[attack][label] = attacked
         return cls(curves, ALL_CURVES)
 
@@ -102,122 +124,158 @@ class StressSummary:
         points = defaultdict(list)
         for row in rows:
             points[row["attack"], row["combiner"]].append((float(row["severity"]), row["error"]))
-        for (attack, rule), own in points.items():
-            # The theorem has no hold on some rules; an attack that the run's own escaped is left out.
+        for (attack, rule), curve_points in points.items():
+            # Skip an attack that did not apply to the run's combiner, as theorem_mix does not to some combiners.
             if attack in curves and rule != chosen:
-                like, (x, y) = curves[attack][chosen], np.array(sorted(own)).T
-                curves[attack][rule] = like._replace(line=Line(rule, x if (x % 1).any() else x.astype(int), y))
+                x, y = np.array(sorted(curve_points)).T
+                line = Line(rule, x if (x % 1).any() else x.astype(int), y)
+                curves[attack][rule] = curves[attack][chosen]._replace(line=line)
         return cls(curves, table_file(RULES_TABLE) if rows else PROFILES, chosen)
 
     @classmethod
     def of_curves(cls, by_rule: Mapping[str, Mapping[str, AttackCurve]]) -> StressSummary:
         curves: dict[str, dict[str, Attacked]] = defaultdict(dict)
-        for rule, own in by_rule.items():
-            for attack, curve in own.items():
+        for rule, by_attack in by_rule.items():
+            for attack, curve in by_attack.items():
                 line = Line(rule, curve.severity, curve.error)
                 curves[attack][rule] = Attacked(line, curve.axis, curve.evidence == "lower bound")
         return cls(curves)
 
     @property
     def rules(self) -> list[str]:
-        return list(dict.fromkeys(rule for own in self.curves.values() for rule in own))
+        return list(dict.fromkeys(rule for by_rule in self.curves.values() for rule in by_rule))
 
     def breaks(self, attack: str) -> dict[str, Break]:
-        """By rule, the frailest first."""
-        found = {rule: Break(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()}
-        return dict(sorted(found.items(), key=lambda item: (item[1].severity, -item[1].error)))
+        """Return where each combiner breaks under this attack, with the most fragile combiner first."""
+        breaks = {rule: Break(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()}
+        return dict(sorted(breaks.items(), key=lambda item: (item[1].severity, -item[1].error)))
 
     def _axis(self, attack: str) -> str:
         return next(iter(self.curves[attack].values())).axis
 
-    def _frailest(self, attack: str) -> list[str]:
-        """Nobody, where the attack tells no rules apart."""
+    def _most_fragile(self, attack: str) -> list[str]:
+        """Return the combiners that break first under this attack, or none if no combiner does clearly better."""
         breaks = self.breaks(attack)
         first = next(iter(breaks.values()))
-        level = [
-            rule for rule, own in breaks.items() if own.severity == first.severity and not first.is_frailer_than(own)
+        if not any(map(first.is_more_fragile_than, breaks.values())):
+            return []
+        return [
+            rule
+            for rule, other in breaks.items()
+            if other.severity == first.severity and not first.is_more_fragile_than(other)
         ]
-        return level if any(map(first.is_frailer_than, breaks.values())) else []
 
-    def _sturdiest(self, attack: str) -> list[str]:
+    def _most_robust(self, attack: str) -> list[str]:
+        """Return the combiners that break last, among those that do clearly better than the most fragile one."""
         breaks = self.breaks(attack)
         first = next(iter(breaks.values()))
-        better = {rule: own for rule, own in breaks.items() if first.is_frailer_than(own)}
+        better = {rule: other for rule, other in breaks.items() if first.is_more_fragile_than(other)}
         last = list(better.values())[-1]
-        return [rule for rule, own in better.items() if own.severity == last.severity and not own.is_frailer_than(last)]
+        return [
+            rule
+            for rule, other in better.items()
+            if other.severity == last.severity and not other.is_more_fragile_than(last)
+        ]
 
     def findings(self) -> list[str]:
         if not self.curves:
             return []
-        own = [self._fate(rule) for rule in self.rules if rule == self.chosen or len(self.rules) == 1]
         if len(self.rules) == 1:
-            return [*own, f"{_MEANING} {_ALONE}"]
-        return [self._ranking(), f"{_MEANING} The rules attacked are {listing(self.rules)}.", *own]
+            return [self._describe_combiner(self.rules[0]), f"{_BREAK_DEFINITION} {_NO_RIVALS}"]
+        findings = [self._ranking(), f"{_BREAK_DEFINITION} The combiners attacked are {listing(self.rules)}."]
+        if self.chosen in self.rules:
+            findings.append(self._describe_combiner(self.chosen))
+        return findings
 
     def _ranking(self) -> str:
-        frailest = {attack: rules for attack in self.curves if (rules := self._frailest(attack))}
-        if not frailest:
-            return "No rule breaks before the others: no attack tells them apart."
-        counts = Counter(rule for rules in frailest.values() for rule in rules)
-        first = [rule for rule, count in counts.items() if count == max(counts.values())]
-        # The clearest case is the one in which the other rules fare best.
-        attack = min((a for a in frailest if first[0] in frailest[a]), key=lambda a: self._others_harm(a, first[0]))
-        own = self.breaks(attack)[first[0]]
-        count = counts[first[0]]
-        share = (
-            f"{count} of the {len(frailest)} attacks that tell" if len(frailest) > 1 else "the one attack that tells"
-        )
+        """Name the combiners that break first under the most attacks, and give one example."""
+        fragile = {attack: rules for attack in self.curves if (rules := self._most_fragile(attack))}
+        if not fragile:
+            return "No combiner is clearly the most fragile: under every attack, none breaks clearly before the others."
+        counts = Counter(rule for rules in fragile.values() for rule in rules)
+        top_count = max(counts.values())
+        worst = [rule for rule, count in counts.items() if count == top_count]
+        if len(worst) == 1:
+            subject = f"{worst[0]} is the most fragile: it"
+        else:
+            subject = f"{listing(worst, 4)} are the most fragile: each"
+        if len(fragile) == 1:
+            attacks = "the one attack that shows"
+        else:
+            attacks = f"{top_count} of the {len(fragile)} attacks that show"
+        # The clearest example is the attack under which this combiner is furthest behind the others.
+        rule = worst[0]
+        attack = max((name for name in fragile if rule in fragile[name]), key=lambda a: self._excess_error(a, rule))
+        example = self.breaks(attack)[rule]
         return (
-            f"{listing(first, 4)} break{'s' * (len(first) == 1)} first, under {share} the rules apart. Under "
-            f"“{_heading(attack)}” ({self._axis(attack)}: {own.severity:g}), its error goes from {own.errors[0]:.1%} "
-            f"to {own.error:.1%}."
+            f"{subject} breaks first under {attacks} a clear difference. Under “{_heading(attack)}” "
+            f"({self._axis(attack)}: {example.severity:g}), the error of {rule} rises from {example.errors[0]:.1%} to "
+            f"{example.error:.1%}."
         )
 
-    def _others_harm(self, attack: str, rule: str) -> float:
+    def _excess_error(self, attack: str, rule: str) -> float:
+        """Return how far this combiner's error exceeds the mean of all combiners, at the severity where it breaks."""
         breaks = self.breaks(attack)
-        return float(np.mean([other.error_at(breaks[rule].severity) for other in breaks.values()])) - breaks[rule].error
+        mean_error = float(np.mean([other.error_at(breaks[rule].severity) for other in breaks.values()]))
+        return breaks[rule].error - mean_error
 
-    def _fate(self, rule: str) -> str:
-        own = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
-        held = [f"“{_heading(attack)}”" for attack, found in own.items() if not found.breaks]
+    def _describe_combiner(self, rule: str) -> str:
+        """Say how many attacks break this combiner, and name the attacks that do not."""
+        breaks = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
+        survived = [f"“{_heading(attack)}”" for attack, outcome in breaks.items() if not outcome.breaks]
         subject = f"This run's combiner, {rule}," if self.chosen else rule
-        rest = f" It holds under {listing(held)}." if held else ""
-        return f"{subject} breaks under {len(own) - len(held)} of the {len(own)} attacks.{rest}"
+        text = f"{subject} breaks under {len(breaks) - len(survived)} of the {len(breaks)} attacks."
+        if survived:
+            text += f" It does not break under {listing(survived)}."
+        return text
 
     def rows(self) -> list[dict[str, str]]:
-        """For each attack, who breaks first and who holds best."""
+        """Return a table row for each attack, which names the most fragile and the most robust combiners."""
         rows = []
         for attack in self.curves:
-            breaks, row = self.breaks(attack), {"attack": _heading(attack), "severity": self._axis(attack)}
+            breaks = self.breaks(attack)
             first = next(iter(breaks.values()))
+            row = {"attack": _heading(attack), "severity": self._axis(attack)}
             if len(self.rules) == 1:
-                row["breaks"] = _point([first])
-            elif frailest := self._frailest(attack):
-                for column, rules in (("breaks first", frailest), ("holds best", self._sturdiest(attack))):
-                    row[column] = f"{listing(rules, 4)}: {_point([breaks[rule] for rule in rules])}"
+                row["breaks"] = _describe_break([first])
+            elif fragile := self._most_fragile(attack):
+                for column, rules in (("breaks first", fragile), ("most robust", self._most_robust(attack))):
+                    row[column] = f"{listing(rules, 4)}: {_describe_break([breaks[rule] for rule in rules])}"
             else:
-                level = f"none stands out, from {first.severity:g} on" if first.breaks else "none breaks"
-                row |= {"breaks first": level, "holds best": ""}
+                text = f"no clear order; first at {first.severity:g}" if first.breaks else "none breaks"
+                row |= {"breaks first": text, "most robust": ""}
             rows.append(row)
         return rows
 
     def blocks(self, name: str = "stress", where: str = "") -> Iterator[Block]:
+        """Yield the table and the figure for a report. `where` is added to their titles, as in " on iris"."""
         if not self.curves:
             return
-        reading = "The least severity tried at which a rule has broken, with its error there."
-        yield Listing(f"What breaks first{where}", reading, self.rows(), self.numbers)
-        panels = []
-        for attack, own in self.curves.items():
-            title = _heading(attack) + " (≥)" * any(curve.is_bound for curve in own.values())
-            panels.append(Lines([curve.line for curve in own.values()], self._axis(attack), ERROR, title))
-        reading = (
-            "Error on the held-out rows as each attack grows, starting from the clean error. The later a curve rises, "
-            "the sturdier the rule. A chart marked ≥ comes from a search: a cleverer attacker may do more harm."
+        caption = (
+            "An attack's severity is its strength. Each cell gives the lowest severity tried at which a combiner is "
+            "broken, and the combiner's error at that severity."
         )
-        yield Figure(name, f"How it breaks{where}", reading, panels, self.numbers, share_y=True, labels=self.rules)
+        yield Listing(f"What breaks first{where}", caption, self.rows(), self.numbers)
+        panels = []
+        for attack, by_rule in self.curves.items():
+            title = _heading(attack)
+            if any(curve.is_bound for curve in by_rule.values()):
+                title += " (≥)"
+            panels.append(Lines([curve.line for curve in by_rule.values()], self._axis(attack), ERROR, title))
+        caption = (
+            "The error on held-out rows as each attack gets stronger, starting from no attack. The later a curve "
+            "rises, the more robust the combiner is. A chart marked ≥ shows lower bounds found by a search: a cleverer "
+            "attacker may do more harm."
+        )
+        title = f"Error under attack{where}"
+        yield Figure(name, title, caption, panels, self.numbers, share_y=True, labels=self.rules)
 
 
-def _point(equals: list[Break]) -> str:
-    """Of rules that break at one severity."""
-    errors = dict.fromkeys(f"{end(found.error for found in equals):.0%}" for end in (min, max))
-    return f"at {equals[0].severity:g} ({' to '.join(errors)} errors)" if equals[0].breaks else "never breaks"
+def _describe_break(breaks: list[Break]) -> str:
+    """Describe combiners that break at the same severity, as in "at 0.9 (14% to 21% error)"."""
+    if not breaks[0].breaks:
+        return "never breaks"
+    errors = [outcome.error for outcome in breaks]
+    lowest, highest = f"{min(errors):.0%}", f"{max(errors):.0%}"
+    error_range = lowest if lowest == highest else f"{lowest} to {highest}"
+    return f"at {breaks[0].severity:g} ({error_range} error)"

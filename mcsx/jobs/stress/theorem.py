@@ -1,4 +1,4 @@
-"""The No Panacea certificate: build the densities, then check both of the theorem's claims on them."""
+"""The No Panacea certificate: a check that the built densities fit the training rows and make the combiner fail."""
 
 import math
 from dataclasses import dataclass
@@ -28,29 +28,30 @@ from mcsx.predictions.frames import Tabular
 if TYPE_CHECKING:
     import pandas as pd
 
+# The confidence level of the interval around the combiner's error.
 CONFIDENCE = 0.99
 
 
 @dataclass(frozen=True, repr=False)
 class Certificate(Tabular):
-    """What `no_panacea` returns: class densities that fit the training scores and defeat the combiner.
+    """The result of `no_panacea`: class densities that fit the training rows, and the combiner's error on them.
 
     Attributes
     ----------
     combiner : str
-        Its name.
+        The combiner's name.
     training : Predictions
-        The rows at which the densities are high.
+        The training rows, at which the densities are built to be high.
     densities : list
-        Each class's mixture of Gaussians.
+        Each class's density, a mixture of Gaussians.
     epsilon, required_density : float
-        The theorem's ε and P.
+        The theorem's ε and P. The error must exceed 1 − ε, and the density at every training row must exceed P.
     least_log_density : float
-        Over the training rows.
+        The lowest natural log-density that any training row has under its class's density.
     samples : int
-        The number of draws.
+        The number of rows drawn from the densities to measure the error.
     error, low, high : float
-        The real combiner's error on them, and its 99% Clopper-Pearson interval.
+        The combiner's error on the drawn rows, and the ends of its 99% Clopper-Pearson interval.
     """
 
     combiner: str
@@ -66,33 +67,33 @@ class Certificate(Tabular):
 
     @property
     def certified(self) -> bool:
-        """Whether the combiner is shown to be defeated: the density exceeds P, and `low` exceeds 1 − ε."""
+        """Whether the combiner is confirmed to fail: each training row's density exceeds P, and `low` exceeds 1 − ε."""
         return self.least_log_density > math.log(self.required_density) and self.low > 1 - self.epsilon
 
     @property
     def radius_proved(self) -> bool:
-        """Whether the balls on which the combiner is wrong are proved, rather than sampled."""
+        """Whether the combiner is proved wrong in a ball around each main Gaussian, not just at sampled points."""
         return all(density.ball.proved for density in self.densities)
 
     @property
     def sigma_train(self) -> float:
-        """The width of the Gaussians on the training rows; the smallest over the classes."""
+        """The standard deviation of the narrow Gaussians on the training rows (the smallest over the classes)."""
         return min(density.sigma_train for density in self.densities if density.mass)
 
     @property
     def sigma_wrong(self) -> float:
-        """The width of the Gaussian in the wrong ball; the smallest over the classes."""
+        """The standard deviation of the Gaussian placed where the combiner is wrong (the smallest over the classes)."""
         return min(density.sigma_wrong for density in self.densities)
 
     def sample(self, n: int, seed: int = 0) -> Predictions:
-        """Rows drawn from the densities, with the classes as common as in training.
+        """Draw labelled rows from the densities, with the same class proportions as the training rows.
 
         Parameters
         ----------
         n : int
-            How many.
+            The number of rows to draw.
         seed : int, default 0
-            Decides every draw.
+            The seed for the random draws.
         """
         if n < 1:
             raise McsxError(f"Draw at least one row, not {n}.")
@@ -104,12 +105,13 @@ class Certificate(Tabular):
         `scores` is a `Predictions`, or an array with members × (classes − 1) log-ratios in each row.
         """
         points = to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
-        if points.shape[1] != (dimensions := len(self.densities[0].ball.centre)):
-            raise McsxError(f"A point has {dimensions} scores, members × (classes − 1), not {points.shape[1]}.")
+        dimensions = len(self.densities[0].ball.centre)
+        if points.shape[1] != dimensions:
+            raise McsxError(f"Each point needs {dimensions} scores (members × (classes − 1)), not {points.shape[1]}.")
         return np.column_stack([density.log_density(points) for density in self.densities])
 
     def record(self) -> dict[str, Any]:
-        """The numbers, by name."""
+        """Return the certificate's values as a dict, with the same keys as the columns of `to_frame`."""
         return {
             "combiner": self.combiner,
             "certified": "yes" if self.certified else "no",
@@ -120,16 +122,18 @@ class Certificate(Tabular):
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """The numbers, as one row."""
+        """Return the certificate's values as a DataFrame with one row."""
         import pandas as pd
 
         return pd.DataFrame([self.record()])
 
     def _caption(self) -> str:
+        verdict = "is certified" if self.certified else "is not certified"
+        evidence = "proved" if self.radius_proved else "sampled"
         return (
-            f"{self.combiner} errs on {self.error:.1%} of draws ({self.low:.1%} to {self.high:.1%}): "
-            f"{'defeated, certified' if self.certified else 'not certified'} above {1 - self.epsilon:.4g}, "
-            f"with a {'proved' if self.radius_proved else 'sampled'} radius."
+            f"{self.combiner} has {self.error:.1%} error on the drawn rows ({self.low:.1%} to {self.high:.1%}). Its "
+            f"defeat, an error above {1 - self.epsilon:.4g}, {verdict}. The radius within which it is wrong is "
+            f"{evidence}."
         )
 
     def __repr__(self) -> str:
@@ -140,20 +144,22 @@ def check_reads_scores_alone(combiner: Combiner) -> None:
     if "features" in combiner.needs:
         raise OutsideTheorem(
             f"The combiner '{combiner.name}' reads the rows' features, so it is outside the No Panacea theorem, "
-            "which is about functions of the members' scores alone. The milder attacks still apply."
+            "which covers only functions of the members' outputs. The other attacks still apply."
         )
 
 
 def certify(training: Predictions, combiner: Combiner, settings: Construction, seed: int) -> Certificate:
-    """`combiner` is fitted."""
+    """Build the No Panacea densities for a fitted combiner, and measure its error on rows drawn from them."""
     check_reads_scores_alone(combiner)
-    box, rng = BlackBox(combiner, training), np.random.default_rng(seed)
+    box = BlackBox(combiner, training)
+    rng = np.random.default_rng(seed)
     if settings.radius and not settings.centres:
-        raise McsxError("A radius needs centres. Give both, or neither.")
+        raise McsxError("The option radius needs the option centres. Give centres too, or leave out radius.")
     balls = given_balls(box, settings.centres, settings.radius, rng) if settings.centres else wrong_balls(box, rng)
     scores, truth = to_scores(training), training.known_truth()
     densities = [class_density(scores[truth == label], ball, settings) for label, ball in enumerate(balls)]
-    samples, wrong = settings.samples or max(10_000, round(200 / settings.epsilon)), 0
+    samples = settings.samples or max(10_000, round(200 / settings.epsilon))
+    wrong = 0
     for done in range(0, samples, box.batch):
         drawn = draw_rows(densities, training, min(box.batch, samples - done), rng)
         wrong += int((combiner.decide(drawn) != drawn.truth).sum())
@@ -175,25 +181,29 @@ def certify(training: Predictions, combiner: Combiner, settings: Construction, s
 def no_panacea(
     p: Predictions, combiner: Spec = "sum", epsilon: float = 0.1, *, seed: int = 0, **options: Any
 ) -> Certificate:
-    """Hu and Damper's construction: densities that are high at every row, and on which the combiner fails.
+    """Build a data distribution that fits the training rows, but on which the combiner is almost always wrong.
+
+    This is the construction in Hu and Damper's No Panacea theorem. Each class's density is high at all of that class's
+    training rows, yet nearly all of its mass lies where the combiner chooses another class.
 
     Parameters
     ----------
     p : Predictions
-        The training rows. A trained combiner learns from them.
+        The members' predictions on the training rows. A trained combiner learns from them.
     combiner : str, dict or Combiner, default "sum"
         The combiner to defeat.
     epsilon : float, default 0.1
-        Its error is to exceed 1 − ε.
+        The theorem's ε. The densities are built so that the combiner's error exceeds 1 − ε.
     seed : int, default 0
-        Decides every draw.
+        The seed for all random draws.
     **options
-        Those of the metric `no_panacea`: density (the paper's P), training_mass, tail, centres, radius and samples.
+        The options of the `no_panacea` metric: density (the paper's P), training_mass, tail, centres, radius and
+        samples. `mcsx plugins no_panacea` describes them.
 
     Returns
     -------
     Certificate
-        The densities, and the check of both claims.
+        The densities, with checks that they are high at the training rows and that the error exceeds 1 − ε.
 
     Examples
     --------
@@ -203,6 +213,7 @@ def no_panacea(
     >>> mcsx.no_panacea(p, "sum", epsilon=0.1).certified
     True
     """
-    settings, rule = with_options(Construction, epsilon=epsilon, **options), build(Combiner, combiner)
+    settings = with_options(Construction, epsilon=epsilon, **options)
+    rule = build(Combiner, combiner)
     check_reads_scores_alone(rule)
     return certify(p, rule.fitted(checked(p)), settings, seed)

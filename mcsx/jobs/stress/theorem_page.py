@@ -1,4 +1,4 @@
-"""The No Panacea certificate and the duel, on a run's page."""
+"""The parts of a run's report that show the No Panacea certificate and the duel between combiners."""
 
 from __future__ import annotations
 
@@ -15,28 +15,39 @@ from mcsx.results.html.charts import Block, Figure, Listing, Map, Surface
 from mcsx.results.html.page import number
 from mcsx.results.result import Result
 
-_CERTIFICATE, _DENSITIES, _DUEL = "no_panacea/certificate", "no_panacea/densities", "stress/duel"
+_CERTIFICATE = "no_panacea/certificate"
+_DENSITIES = "no_panacea/densities"
+_DUEL = "stress/duel"
+# The display name and the description of each of the certificate's values.
 _QUANTITIES = {
-    "error": ("error", "the combiner's error on rows drawn from the hostile data"),
-    "low": ("error, at least", "the lower end of its 99% interval; defeat needs it above 1 − ε"),
-    "epsilon": ("ε", "the most accuracy that the combiner is to be left with"),
-    "required_density": ("P", "the density that the hostile data must exceed at every training row"),
-    "least_log_density": ("least log-density", "the lowest that it has there; defeat needs it above ln P"),
-    "sigma_train": ("σ, training", "the width of the narrow peaks that stand on the training rows"),
-    "sigma_wrong": ("σ, wrong", "the width of the main peak, which stands where the combiner is wrong"),
-    "radius": ("wrong region", "whether the combiner is proved wrong all around that peak, or only at sampled points"),
+    "error": ("error", "the combiner's error on rows drawn from the hostile distribution"),
+    "low": ("error, at least", "the lower end of the error's 99% interval; it must exceed 1 − ε for a defeat"),
+    "epsilon": ("ε", "the distribution is built to push the combiner's accuracy below this value"),
+    "required_density": ("P", "the density that the hostile distribution must exceed at every training row"),
+    "least_log_density": ("least log-density", "the lowest at any training row; it must exceed ln P for a defeat"),
+    "sigma_train": ("σ, training", "the width of the narrow peaks on the training rows"),
+    "sigma_wrong": ("σ, wrong", "the width of the main peak, which is placed where the combiner is wrong"),
+    "radius": ("wrong region", "whether the combiner is proved wrong around the main peak, or was only sampled there"),
 }
 
 
 def findings(result: Result) -> Iterator[str]:
-    if certificates := result.tables.get(_CERTIFICATE):
-        defeats = sum(row["certified"] == "yes" for row in certificates)
-        trials = f" in {defeats} of {len(certificates)} trials" * (len(certificates) > 1 and defeats > 0)
-        yield (
-            f"The No Panacea construction {'defeats' if defeats else 'is not shown to defeat'} this combiner{trials}: "
-            f"on hostile data built to fit its training rows, it errs on {result.metrics['no_panacea/error']:.1%}. "
-            "Every combiner can be defeated in this way, so this ranks none."
-        )
+    """Yield a finding on whether the No Panacea construction defeated the combiner, if the run tried it."""
+    certificates = result.tables.get(_CERTIFICATE)
+    if not certificates:
+        return
+    defeats = sum(row["certified"] == "yes" for row in certificates)
+    if defeats == 0:
+        verdict = "A defeat is not confirmed"
+    elif len(certificates) == 1:
+        verdict = "The defeat is confirmed"
+    else:
+        verdict = f"The defeat is confirmed in {defeats} of {len(certificates)} trials"
+    yield (
+        "On artificial data built to fit the training rows and still defeat this combiner (the No Panacea theorem), "
+        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict}. Every combiner can be defeated in this "
+        "way, so this result does not rank combiners."
+    )
 
 
 def blocks(result: Result) -> Iterator[Block]:
@@ -46,40 +57,44 @@ def blocks(result: Result) -> Iterator[Block]:
         yield Figure(
             "figure1",
             "The densities that defeat the combiner",
-            "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The spikes stand "
-            "on the training points; the broad peak, with nearly all the mass, stands where the combiner is wrong.",
+            "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The narrow spikes are "
+            "on the training points. The broad peak holds nearly all the mass, and lies where the combiner is wrong.",
             [Surface(x, y, z, ("score x1", "score x2", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
             table_file(_DENSITIES),
         )
     if certificates := result.tables.get(_CERTIFICATE):
-        yield _certificate(certificates)
+        yield _certificate_table(certificates)
     if records := result.tables.get(_DUEL):
-        yield from _duel(records)
+        yield from _duel_blocks(records)
 
 
-def _certificate(trials: list[dict[str, Any]]) -> Listing:
+def _certificate_table(trials: list[dict[str, Any]]) -> Listing:
     trials = [{**trial, "required_density": math.exp(trial["required_log_density"])} for trial in trials]
     rows = []
     for key, (name, meaning) in _QUANTITIES.items():
         ends = (number(end(trial[key] for trial in trials)) for end in (min, max))
         rows.append({"quantity": name, "value": " to ".join(dict.fromkeys(ends)), "meaning": meaning})
-    reading = "“Certified”, in the files, means that the combiner is defeated. Values span the trials."
-    return Listing("How the theorem defeats it", reading, rows, table_file(_CERTIFICATE))
+    caption = (
+        "mcsx builds a hostile distribution that fits the training rows but makes the combiner fail. Each value is the "
+        "range over the trials. In the saved files, “certified” means that the combiner is defeated."
+    )
+    return Listing("How the No Panacea theorem defeats the combiner", caption, rows, table_file(_CERTIFICATE))
 
 
-def _duel(records: list[dict[str, Any]]) -> Iterator[Block]:
+def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
     names = list(dict.fromkeys(record["right"] for record in records))
     shares = np.full((len(names), len(names)), np.nan)
     for record in records:
         shares[names.index(record["right"]), names.index(record["wrong"])] = record["share_of_rows"]
     yield Figure(
         "duel",
-        "The duel",
-        "The share of held-out rows on which the row's combiner is right and the column's wrong. Compare a cell with "
-        "its mirror image.",
+        "The duel: combiners compared in pairs",
+        "Each cell is the share of test rows on which the combiner named at the side is right and the combiner of that "
+        "column is wrong. To see which of two combiners wins, compare a cell with the one across the diagonal.",
         [Map(shares, names, "share of rows", "is right", "is wrong")],
         table_file(_DUEL),
     )
+    # Several pairs of combiners often share one example row, which is then listed once.
     by_row = defaultdict(list)
     for record in sorted(records, key=lambda record: -record["share_of_rows"]):
         by_row[record["found"], record.get("in_words") or ""].append(record)
@@ -90,5 +105,8 @@ def _duel(records: list[dict[str, Any]]) -> Iterator[Block]:
         }
         for (found, words), pairs in by_row.items()
     ]
-    reading = "Rows that tell rules apart: real ones, or else found by search. The file has every member's output."
-    yield Listing("Witnesses", reading, rows, table_file(_DUEL))
+    caption = (
+        "Example rows on which one combiner is right and another is wrong. Each is a real test row if one exists, and "
+        "otherwise a random row found by search. The linked file has every member's output."
+    )
+    yield Listing("Rows on which the combiners disagree", caption, rows, table_file(_DUEL))

@@ -18,7 +18,7 @@ from mcsx.results import provenance
 
 @pytest.fixture
 def fits(cli, monkeypatch):
-    """Runs a command; gives how many stumps it fitted, and the curves."""
+    """Return a function that runs a command, and returns the number of stumps fitted and the text of the curves."""
     calls, fit = [], Stump.fit
     monkeypatch.setattr(Stump, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
 
@@ -129,10 +129,10 @@ def test_the_limit_evicts_the_least_recently_used_and_clearing_spares_other_file
     assert (tmp_path / "mine.txt").exists()
 
 
-def test_a_cache_that_cannot_be_made_costs_a_note(fits):
+def test_a_cache_that_cannot_be_made_only_adds_a_note(fits):
     Path("kept").write_text("a file in the way")
     assert fits()[0] == 12
-    assert "cannot be used" in mcsx.Result.load("out").notes[0]
+    assert "cache.dir" in mcsx.Result.load("out").notes[0]
 
 
 HELPED = """
@@ -170,10 +170,10 @@ def test_an_edit_to_a_helper_is_never_served_stale(tmp_path):
         return mcsx.Result.load(next(Path("out").glob("0-*"))).metrics["test/error"]
 
     helper.write_text("SCALE = 1")
-    sound = error()
+    original_error = error()
     helper.write_text("SCALE = 0")
-    # This run fits by the old code, and leaves the new on disk.
+    # This run fits with the old helper, and edits the helper's file while it runs.
     Path("edit now").touch()
-    assert error() > sound + 0.3
+    assert error() > original_error + 0.3
     Path("edit now").unlink()
-    assert error() == sound
+    assert error() == original_error

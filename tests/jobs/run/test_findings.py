@@ -1,5 +1,6 @@
 """Tests of the reports' findings, and of their figures as files."""
 
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -82,32 +83,35 @@ def test_bounds_are_drawn_only_until_they_saturate():
     assert patterns[last - 1] <= 0.1 < patterns[last]
 
 
-def siege(**errors_by_attack):
+def stress_summary(**errors_by_attack):
     def attacked(rule, errors):
         return Attacked(Line(rule, np.array([0, 1, 10, 50]), np.array(errors)), "liars", False)
 
-    return StressSummary(
-        {a: {rule: attacked(rule, e) for rule, e in own.items()} for a, own in errors_by_attack.items()}
-    )
+    curves = {}
+    for attack, by_rule in errors_by_attack.items():
+        curves[attack] = {rule: attacked(rule, errors) for rule, errors in by_rule.items()}
+    return StressSummary(curves)
 
 
 def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
-    found = siege(
+    found = stress_summary(
         liars={"product": [0.05, 0.09, 1, 1], "min": [0.05, 0.73, 0.8, 0.8], "vote": [0.05, 0.05, 0.1, 0.14]},
         dropout={"product": [0.05, 0.06, 0.07, 0.1], "min": [0.05] * 4, "vote": [0.05] * 4},
         mixed={"product": [0.05, 0.3, 1, 1], "min": [0.05, 0.33, 1, 1], "vote": [0.05, 0.29, 1, 1]},
         converging={"product": [0.05, 0.06, 0.1, 0.18], "min": [0.12, 0.13, 0.15, 0.18]},
     )
-    assert found.findings()[0].startswith("min breaks first, under the one attack")
-    assert [(row["breaks first"], row["holds best"]) for row in found.rows()] == [
-        ("min: at 1 (73% errors)", "vote: never breaks"),
-        ("none breaks", ""),
-        ("none stands out, from 1 on", ""),
-        ("none stands out, from 50 on", ""),
-    ]
+    assert found.findings()[0].startswith("min ")
+    assert "one attack" in found.findings()[0]
+    liars, dropout, mixed, converging = found.rows()
+    assert re.match(r"min\b.* 1 .*73%", liars["breaks first"])
+    assert re.match(r"vote\b.*never", liars["most robust"])
+    assert dropout["breaks first"].startswith("none")
+    assert re.fullmatch(r"no .* 1", mixed["breaks first"])
+    assert re.fullmatch(r"no .* 50", converging["breaks first"])
+    assert dropout["most robust"] == mixed["most robust"] == converging["most robust"] == ""
 
 
-def test_no_tie_is_interpolated_over_a_gap():
+def test_spaced_liar_counts_skip_exactly_half():
     assert liar_counts(100)[-4:] == [30, 39, 49, 51]
     assert liar_counts(6) == [1, 2, 3, 4]
 

@@ -23,7 +23,7 @@ QUICK = {"dataset": "iris", "ensemble": {"size": 6}, "protocol": {"repeats": 1},
 X, Y = load_iris(return_X_y=True, as_frame=True)
 
 
-def test_the_defaults_are_the_command_s():
+def test_the_defaults_match_the_command():
     listed = yaml.safe_load((ROOT / "conf" / "config.yaml").read_text())["defaults"]
     chosen = {group: name for entry in listed if isinstance(entry, dict) for group, name in entry.items()}
     parameters = inspect.signature(mcsx.run).parameters
@@ -81,7 +81,7 @@ def test_a_class_redefined_in_a_notebook_runs_on_workers_and_is_never_served_fro
     assert first.metrics["test/error"] > 0.4 > second.metrics["test/error"]
 
 
-def test_a_sweep_and_its_comparison_are_the_command_s(cli):
+def test_a_sweep_and_its_comparison_match_the_command(cli):
     results = mcsx.sweep(**QUICK | {"dataset": ["iris", "wine"], "combiner": ["vote", "sum", "product"]}, out="python")
     cli("-m", *SMALL[1:], UNTRACKED, "dataset=iris,wine", "combiner=vote,sum,product", "out=command")
     assert sorted(os.listdir("python")) == sorted(os.listdir("command"))
@@ -158,11 +158,11 @@ def test_bad_arguments_get_a_message(arguments, message):
         ({"learner": LinearRegression()}, "is no classifier"),
         ({"learner": StandardScaler()}, "is no classifier"),
         ({"learner": LinearRegression}, "not its class"),
-        ({"report": {"figures": ["png"]}}, "Give out too"),
+        ({"report": {"figures": ["png"]}}, "Set out="),
         ({"dataset": mcsx.Data([[1]], "class")}, "the labels themselves"),
     ],
 )
-def test_a_likely_slip_is_told_the_right_form(arguments, message):
+def test_a_common_mistake_gets_the_right_form_in_its_message(arguments, message):
     with pytest.raises(mcsx.McsxError, match=message):
         mcsx.run(**arguments)
 

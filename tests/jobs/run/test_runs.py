@@ -86,7 +86,7 @@ def test_trials_that_stop_early_carry_their_last_value():
 
 def test_boosting_that_stops_early_is_reported(run):
     result = run("learner=tree", "metrics=default")
-    assert any("2 of 2 trials stopped early, with 1 of 6 members" in note for note in result.notes)
+    assert any("2 of 2 trials" in note and "1 of 6 members" in note for note in result.notes)
     assert result.curves["test/error"].mean.tolist() == [result.metrics["test/error"]] * 6
 
 
@@ -110,7 +110,7 @@ def test_nothing_is_learned_from_the_test_rows(run, install):
         assert accuracy < 0.95
 
 
-def test_a_given_test_file_may_order_its_columns_otherwise(run):
+def test_a_test_file_may_have_its_columns_in_another_order(run):
     frame = pd.DataFrame({"x": np.arange(40) % 10, "t": ["a", "7", "b", "c"] * 10, "class": np.arange(40) % 10 > 4})
     frame.to_csv("train.csv", index=False)
     frame[frame.t == "7"].iloc[:, ::-1].assign(**{"class": lambda part: ~part["class"]}).to_csv("test.csv", index=False)

@@ -93,12 +93,12 @@ def test_a_black_box_is_certified_with_a_sampled_radius(rule, p):
     assert not found.radius_proved
 
 
-def test_what_is_outside_the_theorem_is_told_so():
-    with pytest.raises(McsxError, match="diverse assumption fails"):
+def test_combiners_and_balls_outside_the_theorem_are_refused():
+    with pytest.raises(McsxError, match="'constant'.*diverse"):
         mcsx.no_panacea(soft(), Constant())
-    with pytest.raises(McsxError, match="outside the No Panacea theorem"):
+    with pytest.raises(McsxError, match="features.*No Panacea"):
         mcsx.no_panacea(soft(), type("Local", (Constant,), {"needs": ("features",)})())
-    with pytest.raises(McsxError, match="not wholly wrong"):
+    with pytest.raises(McsxError, match=r"\[-1.0, -1.0\].*radius"):
         mcsx.no_panacea(soft(20, 2, 2), centres=[[-1, -1], [1, 1]], radius=3)
 
 
