@@ -116,5 +116,5 @@ def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
     ended = cli(
         "-m", *SMALL, UNTRACKED, "ensemble=bagging", "learner=logistic", "metrics=attacks", "combiner=median,product"
     )
-    (row,) = [line for line in ended.out.splitlines() if line.startswith("Liars, worst case")]
+    (row,) = [line for line in ended.out.splitlines() if "worst case" in line and "members that lie  " in line]
     assert row.index("product") < row.index("median")

@@ -242,7 +242,7 @@ class StressSummary:
                 for column, rules in (("breaks first", fragile), ("most robust", self._most_robust(attack))):
                     row[column] = f"{listing(rules, 4)}: {_describe_break([breaks[rule] for rule in rules])}"
             else:
-                text = f"no clear order; first at {first.severity:g}" if first.breaks else "none breaks"
+                text = f"no clear order (first break at {first.severity:g})" if first.breaks else "none breaks"
                 row |= {"breaks first": text, "most robust": ""}
             rows.append(row)
         return rows

@@ -106,8 +106,8 @@ def test_rules_are_ranked_by_where_they_break_and_not_by_their_mean():
     assert re.match(r"min\b.* 1 .*73%", liars["breaks first"])
     assert re.match(r"vote\b.*never", liars["most robust"])
     assert dropout["breaks first"].startswith("none")
-    assert re.fullmatch(r"no .* 1", mixed["breaks first"])
-    assert re.fullmatch(r"no .* 50", converging["breaks first"])
+    assert re.fullmatch(r"no .* 1\)", mixed["breaks first"])
+    assert re.fullmatch(r"no .* 50\)", converging["breaks first"])
     assert dropout["most robust"] == mixed["most robust"] == converging["most robust"] == ""
 
 
