@@ -1,4 +1,4 @@
-# Options and their defaults are declared in Python, on each component: see `mcsx plugins NAME`.
+# Each component declares its options and their defaults in Python. Run `mcsx plugins NAME` to see them.
 defaults:
   - mcsx_settings
   - dataset: breast_cancer
@@ -14,7 +14,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 hydra:
-  # mcsx writes its own files, and only once the input has been checked.
+  # Hydra must not create any output, because mcsx writes files only after it has checked the input.
   output_subdir: null
   run:
     dir: .
@@ -26,27 +26,34 @@ hydra:
   help:
     app_name: mcsx
     template: |-
-      mcsx: why a classifier ensemble works, which members it needs and where it breaks.
+      mcsx shows why a classifier ensemble works, which members it needs and where it breaks.
 
-        mcsx ensemble=adaboost combiner=vote           one run
-        mcsx -m ensemble=adaboost,bagging              a sweep
+      Train and measure ensembles:
+        mcsx ensemble=adaboost combiner=vote           train one ensemble and measure it (a run)
+        mcsx -m ensemble=adaboost,bagging              run every combination of the values (a sweep)
         mcsx dataset=file dataset.path=FILE dataset.target=COLUMN
-        mcsx read FILE                                 how a file of predictions is read
-        mcsx audit FILE --target COLUMN --keep 5       what to keep of your models, and how to combine it
-        mcsx consensus FILE                            labels from a panel, with few true ones or none
-        mcsx apply RECOMMENDATION FILE                 use a saved recommendation on new predictions
-        mcsx ui                                        the curves in MLflow
-        mcsx compare                                   tables and tests across runs
-        mcsx log FOLDER                                log results to MLflow later
-        mcsx cache [--clear]                           the cache of members' predictions
-        mcsx plugins [NAME]                            the components, and what their options mean
-        mcsx check PLUGIN                              test a plugin
+                                                       do a run on your own table of features
+        mcsx compare                                   compare finished runs, with significance tests
 
-      Choose with group=option:
+      Use predictions that you already have:
+        mcsx read FILE                                 show how mcsx reads a file of predictions
+        mcsx audit FILE --target COLUMN --keep 5       choose which models to keep, and how to combine them
+        mcsx consensus FILE                            merge several judges' labels, with few or no true labels
+        mcsx apply RECOMMENDATION FILE                 apply a saved audit or consensus to new predictions
+
+      Manage results and plugins:
+        mcsx ui                                        browse the runs' curves in MLflow
+        mcsx log FOLDER                                send results that are on disk to MLflow
+        mcsx cache [--clear]                           show or clear the cache of members' predictions
+        mcsx plugins [NAME]                            list the components, or explain one component's options
+        mcsx check PLUGIN                              test that a plugin works with mcsx
+
+      Choose each part of a run with GROUP=NAME:
 
       $APP_CONFIG_GROUPS
 
-      Set with key=value (choices before --help show their own options):
+      Set an option with KEY=VALUE, such as ensemble.size=50. These are the current values. To see another
+      component's options, choose it before --help, as in: mcsx combiner=product --help
 
       $CONFIG
-      Each command has its own --help; --hydra-help shows Hydra's flags.
+      Each command has its own --help. Use --hydra-help to list the flags of Hydra, the configuration library.

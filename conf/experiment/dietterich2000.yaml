@@ -1,12 +1,14 @@
 # @package _global_
-# Dietterich's question (2000): does boosting lose to bagging as label noise grows, and what happens to diversity?
+# Ask the question of Dietterich (2000): as label noise grows, does boosting become worse than bagging, and how does
+# the members' diversity change?
 defaults:
   - override /learner: tree
   - override /metrics: [decomposition, diversity]
 
 ensemble:
   size: 50
-# Leaves of a few rows stand in for C4.5's pruning. A tree that fits every row would end boosting at once.
+# A minimum leaf size replaces the pruning of the paper's C4.5 trees. Without a limit, the first tree would fit every
+# training row, and boosting would stop after that tree.
 learner:
   min_samples_leaf: 5
 protocol:

@@ -1,5 +1,6 @@
 # @package _global_
-# The example and figure 1 of Hu and Damper (2006), with the paper's centres, δ, weights and tail bound.
+# Reproduce the example and figure 1 of Hu and Damper (2006), whose "no panacea" theorem says that a combiner fails on
+# some data. The centres, the radius δ, the weights and the tail bound are the paper's.
 defaults:
   - override /ensemble: hu_damper2006
   - override /combiner: sum

@@ -1,5 +1,6 @@
 # @package _global_
-# Kuncheva and Whitaker's question (2003): which diversity measure follows the ensemble's gain over its members?
+# Ask the question of Kuncheva and Whitaker (2003): which diversity measure correlates best with the accuracy that an
+# ensemble gains over its average member?
 defaults:
   - override /learner: tree
 

@@ -1,4 +1,7 @@
-"""`hydra/launcher=dask`: a sweep's jobs on a Dask cluster. Hydra imports this at every start, so Dask loads late."""
+"""The launcher for `hydra/launcher=dask`, which runs a sweep's jobs on a Dask cluster.
+
+Hydra imports this module every time it starts, so Dask is imported only inside the functions that need it.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -19,11 +22,11 @@ _LOOPBACK = "127.0.0.1"
 @dataclass
 class DaskSettings:
     _target_: str = f"{__name__}.DaskLauncher"
-    # A running scheduler, such as tcp://host:8786; by default a local cluster is started.
+    # The address of a running scheduler, such as tcp://host:8786. By default, a local cluster is started.
     address: str | None = None
-    # The local cluster's processes; by default one a core.
+    # The number of worker processes in the local cluster. The default is one per core.
     n_workers: int | None = None
-    # Seconds to wait for the scheduler, and for its first worker.
+    # How many seconds to wait for the scheduler, and then for its first worker.
     timeout: float = 20
 
 
@@ -31,6 +34,7 @@ ConfigStore.instance().store("dask", DaskSettings, "hydra/launcher", provider="m
 
 
 def _run_pickled(job: bytes) -> JobReturn:
+    """Restore Hydra's global state in a Dask worker, and run one job there."""
     import cloudpickle
 
     launcher, state, number, overrides = cloudpickle.loads(job)
@@ -45,19 +49,24 @@ def _run_pickled(job: bytes) -> JobReturn:
 
 class DaskLauncher(Launcher):
     def __init__(self, address: str | None, n_workers: int | None, timeout: float) -> None:
-        self.address, self.n_workers, self.timeout = address, n_workers, timeout
+        self.address = address
+        self.n_workers = n_workers
+        self.timeout = timeout
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: DictConfig) -> None:
-        self.context, self.task, self.config = hydra_context, task_function, config
+        self.context = hydra_context
+        self.task = task_function
+        self.config = config
 
-    def _client(self, stack: ExitStack) -> Any:
+    def _connect(self, stack: ExitStack) -> Any:
+        """Return a Dask client for the scheduler at `address`, or for a new local cluster. `stack` closes it."""
         import dask
         from distributed import Client, LocalCluster
 
         from mcsx import McsxError
 
         if self.address is None:
-            # Workers must be free to start processes of their own, for n_jobs.
+            # A daemon worker cannot start child processes, which the n_jobs option needs.
             stack.enter_context(dask.config.set({"distributed.worker.daemon": False}))
             cluster = LocalCluster(
                 n_workers=self.n_workers,
@@ -66,7 +75,7 @@ class DaskLauncher(Launcher):
                 dashboard_address=f"{_LOOPBACK}:0",
                 worker_dashboard_address=f"{_LOOPBACK}:0",
                 silence_logs=logging.CRITICAL,
-                # Dask holds BLAS to one thread a worker, but does not know of the kernels.
+                # Dask limits BLAS to one thread per worker, but does not limit mcsx's Numba kernels.
                 env={"NUMBA_NUM_THREADS": "1"},
             )
             return stack.enter_context(Client(stack.enter_context(cluster)))
@@ -78,9 +87,11 @@ class DaskLauncher(Launcher):
                 f"No Dask scheduler with a worker answers at {self.address}. Check hydra.launcher.address, "
                 "or raise hydra.launcher.timeout."
             ) from None
-        # Hydra's state is one to a process, so two jobs in one worker would read each other's.
+        # Hydra's state is global to a process, so two jobs in one worker would read each other's configuration.
         if max(client.nthreads().values()) > 1:
-            raise McsxError("A Dask worker has several threads. Start the workers with --nthreads 1.")
+            raise McsxError(
+                "A Dask worker has several threads, but mcsx needs one. Start the workers with --nthreads 1."
+            )
         return client
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
@@ -88,15 +99,21 @@ class DaskLauncher(Launcher):
 
         state = Singleton.get_state()
         with ExitStack() as stack:
-            client = self._client(stack)
-            # As bytes, so that Dask does not search Hydra's objects for its own.
-            jobs = [cloudpickle.dumps((self, state, n, list(o))) for n, o in enumerate(job_overrides, initial_job_idx)]
-            futures = [client.submit(_run_pickled, job, pure=False) for job in jobs]
-            return [self._gathered(future, overrides) for future, overrides in zip(futures, job_overrides, strict=True)]
+            client = self._connect(stack)
+            futures = []
+            for number, overrides in enumerate(job_overrides, initial_job_idx):
+                # Send the job as bytes. Otherwise Dask would search inside Hydra's objects for Dask objects.
+                job = cloudpickle.dumps((self, state, number, list(overrides)))
+                futures.append(client.submit(_run_pickled, job, pure=False))
+            return [_wait_for(future, overrides) for future, overrides in zip(futures, job_overrides, strict=True)]
 
-    def _gathered(self, future: Any, overrides: Sequence[str]) -> JobReturn:
-        """A job that kills every worker that it is given comes back as a failure, and the rest go on."""
-        try:
-            return future.result()
-        except Exception as error:
-            return JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=error)
+
+def _wait_for(future: Any, overrides: Sequence[str]) -> JobReturn:
+    """Return a job's result, or the error that ended the job.
+
+    Dask raises an error for a job that kills every worker that tries it. Returning it lets the other jobs finish.
+    """
+    try:
+        return future.result()
+    except Exception as error:
+        return JobReturn(overrides=overrides, status=JobStatus.COMPLETED, _return_value=error)

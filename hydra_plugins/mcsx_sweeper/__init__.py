@@ -1,4 +1,7 @@
-"""The sweeper behind `mcsx -m`. Every Hydra application imports this module at start, so mcsx is imported late."""
+"""The Hydra sweeper that `mcsx -m` uses to list and launch its jobs.
+
+Every Hydra application imports this module when it starts, so mcsx is imported only inside the methods that need it.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,9 +15,10 @@ from omegaconf import DictConfig
 
 
 class GridSweeper(Sweeper):
-    """Run every combination of the swept values, with the options of Hydra's basic sweeper.
+    """A sweeper that runs every combination of the swept values. It has the same options as Hydra's basic sweeper.
 
-    Unlike that sweeper, it gives each job only the options that its components accept, and goes on when a worker dies.
+    Unlike the basic sweeper, it gives each job only the options that the job's components accept, and it continues when
+    a worker dies.
     """
 
     def __init__(self, max_batch_size: int | None, params: Mapping[str, str] | None = None) -> None:
@@ -31,8 +35,9 @@ class GridSweeper(Sweeper):
         from mcsx.errors import counted, status
 
         jobs = Grid(self.params, arguments, self.hydra_context.config_loader).jobs()
-        status(f"Starting {counted(len(jobs), 'job')}, into {self.config.hydra.sweep.dir} …")
-        # Composing is slow, and only the choice of a component can make a job illegal.
+        status(f"Starting {counted(len(jobs), 'job')}, with results in {self.config.hydra.sweep.dir} …")
+        # Composing a configuration is slow, and Hydra can only reject a job for its choice of components. So check a
+        # sample of the jobs that includes every choice.
         self.validate_batch_is_legal(one_job_per_choice(jobs))
         size = self.max_batch_size or len(jobs)
         return [self._launch(jobs[first : first + size], first) for first in range(0, len(jobs), size)]
@@ -48,7 +53,10 @@ class GridSweeper(Sweeper):
 
 
 def _as_job_return(value: Any, overrides: Sequence[str]) -> JobReturn:
-    """Wrap the error that stands for a lost job. It is marked as completed, so that reading it does not raise."""
+    """Return a launcher's value as a `JobReturn`. The value is an exception if the job's process died.
+
+    Such a job is marked as completed, because Hydra raises an error when the value of a failed job is read.
+    """
     if not isinstance(value, Exception):
         return value
     lost = JobReturn(overrides=overrides, status=JobStatus.COMPLETED)

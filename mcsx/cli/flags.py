@@ -1,4 +1,4 @@
-"""A dataclass's options as command-line flags."""
+"""Turn a dataclass's options into command-line flags, and the parsed flags back into the dataclass."""
 
 import argparse
 import csv
@@ -15,23 +15,29 @@ from mcsx.results.publish import Progress, Request, TrackingSettings, experiment
 
 @dataclass(kw_only=True)
 class FileFlags(AuditedSettings):
+    """The options for reading files of predictions. Error messages write them as flags, such as `--target`."""
+
     def spell(self, name: str, value: object) -> str:
         if isinstance(value, bool):
             return _flag(name if value else f"no_{name}")
-        return f"{_flag(name)} {shlex.quote(','.join(map(str, value)) if isinstance(value, list) else str(value))}"
+        text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        return f"{_flag(name)} {shlex.quote(text)}"
 
 
 @dataclass(kw_only=True)
 class PanelFlags(FileFlags):
+    """The options for reading the files of a consensus, in which some or all of the true labels may be missing."""
+
     allows_gaps = may_lack_truth = True
 
 
 def _comma_list(text: str) -> list[str]:
-    """A name that holds a comma goes in double quotes."""
+    """Split a comma-separated list of names. A name that contains a comma must be in double quotes."""
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
 
 
 def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Collection[str] = ()) -> None:
+    """Add a flag for each option of the dataclass `cls`, under the heading `title` in the help text."""
     group = parser.add_argument_group(title)
     for name, spec in options_of(cls).items():
         if name == "path":
@@ -40,30 +46,35 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
                 nargs="+",
                 type=Path,
                 metavar="FILE",
-                help="predictions: one table, wide or long, or one file a model",
+                help="the predictions: one table (with columns for each model, or with one answer per row), or one "
+                "file per model",
             )
         elif name not in omit:
-            group.add_argument(_flag(name), default=argparse.SUPPRESS, **_how(spec))
+            group.add_argument(_flag(name), default=argparse.SUPPRESS, **_argparse_keywords(spec))
 
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _how(spec: Option) -> dict[str, Any]:
+def _argparse_keywords(spec: Option) -> dict[str, Any]:
     if spec.annotation is bool:
         return {"action": argparse.BooleanOptionalAction, "help": spec.help}
-    default = f" Default: {spec.default}." if isinstance(spec.default, int | str) else ""
-    many = {"action": "extend", "type": _comma_list, "metavar": "A,B"} if spec.list_depth else {}
-    return {"help": spec.help + default, **many}
+    keywords: dict[str, Any] = {"help": spec.help}
+    if isinstance(spec.default, int | str):
+        keywords["help"] += f" Default: {spec.default}."
+    if spec.list_depth:
+        keywords |= {"action": "extend", "type": _comma_list, "metavar": "A,B"}
+    return keywords
 
 
 def request_of(flags: argparse.Namespace, command: str, progress: Progress = silent) -> Request:
-    """Build the request that the flags of `Parser.add_result_options` describe."""
+    """Build the `Request` that says where to save and track a result, from the flags of `add_result_options`."""
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     return Request(flags.out.expanduser(), tracking, command, progress)
 
 
 def given(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:
+    """Build the dataclass `cls` from the flags that the user gave. `defaults` replaces the defaults of the class."""
     values = {name: value for name, value in vars(flags).items() if name in options_of(cls)}
     return with_options(cls, "--", **{**defaults, **values})

@@ -1,11 +1,11 @@
-"""What a run, a sweep and a comparison end with at the terminal."""
+"""Print the results of a run, a sweep or a comparison: first the answer in words, then the table of numbers."""
 
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcsx.cli import terminal
-from mcsx.errors import warn
+from mcsx.errors import counted, warn
 from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
 from mcsx.jobs.stress.summary import StressSummary
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from mcsx.jobs.sweep.engine import SweepSummary
 
 
-def _fixed(value: float, prefix: str = "") -> str:
+def _format_number(value: float, prefix: str = "") -> str:
+    """Return the value with four decimals, or an empty string if it is NaN."""
     return "" if math.isnan(value) else f"{prefix}{value:.4f}"
 
 
-def show_places(out: Path, tracked: bool) -> None:
+def show_locations(out: Path, tracked: bool) -> None:
+    """Print where the results and the report were saved, and how to open MLflow if `tracked` is true."""
     terminal.say(f"Results: {out}")
     terminal.say(f"Report:  {out / REPORT}")
     if tracked:
@@ -31,7 +33,8 @@ def show_places(out: Path, tracked: bool) -> None:
 
 def show_places_of(result: Result, out: Path) -> None:
     tracking = result.config["tracking"]
-    show_places(out, tracking["enabled"] and not tracking["uri"])
+    # A plain `mcsx ui` opens only the default store, so it is not suggested for a result that was logged elsewhere.
+    show_locations(out, tracking["enabled"] and not tracking["uri"])
 
 
 def show_how_to_apply(out: Path) -> None:
@@ -42,50 +45,49 @@ def show_how_to_apply(out: Path) -> None:
 
 def show_run(report: RunReport) -> None:
     result = report.result
-    trials = result.data["trials"]
-    terminal.say(f"{result.name}: {trials} trial{'s' * (trials > 1)}, at round {result.curves['test/error'].x[-1]}\n")
-    rows = [
-        (
-            name,
-            _fixed(result.metrics[name]) or "undefined",
-            _fixed(result.spread(name), "± "),
-            result.meanings[name].unit,
-        )
-        for name in result.headline
-        if name in result.metrics
-    ]
-    terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
-    _show_breaks(StressSummary.of_run(result))
+    trials = counted(result.data["trials"], "trial")
+    members = counted(result.curves["test/error"].x[-1], "member")
     terminal.say("\n".join(leading_findings(result)) + "\n")
+    terminal.say(f"{result.name}: {members}, {trials} (a trial is one split into training and test rows)\n")
+    rows = []
+    for name in result.headline:
+        if name in result.metrics:
+            mean = _format_number(result.metrics[name]) or "undefined"
+            rows.append((name, mean, _format_number(result.spread(name), "± "), result.meanings[name].unit))
+    terminal.show_table(("metric", "mean", "std", "unit"), rows, right=(1, 2))
+    _show_attack_table(StressSummary.of_run(result))
     terminal.show_notes(result.notes)
 
 
 def show_comparison(comparison: "Comparison | FactorComparison") -> None:
     # Imported here so that `mcsx --help` does not load SciPy.
     from mcsx.jobs.compare.comparison import Comparison
-    from mcsx.jobs.compare.page import ranking_finding, sieges
+    from mcsx.jobs.compare.page import ranking_findings, stress_summaries
 
-    rows = comparison.table_rows()
-    terminal.say(f"{comparison.metric} ({comparison.meaning.unit}), mean ± std over the trials; * marks the best\n")
-    terminal.show_table(rows[0], rows[1:], right=range(comparison.name_columns, len(rows[0])))
-    for finding in comparison.findings():
-        terminal.say(finding)
+    terminal.say("\n".join(comparison.findings()) + "\n")
+    header, *rows = comparison.table_rows()
+    terminal.say(
+        f"{comparison.metric} ({comparison.meaning.unit}), as the mean ± standard deviation over the trials. "
+        "A * marks the best mean.\n"
+    )
+    terminal.show_table(header, rows, right=range(comparison.name_columns, len(header)))
     if isinstance(comparison, Comparison):
-        for finding in ranking_finding(comparison):
-            terminal.say(finding)
-        for data, siege in sieges(comparison).items():
-            terminal.say(f"\nUnder attack, on {data}: {' '.join(siege.findings())}\n")
-            _show_breaks(siege)
+        for finding in ranking_findings(comparison):
+            terminal.say(finding + "\n")
+        for data_set, stress in stress_summaries(comparison).items():
+            terminal.say(f"Under attack, on {data_set}: {' '.join(stress.findings())}\n")
+            _show_attack_table(stress)
     terminal.show_notes(comparison.notes)
 
 
-def _show_breaks(siege: StressSummary) -> None:
-    if rows := siege.rows():
+def _show_attack_table(stress: StressSummary) -> None:
+    """Print which combiners break under each attack. Print nothing if no attack was run."""
+    if rows := stress.rows():
         terminal.show_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 def show_sweep(summary: "SweepSummary", out: Path) -> int:
-    """Show the comparison of the jobs that finished, name those that failed, and return the exit status."""
+    """Show the comparison of the jobs that finished, name the jobs that failed, and return the exit status."""
     if summary.comparison is not None:
         show_comparison(summary.comparison)
         terminal.show_notes(list(dict.fromkeys(note for result in summary.results for note in result.notes)))
@@ -95,5 +97,5 @@ def show_sweep(summary: "SweepSummary", out: Path) -> int:
     if not summary.failed:
         return 0
     details = "".join(f"\n  {outcome.label}: {outcome.failure}" for outcome in summary.failed)
-    terminal.complain(f"{len(summary.failed)} of {len(summary.failed) + len(summary.results)} jobs failed:{details}")
+    terminal.show_error(f"{len(summary.failed)} of {len(summary.failed) + len(summary.results)} jobs failed:{details}")
     return 1

@@ -1,4 +1,7 @@
-"""Everything that the commands print. Users' text is never read as markup."""
+"""Print the commands' text, tables, errors and progress bars, and parse their flags.
+
+Text from the user's files, such as a column name, is always printed literally and never interpreted as markup.
+"""
 
 import argparse
 import errno
@@ -17,58 +20,61 @@ from typing import Any, NoReturn
 from mcsx.errors import McsxError, McsxWarning, located, warning_text
 from mcsx.results.configs import redacted
 
-_MOST_NOTES = 12
+# The most notes to print for one result. The saved result has all of them.
+_MAX_NOTES = 12
 
 
 def _printable(text: object) -> str:
+    """Replace every control character except newline with a space, so that text cannot control the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", str(text))
 
 
 def say(text: str = "", file: Any = None) -> None:
+    """Print text at once, replacing any character that the output's encoding does not have."""
     file = file or sys.stdout
-    print(
-        _printable(text).encode(file.encoding or "utf-8", "replace").decode(file.encoding or "utf-8"),
-        file=file,
-        flush=True,
-    )
+    encoding = file.encoding or "utf-8"
+    print(_printable(text).encode(encoding, "replace").decode(encoding), file=file, flush=True)
 
 
-def complain(text: str) -> None:
+def show_error(text: str) -> None:
     say(f"Error: {text}", sys.stderr)
 
 
 def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    """Print mcsx's own warnings, and libraries' warnings of coming changes."""
+    """Print a warning if it comes from mcsx, or if it announces a future change in a library. Ignore other warnings."""
     if issubclass(category, McsxWarning | FutureWarning | DeprecationWarning):
         say(f"Warning: {warning_text(message, category)}", sys.stderr)
 
 
 def show_notes(notes: Sequence[str]) -> None:
-    for note in notes[:_MOST_NOTES]:
+    for note in notes[:_MAX_NOTES]:
         say(f"Note: {note}")
-    if len(notes) > _MOST_NOTES:
-        say(f"Note: and {len(notes) - _MOST_NOTES} more, in the results.")
+    if len(notes) > _MAX_NOTES:
+        say(f"Note: See the saved results for {len(notes) - _MAX_NOTES} more.")
 
 
 def explained(error: BaseException) -> str:
+    """Return the message to show the user for an exception, with advice on what to do."""
     if isinstance(error, McsxError):
         return str(error)
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or members, or a lower n_jobs."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"The disk is full{f', at {error.filename}' if error.filename else ''}. Make room, and run it again."
-    return f"{located(error)}. This is a fault in mcsx or a plugin; MCSX_TRACEBACK=1 shows more."
+        location = f", at {error.filename}" if error.filename else ""
+        return f"The disk is full{location}. Free some space, and run the command again."
+    return f"{located(error)}. This is a bug in mcsx or a plugin. Set MCSX_TRACEBACK=1 to see the full traceback."
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
+    """Print a table. `right` lists the indices of the columns to align to the right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for place, column in enumerate(columns):
-        table.add_column(Text(_printable(column)), justify="right" if place in right else "left", overflow="fold")
+    for index, column in enumerate(columns):
+        table.add_column(Text(_printable(column)), justify="right" if index in right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 200)
@@ -77,16 +83,17 @@ def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: 
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n")
 
 
-def show_records(rows: Sequence[dict[str, Any]], most: int, file: str, right: Sequence[int] = ()) -> None:
+def show_records(rows: Sequence[dict[str, Any]], limit: int, file: str, right: Sequence[int] = ()) -> None:
+    """Print the first `limit` rows as a table. If there are more rows, say that they are in `file`."""
     if rows:
-        show_table(list(rows[0]), [list(row.values()) for row in rows[:most]], right)
-    if len(rows) > most:
-        say(f"{len(rows) - most} more are in {file}.\n")
+        show_table(list(rows[0]), [list(row.values()) for row in rows[:limit]], right)
+    if len(rows) > limit:
+        say(f"See {file} for {len(rows) - limit} more.\n")
 
 
 @contextmanager
 def progress_bar(unit: str, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, and only at a terminal."""
+    """Yield a function `(done, total)` that updates a progress bar, drawn only if standard error is a terminal."""
     if not (shown and sys.stderr.isatty()):
         yield lambda done, total: None
         return
@@ -112,7 +119,9 @@ class _StatusLines(logging.Handler):
 
 @contextmanager
 def showing_status() -> Iterator[None]:
-    logger, handler = logging.getLogger("mcsx"), _StatusLines()
+    """Print mcsx's status messages, such as "Starting 4 jobs", on standard error while the block runs."""
+    logger = logging.getLogger("mcsx")
+    handler = _StatusLines()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
@@ -123,14 +132,18 @@ def showing_status() -> Iterator[None]:
 
 
 def new_folder() -> Path:
+    """Return a unique path under outputs/ for a result. The folder is not created."""
     return Path("outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}")
 
 
 def command_line(*arguments: str) -> str:
+    """Return an `mcsx` command quoted for the shell, with any password hidden."""
     return redacted(shlex.join(["mcsx", *arguments]))
 
 
 class Parser(argparse.ArgumentParser):
+    """The argument parser of a subcommand. Its help ends with an example, and a bad flag raises `McsxError`."""
+
     def __init__(self, command: str, description: str | None, example: str = "") -> None:
         super().__init__(
             prog=f"mcsx {command}".strip(),
@@ -145,14 +158,18 @@ class Parser(argparse.ArgumentParser):
 
     def add_store_options(self) -> None:
         self.add_argument(
-            "--uri", help="a tracking URI or an SQLite file; by default MLFLOW_TRACKING_URI, then ./mlflow.db"
+            "--uri",
+            help="where MLflow stores runs: a tracking URI or an SQLite file (default: MLFLOW_TRACKING_URI if it is "
+            "set, or else ./mlflow.db)",
         )
-        self.add_argument("--experiment", help="the MLflow experiment")
+        self.add_argument("--experiment", help="the name of the MLflow experiment")
 
     def add_out_option(self) -> None:
-        self.add_argument("--out", type=Path, default=new_folder(), help="by default a new folder under outputs/")
+        self.add_argument(
+            "--out", type=Path, default=new_folder(), help="the folder to write to (default: a new one under outputs/)"
+        )
 
     def add_result_options(self) -> None:
         self.add_out_option()
         self.add_store_options()
-        self.add_argument("--no-tracking", action="store_true", help="do not log it to MLflow")
+        self.add_argument("--no-tracking", action="store_true", help="do not log the result to MLflow")

@@ -1,4 +1,7 @@
-"""After installing, compile the kernels and build the charts' script on a second core, while the first run starts."""
+"""Speed up the first run after installation, by doing its one-time work in a second process.
+
+The second process compiles the Numba kernels and builds the JavaScript that draws a report's charts.
+"""
 
 import subprocess
 import sys
@@ -17,11 +20,14 @@ from mcsx.results.html import drawing
 
 @contextmanager
 def warming_up() -> Iterator[None]:
-    """Nothing waits for it: whatever is not ready in time, the run makes for itself."""
-    if any(place.exists() for place in drawing.script_places()):
+    """Run this module in a background process while the block runs, unless the charts' script is already built.
+
+    The run never waits for the background process. If a kernel or the script is not ready, the run builds it too.
+    """
+    if any(path.exists() for path in drawing.script_places()):
         yield
         return
-    status("This is the first run since installing: compiling, and preparing the charts …")
+    status("This is the first run since installing, so mcsx is compiling code and preparing its charts …")
     with subprocess.Popen([sys.executable, "-P", "-m", __name__], stderr=subprocess.DEVNULL) as helper:
         try:
             yield
@@ -29,15 +35,16 @@ def warming_up() -> Iterator[None]:
             helper.kill()
 
 
-def _use_the_default_kernels() -> None:
+def _compile_default_kernels() -> None:
+    """Measure a small ensemble, so that Numba compiles and caches the kernels that the default metrics use."""
     features = np.random.default_rng(0).normal(size=(300, 8))
     truth = (features.sum(axis=1) > 0).astype(np.int8)
     members = generate(build(Ensemble, "adaboost", size=20), Training(features, truth, 2, build(Learner, "stump"), 0))
-    p = FittedMembers.of(members, np.arange(2), False).predict(features, truth)
+    predictions = FittedMembers.of(members, np.arange(2), False).predict(features, truth)
     for metric in chosen_metrics("default"):
-        metric.measure(Evaluation(p, build(Combiner, "vote"), p))
+        metric.measure(Evaluation(predictions, build(Combiner, "vote"), predictions))
 
 
 if __name__ == "__main__":
-    _use_the_default_kernels()
+    _compile_default_kernels()
     drawing.chart_script()

@@ -1,4 +1,4 @@
-"""Real processes, started together and killed."""
+"""Tests that start real processes and workers, run them at the same time, and kill them."""
 
 import os
 import random
@@ -25,6 +25,8 @@ def curves(out):
 
 @pytest.fixture
 def serial(cli):
+    """Return a function that runs the sweep in this process, and returns the curves to compare with."""
+
     def call(*overrides):
         cli(*SWEEP, *overrides, UNTRACKED, "cache.enabled=false", "out=serial")
         return curves("serial")
@@ -105,7 +107,10 @@ def test_a_sweep_runs_on_a_scheduler_given_by_address(serial, cli):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MCSX_KILLS", "2"))))
 def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial, seed):
-    """The moment is counted from a seeded stage, so that it suits a machine of any speed. Try MCSX_KILLS=30."""
+    """Kill a sweep a random time after it reaches a chosen stage, so that the test suits a machine of any speed.
+
+    Set MCSX_KILLS=30 to try more moments.
+    """
     stages = ["outputs/*/.unfinished", "mlflow.db", "cache/**/*.entry", "outputs/*/0*/.resume.json"]
     stages += ["mlartifacts/**/summary.json", "outputs/*/1*/.resume.json"]
     rng, process = random.Random(seed), start(*SWEEP)
@@ -114,7 +119,7 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     time.sleep(rng.uniform(0, 0.4))
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    # The sweep may have ended before the moment, and then the same command would rightly begin another.
+    # Resume only an unfinished sweep. If it ended before it was killed, the same command would start a new sweep.
     if list(Path().glob(stages[0])):
         finish(start(*SWEEP))
     (out,) = Path("outputs").iterdir()
@@ -123,7 +128,7 @@ def test_a_sweep_killed_at_a_seeded_moment_ends_with_one_run_for_each_job(serial
     assert not statuses()["RUNNING"]
 
 
-HOSTILE = """
+FAILING_PLUGIN = """
 import os, signal, time
 from dataclasses import dataclass
 from pathlib import Path
@@ -153,30 +158,30 @@ def mcsx_combiners():
 JOBLIB, SUBMITIT = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2"), ("hydra/launcher=submitit_local",)
 
 
-def fated(tmp_path, *arguments):
-    plugin = package_on_path(tmp_path / "site", "mcsx-fate", HOSTILE)
+def start_with_failing_plugin(tmp_path, *arguments):
+    plugin = package_on_path(tmp_path / "site", "mcsx-fate", FAILING_PLUGIN)
     return start(*SMALL, "combiner=fate", *arguments, "out=out", environment=plugin)
 
 
 @pytest.mark.parametrize("launcher", [JOBLIB, SUBMITIT])
 def test_a_job_that_is_killed_is_named_and_the_others_finish(tmp_path, launcher):
-    said = finish(fated(tmp_path, "-m", "combiner.end=killed,none", *launcher), 1)
-    assert "1 of 2 jobs failed" in said
-    assert "end=killed" in said
-    assert "was killed" in said
-    assert "fault in" not in said
+    output = finish(start_with_failing_plugin(tmp_path, "-m", "combiner.end=killed,none", *launcher), 1)
+    assert "1 of 2 jobs failed" in output
+    assert "end=killed" in output
+    assert "was killed" in output
+    assert "MCSX_TRACEBACK" not in output
     assert statuses()["FINISHED"] == 1
     assert not statuses()["RUNNING"]
 
 
 def test_a_preempted_job_is_queued_again(tmp_path):
-    finish(fated(tmp_path, "-m", "combiner.end=preempted", *SUBMITIT))
+    finish(start_with_failing_plugin(tmp_path, "-m", "combiner.end=preempted", *SUBMITIT))
     assert statuses() == {"FINISHED": 1, "KILLED": 1}
 
 
 @pytest.mark.parametrize("workers", [("-m", *JOBLIB), ("-m", *SUBMITIT), ("n_jobs=2",)])
 def test_workers_end_with_their_command(tmp_path, workers):
-    process = fated(tmp_path, "combiner.end=stuck", UNTRACKED, *workers)
+    process = start_with_failing_plugin(tmp_path, "combiner.end=stuck", UNTRACKED, *workers)
     worker = psutil.Process(int(wait_for(lambda: list(Path().glob("*.pid")), process)[0].stem))
     process.kill()
     deadline = time.monotonic() + 60

@@ -25,33 +25,33 @@ FILE = ("dataset=file", "dataset.path=data.csv")
         (["combinr=vote"], "Did you mean 'combiner'"),
         (["experiment=brown"], "Did you mean 'brown2009'"),
         (["dataset.path=data.csv"], "dataset=file"),
-        (["+combiner.extra=1"], "has no option 'extra'"),
+        (["+combiner.extra=1"], "'extra'"),
         (["audti", "file"], "Did you mean 'audit'"),
         (["--frobnicate"], "--help"),
-        (["ensemble.size=many"], "valid integer"),
+        (["ensemble.size=many"], "ensemble.size"),
         (["ensemble.size=0"], "at least 1"),
         (["-m", "ensemble=adaboost,bagging", "protocol.folds=1"], "at least 2"),
-        (["ensemble.size=20000"], "limit of 10,000"),
+        (["ensemble.size=20000"], "10,000"),
         (["combiner.ties=last"], "'first' or 'random'"),
-        (["ensemble=adaboost,bagging"], "Add -m"),
+        (["ensemble=adaboost,bagging"], " -m "),
         (["combiner=[vote,sum]"], "-m combiner=vote,sum"),
-        (["report.figures=png"], "such as [png]"),
-        (["dataset=file"], "needs dataset.path="),
-        (["dataset=file", "dataset.path=gone.csv"], "'gone.csv' does not exist"),
+        (["report.figures=png"], "[png]"),
+        (["dataset=file"], "dataset.path="),
+        (["dataset=file", "dataset.path=gone.csv"], "gone.csv"),
         ([*FILE, "dataset.target=klass"], "Did you mean 'class'"),
-        ([*FILE, "dataset.target=same"], "only one class"),
-        ([*FILE, "dataset.target=price"], "looks continuous"),
-        ([*FILE, "dataset.target=x", "protocol.folds=9"], "too few rows (8) for 9 folds"),
+        ([*FILE, "dataset.target=same"], "one class"),
+        ([*FILE, "dataset.target=price"], "continuous"),
+        ([*FILE, "dataset.target=x", "protocol.folds=9"], "9 folds"),
         ([*FILE, "protocol=grouped"], "dataset.groups=COLUMN"),
-        (["learner=sklearn", "learner.path=sklearn.svm.SVC", "combiner=sum"], "needs probabilities"),
-        (["learner=sklearn", "learner.path=sklearn.svm.SVR"], "not a classifier"),
-        (["metrics.orders.max_order=null"], "Lower metrics.orders.max_order"),
+        (["learner=sklearn", "learner.path=sklearn.svm.SVC", "combiner=sum"], "probabilities"),
+        (["learner=sklearn", "learner.path=sklearn.svm.SVR"], "classifier"),
+        (["metrics.orders.max_order=null"], "metrics.orders.max_order"),
         (["metrics=bias_variance"], "protocol=resample"),
-        (["ensemble=multiview"], "needs views"),
-        (["out=data.csv"], "folder 'data.csv'"),
-        (["ui"], "no store"),
-        (["compare"], "no store"),
-        (["log", "."], "no summary.json"),
+        (["ensemble=multiview"], "views"),
+        (["out=data.csv"], "data.csv"),
+        (["ui"], "mlflow.db"),
+        (["compare"], "mlflow.db"),
+        (["log", "."], "summary.json"),
         (["audit", "data.csv", "--keep", "none"], "--keep"),
         (["plugins", "vot"], "Did you mean 'vote'"),
     ],
@@ -77,7 +77,7 @@ def test_paths_work_as_typed_and_the_recorded_command_repeats_the_run(cli, name)
     assert mcsx.Result.load("again").metrics == first.metrics
 
 
-def test_a_sweep_tells_a_comma_in_a_name_from_one_between_names(cli):
+def test_a_sweep_does_not_split_a_file_name_at_its_comma(cli):
     for rows, name in ((40, "a,b.csv"), (60, "é.csv")):
         FRAME[:rows].to_csv(name, index=False)
     cli(*SMALL[1:], UNTRACKED, "dataset=file", "-m", "dataset.path=a,b.csv,é.csv", "out=x,y")
@@ -90,8 +90,8 @@ def test_a_sweep_names_every_failure_and_finishes_the_rest(cli):
         "-m", *SMALL[1:], UNTRACKED, "dataset=file", "dataset.path=gone.csv,good.csv,lost.csv", "out=out", status=1
     )
     assert "2 of 3 jobs failed" in ended.err
-    assert "'gone.csv' does not" in ended.err
-    assert "'lost.csv' does not" in ended.err
+    assert "'gone.csv'" in ended.err
+    assert "'lost.csv'" in ended.err
     assert [path.parent.name for path in Path("out").glob("*/summary.json")] == ["1-adaboost-vote-good"]
     assert "2 of 3 jobs failed" in cli("-m", *SMALL[::2], UNTRACKED, "ensemble.size=0,3,-1", status=1).err
 

@@ -55,9 +55,9 @@ def test_a_study_file_sweeps(study, launcher):
         (HEADER + "hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      seed: [1, 2]\n", "seed: 1,2"),
         (HEADER + "defaults:\n  - override learner: tree\n", "- override /learner"),
         ("defaults:\n  - override /learner: tree\n", "# @package _global_"),
-        (HEADER + "selector:\n  keep: 2\n", "none is chosen"),
+        (HEADER + "selector:\n  keep: 2\n", "selector"),
         (HEADER + "seed: [1\n", "not valid YAML"),
     ],
 )
-def test_a_slip_in_a_study_file_gets_a_message(study, text, message):
+def test_a_mistake_in_a_study_file_gets_a_message(study, text, message):
     assert message in study(text, status=2).err

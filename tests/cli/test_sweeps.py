@@ -1,4 +1,4 @@
-"""`mcsx -m`, in this process."""
+"""Tests of `mcsx -m` that run the jobs in this process."""
 
 from pathlib import Path
 
@@ -23,8 +23,8 @@ def test_a_job_is_not_skipped_once_the_slices_in_its_file_change(cli):
     p, arguments = labelled(60), ("ensemble=predictions", "ensemble.path=p.csv", "ensemble.slices=kind", "out=out")
     for period, skipped in ((2, False), (2, True), (3, False)):
         p.to_frame().assign(y=p.y, kind=[row % period for row in range(60)]).to_csv("p.csv", index=False)
-        said = cli("-m", *arguments, "protocol.repeats=1", "metrics=error", UNTRACKED).err
-        assert ("finished earlier" in said) == skipped
+        output = cli("-m", *arguments, "protocol.repeats=1", "metrics=error", UNTRACKED).err
+        assert ("finished earlier" in output) == skipped
 
 
 def test_an_option_goes_only_to_the_components_that_accept_it(cli):

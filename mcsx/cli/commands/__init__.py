@@ -1,1 +1,4 @@
-"""A module for each command, whose `run(arguments)` parses, calls the library, prints and returns the exit status."""
+"""The subcommands of `mcsx`, one per module.
+
+Each module's `run(arguments)` parses the flags, calls the library, prints the result and returns the exit status.
+"""

@@ -1,4 +1,4 @@
-"""Show or clear the cache of members' predictions."""
+"""Show or clear the cache of members' predictions, which lets later runs skip fitting the same members again."""
 
 from pathlib import Path
 
@@ -8,8 +8,10 @@ from mcsx.jobs.run.cache import Cache, default_folder
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("cache", __doc__, example="mcsx cache --clear")
-    parser.add_argument("--clear", action="store_true", help="remove every entry")
-    parser.add_argument("--dir", type=Path, default=default_folder(), help="the cache.dir of the runs, if they set one")
+    parser.add_argument("--clear", action="store_true", help="delete everything in the cache")
+    parser.add_argument(
+        "--dir", type=Path, default=default_folder(), help="the cache's folder, if your runs changed it with cache.dir"
+    )
     flags = parser.parse_args(arguments)
     cache = Cache(flags.dir)
     sizes = [size for _, size, _ in cache.entries()]
@@ -18,5 +20,5 @@ def run(arguments: list[str]) -> int:
         cache.shrink(-1)
         terminal.say(f"Removed {contents}")
     else:
-        terminal.say(contents)
+        terminal.say(f"The cache has {contents}")
     return 0

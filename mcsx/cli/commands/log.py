@@ -1,4 +1,4 @@
-"""Log results on disk to MLflow, such as those of runs made while the server was down."""
+"""Log saved results to MLflow, for example after runs that were made while the tracking server was down."""
 
 from pathlib import Path
 
@@ -11,10 +11,9 @@ from mcsx.results.result import Result, result_folders
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser(
-        "log", f"{__doc__} The store and experiment default to each run's own.", example="mcsx log outputs"
-    )
-    parser.add_argument("folders", nargs="+", type=Path, help="the folders of runs, audits or sweeps")
+    description = f"{__doc__} By default, each result goes to the MLflow store and experiment in its configuration."
+    parser = terminal.Parser("log", description, example="mcsx log outputs")
+    parser.add_argument("folders", nargs="+", type=Path, help="the result folders of runs, audits or sweeps")
     parser.add_store_options()
     flags = parser.parse_args(arguments)
     for root in flags.folders:
@@ -26,9 +25,9 @@ def run(arguments: list[str]) -> int:
 
 def _log(folder: Path, uri: str | None, experiment: str | None) -> None:
     result = Result.load(folder, tables=False)
-    own = result.config["tracking"]
-    if not uri and ":***@" in (own["uri"] or ""):
-        raise McsxError("The store's password is not saved with a run. Give the whole URI with --uri.")
-    store = Store(uri or own["uri"])
-    is_new = runs.log_saved(store, experiment or own["experiment"], result, folder)
+    tracking = result.config["tracking"]
+    if not uri and ":***@" in (tracking["uri"] or ""):
+        raise McsxError("mcsx does not save the MLflow password with a run. Give the full tracking URI with --uri.")
+    store = Store(uri or tracking["uri"])
+    is_new = runs.log_saved(store, experiment or tracking["experiment"], result, folder)
     terminal.say(f"{folder}: {'logged to' if is_new else 'already in'} {store}")

@@ -1,4 +1,4 @@
-"""Start MLflow's UI on loopback, and print the link that opens on the charts."""
+"""Start MLflow's web interface, reachable only from this machine, and print a link to the runs' charts."""
 
 from contextlib import suppress
 
@@ -11,7 +11,9 @@ from mcsx.results.mlflow.store import Store
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("ui", __doc__, example="mcsx ui --port 5001")
     parser.add_store_options()
-    parser.add_argument("--port", type=int, help="by default 5000, or any free one")
+    parser.add_argument(
+        "--port", type=int, help="the port to listen on (default: 5000, or any free port if 5000 is in use)"
+    )
     flags = parser.parse_args(arguments)
     store = Store(flags.uri)
     store.check_exists()

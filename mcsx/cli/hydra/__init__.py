@@ -1,1 +1,1 @@
-"""All that knows Hydra: the registry as config groups, a command line as overrides, and launching."""
+"""All the code that uses Hydra: it offers the components as config groups, reads overrides and launches jobs."""

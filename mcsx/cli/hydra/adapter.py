@@ -26,17 +26,17 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_flags(arguments: list[str]) -> argparse.Namespace:
-    """Parse Hydra's flags, which may stand between the overrides."""
+    """Parse Hydra's flags, which may appear before, between or after the key=value overrides."""
     return _Parser("mcsx", parents=[get_args_parser()], add_help=False).parse_intermixed_args(arguments)
 
 
 class HydraApp:
-    """Compose and run one primary configuration. Call `close` afterwards, because Hydra's state is global."""
+    """A Hydra application with one primary config file. Call `close` after use, because Hydra's state is global."""
 
     def __init__(self, folder: Path, name: str, user_folder: Path | None = None) -> None:
         search_path = create_config_search_path(str(folder))
         if user_folder:
-            # The user's folder goes first, so that a study may have a preset's name.
+            # Search the user's folder first, so that a study file can have the same name as a built-in preset.
             search_path.prepend("command-line", f"file://{user_folder}", anchor=SearchPathQuery(provider="main"))
         self._hydra = Hydra.create_main_hydra2("mcsx", search_path)
         self._name = name
@@ -70,7 +70,7 @@ class HydraApp:
 def returning_submitit_errors() -> Iterator[None]:
     """Make Hydra's submitit launcher return an error in place of each job that has no result.
 
-    Otherwise it raises at the first such job, and gives no handle on the jobs that are still running.
+    Without this patch, the launcher raises at the first such job, and loses track of the jobs that are still running.
     """
     from submitit import Job
 

@@ -1,4 +1,4 @@
-"""Compose a run or a sweep with Hydra, and run it."""
+"""Handle `mcsx key=value ...`: build the configuration with Hydra, then start a single run or a sweep."""
 
 import argparse
 import functools
@@ -19,10 +19,10 @@ from yaml import YAMLError
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.hydra.adapter import HydraApp, parse_flags
-from mcsx.cli.hydra.messages import check_launcher, check_study, translated
-from mcsx.cli.hydra.overrides import Grid, key_of, one_of_sweep, rewritten
-from mcsx.cli.hydra.schema import CONF, choices, store_schema, typed
-from mcsx.cli.hydra.task import SweepTask, job_label, job_of, run_single, without_hydra
+from mcsx.cli.hydra.messages import check_launcher, check_study, explain_hydra_error
+from mcsx.cli.hydra.overrides import Grid, key_of, pick_sweep_job, rewrite_override
+from mcsx.cli.hydra.schema import CONF, choices, store_schema, to_override_value
+from mcsx.cli.hydra.task import SweepTask, build_job, job_label, run_single, without_hydra
 from mcsx.cli.summaries import show_places_of, show_sweep
 from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion, warn
@@ -32,6 +32,7 @@ from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import TrackingSettings
 
 _GRID_SWEEPER = "hydra_plugins.mcsx_sweeper.GridSweeper"
+# A sweep without `out` keeps this file in its folder until it ends. The file holds the sweep's command line.
 _UNFINISHED = ".unfinished"
 
 
@@ -40,22 +41,22 @@ def run(arguments: list[str]) -> int:
         terminal.say(f"mcsx {__version__}")
         return 0
     if arguments and not re.search(r"^[-~]|=", arguments[0]):
-        raise McsxError(_no_command(arguments[0]))
+        raise McsxError(_unknown_command_message(arguments[0]))
     flags = parse_flags(arguments)
-    flags.typed = arguments
+    flags.raw_arguments = arguments
     store_schema()
     with closing(HydraApp(CONF, flags.config_name or "config", _user_folder(flags.config_dir))) as app:
         try:
             return _dispatch(app, flags)
         except HydraException as error:
-            raise McsxError(translated(error, app.config_loader)) from None
+            raise McsxError(explain_hydra_error(error, app.config_loader)) from None
         except YAMLError as error:
             raise McsxError(f"A study file is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _no_command(word: str) -> str:
+def _unknown_command_message(word: str) -> str:
     if word.partition(".")[0] in choices():
-        return f"An option is written with no spaces, as {word}=VALUE."
+        return f"'{word}' is an option and needs a value. Write it with no spaces, as {word}=VALUE."
     return f"There is no command '{word}'. {suggestion(word, COMMANDS)}"
 
 
@@ -69,7 +70,8 @@ def _user_folder(config_dir: str | None) -> Path | None:
 
 
 def _dispatch(app: HydraApp, flags: argparse.Namespace) -> int:
-    overrides = [rewritten(override, flags.multirun) for override in flags.overrides]
+    """Print help or the configuration if a flag asks for it, or else start the run or sweep."""
+    overrides = [rewrite_override(override, flags.multirun) for override in flags.overrides]
     if flags.help:
         _show_help(app, app.compose(overrides))
     elif flags.hydra_help or flags.cfg or flags.info:
@@ -81,7 +83,10 @@ def _dispatch(app: HydraApp, flags: argparse.Namespace) -> int:
 
 
 def _show_help(app: HydraApp, config: DictConfig) -> None:
-    """Hydra's own listing of the groups copies every stored config dozens of times, which takes seconds."""
+    """Print the text of `mcsx --help`.
+
+    Hydra could print it, but Hydra copies every stored config dozens of times to list the groups, which takes seconds.
+    """
     listed = {**choices(), "experiment": app.config_loader.get_group_options("experiment")}
     lines = (
         textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in listed.items()
@@ -93,6 +98,7 @@ def _show_help(app: HydraApp, config: DictConfig) -> None:
 
 
 def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> int:
+    """Start a sweep if -m or the configuration asks for one, or else a single run. Return the exit status."""
     study_is_sweep, params = _sweep_of_study(app, overrides)
     if flags.multirun or study_is_sweep:
         return _run_sweep(app, params, flags)
@@ -101,7 +107,8 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
         return _run_sweep(app, config.hydra.sweeper.get("params"), flags)
     check_study(config, overrides, sweep=False)
     out = Path(config.out).expanduser() if config.out else terminal.new_folder()
-    overrides = _with_out(_with_tracking_variables(config, overrides), out)
+    overrides = _with_tracking_variables(config, overrides)
+    overrides = _with_out(overrides, out)
     result = app.run(functools.partial(run_single, _config_flags(flags)), overrides)
     if isinstance(result, Exception):
         raise result
@@ -110,7 +117,7 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
 
 
 def _sweep_of_study(app: HydraApp, overrides: list[str]) -> tuple[bool, Any]:
-    """Return whether the study file, if there is one, asks for a sweep, and the keys that it sweeps."""
+    """Return whether the study file chosen with `experiment=` asks for a sweep, and the values that the file sweeps."""
     study = [text for text in overrides if re.fullmatch(r"experiment=[^,(]+", text)]
     if not study:
         return False, None
@@ -119,57 +126,60 @@ def _sweep_of_study(app: HydraApp, overrides: list[str]) -> tuple[bool, Any]:
 
 
 def _config_flags(flags: argparse.Namespace) -> list[str]:
-    """Return the flags that say where the configuration files are, for the command that repeats a job."""
+    """Return the --config-dir and --config-name flags that were given, for the command that is recorded with a job."""
     values = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
     return [f"{flag}={value}" for flag, value in values.items() if value]
 
 
 def _with_out(overrides: list[str], out: Path) -> list[str]:
-    return [*(override for override in overrides if not override.startswith("out=")), f"out={typed(str(out))}"]
+    """Return the overrides with the `out` option set to the given folder."""
+    others = [override for override in overrides if not override.startswith("out=")]
+    return [*others, f"out={to_override_value(str(out))}"]
 
 
 def _with_tracking_variables(config: DictConfig, overrides: list[str]) -> list[str]:
     """Add MLflow's environment variables as overrides, because workers do not share this process's environment."""
-    settled = list(overrides)
+    extended = list(overrides)
     for option, variable in (("uri", "MLFLOW_TRACKING_URI"), ("experiment", "MLFLOW_EXPERIMENT_NAME")):
-        is_typed = any(key_of(override) == f"tracking.{option}" for override in overrides)
-        is_default = not is_typed and config.tracking[option] == getattr(TrackingSettings, option)
+        is_overridden = any(key_of(override) == f"tracking.{option}" for override in overrides)
+        is_default = not is_overridden and config.tracking[option] == getattr(TrackingSettings, option)
         if is_default and (value := os.environ.get(variable)):
-            settled.append(f"tracking.{option}={typed(value)}")
-    return settled
+            extended.append(f"tracking.{option}={to_override_value(value)}")
+    return extended
 
 
 def _run_sweep(app: HydraApp, params: Any, flags: argparse.Namespace) -> int:
-    overrides = [rewritten(override, sweep=True) for override in flags.overrides]
+    overrides = [rewrite_override(override, sweep=True) for override in flags.overrides]
     grid = Grid(params, overrides, app.config_loader)
-    overrides = grid.forcing_partial(overrides)
+    overrides = grid.force_partial_options(overrides)
     config = app.compose(overrides, is_sweep=True)
     check_study(config, overrides, sweep=True)
     check_launcher(config)
     overrides = _with_tracking_variables(config, overrides)
     tracking = _check_first_and_last_job(app, overrides, grid)
-    command = terminal.command_line(*flags.typed)
+    command = terminal.command_line(*flags.raw_arguments)
     with _sweep_folder(config.out, command) as out:
         overrides = _with_out(overrides, out)
-        # Any other sweeper is the user's own choice, and is left in place.
+        # Replace only Hydra's default sweeper. If the user chose another sweeper, keep it.
         if config.hydra.runtime.choices["hydra/sweeper"] == "basic":
             overrides.append(f"hydra.sweeper._target_={_GRID_SWEEPER}")
         sweep = Sweep(out, command, _has_local_workers(config), terminal.explained)
         try:
             batches = app.multirun(SweepTask(sweep, _config_flags(flags), grid.swept, grid.partial), overrides)
         finally:
-            # Some sweepers save the configuration here, with any password in the tracking URI.
+            # Some sweepers save the configuration in this file, which would expose a password in the tracking URI.
             (out / "multirun.yaml").unlink(missing_ok=True)
         return show_sweep(sweep.finish(_outcomes(sweep, batches), tracking), out)
 
 
 def _has_local_workers(config: DictConfig) -> bool:
+    """Return whether the launcher starts its worker processes on this machine."""
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     return launcher in ("joblib", "submitit_local") or (launcher == "dask" and not config.hydra.launcher.address)
 
 
 def _outcomes(sweep: Sweep, batches: Any) -> list[Outcome]:
-    """Unpack what the sweeper returned. A job that could not report back has an error as its return value."""
+    """Return the `Outcome` of each job in the sweeper's batches. A job whose process died has an error instead."""
     outcomes = []
     for number, job in enumerate(job for batch in batches for job in batch):
         if isinstance(job.return_value, Outcome):
@@ -180,44 +190,51 @@ def _outcomes(sweep: Sweep, batches: Any) -> list[Outcome]:
 
 
 def _check_first_and_last_job(app: HydraApp, overrides: list[str], grid: Grid) -> TrackingSettings | None:
-    """Raise an error that both jobs share, because every job between them would repeat it.
+    """Check the options of a sweep's first and last jobs, and return the tracking settings of the first valid one.
 
-    Return the tracking settings of whichever job is valid.
+    If both jobs have the same error, raise it now, because all the other jobs would repeat it. If they have different
+    errors, return None.
     """
-    faults = []
-    for place in (0, -1):
+    errors = []
+    for index in (0, -1):
         try:
-            config = app.compose(one_of_sweep(overrides, place), is_sweep=True)
-            job = job_of(without_hydra(config), grid.partial)
+            config = app.compose(pick_sweep_job(overrides, index), is_sweep=True)
+            job = build_job(without_hydra(config), grid.partial)
         except McsxError as error:
-            faults.append(str(error))
+            errors.append(str(error))
         else:
             _warn_if_untracked(job.tracking)
             return job.tracking
-    if faults[0] == faults[1]:
-        raise McsxError(faults[0])
+    if errors[0] == errors[1]:
+        raise McsxError(errors[0])
     return None
 
 
 def _warn_if_untracked(tracking: TrackingSettings) -> None:
-    """Now, rather than with the jobs' own warnings when the sweep is over."""
+    """Warn before a sweep starts if MLflow cannot be reached. The jobs' warnings are printed only when it ends."""
     try:
         if tracking.enabled:
             Store(tracking.uri).check_answers()
     except McsxError as error:
-        warn(f"{error} The sweep goes on, and keeps its results on disk.")
+        warn(f"{error} The sweep continues, and saves its results on disk.")
 
 
 @contextmanager
-def _sweep_folder(given: str | None, command: str) -> Iterator[Path]:
-    """Without `out`, the folder that the same command left unfinished, or else a new one."""
-    if given:
-        make_folder(Path(given).expanduser())
-        yield Path(given).expanduser()
+def _sweep_folder(requested: str | None, command: str) -> Iterator[Path]:
+    """Yield the folder for a sweep's results, which is `requested` if the user set the `out` option.
+
+    Otherwise, resume the newest folder that the same command left unfinished and no other process is using. If there is
+    no such folder, create a new one.
+    """
+    if requested:
+        out = Path(requested).expanduser()
+        make_folder(out)
+        yield out
         return
     new = terminal.new_folder()
-    marks = sorted(new.parent.glob(f"*/{_UNFINISHED}"), reverse=True)
-    for out in (*(mark.parent for mark in marks if mark.read_bytes() == command.encode()), new):
+    markers = sorted(new.parent.glob(f"*/{_UNFINISHED}"), reverse=True)
+    unfinished = [marker.parent for marker in markers if marker.read_bytes() == command.encode()]
+    for out in (*unfinished, new):
         make_folder(out)
         with holding(out, wait=False) as is_free:
             if is_free:

@@ -1,4 +1,4 @@
-"""Explain mistakes in a command line or a study file, in the terms of what the user wrote."""
+"""Explain mistakes in a command line or a study file, in terms of what the user wrote and not of Hydra's internals."""
 
 import re
 from importlib.util import find_spec
@@ -14,7 +14,8 @@ from mcsx.components.options import options_of
 from mcsx.errors import McsxError, closest_match, suggestion
 from mcsx.jobs.run.config import SECTIONS, RunSettings
 
-_WHERE_STUDIES_ARE = "A study of your own is DIR/experiment/NAME.yaml (not .yml), with --config-dir DIR."
+_STUDY_FILE_HINT = "To use your own study, save it as DIR/experiment/NAME.yaml (not .yml) and add --config-dir DIR."
+# For each optional launcher: the pip extra that installs it, and the module that it needs.
 _EXTRAS = {
     "dask": ("dask", "distributed"),
     "submitit_local": ("slurm", "submitit"),
@@ -23,57 +24,66 @@ _EXTRAS = {
 
 
 def check_launcher(config: DictConfig) -> None:
+    """Raise an error if the chosen launcher needs a package that is not installed."""
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     if launcher in _EXTRAS and not find_spec(_EXTRAS[launcher][1]):
-        raise McsxError(_missing_extra(launcher))
+        raise McsxError(_missing_extra_message(launcher))
 
 
-def _missing_extra(launcher: str) -> str:
-    return (
-        f"hydra/launcher={launcher} needs an extra. In the mcsx checkout, run: pip install '.[{_EXTRAS[launcher][0]}]'"
-    )
+def _missing_extra_message(launcher: str) -> str:
+    extra = _EXTRAS[launcher][0]
+    return f"hydra/launcher={launcher} needs more packages. In mcsx's source folder, run: pip install '.[{extra}]'"
 
 
-def translated(error: HydraException, loader: ConfigLoader) -> str:
+def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
+    """Return a message that names the cause of a Hydra error and the fix. An unknown error keeps its first line."""
     text = str(error)
-    if found := re.match(r"In '(experiment/.+?)': Could not override 'experiment/(.+?)'", text):
-        return f"In {found[1]}.yaml, a group takes a slash: - override /{found[2]}: NAME"
+    if match := re.match(r"In '(experiment/.+?)': Could not override 'experiment/(.+?)'", text):
+        return f"In {match[1]}.yaml, the group's name needs a slash in front. Write: - override /{match[2]}: NAME"
     if "@experiment." in text.partition("\n")[0]:
         return "The first line of a study file must be: # @package _global_"
-    if found := re.match(r"Could not override '([^']+)'", text):
-        return _unknown_option(found[1])
-    if found := re.search(r"Could not find '(.+)/([^/']+)'", text):
-        if found[2] in _EXTRAS:
-            return _missing_extra(found[2])
-        known = loader.get_group_options(found[1])
-        where = f" {_WHERE_STUDIES_ARE}" if found[1] == "experiment" else ""
-        return f"There is no {found[1]} '{found[2]}'. {suggestion(found[2], known)}{where}"
-    if found := re.match(r"Ambiguous value for argument '(.+)'", text):
+    if match := re.match(r"Could not override '([^']+)'", text):
+        return _unknown_option_message(match[1])
+    if match := re.search(r"Could not find '(.+)/([^/']+)'", text):
+        if match[2] in _EXTRAS:
+            return _missing_extra_message(match[2])
+        known = loader.get_group_options(match[1])
+        where = f" {_STUDY_FILE_HINT}" if match[1] == "experiment" else ""
+        return f"There is no {match[1]} '{match[2]}'. {suggestion(match[2], known)}{where}"
+    if match := re.match(r"Ambiguous value for argument '(.+)'", text):
         return (
-            f"'{found[1]}' holds several values. Add -m to sweep over them; only metrics and list options take a "
-            "[list]."
+            f"'{match[1]}' has several values. Add -m to run one job for each value. A [list] in brackets works only "
+            "for metrics and for options that take a list."
         )
     if unparsed := getattr(error, "override", None):
-        return f"'{unparsed}' cannot be read. Put unusual values in quotes inside the shell's own: 'key=\"value\"'."
+        return (
+            f"'{unparsed}' cannot be parsed. If the value has special characters, quote it twice, once for the shell "
+            "and once for mcsx: 'key=\"value\"'."
+        )
     cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ else ""
     return f"{text.splitlines()[0]}{cause}"
 
 
-def _unknown_option(key: str) -> str:
-    declared, (group, _, rest) = declared_options(), key.partition(".")
+def _unknown_option_message(key: str) -> str:
+    """Return the message for a key that is misspelt, or that belongs to a component which was not chosen."""
+    declared = declared_options()
+    group, _, rest = key.partition(".")
     if key in declared:
         owners = [f"{group}={name}" for name, cls in groups().get(group, {}).items() if rest in options_of(cls)]
         needed = " or ".join(owners) or f"metrics=[default,{rest.partition('.')[0]}]"
-        return f"The {group} in use has no option '{key}'. It belongs to {needed}."
+        return f"The chosen {group} has no option '{key}'. To use this option, choose {needed}."
     siblings = [name for name in declared if name.startswith(f"{group}.")]
     general = [*choices(), "experiment", *(name for name in declared if "." not in name)]
     close = closest_match(key, siblings or [*general, *declared])
     guess = f"Did you mean '{close}'? " if close else ""
-    return f"There is no option '{key}'. {guess}mcsx --help shows the options in force."
+    return f"There is no option '{key}'. {guess}Run mcsx --help to see the options of the chosen components."
 
 
 def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
-    """Hydra merges whatever a file holds, so a key in the wrong place would be ignored without a word."""
+    """Raise an error if the study file has an unknown key, or a setting in the wrong place.
+
+    Hydra accepts any key in a file, so without this check such a mistake would be silently ignored.
+    """
     study = config.hydra.runtime.choices.get("experiment")
     if not study:
         return
@@ -85,22 +95,26 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
     for key in map(str, config):
         is_variable = f"${{{key}" in text
         if key not in (*known, *added) and not is_variable:
-            raise McsxError(f"experiment/{study}.yaml sets '{key}', which is no option. {suggestion(key, known)}")
+            raise McsxError(f"experiment/{study}.yaml sets '{key}', which is not an option. {suggestion(key, known)}")
     for group in choices():
         _check_choice(config, group, study)
     swept = config.hydra.sweeper.get("params") or {}
     if swept and config.hydra.mode != RunMode.MULTIRUN and not sweep:
         raise McsxError(
-            f"experiment/{study}.yaml lists values to sweep, but this is one run. Add -m, or 'mode: MULTIRUN' under "
-            "'hydra:'."
+            f"experiment/{study}.yaml lists values to sweep, but this command is a single run. Add -m to the command, "
+            "or add 'mode: MULTIRUN' under 'hydra:' in the file."
         )
     for key, values in swept.items():
         if OmegaConf.is_list(values):
-            raise McsxError(f"In experiment/{study}.yaml, write the values as: {key}: {','.join(map(str, values))}")
+            joined = ",".join(map(str, values))
+            raise McsxError(f"In experiment/{study}.yaml, write the values to sweep without brackets: {key}: {joined}")
 
 
 def _check_choice(config: DictConfig, group: str, study: str) -> None:
-    """A name written among the options would get the options of the default component."""
+    """Raise an error if a study file chooses a component outside its `defaults` list, as in `ensemble: bagging`.
+
+    Hydra would change only the name, and keep the options of the default component.
+    """
     written = config.get(group)
     name = written.get("name") if isinstance(written, DictConfig) else written
     if isinstance(name, str) and name != config.hydra.runtime.choices.get(group):

@@ -1,4 +1,4 @@
-"""Rewrite overrides so that Hydra reads what the user meant, and expand a sweep's overrides into jobs."""
+"""Quote key=value overrides so that Hydra reads them as the user meant, and expand a sweep's overrides into jobs."""
 
 import itertools
 import os
@@ -10,64 +10,82 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from mcsx.cli.hydra.schema import choices, declared_options, typed
+from mcsx.cli.hydra.schema import choices, declared_options, to_override_value
+from mcsx.components.options import Option
 from mcsx.errors import McsxError, suggestion
 from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 
-# A comma in these is never a sweep.
-_ONE_VALUE = ("out", "tracking.uri", "cache.dir", "dataset.delimiter", "ensemble.delimiter")
+# In the values of these keys, a comma is part of the value. It never separates values to sweep.
+_SINGLE_VALUE_KEYS = ("out", "tracking.uri", "cache.dir", "dataset.delimiter", "ensemble.delimiter")
 _SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval)\(.*\)")
 
 
-def rewritten(override: str, sweep: bool) -> str:
-    """Text and paths are quoted: Hydra's grammar rejects accents and brackets, and reads 1.10 as a number."""
-    marked, equals, value = override.partition("=")
-    key = marked.lstrip("+~")
+def rewrite_override(override: str, sweep: bool) -> str:
+    """Check one key=value override from the command line, and return it in a form that Hydra parses correctly.
+
+    Text and paths are put in quotes, because Hydra's grammar rejects accents and brackets, and reads 1.10 as a number.
+    """
+    prefixed_key, equals, value = override.partition("=")
+    key = prefixed_key.lstrip("+~")
     if not equals:
         if override.startswith("~"):
             return override
         raise McsxError(
-            f"'{override}' is neither a command nor key=value. Put quotes around a value with spaces; see mcsx --help."
+            f"'{override}' is neither a command nor key=value. If a value has spaces, put quotes around it. "
+            "See mcsx --help."
         )
     if key in choices():
         _check_choice(key, value)
         return override
     declared = declared_options()
-    # Keys inside a dict option are new to Hydra, which wants to be told so.
-    if any(dict in spec.leaf_types for name in declared if f"{key}.".startswith(f"{name}.") for spec in declared[name]):
-        return f"++{key}={value}" if marked == key else override
+    if _is_in_dict_option(key, declared):
+        # Hydra does not know the keys inside a dict option, and it accepts a new key only with a prefix.
+        return f"++{key}={value}" if prefixed_key == key else override
     types = {leaf for spec in declared.get(key, ()) for leaf in spec.leaf_types}
-    textual = bool(types) and types <= {str, Path}
-    if textual and (os.path.lexists(value) or not _is_hydra_syntax(value)):
-        whole = not sweep or key in _ONE_VALUE
-        pieces = [value] if whole else _split(value)
-        return f"{marked}={','.join(_quoted(piece, key not in _ONE_VALUE) for piece in pieces)}"
+    is_text = bool(types) and types <= {str, Path}
+    if is_text and (os.path.lexists(value) or not _is_hydra_syntax(value)):
+        may_have_several = key not in _SINGLE_VALUE_KEYS
+        values = _split_values(value) if sweep and may_have_several else [value]
+        return f"{prefixed_key}={','.join(_quote(text, may_have_several) for text in values)}"
     return override
 
 
-def one_of_sweep(overrides: list[str], place: int) -> list[str]:
-    """The overrides with each list of values cut to one; a glob, which Hydra expands later, is left out."""
-    return [
-        f"{parsed.get_key_element()}={list(parsed.sweep_string_iterator())[place]}"
-        if parsed.is_sweep_override()
-        else text
-        for text, parsed in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True)
-        if not parsed.is_interval_sweep() and "=glob(" not in text
-    ]
+def _is_in_dict_option(key: str, declared: Mapping[str, list[Option]]) -> bool:
+    """Return whether `key` is an option that takes a dict, such as `learner.params`, or a key inside such a dict."""
+    specs = (spec for name in declared if f"{key}.".startswith(f"{name}.") for spec in declared[name])
+    return any(dict in spec.leaf_types for spec in specs)
+
+
+def pick_sweep_job(overrides: list[str], index: int) -> list[str]:
+    """Return the overrides of one job of a sweep, by taking the value at `index` from each swept key.
+
+    Intervals and globs are left out, because their values cannot be listed yet.
+    """
+    job = []
+    for text, parsed in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True):
+        if parsed.is_interval_sweep() or "=glob(" in text:
+            continue
+        if parsed.is_sweep_override():
+            values = list(parsed.sweep_string_iterator())
+            job.append(f"{parsed.get_key_element()}={values[index]}")
+        else:
+            job.append(text)
+    return job
 
 
 def _check_choice(group: str, value: str) -> None:
+    """Raise an error unless `value` names one or more components that the group has."""
     if _SWEEP_FUNCTION.fullmatch(value):
         return
     if "[" in value and group != "metrics":
-        raise McsxError(f"A run has one {group}. To try several, sweep: -m {group}={value.strip('[]')}")
+        raise McsxError(f"A run can have only one {group}. To try several, use a sweep: -m {group}={value.strip('[]')}")
     for name in re.findall(r"[^\[\],\s]+", value) or [value]:
         if name not in choices()[group] and not (name == "null" and group == "selector"):
             raise McsxError(f"There is no {group} '{name}'. {suggestion(name, choices()[group])}")
 
 
 def _is_hydra_syntax(value: str) -> bool:
-    """Whether the user has quoted the value, or asked for an interpolation or a sweep function."""
+    """Return whether a value is already in Hydra's syntax: quoted, a ${...} interpolation or a sweep function."""
     if not (value[:1] in ("'", '"') or "${" in value or _SWEEP_FUNCTION.fullmatch(value)):
         return False
     try:
@@ -77,27 +95,42 @@ def _is_hydra_syntax(value: str) -> bool:
     return True
 
 
-def _split(text: str) -> list[str]:
-    """At commas, but for those inside a list, inside quotes or inside the name of a file that exists."""
-    parts, pieces = text.split(","), []
+def _split_values(text: str) -> list[str]:
+    """Split text at commas, except for a comma inside brackets, inside quotes or in the name of an existing file."""
+    parts = text.split(",")
+    values = []
     while parts:
-        joined = [",".join(parts[:end]) for end in range(1, len(parts) + 1)]
-        closer = {"[": "]", "'": "'", '"': '"'}.get(parts[0].strip()[:1])
-        ends = [end for end, piece in enumerate(joined) if os.path.lexists(os.path.expanduser(piece.strip()))][-1:]
-        ends += [end for end, piece in enumerate(joined) if closer and piece.strip()[1:].endswith(closer)]
-        end = ends[0] if ends else 0
-        pieces.append(joined[end].strip())
-        parts = parts[end + 1 :]
-    return pieces
+        count = _count_parts_of_first_value(parts)
+        values.append(",".join(parts[:count]).strip())
+        parts = parts[count:]
+    return values
 
 
-def _quoted(text: str, may_be_list: bool) -> str:
+def _count_parts_of_first_value(parts: list[str]) -> int:
+    """Return how many of the comma-separated parts belong to the first value.
+
+    The value is the longest name of an existing file, or else it ends at its closing bracket or quote.
+    """
+    candidates = {count: ",".join(parts[:count]).strip() for count in range(1, len(parts) + 1)}
+    for count, text in reversed(candidates.items()):
+        if os.path.lexists(os.path.expanduser(text)):
+            return count
+    closer = {"[": "]", "'": "'", '"': '"'}.get(candidates[1][:1])
+    for count, text in candidates.items():
+        if closer and text[1:].endswith(closer):
+            return count
+    return 1
+
+
+def _quote(text: str, may_be_list: bool) -> str:
+    """Quote a value for Hydra, or each item if it is a [list]. Leave null and Hydra's own syntax unchanged."""
     if not os.path.lexists(text):
         if text == "null" or _is_hydra_syntax(text):
             return text
         if may_be_list and text.startswith("[") and text.endswith("]"):
-            return f"[{','.join(_quoted(piece, False) for piece in _split(text[1:-1]) if piece)}]"
-    return typed(text)
+            items = [_quote(item, may_be_list=False) for item in _split_values(text[1:-1]) if item]
+            return f"[{','.join(items)}]"
+    return to_override_value(text)
 
 
 def key_of(override: str) -> str:
@@ -105,7 +138,11 @@ def key_of(override: str) -> str:
 
 
 class Grid:
-    """The values that a sweep gives each key. `overrides` take precedence over `params`, from a study file."""
+    """The values that a sweep gives each key, from a study file's `params` and the command line's `overrides`.
+
+    If both set a key, the command line wins. `swept` lists the keys that are swept. `partial` lists the options that
+    only some of the swept components accept.
+    """
 
     def __init__(self, params: Mapping[str, str] | None, overrides: Sequence[str], loader: ConfigLoader) -> None:
         listed = [f"{key}={values}" for key, values in (params or {}).items()]
@@ -122,18 +159,18 @@ class Grid:
             raise McsxError(f"'{override.input_line}' is not a list of values. Give a list, or range(START,STOP,STEP).")
         return list(override.sweep_string_iterator())
 
-    def forcing_partial(self, overrides: Sequence[str]) -> list[str]:
-        """Prefix the partial options with ++, so that Hydra accepts them whichever component it composes first."""
+    def force_partial_options(self, overrides: Sequence[str]) -> list[str]:
+        """Put ++ before each option that only some swept components accept, so Hydra allows it for any component."""
         return [f"++{text.lstrip('+')}" if key_of(text) in self.partial else text for text in overrides]
 
     def jobs(self) -> list[list[str]]:
         """Return the overrides of each distinct job, with the last key changing fastest."""
         keys = list(self._overrides)
         combinations = [dict(zip(keys, values, strict=True)) for values in itertools.product(*map(self._values, keys))]
-        # A job keeps a partial option only if its component has it, so the ++ is no longer needed.
-        written = {key: key if key in self.partial else self._overrides[key].get_key_element() for key in keys}
+        # A job keeps a partial option only if its component accepts the option, so the ++ prefix can be removed.
+        job_keys = {key: key if key in self.partial else self._overrides[key].get_key_element() for key in keys}
         distinct = distinct_jobs(combinations, self.partial).values()
-        return [[f"{written[key]}={value}" for key, value in job.items()] for job in distinct]
+        return [[f"{job_keys[key]}={value}" for key, value in job.items()] for job in distinct]
 
 
 def one_job_per_choice(jobs: Sequence[Sequence[str]]) -> list[Sequence[str]]:

@@ -1,4 +1,4 @@
-"""Offer every registered component to Hydra as an option of its group."""
+"""Register every component with Hydra, so that it can be chosen with GROUP=NAME, such as `ensemble=bagging`."""
 
 import json
 from pathlib import Path
@@ -13,17 +13,17 @@ from mcsx.components.registry import KINDS, registry
 from mcsx.jobs.run.config import DEFAULT_CHOICES, SECTIONS, SETTINGS, RunSettings
 
 _PACKAGE = Path(__file__).resolve().parents[2]
-# A wheel carries the folder inside the package; a checkout has it beside.
+# The conf folder is inside the package when it is installed from a wheel, and next to it in a source checkout.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
 def groups() -> dict[str, dict[str, type[Component]]]:
-    """The groups from which one component is chosen."""
+    """Return the component classes, by name, for each config group from which a run chooses one component."""
     return {kind: registry().classes(base) for kind, base in KINDS.items() if kind in DEFAULT_CHOICES}
 
 
 def choices() -> dict[str, list[str]]:
-    """What may follow each group's `=`."""
+    """Return the names that each config group accepts, such as "adaboost" and "bagging" for "ensemble"."""
     return {
         **{group: list(classes) for group, classes in groups().items()},
         "metrics": list(registry().metric_sets()),
@@ -31,22 +31,26 @@ def choices() -> dict[str, list[str]]:
 
 
 def declared_options() -> dict[str, list[Option]]:
-    """By full key; several components of a group may declare the same one."""
+    """Map each full key, such as "ensemble.size", to its declarations. Several components can declare the same key."""
     classes = [*SETTINGS, *registry().classes(Metric).values()]
     classes += [cls for group in groups().values() for cls in group.values()]
-    found: dict[str, list[Option]] = {}
+    declared: dict[str, list[Option]] = {}
     for cls in classes:
         for name, spec in options_of(cls).items():
-            found.setdefault(cls.option_prefix() + name, []).append(spec)
-    return found
+            declared.setdefault(cls.option_prefix() + name, []).append(spec)
+    return declared
 
 
 def defaults(cls: type[Component]) -> dict[str, Any]:
-    """Plain values: a component checks its own types when it is built, and OmegaConf knows too few."""
+    """Return a component's default options as a plain dict.
+
+    The types are left out because OmegaConf does not support all of them. A component checks them when it is built.
+    """
     return {name: spec.default for name, spec in options_of(cls).items()}
 
 
 def store_schema() -> None:
+    """Put the default options of the general settings and of every component into Hydra's config store."""
     store = ConfigStore.instance()
     store.store("mcsx_settings", {**defaults(RunSettings), **{cls.kind: defaults(cls) for cls in SECTIONS}})
     for group, classes in groups().items():
@@ -58,23 +62,23 @@ def store_schema() -> None:
 
 
 def through_hydra(component: Component) -> Any:
-    """The component's configuration after its defaults and its values have passed through Hydra."""
+    """Pass a component's defaults and option values through Hydra, and return the configuration that comes out."""
     from hydra import compose, initialize
     from omegaconf import OmegaConf
 
     config = component.config()
     ConfigStore.instance().store("mcsx_probe", {"probe": {"name": component.name, **defaults(type(component))}})
-    overrides = [f"++probe.{name}={typed(value)}" for name, value in config.items()]
+    overrides = [f"++probe.{name}={to_override_value(value)}" for name, value in config.items()]
     with initialize(version_base=None):
         return OmegaConf.to_container(compose("mcsx_probe", overrides).probe, resolve=True)
 
 
-def typed(value: Any) -> str:
-    """An override's value that means exactly this."""
+def to_override_value(value: Any) -> str:
+    """Write a Python value in Hydra's override syntax, so that Hydra parses it back to exactly the same value."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{typed(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{to_override_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return f"[{','.join(map(typed, value))}]"
+        return f"[{','.join(map(to_override_value, value))}]"
     if isinstance(value, str):
         return QuotedString(value.replace("${", "\\${"), Quote.single).with_quotes()
     return json.dumps(value)

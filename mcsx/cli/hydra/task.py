@@ -30,33 +30,38 @@ def without_hydra(config: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
-def job_of(config: DictConfig, partial: Collection[str] = ()) -> Job:
+def build_job(config: DictConfig, partial: Collection[str] = ()) -> Job:
+    """Build a `Job` from a Hydra configuration. Drop the `partial` options that the job's components do not accept."""
     try:
         return Job(accepted_config(OmegaConf.to_container(config, resolve=True), partial))  # type: ignore[arg-type]
     except OmegaConfBaseException as error:
         raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
 
 
-def _overrides() -> list[str]:
-    """This job's, with any interpolation left as it was written."""
+def _current_overrides() -> list[str]:
+    """Return the current job's overrides, with any ${...} interpolation left unresolved."""
     return cast(list[str], OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False))
 
 
-def _as_typed(overrides: Sequence[str]) -> list[str]:
-    """Without `out`, which a second run would overwrite, and without the quotes that would be added again."""
+def _repeatable_overrides(overrides: Sequence[str]) -> list[str]:
+    """Return the overrides that a user would type to repeat a job.
+
+    Hydra's settings are left out, and so is `out`, so that a repeat does not overwrite the result. Quotes around simple
+    values are removed, because mcsx adds them again when it reads the command.
+    """
     kept = (text for text in overrides if not text.startswith(("out=", "hydra.", "hydra/")))
     return [re.sub(r"'([\w./@:+ -]+)'", r"\1", text) for text in kept]
 
 
 def job_label(number: int, overrides: Sequence[str]) -> str:
-    return f"job {number} ({redacted(' '.join(_as_typed(overrides)))})"
+    return f"job {number} ({redacted(' '.join(_repeatable_overrides(overrides)))})"
 
 
 def run_single(flags: Sequence[str], config: DictConfig) -> Result | Exception:
-    """Run one job. An error is returned, because Hydra would print a line of its own before raising it."""
+    """Run one job and return its result. Return any error too, because Hydra prints an extra line if a job raises."""
     try:
-        job = job_of(config)
-        command = terminal.command_line(*flags, *_as_typed(_overrides()))
+        job = build_job(config)
+        command = terminal.command_line(*flags, *_repeatable_overrides(_current_overrides()))
         with terminal.progress_bar("Trials") as progress:
             return job.run(uuid.uuid4().hex, Path(config.out).expanduser(), command, progress, show=show_run)
     except Exception as error:
@@ -65,32 +70,33 @@ def run_single(flags: Sequence[str], config: DictConfig) -> Result | Exception:
 
 @dataclass(frozen=True)
 class SweepTask:
-    """Pass each job of a sweep from Hydra to the sweep engine, in this process or in a worker."""
+    """The function that Hydra calls for each job of a sweep, in this process or in a worker."""
 
     sweep: Sweep
-    # The flags that say where the configuration files are.
+    # The --config-dir and --config-name flags, for the command that is recorded with each job.
     flags: Sequence[str]
     swept_keys: Sequence[str]
     partial_options: Collection[str]
 
     def __call__(self, config: DictConfig) -> Outcome:
         info = self._describe_job()
-        # Workers that share a terminal would draw over each other's bars.
+        # Workers that share a terminal would draw over each other's progress bars.
         bar = terminal.progress_bar(f"Job {info.number}", shown=not self.sweep.in_worker)
         with _interrupting_on_sigterm(), bar as progress:
-            outcome = self.sweep.run_job(info, lambda: job_of(config, self.partial_options), progress)
+            outcome = self.sweep.run_job(info, lambda: build_job(config, self.partial_options), progress)
         with suppress(OSError):  # A worker's log may be on a full disk.
-            terminal.say(f"[job {info.number}] {_one_line(outcome, info.swept)}", sys.stderr)
-        # The tables can be large, and the comparison does not use them.
-        return replace(outcome, result=outcome.result and replace(outcome.result, tables={}), error=None)
+            terminal.say(f"[job {info.number}] {_summary_line(outcome, info.swept)}", sys.stderr)
+        # Do not send the result's tables back, because they can be large and the comparison does not use them.
+        result = replace(outcome.result, tables={}) if outcome.result else None
+        return replace(outcome, result=result, error=None)
 
     def _describe_job(self) -> JobInfo:
         hydra = HydraConfig.get()
-        overrides = _as_typed(_overrides())
+        overrides = _repeatable_overrides(_current_overrides())
         values = {key_of(text): text.partition("=")[2] for text in overrides}
         return JobInfo(
             hydra.job.num,
-            job_label(hydra.job.num, _overrides()),
+            job_label(hydra.job.num, _current_overrides()),
             terminal.command_line(*self.flags, *overrides),
             hydra.runtime.choices["ensemble"],
             hydra.runtime.choices["combiner"],
@@ -101,7 +107,7 @@ class SweepTask:
 @contextmanager
 def _interrupting_on_sigterm() -> Iterator[None]:
     """Treat SIGTERM like Ctrl-C, so that a terminated worker can mark its MLflow run as killed."""
-    # submitit has a handler of its own, because Slurm sends SIGTERM ahead of a requeue.
+    # Keep any existing handler. submitit needs its handler, because Slurm sends SIGTERM before it requeues a job.
     is_handled = signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
     if is_handled or threading.current_thread() is not threading.main_thread():
         yield
@@ -113,12 +119,12 @@ def _interrupting_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _one_line(outcome: Outcome, swept: Mapping[str, str]) -> str:
+def _summary_line(outcome: Outcome, swept: Mapping[str, str]) -> str:
     """Summarise a job's outcome in one line."""
     if not outcome.result:
         return "failed"
-    # A run's name shows its method, data and seed, but not how it is split or measured.
-    unnamed = (key for key in swept if key.startswith(("protocol", "metrics", "dataset.")) and key != "dataset.path")
-    name = ", ".join([outcome.result.name, *(f"{key}={swept[key]}" for key in unnamed)])
+    # A run's name shows its method, data set and seed, so add the swept options for its splits, metrics and data.
+    extra_keys = (key for key in swept if key.startswith(("protocol", "metrics", "dataset.")) and key != "dataset.path")
+    name = ", ".join([outcome.result.name, *(f"{key}={swept[key]}" for key in extra_keys)])
     line = f"{name}: test error {outcome.result.metrics['test/error']:.4f}"
     return f"{line}, finished earlier" if outcome.resumed else line

@@ -1,4 +1,4 @@
-"""`mcsx.compare`: runs from memory, from folders or from MLflow, as one table with its tests."""
+"""The Python function `mcsx.compare`, which compares runs from memory, from folders or from MLflow."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.jobs.compare.comparison import Comparison
-from mcsx.jobs.compare.factors import FactorComparison, compared
+from mcsx.jobs.compare.factors import FactorComparison, build_comparison
 from mcsx.results.mlflow.runs import finished_results
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import experiment_name
@@ -25,30 +25,35 @@ def compare(
     by: str | Sequence[str] | None = None,
     names: Mapping[str, str] | None = None,
 ) -> Comparison | FactorComparison:
-    """Methods by data sets, with the test that suits them, as `mcsx compare` gives them.
+    """Compare methods on one or more data sets, and test whether they differ, like the command `mcsx compare`.
+
+    The significance test is chosen to suit the number of methods and data sets.
 
     Parameters
     ----------
     results : Results, list of Result, or folders, optional
-        Oldest first: of a repeated run the last counts. By default, the finished runs in MLflow.
+        The runs to compare, oldest first. If a run was repeated, the last repeat is used. By default, the finished runs
+        in MLflow are compared.
     metric : str, default "test/error"
-        What to compare.
+        The name of the metric to compare.
     direction : {"lower", "higher"}, optional
-        Which is better, for a metric that does not say.
+        Whether lower or higher values are better. This is needed only if the metric does not define it.
     alpha : float, default 0.05
-        The tests' level.
+        The significance level of the tests.
     uri, experiment, filter : str, optional
-        Without `results`: the store, its experiment ("mcsx") and an MLflow search condition.
+        Which runs to read from MLflow when `results` is not given: the tracking URI, the name of the experiment
+        ("mcsx" by default) and an MLflow search condition.
     by : str or list of str, optional
-        Keys such as "learner.max_depth": methods are compared within each of their values. Label noise and the
-        share of training rows count among them wherever they vary.
+        Options such as "learner.max_depth". The methods are compared separately for each value of these options.
+        "protocol.label_noise" and "protocol.train_share" are added automatically if they differ between the runs.
     names : dict of str to str, optional
-        What to call methods, generators and data sets.
+        New names for methods, generators and data sets in the tables and figures, as {old name: new name}.
 
     Returns
     -------
     Comparison or FactorComparison
-        The table and its tests; the second where there are levels.
+        The table of results and its tests. It is a `FactorComparison` if the methods are compared separately for each
+        value of an option.
 
     Examples
     --------
@@ -57,28 +62,31 @@ def compare(
     [['adaboost/stump/vote', 20], ['bagging/stump/vote', 20]]
     """
     if results is not None and (uri or experiment or filter):
-        raise McsxError("uri, experiment and filter choose runs in MLflow. Give them or results, not both.")
+        raise McsxError("Give either results, or uri, experiment and filter to read runs from MLflow, but not both.")
     with collecting_notes() as notes:
         if results is None:
             store, experiment = Store(uri), experiment_name(experiment)
-            found = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
-            lack = f"The experiment '{experiment}' at {store} has no finished run to compare."
+            runs = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
+            no_runs_message = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:
-            found = _loaded(results)
-            lack = "There is no run to compare. Give what mcsx.run or mcsx.sweep returned, or their folders."
-    found = [result for result in found if result.kind == "run"]
-    if not found:
-        raise McsxError(" ".join([lack, *notes[:1]]))
-    comparison = compared(found, by, metric=metric, direction=direction, alpha=alpha, names=names)
+            runs = _load_results(results)
+            no_runs_message = (
+                "There is no run to compare. Give the results of mcsx.run or mcsx.sweep, or their folders."
+            )
+    runs = [result for result in runs if result.kind == "run"]
+    if not runs:
+        raise McsxError(" ".join([no_runs_message, *notes[:1]]))
+    comparison = build_comparison(runs, by, metric=metric, direction=direction, alpha=alpha, names=names)
     comparison.notes += notes
     return comparison
 
 
-def _loaded(given: Any) -> list[Result]:
+def _load_results(given: Any) -> list[Result]:
+    """Return a flat list of results from a result, a folder, or nested lists of results and folders."""
     if isinstance(given, Result):
         return [given]
     if isinstance(given, str | Path):
         return [Result.load(folder, tables=False) for folder in result_folders(Path(given))]
     if not isinstance(given, list | tuple):
         raise McsxError(f"Give results or their folders to compare, not {type(given).__name__}.")
-    return [result for item in given for result in _loaded(item)]
+    return [result for item in given for result in _load_results(item)]

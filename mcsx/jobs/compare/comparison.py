@@ -21,12 +21,12 @@ from mcsx.results.publish import Report, save, section
 if TYPE_CHECKING:
     import pandas as pd
 
-# A table with no rows keeps its header, so that a script can still read it.
+# The header to write when a CSV file has no rows, so that a script can still read the file.
 _EMPTY_HEADERS = {
     "tests.csv": ("first", "second", "p", "p_holm"),
     "diversity_against_gain.csv": ("measure", "spearman", "low", "high", "runs", "data_sets", "positive_in"),
 }
-_LATEX = {
+_LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},
     "\\": r"\textbackslash{}",
@@ -40,55 +40,62 @@ _LATEX = {
 }
 
 
-def markdown(comparison: Exportable) -> str:
-    def name(text: str) -> str:
+def _markdown_table(table_rows: list[list[str]], name_columns: int) -> str:
+    """Format a header and rows as a Markdown table. A value that starts with a star is set in bold."""
+
+    def escape(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.split()))
 
-    def value(cell: str) -> str:
+    def format_value(cell: str) -> str:
         return f"**{cell[1:]}**" if cell[0] == "*" else cell
 
-    (header, *rows), named = comparison.table_rows(), comparison.name_columns
-    lines = [[*map(name, header)], [*["---"] * named, *["---:"] * (len(header) - named)]]
-    lines += [[*map(name, row[:named]), *map(value, row[named:])] for row in rows]
+    header, *rows = table_rows
+    alignments = ["---"] * name_columns + ["---:"] * (len(header) - name_columns)
+    lines = [list(map(escape, header)), alignments]
+    for row in rows:
+        lines.append([*map(escape, row[:name_columns]), *map(format_value, row[name_columns:])])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def latex(comparison: Exportable) -> str:
-    """A tabular that needs no package."""
+def _latex_table(table_rows: list[list[str]], name_columns: int) -> str:
+    """Format a header and rows as a LaTeX tabular. A value that starts with a star is set in bold."""
 
-    def name(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX))
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX_ESCAPES))
 
-    def value(cell: str) -> str:
+    def format_value(cell: str) -> str:
         text = cell.lstrip("*").replace("±", r"$\pm$").replace("-", "$-$").replace("–", "--")
         return rf"\textbf{{{text}}}" if cell[0] == "*" else text
 
-    (header, *rows), named = comparison.table_rows(), comparison.name_columns
-    body = [" & ".join([*map(name, row[:named]), *map(value, row[named:])]) + r" \\" for row in rows]
-    top = [
-        rf"\begin{{tabular}}{{{'l' * named}{'r' * (len(header) - named)}}}",
-        r"\hline",
-        " & ".join(map(name, header)) + r" \\",
-        r"\hline",
-    ]
-    return "\n".join([*top, *body, r"\hline", r"\end{tabular}", ""])
+    header, *rows = table_rows
+    alignments = "l" * name_columns + "r" * (len(header) - name_columns)
+    lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\hline", " & ".join(map(escape, header)) + r" \\", r"\hline"]
+    for row in rows:
+        cells = [*map(escape, row[:name_columns]), *map(format_value, row[name_columns:])]
+        lines.append(" & ".join(cells) + r" \\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
-def _drawn_points(blocks: Sequence[Block]) -> Iterator[Sequence[Any]]:
+def _curve_rows(blocks: Sequence[Block]) -> Iterator[Sequence[Any]]:
+    """Yield the header and rows of comparison_curves.csv, which has one row for each point of the line charts."""
     yield "figure", "panel", "line", "x", "mean", "std"
-    for figure in (block for block in blocks if isinstance(block, Figure) and block.numbers == ALL_CURVES):
-        for panel in (panel for panel in figure.panels if isinstance(panel, Lines)):
+    figures = [block for block in blocks if isinstance(block, Figure) and block.numbers == ALL_CURVES]
+    for figure in figures:
+        for panel in figure.panels:
+            if not isinstance(panel, Lines):
+                continue
             for line in panel.lines:
-                spread = np.full(len(line.x), np.nan) if line.spread is None else line.spread
-                across = np.array(panel.x_names)[np.asarray(line.x)] if panel.x_names else line.x
-                for point in zip(*(np.asarray(values).tolist() for values in (across, line.y, spread)), strict=True):
+                std = np.full(len(line.x), np.nan) if line.spread is None else line.spread
+                x = np.array(panel.x_names)[np.asarray(line.x)] if panel.x_names else line.x
+                columns = [np.asarray(values).tolist() for values in (x, line.y, std)]
+                for point in zip(*columns, strict=True):
                     yield figure.name, panel.title, line.label, *point
 
 
 class Exportable(Report):
-    """What both kinds of comparison can be turned into."""
+    """The base class of `Comparison` and `FactorComparison`, which exports their table to files and data frames."""
 
-    # How many of the table's columns hold names, before those of numbers.
+    # The number of columns on the left of the table that hold names. The other columns hold numbers.
     name_columns = 1
     metric: str
     meaning: Meaning
@@ -96,15 +103,15 @@ class Exportable(Report):
     command: str
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows of `to_frame`, as dicts."""
+        """Return the rows of `to_frame` as a list of dicts."""
         raise NotImplementedError
 
     def table_rows(self) -> list[list[str]]:
-        """A header, then the rows."""
+        """Return the table of results as text cells. The first row is the header."""
         raise NotImplementedError
 
     def findings(self) -> list[str]:
-        """What the tests say, in sentences."""
+        """Return sentences that say which method is best, and whether the difference is significant."""
         raise NotImplementedError
 
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
@@ -116,37 +123,38 @@ class Exportable(Report):
             "comparison.csv": records_text(self.records()),
             "comparison.md": self.to_markdown(),
             "comparison.tex": self.to_latex(),
-            ALL_CURVES: csv_text(_drawn_points(page.blocks)),
+            ALL_CURVES: csv_text(_curve_rows(page.blocks)),
         }
         for name, records in self._tables().items():
             files[name] = records_text(records, columns=() if records else _EMPTY_HEADERS[name])
         return files
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each method on each data set: the mean, std and number of its trials."""
+        """Return a table with one row per method and data set: the metric's mean and std, and the number of trials."""
         import pandas as pd
 
         return pd.DataFrame(self.records())
 
     def to_latex(self) -> str:
-        """The table as a LaTeX tabular that needs no package."""
-        return latex(self)
+        """Return the table of results as a LaTeX tabular that needs no extra package."""
+        return _latex_table(self.table_rows(), self.name_columns)
 
     def to_markdown(self) -> str:
-        """The table in Markdown."""
-        return markdown(self)
+        """Return the table of results in Markdown."""
+        return _markdown_table(self.table_rows(), self.name_columns)
 
     def save(self, folder: str | Path, figures: Sequence[str] = ()) -> None:
-        """Write the report, and the table as CSV, Markdown and LaTeX.
+        """Write the HTML report to a folder, with the table of results as CSV, Markdown and LaTeX.
 
         Parameters
         ----------
         folder : str or Path
-            The folder; it is made if need be.
+            The folder to write to. It is created if it does not exist.
         figures : sequence of {"png", "svg", "pdf"}
-            Formats in which to save the figures as files too.
+            The formats in which to also save each figure as a separate file.
         """
-        report = section(ReportSettings, {"figures": [figures] if isinstance(figures, str) else figures})
+        formats = [figures] if isinstance(figures, str) else figures
+        report = section(ReportSettings, {"figures": formats})
         save(folder, self._files(report.figures))
 
     def __repr__(self) -> str:
@@ -158,21 +166,22 @@ class Exportable(Report):
 
 
 class Comparison(MethodTable, Exportable):
-    """What `compare` returns. In a notebook it shows its report.
+    """A table of methods by data sets, with significance tests. `compare` returns it, and a notebook shows its report.
 
     Attributes
     ----------
     metric, direction, alpha
-        As `compare` settled them.
+        The metric that is compared, whether "lower" or "higher" values are better, and the significance level.
     methods : list of str
-        The table's rows.
+        The names of the methods, which are the table's rows.
     cells : dict of str to dict of str to list of Result
-        By data set, then method: a run for each set of splits that the data set's methods share. Runs from
-        MLflow have only the curves that the report draws.
+        `cells[data_set][method]` lists the runs behind one cell of the table. It has one run for each set of splits
+        (usually each seed) that all the methods on that data set used. Runs that were read from MLflow have only the
+        curves that the report draws.
     complete : list of str
-        The data sets that have every method, and so are tested.
+        The data sets on which every method was run. Only these data sets are used in the tests.
     notes : list of str
-        What was left out, and why.
+        Warnings, such as which runs were left out and why.
     """
 
     def _page(self) -> Page:

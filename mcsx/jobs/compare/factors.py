@@ -1,4 +1,7 @@
-"""Compare methods within each level of an option, such as the label noise, and build the report of that."""
+"""Compare methods separately for each value of an option, such as the label noise, and build the report.
+
+Such an option is called a *factor*. A *level* is one value of a factor, or a combination of several factors' values.
+"""
 
 from __future__ import annotations
 
@@ -7,48 +10,54 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, product
+from itertools import chain, groupby, product
 from typing import Any
 
 import numpy as np
 
 from mcsx.components.protocol import CONDITIONS
-from mcsx.errors import McsxError, listing, suggestion
+from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare import page as pages
 from mcsx.jobs.compare.comparison import Comparison, Exportable
 from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
 from mcsx.results.configs import differing, settings_of
 from mcsx.results.files import ALL_CURVES
-from mcsx.results.html.charts import Block, Figure, Line, Lines
+from mcsx.results.html.charts import BANDS, Block, Figure, Line, Lines
 from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
 _DEPTH = "learner.max_depth"
+# The default values of protocol.label_noise and protocol.train_share. These options become factors whenever they vary.
 _CONDITIONS = {f"protocol.{name}": str(value) for name, value in CONDITIONS.items()}
 
 
 def _settings(run: Result) -> dict[str, str]:
-    """A generator that brings its own trees records the depth that it was offered beside its data."""
-    offered = {_DEPTH: str(run.data[_DEPTH])} if _DEPTH in run.data else {}
-    return _CONDITIONS | offered | settings_of(run.config)
+    """Return a run's options as text, by dotted key.
+
+    A generator that builds its own trees, such as a random forest, has no learner in its configuration. Its run records
+    the requested `learner.max_depth` in `run.data`, so that option is read from there.
+    """
+    requested_depth = {_DEPTH: str(run.data[_DEPTH])} if _DEPTH in run.data else {}
+    return _CONDITIONS | requested_depth | settings_of(run.config)
 
 
-def _in_order(values: set[str]) -> list[str]:
-    """Numbers by size, and then the rest: no limit on the depth comes last."""
+def _sort_values(values: set[str]) -> list[str]:
+    """Sort an option's values: numbers first, by size, and then other text, such as "None" for an unlimited depth."""
 
-    def place(value: str) -> tuple[float, str]:
+    def sort_key(value: str) -> tuple[float, str]:
         try:
             return float(value), value
         except ValueError:
             return math.inf, value
 
-    return sorted(values, key=place)
+    return sorted(values, key=sort_key)
 
 
 def _name_within_level(run: Result, keys: Sequence[str]) -> MethodName:
-    """Name the run's method without the options that define the levels."""
-    offered_depth = run.data.get(_DEPTH) if _DEPTH in keys else None
-    if offered_depth is not None and offered_depth == run.config["ensemble"].get("max_depth"):
+    """Return the name of a run's method without the options in `keys`, so that it is the same at every level."""
+    requested_depth = run.data.get(_DEPTH) if _DEPTH in keys else None
+    if requested_depth is not None and requested_depth == run.config["ensemble"].get("max_depth"):
+        # The generator copied its depth from the learner, so its depth option is the same factor.
         keys = [*keys, "ensemble.max_depth"]
     return MethodName.of(run).without(keys)
 
@@ -58,16 +67,19 @@ def _level_text(keys: Sequence[str], values: Sequence[str]) -> str:
 
 
 class FactorComparison(Exportable):
-    """What `compare` returns with `by`: a comparison within each level. In a notebook it shows its report.
+    """A separate comparison of the methods for each value of some options. `compare` returns it when given `by`.
+
+    Each combination of the options' values is called a level. A notebook shows this object as its report.
 
     Attributes
     ----------
     by : list of str
-        The keys. The first is drawn along the x axis.
+        The options that define the levels, such as "protocol.label_noise". The first is the x axis of the figures.
     levels : dict of tuple of str to Comparison
-        By their values, such as ("0.2",). A method that lacks a key stands at each of its levels.
+        The comparison at each level, by the options' values, such as ("0.2",). A method without one of the options,
+        such as a baseline, is repeated for every value of that option.
     metric, direction, notes
-        As for `Comparison`.
+        The metric that is compared, whether "lower" or "higher" values are better, and the warnings from all levels.
     """
 
     def __init__(
@@ -80,16 +92,20 @@ class FactorComparison(Exportable):
         command: str = "",
         names: Mapping[str, str] | None = None,
     ) -> None:
-        self.by, self.command, self.name_columns = list(by), command, len(by) + 1
+        self.by = list(by)
+        self.command = command
+        self.name_columns = len(by) + 1
+        # If no run has the metric, keep all the runs, so that `Comparison` raises its error about the metric.
         results = [run for run in results if not math.isnan(run.metrics.get(metric, math.nan))] or results
-        by_level = self._by_level(results)
+        by_level = self._group_by_level(results)
         titles = {level: list(by_data_set(runs, [])) for level, runs in by_level.items()}
-        methods = {str(name): name for name in (_name_within_level(run, self.by) for run in results)}
-        shown = display_names(names or {}, methods, (title for own in titles.values() for title in own))
+        method_names = [_name_within_level(run, self.by) for run in results]
+        shown = display_names(names or {}, {str(name): name for name in method_names}, chain(*titles.values()))
         self.levels = {}
         for level, runs in by_level.items():
-            own = {name: shown[name] for name in (*titles[level], *(run.method for run in runs))}
-            self.levels[level] = Comparison(runs, metric, direction, alpha, names=own)
+            used_names = [*titles[level], *(run.method for run in runs)]
+            level_names = {name: shown[name] for name in used_names}
+            self.levels[level] = Comparison(runs, metric, direction, alpha, names=level_names)
         first = next(iter(self.levels.values()))
         self.metric = metric
         self.meaning = first.meaning
@@ -97,18 +113,21 @@ class FactorComparison(Exportable):
         self.versions = first.versions
         self.notes = list(dict.fromkeys(note for level in self.levels.values() for note in level.notes))
 
-    def _by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
+    def _group_by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
+        """Return the runs at each level. A run that lacks one of the options matches every value of that option."""
         settings = [_settings(run) for run in results]
-        values = [_in_order({own[key] for own in settings if key in own}) for key in self.by]
-        for key, found in zip(self.by, values, strict=True):
-            if not found:
+        values_by_key = []
+        for key in self.by:
+            values = {options[key] for options in settings if key in options}
+            if not values:
                 raise McsxError(f"No run has the option '{key}' to compare by. {suggestion(key, differing(settings))}")
-        levels = {}
-        for level in product(*values):
-            wanted = dict(zip(self.by, level, strict=True))
-            runs = [run for run, own in zip(results, settings, strict=True) if (wanted | own).items() >= wanted.items()]
-            if runs:
-                levels[level] = [replace(run, method=str(_name_within_level(run, self.by))) for run in runs]
+            values_by_key.append(_sort_values(values))
+        levels: dict[tuple[str, ...], list[Result]] = {}
+        for level in product(*values_by_key):
+            for run, options in zip(results, settings, strict=True):
+                if all(options.get(key, value) == value for key, value in zip(self.by, level, strict=True)):
+                    renamed = replace(run, method=str(_name_within_level(run, self.by)))
+                    levels.setdefault(level, []).append(renamed)
         return levels
 
     def label(self, level: tuple[str, ...]) -> str:
@@ -116,35 +135,43 @@ class FactorComparison(Exportable):
         return _level_text(self.by, level)
 
     def _with_levels(self, by_level: Mapping[tuple[str, ...], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Join the levels' rows into one list, and add a leading column for each option in `by`."""
         return [dict(zip(self.by, level, strict=True)) | row for level, rows in by_level.items() for row in rows]
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows of `to_frame`, as dicts."""
+        """Return the rows of `to_frame` as a list of dicts."""
         return self._with_levels({level: within.records() for level, within in self.levels.items()})
 
     def table_rows(self) -> list[list[str]]:
-        """A header, then a row for each method at each level; a star marks the best within a level."""
-        tables = {level: within.table_rows() for level, within in self.levels.items()}
+        """Return the table of results as text cells: a header, then one row per level and method.
+
+        A star marks the best mean on each data set, within each level.
+        """
         titles = list(dict.fromkeys(title for within in self.levels.values() for title in within.cells))
         is_ranked = any(within.tests and within.tests.ranks for within in self.levels.values())
-        rows = [[*(key.rpartition(".")[2] for key in self.by), "method", *titles, *["mean rank"] * is_ranked]]
-        for level, (_, *body) in tables.items():
-            own = list(self.levels[level].cells)
-            for method, *cells in body:
-                by_title = dict(zip(own, cells, strict=False))
-                rank = cells[len(own) :] or ["–"] * is_ranked
-                rows.append([*level, method, *(by_title.get(title, "–") for title in titles), *rank])
+        header = [*(key.rpartition(".")[2] for key in self.by), "method", *titles]
+        if is_ranked:
+            header.append("mean rank")
+        rows = [header]
+        for level, within in self.levels.items():
+            for method, *cells in within.table_rows()[1:]:
+                by_title = dict(zip(within.cells, cells, strict=False))
+                row = [*level, method, *(by_title.get(title, "–") for title in titles)]
+                if is_ranked:
+                    has_rank = len(cells) > len(within.cells)
+                    row.append(cells[-1] if has_rank else "–")
+                rows.append(row)
         return rows
 
     def findings(self) -> list[str]:
-        """How the result moves with the first key, and what the tests say within each level."""
-        within = [f"At {self.label(level)}: {' '.join(own.findings())}" for level, own in self.levels.items()]
-        return [*trend_findings(self), *within]
+        """Return sentences on how the results change with the first option in `by`, and on each level's tests."""
+        by_level = [f"At {self.label(level)}: {' '.join(within.findings())}" for level, within in self.levels.items()]
+        return [*_trend_findings(self), *by_level]
 
     def _page(self) -> Page:
         return Page(
             f"Comparison by {listing(self.by)}",
-            f"{len(self.levels)} levels, each tested on its own.",
+            f"The methods are compared and tested separately at {counted(len(self.levels), 'level')}.",
             self.findings(),
             list(_blocks(self)),
             self.notes,
@@ -154,130 +181,174 @@ class FactorComparison(Exportable):
 
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
         tables = {level: within._tables() for level, within in self.levels.items()}
-        names = next(iter(tables.values()))
-        return {name: self._with_levels({level: own[name] for level, own in tables.items()}) for name in names}
+        file_names = next(iter(tables.values()))
+        return {name: self._with_levels({level: tables[level][name] for level in tables}) for name in file_names}
 
 
-def compared(
+def build_comparison(
     results: list[Result], by: str | Sequence[str] | None = None, **options: Any
 ) -> Comparison | FactorComparison:
-    """Within the levels of `by`, and of any condition that varies."""
-    asked = [by] if isinstance(by, str) else list(by or ())
+    """Return a `FactorComparison` if `by` names an option or the training conditions vary, or else a `Comparison`."""
+    requested = [by] if isinstance(by, str) else list(by or ())
     # Runs with different label noise, or a different share of the training rows, are never comparable.
     varied = [key for key in differing([_settings(run) for run in results]) if key in _CONDITIONS]
-    keys = list(dict.fromkeys([*asked, *varied]))
+    keys = list(dict.fromkeys([*requested, *varied]))
     return FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
 
 
-# For each method, its value at each level of the first key.
+# `series[method][value]` is a method's result at one value of the first factor.
 Series = dict[str, dict[str, float]]
-_BESIDE = {
-    "test/kappa": "How far two members agree, beyond chance: lower is more diverse.",
-    "test/diversity": pages.DIVERSITY,
+# The diversity metrics that the report draws in addition to the compared metric, with their captions.
+_EXTRA_FIGURES = {
+    "test/kappa": "Kappa is how much two members agree, beyond chance. A lower value means more diverse members.",
+    "test/diversity": pages.DIVERSITY_CAPTION,
 }
 
 
-def _value(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
-    """How stages differ from one another cannot be set beside how whole classifiers do."""
+def _cell_mean(within: Comparison, title: str, method: str, metric: str) -> float:
+    """Return a metric's mean for one method on one data set.
+
+    For gradient boosting, every metric except the compared one gives NaN. Its members are stages, and the diversity of
+    stages cannot be compared with the diversity of whole classifiers.
+    """
     runs = within.cells[title][method]
-    if metric != compared and runs[0].data.get("stages"):
+    if metric != within.metric and runs[0].data.get("stages"):
         return np.nan
     return float(np.mean([run.metrics.get(metric, np.nan) for run in runs]))
 
 
+def _cell_std(within: Comparison, title: str, method: str, metric: str) -> float:
+    """Return the compared metric's standard deviation for one method on one data set, or NaN for any other metric."""
+    return within.cell(title, method)[1] if metric == within.metric else np.nan
+
+
 def _series(
-    comparison: FactorComparison, metric: str, summary: Callable[..., float] = _value
+    comparison: FactorComparison, metric: str, statistic: Callable[[Comparison, str, str, str], float] = _cell_mean
 ) -> dict[str, dict[str, Series]]:
-    """Under each level of the further keys, for each data set."""
-    found: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    """Return a metric's values against the first factor, as `series[other_factors][data_set][method][value]`.
+
+    `other_factors` is the text of the remaining factors' values, and is empty if there is only one factor.
+    """
+    series: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for level, within in comparison.levels.items():
-        further = _level_text(comparison.by[1:], level[1:])
+        other_factors = _level_text(comparison.by[1:], level[1:])
         for title, row in within.cells.items():
             for method in row:
-                if not np.isnan(value := summary(within, title, method, metric, comparison.metric)):
-                    found[further][title][method][level[0]] = value
-    return found
+                value = statistic(within, title, method, metric)
+                if not np.isnan(value):
+                    series[other_factors][title][method][level[0]] = value
+    return series
 
 
-def _means(by_title: dict[str, Series], levels: list[str]) -> Series:
-    """Over the data sets that have every method at every level."""
+def _mean_over_data_sets(by_title: dict[str, Series], levels: list[str]) -> Series:
+    """Average each method's series over the data sets that have every method at every level."""
     methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
-    full = [s for s in by_title.values() if all(len(s.get(method, ())) == len(levels) for method in methods)]
-    return {m: {level: float(np.mean([s[m][level] for s in full])) for level in levels} for m in methods if full}
+    complete = [
+        series for series in by_title.values() if all(len(series.get(method, ())) == len(levels) for method in methods)
+    ]
+    if not complete:
+        return {}
+    return {
+        method: {level: float(np.mean([series[method][level] for series in complete])) for level in levels}
+        for method in methods
+    }
 
 
-def _levels(comparison: FactorComparison) -> list[str]:
+def _first_factor_levels(comparison: FactorComparison) -> list[str]:
     return list(dict.fromkeys(level[0] for level in comparison.levels))
 
 
-def trend_findings(comparison: FactorComparison) -> Iterator[str]:
-    levels, metric = _levels(comparison), comparison.metric
-    best, kappas = min if comparison.direction == "lower" else max, _series(comparison, "test/kappa")
-    for further, by_title in _series(comparison, metric).items():
-        means, under = _means(by_title, levels), f" at {further}" * bool(further)
-        if len(levels) < 2 or not means:
-            continue
-        if len(means) > 1:
-            leaders = [best((own[level], method) for method, own in means.items())[1] for level in levels]
-            spans = groupby(zip(leaders, levels, strict=True), lambda pair: pair[0])
-            listed = "; and to ".join(f"{method} at {listing(level for _, level in span)}" for method, span in spans)
-            yield f"By {comparison.by[0]}{under}, the best {metric}, as a mean of the data sets, belongs to {listed}."
-        trends = {metric: means, "κ (how far members agree; lower is more diverse)": _means(kappas[further], levels)}
-        for name, series in trends.items():
-            if moves := [f"{own[levels[0]]:.3f} to {own[levels[-1]]:.3f} for {m}" for m, own in series.items()]:
-                yield f"From {levels[0]} to {levels[-1]}{under}, {name} goes from {listing(moves, 6)}."
+def _describe_leaders(means: Series, levels: list[str], direction: str) -> str:
+    """Return the best method at each level as text, such as "AdaBoost at 0, 0.1; Bagging at 0.2"."""
+    best = min if direction == "lower" else max
+    leaders = {level: best((means[method][level], method) for method in means)[1] for level in levels}
+    return "; ".join(f"{method} at {listing(span)}" for method, span in groupby(levels, leaders.get))
 
 
-def _spread(within: Comparison, title: str, method: str, metric: str, compared: str) -> float:
-    return within.cell(title, method)[1] if metric == compared else np.nan
-
-
-def _panel(series: Series, spreads: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
-    try:
-        places, names = {level: float(level) for level in levels}, []
-    except ValueError:
-        places, names = {level: place for place, level in enumerate(levels)}, levels
-    lines = []
-    for method, own in series.items():
-        spread = [spreads[method].get(level, np.nan) for level in own] if method in spreads else None
-        lines.append(Line(method, [places[level] for level in own], list(own.values()), spread))
-    return Lines(lines, key.rpartition(".")[2].replace("_", " "), y_label, title, names)
-
-
-def _against_factor(comparison: FactorComparison, metric: str, reading: str) -> Iterator[Figure]:
-    found, key = _series(comparison, metric), comparison.by[0]
-    if not found:
+def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
+    """Yield sentences on the best method at each value of the first factor, and on how each method's results change."""
+    levels = _first_factor_levels(comparison)
+    if len(levels) < 2:
         return
-    runs = (
-        run
-        for within in comparison.levels.values()
-        for row in within.cells.values()
-        for cell in row.values()
-        for run in cell
-    )
-    y_label = pages.axis_label(metric, next(run.meanings[metric].unit for run in runs if metric in run.meanings))
-    levels, spreads = _levels(comparison), _series(comparison, metric, _spread)
-    shown = [("mean of the data sets", further, _means(own, levels)) for further, own in found.items() if len(own) > 1]
-    shown += [(title, further, series) for further, own in found.items() for title, series in own.items()]
-    panels = [
-        _panel(series, spreads[further][title], levels, key, y_label, f"{title}, {further}" if further else title)
-        for title, further, series in shown[: pages.MOST_PANELS]
-        if series
-    ]
+    factor, metric = comparison.by[0], comparison.metric
+    first, last = levels[0], levels[-1]
+    kappas = _series(comparison, "test/kappa")
+    for other_factors, by_title in _series(comparison, metric).items():
+        means = _mean_over_data_sets(by_title, levels)
+        if not means:
+            continue
+        condition = f" (with {other_factors})" if other_factors else ""
+        if len(means) > 1:
+            leaders = _describe_leaders(means, levels, comparison.direction)
+            yield (
+                f"The best method for each value of {factor}{condition}, by its mean {metric} over the data sets, is "
+                f"{leaders}."
+            )
+        mean_kappas = _mean_over_data_sets(kappas[other_factors], levels)
+        for name, series in ((metric, means), ("κ (how much members agree; lower is more diverse)", mean_kappas)):
+            changes = [f"{values[first]:.3f} to {values[last]:.3f} for {method}" for method, values in series.items()]
+            if changes:
+                yield f"As {factor} goes from {first} to {last}{condition}, {name} goes from {listing(changes, 6)}."
+
+
+def _panel(series: Series, stds: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
+    """Build one chart, with a line per method. The levels are evenly spaced unless they are all numbers."""
+    try:
+        positions = {level: float(level) for level in levels}
+        x_names = []
+    except ValueError:
+        positions = {level: index for index, level in enumerate(levels)}
+        x_names = levels
+    lines = []
+    for method, values in series.items():
+        std = [stds[method].get(level, np.nan) for level in values] if method in stds else None
+        lines.append(Line(method, [positions[level] for level in values], list(values.values()), std))
+    return Lines(lines, key.rpartition(".")[2].replace("_", " "), y_label, title, x_names)
+
+
+def _unit(comparison: FactorComparison, metric: str) -> str:
+    """Return a metric's unit, from the first run that measured the metric."""
+    cells = (cell for within in comparison.levels.values() for row in within.cells.values() for cell in row.values())
+    return next(run.meanings[metric].unit for cell in cells for run in cell if metric in run.meanings)
+
+
+def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> Iterator[Figure]:
+    """Yield a figure of a metric against the first factor, with panels for the data sets and for their mean.
+
+    Yield nothing if no run has the metric.
+    """
+    means = _series(comparison, metric)
+    if not means:
+        return
+    stds = _series(comparison, metric, _cell_std)
+    key = comparison.by[0]
+    levels = _first_factor_levels(comparison)
+    y_label = pages.axis_label(metric, _unit(comparison, metric))
+    averages, data_sets = [], []
+    for other_factors, by_title in means.items():
+        if len(by_title) > 1:
+            averages.append(("mean of the data sets", other_factors, _mean_over_data_sets(by_title, levels)))
+        data_sets += [(title, other_factors, series) for title, series in by_title.items()]
+    panels = []
+    for title, other_factors, series in (averages + data_sets)[: pages.MAX_PANELS]:
+        if series:
+            heading = f"{title}, {other_factors}" if other_factors else title
+            panels.append(_panel(series, stds[other_factors][title], levels, key, y_label, heading))
     methods = list(dict.fromkeys(method for within in comparison.levels.values() for method in within.methods))
     name = re.sub(r"\W", "_", f"{metric}_by_{key.rpartition('.')[2]}")
-    yield Figure(name, f"{metric} by {key}", reading, panels, ALL_CURVES, labels=methods)
+    yield Figure(name, f"{metric} by {key}", caption, panels, ALL_CURVES, labels=methods)
 
 
 def _blocks(comparison: FactorComparison) -> Iterator[Block]:
-    means = f"Means over the trials; {comparison.direction} is better. A band is one standard deviation either way."
-    yield from _against_factor(comparison, comparison.metric, means)
+    """Yield the report's figures and tables in order: first those that cover all levels, then each level's tests."""
+    caption = f"Each point is a mean over the trials, and a {comparison.direction} value is better. {BANDS}"
+    yield from _factor_figure(comparison, comparison.metric, caption)
     yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows())
-    for metric, reading in _BESIDE.items():
+    for metric, caption in _EXTRA_FIGURES.items():
         if metric != comparison.metric:
-            yield from _against_factor(comparison, metric, reading)
+            yield from _factor_figure(comparison, metric, caption)
     for level, within in comparison.levels.items():
+        suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
         for block in (*pages.significance_blocks(within), *pages.ranking_figure(within)):
             block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
-            suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
             yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block

@@ -1,4 +1,4 @@
-"""What a comparison calls its data sets and methods."""
+"""Choose the names under which a comparison shows its data sets and methods."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,69 +17,91 @@ _METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
 
 
 def by_data_set(results: list[Result], notes: list[str]) -> dict[str, list[Result]]:
-    """By content. Sets of one name gain the options in which they differ, or else the start of their fingerprint."""
-    namesakes: dict[str, dict[str, list[Result]]] = defaultdict(dict)
-    first_name: dict[str, str] = {}
+    """Group the runs by the content of their data, and return the groups under distinct titles.
+
+    A title is normally the data set's name. Different data sets with the same name also get a suffix, and a warning is
+    added to `notes`.
+    """
+    by_name: dict[str, dict[str, list[Result]]] = defaultdict(dict)
+    first_names: dict[str, str] = {}
     for result in results:
-        content = result.data["fingerprint"]
-        namesakes[first_name.setdefault(content, result.data["name"])].setdefault(content, []).append(result)
-    titled: dict[str, list[Result]] = {}
-    for name, by_content in namesakes.items():
-        marks = _marks(name, [runs[0] for runs in by_content.values()], notes) if len(by_content) > 1 else [""]
-        titled |= {f"{name}{mark}": runs for mark, runs in zip(marks, by_content.values(), strict=True)}
-    return dict(sorted(titled.items()))
+        fingerprint = result.data["fingerprint"]
+        name = first_names.setdefault(fingerprint, result.data["name"])
+        by_name[name].setdefault(fingerprint, []).append(result)
+    by_title: dict[str, list[Result]] = {}
+    for name, by_fingerprint in by_name.items():
+        groups = list(by_fingerprint.values())
+        suffixes = _title_suffixes(name, [runs[0] for runs in groups], notes) if len(groups) > 1 else [""]
+        for suffix, runs in zip(suffixes, groups, strict=True):
+            by_title[f"{name}{suffix}"] = runs
+    return dict(sorted(by_title.items()))
 
 
-def _marks(name: str, runs: list[Result], notes: list[str]) -> list[str]:
+def _title_suffixes(name: str, runs: list[Result], notes: list[str]) -> list[str]:
+    """Return a distinct suffix for each of several data sets that share a name, given one run on each.
+
+    The suffix shows the options in which the data sets differ. If the options do not distinguish them, it shows the
+    start of the data's fingerprint.
+    """
     settings = [{k: v for k, v in settings_of(run.config).items() if k.startswith("dataset.")} for run in runs]
     keys = differing(settings)
+    # Show only the file name of a path, unless the full path is needed to distinguish the data sets.
     for shorten in (lambda value: Path(value).name, str):
-        marks = [", ".join(f"{key.partition('.')[2]}={shorten(own.get(key, ''))}" for key in keys) for own in settings]
-        if len(set(marks)) == len(runs):
+        suffixes = [
+            ", ".join(f"{key.partition('.')[2]}={shorten(options.get(key, ''))}" for key in keys)
+            for options in settings
+        ]
+        if len(set(suffixes)) == len(runs):
             notes.append(
-                f"The data sets called '{name}' differ in {listing(keys)}, and are tested as independent ones. If that "
-                f"is a condition of one data set, compare with --by {keys[-1]}."
+                f"The data sets called '{name}' differ in {listing(keys)}, and the tests treat them as independent. If "
+                f"they are variants of one data set, compare with --by {keys[-1]}."
             )
-            return [f" ({mark})" for mark in marks]
-    notes.append(f"Runs on '{name}' saw other data under one name; they are not comparable, and stand apart.")
+            return [f" ({suffix})" for suffix in suffixes]
+    notes.append(
+        f"The runs on '{name}' used different data under the same name. They are not comparable, so each version of "
+        "the data has a separate column."
+    )
     return [f" ({run.data['fingerprint'][:6]})" for run in runs]
 
 
 @dataclass(frozen=True)
 class MethodName:
-    """A method's components by kind, each as its name and the options that differ from their defaults."""
+    """The parts of a method's name, such as "adaboost(size=10)/stump/vote".
+
+    `parts` maps each kind of component to the component's name and its options that differ from their defaults.
+    """
 
     parts: dict[str, tuple[str, dict[str, Any]]]
 
     @classmethod
     def of(cls, run: Result) -> "MethodName":
         """Build the name from the run's configuration. A component that is not installed shows all its options."""
-        if not any(run.method.startswith(run.config[kind]["name"]) for kind in _METHOD_KINDS if kind in run.config):
+        kinds = [kind for kind in _METHOD_KINDS if kind in run.config]
+        if not any(run.method.startswith(run.config[kind]["name"]) for kind in kinds):
             return cls({"": (run.method, {})})  # The user has renamed the method.
         parts = {}
-        for kind in (kind for kind in _METHOD_KINDS if kind in run.config):
+        for kind in kinds:
             options = dict(run.config[kind])
             name = options.pop("name")
             if kind == "ensemble" and "dataset" not in run.config:
-                options = {}  # A pool's options describe its data, not the method.
+                # This ensemble is a pool of existing predictions, so its options describe the data and not the method.
+                options = {}
             elif installed := registry().classes(KINDS[kind]).get(name):
                 options = changed_options(installed, options)
             parts[kind] = name, options
         return cls(parts)
 
     def without(self, keys: Collection[str]) -> "MethodName":
-        """Leave out components, such as "combiner", or options, such as "learner.max_depth"."""
+        """Return the name without some components, such as "combiner", or options, such as "learner.max_depth"."""
         parts = {}
         for kind, (name, options) in self.parts.items():
             if kind not in keys:
-                parts[kind] = (
-                    name,
-                    {option: value for option, value in options.items() if f"{kind}.{option}" not in keys},
-                )
+                kept = {option: value for option, value in options.items() if f"{kind}.{option}" not in keys}
+                parts[kind] = name, kept
         return MethodName(parts)
 
     def words(self) -> list[str]:
-        """List the names and the options. The first is the generator's name."""
+        """List each component's name and changed options as text. The first item is the generator's name."""
         words = []
         for name, options in self.parts.values():
             words += [name, *starmap(option_text, options.items())]
@@ -92,20 +114,22 @@ class MethodName:
 def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], titles: Iterable[str]) -> dict[str, str]:
     """Map each method and data set to the name that is shown for it, following the user's `names`.
 
-    A generator's new name is used for all its methods, each followed by what distinguishes it from the others.
+    If the user renames a generator, every method with that generator gets the new name. If there are several such
+    methods, the parts in which they differ are added in brackets.
     """
     titles = list(dict.fromkeys(titles))
     words = {method: name.words() for method, name in methods.items()}
-    known = [*dict.fromkeys([*methods, *titles, *(own[0] for own in words.values())])]
+    generators = [method_words[0] for method_words in words.values()]
+    known = list(dict.fromkeys([*methods, *titles, *generators]))
     for name in names:
         if name not in known:
             raise McsxError(f"No method or data set is called '{name}'. {suggestion(name, known)}")
     shown = {name: str(names.get(name, name)) for name in (*titles, *methods)}
-    for method, own in words.items():
-        generator = own[0]
+    for method, method_words in words.items():
+        generator = method_words[0]
         if generator in names and method not in names:
             siblings = [other for other in words.values() if other[0] == generator]
-            distinctive = [word for word in own if not all(word in other for other in siblings)]
+            distinctive = [word for word in method_words if not all(word in other for other in siblings)]
             shown[method] = f"{names[generator]} ({', '.join(distinctive)})" if distinctive else str(names[generator])
     for kind in (methods, titles):
         _check_distinct([shown[name] for name in kind])
@@ -114,4 +138,6 @@ def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], t
 
 def _check_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise McsxError(f"Two things would be called '{repeated[0]}'. Give each a name of its own.")
+        raise McsxError(
+            f"Two methods or two data sets would both be called '{repeated[0]}'. Give them different names."
+        )

@@ -1,145 +1,183 @@
-"""The report of a comparison."""
+"""Build the HTML report of a comparison: its findings, tables and figures."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from mcsx.errors import listing
+from mcsx.errors import counted, listing
 from mcsx.jobs.compare.table import MethodTable
 from mcsx.jobs.stress.summary import StressSummary
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, MEMBERS, Bars, Block, Figure, Line, Lines, Listing, Ranks
 from mcsx.results.html.page import Page
 
-MOST_PANELS, _MOST_SIEGES = 12, 4
-RANKING = "diversity_against_gain"
-DIVERSITY = (
-    "What a pair of members tells about the truth, less what the two tell singly, on the test rows. It is negative "
-    "while members repeat one another, so nearer zero is better."
+# The most panels in one figure. Each data set normally has one panel.
+MAX_PANELS = 12
+# The most data sets for which the report shows the results of attacks.
+_MAX_ATTACKED_DATA_SETS = 4
+# With more methods than this, a chart has no standard deviation bands, because they would hide one another.
+_MAX_METHODS_WITH_BANDS = 4
+_RANKING_NAME = "diversity_against_gain"
+DIVERSITY_CAPTION = (
+    "Diversity is what two members tell about the true label together, minus what they tell separately. It is measured "
+    "on the test rows. It is negative when members repeat one another, so a value nearer zero is better."
 )
 
 
 def axis_label(metric: str, unit: str) -> str:
-    return re.sub(r"[/_]", " ", metric) + f" ({unit})" * bool(unit)
+    """Return a metric's name as an axis label, such as "test error (share of rows)"."""
+    name = re.sub(r"[/_]", " ", metric)
+    return f"{name} ({unit})" if unit else name
 
 
-def _overlay(comparison: MethodTable, metric: str, title: str, reading: str) -> Iterator[Figure]:
-    panels, few = [], len(comparison.methods) <= 4
-    for data, row in list(comparison.cells.items())[:MOST_PANELS]:
+def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: str) -> Iterator[Figure]:
+    """Yield a figure of a metric against the number of members, with a line per method and a panel per data set.
+
+    Yield nothing if no run has a curve for the metric.
+    """
+    has_bands = len(comparison.methods) <= _MAX_METHODS_WITH_BANDS
+    panels = []
+    for data_set, row in list(comparison.cells.items())[:MAX_PANELS]:
         runs = {method: cell[-1] for method, cell in row.items() if metric in cell[-1].curves}
-        lines = [
-            Line(method, band.x, band.mean, band.std if few else None)
-            for method, run in runs.items()
-            if (band := run.curves[metric]).n.any()
-        ]
+        lines = []
+        for method, run in runs.items():
+            curve = run.curves[metric]
+            if curve.n.any():
+                lines.append(Line(method, curve.x, curve.mean, curve.std if has_bands else None))
         if lines:
             unit = next(iter(runs.values())).meanings[metric].unit
-            panels.append(Lines(lines, MEMBERS, axis_label(metric, unit), data))
-    if panels:
-        rest = f" The first {MOST_PANELS} data sets are drawn." * (len(comparison.cells) > MOST_PANELS)
-        reading = f"{reading}{rest} {BANDS * few}"
-        yield Figure(re.sub(r"\W", "_", metric), title, reading, panels, ALL_CURVES, labels=comparison.methods)
+            panels.append(Lines(lines, MEMBERS, axis_label(metric, unit), data_set))
+    if not panels:
+        return
+    if len(comparison.cells) > MAX_PANELS:
+        caption += f" Only the first {MAX_PANELS} data sets are drawn."
+    if has_bands:
+        caption += f" {BANDS}"
+    yield Figure(re.sub(r"\W", "_", metric), title, caption, panels, ALL_CURVES, labels=comparison.methods)
 
 
-def sieges(comparison: MethodTable) -> dict[str, StressSummary]:
-    """For each data set on which several methods were attacked."""
-    found = {
-        data: StressSummary.of_runs({method: cell[-1] for method, cell in row.items()})
-        for data, row in comparison.cells.items()
+def stress_summaries(comparison: MethodTable) -> dict[str, StressSummary]:
+    """Return a summary of the attacks for each data set on which several methods were attacked."""
+    summaries = {
+        data_set: StressSummary.of_runs({method: cell[-1] for method, cell in row.items()})
+        for data_set, row in comparison.cells.items()
     }
-    return {data: siege for data, siege in found.items() if len(siege.rules) > 1}
+    return {data_set: summary for data_set, summary in summaries.items() if len(summary.rules) > 1}
 
 
 def main_table(metric: str, unit: str, table_rows: list[list[str]]) -> Listing:
+    """Build the report's table of methods by data sets, from a header and rows of text."""
     header, *rows = table_rows
-    # Spaces keep a data set that is named like another column apart from it.
-    columns = [title + " " * header[:place].count(title) for place, title in enumerate(header)]
+    # Column names must be unique, so add trailing spaces to a repeated name, such as a data set called "method".
+    columns = [title + " " * header[:index].count(title) for index, title in enumerate(header)]
     return Listing(
         f"{metric} ({unit})",
-        "Mean ± standard deviation over the trials. A star marks the best on a data set, whether or not its lead is "
-        "significant.",
+        "Each cell is the mean ± standard deviation over the trials. A star marks the best mean on a data set, even if "
+        "its lead is not significant.",
         [dict(zip(columns, row, strict=True)) for row in rows],
         "comparison.csv",
     )
 
 
 def significance_blocks(comparison: MethodTable) -> Iterator[Block]:
+    """Yield the critical-difference diagram, if there is one, and then the table of p-values for pairs of methods."""
     tests = comparison.tests
-    if tests and tests.critical_difference:
+    if not tests:
+        return
+    if tests.critical_difference:
         yield Figure(
             "critical_difference",
             "Which methods differ",
-            "Methods stand at their mean rank over the data sets, the best on the left. Those that a thick bar joins "
-            "are closer than the critical difference, so Nemenyi's test cannot tell them apart.",
+            "Each method is placed at its mean rank over the data sets, with the best on the left. Methods joined by a "
+            "thick bar are closer than the critical difference, so Nemenyi's test finds no significant difference "
+            "between them.",
             [Ranks(tests.ranks, tests.critical_difference)],
             "tests.csv",
         )
-    if tests:
-        yield Listing(
-            f"Pairs, after {tests.name}" if tests.critical_difference else f"Pairs, by {tests.name}",
-            "p is the chance of so large a gap between equal methods; p_holm allows for all the pairs tested.",
-            tests.pairs,
-            "tests.csv",
-        )
+    yield Listing(
+        f"Pairs, after {tests.name}" if tests.critical_difference else f"Pairs, by {tests.name}",
+        "p is the probability of a gap at least this large if the two methods were equally good. p_holm is p after "
+        "Holm's correction for the number of pairs tested.",
+        tests.pairs,
+        "tests.csv",
+    )
 
 
-def ranking_finding(comparison: MethodTable) -> list[str]:
-    if not (ranking := comparison.diversity_ranking):
+def ranking_findings(comparison: MethodTable) -> list[str]:
+    """Return a finding on the diversity measure that correlates best with the gain, or [] if none was ranked."""
+    if not comparison.diversity_ranking:
         return []
-    best = ranking[0]
+    best, *others = comparison.diversity_ranking
     evidence = (
         f"a rank correlation of {best['spearman']:+.2f} (95% interval {best['low']:+.2f} to {best['high']:+.2f}), from "
-        f"{best['runs']} runs on {best['data_sets']} data set{'s' * (best['data_sets'] > 1)}"
+        f"{best['runs']} runs on {counted(best['data_sets'], 'data set')}"
     )
-    gain = "the gain over the average member"
+    gain = "the ensemble's gain over its average member"
     if best["low"] <= 0 <= best["high"]:
-        return [f"No diversity measure is shown to follow {gain}. {best['measure']} comes nearest, with {evidence}."]
-    least = min(abs(best["low"]), abs(best["high"]))
-    close = [record["measure"] for record in ranking[1:] if abs(record["spearman"]) >= least]
-    rest = f" As strong, within that interval: {listing(close, 6)}." if close else ""
-    return [f"The diversity measure that best follows {gain} is {best['measure']}, with {evidence}.{rest}"]
+        return [
+            f"No diversity measure is clearly correlated with {gain}. The strongest is {best['measure']}, with "
+            f"{evidence}."
+        ]
+    finding = f"The diversity measure that correlates best with {gain} is {best['measure']}, with {evidence}."
+    weakest_in_interval = min(abs(best["low"]), abs(best["high"]))
+    similar = [record["measure"] for record in others if abs(record["spearman"]) >= weakest_in_interval]
+    if similar:
+        finding += f" Ignoring the sign, these measures also lie within that interval: {listing(similar, 6)}."
+    return [finding]
 
 
 def ranking_figure(comparison: MethodTable) -> Iterator[Figure]:
-    if ranking := comparison.diversity_ranking:
-        names, values, low, high = ([r[key] for r in ranking] for key in ("measure", "spearman", "low", "high"))
-        yield Figure(
-            RANKING,
-            "Which diversity measure follows the gain",
-            "Each measure's rank correlation with the ensemble's gain over its average member, taken within each "
-            f"data set and then averaged, on the same {ranking[0]['runs']} runs. Size matters, not sign; whiskers are "
-            "95% intervals. Weak members make a large gain, so following it need not mean a low error.",
-            [Bars(names, values, "Spearman's ρ with the gain", intervals=list(zip(low, high, strict=True)))],
-            f"{RANKING}.csv",
-        )
+    """Yield a bar chart of each diversity measure's correlation with the gain, if any measure was ranked."""
+    ranking = comparison.diversity_ranking
+    if not ranking:
+        return
+    names = [record["measure"] for record in ranking]
+    correlations = [record["spearman"] for record in ranking]
+    intervals = [(record["low"], record["high"]) for record in ranking]
+    yield Figure(
+        _RANKING_NAME,
+        "Which diversity measure follows the gain",
+        "Each bar is a measure's rank correlation with the ensemble's gain over its average member. It is computed "
+        f"within each data set and then averaged, on the same {ranking[0]['runs']} runs for every measure. The length "
+        "of a bar matters, not its sign. Whiskers are 95% intervals. Weak members make the gain large, so a measure "
+        "that predicts the gain may not predict a low error.",
+        [Bars(names, correlations, "Spearman's ρ with the gain", intervals=intervals)],
+        f"{_RANKING_NAME}.csv",
+    )
 
 
 def _blocks(comparison: MethodTable, ranking_first: bool) -> Iterator[Block]:
-    metric, tests = comparison.metric, list(significance_blocks(comparison))
+    """Yield the report's tables and figures in order. The table of p-values, which can be long, comes last."""
+    metric = comparison.metric
+    test_blocks = list(significance_blocks(comparison))
     if ranking_first:
         yield from ranking_figure(comparison)
     yield main_table(metric, comparison.meaning.unit, comparison.table_rows())
-    yield from tests[:-1]
-    reading = f"Round m uses the first m members; {comparison.direction} is better."
-    yield from _overlay(comparison, metric, f"{metric} by round", reading)
+    yield from test_blocks[:-1]
+    caption = f"At round m, the ensemble uses its first m members. A {comparison.direction} value is better."
+    yield from _curves_figure(comparison, metric, f"{metric} by round", caption)
     if metric != "test/diversity":
-        yield from _overlay(comparison, "test/diversity", "Diversity by round", DIVERSITY)
-    for place, (data, siege) in enumerate(list(sieges(comparison).items())[:_MOST_SIEGES], 1):
-        yield from siege.blocks(f"stress_{place}", f" on {data}")
+        yield from _curves_figure(comparison, "test/diversity", "Diversity by round", DIVERSITY_CAPTION)
+    attacked = list(stress_summaries(comparison).items())[:_MAX_ATTACKED_DATA_SETS]
+    for number, (data_set, stress) in enumerate(attacked, 1):
+        yield from stress.blocks(f"stress_{number}", f" on {data_set}")
     if not ranking_first:
         yield from ranking_figure(comparison)
-    yield from tests[-1:]
+    yield from test_blocks[-1:]
 
 
 def comparison_page(comparison: MethodTable, ranking_first: bool = False) -> Page:
-    """Build the page. With `ranking_first`, it opens with the diversity measure that best follows the gain."""
-    attacked = [f"Under attack, on {data}: {siege.findings()[0]}" for data, siege in sieges(comparison).items()]
-    about_methods = [*comparison.findings(), *attacked[:_MOST_SIEGES]]
-    ranking = ranking_finding(comparison)
+    """Build a comparison's report. With `ranking_first`, it opens with the ranking of the diversity measures."""
+    attacked = [
+        f"Under attack, on {data_set}: {stress.findings()[0]}"
+        for data_set, stress in stress_summaries(comparison).items()
+    ]
+    about_methods = [*comparison.findings(), *attacked[:_MAX_ATTACKED_DATA_SETS]]
+    ranking = ranking_findings(comparison)
     return Page(
         "Comparison",
-        f"Methods: {len(comparison.methods)}. Data sets: {len(comparison.cells)}.",
+        f"{counted(len(comparison.methods), 'method')} on {counted(len(comparison.cells), 'data set')}.",
         [*ranking, *about_methods] if ranking_first else [*about_methods, *ranking],
         list(_blocks(comparison, ranking_first)),
         comparison.notes,

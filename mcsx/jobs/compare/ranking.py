@@ -1,4 +1,7 @@
-"""Which diversity measure follows the ensemble's gain: within data sets, and on the same runs for every measure."""
+"""Rank the diversity measures by their correlation with the gain, the ensemble's lead over its average member.
+
+Correlations are computed within each data set and then averaged. Every measure is computed on the same runs.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,24 +16,30 @@ MEASURES = (
     *("double_fault", "label_disagreement", "kappa", "kohavi_wolpert", "interrater_agreement", "entropy"),
     *("difficulty", "generalized", "coincident_failure", "ita", "itd", "its"),
 )
-_FEWEST_RUNS = 4
-# A measure that fewer of the runs have is left out, in place of the runs that lack it.
-_COMMON = 0.8
+# A data set with fewer runs than this gives no correlation.
+_MIN_RUNS = 4
+# A measure is ranked only if at least this proportion of the runs have it. The runs that lack a ranked measure are then
+# left out.
+_MIN_COVERAGE = 0.8
 
 
-def _table(runs: list[Result]) -> np.ndarray:
-    """Runs × (the gain, then each measure). Left out are stages, and runs that measured no diversity."""
+def _gain_and_measures(runs: list[Result]) -> np.ndarray:
+    """Return a matrix with one row per run. Column 0 is the gain, and the other columns are the `MEASURES`.
+
+    Runs that have no diversity measure are left out. So are gradient-boosted runs, whose members are stages and not
+    whole classifiers.
+    """
     runs = [run for run in runs if not run.data.get("stages")]
     names = ("member_error", "error", *MEASURES)
-    values = np.array([[run.metrics.get(f"test/{name}", np.nan) for name in names] for run in runs]).reshape(
-        -1, len(names)
-    )
-    table = np.column_stack([values[:, 0] - values[:, 1], values[:, 2:]]).round(12)
+    rows = [[run.metrics.get(f"test/{name}", np.nan) for name in names] for run in runs]
+    values = np.array(rows).reshape(-1, len(names))
+    gain = values[:, 0] - values[:, 1]
+    table = np.column_stack([gain, values[:, 2:]]).round(12)
     return table[np.isfinite(table[:, 1:]).any(axis=1)]
 
 
 def _spearman(table: np.ndarray) -> np.ndarray:
-    """Of the first column with each other. One that never varies follows nothing."""
+    """Return the Spearman correlation of the first column with each other column. A constant column gets 0."""
     ranks = stats.rankdata(table, axis=0)
     ranks -= ranks.mean(axis=0)
     lengths = np.linalg.norm(ranks, axis=0)
@@ -38,33 +47,48 @@ def _spearman(table: np.ndarray) -> np.ndarray:
 
 
 def _interval(correlations: np.ndarray, sizes: list[int]) -> tuple[float, float]:
-    """At 95%: Student's over the data sets, or Fisher's over the runs where that is wider or they are under three."""
+    """Return a 95% confidence interval for the mean of the data sets' correlations. `sizes` counts their runs.
+
+    The interval uses Fisher's z transform and the numbers of runs. With three or more data sets, it is widened to also
+    cover Student's t interval over the data sets.
+    """
     mean = float(correlations.mean())
-    # Bonett and Wright's variance, for a mean of one z from each data set.
-    error = np.sqrt((1 + mean**2 / 2) * np.mean([1 / (size - 3) for size in sizes]) / len(sizes))
-    low, high = np.tanh(np.arctanh(np.clip(mean, -0.99, 0.99)) + 1.96 * error * np.array([-1, 1]))
-    half = stats.t.ppf(0.975, len(sizes) - 1) * stats.sem(correlations) if len(sizes) > 2 else 0
-    return max(-1.0, float(min(low, mean - half))), min(1.0, float(max(high, mean + half)))
+    # This is Bonett and Wright's variance of Fisher's z for Spearman's correlation, for a mean over the data sets.
+    standard_error = np.sqrt((1 + mean**2 / 2) * np.mean([1 / (size - 3) for size in sizes]) / len(sizes))
+    low, high = np.tanh(np.arctanh(np.clip(mean, -0.99, 0.99)) + 1.96 * standard_error * np.array([-1, 1]))
+    t_margin = stats.t.ppf(0.975, len(sizes) - 1) * stats.sem(correlations) if len(sizes) > 2 else 0
+    return max(-1.0, float(min(low, mean - t_margin))), min(1.0, float(max(high, mean + t_margin)))
 
 
 def ranked_measures(runs_by_data_set: Iterable[list[Result]]) -> list[dict[str, Any]]:
-    """The mean of each measure's correlations with the gain, the strongest first."""
-    tables = [table for runs in runs_by_data_set if len(table := _table(runs)) >= _FEWEST_RUNS]
+    """Return a record of each diversity measure's mean correlation with the gain, strongest (in either sign) first."""
+    tables = [_gain_and_measures(runs) for runs in runs_by_data_set]
+    tables = [table for table in tables if len(table) >= _MIN_RUNS]
     if not tables:
         return []
-    kept = np.isfinite(np.vstack(tables)).mean(axis=0) >= _COMMON
+    # Keep the gain and the measures that most runs have, and then the runs that have all of those measures.
+    kept = np.isfinite(np.vstack(tables)).mean(axis=0) >= _MIN_COVERAGE
     kept[0] = True
     tables = [table[np.ix_(np.isfinite(table[:, kept]).all(axis=1), kept)] for table in tables]
-    tables = [table for table in tables if len(table) >= _FEWEST_RUNS and np.ptp(table[:, 0])]
+    tables = [table for table in tables if len(table) >= _MIN_RUNS and np.ptp(table[:, 0])]
     if not tables:
         return []
-    sizes, records = [len(table) for table in tables], []
+    sizes = [len(table) for table in tables]
     varies = np.any([np.ptp(table[:, 1:], axis=0) > 0 for table in tables], axis=0)
+    names = np.array(MEASURES)[kept[1:]]
     by_measure = np.array([_spearman(table) for table in tables]).T
-    for name, correlations in zip(np.array(MEASURES)[kept[1:]][varies], by_measure[varies], strict=True):
+    records: list[dict[str, Any]] = []
+    for name, correlations in zip(names[varies], by_measure[varies], strict=True):
         low, high = _interval(correlations, sizes)
-        counts = {"runs": sum(sizes), "data_sets": len(sizes), "positive_in": int((correlations > 0).sum())}
         records.append(
-            {"measure": str(name), "spearman": float(correlations.mean()), "low": low, "high": high} | counts
+            {
+                "measure": str(name),
+                "spearman": float(correlations.mean()),
+                "low": low,
+                "high": high,
+                "runs": sum(sizes),
+                "data_sets": len(sizes),
+                "positive_in": int((correlations > 0).sum()),
+            }
         )
     return sorted(records, key=lambda record: -round(abs(record["spearman"]), 12))

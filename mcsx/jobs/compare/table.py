@@ -1,4 +1,4 @@
-"""Sort runs into a table of methods by data sets, leaving out what cannot be compared, and test it."""
+"""Arrange runs in a table of methods by data sets, and test whether the methods differ."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ import numpy as np
 
 from mcsx.components.protocol import CONDITIONS, Protocol
 from mcsx.components.registry import registry
-from mcsx.errors import McsxError, listing, suggestion
+from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
 from mcsx.jobs.compare.ranking import ranked_measures
 from mcsx.maths.stats import significance
@@ -18,17 +18,24 @@ from mcsx.results.result import Result
 
 
 def _protocol(run: Result) -> dict[str, Any]:
-    """Without the conditions that are at their defaults, which earlier releases did not record."""
+    """Return a run's protocol options, without `label_noise` and `train_share` if they have their default values.
+
+    Earlier releases did not record these two options, and their runs must stay comparable with new ones.
+    """
     return {name: value for name, value in run.config["protocol"].items() if (name, value) not in CONDITIONS.items()}
 
 
-def _splitting(run: Result) -> str:
+def _describe_splits(run: Result) -> str:
+    """Return a run's protocol and seed as text, such as "kfold folds=2 repeats=10 seed=0"."""
     options = {**_protocol(run), "seed": run.config.get("seed")}
     return " ".join(str(value) if name == "name" else f"{name}={value}" for name, value in options.items())
 
 
-def _together(earlier: Result, later: Result) -> Result:
-    """Two runs of one method may have measured different things, such as its diversity and its sturdiness."""
+def _merge_runs(earlier: Result, later: Result) -> Result:
+    """Return the later of two runs of one method, with any metrics added that only the earlier run measured.
+
+    For example, one run may have measured the method's diversity, and the other its robustness to attacks.
+    """
     if earlier.meanings.keys() <= later.meanings.keys():
         return later
     measured = ("metrics", "trials", "meanings", "curves", "tables")
@@ -36,7 +43,7 @@ def _together(earlier: Result, later: Result) -> Result:
 
 
 class MethodTable:
-    """The runs by data set and method, with their tests. `Comparison` adds the report, and documents the fields."""
+    """Runs arranged by data set and method, with significance tests. The subclass `Comparison` documents the fields."""
 
     def __init__(
         self,
@@ -48,79 +55,101 @@ class MethodTable:
         names: Mapping[str, str] | None = None,
     ) -> None:
         if direction not in (None, "lower", "higher"):
-            raise McsxError(f"The direction is 'lower' or 'higher', not '{direction}'.")
+            raise McsxError(f"The direction must be 'lower' or 'higher', not '{direction}'.")
         if not 0 < alpha < 1:
-            raise McsxError(f"The level must lie between 0 and 1, not {alpha}.")
+            raise McsxError(f"The significance level alpha must be between 0 and 1, not {alpha}.")
         measured = [result for result in results if not np.isnan(result.metrics.get(metric, np.nan))]
         if not measured:
             known = dict.fromkeys(name for result in results for name in result.metrics if name != metric)
             raise McsxError(f"No run has a value for '{metric}'. {suggestion(metric, known)}")
-        self.metric, self.alpha, self.meaning = metric, alpha, measured[-1].meanings[metric]
+        self.metric = metric
+        self.alpha = alpha
+        self.meaning = measured[-1].meanings[metric]
         self.direction = direction or self.meaning.direction
         if self.direction == "none":
-            raise McsxError(f"'{metric}' is neither better low nor high. Say which with --direction lower or higher.")
-        self.command, self.versions = command, measured[-1].versions
+            raise McsxError(
+                f"'{metric}' does not define whether lower or higher values are better. Add --direction lower or "
+                "--direction higher."
+            )
+        self.command = command
+        self.versions = measured[-1].versions
         self.notes: list[str] = []
         if metric.startswith("stress/") and metric.endswith("_mean_error"):
-            self.notes.append("A curve's mean height does not say which method breaks first; the table of breaks does.")
+            self.notes.append(
+                "The mean error over all the severities of an attack does not show which method breaks first. For "
+                "that, see the table of attacks."
+            )
         if len(measured) < len(results):
-            self.notes.append(f"{len(results) - len(measured)} runs have no value for {metric}, and are left out.")
+            self.notes.append(f"Left out {counted(len(results) - len(measured), 'run')} with no value for {metric}.")
         by_data = by_data_set(measured, self.notes)
         shown = display_names(names or {}, {run.method: MethodName.of(run) for run in measured}, by_data)
         self.cells = {
-            shown[title]: self._on_shared_splits(shown[title], [replace(run, method=shown[run.method]) for run in runs])
+            shown[title]: self._comparable_runs(shown[title], [replace(run, method=shown[run.method]) for run in runs])
             for title, runs in by_data.items()
         }
         self.methods = list(dict.fromkeys(method for row in self.cells.values() for method in row))
         self.complete = [title for title, row in self.cells.items() if len(row) == len(self.methods)]
-        if missing := [f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row]:
-            self.notes.append(f"Missing cells: {listing(missing, 6)}. Only data sets with every method are tested.")
+        missing = [f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row]
+        if missing:
+            self.notes.append(
+                f"The table has no result for {listing(missing, 6)}. The tests use only the data sets on which every "
+                "method was run."
+            )
 
-    def _on_shared_splits(self, title: str, results: list[Result]) -> dict[str, list[Result]]:
-        """The newest runs on the splits that most methods share, and on other seeds' that all of those ran."""
+    def _comparable_runs(self, title: str, results: list[Result]) -> dict[str, list[Result]]:
+        """Return each method's runs on one data set, keeping only the runs that used the same splits.
+
+        The reference splits are those that the most methods used. Runs on other splits, such as those of another seed,
+        are also kept if they have the same protocol and the same methods. Of repeated runs, the newest is kept.
+        """
         by_splits: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in results:
-            earlier = by_splits[result.data["splits"]].get(result.method, result)
-            agree = np.allclose(earlier.trials[self.metric], result.trials[self.metric], equal_nan=True)
-            by_splits[result.data["splits"]][result.method] = _together(earlier, result) if agree else result
-            if not agree:
+            runs = by_splits[result.data["splits"]]
+            earlier = runs.get(result.method, result)
+            if np.allclose(earlier.trials[self.metric], result.trials[self.metric], equal_nan=True):
+                runs[result.method] = _merge_runs(earlier, result)
+            else:
+                runs[result.method] = result
                 self.notes.append(
-                    f"On {title}, two runs of {result.method} differ, and only the later counts. If they are two "
-                    "methods, give them other names, or make what differs an option of a dataclass."
+                    f"On {title}, two runs of {result.method} differ in their results, and only the later run is used. "
+                    "If they are different methods, give them different names, or make the setting that differs a "
+                    "dataclass option of the component."
                 )
-        fullest = max(reversed(by_splits.values()), key=len)
-        protocol = _protocol(next(iter(fullest.values())))
+        reference = max(reversed(by_splits.values()), key=len)
+        reference_run = next(iter(reference.values()))
         pooled, left_out = [], []
         for runs in by_splits.values():
-            if runs.keys() == fullest.keys() and _protocol(next(iter(runs.values()))) == protocol:
+            same_protocol = _protocol(next(iter(runs.values()))) == _protocol(reference_run)
+            if same_protocol and runs.keys() == reference.keys():
                 pooled.append(runs)
             else:
-                left_out += [f"{run.method} ({_splitting(run)})" for run in runs.values()]
+                left_out += [f"{run.method} ({_describe_splits(run)})" for run in runs.values()]
         if left_out:
             self.notes.append(
-                f"On {title}, these runs used other splits than the table's "
-                f"({_splitting(next(iter(fullest.values())))}), so they are not comparable and are left out: "
-                f"{listing(left_out, 4)}."
+                f"On {title}, the table uses the splits of {_describe_splits(reference_run)}. These runs used other "
+                f"splits, so they are not comparable and are left out: {listing(left_out, 4)}."
             )
-        return {method: [runs[method] for runs in pooled] for method in sorted(fullest)}
+        return {method: [runs[method] for runs in pooled] for method in sorted(reference)}
 
     def trials(self, title: str, method: str) -> np.ndarray:
-        """Each trial's value, for one method on one data set.
+        """Return the metric's value in each trial, for one method on one data set.
 
         Parameters
         ----------
         title, method : str
-            The data set and the method.
+            The name of the data set and the name of the method, as they appear in the table.
         """
         return np.concatenate([run.trials[self.metric] for run in self.cells[title][method]])
 
     def cell(self, title: str, method: str) -> tuple[float, float]:
-        """The mean and standard deviation of `trials`; NaN for what is missing.
+        """Return the metric's mean and standard deviation over the trials, for one method on one data set.
+
+        A value that is not available is NaN.
 
         Parameters
         ----------
         title, method : str
-            The data set and the method.
+            The name of the data set and the name of the method, as they appear in the table.
         """
         return self._summaries.get((title, method), (np.nan, np.nan))
 
@@ -130,7 +159,9 @@ class MethodTable:
         return {key: significance.mean_and_spread(self.trials(*key)) for key in keys}
 
     def _loss(self, title: str, method: str) -> float:
-        return round(self.cell(title, method)[0] * (1 if self.direction == "lower" else -1), 12)
+        """Return a cell's mean, with its sign set so that lower is better. Rounding makes near-equal means tie."""
+        mean = self.cell(title, method)[0]
+        return round(mean if self.direction == "lower" else -mean, 12)
 
     def best(self, title: str) -> list[str]:
         """Return the methods with the best mean on the data set named `title`."""
@@ -138,7 +169,7 @@ class MethodTable:
         return [method for method, loss in losses.items() if loss == min(losses.values())]
 
     def records(self) -> list[dict[str, Any]]:
-        """The rows of `to_frame`, as dicts."""
+        """Return the rows of `to_frame` as a list of dicts."""
         records = []
         for data, row in self.cells.items():
             for method in row:
@@ -150,28 +181,36 @@ class MethodTable:
         return records
 
     def table_rows(self) -> list[list[str]]:
-        """A header, then a row a method; a cell is "mean ± std", with a star for the best of its column."""
+        """Return the table of results as text cells: a header, then one row per method.
 
-        def text(title: str, method: str) -> str:
-            mean, spread = self.cell(title, method)
-            star = "*" if len(self.cells[title]) > 1 and method in self.best(title) else ""
-            return "–" if np.isnan(mean) else f"{star}{mean:.4f}" + ("" if np.isnan(spread) else f" ± {spread:.4f}")
-
+        A cell reads "mean ± std", and starts with a star if it has the best mean on its data set.
+        """
         ranks = self.tests.ranks if self.tests else {}
-        rows = [["method", *self.cells, *(["mean rank"] if ranks else [])]]
+        header = ["method", *self.cells]
+        if ranks:
+            header.append("mean rank")
+        rows = [header]
         for method in self.methods:
-            rows.append(
-                [
-                    method,
-                    *(text(title, method) for title in self.cells),
-                    *([f"{ranks[method]:.2f}"] if ranks else []),
-                ]
-            )
+            row = [method, *(self._cell_text(title, method) for title in self.cells)]
+            if ranks:
+                row.append(f"{ranks[method]:.2f}")
+            rows.append(row)
         return rows
+
+    def _cell_text(self, title: str, method: str) -> str:
+        mean, std = self.cell(title, method)
+        if np.isnan(mean):
+            return "–"
+        star = "*" if len(self.cells[title]) > 1 and method in self.best(title) else ""
+        return f"{star}{mean:.4f}" if np.isnan(std) else f"{star}{mean:.4f} ± {std:.4f}"
 
     @cached_property
     def tests(self) -> significance.Tests | None:
-        """The test's `name` and `p`, the mean `ranks`, and each of the `pairs`' p; None where no test applies."""
+        """The results of the significance tests, or None if no test applies.
+
+        The object has the test's `name`, its overall p-value `p`, each method's mean rank in `ranks`, and the p-values
+        for each pair of methods in `pairs`.
+        """
         if len(self.methods) < 2 or not self.complete:
             return None
         if len(self.complete) > 1:
@@ -182,61 +221,83 @@ class MethodTable:
         trials = {method: self.trials(title, method) for method in self.methods}
         protocol = run.config["protocol"]["name"]
         same_rows = run.data.get("fixed_test_set") or registry().declares(Protocol, protocol, "one_test_set")
-        # Trials on one test set say nothing of how the result varies with the test rows.
+        # The t-test needs trials with different test rows, to see how much the result depends on those rows.
         if len(trials[self.methods[0]]) < 2 or same_rows:
             return None
         return significance.on_one_data_set(trials, run.data["test_share"])
 
     def findings(self) -> list[str]:
-        """What the tests say, in sentences."""
+        """Return sentences that say which method is best, and whether the difference is significant."""
         if len(self.methods) < 2:
-            return ["There is one method, so there is nothing to test."]
-        if not (tests := self.tests):
+            return ["There is only one method, so there is no difference to test."]
+        tests = self.tests
+        if not tests:
             leaders = [f"{listing(self.best(title), 2)} on {title}" for title in list(self.cells)[:4]]
             return [
-                f"The best mean {self.metric} is that of {'; '.join(leaders)}.",
-                "No test applies: it takes a data set with every method, and several trials on different test rows.",
+                f"The best mean {self.metric} comes from {'; '.join(leaders)}.",
+                "No significance test is possible. A test needs a data set on which every method was run, and several "
+                "trials with different test rows.",
             ]
-        sets = len(self.complete)
-        leader = next(iter(tests.ranks)) if tests.ranks else self.best(self.complete[0])[0]
-        lead = (
-            f"has the best mean rank over {sets} data sets, {tests.ranks[leader]:.2f} of {len(self.methods)}"
-            if tests.ranks
-            else f"has the best mean on {self.complete[0]}, {self.cell(self.complete[0], leader)[0]:.4f}"
-        )
-        equals = [m for m, rank in tests.ranks.items() if rank == tests.ranks[leader]] or self.best(self.complete[0])
-        lead += f", jointly with {listing(equals[1:], 3)}" if len(equals) > 1 else ""
-        findings = [f"{leader} {lead} ({self.direction} {self.metric} is better)."]
+        leader, sentence = self._describe_leader(tests)
+        findings = [sentence]
         if tests.critical_difference is not None and tests.p is not None:
             if tests.p >= self.alpha:
-                return [
-                    *findings,
-                    f"Friedman's test finds no difference among the methods (p = {tests.p:.3g}).",
-                ]
+                findings.append(f"The methods do not differ significantly (Friedman's test, p = {tests.p:.3g}).")
+                return findings
             findings.append(
-                f"Friedman's test finds that the methods differ (p = {tests.p:.3g}); "
-                f"Nemenyi's critical difference is {tests.critical_difference:.2f} ranks."
+                f"The methods differ significantly (Friedman's test, p = {tests.p:.3g}). By Nemenyi's test, two "
+                f"methods differ if their mean ranks are more than {tests.critical_difference:.2f} apart."
             )
-        against = {
-            pair["second" if pair["first"] == leader else "first"]: pair["p_holm"]
-            for pair in tests.pairs
-            if leader in (pair["first"], pair["second"])
-        }
-        how = "a test of mean ranks" if tests.critical_difference else tests.name
-        how += f" with Holm's correction, at {self.alpha:g}," if len(tests.pairs) > 1 else f", at {self.alpha:g},"
-        beaten = [f"{method} (p = {p:.3g})" for method, p in against.items() if p < self.alpha]
-        verdict = (
-            f"it differs from {listing(beaten, 4)}"
-            if beaten
-            else f"it is not shown to differ from any other (p ≥ {min(against.values()):.3g})"
-        )
-        return [*findings, f"By {how} {verdict}."]
+        findings.append(self._describe_pair_tests(tests, leader))
+        return findings
+
+    def _describe_leader(self, tests: significance.Tests) -> tuple[str, str]:
+        """Return the best method, and a sentence that gives its mean rank or, on a single data set, its mean."""
+        if tests.ranks:
+            best_rank = min(tests.ranks.values())
+            leader, *tied = [method for method, rank in tests.ranks.items() if rank == best_rank]
+            lead = (
+                f"has the best mean rank over {len(self.complete)} data sets, {best_rank:.2f} among "
+                f"{len(self.methods)} methods"
+            )
+        else:
+            title = self.complete[0]
+            leader, *tied = self.best(title)
+            lead = f"has the best mean on {title}, {self.cell(title, leader)[0]:.4f}"
+        if tied:
+            lead += f", jointly with {listing(tied, 3)}"
+        return leader, f"{leader} {lead} ({self.direction} {self.metric} is better)."
+
+    def _describe_pair_tests(self, tests: significance.Tests, leader: str) -> str:
+        """Return a sentence that names the methods from which the best method differs significantly."""
+        p_values = {}
+        for pair in tests.pairs:
+            if pair["first"] == leader:
+                p_values[pair["second"]] = pair["p_holm"]
+            elif pair["second"] == leader:
+                p_values[pair["first"]] = pair["p_holm"]
+        test = "a test of mean ranks" if tests.critical_difference else tests.name
+        if len(tests.pairs) > 1:
+            test += " with Holm's correction"
+        beaten = [f"{method} (p = {p:.3g})" for method, p in p_values.items() if p < self.alpha]
+        if beaten:
+            verdict = f"differs significantly from {listing(beaten, 4)}"
+        else:
+            verdict = f"does not differ significantly from any other method (p ≥ {min(p_values.values()):.3g})"
+        return f"{leader} {verdict}, by {test} at the {self.alpha:g} level."
 
     @cached_property
     def diversity_ranking(self) -> list[dict[str, Any]]:
-        """For each measure: `spearman`, its 95% interval `low` to `high`, and the `runs` and `data_sets` behind it."""
+        """The diversity measures, ranked by their correlation with the ensemble's gain over its average member.
+
+        Each dict has the `measure`, its mean correlation `spearman`, a 95% interval from `low` to `high`, and the
+        numbers of `runs` and `data_sets` that were used.
+        """
         return ranked_measures([run for cell in row.values() for run in cell] for row in self.cells.values())
 
     def diversity_against_gain(self) -> dict[str, float]:
-        """Each measure's Spearman correlation with the gain over the average member: its mean over the data sets."""
+        """Return each diversity measure's Spearman correlation with the ensemble's gain over its average member.
+
+        The correlation is computed within each data set, and then averaged over the data sets.
+        """
         return {record["measure"]: record["spearman"] for record in self.diversity_ranking}

@@ -1,1 +1,1 @@
-"""A run for each combination of options."""
+"""Sweeps, which do one run for every combination of some options and then compare the results."""

@@ -1,4 +1,4 @@
-"""`mcsx.sweep`: a run for every combination of the values listed."""
+"""The Python function `mcsx.sweep`, which does one run for every combination of the listed values."""
 
 import itertools
 import os
@@ -14,7 +14,7 @@ import numpy as np
 from mcsx.components import Data
 from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
-from mcsx.errors import McsxError, warn
+from mcsx.errors import McsxError, counted, warn
 from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, call_text, config_of
 from mcsx.jobs.run.job import Job
 from mcsx.jobs.sweep.engine import JobInfo, Outcome, Sweep, launch_with_retries
@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 
 
 class Results(list[Result], Tabular):
-    """What `sweep` returns: a list of `Result`, in the order of the jobs.
+    """The list that `sweep` returns, with a `Result` for each job that finished, in the order of the jobs.
 
     Attributes
     ----------
     failures : dict of str to str
-        Why each job that failed did.
+        The error message of each job that failed, by the job's label.
     """
 
     def __init__(self, results: Iterable[Result] = ()) -> None:
@@ -41,7 +41,7 @@ class Results(list[Result], Tabular):
         self.failures: dict[str, str] = {}
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each run: its method, data and seed, and its final values."""
+        """Return a table with one row per run: its method, data set and seed, and the final value of each metric."""
         import pandas as pd
 
         rows = [
@@ -50,8 +50,8 @@ class Results(list[Result], Tabular):
         return pd.DataFrame(rows)
 
     def _caption(self) -> str:
-        failed = f", and {len(self.failures)} that failed" if self.failures else ""
-        return f"{len(self)} runs{failed}; mcsx.compare tests their differences."
+        failed = f", and {len(self.failures)} failed" if self.failures else ""
+        return f"{counted(len(self), 'run')} finished{failed}. Use mcsx.compare to test whether the methods differ."
 
     def _shown(self) -> "pd.DataFrame":
         headline = dict.fromkeys(name for run in self for name in run.headline if name in run.metrics)
@@ -59,23 +59,28 @@ class Results(list[Result], Tabular):
 
 
 def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
-    """A run for every combination of the values listed, as `mcsx -m` makes them.
+    """Do one run for every combination of the listed values, like the command `mcsx -m`.
 
-    Every job's options are checked before the first starts. A job that fails later costs a warning, unless all do.
+    Each run is called a job. The options of all the jobs are checked before the first job starts. If a job fails after
+    that, the sweep gives a warning and continues. It raises an error only if every job fails.
 
     Parameters
     ----------
     n_workers : int, default 1
-        How many jobs run at once, each in its own process; -1 for one per core. The results do not depend on it.
+        How many jobs run at once, each in its own process. Use -1 for one per core. The results are the same for any
+        number of workers.
     **arguments
-        Those of `run`. A list is swept, also as a component's option, but not deeper. Where one value is itself a
-        list, as for `metrics` or `learners`, a list of lists is. With `out`, each job has a folder in it, beside their
-        comparison, and a job that has already finished there with the same options, data and code is not run again.
+        The same arguments as for `run`. Give a list to sweep over its values, either as an argument or as an option in
+        a component's dict. Lists that are nested deeper are not swept. If an argument already takes a list, as
+        `metrics` and `learners` do, give a list of lists to sweep it.
+
+        With `out`, that folder gets one subfolder per job and a comparison of the jobs. A job that has already finished
+        there with the same options, data and code is not run again.
 
     Returns
     -------
     Results
-        For `compare`.
+        The results of the jobs that finished. Pass them to `compare` to test whether the methods differ.
 
     Examples
     --------
@@ -84,13 +89,16 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
     (4, 'adaboost(size=3)/stump/sum')
     """
     if not isinstance(n_workers, Integral) or (n_workers < 1 and n_workers != -1):
-        raise McsxError(f"n_workers={n_workers!r} is not valid: it should be at least 1, or -1 for one per core.")
-    variants = _variants(arguments)
+        raise McsxError(
+            f"n_workers={n_workers!r} is not valid: use a whole number of at least 1, or -1 for one per core."
+        )
+    variants = _expand_arguments(arguments)
     dotted = [_with_dotted_keys(variant) for variant in variants]
     partial = partial_options({group: [job.get(group) for job in dotted] for group in KINDS})
     distinct = distinct_jobs(dotted, partial)
     with tempfile.TemporaryDirectory() as scratch:
-        # Jobs that differ only in their combiner share their members, even where no cache is to be left behind.
+        # Unless the caller set up the cache, use a temporary one. Jobs that differ only in their combiner can then
+        # share their fitted members, and nothing is left on disk.
         shared_cache = {} if any(key.startswith("cache") for key in arguments) else {"cache": {"dir": scratch}}
         jobs = [Job(config_of(job | shared_cache)) for job in distinct.values()]
         infos = _describe_jobs(jobs, [variants[position] for position in distinct])
@@ -107,12 +115,12 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
     for job, outcome in zip(jobs, outcomes, strict=True):
         if outcome.failure is not None:
             results.failures[outcome.label] = outcome.failure
-            warn(f"The sweep goes on without {job.method}, {outcome.label}: {outcome.failure}")
+            warn(f"The sweep continues without {job.method}, {outcome.label}: {outcome.failure}")
     return results
 
 
 def _with_dotted_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Replace each component's dict by its name, and a dotted key for each of its options."""
+    """Flatten each component's dict into the component's name and dotted keys, such as "ensemble.size"."""
     dotted = dict(arguments)
     for group, spec in arguments.items():
         if group in DEFAULT_CHOICES and group in KINDS and isinstance(spec, Mapping):
@@ -124,9 +132,11 @@ def _with_dotted_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _describe_jobs(jobs: list[Job], variants: list[dict[str, Any]]) -> list[JobInfo]:
-    settings = [
-        settings_of(job.config(None)) | ({"dataset": job.dataset.label()} if job.dataset else {}) for job in jobs
-    ]
+    """Return a `JobInfo` for each job. `variants` holds the arguments with which `run` would repeat each job."""
+    settings = []
+    for job in jobs:
+        data_set = {"dataset": job.dataset.label()} if job.dataset else {}
+        settings.append(settings_of(job.config(None)) | data_set)
     swept_keys = [key for key in differing(settings) if key != "dataset.path"]
     infos = []
     for number, (job, variant) in enumerate(zip(jobs, variants, strict=True)):
@@ -154,7 +164,7 @@ def _run_jobs(engine: Sweep, infos: list[JobInfo], jobs: list[Job], n_workers: i
 
 def _run_job(engine: Sweep, info: JobInfo, job: Job, mlflow_variables: dict[str, str]) -> Outcome:
     if engine.in_worker:
-        # joblib reuses its workers, so this one may have started before the user chose a tracking server.
+        # joblib reuses its workers, so this worker may have started before the user chose a tracking server.
         for name in _mlflow_variables():
             del os.environ[name]
         os.environ.update(mlflow_variables)
@@ -165,14 +175,14 @@ def _mlflow_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_TRACKING_")}
 
 
-def _variants(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The arguments of each run, with the last argument changing fastest."""
+def _expand_arguments(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the arguments of each job of a sweep, with the last argument changing fastest."""
     alternatives = [_alternatives(key, value) for key, value in arguments.items()]
     return [dict(zip(arguments, values, strict=True)) for values in itertools.product(*alternatives)]
 
 
 def _alternatives(key: str, value: Any, owner: str | None = None) -> list[Any]:
-    """`owner` is the component that `key` is an option of, where that is known."""
+    """Return the values that a sweep gives `key`. `owner` names the component that has this option, if it is known."""
     if isinstance(value, range | tuple):
         value = list(value)
     elif isinstance(value, np.ndarray):
@@ -180,12 +190,12 @@ def _alternatives(key: str, value: Any, owner: str | None = None) -> list[Any]:
     if _is_swept(key, value, owner):
         if not value:
             raise McsxError(f"{key}=[] leaves nothing to run. Give it at least one value.")
-        return [found for item in _named(value) for found in _options_swept(key, item)]
-    return _options_swept(key, value)
+        return [variant for item in _name_data_sets(value) for variant in _expand_component(key, item)]
+    return _expand_component(key, value)
 
 
-def _options_swept(key: str, value: Any) -> list[Any]:
-    """A component's dict, once for each combination of its swept options."""
+def _expand_component(key: str, value: Any) -> list[Any]:
+    """Expand a component's dict into one dict per combination of its swept options. Return other values as [value]."""
     if key not in KINDS or not isinstance(value, Mapping):
         return [value]
     owner = value.get("name", DEFAULT_CHOICES.get(key))
@@ -195,25 +205,29 @@ def _options_swept(key: str, value: Any) -> list[Any]:
 
 
 def _is_swept(key: str, value: Any, owner: str | None) -> bool:
-    """A list is, unless one value is itself a list there; then a list of lists is."""
+    """Return whether `value` is a list of values to sweep, and not a single value of `key`.
+
+    A list is normally swept. For an option whose single value is a list, such as `metrics`, a list of lists is swept.
+    """
     if not isinstance(value, list):
         return False
     classes = [*SETTINGS, *(entry.cls for entry in registry().all_entries() if owner in (None, entry.cls.name))]
     declared = [spec for cls in classes for name, spec in options_of(cls).items() if cls.option_prefix() + name == key]
-    # Several paths would be views of one data set, which is the rarer wish.
+    # A list of paths could also mean several views of one data set. That use is rarer, so a list of paths is swept.
     depths = [spec.list_depth for spec in declared if Path not in spec.leaf_types]
-    return _depth(value) > (1 if key == "metrics" else max(depths, default=0))
+    single_value_depth = 1 if key == "metrics" else max(depths, default=0)
+    return _list_depth(value) > single_value_depth
 
 
-def _depth(value: Any) -> int:
-    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+def _list_depth(value: Any) -> int:
+    return 1 + max(map(_list_depth, value), default=0) if isinstance(value, list) else 0
 
 
-def _named(values: list[Any]) -> list[Any]:
-    """Several data sets without a name are told apart by their place in the list."""
-    unnamed = [place for place, value in enumerate(values) if isinstance(value, Data) and not value.name]
+def _name_data_sets(values: list[Any]) -> list[Any]:
+    """If several data sets in a list have no name, name them by their position: "data 1", "data 2" and so on."""
+    unnamed = [index for index, value in enumerate(values) if isinstance(value, Data) and not value.name]
     if len(unnamed) < 2:
         return values
     return [
-        replace(value, name=f"data {place + 1}") if place in unnamed else value for place, value in enumerate(values)
+        replace(value, name=f"data {index + 1}") if index in unnamed else value for index, value in enumerate(values)
     ]

@@ -36,7 +36,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class JobInfo:
-    """How a sweep refers to one of its jobs."""
+    """The number, names and swept values that identify one job of a sweep."""
 
     number: int
     # The job's name in messages.
@@ -49,6 +49,7 @@ class JobInfo:
     swept: Mapping[str, str]
 
     def folder_name(self) -> str:
+        """Return the name of the job's folder, such as "0-adaboost-vote-seed=1"."""
         parts = [str(self.number), self.ensemble, self.combiner]
         for key, value in self.swept.items():
             if key.endswith("path"):
@@ -60,7 +61,7 @@ class JobInfo:
 
 @dataclass
 class Outcome:
-    """A job's result, or the reason that it has none."""
+    """The result of one job of a sweep, or the reason that the job failed."""
 
     label: str
     result: Result | None = None
@@ -77,6 +78,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class SweepSummary:
+    """The results, failed jobs, warnings and comparison of a sweep that has ended."""
+
     results: list[Result]
     failed: list[Outcome]
     warnings: list[str]
@@ -86,15 +89,15 @@ class SweepSummary:
 
 @dataclass(frozen=True)
 class Sweep:
-    """What the jobs of one sweep share. Create it in the launching process, and send it to the workers."""
+    """The state that a sweep's jobs share. Create it in the launching process, and send it to the workers."""
 
     out: Path | None
     # The command or Python call that repeats the sweep.
     command: str
-    # Workers on this machine exit with the launching process. Jobs on a cluster are meant to outlive it.
+    # Whether the workers exit when the launching process does. This is false on a cluster, where jobs should continue.
     has_local_workers: bool = True
     describe_error: Callable[[BaseException], str] = located
-    # Job ids start with this, so that a job which a cluster runs twice is tracked once.
+    # The prefix of every job's id. If a cluster runs a job twice, the id lets the second attempt find the first.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     pid: int = field(default_factory=os.getpid)
     working_folder: str = field(default_factory=os.getcwd)
@@ -104,7 +107,7 @@ class Sweep:
         return os.getpid() != self.pid
 
     def run_job(self, info: JobInfo, build: Callable[[], Job], progress: Progress = silent) -> Outcome:
-        """Build and run a job, unless its folder holds the same job's result. A failure is returned, never raised."""
+        """Build and run a job, or load its result if it has already finished. A failure is returned and not raised."""
         outcome = Outcome(info.label)
         folder = self.out / info.folder_name() if self.out else None
         with ExitStack() as stack:
@@ -121,29 +124,30 @@ class Sweep:
                 outcome.error = None if self.in_worker else error
         # The command line collects garbage rarely, so reference cycles could keep the data of many jobs in memory.
         gc.collect(generation=1)
-        # Advice that names the job's folder holds for the whole sweep's folder, and then needs saying only once.
+        # Name the sweep's folder in place of the job's, so that the same warning from many jobs is shown only once.
         outcome.warnings = [note.replace(str(folder), str(self.out)) for note in notes]
         return outcome
 
     def _prepare_process(self, stack: ExitStack) -> None:
+        """Make a worker exit with the launching process, use the same working folder and load the plugins."""
         if self.has_local_workers:
             exit_with_process(self.pid)
         if self.in_worker and os.path.isdir(self.working_folder):
             stack.enter_context(chdir(self.working_folder))
-        # The launching process has already warned of any broken plugin.
+        # Discard warnings about broken plugins, because the launching process has already shown them.
         with collecting_notes():
             registry()
 
     def lost_job(self, label: str, error: BaseException) -> Outcome:
-        """Return the outcome of a job for which the launcher has only an error."""
+        """Return the `Outcome` of a job whose process ended without a result. `error` is what the launcher reported."""
         if isinstance(error, OSError | MemoryError):
             return Outcome(label, failure=self.describe_error(error), lost=True)
         last_error = next((line.strip() for line in reversed(str(error).splitlines()) if "Error" in line), "")
-        failure = f"Its process ended without a result: it was killed, or ran out of memory or time. {last_error}"
+        failure = f"The job's process was killed, or ran out of memory or time, before it gave a result. {last_error}"
         return Outcome(label, failure=failure.strip(), lost=True)
 
     def finish(self, outcomes: Sequence[Outcome], tracking: TrackingSettings | None) -> SweepSummary:
-        """End the MLflow runs of lost jobs, and save a comparison of the jobs that finished."""
+        """End the MLflow runs of jobs whose process died, and save a comparison of the jobs that finished."""
         if tracking and tracking.enabled and any(outcome.lost for outcome in outcomes):
             with suppress(McsxError):
                 runs.end_sweep(Store(tracking.uri), tracking.experiment, self.token)
@@ -161,8 +165,8 @@ def launch_with_retries(
 ) -> list[R | BrokenExecutor]:
     """Call `launch(jobs, first_number)`, and return an error in place of each job that kills its worker.
 
-    One dead worker breaks a whole process pool, and the pool does not say which job was at fault. So each half of the
-    jobs is launched again, until that job is alone. Jobs that had finished are resumed or read from the cache.
+    One dead worker breaks a whole process pool, and the pool does not say which job caused it. So the jobs are split in
+    half and launched again, until the failing job is alone. Jobs that had finished are resumed or read from the cache.
     """
     try:
         return list(launch(jobs, first_number))
@@ -175,7 +179,7 @@ def launch_with_retries(
 
 
 def _is_requeue(error: BaseException) -> bool:
-    """Return whether submitit raised the error, to end a preempted job that it has queued again."""
+    """Return whether the error is the `SystemExit` with which submitit ends a preempted job after requeueing it."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
     return isinstance(error, SystemExit) and any(name.startswith("submitit.") for name in modules)
 
@@ -183,16 +187,17 @@ def _is_requeue(error: BaseException) -> bool:
 def _save_comparison(results: list[Result], out: Path, command: str) -> "Comparison | FactorComparison":
     """Compare the results as their `report` options ask, and save the comparison."""
     # Imported here so that `mcsx --help` does not load the numerical libraries.
-    from mcsx.jobs.compare.factors import compared
+    from mcsx.jobs.compare.factors import build_comparison
     from mcsx.jobs.sweep.papers import page_for_paper
 
     report = section(ReportSettings, results[0].config["report"])
     try:
-        comparison = compared(results, report.by, command=command, names=report.names)
+        comparison = build_comparison(results, report.by, command=command, names=report.names)
     except McsxError as error:
-        # The jobs may have taken hours, and a name may be missing only because its job failed.
-        comparison = compared(results, command=command)
-        comparison.notes.append(f"report.by and report.names are not applied. {error}")
+        # Still save a plain comparison. The jobs may have taken hours, and a name in `report.names` may be unknown only
+        # because its job failed.
+        comparison = build_comparison(results, command=command)
+        comparison.notes.append(f"The comparison ignores report.by and report.names. {error}")
     page = page_for_paper(report.paper, comparison, results)
     save(out, comparison._files(report.figures, page))
     return comparison

@@ -1,4 +1,4 @@
-"""What a sweep's report leads with, when it reproduces a paper."""
+"""Arrange a sweep's report to match a published paper, as the `report.paper` option asks."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
 
-def _figure2() -> Figure:
+def _error_bounds_figure() -> Figure:
+    """Build figure 2 of Brown (2009): the bounds on the lowest possible error, given the conditional entropy."""
     bits = np.linspace(0, 1, 200)
     lines = [
         Line("upper bound (Hellman-Raviv)", bits, hellman_raviv(bits, 2)),
@@ -26,39 +27,46 @@ def _figure2() -> Figure:
     return Figure(
         "figure2",
         "Figure 2: information bounds the error",
-        "For two classes, the best combiner's error lies between these curves. H(Y | X) is what the members' answers "
-        "leave unknown about the truth: at 0.4 bits, the error lies between 0.079 and 0.2. mcsx.error_bounds gives "
-        "the numbers.",
+        "For two classes, the error of the best possible combiner lies between these two curves. H(Y | X) is the "
+        "uncertainty about the true label that remains once the members' answers are known. For example, at 0.4 bits "
+        "the error is between 0.079 and 0.2. Use mcsx.error_bounds to compute the bounds.",
         [Lines(lines, "conditional entropy H(Y | X) (bits)", f"the best combiner's {ERROR}")],
     )
 
 
 def _brown_figures(results: list[Result]) -> list[Figure]:
+    """Build the figures of Brown (2009), with one panel for each of the first six results."""
     specifications = [
         ("figure3", "Figure 3: error", run_page.errors, "Lower is better."),
         (
             "figure4",
             "Figure 4: the relevancy-diversity trade-off",
             run_page.trade_off,
-            "On the training rows. A method succeeds by raising diversity more than it lowers relevancy.",
+            "Measured on the training rows. Relevancy is how much one member tells about the true label. Diversity is "
+            "what two members tell together, minus what they tell separately. A method succeeds if it raises diversity "
+            "more than it lowers relevancy.",
         ),
         (
             "figure5",
             "Figure 5: the second-order components",
             run_page.components,
-            "On the training rows. Diversity is conditional redundancy less redundancy.",
+            "Measured on the training rows. Redundancy is how much two members' answers repeat each other. Conditional "
+            "redundancy is the same measure within each true class. Diversity is conditional redundancy minus "
+            "redundancy.",
         ),
         (
             "diversity_by_order",
             "Diversity by order",
             run_page.by_order,
-            f"Of the whole ensemble, on the training rows. {run_page.BY_ORDER}",
+            f"Measured for the whole ensemble, on the training rows. {run_page.BY_ORDER}",
         ),
     ]
-    figures = [_figure2()]
-    for name, title, draw, reading in specifications:
-        if panels := [found for result in results[:6] if (found := draw(result, result.method)).lines]:
-            figures.append(Figure(name, title, f"{reading} {BANDS}", panels, ALL_CURVES, share_y=True))
+    figures = [_error_bounds_figure()]
+    for name, title, draw, caption in specifications:
+        panels = [draw(result, result.method) for result in results[:6]]
+        panels = [panel for panel in panels if panel.lines]
+        if panels:
+            figures.append(Figure(name, title, f"{caption} {BANDS}", panels, ALL_CURVES, share_y=True))
     return figures
 
 

@@ -1,7 +1,8 @@
-"""Drop the sweep options that a job's component does not accept, and the jobs that this leaves identical.
+"""Drop the sweep options that a job's component does not accept, and then drop any duplicate jobs.
 
-An option is *partial* if some of the swept components of its group accept it and others do not. Only partial options
-are dropped, so an option that no component accepts is still an error.
+An option is *partial* if some of the swept components accept it and others do not. For example, `learner.n_neighbors`
+is partial in the sweep `learner=knn,stump`. Only partial options are dropped, so an option that no component accepts is
+still an error.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -17,7 +18,7 @@ def _accepted_options(group: str, name: Any) -> Collection[str]:
 
 
 def partial_options(choices: Mapping[str, Iterable[Any]]) -> frozenset[str]:
-    """Return the dotted keys of the partial options, given the components that are swept in each group."""
+    """Return the keys of the options that only some swept components accept. `choices` lists components by group."""
     partial = set()
     for group, names in choices.items():
         accepted = [set(_accepted_options(group, name)) for name in names]
@@ -28,7 +29,7 @@ def partial_options(choices: Mapping[str, Iterable[Any]]) -> frozenset[str]:
 
 
 def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
-    """Return whether to drop an option from a job that has `choice` as its component in the option's group."""
+    """Return whether to drop the option `key` from a job. `choice` is the job's component in the option's group."""
     if key not in partial or not isinstance(choice, str | None):
         return False
     group, _, option = key.partition(".")
@@ -36,7 +37,7 @@ def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
 
 
 def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -> dict[int, dict[str, Any]]:
-    """Drop the options that each job does not accept, then the jobs that differed only in those.
+    """Drop the options that each job does not accept, and then drop the jobs that have become duplicates.
 
     A job maps each group to its component, and each dotted key to its value. The jobs that remain are returned by their
     position in `jobs`.
@@ -45,7 +46,7 @@ def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -
     seen = set()
     for position, job in enumerate(jobs):
         kept = {key: job[key] for key in job if not _is_dropped(key, job.get(key.partition(".")[0]), partial)}
-        # The jobs of a grid share their objects, and `==` is not reliable for data sets or estimators.
+        # Compare objects by identity. The jobs share them, and `==` is not reliable for data sets or estimators.
         identity = frozenset((key, value if isinstance(value, str) else id(value)) for key, value in kept.items())
         if len(kept) == len(job) or identity not in seen:
             distinct[position] = kept

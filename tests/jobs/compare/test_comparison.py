@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import SMALL
+from support import SMALL, UNTRACKED
 
 import mcsx
 from mcsx import McsxError, Meaning
@@ -14,6 +14,7 @@ from mcsx.maths.stats import significance
 
 
 def result(method, data, values, splits="s", content=None, metric="test/error", direction="lower", **more):
+    """Build a run's result with the given value of `metric` in each trial. `more` gives other test metrics."""
     facts = {"name": data, "fingerprint": content or data, "splits": splits, "test_share": 0.5}
     made = mcsx.Result("run", "id", f"{method} on {data}", method, "", {"protocol": {"name": "kfold"}}, {}, facts)
     made.trials, made.meanings = {metric: list(values)}, {metric: Meaning("share", direction)}
@@ -32,7 +33,7 @@ def test_holm():
     assert significance.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 
 
-def test_the_critical_difference_is_demsar_s_for_four_methods_on_fourteen_sets():
+def test_the_critical_difference_matches_demsar_for_four_methods_on_fourteen_sets():
     scores = np.random.default_rng(0).random((14, 4)) + np.arange(4) / 3
     tests = significance.across_data_sets(list("abcd"), scores, 0.05)
     assert tests.critical_difference == pytest.approx(1.25, abs=0.005)
@@ -57,7 +58,8 @@ def test_the_right_test_is_chosen_and_the_direction_respected(methods, sets, tes
     comparison = Comparison(runs)
     assert test in comparison.tests.name
     assert comparison.findings()[0].startswith(best.format(methods - 1))
-    assert "it differs from" in comparison.findings()[-1]
+    worst = "m0" if direction == "higher" else f"m{methods - 1}"
+    assert f"{worst} (p = " in comparison.findings()[-1]
 
 
 def test_methods_that_tie_everywhere_do_not_differ():
@@ -65,14 +67,14 @@ def test_methods_that_tie_everywhere_do_not_differ():
         assert Comparison([result(m, d, [0.1, 0.2]) for m in methods for d in "xyz"]).tests.p == 1
 
 
-def test_what_is_not_comparable_or_missing_is_said():
+def test_runs_that_are_missing_or_not_comparable_get_a_note():
     runs = [result(m, d, [0.1, 0.2]) for m in "ab" for d in "xy"]
     comparison = Comparison(
         [*runs, result("c", "x", [0, 0], splits="other"), result("a", "y", [0, 0], content="edited")]
     )
     assert comparison.methods == ["a", "b"]
     assert len(comparison.complete) == 2
-    for words in ("other data", "other splits", "Missing cells: b on y (edited)"):
+    for words in ("'y'", "c (kfold", "b on y (edited)"):
         assert any(words in note for note in comparison.notes)
 
 
@@ -112,7 +114,7 @@ def test_diversity_is_correlated_within_data_sets_and_on_the_same_runs():
 
 
 @pytest.mark.parametrize(("sets", "methods"), [(1, 10), (2, 5), (6, 8)])
-def test_on_noise_a_measure_s_interval_holds_zero(sets, methods):
+def test_the_interval_of_a_random_measure_contains_zero(sets, methods):
     rng = np.random.default_rng(0)
 
     def noise():
@@ -161,12 +163,21 @@ def test_compare_reads_back_from_mlflow_what_the_sweep_found(cli):
         Path("sweep/comparison.csv").read_text().splitlines()
     )
     assert "Wilcoxon" in cli("compare", "--filter", "params.combiner != 'sum'").out
-    assert "Write it like" in cli("compare", "--filter", "combiner = sum", status=2).err
+    assert "params.combiner" in cli("compare", "--filter", "combiner = sum", status=2).err
     cli("compare", "--filter", "params.combiner = 'sum' and tags.data = 'iris'")
-    assert "no experiment 'other'" in cli("compare", "--experiment", "other", status=2).err
+    assert "'other'" in cli("compare", "--experiment", "other", status=2).err
 
 
-def test_a_later_run_with_other_metrics_takes_nothing_away():
+def test_the_terminal_gives_the_answer_before_the_table(cli):
+    run = cli(*SMALL, UNTRACKED).out
+    assert "%" in run.splitlines()[0]
+    assert run.index("%") < run.index("test/error")
+    sweep = cli("-m", *SMALL, UNTRACKED, "ensemble=adaboost,bagging").out
+    assert "best" in sweep.splitlines()[0]
+    assert sweep.index("t-test") < sweep.index("±")
+
+
+def test_a_later_run_with_other_metrics_keeps_the_earlier_metrics():
     options = {"ensemble": {"size": 5}, "dataset": "iris", "protocol": {"repeats": 1}}
     runs = [mcsx.run(**options), mcsx.run(metrics={"name": "attacks", "attacks": ["dropout"]}, **options)]
     ((run,),) = mcsx.compare(runs).cells["iris"].values()

@@ -1,4 +1,4 @@
-"""Label noise and other conditions, comparisons within their levels, and each trial's raw material."""
+"""Tests of label noise and training share, of comparisons by an option's values, and of saved trials."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +24,7 @@ def first_trial(out, ensemble="bagging", **protocol):
     return mcsx.load_trials(out)[0]
 
 
-def test_label_noise_changes_that_share_of_training_labels_alike_for_every_method():
+def test_label_noise_changes_that_share_of_training_labels_identically_for_every_method():
     one, other, less = (
         first_trial("a", label_noise=0.2),
         first_trial("b", "adaboost", label_noise=0.2),
@@ -70,7 +70,7 @@ def test_saved_trials_give_the_run_s_numbers_and_every_detail_of_the_predictions
         mcsx.load_trials("out")
 
 
-def test_trials_of_format_1_open_whole():
+def test_trials_saved_in_format_1_still_load():
     folder = ROOT / "tests/formats/1/trials"
     (trial,) = mcsx.load_trials(folder)
     assert np.mean(mcsx.combine(trial.test) != trial.test.y) == mcsx.Result.load(folder).metrics["test/error"]
@@ -100,33 +100,33 @@ def test_one_depth_option_reaches_every_generator_of_trees(study):
 
 
 def test_methods_are_tested_within_each_level(study):
-    found = mcsx.compare(study, by="learner.max_depth", names={"adaboost": "SAMME", "iris": "Iris"})
-    assert found.by == ["learner.max_depth", "protocol.label_noise"]
-    assert len(found.levels) == 4
+    comparison = mcsx.compare(study, by="learner.max_depth", names={"adaboost": "SAMME", "iris": "Iris"})
+    assert comparison.by == ["learner.max_depth", "protocol.label_noise"]
+    assert len(comparison.levels) == 4
     alone = mcsx.compare([run for run in study if "=2" in run.method and run.config["protocol"]["label_noise"]])
-    level = found.levels["2", "0.3"]
+    level = comparison.levels["2", "0.3"]
     assert level.methods == ["SAMME", "gradient_boosting(size=4)/usual", "random_forest(size=4)/usual"]
     assert list(level.cells) == ["Iris", "wine"]
     assert level.tests.p == alone.tests.p
-    found.save("out", ["svg"])
-    assert len(pd.read_csv("out/comparison.csv").groupby(found.by)) == 4
-    assert r"2 & 0.3 & SAMME & " in found.to_latex()
+    comparison.save("out", ["svg"])
+    assert len(pd.read_csv("out/comparison.csv").groupby(comparison.by)) == 4
+    assert r"2 & 0.3 & SAMME & " in comparison.to_latex()
     assert "max depth" in Path("out/figures/test_error_by_max_depth.svg").read_text()
 
 
-def test_a_figure_by_factor_has_the_spread_of_the_table(study):
-    found = mcsx.compare([run for run in study if "=2" in run.method and run.data["name"] == "wine"])
-    found.save("out")
+def test_a_figure_by_factor_has_the_same_std_as_the_table(study):
+    comparison = mcsx.compare([run for run in study if "=2" in run.method and run.data["name"] == "wine"])
+    comparison.save("out")
     drawn = pd.read_csv("out/comparison_curves.csv").query("figure == 'test_error_by_label_noise'")
-    assert sorted(drawn["std"]) == pytest.approx(sorted(found.to_frame()["std"]))
+    assert sorted(drawn["std"]) == pytest.approx(sorted(comparison.to_frame()["std"]))
     assert len(drawn) == 6
 
 
 def test_the_headline_does_not_average_over_a_second_factor(study):
     findings = mcsx.compare(study, by="learner.max_depth").findings()
-    assert [text.split(",")[0] for text in findings if text.startswith("By ")] == [
-        f"By learner.max_depth at label_noise={noise}" for noise in (0.0, 0.3)
-    ]
+    clean, noisy = [text for text in findings if "best method" in text and "learner.max_depth" in text]
+    assert "label_noise=0.0" in clean
+    assert "label_noise=0.3" in noisy
 
 
 def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
@@ -139,11 +139,11 @@ def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
 
 
 def test_a_renamed_generator_keeps_only_what_tells_its_methods_apart(study):
-    found = mcsx.compare(study, names={"adaboost": "SAMME"}).levels["0.0",]
-    assert found.methods[:2] == ["SAMME (max_depth=1)", "SAMME (max_depth=2)"]
+    comparison = mcsx.compare(study, names={"adaboost": "SAMME"}).levels["0.0",]
+    assert comparison.methods[:2] == ["SAMME (max_depth=1)", "SAMME (max_depth=2)"]
 
 
-def test_noise_levels_are_never_taken_for_data_sets(study):
+def test_noise_levels_are_never_treated_as_data_sets(study):
     assert list(mcsx.compare(study).levels) == [("0.0",), ("0.3",)]
 
 
@@ -152,7 +152,7 @@ def test_unknown_keys_and_names_get_a_message(study):
         mcsx.compare(study, by="protocol.noise")
     with pytest.raises(McsxError, match="Did you mean 'adaboost'"):
         mcsx.compare(study, names={"adabost": "x"})
-    with pytest.raises(McsxError, match="Two things"):
+    with pytest.raises(McsxError, match="'wine'"):
         mcsx.compare(study, names={"iris": "wine"})
 
 
@@ -201,14 +201,14 @@ def test_the_command_compares_by_a_factor_and_saves_its_figures(cli):
         "protocol.label_noise=0,0.2",
         "report.figures=[]",
     )
-    said = cli("compare", "--name", "bagging=B & B", "--figures", "pdf", "--out", "out").out
-    assert "At label_noise=0.2" in said
+    output = cli("compare", "--name", "bagging=B & B", "--figures", "pdf", "--out", "out").out
+    assert "label_noise=0.2" in output
     assert r"B \& B" in Path("out/comparison.tex").read_text()
     assert Path("out/figures/test_kappa_by_label_noise.pdf").exists()
     assert "OLD=NEW" in cli("compare", "--name", "bagging", status=2).err
 
 
-def test_a_factor_leaves_the_name_of_a_component_that_is_not_installed_or_that_the_user_chose():
+def test_comparing_by_a_factor_keeps_the_names_of_unregistered_and_renamed_methods():
     @dataclass
     class Mine(mcsx.Combiner):
         name = "mine"

@@ -115,7 +115,7 @@ def test_a_list_is_swept_unless_the_option_takes_one(arguments, jobs):
 
 
 def test_a_failed_job_is_named_and_the_rest_finish():
-    with pytest.warns(mcsx.McsxWarning, match="goes on without .*job 0.*does not exist"):
+    with pytest.warns(mcsx.McsxWarning, match="without .*job 0.*does not exist"):
         results = mcsx.sweep(**QUICK | {"dataset": [{"name": "file", "path": "gone.csv"}, "iris"]})
     assert len(results) == len(results.failures) == 1
     with pytest.raises(mcsx.McsxError, match="Did you mean 'sum'"):

@@ -141,7 +141,7 @@ def test_reused_workers_follow_the_working_folder_and_the_tracking_uri(monkeypat
 
 
 @pytest.mark.slow
-def test_a_killed_worker_costs_only_its_own_job():
+def test_a_killed_worker_fails_only_its_own_job():
     @dataclass
     class Fatal(mcsx.Combiner):
         name = "fatal"
