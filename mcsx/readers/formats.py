@@ -25,7 +25,7 @@ from mcsx.readers.settings import TARGET_NAMES, TableSettings, stem, uncompresse
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 NUMPY_FILES = (".npy", ".npz")
-_WHOLE_POOL = ("labels", "predictions", "probabilities", "proba", "preds")
+_WHOLE_POOL = ("labels", "predictions")
 # Where several delimiters fit, the comma loses: it may be the decimal mark.
 _DELIMITERS = "\t;|,"
 _QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
@@ -251,7 +251,7 @@ def array_cells(
 def _cells(path: Path, content: dict[str, np.ndarray], classes: np.ndarray | None) -> Cells:
     content = {name: array for name, array in content.items() if name != "classes"}
     given_names = content.pop("names", None)
-    check_limit("file cells", sum(array.size for array in content.values()), "Use a sample of the rows.")
+    check_limit("file cells", sum(array.size for array in content.values()), _SMALLER)
     columns: dict[str, np.ndarray] = {}
     for key, array in content.items():
         array = array.astype(str) if array.dtype.kind == "S" else np.asarray(array)
@@ -262,7 +262,7 @@ def _cells(path: Path, content: dict[str, np.ndarray], classes: np.ndarray | Non
         if array.ndim == 1 or array.shape[1:] == (1,):
             columns[key] = array.ravel()
             continue
-        one_model = array.ndim == 2 and key not in _WHOLE_POOL[:2] and _sums_to_one(array)
+        one_model = array.ndim == 2 and key not in _WHOLE_POOL and _sums_to_one(array)
         array, names = (array[:, None], [key]) if one_model else (array, _names(key, array, given_names, content))
         if array.ndim == 2:
             columns.update(zip(names, array.T, strict=True))

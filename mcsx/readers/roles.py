@@ -53,8 +53,10 @@ class Roles:
         for column in (column for column in columns if column not in taken):
             if reason := self._unfit(column) or self._is_a_grade(column, columns):
                 self.others[column] = reason
+            elif self._holds_fractions(column):
+                self.members.append(one_probability(column, self.vocabulary, self.settings))
             else:
-                self.members.append(self._single(column))
+                self.members.append(MemberColumns(column.name, labels=column))
         order = {column: place for place, column in enumerate(columns)}
         self.members.sort(key=lambda member: order[member.columns[0]])
         self._leave_out_marks()
@@ -120,11 +122,6 @@ class Roles:
             return f"looks like {looks}"
         mend = f"; if they are, give {self.settings.spell('classes', ['A', 'B'])}" * self.settings.may_lack_truth
         return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)}{mend})"
-
-    def _single(self, column: Column) -> MemberColumns:
-        if self._holds_fractions(column):
-            return one_probability(column, self.vocabulary, self.settings)
-        return MemberColumns(column.name, labels=column)
 
     def _strength(self, column: Column) -> float:
         if self._holds_fractions(column):

@@ -32,7 +32,6 @@ _TRAINING_FILES = ("train", "training", "train_data")
 _LIKE_A_MODEL = 3
 # In fewer lines, two members' answers may tell the rows apart by chance.
 _FEWEST_LINES = 30
-_ROLE_WORDS = {"row_weights": "weights"}
 
 
 class Schema:
@@ -54,9 +53,10 @@ class Schema:
         self.has_gaps = (
             not truths or any(None in labels for labels in truths) or (settings.may_lack_truth and len(sheets) > 1)
         )
-        named = {settings.member} - {None, "none"}
-        for name in (*settings.forced(), *settings.listed("as_confidences"), *map(str, named)):
+        for name in (*settings.forced(), *settings.listed("as_confidences")):
             columns_named(sheets, name)
+        if settings.member is not None and settings.member != "none":
+            columns_named(sheets, settings.member)
         self.describing = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
         self.long = {sheet: layout for sheet in sheets if (layout := self._long(sheet))}
@@ -372,7 +372,7 @@ class Schema:
         }
         if confident := [member.name for member in self.members if member.confidence]:
             shown["confidences"] = f"of {listing(confident, 8)}"
-        shown |= {_ROLE_WORDS.get(role, role): self._called(columns[0]) for role, columns in self.describing.items()}
+        shown |= {role.removeprefix("row_"): self._called(columns[0]) for role, columns in self.describing.items()}
         unread = [f"{listing(names, 5)}: {reason}" for reason, names in self.left_out().items()]
         entries = [*shown.items(), *(("not read", text) for text in unread[:8])]
         entries += [("not read", f"more, for {len(unread) - 8} other reasons")] * (len(unread) > 8)

@@ -29,8 +29,7 @@ class Sample:
 
     @property
     def shows_probabilities(self) -> bool:
-        fractions = bool(self.answers[0].fractions)
-        return fractions or len(self.answers) > 1
+        return bool(self.answers[0].fractions) or len(self.answers) > 1
 
     def probability_columns(self, probabilities: np.ndarray, classes: np.ndarray, positive: str | None) -> np.ndarray:
         vocabulary = Vocabulary(classes)
