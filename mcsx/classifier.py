@@ -173,13 +173,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return replace(Predictions.from_probabilities(p.probabilities, **labels), stages=p.stages)
 
     def predict(self, X: Any) -> np.ndarray:
-        """A label for each row; None where every member abstains.
-
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-            The features.
-        """
+        """Predict a label for each row of the features `X`. The label is None if every member abstains."""
         p = self._predictions(X)
         return p.decode(self.combiner_.decide(p))
 
@@ -199,12 +193,6 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return float(np.average(right, weights=sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The combiner's support, as shares of each row's total.
-
-        Parameters
-        ----------
-        X : array-like of shape (rows, features)
-            The features.
-        """
+        """Predict class probabilities for the features `X`: the combiner's class scores, scaled to sum to 1 per row."""
         p = self._predictions(X)
         return self.combiner_.probabilities(p)

@@ -9,7 +9,7 @@ from mcsx import McsxError, Protocol, Rows, option
 from mcsx.toolkit import Fold, derive_seed, stratified_folds
 
 
-def _check_class_sizes(rows: Rows, fewest: int, mend: str) -> None:
+def _check_class_sizes(rows: Rows, fewest: int) -> None:
     counts = np.bincount(rows.truth)
     small = np.flatnonzero((counts > 0) & (counts < fewest))
     if len(small) > max(10, np.count_nonzero(counts) / 3):
@@ -19,9 +19,12 @@ def _check_class_sizes(rows: Rows, fewest: int, mend: str) -> None:
         )
     if len(small):
         rarest = small[counts[small].argmin()]
+        if counts[rarest] > 1:
+            fix = "Lower protocol.folds, or merge or remove the class."
+        else:
+            fix = "Merge it with another class, or remove it."
         raise McsxError(
-            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {fewest} folds. "
-            f"{mend if counts[rarest] > 1 else 'Merge it with another class, or remove it.'}"
+            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {fewest} folds. {fix}"
         )
 
 
@@ -34,7 +37,7 @@ class KFold(Protocol):
     repeats: int = option(10, "How often the rows are shuffled and split.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
-        _check_class_sizes(rows, self.folds, "Lower protocol.folds, or merge or remove the class.")
+        _check_class_sizes(rows, self.folds)
         return stratified_folds(rows.truth, self.folds, derive_seed(seed, repeat=repeat))
 
 
@@ -55,7 +58,7 @@ class Grouped(Protocol):
             )
         if (n_groups := len(set(rows.groups))) < self.folds:
             raise McsxError(f"There are {n_groups} groups for {self.folds} folds. Lower protocol.folds.")
-        _check_class_sizes(rows, self.folds, "Lower protocol.folds, or merge or remove the class.")
+        _check_class_sizes(rows, self.folds)
         return stratified_folds(rows.truth, self.folds, derive_seed(seed, repeat=repeat), rows.groups)
 
 
@@ -77,7 +80,7 @@ class Holdout(Protocol):
     repeats: int = option(1, "How many such splits.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
-        _check_class_sizes(rows, 2, "")
+        _check_class_sizes(rows, 2)
         test = _stratified_part(rows.truth, self.test_size, derive_seed(seed, repeat=repeat))
         return [(np.flatnonzero(~test), np.flatnonzero(test))]
 

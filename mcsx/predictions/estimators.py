@@ -296,12 +296,7 @@ def _check_is_no_booster(model: Any) -> None:
 
 
 def unique_names(names: list[str]) -> list[str]:
-    """Names for members, with the place added to those that repeat.
-
-    Parameters
-    ----------
-    names : list of str
-        One for each member.
+    """Make a list of member names unique, by adding the position (counted from 1) to each name that repeats.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """Read the names and index of data frames, and show results as data frames in a notebook."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def check_unique_names(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise McsxError(f"Several members are named {listing(repeated)}. Give each member a different name.")
+
+
 def named_columns(table: Any) -> dict[str, Any] | None:
     """Of a mapping or of any library's data frame; None for anything else."""
     if getattr(getattr(table, "columns", None), "nlevels", 1) == 2:
         return {str(name): table[name] for name in table.columns.unique(0)}
     if hasattr(table, "items"):
         named = [(str(name), column) for name, column in table.items()]
-        if repeated := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
-            raise McsxError(f"Several members are named {listing(repeated)}. Give each its own name.")
+        check_unique_names(name for name, _ in named)
         return dict(named)
     if isinstance(table, np.ndarray | list | tuple):
         return None

@@ -40,13 +40,7 @@ class Panel:
 
     @classmethod
     def of(cls, p: Predictions) -> "Panel":
-        """The labels among some predictions.
-
-        Parameters
-        ----------
-        p : Predictions
-            The members' answers.
-        """
+        """Build a panel from the labels in the predictions `p`, leaving out the abstentions."""
         given = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
         rows, members = np.concatenate(given), np.repeat(np.arange(p.n_members), [*map(len, given)])
         return cls(rows, members, p.codes[rows, members].astype(np.intp), p.truth, p.classes, p.names, p.ids)
@@ -66,13 +60,7 @@ class Panel:
         return csr_array((np.ones(len(self.rows)), cells), shape=(n_rows, n_members * n_classes))
 
     def take_rows(self, rows: np.ndarray) -> "Panel":
-        """Some of the rows.
-
-        Parameters
-        ----------
-        rows : ndarray of int
-            Their places, each once.
-        """
+        """Return a panel of only the given rows. `rows` holds their indices, with no repeats."""
         places = np.full(len(self.truth), -1)
         places[rows] = np.arange(len(rows))
         kept = places[self.rows] >= 0
@@ -80,34 +68,25 @@ class Panel:
         return Panel(*answers, self.truth[rows], self.classes, self.names)
 
     def votes(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """Rows × classes: the weight of the members that gave each.
+        """Return the total weight of the members that voted for each class, as rows × classes.
 
-        Parameters
-        ----------
-        weights : ndarray of shape (members,), optional
-            By default one each.
+        `weights` has one value per member. By default, every member has weight 1.
         """
         n_rows, _, n_classes = self.shape
         own = np.ones(len(self.rows)) if weights is None else weights[self.members]
         return np.bincount(self.rows * n_classes + self.codes, own, n_rows * n_classes).reshape(n_rows, n_classes)
 
     def evidence(self, table: np.ndarray) -> np.ndarray:
-        """Rows × classes: the sum of what a table says of each answer.
+        """Look up each answer's evidence for every class in `table`, and return the sums as rows × classes.
 
-        Parameters
-        ----------
-        table : ndarray of shape (members, classes given, classes) or (members,)
-            In the second form, the weight of each member's vote.
+        `table` has shape (members, answered classes, classes). It can also be a vector of voting weights.
         """
         return self.votes(table) if table.ndim == 1 else self.marks @ table.reshape(-1, len(self.classes))
 
     def confusions(self, probabilities: np.ndarray) -> np.ndarray:
-        """Members × classes given × true classes: expected counts.
+        """Return each member's expected confusion counts, as members × answered classes × true classes.
 
-        Parameters
-        ----------
-        probabilities : ndarray of shape (rows, classes)
-            Of each row's truth.
+        `probabilities` has shape (rows, classes), and gives the probability that each class is the row's true label.
         """
         return (self.marks.T @ probabilities).reshape(len(self.names), len(self.classes), len(self.classes))
 

@@ -1,6 +1,5 @@
 """Validate the arrays and tables that users pass to `Predictions`."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.predictions.alignment import by_class, check_same_columns
-from mcsx.predictions.frames import check_same_rows, named_columns
+from mcsx.predictions.frames import check_same_rows, check_unique_names, named_columns
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector, factorize, label_key
 from mcsx.predictions.limits import check_size
 
@@ -53,8 +52,7 @@ def member_names(names: Any, n_members: int) -> tuple[str, ...]:
     texts = tuple(str(name) for name in names)
     if len(texts) != n_members:
         raise McsxError(f"There are {len(texts)} names for {n_members} members. Give one name a member.")
-    if repeated := [name for name, count in Counter(texts).items() if count > 1]:
-        raise McsxError(f"Several members are named {listing(repeated)}. Give each its own name.")
+    check_unique_names(texts)
     return texts
 
 

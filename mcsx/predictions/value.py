@@ -392,40 +392,17 @@ class Predictions:
         return ~self.in_bag
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        """The labels that class codes stand for.
-
-        Parameters
-        ----------
-        codes : ndarray of int
-            Of any shape; -1 becomes None.
-
-        Returns
-        -------
-        ndarray
-            Labels, as the user spelt them.
-        """
+        """Convert class codes of any shape to labels, as the user spelled them. The code -1 becomes None."""
         if codes.size and codes.min() == ABSTAIN:
             return np.array([*self.classes.tolist(), None], dtype=object)[codes]
         return self.classes[codes]
 
     def first(self, n_members: int) -> "Predictions":
-        """The ensemble as it stood at a round. No data is copied.
-
-        Parameters
-        ----------
-        n_members : int
-            How many members, counted from the first.
-        """
+        """Return the predictions of the first `n_members` members, without copying any data."""
         return self.take_members(slice(n_members))
 
     def take_members(self, members: Sequence[int] | np.ndarray | slice) -> "Predictions":
-        """Some of the members.
-
-        Parameters
-        ----------
-        members : sequence of int, mask or slice
-            Their places, in the order wanted.
-        """
+        """Return the predictions of the given members: indices in the order wanted, a boolean mask or a slice."""
         index = alignment.index(members, self.n_members, "members")
         return replace(
             self,
@@ -438,13 +415,7 @@ class Predictions:
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
-        """Some of the rows.
-
-        Parameters
-        ----------
-        rows : sequence of int, mask or slice
-            Their places, in the order wanted.
-        """
+        """Return the predictions for the given rows: indices in the order wanted, a boolean mask or a slice."""
         index = alignment.index(rows, self.n_rows, "rows")
         arrays = {name: vars(self)[name] for name in self.BY_ROW}
         if self.places is None:
