@@ -219,7 +219,7 @@ def _row_names(y: Spec) -> Spec:
 @draw_panel.register
 def _draw_bars(panel: Bars, styles: list[Style]) -> PanelLayers:
     rows: list[Spec] = []
-    for row, (label, value) in enumerate(zip(panel.labels, _rounded(panel.values), strict=True)):
+    for index, (label, value) in enumerate(zip(panel.labels, _rounded(panel.values), strict=True)):
         short_value, long_value = ("–", "undefined") if value is None else (f"{value:z.3f}", f"{value:.5g}")
         name = f"{short_value}  {label}"
         colour = GREY if panel.kept else PALETTE[0]
@@ -227,7 +227,7 @@ def _draw_bars(panel: Bars, styles: list[Style]) -> PanelLayers:
             name += " (kept)"
             colour = PALETTE[1]
         tip = f"{label}\n{panel.x_label}: {long_value}"
-        rows.append({"row": row, "value": value, "name": printable(name), "tip": tip, "colour": colour})
+        rows.append({"row": index, "value": value, "name": printable(name), "tip": tip, "colour": colour})
     y = _rows(len(rows))
     encoding = {"x": _axis("value", panel.x_label), "x2": {"datum": 0}, "y": y, **_TIP}
     bars = {
