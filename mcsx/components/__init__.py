@@ -1,4 +1,4 @@
-"""A base class for each kind of component, their options, the hooks and the registry."""
+"""The base class of each kind of component, and the options, hooks and registry that components use."""
 
 from mcsx.components.attack import Attack, AttackCurve, Victim
 from mcsx.components.base import Component, Plan

@@ -1,4 +1,4 @@
-"""Attacks, the fitted combiner that they are aimed at, and the curves that they give."""
+"""The base class of attacks, the `Victim` that an attack receives, and the `AttackCurve` that it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,18 +17,22 @@ Evidence = Literal["exact", "lower bound", "sampled"]
 
 @dataclass(frozen=True)
 class AttackCurve:
-    """Error against severity, from the clean error at zero. `Victim.curve` builds one.
+    """A combiner's error at each severity of an attack. Build one with `Victim.curve`.
+
+    The first point has severity zero, and holds the error without any attack.
 
     Attributes
     ----------
     axis : str
-        What the severity counts.
+        What the severity measures, such as "members silent". It labels the chart's x axis.
     severity, error : ndarray
-        The points.
+        The severities that were tried, and the combiner's error at each severity.
     evidence : {"exact", "sampled", "lower bound"}
-        A search can only give a lower bound on the error.
+        How the errors were found: computed exactly, estimated from random draws, or found by a search. A search gives
+        only a lower bound, because it may miss a stronger attack.
     by_row : ndarray or None
-        The least severity found to flip each row, from an attack that goes row by row.
+        For each row, the lowest severity that was found to flip the decision. Only attacks that work on one row at a
+        time provide it.
     """
 
     axis: str
@@ -39,26 +43,26 @@ class AttackCurve:
 
     @property
     def mean_error(self) -> float:
-        """The area under the curve, over the range of severity."""
+        """The mean error over all severities: the area under the curve, divided by the highest severity."""
         return float(np.trapezoid(self.error, self.severity) / self.severity[-1])
 
 
 @dataclass
 class Victim:
-    """A fitted combiner and the rows that it is attacked on, as an attack is given them.
+    """The input of an attack: a fitted combiner, and the rows on which to attack it.
 
     Attributes
     ----------
     combiner : Combiner
-        Fitted.
+        The fitted combiner.
     everything : Predictions
-        All held-out rows.
+        The members' predictions on all held-out rows.
     training : Predictions
-        What the combiner learned from.
+        The predictions that the combiner was fitted on.
     p : Predictions
-        The rows to attack: `everything`, or a sample of it.
+        The rows to attack. This is `everything`, or a sample of it if there are many rows.
     shares : ndarray of shape (rows,)
-        The weights of those rows, under which the clean error is that of `everything`.
+        A weight for each row of `p`. Before any attack, the weighted error on `p` equals the error on `everything`.
     """
 
     combiner: Combiner
@@ -69,51 +73,52 @@ class Victim:
 
     @classmethod
     def of(cls, combiner: Combiner, p: Predictions, training: Predictions, most_rows: int, seed: int) -> "Victim":
-        """A victim with at most so many rows to attack.
+        """Build a victim, sampling the rows to attack if there are more than `most_rows`.
 
         Parameters
         ----------
         combiner : Combiner
-            Fitted.
-        p, training : Predictions
-            The held-out rows, and those that it learned from.
+            The fitted combiner.
+        p : Predictions
+            The members' predictions on the held-out rows.
+        training : Predictions
+            The predictions that the combiner was fitted on.
         most_rows : int
-            Past it, right and wrong rows are sampled in proportion.
+            The maximum number of rows to attack. A sample keeps the proportion of rows that the combiner gets wrong.
         seed : int
-            Decides the sample.
+            The random seed of the sample.
         """
         if p.n_rows <= most_rows:
             return cls(combiner, p, training, p, np.full(p.n_rows, 1 / p.n_rows))
-        rng, wrong = np.random.default_rng(seed), combiner.decide(p) != p.known_truth()
+        rng = np.random.default_rng(seed)
+        wrong = combiner.decide(p) != p.known_truth()
         rows, shares = [], []
         for stratum in (np.flatnonzero(wrong), np.flatnonzero(~wrong)):
             if len(stratum):
-                rows.append(rng.choice(stratum, max(1, len(stratum) * most_rows // p.n_rows), replace=False))
-                shares.append(np.full(len(rows[-1]), len(stratum) / p.n_rows / len(rows[-1])))
+                n_sampled = max(1, len(stratum) * most_rows // p.n_rows)
+                rows.append(rng.choice(stratum, n_sampled, replace=False))
+                shares.append(np.full(n_sampled, len(stratum) / p.n_rows / n_sampled))
         return cls(combiner, p, training, p.take_rows(np.concatenate(rows)), np.concatenate(shares))
 
     def wrong(self, attacked: Predictions) -> np.ndarray:
-        """Which rows the combiner gets wrong.
-
-        `attacked`: The rows, after an attack.
-        """
+        """Return a mask of the rows that the combiner gets wrong, given the predictions after an attack."""
         return self.combiner.decide(attacked) != attacked.known_truth()
 
     def error(self, attacked: Predictions) -> float:
-        """The combiner's error.
-
-        `attacked`: The rows of `p`, after an attack.
-        """
+        """Return the combiner's error on `attacked`, which holds the rows of `p` after an attack."""
         return float(self.shares @ self.wrong(attacked))
 
     @cached_property
     def clean(self) -> np.ndarray:
-        """Which rows are wrong before any attack."""
+        """A mask of the rows that the combiner gets wrong before any attack."""
         return self.wrong(self.p)
 
     @cached_property
     def rivals(self) -> np.ndarray:
-        """(Classes − 1) × rows: each row's wrong classes, the best supported first."""
+        """The wrong classes of each row, ordered from the combiner's highest support to its lowest.
+
+        The array holds class codes and has the shape (classes − 1, rows).
+        """
         support = self.combiner.checked_support(self.p)
         is_truth = np.equal.outer(self.p.truth, np.arange(self.p.n_classes))
         return np.lexsort((-support, is_truth), axis=1)[:, :-1].T
@@ -121,32 +126,34 @@ class Victim:
     def curve(
         self, axis: str, severities: Sequence[float], errors: Sequence[float], evidence: Evidence = "sampled"
     ) -> AttackCurve:
-        """An attack's result, with the clean error put before it.
+        """Build an attack's result, adding a first point for the error without any attack.
 
         Parameters
         ----------
         axis : str
-            What the severity counts.
+            What the severity measures, such as "members silent".
         severities : sequence of float
-            Rising, and above zero.
+            The severities that were tried, in increasing order and all above zero.
         errors : sequence of float
-            The error at each.
+            The combiner's error at each severity.
         evidence : {"sampled", "exact", "lower bound"}, default "sampled"
-            How they were found.
+            Whether the errors were estimated from random draws, computed exactly, or found by a search.
         """
         clean_error = self.shares @ self.clean
         return AttackCurve(axis, np.array([0, *severities]), np.array([clean_error, *errors]), evidence)
 
 
 class Attack(Component):
-    """A way to harm the members' answers, by degrees. Implement `run`.
+    """The base class of attacks, which corrupt the members' answers to test how robust a combiner is.
+
+    Implement `run`, which applies the attack at increasing severities.
 
     Attributes
     ----------
     heading : str
-        The title of its chart; by default its name.
+        The title of the attack's chart. By default it is the attack's name.
     searches : bool, default False
-        True if its errors may be lower bounds, which a cleverer attacker could raise.
+        Set it to True if the errors may be only lower bounds, because a better search could find a stronger attack.
 
     Examples
     --------
@@ -167,18 +174,18 @@ class Attack(Component):
     searches: ClassVar[bool] = False
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
-        """Attack at several severities.
+        """Apply the attack at several severities, and return the combiner's error at each severity.
 
         Parameters
         ----------
         victim : Victim
-            The combiner and the rows.
+            The fitted combiner and the rows to attack.
         rng : numpy.random.Generator
-            For any draw.
+            The source of any random numbers that the attack needs.
 
         Returns
         -------
         AttackCurve
-            From `victim.curve`.
+            The errors, built with `victim.curve`.
         """
         raise McsxError(f"The attack '{self.name}' must implement run.")

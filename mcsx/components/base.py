@@ -1,4 +1,4 @@
-"""What all components share: a name, validated options and declared needs."""
+"""The `Component` base class, which gives every component a name, validated options and declared needs."""
 
 import inspect
 from dataclasses import dataclass
@@ -8,40 +8,48 @@ from mcsx.components.options import changed_options, option_values, title_of, va
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
+# The values that a component may list in its `needs`.
 NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag")
-_LACKING = {
-    "probabilities": "needs probabilities, but the members give labels alone. Use members that give probabilities, "
-    "or a {kind} that reads labels",
+# The error for each need that can be unmet. Each text continues a sentence such as "The combiner 'sum' …".
+_UNMET_NEED_MESSAGES = {
+    "probabilities": "needs probabilities, but the members give only labels. Use members that give probabilities, "
+    "or choose another {kind} that works on labels",
     "two_classes": "needs two classes, but there are {n_classes}. Choose another {kind}",
-    "features": "needs the rows' features, which these predictions lack. Give features=, or another {kind}",
-    "slices": "needs each row's slice, which these predictions lack. Name their column, or give slices=",
+    "features": "needs the rows' features, but these predictions have none. Pass features=, or choose another {kind}",
+    "slices": "needs to know each row's slice, but these predictions have no slices. Name the column that holds the "
+    "slices, or pass slices=",
     "fixed_test_set": "needs several trials that share one test set. Add protocol=resample",
-    "out_of_bag": "needs the members' out-of-bag rows. Use bagging or a random forest, with no selector",
+    "out_of_bag": "needs out-of-bag rows: training rows that a member was not fitted on. Use bagging or a random "
+    "forest, without a selector",
 }
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a component will be given, known before anything is fitted.
+    """A description of the predictions that a component will receive, available before anything is fitted.
+
+    `Component.check` uses it to reject an impossible configuration early.
 
     Parameters
     ----------
     n_members, n_rows, n_classes : int
-        The shape of the predictions.
-    probabilities, features : bool
-        Whether they come with these.
+        The numbers of members, rows and classes.
+    probabilities : bool
+        Whether the members give probabilities, and not only labels.
+    features : bool
+        Whether the predictions include the rows' features.
     fixed_test_set : bool, default False
         Whether several trials share one test set.
     slices : bool, default False
-        Whether the rows come with slices.
+        Whether each row belongs to a slice, such as a language or a topic.
     out_of_bag : bool, default False
-        Whether the training rows come with `Predictions.in_bag`.
+        Whether it is known which training rows each member was fitted on (`Predictions.in_bag`).
     stages : bool, default False
-        Whether the members are a boosted model's stages.
+        Whether the members are the stages of a gradient-boosted model.
     confidences : bool, default False
-        Whether their labels come with confidences.
+        Whether the members give a confidence with each label.
     label_noise : float, default 0.0
-        The share of the training labels that the protocol changes to another class.
+        The fraction of the training labels that the protocol changes to another class.
 
     Examples
     --------
@@ -64,35 +72,37 @@ class Plan:
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
-        """The plan that predictions fulfil."""
-        soft, featured, sliced, bagged = (
-            part is not None for part in (p.probabilities, p.features, p.slices, p.in_bag)
-        )
+        """Build the plan that describes existing predictions."""
         return cls(
-            p.n_members,
-            p.n_rows,
-            p.n_classes,
-            soft,
-            featured,
-            False,
-            sliced,
-            bagged,
-            p.stages,
-            p.confidences is not None,
+            n_members=p.n_members,
+            n_rows=p.n_rows,
+            n_classes=p.n_classes,
+            probabilities=p.probabilities is not None,
+            features=p.features is not None,
+            slices=p.slices is not None,
+            out_of_bag=p.in_bag is not None,
+            stages=p.stages,
+            confidences=p.confidences is not None,
         )
 
 
 class Component:
-    """What all kinds of component share. Extend one of the kinds, as a dataclass whose fields are the options.
+    """The base class of every kind of component.
+
+    Do not extend it directly. Extend one of the kinds, such as `Combiner`, as a dataclass. The fields of the dataclass
+    are the component's options.
 
     Attributes
     ----------
     name : str
-        What users type. Like the next two it takes no annotation, which would make it an option.
+        The name that users type to choose the component. Set `name`, `needs` and `example` without a type annotation,
+        because an annotation would turn them into options.
     needs : tuple of str
-        Drawn from probabilities, training, two_classes, features, slices, fixed_test_set and out_of_bag.
+        What the component requires. Choose from "probabilities", "training", "two_classes", "features", "slices",
+        "fixed_test_set" and "out_of_bag".
     example : dict
-        Options for the conformance checks to use, where the defaults are missing or too slow.
+        Option values for the conformance checks to use. Give them for options that have no default, or whose default
+        makes the checks too slow.
     """
 
     kind: ClassVar[str]
@@ -105,31 +115,34 @@ class Component:
 
     @classmethod
     def option_prefix(cls) -> str:
-        """What leads an option's name in the configuration."""
+        """Return the prefix of this component's options in a configuration, such as "combiner."."""
         return f"{cls.kind}."
 
     @classmethod
     def description(cls) -> str:
-        """The class's docstring, which is its help."""
+        """Return the component's help text, which is the docstring of its class."""
         doc = inspect.cleandoc(cls.__doc__ or "")
-        # A dataclass without a docstring is given its signature as one.
+        # Python gives a dataclass without a docstring its signature as the docstring, which is useless as help.
         return "" if doc.startswith(f"{cls.__name__}(") else doc
 
     def config(self) -> dict[str, Any]:
-        """The name and options that build this component again."""
+        """Return the name and option values from which this component can be built again."""
         return {"name": self.name, **option_values(self)}
 
     def title(self) -> str:
-        """The name, with the options that differ from their defaults."""
+        """Return the name with the options that differ from their defaults, such as "bagging(size=20)"."""
         return title_of(self.name, changed_options(type(self), option_values(self)))
 
     def code_modules(self) -> list[str]:
-        """Modules whose source decides this component's results; editing their packages renews the cache."""
+        """Return the names of the modules whose code determines this component's results.
+
+        Editing the package of any of these modules invalidates the cached results.
+        """
         return [cls.__module__ for cls in type(self).__mro__ if issubclass(cls, Component)]
 
     def unmet_need(self, plan: Plan) -> str | None:
-        """Why the plan does not meet `needs`; None if it does."""
-        met = {
+        """Return a message about the first of `needs` that the plan does not meet, or None if all are met."""
+        is_met = {
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
             "features": plan.features,
@@ -138,12 +151,15 @@ class Component:
             "out_of_bag": plan.out_of_bag,
         }
         for need in self.needs:
-            if not met.get(need, True):
-                why = _LACKING[need].format(kind=self.kind, n_classes=plan.n_classes)
-                return f"The {self.kind} '{self.name}' {why}."
+            if not is_met.get(need, True):
+                message = _UNMET_NEED_MESSAGES[need].format(kind=self.kind, n_classes=plan.n_classes)
+                return f"The {self.kind} '{self.name}' {message}."
         return None
 
     def check(self, plan: Plan) -> None:
-        """Refuse an impossible combination with `McsxError`. Extend it for conditions beyond `needs`."""
+        """Raise `McsxError` if this component cannot work on the predictions that the plan describes.
+
+        Extend this method to check conditions that `needs` cannot express.
+        """
         if reason := self.unmet_need(plan):
             raise McsxError(reason)

@@ -1,4 +1,4 @@
-"""Combiners, which turn members' answers into one."""
+"""The base class of combiners, which turn the members' answers into one decision per row."""
 
 import copy
 from collections.abc import Mapping
@@ -18,29 +18,39 @@ from mcsx.predictions.panel import Panel
 
 
 class Combiner(Component):
-    """Turns members' answers into one. Implement `support` or `predict`, and `fit` if it needs "training".
+    """The base class of combiners, which turn the members' answers into one decision per row.
+
+    Implement `support` or `predict`. A combiner that learns from data also implements `fit`, and lists "training" in
+    its `needs`. In the methods below, `p` holds the members' predictions.
 
     Attributes
     ----------
     unanimous : bool, default False
-        Whether a class that every member ranks strictly first always wins. It proves the No Panacea radius.
+        Set it to True if a class always wins when every member ranks it strictly first. The No Panacea stress test can
+        then prove the radius of its region of wrong decisions, instead of checking it by sampling.
     learned_attributes : tuple of str, optional
-        The attributes that `fit` sets, which a recommendation saves. By default, all that are no option.
+        The names of the attributes that `fit` sets. A recommendation saves these attributes. By default it saves every
+        attribute that is not an option.
     calibrated : bool, default False
-        Whether its support is a probability fitted by log-loss. Thresholds then follow from theory, not from a search.
+        Set it to True if the support is a probability that was fitted by minimising log-loss. Decision thresholds are
+        then derived from theory where the objective allows it, instead of being searched for.
     tried_by_default : bool, default True
-        Whether an audit tries it without being asked.
+        Whether an audit tries this combiner when the user names no combiners.
     needs_truth : bool, default True
-        False if `fit` can do with rows whose truth is unknown, where `truth` is -1.
+        Set it to False if `fit` accepts rows whose true label is unknown. Such rows have -1 in `truth`.
     listed : bool, default True
-        Whether audits' tables and duels include it without being asked.
+        Whether stress tests and duels include this combiner when the user names no combiners. A trained combiner is
+        never included in this way.
     suits_stages : bool, default False
-        Whether it makes sense for a boosted model's stages. If not, using it on them earns a note.
+        Whether the combiner makes sense for the stages of a gradient-boosted model. If not, using it on stages adds a
+        note to the result.
     is_vote : bool, default False
-        Whether it is the vote with the members' own weights. A run's report then says how early that vote is settled.
+        Whether the combiner is the plain vote, weighted by the members' weights. A run's report then says how many
+        members must answer before the vote can no longer change.
     without_slices : str, optional
-        For a combiner that needs "slices": the name of the same model without them. An audit recommends the combiner
-        only if it beats that one. By default it must beat the audit's usual combiner.
+        For a combiner that needs "slices": the name of the combiner that fits the same model without slices. An audit
+        recommends the sliced combiner only if it beats the named one. By default it must beat the audit's default
+        combiner.
 
     Examples
     --------
@@ -65,62 +75,69 @@ class Combiner(Component):
     learned_attributes: ClassVar[tuple[str, ...] | None] = None
 
     def fit(self, p: Predictions) -> None:
-        """Learn, and keep the result in attributes. It runs on a copy.
+        """Learn from predictions, and store what was learned in attributes. mcsx calls this method on a copy.
 
-        `p`: Held-out predictions, with their truth. For a combiner that needs "out_of_bag", the members' own training
-        rows, with `in_bag`.
+        `p` holds held-out predictions with their true labels. If the combiner needs "out_of_bag", `p` instead holds the
+        members' predictions on their training rows, and `p.in_bag` is set.
         """
 
     def support(self, p: Predictions) -> np.ndarray:
-        """How much speaks for each class.
+        """Compute a score for each class on each row.
 
         Returns
         -------
         ndarray of shape (rows, classes)
-            The highest wins.
+            The scores. In each row, the class with the highest score wins.
         """
         if not self.implements("predict"):
             raise McsxError(f"The combiner '{self.name}' must implement support or predict.")
         return np.eye(p.n_classes)[self.predict(p)]
 
     def predict(self, p: Predictions) -> np.ndarray:
-        """A class code for each row; by default the class of most support."""
+        """Return a class code for each row. By default it is the class with the highest support."""
         return winners(self.checked_support(p))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
-        """The decisions after each member, from a rule that can update them member by member.
+        """Return the decisions of the first member, the first two members, and so on.
+
+        Implement this method if the combiner can update its decisions one member at a time.
 
         Returns
         -------
         ndarray of shape (rows, members) or None
-            Class codes; None, the default, has the rule applied afresh at log-spaced rounds.
+            The class codes after each member. The default is None, and mcsx then applies the combiner from scratch at
+            log-spaced ensemble sizes.
         """
         return None
 
     def consulted(self, p: Predictions) -> np.ndarray:
-        """Rows × members: True where the decision needs the member's answer. By default everywhere.
+        """Return a mask of shape (rows, members) that is True where the decision needs the member's answer.
 
-        `p`: The members' answers. Whether one is needed may depend on those of the members before it alone.
+        By default every answer is needed. Whether a member's answer is needed may depend only on the answers of the
+        members before it.
         """
         return np.ones(p.codes.shape, dtype=bool)
 
     def panel_support(self, panel: Panel) -> np.ndarray:
-        """Compute `support` from sparse answers. If you implement it, `mcsx apply` keeps a crowd's answers sparse."""
+        """Compute `support` from a `toolkit.Panel`, which stores only the answers that were given.
+
+        If you implement this method, `mcsx apply` does not expand a crowd's sparse answers into a dense table.
+        """
         raise NotImplementedError
 
     def implements(self, method: str) -> bool:
-        """Return whether this combiner has its own version of an optional method.
-
-        `method`: The method's name, such as "consulted".
-        """
+        """Return whether this combiner overrides the optional method of this name, such as "consulted"."""
         return getattr(type(self), method) is not getattr(Combiner, method)
 
     def vote_weights(self, p: Predictions) -> np.ndarray | None:
-        """The members' weights, from a rule that is a weighted vote; None, the default, from any other."""
+        """Return the members' weights if this combiner is a weighted vote. By default, return None."""
         return None
 
     def probabilities(self, p: Predictions) -> np.ndarray:
-        """The support as shares of a row's total; support that goes negative is read as logits."""
+        """Return class probabilities, by scaling each row's support to sum to 1.
+
+        If any support is negative, all of the support is read as logits and passed through a softmax.
+        """
         support = self.checked_support(p)
         if support.min() < 0:
             return softmax(support)
@@ -129,37 +146,40 @@ class Combiner(Component):
 
     @property
     def trained(self) -> bool:
-        """Whether "training" is among the needs."""
+        """Whether the combiner learns from data, which it declares by listing "training" in `needs`."""
         return "training" in self.needs
 
     def fitted(self, p: Predictions) -> Self:
-        """A copy that is ready for use.
+        """Return a copy of this combiner that is ready to use, fitted to `p` if the combiner is trained.
 
-        `p`: Held-out predictions to learn from, like those that it will decide.
+        `p` should hold held-out predictions that resemble those which the combiner will later receive.
         """
         self.check(Plan.of(p))
         if not self.trained and self.implements("fit"):
-            raise McsxError(f"The combiner '{self.name}' has a fit method. Add \"training\" to its needs.")
-        ready = copy.deepcopy(self)
-        if self.trained and self.needs_truth:
-            p.known_truth()
+            raise McsxError(f"The combiner '{self.name}' has a fit method, so add \"training\" to its needs.")
+        combiner = copy.deepcopy(self)
         if self.trained:
-            ready.fit(p)
-        return ready
+            if self.needs_truth:
+                p.known_truth()  # This raises an error if any true label is unknown.
+            combiner.fit(p)
+        return combiner
 
     def checked_support(self, p: Predictions) -> np.ndarray:
-        """`support`, checked for its shape and for NaN."""
+        """Return `support(p)`, raising `McsxError` if it has the wrong shape or contains NaN."""
         support = np.asarray(self.support(p), dtype=float)
-        if support.shape != (p.n_rows, p.n_classes) or np.isnan(support).any():
-            found = f"shape {support.shape}" if support.shape != (p.n_rows, p.n_classes) else "NaN"
+        shape = (p.n_rows, p.n_classes)
+        if support.shape != shape or np.isnan(support).any():
+            problem = f"has the shape {support.shape}" if support.shape != shape else "contains NaN"
             raise McsxError(
-                f"The support of the combiner '{self.name}' must be rows × classes numbers, here "
-                f"{(p.n_rows, p.n_classes)}, but it has {found}."
+                f"The support method of the combiner '{self.name}' must return a number for each row and class, in an "
+                f"array of shape {shape}. Its result {problem}."
             )
         return support
 
     def decide(self, p: Predictions) -> np.ndarray:
-        """`predict`, checked. A row on which every member abstains stays undecided, and so counts as wrong.
+        """Call `predict`, validate its result, and return the decision for each row.
+
+        A row on which every member abstains stays undecided, and so counts as wrong.
 
         Returns
         -------
@@ -167,65 +187,70 @@ class Combiner(Component):
             Class codes, with -1 for an undecided row.
         """
         codes = np.asarray(self.predict(p))
-        one_code_a_row = codes.shape == (p.n_rows,) and codes.dtype.kind in "iu"
-        if not one_code_a_row or codes.min() < 0 or codes.max() >= p.n_classes:
+        one_code_per_row = codes.shape == (p.n_rows,) and codes.dtype.kind in "iu"
+        if not one_code_per_row or codes.min() < 0 or codes.max() >= p.n_classes:
             raise McsxError(
-                f"The combiner '{self.name}' must give one class code from 0 to {p.n_classes - 1} for each row."
+                f"The combiner '{self.name}' must predict one class code from 0 to {p.n_classes - 1} for each row."
             )
         return np.where(p.unanswered, ABSTAIN, codes.astype(np.intp))
 
     def get_state(self) -> dict[str, Any]:
-        """What `fit` learned, for saving. Override it and `set_state` if that is not in plain attributes.
+        """Return what `fit` learned, so that it can be saved.
+
+        Override this method and `set_state` if the learned attributes are not plain numbers, strings or arrays.
 
         Returns
         -------
         dict
-            Numbers, texts and arrays by name.
+            A mapping from names to numbers, strings and arrays.
         """
         names = self.learned_attributes
         if names is None:
             names = tuple(name for name in vars(self) if name not in options_of(self))
-        if lacking := [name for name in names if not hasattr(self, name)]:
-            raise McsxError(f"The combiner '{self.name}' lists {listing(lacking)} as learned, but fit does not set it.")
+        if missing := [name for name in names if not hasattr(self, name)]:
+            raise McsxError(
+                f"The fit method of the combiner '{self.name}' must set every attribute in learned_attributes, "
+                f"but it does not set {listing(missing)}."
+            )
         return {name: getattr(self, name) for name in names}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """Become the fitted combiner again.
-
-        `state`: What `get_state` returned.
-        """
+        """Restore the fitted combiner from a dict that `get_state` returned."""
         if self.learned_attributes is not None and set(state) != set(self.learned_attributes):
-            raise ValueError(f"it holds {listing(state)}, where {listing(self.learned_attributes)} are learned")
+            raise ValueError(
+                f"the saved state holds {listing(state)}, but the combiner learns {listing(self.learned_attributes)}"
+            )
         for name, value in state.items():
             if name.startswith("__") or callable(getattr(self, name, None)):
-                raise ValueError(f"'{name}' is nothing that a combiner learns")
+                raise ValueError(f"the saved state holds '{name}', which cannot be a learned attribute of a combiner")
             object.__setattr__(self, name, value)
 
     def row_losses(self, p: Predictions, objective: str) -> np.ndarray:
-        """Each row's log-loss in bits, or whether it is decided wrongly.
+        """Return the loss of this fitted combiner on each row.
 
         Parameters
         ----------
         p : Predictions
-            The members' answers.
+            The members' predictions, with the true labels.
         objective : str
-            "log_loss" for the first; "accuracy" or "balanced_accuracy" for the second.
+            With "log_loss", the loss is the log-loss in bits. With "accuracy" or "balanced_accuracy", it is 1 for a
+            wrong decision and 0 for a correct one.
         """
         if objective == "log_loss":
             return log_losses(self.probabilities(p), p.known_truth())
         return (self.decide(p) != p.known_truth()).astype(float)
 
     def cross_fitted(self, p: Predictions, seed: int, n_folds: int = 5) -> np.ndarray:
-        """Each row's decision by a copy that did not learn from its truth.
+        """Return a decision for each row, made by a copy of the combiner that did not see the row's true label.
 
         Parameters
         ----------
         p : Predictions
-            The members' answers.
+            The members' predictions, with the true labels.
         seed : int
-            Decides the folds.
+            The random seed that assigns rows to folds.
         n_folds : int, default 5
-            Their number.
+            The number of cross-validation folds.
         """
         if not self.trained:
             return self.fitted(p).decide(p)

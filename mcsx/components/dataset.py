@@ -1,4 +1,4 @@
-"""Data sets: features and true labels for an ensemble to learn from."""
+"""The base class of data sets, and the `Data` that a data set loads."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,20 +10,20 @@ from mcsx.errors import McsxError
 
 @dataclass(frozen=True)
 class Data:
-    """Features and true labels, for an ensemble to learn from.
+    """The features and true labels that an ensemble learns from.
 
     Parameters
     ----------
     features : DataFrame or array-like of shape (rows, columns)
-        May hold text and gaps.
+        The features. They may include text columns and missing values.
     y : array-like of shape (rows,)
         The true labels.
     groups : array-like of shape (rows,), optional
-        Rows with equal values stay in one fold.
+        The group of each row. Rows of the same group stay in the same fold.
     views : dict of str to list of str, optional
-        Named groups of columns, for `ensemble=multiview`.
+        Named sets of columns, for `ensemble=multiview`.
     name : str, optional
-        What results call the data, when it is given to `run` or `sweep`.
+        The name to show in results when this object is passed to `run` or `sweep`.
 
     Examples
     --------
@@ -40,7 +40,7 @@ class Data:
 
 
 class Dataset(Component):
-    """A source of `Data`. Implement `load`.
+    """The base class of data sets, which supply features and true labels. Implement `load`.
 
     Examples
     --------
@@ -56,27 +56,21 @@ class Dataset(Component):
     kind = "dataset"
 
     def load(self) -> Data:
-        """Read the data.
-
-        Returns
-        -------
-        Data
-            All rows.
-        """
+        """Read the whole data set and return it as `Data`."""
         raise NotImplementedError
 
     def load_test(self, paths: list[Path], like: Data) -> Data:
-        """Further rows, for `protocol=test_file`.
+        """Read the test rows for `protocol=test_file`.
 
         Parameters
         ----------
         paths : list of Path
             The test files.
         like : Data
-            What `load` returned, whose columns the rows must have.
+            The data that `load` returned. The test rows must have the same columns.
         """
         raise McsxError(f"The dataset '{self.name}' cannot read a test file. Use dataset=file, or another protocol.")
 
     def label(self) -> str:
-        """What runs and tables call this data."""
+        """Return the name of this data set as it appears in results and tables."""
         return self.name

@@ -1,4 +1,4 @@
-"""Define ensembles: generators that fit members, and pools of predictions that already exist."""
+"""The base classes of ensembles: generators that create members, and pools of predictions that already exist."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ import numpy as np
 
 from mcsx.components.base import Component
 from mcsx.components.dataset import Data
-from mcsx.components.learner import Learner, seeded, weight_argument
+from mcsx.components.learner import Learner, set_random_states, weight_argument
 from mcsx.errors import McsxError
 from mcsx.maths.pooling.voting import softmax
 from mcsx.maths.stats.reproducibility import derive_seed
@@ -19,7 +19,10 @@ from mcsx.predictions import Predictions
 
 @dataclass
 class ScoreModel:
-    """A regressor for each class's score, or one for the log-odds of two."""
+    """A classifier made of regressors that predict class scores, which a softmax turns into probabilities.
+
+    There is one regressor per class. For two classes there may instead be a single regressor of the log-odds.
+    """
 
     regressors: list[Any]
 
@@ -29,7 +32,9 @@ class ScoreModel:
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         scores = self.scores(X)
-        return softmax(scores if scores.ndim == 2 else np.column_stack([np.zeros_like(scores), scores]))
+        if scores.ndim != 2:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        return softmax(scores)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return self.predict_proba(X).argmax(axis=1)
@@ -37,7 +42,10 @@ class ScoreModel:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """At most one of `labels`, `scores` and `model`. With none, a member fits the true labels."""
+    """What a member is fitted to, if that is not the true labels.
+
+    At most one of `labels`, `scores` and `model` is set. `Training.member` describes the fields.
+    """
 
     labels: np.ndarray | None = None
     scores: np.ndarray | None = None
@@ -45,25 +53,32 @@ class Targets:
     model: Any = None
 
     @classmethod
-    def checked(cls, y: np.ndarray, n_classes: int, labels: Any, scores: Any, regressor: Any, model: Any) -> "Targets":
-        """Arrays are copied, since a member is fitted later and a generator may write into them meanwhile."""
+    def validated(
+        cls, y: np.ndarray, n_classes: int, labels: Any, scores: Any, regressor: Any, model: Any
+    ) -> "Targets":
+        """Validate the arguments of `Training.member`, and build the targets from them.
+
+        The arrays are copied, because the member is fitted later and the generator may change them before then.
+        """
         if sum(given is not None for given in (labels, scores, model)) > 1:
-            raise McsxError("Give a member one of labels=, scores= and model=, not several.")
+            raise McsxError("Pass at most one of labels=, scores= and model= to training.member.")
         if regressor is not None and scores is None:
-            raise McsxError("A member's regressor= fits its scores=. Give those too.")
+            raise McsxError("training.member was given regressor= without scores=. Pass the scores for it to fit.")
         if labels is not None:
             labels = np.array(labels)
             if labels.shape != y.shape or not np.isin(labels, np.arange(n_classes)).all():
                 raise McsxError(
                     f"A member's labels= must be a class code from 0 to {n_classes - 1} for each of the {len(y)} "
-                    "training rows. For real numbers, give scores=."
+                    "training rows. To fit real numbers, pass scores= instead."
                 )
             labels = labels.astype(y.dtype)
         if scores is not None:
             scores = np.array(scores, dtype=float)
-            shapes = [(len(y), n_classes), *[y.shape] * (n_classes == 2)]
+            shapes: list[tuple[int, ...]] = [(len(y), n_classes)]
+            if n_classes == 2:
+                shapes.append(y.shape)
             if not np.isfinite(scores).all():
-                raise McsxError("A member's scores= hold NaN or infinity. Give finite numbers.")
+                raise McsxError("A member's scores= contain NaN or infinity. Pass finite numbers.")
             if scores.shape not in shapes:
                 wanted = " or ".join(map(str, shapes))
                 raise McsxError(f"A member's scores= must have the shape {wanted}, not {scores.shape}.")
@@ -71,39 +86,48 @@ class Targets:
 
     @property
     def values(self) -> np.ndarray | None:
+        """The replacement labels or the scores, or None if the member has neither."""
         return self.scores if self.labels is None else self.labels
 
     def on_rows(self, rows: np.ndarray) -> "Targets":
-        labels, scores = (None if values is None else values[rows] for values in (self.labels, self.scores))
+        """Return the targets of a subset of the training rows."""
+        labels = None if self.labels is None else self.labels[rows]
+        scores = None if self.scores is None else self.scores[rows]
         return replace(self, labels=labels, scores=scores)
 
-    def regressed(self, X: np.ndarray, weights: np.ndarray | None, seed: int) -> ScoreModel:
+    def fit_regressors(self, X: np.ndarray, weights: np.ndarray | None, seed: int) -> ScoreModel:
+        """Fit one regressor to each column of `scores`."""
         from sklearn.base import clone
         from sklearn.tree import DecisionTreeRegressor
 
         assert self.scores is not None
         columns = self.scores.reshape(len(X), -1)
-        by_column = None if weights is None else np.broadcast_to(weights.reshape(len(X), -1), columns.shape)
-        template = seeded(DecisionTreeRegressor(max_depth=3) if self.regressor is None else clone(self.regressor), seed)
+        template = DecisionTreeRegressor(max_depth=3) if self.regressor is None else clone(self.regressor)
+        set_random_states(template, seed)
+        if weights is None:
+            return ScoreModel([clone(template).fit(X, column) for column in columns.T])
+        argument = weight_argument(template)
+        if not argument:
+            raise McsxError(
+                f"The regressor {type(template).__name__} does not accept row weights. Pass another regressor, or "
+                "leave out regressor= to use the default."
+            )
+        weights = np.broadcast_to(weights.reshape(len(X), -1), columns.shape)
         regressors = []
-        for place, column in enumerate(columns.T):
-            if by_column is None:
-                regressors.append(clone(template).fit(X, column))
-                continue
-            if not (argument := weight_argument(template)):
-                raise McsxError(f"{type(template).__name__} takes no row weights. Give another regressor, or none.")
-            used = by_column[:, place] > 0
-            regressors.append(clone(template).fit(X[used], column[used], **{argument: by_column[used, place]}))
+        for column, column_weights in zip(columns.T, weights.T, strict=True):
+            used = column_weights > 0
+            regressors.append(clone(template).fit(X[used], column[used], **{argument: column_weights[used]}))
         return ScoreModel(regressors)
 
 
-# The usual case. Members share it, which saves time when each one is as quick to fit as a stump.
+# The targets of a member that fits the true labels. Sharing one object saves time when members are quick to fit.
 _TRUE_LABELS = Targets()
 
 View = Callable[[np.ndarray], np.ndarray] | np.ndarray | None
 
 
 def seen_through(view: View, features: np.ndarray) -> np.ndarray:
+    """Return the features that a member sees: all of them, a subset of the columns, or a function of them."""
     if view is None:
         return features
     return view(features) if callable(view) else features[:, view]
@@ -111,26 +135,27 @@ def seen_through(view: View, features: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Training:
-    """One trial's training rows, as a generator is given them.
+    """The input of a generator: one trial's training rows, with methods that create members.
 
     Parameters
     ----------
     features : ndarray of shape (rows, features)
-        Numbers, without gaps.
+        The features, encoded as numbers and with no missing values.
     y : ndarray of shape (rows,)
-        Class codes.
+        The true labels, as class codes.
     n_classes : int
         The number of classes.
     learner : Learner
-        The run's.
+        The learner that was chosen for the run.
     seed : int
-        The trial's.
+        The trial's random seed.
     columns : sequence of str
-        The data's column behind each feature; a text column has several.
+        For each feature, the name of the data column that it came from. One text column can give several features.
     views : dict of str to list of str
-        The data's groups of columns.
+        The data set's named sets of columns.
     known_codes : ndarray of shape (rows, members), optional
-        The members' answers where an earlier fit left them, so that a generator replays without refitting.
+        The members' answers on these rows from an earlier fit. With them, a generator can run again without refitting
+        the members.
 
     Examples
     --------
@@ -150,23 +175,20 @@ class Training:
     _prepared: dict[int, tuple[Learner, Any]] = field(default_factory=dict, init=False, repr=False)
 
     def rng(self, index: int) -> np.random.Generator:
-        """The random numbers for one member's draw of rows or columns.
-
-        `index`: The member's place, counted from 0.
-        """
+        """Return a random number generator for drawing the rows or columns of member `index`, counted from 0."""
         return np.random.default_rng(derive_seed(self.seed, draw=index))
 
     def bootstrap(self, index: int, share: float = 1.0, probabilities: np.ndarray | None = None) -> np.ndarray:
-        """How often each row is drawn, with replacement, for one member.
+        """Draw a bootstrap sample for one member, and return how many times each row was drawn.
 
         Parameters
         ----------
         index : int
-            The member's place, counted from 0.
+            The member's index, counted from 0.
         share : float, default 1
-            The number of draws, as a share of the rows.
+            The size of the sample, as a fraction of the number of rows.
         probabilities : ndarray of shape (rows,), optional
-            Each row's chance; by default equal.
+            The probability of drawing each row. By default all rows are equally likely.
         """
         rows, draws = len(self.y), max(1, round(share * len(self.y)))
         rng = self.rng(index)
@@ -186,45 +208,48 @@ class Training:
         regressor: Any = None,
         model: Any = None,
     ) -> "Member":
-        """A member, which is fitted when first needed.
+        """Create a member for the generator to yield. The member is fitted when its model is first needed.
+
+        A member is fitted to the true labels, unless you pass one of `labels`, `scores` and `model`.
 
         Parameters
         ----------
         index : int
-            The member's place, counted from 0.
+            The member's index, counted from 0.
         row_weights : ndarray of shape (rows,), optional
-            Whole counts, for a learner that takes no weights. With `scores`, they may have its shape.
+            The weight of each training row. If the learner takes no weights, they must be whole numbers, and each row
+            is repeated that many times. With `scores`, the weights may have the same shape as the scores.
         view : ndarray or callable, optional
-            The member's columns, or a function of the features.
+            The columns that the member sees, or a function that transforms the features.
         learner : Learner, optional
-            By default the run's.
+            The member's learner. By default it is the run's learner.
         name : str, optional
-            By default m1, m2, …
+            The member's name. By default members are named m1, m2 and so on.
         labels : ndarray of shape (rows,), optional
-            Class codes for the learner to fit, in place of the true ones.
+            Class codes for the learner to fit instead of the true labels.
         scores : ndarray of shape (rows, classes), optional
-            Real numbers to fit, such as residuals; for two classes, a vector of log-odds will do. The member's
-            probabilities are the softmax of what it predicts.
+            Real numbers to fit by regression, such as residuals. For two classes, a vector of log-odds is also
+            accepted. The member's probabilities are the softmax of its predicted scores.
         regressor : scikit-learn regressor, optional
-            Fits each column of `scores`; by default a tree of depth 3.
+            The regressor to fit to each column of `scores`. By default it is a tree of depth 3.
         model : optional
-            A model that the generator has fitted itself, as a `Learner.fit` would return it: for members that are
-            trained together.
+            A model that the generator has already fitted, with the same methods as a model from `Learner.fit`. Use it
+            for members that are trained together.
 
         Returns
         -------
         Member
-            For the generator to yield.
+            The member's specification.
         """
         if labels is None and scores is None and regressor is None and model is None:
             targets = _TRUE_LABELS
         else:
-            targets = Targets.checked(self.y, self.n_classes, labels, scores, regressor, model)
+            targets = Targets.validated(self.y, self.n_classes, labels, scores, regressor, model)
         name = name or f"m{index + 1}"
         return Member(self, index, learner or self.learner, row_weights, view, name, targets=targets)
 
     def prepared(self, learner: Learner) -> Any:
-        """What a learner's `prepare` gives for these rows, computed once."""
+        """Return the result of the learner's `prepare` on these rows. It is computed once per learner."""
         if id(learner) not in self._prepared:
             self._prepared[id(learner)] = learner, learner.prepare(self.features, self.y, self.n_classes)
         return self._prepared[id(learner)][1]
@@ -232,14 +257,18 @@ class Training:
 
 @dataclass
 class Member:
-    """A recipe for one classifier, as `Training.member` returns it.
+    """The specification of one member of an ensemble, as `Training.member` returns it.
 
     Attributes
     ----------
-    training, index, learner, row_weights, view, name, targets
-        The recipe.
+    training : Training
+        The rows that the member is fitted on.
+    index, learner, row_weights, view, name
+        The arguments of `Training.member`, with their defaults filled in.
     weight : float
-        Its voting weight, which a generator may set.
+        The member's voting weight. A generator may set it.
+    targets
+        The `labels`, `scores` or `model` that were passed to `Training.member`, if any.
     """
 
     training: Training
@@ -253,19 +282,23 @@ class Member:
 
     @cached_property
     def model(self) -> Any:
-        """The fitted classifier."""
+        """The fitted classifier. It is fitted on first use."""
         training, learner, weights = self.training, self.learner, self.row_weights
         seed = derive_seed(training.seed, member=self.index)
         if self.targets.model is not None:
             return self.targets.model
         if self.targets.scores is not None:
-            return self.targets.regressed(seen_through(self.view, training.features), weights, seed)
+            return self.targets.fit_regressors(seen_through(self.view, training.features), weights, seed)
         y = training.y if self.targets.labels is None else self.targets.labels
         rows: Any = slice(None)
         if weights is not None and not learner.takes_weights:
             if (weights % 1).any():
-                raise McsxError(f"The learner '{learner.name}' takes no weights: give it whole counts of rows.")
-            rows, weights = np.repeat(np.arange(len(weights)), weights.astype(int)), None
+                raise McsxError(
+                    f"The learner '{learner.name}' takes no weights, so row_weights must be whole numbers that say "
+                    "how often to repeat each row."
+                )
+            rows = np.repeat(np.arange(len(weights)), weights.astype(int))
+            weights = None
         if self.view is None and isinstance(rows, slice) and y is training.y:
             prepared = training.prepared(learner)
         else:
@@ -275,7 +308,7 @@ class Member:
 
     @cached_property
     def training_codes(self) -> np.ndarray:
-        """The member's answer for each training row."""
+        """The class code that the member predicts for each training row."""
         known = self.training.known_codes
         if known is not None and self.index < known.shape[1]:
             return known[:, self.index]
@@ -283,41 +316,45 @@ class Member:
 
     @property
     def training_scores(self) -> np.ndarray:
-        """What a member that was given `scores` predicts for each training row, in their shape."""
+        """The predicted scores on the training rows, for a member created with `scores`, in the same shape."""
         return self.model.scores(seen_through(self.view, self.training.features))
 
     @property
     def in_bag(self) -> np.ndarray:
-        """For each training row, whether the member is fitted on it."""
+        """A mask of the training rows that the member is fitted on."""
         if self.row_weights is None or self.targets.model is not None:
             return np.ones(len(self.training.y), dtype=bool)
         return self.row_weights.reshape(len(self.training.y), -1).max(axis=1) > 0
 
     def on_rows(self, training: Training, rows: np.ndarray) -> "Member":
-        """The same recipe for fewer rows.
+        """Return an unfitted copy of this member that will be fitted on a subset of the training rows.
 
         Parameters
         ----------
         training : Training
-            Holds only those rows.
+            The training data of the subset.
         rows : ndarray of int
-            Their places among this member's training rows.
+            The indices of the subset among this member's training rows.
         """
         weights = None if self.row_weights is None else self.row_weights[rows]
-        weights = weights if weights is None or weights.any() else None
+        if weights is not None and not weights.any():
+            weights = None
         return replace(self, training=training, row_weights=weights, targets=self.targets.on_rows(rows))
 
 
 class Ensemble(Component):
-    """A generator of members. Give it an option `size`, and implement `generate`.
+    """The base class of generators, which create an ensemble's members.
+
+    Give the subclass an option `size`, and implement `generate`.
 
     Attributes
     ----------
     uses_learner : bool, default True
-        False for a generator that brings its own learners and ignores the run's. If it has an option `max_depth`, that
-        follows `learner.max_depth` unless it is set.
+        Set it to False if the generator has its own learners and ignores the run's learner. If such a generator has an
+        option `max_depth` that is left at its default, the option takes the value of `learner.max_depth`.
     gives_stages : bool, default False
-        True if each member adds scores to those before it, so that their product is the model.
+        Set it to True if each member adds scores to those of the earlier members, as in gradient boosting. The product
+        of the members' probabilities is then the whole model.
 
     Examples
     --------
@@ -337,22 +374,24 @@ class Ensemble(Component):
     gives_stages: ClassVar[bool] = False
 
     def generate(self, training: Training) -> Iterator[Member]:
-        """Yield `training.member(index, ...)` for index 0, 1, 2, …"""
+        """Yield the members of one trial, by calling `training.member(index, ...)` for index 0, 1, 2 and so on."""
         raise NotImplementedError
 
     def n_members(self, data: Data) -> int:
-        """How many members a trial has unless it stops early; by default `size`."""
+        """Return the number of members for this data, if generation does not stop early. By default it is `size`."""
         if not hasattr(self, "size"):
             raise McsxError(f"The ensemble '{self.name}' must have an option 'size' or implement n_members.")
         return self.size
 
     def member_learners(self, learner: Learner) -> list[Learner]:
-        """The learners that the members use."""
+        """Return the learners that the members use, given the learner that was chosen for the run."""
         return [learner]
 
 
 class Pool(Ensemble):
-    """Members whose held-out predictions exist already. Implement `load`; dataset and learner play no part.
+    """The base class of ensembles whose members' held-out predictions already exist.
+
+    Implement `load`. A run with a pool uses no data set and no learner.
 
     Examples
     --------
@@ -368,27 +407,21 @@ class Pool(Ensemble):
     uses_learner = False
 
     def load(self) -> Predictions:
-        """Read the predictions.
-
-        Returns
-        -------
-        Predictions
-            All rows, with their truth.
-        """
+        """Read the members' predictions on all rows, with the true labels, and return them as `Predictions`."""
         raise NotImplementedError
 
     def load_test(self, paths: list[Path], like: Predictions) -> Predictions:
-        """Further rows, for `protocol=test_file`.
+        """Read the test rows for `protocol=test_file`.
 
         Parameters
         ----------
         paths : list of Path
             The test files.
         like : Predictions
-            What `load` returned, whose members and classes the rows must have.
+            The predictions that `load` returned. The test rows must have the same members and classes.
         """
         raise McsxError(f"The ensemble '{self.name}' cannot read a test file. Use another protocol.")
 
     def label(self) -> str:
-        """What runs and tables call this data."""
+        """Return the name of this pool's data as it appears in results and tables."""
         return self.name

@@ -1,4 +1,4 @@
-"""The hooks that a plugin may implement, under the entry-point group `mcsx`."""
+"""The hooks that a plugin may implement. A plugin registers its module under the entry-point group `mcsx`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,18 +26,18 @@ Status = Literal["finished", "failed", "interrupted"]
 
 @dataclass(frozen=True)
 class Run:
-    """A run or an audit, as the observer hooks are told of it.
+    """The description of a run or an audit that the observer hooks receive.
 
     Attributes
     ----------
     id : str
-        Stays the same when a cluster runs the job again.
+        The run's identifier. It stays the same when a cluster runs the job again.
     name : str
-        As in MLflow.
+        The run's name, as shown in MLflow.
     config : dict
-        Every option in force.
+        The value of every option.
     out : Path
-        Where its files go.
+        The folder that the run's files are written to.
     """
 
     id: str
@@ -48,67 +48,68 @@ class Run:
 
 @hookspec
 def mcsx_datasets() -> Iterable[type[Dataset]]:
-    """Classes for `dataset=`."""
+    """Return the plugin's data set classes, which users choose with `dataset=`."""
 
 
 @hookspec
 def mcsx_learners() -> Iterable[type[Learner]]:
-    """Classes for `learner=`."""
+    """Return the plugin's learner classes, which users choose with `learner=`."""
 
 
 @hookspec
 def mcsx_ensembles() -> Iterable[type[Ensemble]]:
-    """Classes for `ensemble=`."""
+    """Return the plugin's generator and pool classes, which users choose with `ensemble=`."""
 
 
 @hookspec
 def mcsx_combiners() -> Iterable[type[Combiner]]:
-    """Classes for `combiner=`."""
+    """Return the plugin's combiner classes, which users choose with `combiner=`."""
 
 
 @hookspec
 def mcsx_selectors() -> Iterable[type[Selector]]:
-    """Classes for `selector=`."""
+    """Return the plugin's selector classes, which users choose with `selector=`."""
 
 
 @hookspec
 def mcsx_metrics() -> Iterable[type[Metric]]:
-    """Classes for `metrics=`."""
+    """Return the plugin's metric classes, which users choose with `metrics=`."""
 
 
 @hookspec
 def mcsx_protocols() -> Iterable[type[Protocol]]:
-    """Classes for `protocol=`."""
+    """Return the plugin's protocol classes, which users choose with `protocol=`."""
 
 
 @hookspec
 def mcsx_attacks() -> Iterable[type[Attack]]:
-    """Classes for the stress tests."""
+    """Return the plugin's attack classes, which the stress tests run."""
 
 
 @hookspec
 def mcsx_objectives() -> Iterable[type[Objective]]:
-    """Classes for an audit's `--objective`."""
+    """Return the plugin's objective classes, which users choose with `mcsx audit --objective`."""
 
 
 @hookspec(firstresult=True)
 def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
-    """The scores that each stage of a fitted boosted model adds; None for a model of another library.
+    """Return the scores that each stage of a fitted boosted model adds, or None if the plugin cannot read the model.
 
-    Rows × stages × classes, or for two classes rows × stages log-odds. The initial scores go to the first stage.
+    The shape is (rows, stages, classes). For two classes it may be (rows, stages), holding log-odds. Add the model's
+    initial scores to the first stage.
     """
 
 
 @hookspec
 def mcsx_run_started(run: Run) -> None:
-    """The input is read and checked; nothing is fitted yet."""
+    """Observe the start of a run or an audit. The input has been read and checked, but nothing is fitted yet."""
 
 
 @hookspec
 def mcsx_run_progress(run: Run, done: int, total: int) -> None:
-    """A trial, or a fold of an audit, is done."""
+    """Observe progress: `done` of the `total` trials of a run, or folds of an audit, have finished."""
 
 
 @hookspec
 def mcsx_run_ended(run: Run, status: Status) -> None:
-    """The run is over. If it finished, its files are in `run.out`."""
+    """Observe the end of a run or an audit. If `status` is "finished", the result's files are in `run.out`."""

@@ -1,4 +1,4 @@
-"""Learners: how one member is fitted."""
+"""The base classes of learners, which fit one member of an ensemble."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -10,13 +10,16 @@ from mcsx.errors import McsxError
 
 
 class Learner(Component):
-    """Fits one member. Implement `fit`, or extend `SklearnLearner`.
+    """The base class of learners, which fit one member of an ensemble.
+
+    Implement `fit`. To wrap a scikit-learn classifier, extend `SklearnLearner` instead.
 
     Attributes
     ----------
     is_decision_tree : bool, default False
-        Whether it fits one ordinary decision tree. A forest that brings its own trees then takes the learner's
-        `max_depth` without a note that the learner is ignored.
+        Whether the learner fits one ordinary decision tree. A forest has its own trees, and normally adds a note that
+        it ignores the run's learner. If this attribute is True, the forest uses the learner's `max_depth` without that
+        note.
 
     Examples
     --------
@@ -36,50 +39,54 @@ class Learner(Component):
 
     @property
     def takes_weights(self) -> bool:
-        """Whether `fit` heeds row weights; if not, rows are repeated for it."""
+        """Whether `fit` uses row weights. If it does not, mcsx repeats rows instead of weighting them."""
         return False
 
     @property
     def gives_probabilities(self) -> bool:
-        """Whether the model has `predict_proba`."""
+        """Whether the model that `fit` returns has `predict_proba`."""
         return False
 
     def prepare(self, X: np.ndarray, y: np.ndarray, n_classes: int) -> Any:
-        """Work that every member fitted on these rows can share. By default it returns its arguments.
+        """Do the work that all members fitted on the same rows can share, and return the result for `fit`.
+
+        By default, return the tuple `(X, y, n_classes)`.
 
         Parameters
         ----------
         X : array-like of shape (rows, features)
-            The features.
+            The features of the training rows.
         y : ndarray of shape (rows,)
-            Class codes.
+            The labels to fit, as class codes.
         n_classes : int
             The number of classes.
         """
         return X, y, n_classes
 
     def fit(self, prepared: Any, weights: np.ndarray | None, seed: int) -> Any:
-        """Fit one model.
+        """Fit one model and return it.
 
         Parameters
         ----------
         prepared : any
-            What `prepare` returned.
+            The value that `prepare` returned.
         weights : ndarray of shape (rows,) or None
-            None unless `takes_weights`. A row of weight zero must have no effect.
+            The row weights. They are always None unless `takes_weights` is True. A row of weight zero must have no
+            effect on the model.
         seed : int
-            For any draw.
+            The seed for any random numbers that the learner needs.
 
         Returns
         -------
         model
-            With `predict(X)`, giving class codes, and perhaps `predict_proba(X)`, with a column for every class.
+            An object whose `predict(X)` returns class codes. If `gives_probabilities` is True, it also needs
+            `predict_proba(X)`, with a column for every class.
         """
         raise NotImplementedError
 
 
 class SklearnLearner(Learner):
-    """A learner made from a scikit-learn classifier or pipeline. Implement `estimator`.
+    """The base class of learners that wrap a scikit-learn classifier or pipeline. Implement `estimator`.
 
     Examples
     --------
@@ -94,7 +101,7 @@ class SklearnLearner(Learner):
     """
 
     def estimator(self) -> Any:
-        """A new, unfitted classifier. A `random_state` left at None is given the member's seed."""
+        """Return a new, unfitted classifier. mcsx sets any `random_state` that is None to the member's seed."""
         raise NotImplementedError
 
     @property
@@ -111,29 +118,31 @@ class SklearnLearner(Learner):
         arguments = {}
         if weights is not None:
             used = weights > 0
-            X, y, arguments = X[used], y[used], {str(weight_argument(estimator)): weights[used]}
-        # Some libraries insist on classes 0, 1, 2, … with none missing.
+            X, y = X[used], y[used]
+            arguments = {str(weight_argument(estimator)): weights[used]}
+        # Renumber the classes, because some libraries require 0, 1, 2, … and a sample may lack a class.
         seen, y = np.unique(y, return_inverse=True)
         if len(seen) == 1:
             from sklearn.dummy import DummyClassifier
 
             return _Aligned(DummyClassifier().fit(X, y), seen, n_classes)
         try:
-            seeded(estimator, seed).fit(X, y, **arguments)
-            estimator.predict(X[:1])
+            set_random_states(estimator, seed)
+            estimator.fit(X, y, **arguments)
+            estimator.predict(X[:1])  # Some bad options raise an error only at prediction time.
         except (ValueError, TypeError) as error:
             raise McsxError(f"The learner '{self.name}' could not be fitted; check its options. {error}") from None
         return _Aligned(estimator, seen, n_classes)
 
 
-def seeded(estimator: Any, seed: int) -> Any:
-    """With every `random_state` that was left at None set."""
+def set_random_states(estimator: Any, seed: int) -> None:
+    """Set every `random_state` parameter of the estimator that is None to `seed`, in place."""
     unset = [name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unset, seed))
-    return estimator
 
 
 def weight_argument(estimator: Any) -> str | None:
+    """Return the keyword that passes row weights to the estimator's `fit`, or None if it accepts no weights."""
     from sklearn.utils.validation import has_fit_parameter
 
     step, final = estimator.steps[-1] if hasattr(estimator, "steps") else (None, estimator)
@@ -144,7 +153,7 @@ def weight_argument(estimator: Any) -> str | None:
 
 @dataclass
 class _Aligned:
-    """An estimator that may have seen only some classes, answering in terms of all."""
+    """A wrapper that maps an estimator's output to all classes, although it may have been fitted on only some."""
 
     estimator: Any
     seen: np.ndarray
@@ -161,6 +170,8 @@ class _Aligned:
 
 @dataclass
 class _Given(SklearnLearner):
+    """A learner that wraps a scikit-learn classifier instance that the user passed."""
+
     name = "given"
     model: Any
 
@@ -171,13 +182,15 @@ class _Given(SklearnLearner):
 
 
 def learner_spec(given: Any) -> Any:
-    """A scikit-learn classifier as a learner; anything else as it is."""
+    """Wrap a scikit-learn classifier as a learner. Return a name, a dict or a component unchanged."""
     if not hasattr(given, "get_params") or isinstance(given, Component):
         return given
     if isinstance(given, type):
-        raise McsxError(f"Give an instance of the learner, {given.__name__}(), not its class.")
+        raise McsxError(f"Pass an instance of the learner, such as {given.__name__}(), not its class.")
     from sklearn.base import is_regressor
 
     if not hasattr(given, "predict") or (hasattr(given, "__sklearn_tags__") and is_regressor(given)):
-        raise McsxError(f"The learner {given!r} is no classifier. Give one, or a pipeline that ends in one.")
+        raise McsxError(
+            f"The learner {given!r} is not a classifier. Pass a classifier, or a pipeline that ends in one."
+        )
     return _Given(given)

@@ -1,4 +1,4 @@
-"""Metrics, what they are given and what they return."""
+"""The base class of metrics, the `Evaluation` that a metric receives, and the types that it can return."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,18 +14,19 @@ from mcsx.maths.diversity.classical import right_counts
 from mcsx.maths.diversity.pairs import PairCounts, count_pairs
 from mcsx.predictions import Predictions
 
+# The allowed values of a metric's `direction`, which says whether lower or higher results are better.
 DIRECTIONS = ("lower", "higher", "none")
 
 
 class Meaning(NamedTuple):
-    """How to read a result.
+    """The unit of a metric's result, and whether lower or higher values are better.
 
     Parameters
     ----------
     unit : str
-        Such as "bits".
+        The unit, such as "bits".
     direction : {"none", "lower", "higher"}, default "none"
-        Which is better.
+        Which values are better. "none" means that neither direction is better.
 
     Examples
     --------
@@ -39,16 +40,16 @@ class Meaning(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """A metric's values along an axis.
+    """A metric's result that is a series of values, such as the error at each ensemble size.
 
     Parameters
     ----------
     y : sequence of float
         The values.
     x : sequence of float, optional
-        Where they are taken; by default 1, 2, 3, …
+        The position of each value on the x axis. By default the positions are 1, 2, 3 and so on.
     axis : str, default "round"
-        What `x` counts.
+        The name of the x axis. A round is a number of members.
 
     Examples
     --------
@@ -62,21 +63,23 @@ class Curve:
 
     @property
     def points(self) -> tuple[np.ndarray, np.ndarray]:
-        """The arrays x and y."""
+        """The pair `(x, y)` as arrays, with the default `x` filled in."""
         y = np.asarray(self.y, dtype=float)
-        return np.arange(1, len(y) + 1) if self.x is None else np.asarray(self.x), y
+        x = np.arange(1, len(y) + 1) if self.x is None else np.asarray(self.x)
+        return x, y
 
 
 @dataclass(frozen=True)
 class Table:
-    """A metric's rows of plain values.
+    """A metric's result that is a table of plain values, such as numbers and strings.
 
     Parameters
     ----------
     rows : list of dict
-        Each by column.
+        The table's rows. Each row maps column names to values.
     merge : "first", "stack" or tuple of str, default "first"
-        Over the trials: keep the first's rows, stack all, or average within the columns named.
+        How to merge the tables of several trials. "first" keeps the first trial's table, and "stack" concatenates all
+        the tables. A tuple of column names averages the rows that have equal values in those columns.
 
     Examples
     --------
@@ -93,24 +96,24 @@ Measurements = Mapping[str, float | Curve | Table]
 
 @dataclass
 class Evaluation:
-    """One split of one trial, as a metric is given it.
+    """The input of a metric: the predictions and the combiner for the training or test split of one trial.
 
     Parameters
     ----------
     predictions : Predictions
-        The split's rows.
+        The members' predictions on the rows of this split.
     rule : Combiner
-        The combiner, unfitted.
+        The unfitted combiner. The `combiner` property gives the fitted one.
     training : Predictions
-        What a combiner may learn from.
+        The predictions that a combiner may be fitted on.
     split : {"test", "train"}, default "test"
-        Which split.
+        Whether `predictions` holds the test rows or the training rows.
     seed : int, default 0
-        Decides every draw.
+        The seed for any random numbers that a metric needs.
     trial : int, default 0
         The trial's number.
     fits : dict of int to Combiner
-        Fitted combiners by round, shared between a trial's splits.
+        A cache of fitted combiners, keyed by the number of members. The splits of one trial share it.
 
     Examples
     --------
@@ -129,7 +132,7 @@ class Evaluation:
 
     @property
     def combiner(self) -> Combiner:
-        """The fitted combiner."""
+        """The combiner, fitted to `training` on first use."""
         size = self.predictions.n_members
         if size not in self.fits:
             self.fits[size] = self.rule.fitted(self.training)
@@ -137,44 +140,49 @@ class Evaluation:
 
     @cached_property
     def decisions(self) -> np.ndarray:
-        """The combiner's class code for each row; -1 where every member abstains."""
+        """The class code that the combiner gives each row, or -1 where every member abstains."""
         return self.combiner.decide(self.predictions)
 
     @cached_property
     def pairs(self) -> PairCounts:
-        """The members' `toolkit.PairCounts`, counted once for all metrics."""
+        """The `toolkit.PairCounts` of the members. They are counted once and shared by all metrics."""
         return count_pairs(self.predictions)
 
     @cached_property
     def right_counts(self) -> np.ndarray:
-        """At [m, l], the share of rows on which exactly l of the first m + 1 members are right."""
+        """An array whose entry [m, k] is the fraction of rows where exactly k of the first m + 1 members are right."""
         return right_counts(self.predictions)
 
     def at_round(self, size: int) -> "Evaluation":
-        """The same split with the first members only."""
+        """Return this evaluation restricted to the first `size` members."""
         if size >= self.predictions.n_members:
             return self
         return replace(self, predictions=self.predictions.first(size), training=self.training.first(size))
 
 
 class Metric(Component):
-    """Measures a trial. Implement `measure`.
+    """The base class of metrics, which measure an ensemble in each trial of a run. Implement `measure`.
 
     Attributes
     ----------
-    unit, direction : str
-        Of its results; the direction is "lower", "higher" or "none".
+    unit : str
+        The unit of the metric's results, such as "bits".
+    direction : {"none", "lower", "higher"}, default "none"
+        Which values of the results are better.
     meanings : dict of str to Meaning
-        For results that differ from those, by name or glob pattern; the first match holds.
+        The unit and direction of any results that differ from `unit` and `direction`. Each key is a result's name or a
+        glob pattern, and the first matching key is used.
     splits : tuple of str, default ("train", "test")
-        Where it is measured.
+        The splits on which the metric is measured.
     by_round : bool, default True
-        True: `measure` runs afresh at log-spaced rounds, and its numbers become curves. False: it runs once, on all
-        members, and returns any curves itself.
+        If True, mcsx calls `measure` at log-spaced ensemble sizes and joins the numbers into curves. If False, mcsx
+        calls `measure` once with all members, and the metric returns any curves itself.
     sets : tuple of str
-        The values of `metrics=` that include it, besides its own name.
+        The names of the metric sets that include this metric. Users can pass a set's name to `metrics=`, as well as the
+        metric's name.
     headline : tuple of str, default ("*",)
-        Glob patterns of the full names to show at the terminal and to draw in the report.
+        Glob patterns that choose the results to print at the terminal and to draw in the report. They are matched
+        against full names, such as "test/error".
 
     Examples
     --------
@@ -201,26 +209,24 @@ class Metric(Component):
         return f"metrics.{cls.name}."
 
     def measure(self, case: Evaluation) -> Measurements:
-        """Measure one split.
+        """Measure the training or test split of one trial.
 
         Returns
         -------
         dict
-            Numbers, `Curve` or `Table` by name. A name without a "/" gets the split's in front.
+            A mapping from each result's name to a number, a `Curve` or a `Table`. A name without a "/" is prefixed with
+            the split, so "error" becomes "test/error".
         """
         return {}
 
     def across_trials(self, trials: list[Predictions]) -> Measurements:
-        """For a metric that needs a "fixed_test_set": results from all trials at once.
+        """Compute results from all trials at once. Implement it in a metric that needs "fixed_test_set".
 
-        `trials`: Each trial's predictions on that set.
+        `trials` holds each trial's predictions on the shared test set.
         """
         return {}
 
     def meaning(self, name: str) -> Meaning:
-        """A result's unit and direction.
-
-        `name`: Without its split.
-        """
+        """Return the unit and direction of a result, given its name without the "train/" or "test/" prefix."""
         matches = (meaning for pattern, meaning in self.meanings.items() if fnmatchcase(name, pattern))
         return next(matches, Meaning(self.unit, self.direction))

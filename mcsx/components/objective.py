@@ -1,4 +1,4 @@
-"""Objectives: what an audit makes as good as it can."""
+"""The base class of objectives, the scores that an audit optimises, and the `Outcomes` that they score."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -16,18 +16,21 @@ COST_UNIT = "cost a row"
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What was decided about some rows, beside their truth: what an objective scores.
+    """The input of an objective: a classifier's decisions and probabilities on some rows, with the true labels.
 
     Parameters
     ----------
-    truth, decisions : ndarray of shape (rows,)
-        Class codes. A decision is -1 where every member abstains, which should count as wrong.
+    truth : ndarray of shape (rows,)
+        The true labels, as class codes.
+    decisions : ndarray of shape (rows,)
+        The predicted class codes. A decision is -1 where every member abstains, and an objective should count it as
+        wrong.
     probabilities : ndarray of shape (rows, classes)
-        Each row sums to one.
+        The predicted probabilities. Each row sums to 1.
     weights : ndarray of shape (rows,)
-        How much each row counts.
+        The weight of each row in the score.
     classes : ndarray of shape (classes,)
-        The labels that the codes stand for.
+        The label that each class code stands for.
 
     Examples
     --------
@@ -44,35 +47,34 @@ class Outcomes:
 
     @classmethod
     def of(cls, p: Predictions, probabilities: np.ndarray, decisions: np.ndarray | None = None) -> "Outcomes":
-        """The outcomes of combining these predictions.
+        """Build the outcomes from the members' predictions and a combiner's output.
 
         Parameters
         ----------
         p : Predictions
-            Gives the truth, the row weights and the classes.
+            The members' predictions, which supply the true labels, the row weights and the classes.
         probabilities : ndarray of shape (rows, classes)
             The combined probabilities.
         decisions : ndarray of shape (rows,), optional
-            By default the likeliest class, unless every member abstains.
+            The combined decisions. By default each row gets its most probable class, or -1 if every member abstains.
         """
         if decisions is None:
             decisions = np.where(p.unanswered, ABSTAIN, winners(probabilities))
-        weights = p.row_weights if p.row_weights is not None and p.row_weights.any() else np.ones(p.n_rows)
+        weights = p.row_weights
+        if weights is None or not weights.any():
+            weights = np.ones(p.n_rows)
         return cls(p.known_truth().astype(np.intp), decisions, probabilities, weights, p.classes)
 
     def take(self, rows: np.ndarray) -> "Outcomes":
-        """Some of the rows.
-
-        `rows`: Their places, or a mask.
-        """
+        """Return the outcomes of a subset of the rows, given as indices or as a boolean mask."""
         return Outcomes(
             self.truth[rows], self.decisions[rows], self.probabilities[rows], self.weights[rows], self.classes
         )
 
     def under(self, gains: np.ndarray | None) -> "Outcomes":
-        """The same rows, each decided for its greatest expected gain.
+        """Return a copy in which each row's decision is the class with the highest expected gain.
 
-        `gains`: As `Objective.gains` returns them; None changes nothing.
+        `gains` is an array as `Objective.gains` returns it. If it is None, the decisions do not change.
         """
         if gains is None:
             return self
@@ -80,25 +82,31 @@ class Outcomes:
 
 
 def best_decisions(probabilities: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    return (probabilities * gains if gains.ndim == 1 else probabilities @ gains).argmax(axis=1)
+    """Return the class with the highest expected gain for each row. `Objective.gains` describes `gains`."""
+    expected_gains = probabilities * gains if gains.ndim == 1 else probabilities @ gains
+    return expected_gains.argmax(axis=1)
 
 
 class Objective(Component):
-    """A score by which an audit chooses. Implement `row_scores` if it is a mean over the rows, and else `score`.
+    """The base class of objectives, the scores by which an audit chooses members and a combiner.
 
-    An audit fills in two options if the objective has them and they are None: `positive` with the positive class, and
-    `better` with "higher" or "lower", according to how the objective scores correct decisions against wrong ones.
+    Implement `row_scores` if the score is a mean over the rows. Otherwise, implement `score`.
+
+    If the objective has an option `positive` that is None, an audit sets it to the positive class. If it has an option
+    `better` that is None, an audit sets it to "higher" or "lower", by comparing the score of correct decisions with the
+    score of wrong ones.
 
     Attributes
     ----------
     direction : {"higher", "lower"}, default "higher"
-        Which is better.
+        Whether higher or lower scores are better.
     reads : {"decisions", "probabilities"}, default "decisions"
-        Thresholds are tuned for an objective that reads decisions.
+        The part of the outcomes that the score depends on. If it is "decisions", an audit tunes decision thresholds.
     unit : str, default "score"
-        "share of rows" is printed as a percentage, and "bits" in nats.
+        The score's unit. Scores in "share of rows" are printed as percentages, and scores in "bits" are converted to
+        nats for printing.
     tunes_thresholds : bool, default True
-        False if the most probable class is always the best decision, as it is for accuracy.
+        Set it to False if the most probable class is always the best decision, as it is for accuracy.
 
     Examples
     --------
@@ -119,50 +127,57 @@ class Objective(Component):
     tunes_thresholds: ClassVar[bool] = True
 
     def row_scores(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Each row's score, whose weighted mean is the objective; None, the default, if there is no such thing."""
+        """Return a score for each row, such that their weighted mean is the objective's value.
+
+        By default, return None, which means that the objective is not a mean over the rows.
+        """
         return None
 
     def score(self, outcomes: Outcomes) -> float:
-        """The objective's value; by default the weighted mean of `row_scores`.
+        """Return the objective's value. By default it is the weighted mean of `row_scores`.
 
-        `outcomes`: The rows. A class may be absent from them.
+        An implementation must allow for classes that do not occur in `outcomes`.
         """
         scores = self.row_scores(outcomes)
         if np.shape(scores) != outcomes.truth.shape:  # type: ignore[arg-type]
-            raise McsxError(f"The objective '{self.name}' must implement score, or give row_scores a number a row.")
+            raise McsxError(
+                f"The objective '{self.name}' must implement score, or return one number per row from row_scores."
+            )
         return float(outcomes.weights @ scores / outcomes.weights.sum())
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """What a decision is worth, where theory says so; with None, the default, thresholds are searched for.
+        """Return the gain of each possible decision, if it can be derived from the objective's formula.
 
-        `outcomes`: Training rows with calibrated probabilities.
+        `outcomes` holds training rows with calibrated probabilities. By default, return None, and mcsx then searches
+        for the best decision thresholds.
 
         Returns
         -------
         ndarray of shape (classes,) or (classes, classes), or None
-            The worth of being right about each class, or of each decision (column) under each truth (row).
+            A vector holds the gain of correctly predicting each class. A matrix holds the gain of each decision
+            (column) for each true class (row).
         """
         return None
 
     def label(self) -> str:
-        """What results call it; by default its name."""
+        """Return the objective's name in stored results. By default it is `name`."""
         return self.name
 
     def heading(self) -> str:
-        """What sentences and tables call it."""
+        """Return the objective's name for sentences and tables. By default it is `label()` without underscores."""
         return self.label().replace("_", " ")
 
     def merit(self, outcomes: Outcomes) -> float:
-        """`score`, signed so that higher is better. An undefined score is the worst."""
+        """Return `score`, negated if necessary so that higher is better. An undefined score becomes -inf."""
         score = float(self.score(outcomes)) if outcomes.weights.any() else np.nan
         return -np.inf if np.isnan(score) else score * self.sign
 
     @property
     def sign(self) -> int:
-        """1 if higher is better, and -1 if lower is."""
+        """1 if higher scores are better, and -1 if lower scores are better."""
         if self.direction not in ("higher", "lower") or self.reads not in ("decisions", "probabilities"):
             raise McsxError(
-                f"The objective '{self.name}' must have the direction higher or lower, and read decisions or "
-                "probabilities."
+                f"The objective '{self.name}' must set direction to 'higher' or 'lower', and reads to 'decisions' or "
+                "'probabilities'."
             )
         return 1 if self.direction == "higher" else -1

@@ -1,4 +1,4 @@
-"""A dataclass's fields as options: declared once, then validated, documented and recorded from there."""
+"""Options, which are declared once as dataclass fields and then validated, documented and recorded from there."""
 
 import dataclasses
 import functools
@@ -11,8 +11,10 @@ from typing import Any
 from mcsx.errors import McsxError, suggestion
 
 T = typing.TypeVar("T")
+# The default of an option that has no default. Hydra uses the same marker for a missing value.
 REQUIRED = "???"
-_RANGES = {"minimum": operator.ge, "maximum": operator.le, "above": operator.gt, "below": operator.lt}
+# For each kind of limit, the comparison that a valid value must pass, and its wording in an error.
+_RANGE_TESTS = {"minimum": operator.ge, "maximum": operator.le, "above": operator.gt, "below": operator.lt}
 _RANGE_WORDS = {"minimum": "at least", "maximum": "at most", "above": "above", "below": "below"}
 
 
@@ -25,18 +27,18 @@ def option(
     above: float | None = None,
     below: float | None = None,
 ) -> Any:
-    """A component's option: a dataclass field with help and, for a number, a range.
+    """Declare a component's option: a dataclass field with help text and, for a number, an allowed range.
 
     Parameters
     ----------
     default : any, optional
-        Without one the option is required. A list or dict is copied for each instance.
+        The default value. An option without a default is required. A list or dict is copied for each instance.
     help : str
-        One sentence, shown by `mcsx plugins`.
+        One sentence that describes the option. `mcsx plugins` shows it.
     minimum, maximum : float, optional
-        Limits that the value may reach.
+        Inclusive limits: the value may equal them.
     above, below : float, optional
-        Limits that it may not.
+        Exclusive limits: the value must be strictly above or below them.
 
     Examples
     --------
@@ -56,6 +58,8 @@ def option(
 
 @dataclasses.dataclass(frozen=True)
 class Option:
+    """The declaration of one option: its name, type and default, with its help and range in `metadata`."""
+
     name: str
     annotation: Any
     default: Any
@@ -67,36 +71,37 @@ class Option:
 
     @property
     def list_depth(self) -> int:
-        """How deep one value's lists may be nested; 0 for an option that takes no list."""
+        """How deeply lists can be nested in the option's value: 0 for `int`, 1 for `list[int]`, and so on."""
         return _list_depth(self.annotation)
 
     @property
     def leaf_types(self) -> set[Any]:
-        """The plain types inside unions and lists."""
-        return _leaves(self.annotation) - {type(None)}
+        """The basic types that the option accepts, such as `int` and `str` for `int | list[str] | None`."""
+        return _leaf_types(self.annotation) - {type(None)}
 
 
 def _list_depth(annotation: Any) -> int:
     inner = max(map(_list_depth, typing.get_args(annotation)), default=0)
-    return inner + (typing.get_origin(annotation) is list)
+    return inner + 1 if typing.get_origin(annotation) is list else inner
 
 
-def _leaves(annotation: Any) -> set[Any]:
-    origin, inside = typing.get_origin(annotation), typing.get_args(annotation)
+def _leaf_types(annotation: Any) -> set[Any]:
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin is typing.Literal:
-        return {type(choice) for choice in inside}
-    if origin is dict or not inside:
+        return {type(choice) for choice in arguments}
+    if origin is dict or not arguments:
         return {origin or annotation}
-    return {leaf for part in inside if part is not ... for leaf in _leaves(part)}
+    return {leaf for part in arguments if part is not ... for leaf in _leaf_types(part)}
 
 
 def options_of(owner: Any) -> dict[str, Option]:
-    """Of a dataclass, or of an instance of one."""
-    return _declared(owner if isinstance(owner, type) else owner.__class__)
+    """Return the options of a dataclass, or of a dataclass instance, by name."""
+    return _declared_options(owner if isinstance(owner, type) else owner.__class__)
 
 
 @functools.cache
-def _declared(cls: type) -> dict[str, Option]:
+def _declared_options(cls: type) -> dict[str, Option]:
     if not dataclasses.is_dataclass(cls):
         return {}
     hints = typing.get_type_hints(cls)
@@ -114,12 +119,12 @@ def _default(field: dataclasses.Field) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """The value in the types that YAML and JSON have."""
+    """Convert a value to the types that YAML and JSON support."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if dataclasses.is_dataclass(value) and hasattr(value, "config"):  # A component given as another's option.
+    if dataclasses.is_dataclass(value) and hasattr(value, "config"):  # The option's value is a component.
         return value.config()
     if isinstance(value, PurePath):
         return str(value)
@@ -127,11 +132,12 @@ def plain(value: Any) -> Any:
 
 
 def option_values(instance: Any) -> dict[str, Any]:
+    """Return the value of each option of an instance, converted to YAML and JSON types."""
     return {name: plain(getattr(instance, name)) for name in options_of(instance)}
 
 
 def changed_options(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of the values that are options of the class and differ from their defaults."""
+    """Return the entries of `values` that are options of the class and differ from their defaults."""
     declared = options_of(cls)
     return {name: value for name, value in values.items() if name in declared and value != declared[name].default}
 
@@ -149,6 +155,7 @@ def title_of(name: str, options: Mapping[str, Any]) -> str:
 
 @functools.cache
 def _adapter(annotation: Any) -> Any:
+    """Return a pydantic validator that converts values to the annotated type."""
     import pydantic
 
     config = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, allow_inf_nan=False)
@@ -156,7 +163,10 @@ def _adapter(annotation: Any) -> Any:
 
 
 def validate(instance: Any, prefix: str) -> None:
-    """Convert each field to its declared type and check its range. `prefix` leads the field's name in a message."""
+    """Convert each option of an instance to its declared type, in place, and check that it is in range.
+
+    Error messages put `prefix`, such as "combiner.", before the option's name.
+    """
     import pydantic
 
     for name, spec in options_of(instance).items():
@@ -167,16 +177,15 @@ def validate(instance: Any, prefix: str) -> None:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
             reason = reason.replace("a valid list", f"a list, such as [{given}]")
             raise McsxError(f"{prefix}{name}={given} is not valid: {reason}.") from None
-        for bound, holds in _RANGES.items():
-            if bound in spec.metadata and isinstance(value, int | float) and not holds(value, spec.metadata[bound]):
-                raise McsxError(
-                    f"{prefix}{name}={given} is not valid: it should be {_RANGE_WORDS[bound]} {spec.metadata[bound]}."
-                )
+        for bound, is_within in _RANGE_TESTS.items():
+            limit = spec.metadata.get(bound)
+            if limit is not None and isinstance(value, int | float) and not is_within(value, limit):
+                raise McsxError(f"{prefix}{name}={given} is not valid: it should be {_RANGE_WORDS[bound]} {limit}.")
         object.__setattr__(instance, name, value)
 
 
 def with_options(cls: type[T], prefix: str = "", /, **options: Any) -> T:
-    """A validated instance of a dataclass that is no component."""
+    """Build and validate a dataclass that has options but is not a component, such as a job's settings."""
     known = options_of(cls)
     for name in options:
         if name not in known:

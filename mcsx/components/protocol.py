@@ -1,4 +1,7 @@
-"""Protocols: how the rows are split into trials. Splits depend on the seed and the rows alone, never on the method."""
+"""The base class of protocols, which split the rows into training and test rows for each trial.
+
+The splits depend only on the seed and the data, so all methods are compared on the same splits.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,24 +16,24 @@ from mcsx.errors import McsxError, warn
 from mcsx.maths.stats.folds import Fold
 from mcsx.maths.stats.reproducibility import derive_seed
 
-# The options that every protocol has, as they are where a run does not record them.
+# The defaults of the options that every protocol has. They are assumed for a stored run that does not record them.
 CONDITIONS = {"label_noise": 0.0, "train_share": 1.0}
 
 
 @dataclass(frozen=True)
 class Rows:
-    """What a protocol may know of the data.
+    """The input of a protocol: the labels and groups of the rows to split.
 
     Attributes
     ----------
     truth : ndarray of shape (rows,)
-        The true class codes.
+        The true labels, as class codes.
     classes : ndarray
-        The labels that they stand for.
+        The label that each class code stands for.
     groups : ndarray of shape (rows,) or None
-        Each row's group.
+        The group of each row, if the data has groups.
     n_own : int
-        The number of the data set's own rows; any after them came from `Protocol.test_paths`.
+        The number of rows that came from the data set itself. Any later rows were read from `Protocol.test_paths`.
     """
 
     truth: np.ndarray
@@ -41,28 +44,35 @@ class Rows:
 
 @dataclass(frozen=True)
 class Trial:
+    """One split into training and test rows, given as row indices, with the seed for fitting on it."""
+
     number: int
     train: np.ndarray
     test: np.ndarray
     seed: int
-    # The training rows' class codes as the members are given them, which may be noisy.
+    # The training labels that the members are fitted to, as class codes. They include any label noise.
     labels: np.ndarray
 
 
 @dataclass(kw_only=True)
 class Protocol(Component):
-    """Splits the rows into trials. Implement `split`; with an option `repeats`, it is called that often.
+    """The base class of protocols, which split the rows into training and test rows for each trial.
+
+    Implement `split`. If the subclass has an option `repeats`, mcsx calls `split` that many times.
 
     Attributes
     ----------
     uses_groups : bool, default False
-        Whether it keeps each group on one side. If not, data with groups gets a note.
+        Whether the protocol avoids splitting a group between training and test rows. If it does not, a run on data with
+        groups gets a note.
     holds_out : bool, default True
-        False if test rows may be training rows too.
+        Set it to False if a test row may also be a training row.
     one_test_set : bool, default False
-        Whether its trials share their test rows. A comparison then makes no significance test on that one data set.
+        Whether all trials share the same test rows. If they do, a comparison on a single data set makes no significance
+        test.
     label_noise, train_share : float
-        Options of every protocol, which mcsx applies to its splits.
+        Two options that every protocol inherits: the fraction of training labels to corrupt, and the fraction of
+        training rows to use. mcsx applies them after `split`.
 
     Examples
     --------
@@ -80,69 +90,80 @@ class Protocol(Component):
     uses_groups: ClassVar[bool] = False
     holds_out: ClassVar[bool] = True
     one_test_set: ClassVar[bool] = False
-    label_noise: float = option(0.0, "The share of training labels changed to another class.", minimum=0, maximum=1)
-    train_share: float = option(1.0, "The share of each class's training rows that is used.", above=0, maximum=1)
+    label_noise: float = option(0.0, "The fraction of training labels to set to a wrong class.", minimum=0, maximum=1)
+    train_share: float = option(1.0, "The fraction of each class's training rows to use.", above=0, maximum=1)
 
     @property
     def test_paths(self) -> list[Path]:
-        """Files of further rows, which the data set reads and appends to its own."""
+        """The paths of extra test files. The data set reads them and appends their rows to its own rows."""
         return []
 
     def split(self, rows: Rows, seed: int, repeat: int) -> Iterable[Fold]:
-        """One repeat's splits.
+        """Return the splits of one repeat, such as the k folds of one cross-validation.
 
         Parameters
         ----------
         rows : Rows
-            The rows' classes and groups.
+            The labels and groups of the rows to split.
         seed : int
-            The run's; draw from `toolkit.derive_seed(seed, repeat=repeat)`.
+            The run's seed. Use `toolkit.derive_seed(seed, repeat=repeat)` to get a different seed for each repeat.
         repeat : int
-            Counted from 0.
+            The number of the repeat, counted from 0.
 
         Returns
         -------
         iterable of (ndarray, ndarray)
-            The training and the test row numbers of each trial.
+            For each trial, the indices of the training rows and the indices of the test rows.
         """
         raise McsxError(f"The protocol '{self.name}' must implement split.")
 
 
 def trials_of(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
-    """Every repeat's splits, checked, each with a seed of its own."""
+    """Build the trials of all repeats: validate each split, give it a seed, and apply the protocol's options."""
     if rows.groups is not None and not protocol.uses_groups:
-        warn(f"protocol={protocol.name} ignores the groups; protocol=grouped keeps each in one fold.")
+        warn(
+            f"protocol={protocol.name} ignores the data's groups. Use protocol=grouped to keep each group in one fold."
+        )
     trials: list[Trial] = []
     for repeat in range(getattr(protocol, "repeats", 1)):
         for fold, parts in enumerate(protocol.split(rows, seed, repeat)):
             train, test = _checked_split(protocol, parts, len(rows.truth))
-            own_seed = derive_seed(seed, repeat=repeat, fold=fold)
-            train = train[_share_of(rows.truth[train], protocol.train_share, own_seed)]
-            labels = _corrupted(rows.truth[train], len(rows.classes), protocol.label_noise, own_seed)
-            trials.append(Trial(len(trials), train, test, own_seed, labels))
+            trial_seed = derive_seed(seed, repeat=repeat, fold=fold)
+            train = train[_stratified_sample(rows.truth[train], protocol.train_share, trial_seed)]
+            labels = _add_label_noise(rows.truth[train], len(rows.classes), protocol.label_noise, trial_seed)
+            trials.append(Trial(len(trials), train, test, trial_seed, labels))
     if not trials:
-        raise McsxError(f"The protocol '{protocol.name}' gave no split of these {len(rows.truth)} rows.")
+        raise McsxError(f"The protocol '{protocol.name}' returned no splits for these {len(rows.truth)} rows.")
     return trials
 
 
-def _share_of(truth: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """A mask with at least one row of each class. A smaller share's rows are among a larger one's."""
-    rng, kept = np.random.default_rng(derive_seed(seed, use="train share")), np.zeros(len(truth), dtype=bool)
+def _stratified_sample(truth: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Return a mask that keeps the fraction `share` of each class's rows, and at least one row per class.
+
+    For a fixed seed, a smaller sample is a subset of a larger one.
+    """
+    rng = np.random.default_rng(derive_seed(seed, use="train share"))
+    kept = np.zeros(len(truth), dtype=bool)
     for label in np.unique(truth):
         rows = rng.permutation(np.flatnonzero(truth == label))
         kept[rows[: max(1, round(share * len(rows)))]] = True
     return kept
 
 
-def _corrupted(truth: np.ndarray, n_classes: int, share: float, seed: int) -> np.ndarray:
-    """Exactly that share of the labels, each changed to another class at random. More noise only adds to less."""
+def _add_label_noise(truth: np.ndarray, n_classes: int, share: float, seed: int) -> np.ndarray:
+    """Return the labels with the fraction `share` of them changed to another class at random.
+
+    For a fixed seed, the changes at a lower noise level are a subset of the changes at a higher level.
+    """
     rng = np.random.default_rng(derive_seed(seed, use="label noise"))
     is_changed = rng.permutation(len(truth)) < round(share * len(truth))
-    others = (truth + rng.integers(1, n_classes, len(truth))) % n_classes
-    return np.where(is_changed, others, truth).astype(truth.dtype)
+    wrong_labels = (truth + rng.integers(1, n_classes, len(truth))) % n_classes
+    return np.where(is_changed, wrong_labels, truth).astype(truth.dtype)
 
 
 def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarray]:
+    """Return a protocol's split as two index arrays, raising `McsxError` if the split is invalid."""
+
     def are_row_numbers(part: np.ndarray) -> bool:
         is_vector = part.ndim == 1 and part.dtype.kind in "iu" and len(part) > 0
         return is_vector and part.min() >= 0 and part.max() < n_rows
@@ -150,12 +171,12 @@ def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarr
     arrays = [np.asarray(part) for part in parts]
     if len(arrays) != 2 or not all(map(are_row_numbers, arrays)):
         raise McsxError(
-            f"The protocol '{protocol.name}' must give a list of (training rows, test rows), each at least one row "
-            f"number from 0 to {n_rows - 1}. np.flatnonzero turns a mask into row numbers."
+            f"The protocol '{protocol.name}' must return a list of (training rows, test rows) pairs. Each part must "
+            f"be a non-empty array of row numbers from 0 to {n_rows - 1}. Use np.flatnonzero to convert a mask."
         )
     if protocol.holds_out and np.isin(arrays[0], arrays[1]).any():
         raise McsxError(
-            f"The protocol '{protocol.name}' gives a row to both training and test. If that is meant, set "
-            "holds_out = False in its class."
+            f"The protocol '{protocol.name}' puts a row in both the training and the test rows. If that is intended, "
+            "set holds_out = False in its class."
         )
     return [part.astype(np.int64) for part in arrays]

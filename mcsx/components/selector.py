@@ -1,4 +1,4 @@
-"""Selectors, which choose the members to keep."""
+"""The base class of selectors, which choose the members to keep."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,14 @@ from mcsx.predictions import Predictions
 
 @dataclass(frozen=True)
 class Selection:
-    """What a selector returns.
+    """The result of a selector: the members to keep, and optionally new weights for them.
 
     Parameters
     ----------
     members : sequence of int
-        Distinct members' places, the most useful first.
+        The indices of the chosen members, without repeats. The most useful member comes first.
     weights : sequence of float, optional
-        New voting weights for them; by default they keep their own.
+        A new voting weight for each chosen member. By default the members keep their current weights.
 
     Examples
     --------
@@ -34,21 +34,24 @@ class Selection:
     weights: Sequence[float] | None = None
 
     def apply(self, p: Predictions) -> Predictions:
-        """The chosen members' predictions."""
+        """Return the predictions of the chosen members only, with the new weights if there are any."""
         keeps_all = list(self.members) == list(range(p.n_members))
         chosen = p if keeps_all else p.take_members(self.members)
         return chosen if self.weights is None else replace(chosen, weights=np.array(self.weights, dtype=float))
 
 
 class Selector(Component):
-    """Chooses the members to keep. Give it an option `keep`, the most that it may choose, and implement `select`.
+    """The base class of selectors, which choose the members to keep.
 
-    An audit gives its own `keep`, and its objective to an option `objective`, unless the user set them.
+    Give the subclass an option `keep`, the maximum number of members to choose, and implement `select`.
+
+    An audit passes its own `keep` to the selector. If the selector has an option `objective`, the audit passes its
+    objective too. Values that the user set on the selector take precedence.
 
     Attributes
     ----------
     tried_by_default : bool, default True
-        Whether an audit tries it without being asked.
+        Whether an audit tries this selector when the user names no selectors.
 
     Examples
     --------
@@ -73,26 +76,26 @@ class Selector(Component):
         Parameters
         ----------
         p : Predictions
-            Held-out predictions of more than one member, none a copy of another.
+            Held-out predictions of at least two members. Duplicate members have already been removed.
         seed : int
-            For any draw.
+            The seed for any random numbers that the selector needs.
 
         Returns
         -------
         Selection
-            By place in `p`.
+            The chosen members, as indices into the members of `p`.
         """
         raise NotImplementedError
 
     def choose(self, p: Predictions, seed: int) -> Selection:
-        """`select` among the distinct members, checked.
+        """Remove duplicate members, call `select` on the rest, and return its validated selection.
 
         Parameters
         ----------
         p : Predictions
-            The members' answers.
+            The members' held-out predictions. The result's indices refer to these members.
         seed : int
-            For any draw.
+            The seed to pass to `select`.
         """
         self.check(Plan.of(p))
         distinct = distinct_members(p)

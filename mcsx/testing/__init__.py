@@ -1,8 +1,10 @@
-"""The conformance kit for plugin authors. In a test file:
+"""Conformance checks, which test that a plugin's components behave as mcsx expects.
 
-@parametrize_with_checks("mcsx-example")
-def test_conformance(check):
-    check()
+To run them with pytest, put this in a test file:
+
+    @parametrize_with_checks("mcsx-example")
+    def test_conformance(check):
+        check()
 """
 
 from collections.abc import Callable
@@ -20,16 +22,17 @@ __all__ = ["Check", "Skipped", "checks_for", "parametrize_with_checks"]
 
 @dataclass(frozen=True)
 class Check:
-    """One check of one component, as `checks_for` returns it.
+    """One conformance check of one component, as `checks_for` returns it.
 
-    Calling it raises AssertionError if the component fails, and `Skipped` if it cannot be tried.
+    Call it to run the check. It raises AssertionError if the component fails, and `Skipped` if the check cannot be run
+    on this component.
 
     Attributes
     ----------
     component : type
-        The class under test.
+        The component class to test.
     function : callable
-        The check, which takes that class.
+        The function that performs the check. It takes the component class as its argument.
     """
 
     component: type[Component]
@@ -37,7 +40,7 @@ class Check:
 
     @property
     def name(self) -> str:
-        """The check's name."""
+        """The name of the check, such as "inputs_are_untouched"."""
         return self.function.__name__
 
     def __call__(self) -> None:
@@ -49,14 +52,14 @@ class Check:
 
 
 def checks_for(plugin: str | type[Component]) -> list[Check]:
-    """The conformance checks that apply.
+    """List the conformance checks that apply to a plugin's components.
 
-    `plugin`: An installed package, a registered name, or a component's class.
+    `plugin` is the name of an installed package, the registered name of a component, or a component class.
 
     Returns
     -------
     list of Check
-        To be called.
+        The checks, which have not been run yet. Call each check to run it.
 
     Examples
     --------
@@ -64,20 +67,26 @@ def checks_for(plugin: str | type[Component]) -> list[Check]:
     [None, None, None, None, None]
     """
     if isinstance(plugin, Component):
-        raise McsxError(f"Give the class, {type(plugin).__name__}, not an instance; its `example` holds the options.")
-    classes = [plugin] if isinstance(plugin, type) else _registered(plugin)
-    return [Check(cls, function) for cls in classes for function in checks.applicable(cls)]
+        raise McsxError(
+            f"Pass the class {type(plugin).__name__}, not an instance of it. To choose the options to check, set "
+            "the class attribute `example`."
+        )
+    classes = [plugin] if isinstance(plugin, type) else _registered_classes(plugin)
+    return [Check(cls, function) for cls in classes for function in checks.applicable_checks(cls)]
 
 
-def _registered(plugin: str) -> list[type[Component]]:
-    def normal(name: str) -> str:
+def _registered_classes(plugin: str) -> list[type[Component]]:
+    """Return the component classes that have this name, or that the package of this name provides."""
+
+    def normalise(name: str) -> str:
         return name.casefold().replace("_", "-")
 
+    wanted = normalise(plugin)
     for package, failure in registry().failures.items():
-        if normal(package) == normal(plugin):
-            raise McsxError(f"The plugin '{package}' does not load. {failure}")
+        if normalise(package) == wanted:
+            raise McsxError(f"The plugin '{package}' failed to load. {failure}")
     entries = registry().all_entries()
-    classes = [entry.cls for entry in entries if normal(plugin) in (normal(entry.package), normal(entry.cls.name))]
+    classes = [entry.cls for entry in entries if wanted in (normalise(entry.package), normalise(entry.cls.name))]
     if not classes:
         packages = dict.fromkeys(entry.package for entry in entries)
         raise McsxError(f"No installed plugin or component is named '{plugin}'. {suggestion(plugin, packages)}")
@@ -85,9 +94,9 @@ def _registered(plugin: str) -> list[type[Component]]:
 
 
 def parametrize_with_checks(plugin: str | type[Component]) -> Any:
-    """A pytest mark that gives a test the argument `check`.
+    """Return a pytest mark that runs a test once for each conformance check, passed as the argument `check`.
 
-    `plugin`: As for `checks_for`.
+    `plugin` is the name of an installed package, the registered name of a component, or a component class.
 
     Examples
     --------

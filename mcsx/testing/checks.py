@@ -1,4 +1,7 @@
-"""The checks. Each takes a component's class, and fails with a sentence that says what to mend."""
+"""The conformance checks. Each check takes a component class, and fails with a message that says what to fix.
+
+Users see the checks' function names in the output of `mcsx check` and in their test ids, so do not rename them.
+"""
 
 import pickle
 import random
@@ -19,22 +22,23 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.edits import overruled, with_probabilities
 from mcsx.recommendation.api import decoded_state, encoded_state
 from mcsx.testing.examples import (
-    ROWS,
+    N_ROWS,
     Inputs,
     Skipped,
-    attacked,
-    exercise,
-    fit,
-    instance,
-    measured,
+    fit_learner,
+    make_instance,
     outcomes_of,
     rows_for,
-    split_up,
+    run_attack,
+    run_component,
+    run_metric,
+    run_protocol,
     victim_for,
 )
 
 
-def _same(one: Any, other: Any) -> bool:
+def _equal(one: Any, other: Any) -> bool:
+    """Return whether two values are equal, comparing nested arrays and treating NaNs as equal."""
     try:
         np.testing.assert_equal(one, other)
     except AssertionError:
@@ -52,237 +56,296 @@ def _errors_as_failures() -> Iterator[None]:
 
 
 def options_survive_hydra(cls: type[Any]) -> None:
+    """Check that a component keeps its option values when it passes through Hydra and through pickling."""
     placeholders = {name: "x" for name, spec in options_of(cls).items() if spec.default == REQUIRED}
     try:
-        component = instance(cls, **{name: value for name, value in placeholders.items() if name not in cls.example})
+        component = make_instance(
+            cls, **{name: value for name, value in placeholders.items() if name not in cls.example}
+        )
     except McsxError:
-        component = instance(cls)
+        component = make_instance(cls)
     try:
         rebuilt = construct({cls.name: cls}, cls.kind, through_hydra(component))
     except Exception as error:
-        raise AssertionError(
-            f"options must be numbers, texts, paths, lists or dicts ({error})".splitlines()[0]
-        ) from None
-    assert rebuilt.config() == component.config(), f"{component.config()} comes back as {rebuilt.config()}"
+        reason = str(error).partition("\n")[0]
+        raise AssertionError(f"Options must be numbers, strings, paths, lists or dicts ({reason}).") from None
+    assert rebuilt.config() == component.config(), (
+        f"Passing through Hydra changes the options from {component.config()} to {rebuilt.config()}."
+    )
     if "<locals>" in cls.__qualname__:
-        raise Skipped("a class defined inside a function cannot be pickled for workers; move it to the top of a module")
-    assert pickle.loads(pickle.dumps(component)).config() == component.config(), "it does not survive pickling"
+        raise Skipped(
+            "A class defined inside a function cannot be pickled for worker processes. Move it to the top level of "
+            "a module."
+        )
+    unpickled = pickle.loads(pickle.dumps(component))
+    assert unpickled.config() == component.config(), "Pickling and unpickling changes the component's options."
 
 
 def one_seed_gives_one_result(cls: type[Any]) -> None:
-    component = instance(cls)
+    """Check that the same input and seed give the same result, on a reused instance and on a new one."""
+    component = make_instance(cls)
     results = [
-        exercise(used, Inputs.suiting(component, everything=True)) for used in (component, component, instance(cls))
+        run_component(used, Inputs.for_component(component, everything=True))
+        for used in (component, component, make_instance(cls))
     ]
-    assert all(_same(results[0], other) for other in results[1:]), (
-        "the same input and seed gave two results; draw from the seed or generator that you are given"
+    assert all(_equal(results[0], other) for other in results[1:]), (
+        "The same input and seed gave different results. Draw random numbers only from the seed or random generator "
+        "that mcsx passes in."
     )
 
 
 def inputs_are_untouched(cls: type[Any]) -> None:
-    component = instance(cls)
-    inputs = Inputs.suiting(component, everything=True)
+    component = make_instance(cls)
+    inputs = Inputs.for_component(component, everything=True)
     before = [array.copy() for array in inputs.arrays()]
     try:
-        exercise(component, inputs)
+        run_component(component, inputs)
     except ValueError as error:
-        assert "read-only" not in str(error), "it writes into its input; work on a copy"
+        assert "read-only" not in str(error), "The component writes to a read-only input. Work on a copy."
         raise
-    assert _same(inputs.arrays(), before), "it changed its input; work on a copy"
+    assert _equal(inputs.arrays(), before), "The component changed its input. Work on a copy."
 
 
 def global_random_state_is_untouched(cls: type[Any]) -> None:
     def state() -> Any:
         return random.getstate(), np.random.get_state()  # noqa: NPY002
 
-    component = instance(cls)
-    inputs = Inputs.suiting(component, everything=True)
-    exercise(component, inputs)  # A library may draw a number as it loads.
-    np.random.random()  # noqa: NPY002 (so that seeding again shows)
+    component = make_instance(cls)
+    inputs = Inputs.for_component(component, everything=True)
+    # Run once first, because a library may draw a random number when it is imported.
+    run_component(component, inputs)
+    # Advance the global state, so that a component that always sets the same seed is detected.
+    np.random.random()  # noqa: NPY002
     random.random()
     before = state()
-    exercise(component, inputs)
-    assert _same(state(), before), "it used or seeded the global random state; use np.random.default_rng(seed)"
+    run_component(component, inputs)
+    assert _equal(state(), before), (
+        "The component used or seeded the global random state. Use np.random.default_rng(seed) instead."
+    )
 
 
 def declared_needs_suffice(cls: type[Any]) -> None:
-    component = instance(cls)
-    exercise(component, Inputs.suiting(component, everything=True))  # A failure here is not about needs.
+    """Check that a component works when its input has only the optional parts that its `needs` list."""
+    component = make_instance(cls)
+    # Run on complete inputs first, so that an unrelated failure is not blamed on the declared needs.
+    run_component(component, Inputs.for_component(component, everything=True))
     try:
-        exercise(component, Inputs.suiting(component))
+        run_component(component, Inputs.for_component(component))
     except (TypeError, AttributeError, ValueError, IndexError) as error:
         raise AssertionError(
-            f"it fails when given only its needs, {component.needs}; declare the rest ({error!r})"
+            f"The component fails when its input has only what is listed in needs = {component.needs}. Add everything "
+            f"that it uses to needs. The error was {error!r}."
         ) from None
 
 
 def learner_capabilities_are_true(cls: type[Learner]) -> None:
-    learner = instance(cls)
-    inputs = Inputs.suiting(learner)
+    """Check that a learner predicts class codes, and supports probabilities and weights if it says so."""
+    learner = make_instance(cls)
+    inputs = Inputs.for_component(learner)
     n_classes = inputs.train.n_classes
-    model = fit(learner, inputs)
-    assert set(np.asarray(model.predict(inputs.X)).tolist()) <= set(range(n_classes)), "predict must give class codes"
+    model = fit_learner(learner, inputs)
+    predicted = set(np.asarray(model.predict(inputs.X)).tolist())
+    assert predicted <= set(range(n_classes)), "The model's predict must return class codes."
     if learner.gives_probabilities:
-        # With a class missing, as in a bootstrap sample, its column must still be there.
-        for fitted in (model, fit(learner, replace(inputs, y=np.maximum(inputs.y, n_classes - 2)))):
-            assert hasattr(fitted, "predict_proba"), "it declares probabilities, but its model has no predict_proba"
-            shares = fitted.predict_proba(inputs.X)
-            assert shares.shape == (ROWS, n_classes), "predict_proba must give a column for every class"
-            assert np.allclose(shares.sum(axis=1), 1, atol=1e-5), "each row of predict_proba must sum to 1"
+        # A bootstrap sample can lack a class, and predict_proba must still have a column for that class.
+        fewer_classes = replace(inputs, y=np.maximum(inputs.y, n_classes - 2))
+        for fitted in (model, fit_learner(learner, fewer_classes)):
+            assert hasattr(fitted, "predict_proba"), "gives_probabilities is True, but the model has no predict_proba."
+            probabilities = fitted.predict_proba(inputs.X)
+            assert probabilities.shape == (N_ROWS, n_classes), "predict_proba must return a column for every class."
+            assert np.allclose(probabilities.sum(axis=1), 1, atol=1e-5), "Each row of predict_proba must sum to 1."
     if learner.takes_weights:
-        said = fit(learner, inputs, (inputs.y == 1).astype(float)).predict(inputs.X)
-        assert (said == 1).all(), "it declares that it takes weights, but rows of weight zero have an effect"
+        codes = fit_learner(learner, inputs, (inputs.y == 1).astype(float)).predict(inputs.X)
+        assert (codes == 1).all(), "takes_weights is True, but rows of weight zero affect the model."
 
 
 def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
-    rule = instance(cls)
-    inputs = Inputs.suiting(rule, everything=True)
+    """Check that a combiner's `fit`, `support`, `staged` and `unanimous` agree with its needs and its decisions."""
+    rule = make_instance(cls)
+    inputs = Inputs.for_component(rule, everything=True)
     assert rule.trained or cls.fit is Combiner.fit, (
-        'it has a fit method, which is called only with "training" among its needs'
+        'The combiner has a fit method that will never be called. Add "training" to its needs.'
     )
-    p, fitted = inputs.test, rule.fitted(inputs.train)
+    p = inputs.test
+    fitted = rule.fitted(inputs.train)
     decisions = fitted.decide(p)
-    assert _same(winners(fitted.checked_support(p)), decisions), "predict and support disagree"
+    assert _equal(winners(fitted.checked_support(p)), decisions), (
+        "The combiner's predict does not return the class with the highest support."
+    )
     if not rule.trained and (staged := fitted.staged(p)) is not None:
-        afresh = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
-        assert _same(staged, afresh), "staged differs from predict on the first members"
+        expected = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
+        assert _equal(staged, expected), (
+            "Column m of staged must equal the result of predict on the first m + 1 members."
+        )
     if rule.unanimous:
         logits = np.random.default_rng(0).normal(size=p.known_probabilities().shape)
         logits[np.arange(p.n_rows), :, p.truth] = logits.max(axis=2) + 0.01
-        assert _same(fitted.decide(with_probabilities(p, softmax(logits))), p.truth), (
-            "it declares itself unanimous, but overrules members that all agree"
+        assert _equal(fitted.decide(with_probabilities(p, softmax(logits))), p.truth), (
+            "unanimous is True, but the combiner can choose another class when all members agree."
         )
 
 
 def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
-    rule = instance(cls)
-    inputs = Inputs.suiting(rule, everything=True)
-    silent = np.random.default_rng(0).random(inputs.test.codes.shape) < np.linspace(0, 1.2, ROWS)[:, None]
+    """Check that a row's decision is valid, and depends on neither the other rows nor the row's true label."""
+    rule = make_instance(cls)
+    inputs = Inputs.for_component(rule, everything=True)
+    # Abstentions become more common from row to row, until every member abstains on the last rows.
+    abstains = np.random.default_rng(0).random(inputs.test.codes.shape) < np.linspace(0, 1.2, N_ROWS)[:, None]
     fitted = rule.fitted(inputs.train)
-    for p in (inputs.test, overruled(inputs.test, silent, -1)):
+    for p in (inputs.test, overruled(inputs.test, abstains, -1)):
         try:
-            whole = fitted.decide(p)
+            decisions = fitted.decide(p)
             batches: list[Any] = [
-                np.arange(ROWS)[::-1],
+                np.arange(N_ROWS)[::-1],
                 np.flatnonzero(p.truth == 0),
-                *([row] for row in range(0, ROWS, 15)),
+                *([row] for row in range(0, N_ROWS, 15)),
             ]
-            agree = all(_same(fitted.decide(p.take_rows(rows)), whole[rows]) for rows in batches)
-            blind = fitted.decide(replace(p, truth=np.full(ROWS, -1)))
+            batches_agree = all(_equal(fitted.decide(p.take_rows(rows)), decisions[rows]) for rows in batches)
+            without_truth = fitted.decide(replace(p, truth=np.full(N_ROWS, -1)))
         except McsxError as error:
-            raise AssertionError(f"{error} Members may abstain, and the truth may be unknown.") from None
-        assert agree, "a row's label depends on the other rows of its batch"
-        assert _same(blind, whole), "it reads the true labels of the rows that it decides"
+            raise AssertionError(
+                f"{error} A combiner must allow for abstentions and for unknown true labels."
+            ) from None
+        assert batches_agree, "The decision for a row depends on the other rows in the same batch."
+        assert _equal(without_truth, decisions), "The combiner reads the true labels of the rows that it decides."
 
 
 def learned_state_survives_saving(cls: type[Combiner]) -> None:
-    rule = instance(cls)
-    inputs = Inputs.suiting(rule, everything=True)
-    fitted, restored = rule.fitted(inputs.train), instance(cls)
+    rule = make_instance(cls)
+    inputs = Inputs.for_component(rule, everything=True)
+    fitted = rule.fitted(inputs.train)
+    restored = make_instance(cls)
     try:
         saved = encoded_state(fitted)
     except McsxError as error:
         declares_state = cls.learned_attributes is not None or cls.get_state is not Combiner.get_state
-        raise (AssertionError if declares_state else Skipped)(str(error)) from None
+        if declares_state:
+            raise AssertionError(str(error)) from None
+        raise Skipped(str(error)) from None
     try:
         restored.set_state(decoded_state(saved))
         support = restored.checked_support(inputs.test)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise AssertionError(f"it fails once saved and loaded; declare all that fit learns ({error!r})") from None
-    assert _same(support, fitted.checked_support(inputs.test)), "it decides otherwise once saved and loaded"
+        raise AssertionError(
+            "The combiner fails after it is saved and loaded. Include everything that fit learns in learned_attributes "
+            f"or get_state. The error was {error!r}."
+        ) from None
+    assert _equal(support, fitted.checked_support(inputs.test)), (
+        "The combiner's support changes after it is saved and loaded."
+    )
 
 
 def rows_are_held_out(cls: type[Protocol]) -> None:
-    protocol = instance(cls)
-    inputs = Inputs.suiting(protocol)
+    protocol = make_instance(cls)
+    inputs = Inputs.for_component(protocol)
     if not protocol.holds_out:
         return
     groups = rows_for(protocol, inputs).groups
     with _errors_as_failures():
-        trials = split_up(protocol, inputs)
+        trials = run_protocol(protocol, inputs)
     for trial in trials:
-        assert not np.intersect1d(trial.train, trial.test).size, "a row is in both the training and the test rows"
+        assert not np.intersect1d(trial.train, trial.test).size, "A row is in both the training and the test rows."
         if groups is not None:
             shared = np.intersect1d(groups[trial.train], groups[trial.test])
-            assert not shared.size, "it declares that it uses groups, but splits one"
+            assert not shared.size, "uses_groups is True, but a group is split between training and test rows."
 
 
 def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
-    attack = instance(cls)
-    inputs = Inputs.suiting(attack, everything=True)
-    for some in (inputs, replace(inputs, train=inputs.train.first(1), test=inputs.test.first(1))):
+    attack = make_instance(cls)
+    inputs = Inputs.for_component(attack, everything=True)
+    one_member = replace(inputs, train=inputs.train.first(1), test=inputs.test.first(1))
+    for case in (inputs, one_member):
         with _errors_as_failures():
-            curve = attacked(attack, some)
+            curve = run_attack(attack, case)
         start = (curve.severity[0], curve.error[0])
-        assert np.allclose(start, (0, victim_for(some).error(some.test))), "build its curve with victim.curve"
-        assert attack.searches or curve.evidence != "lower bound", "it gives a lower bound; set searches = True"
+        assert np.allclose(start, (0, victim_for(case).error(case.test))), (
+            "The curve must start at severity 0 with the error before any attack. Build it with victim.curve."
+        )
+        assert attack.searches or curve.evidence != "lower bound", (
+            "The attack returns a lower bound, so it must set searches = True."
+        )
 
 
 def row_order_changes_nothing(cls: type[Metric]) -> None:
-    metric = instance(cls)
-    inputs = Inputs.suiting(metric, everything=True)
-    order = np.random.default_rng(0).permutation(ROWS)
-    before = measured(metric, inputs)
-    after = measured(metric, replace(inputs, test=inputs.test.take_rows(order), train=inputs.train.take_rows(order)))
-    assert before.keys() == after.keys(), "it gives other results when the rows are shuffled"
+    metric = make_instance(cls)
+    inputs = Inputs.for_component(metric, everything=True)
+    order = np.random.default_rng(0).permutation(N_ROWS)
+    before = run_metric(metric, inputs)
+    after = run_metric(metric, replace(inputs, test=inputs.test.take_rows(order), train=inputs.train.take_rows(order)))
+    assert before.keys() == after.keys(), "The metric returns different result names when the rows are shuffled."
     for name, values in before.items():
         if isinstance(values, np.ndarray):
             assert np.allclose(values, after[name], atol=1e-7, equal_nan=True), (
-                f"'{name}' changes when the rows are shuffled; if it draws rows, start from "
-                "predictions.in_canonical_order()"
+                f"The result '{name}' changes when the rows are shuffled. If the metric samples rows, sample them from "
+                "predictions.in_canonical_order()."
             )
 
 
-def _survives(cls: type[Metric], members: str, degenerate: Callable[[Predictions], Predictions]) -> None:
-    metric = instance(cls)
-    inputs = Inputs.suiting(metric, everything=True)
+def _check_degenerate_case(
+    cls: type[Metric], description: str, degenerate: Callable[[Predictions], Predictions]
+) -> None:
+    """Check that a metric gives no error and no infinite result on predictions that `degenerate` has altered."""
+    metric = make_instance(cls)
+    inputs = Inputs.for_component(metric, everything=True)
     try:
-        results = measured(metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test)))
+        results = run_metric(metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test)))
     except Exception as error:
-        raise AssertionError(f"it fails on {members}; give NaN for what is undefined ({error!r})") from None
+        raise AssertionError(
+            f"The metric fails on {description}. Return NaN for an undefined result. The error was {error!r}."
+        ) from None
     infinite = [name for name, values in results.items() if isinstance(values, np.ndarray) and np.isinf(values).any()]
-    assert not infinite, f"'{infinite[0]}' is infinite on {members}; give NaN for what is undefined"
+    assert not infinite, f"The result '{infinite[0]}' is infinite on {description}. Return NaN if it is undefined."
 
 
 def survives_one_member(cls: type[Metric]) -> None:
-    _survives(cls, "one member", lambda p: p.first(1))
+    _check_degenerate_case(cls, "one member", lambda p: p.first(1))
 
 
 def survives_identical_members(cls: type[Metric]) -> None:
-    _survives(cls, "identical members", lambda p: replace(p.take_members([0, 0, 0]), names=p.names[:3]))
+    _check_degenerate_case(cls, "identical members", lambda p: replace(p.take_members([0, 0, 0]), names=p.names[:3]))
 
 
 def survives_perfect_members(cls: type[Metric]) -> None:
-    _survives(cls, "perfect members", lambda p: overruled(p, p.answered, p.truth[:, None]))
+    _check_degenerate_case(cls, "perfect members", lambda p: overruled(p, p.answered, p.truth[:, None]))
 
 
 def stays_within_its_budget(cls: type[Selector]) -> None:
+    """Check that a selector chooses at most `keep` members, and gives them valid weights."""
     for keep in (1, 3, 7, 20):
-        selector = instance(cls, keep=keep)
-        p = Inputs.suiting(selector, everything=True).train
+        selector = make_instance(cls, keep=keep)
+        p = Inputs.for_component(selector, everything=True).train
         with _errors_as_failures():
             chosen = selector.choose(p, 7).apply(p)
-        assert chosen.weights.shape == (chosen.n_members,), "it must give one weight for each member chosen"
-        assert chosen.weights.min() >= 0, "it must not give a member a negative weight"
+        assert chosen.weights.shape == (chosen.n_members,), "The selector must return one weight per chosen member."
+        assert chosen.weights.min() >= 0, "The selector must not give a member a negative weight."
 
 
 def the_truth_scores_best(cls: type[Objective]) -> None:
-    objective = instance(cls)
-    p = Inputs.suiting(objective, everything=True).test
-    flawless, wrong = (outcomes_of(overruled(p, p.answered, (p.truth[:, None] + by) % p.n_classes)) for by in (0, 1))
+    """Check that an objective gives correct answers a better score than wrong answers."""
+    objective = make_instance(cls)
+    p = Inputs.for_component(objective, everything=True).test
+    truth = p.truth[:, None]
+    correct = outcomes_of(overruled(p, p.answered, truth))
+    wrong = outcomes_of(overruled(p, p.answered, (truth + 1) % p.n_classes))
     with _errors_as_failures():
-        assert objective.merit(flawless) > objective.merit(wrong), "it prefers wrong answers; set its direction"
+        assert objective.merit(correct) > objective.merit(wrong), (
+            "The objective does not prefer correct answers to wrong ones. Check its direction attribute."
+        )
 
 
 def reads_what_it_declares(cls: type[Objective]) -> None:
-    objective = instance(cls)
-    outcomes = outcomes_of(Inputs.suiting(objective, everything=True).test)
+    """Check that an objective depends only on the part of the outcomes that its `reads` attribute names."""
+    objective = make_instance(cls)
+    outcomes = outcomes_of(Inputs.for_component(objective, everything=True).test)
     unread = "probabilities" if objective.reads == "decisions" else "decisions"
     changed = replace(outcomes, **{unread: getattr(outcomes, unread)[::-1]})
-    assert _same(objective.merit(changed), objective.merit(outcomes)), f'it reads the {unread}; set reads = "{unread}"'
+    assert _equal(objective.merit(changed), objective.merit(outcomes)), (
+        f'The score depends on the {unread}, so the objective must set reads = "{unread}".'
+    )
 
 
-_BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
+# A component gets the checks of every base class that it extends.
+_CHECKS_BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
     Component: [
         options_survive_hydra,
         one_seed_gives_one_result,
@@ -305,5 +368,5 @@ _BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
 }
 
 
-def applicable(cls: type[Component]) -> list[Callable[[type[Any]], None]]:
-    return [check for base, checks in _BY_KIND.items() if issubclass(cls, base) for check in checks]
+def applicable_checks(cls: type[Component]) -> list[Callable[[type[Any]], None]]:
+    return [check for base, checks in _CHECKS_BY_KIND.items() if issubclass(cls, base) for check in checks]

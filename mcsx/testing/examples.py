@@ -1,4 +1,4 @@
-"""Small inputs for the checks, and one way to exercise each kind of component."""
+"""Small synthetic inputs for the conformance checks, and functions that run each kind of component on them."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -38,25 +38,30 @@ from mcsx.jobs.stress.attacks import checked_curve
 from mcsx.maths.pooling.voting import softmax
 from mcsx.predictions import Predictions
 
-ROWS = 150
-_MEMBERS = 7
+# The size of the synthetic predictions. The training split and the test split each have N_ROWS rows.
+N_ROWS = 150
+_N_MEMBERS = 7
 
 
 class Skipped(SkipTest):
-    """The check cannot be tried on this component. pytest reports it as a skip."""
+    """The exception raised when a check cannot be run on a component. pytest reports it as a skipped test."""
 
 
-def instance(cls: type[Any], **options: Any) -> Any:
-    if lacking := [
-        n for n, spec in options_of(cls).items() if spec.default == REQUIRED and n not in cls.example | options
-    ]:
-        raise Skipped(f"give a value for '{lacking[0]}' in the class attribute `example`")
-    return construct({cls.name: cls}, cls.kind, cls.name, **{**cls.example, **options})
+def make_instance(cls: type[Any], **options: Any) -> Any:
+    """Build a component from its `example` options and `options`. Raise `Skipped` if a required option is missing."""
+    options = cls.example | options
+    for name, spec in options_of(cls).items():
+        if spec.default == REQUIRED and name not in options:
+            raise Skipped(f"The option '{name}' has no default. Give it a value in the class attribute `example`.")
+    return construct({cls.name: cls}, cls.kind, cls.name, **options)
 
 
 @dataclass
 class Inputs:
-    """What a component declares that it needs, and no more. The arrays are writable, to catch one that writes."""
+    """Synthetic inputs for a check: training and test predictions, and the training rows' features and labels.
+
+    `X` and `y` are writable, so that a check can detect a component that modifies them.
+    """
 
     train: Predictions
     test: Predictions
@@ -64,71 +69,75 @@ class Inputs:
     y: np.ndarray
 
     @classmethod
-    def suiting(cls, component: Component, everything: bool = False) -> "Inputs":
-        rng, needs = np.random.default_rng(0), component.needs
+    def for_component(cls, component: Component, everything: bool = False) -> "Inputs":
+        """Build inputs with only the optional parts that the component's `needs` list, or with all if `everything`."""
+        rng = np.random.default_rng(0)
+        needs = component.needs
         n_classes = 2 if "two_classes" in needs else 3
-        truth = rng.permutation(np.arange(2 * ROWS) % n_classes)
-        X = rng.normal(size=(2 * ROWS, 5)) + np.eye(5)[truth] * 1.5
-        signal = np.eye(n_classes)[truth][:, None] * np.linspace(0.5, 2, _MEMBERS)[:, None]
+        truth = rng.permutation(np.arange(2 * N_ROWS) % n_classes)
+        X = rng.normal(size=(2 * N_ROWS, 5)) + np.eye(5)[truth] * 1.5
+        signal = np.eye(n_classes)[truth][:, None] * np.linspace(0.5, 2, _N_MEMBERS)[:, None]
         p = Predictions.from_probabilities(
             softmax(signal + rng.normal(size=signal.shape)),
             truth,
-            weights=np.linspace(1, 1.7, _MEMBERS) ** 0.5,
+            weights=np.linspace(1, 1.7, _N_MEMBERS) ** 0.5,
             features=X if everything or "features" in needs else None,
-            slices=np.arange(2 * ROWS) % 2 if everything or "slices" in needs else None,
+            slices=np.arange(2 * N_ROWS) % 2 if everything or "slices" in needs else None,
         )
         if everything or "out_of_bag" in needs:
             p = replace(p, in_bag=np.random.default_rng(1).random(p.codes.shape) < 0.6)
         if not (everything or "probabilities" in needs):
             p = replace(p, probabilities=None)
         return cls(
-            p.take_rows(np.arange(ROWS)),
-            p.take_rows(np.arange(ROWS, 2 * ROWS)),
-            X[:ROWS].copy(),
-            truth[:ROWS],
+            p.take_rows(np.arange(N_ROWS)),
+            p.take_rows(np.arange(N_ROWS, 2 * N_ROWS)),
+            X[:N_ROWS].copy(),
+            truth[:N_ROWS],
         )
 
     def arrays(self) -> list[np.ndarray]:
+        """Return every array in these inputs, including the arrays inside the predictions."""
         inside = [value for p in (self.train, self.test) for value in vars(p).values() if isinstance(value, np.ndarray)]
         return [self.X, self.y, *inside]
 
 
-def fit(learner: Learner, inputs: Inputs, weights: np.ndarray | None = None) -> Any:
-    return learner.fit(learner.prepare(inputs.X, inputs.y, inputs.train.n_classes), weights, 7)
+def fit_learner(learner: Learner, inputs: Inputs, weights: np.ndarray | None = None) -> Any:
+    return learner.fit_learner(learner.prepare(inputs.X, inputs.y, inputs.train.n_classes), weights, 7)
 
 
-def measured(metric: Metric, inputs: Inputs) -> dict[str, Any]:
-    """Each result as an array, or a table's rows."""
+def run_metric(metric: Metric, inputs: Inputs) -> dict[str, Any]:
+    """Run a metric on the inputs, and return its results by name. Tables become lists of rows, and the rest arrays."""
     test = inputs.test
     metric.check(replace(Plan.of(test), fixed_test_set=True))
-    results = checked_measurements(
-        measure(metric, Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)), metric
-    )
+    case = Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)
+    results = checked_measurements(measure(metric, case), metric)
     if "fixed_test_set" in metric.needs:
-        results |= checked_measurements(
-            metric.across_trials([test, test.take_members(range(test.n_members)[::-1])]), metric
-        )
-    return {
-        name: value.rows if isinstance(value, Table) else np.array(value.points if isinstance(value, Curve) else value)
-        for name, value in results.items()
-    }
+        reversed_members = test.take_members(range(test.n_members)[::-1])
+        results |= checked_measurements(metric.across_trials([test, reversed_members]), metric)
+    return {name: _comparable(value) for name, value in results.items()}
+
+
+def _comparable(result: float | Curve | Table) -> Any:
+    if isinstance(result, Table):
+        return result.rows
+    return np.array(result.points if isinstance(result, Curve) else result)
 
 
 def rows_for(protocol: Protocol, inputs: Inputs) -> Rows:
-    groups = np.arange(ROWS) // 5 if protocol.uses_groups else None
-    n_own = ROWS - 50 if protocol.test_paths else ROWS
+    groups = np.arange(N_ROWS) // 5 if protocol.uses_groups else None
+    n_own = N_ROWS - 50 if protocol.test_paths else N_ROWS
     return Rows(inputs.y, inputs.train.classes, groups, n_own)
 
 
-def split_up(protocol: Protocol, inputs: Inputs) -> list[Trial]:
+def run_protocol(protocol: Protocol, inputs: Inputs) -> list[Trial]:
     return trials_of(protocol, rows_for(protocol, inputs), 7)
 
 
 def victim_for(inputs: Inputs) -> Victim:
-    return Victim.of(build(Combiner, "vote"), inputs.test, inputs.train, ROWS, 7)
+    return Victim.of(build(Combiner, "vote"), inputs.test, inputs.train, N_ROWS, 7)
 
 
-def attacked(attack: Attack, inputs: Inputs) -> AttackCurve:
+def run_attack(attack: Attack, inputs: Inputs) -> AttackCurve:
     return checked_curve(attack, victim_for(inputs), np.random.default_rng(7))
 
 
@@ -137,44 +146,46 @@ def outcomes_of(p: Predictions) -> Outcomes:
     return Outcomes.of(p, rule.probabilities(p), rule.decide(p))
 
 
-def exercise(component: Component, inputs: Inputs) -> Any:
-    """Use the component as a run would, and return what it gave."""
+def run_component(component: Component, inputs: Inputs) -> Any:
+    """Use a component in the way that a run would, and return its output in a form that can be compared."""
     match component:
         case Combiner():
             return component.fitted(inputs.train).decide(inputs.test)
         case Selector():
             return vars(component.choose(inputs.train, 7))
         case Metric():
-            return measured(component, inputs)
+            return run_metric(component, inputs)
         case Objective():
             return component.merit(outcomes_of(inputs.test))
         case Learner():
-            model = fit(component, inputs)
+            model = fit_learner(component, inputs)
             X = inputs.X[::-1] + 0.1
-            return model.predict(X), model.predict_proba(X) if component.gives_probabilities else None
+            codes = model.predict(X)
+            probabilities = model.predict_proba(X) if component.gives_probabilities else None
+            return codes, probabilities
         case Pool():
             return vars(component.load())
         case Ensemble():
-            return _generated(component, inputs)
+            return _run_generator(component, inputs)
         case Protocol():
-            return [(trial.train, trial.test) for trial in split_up(component, inputs)]
+            return [(trial.train, trial.test) for trial in run_protocol(component, inputs)]
         case Attack():
-            return vars(attacked(component, inputs))
+            return vars(run_attack(component, inputs))
         case Dataset():
             data = component.load()
             return np.asarray(data.features), np.asarray(data.y)
-    raise Skipped("it is of no known kind")
+    raise Skipped("The component does not extend any kind of component that mcsx knows.")
 
 
-def _generated(ensemble: Ensemble, inputs: Inputs) -> Any:
+def _run_generator(ensemble: Ensemble, inputs: Inputs) -> Any:
+    """Generate and fit an ensemble's members, and return their answers and their weights."""
     import pandas as pd
 
-    columns, classes = [f"x{place}" for place in range(inputs.X.shape[1])], inputs.train.classes
+    columns = [f"x{index}" for index in range(inputs.X.shape[1])]
+    classes = inputs.train.classes
     training = Training(inputs.X, inputs.y, len(classes), build(Learner, "stump"), 7, columns)
-    members, planned = (
-        generate(ensemble, training),
-        ensemble.n_members(Data(pd.DataFrame(inputs.X, columns=columns), inputs.y)),
-    )
-    assert len(members) <= planned, f"it declares {planned} members but yields {len(members)}"
+    members = generate(ensemble, training)
+    n_declared = ensemble.n_members(Data(pd.DataFrame(inputs.X, columns=columns), inputs.y))
+    assert len(members) <= n_declared, f"The generator declares {n_declared} members, but yields {len(members)}."
     p = FittedMembers.of(members, classes, False).predict(inputs.X, inputs.y)
     return p.codes, p.weights

@@ -1,4 +1,7 @@
-"""LightGBM and XGBoost as learners, and their fitted models as stages. Each library loads only when it is used."""
+"""An mcsx plugin that adds LightGBM and XGBoost as learners, and reads their fitted models stage by stage.
+
+Each library is imported only when it is used.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +13,17 @@ import mcsx
 
 @dataclass
 class _Booster(mcsx.SklearnLearner):
+    """The options that the LightGBM and XGBoost learners share."""
+
     example = {"n_estimators": 10}
     n_estimators: int = mcsx.option(100, "The number of trees in one member.", minimum=1)
-    learning_rate: float = mcsx.option(0.1, "The shrinkage of each tree.", above=0)
-    max_depth: int = mcsx.option(6, "The trees' depth limit.", minimum=1)
-    params: dict[str, Any] = mcsx.option({}, "Any other parameters of the library's classifier.")
+    learning_rate: float = mcsx.option(0.1, "The factor that shrinks each tree's contribution.", above=0)
+    max_depth: int = mcsx.option(6, "The maximum depth of each tree.", minimum=1)
+    params: dict[str, Any] = mcsx.option({}, "Any other parameters to pass to the library's classifier.")
 
     def _parameters(self, **defaults: Any) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("n_estimators", "learning_rate", "max_depth")}
-        # One thread: mcsx runs trials in parallel, and its numbers must not depend on the cores.
+        # Use one thread, because mcsx runs trials in parallel and results must not depend on the number of cores.
         return {"n_jobs": 1, **defaults, **named, **self.params}
 
 
@@ -52,26 +57,35 @@ def mcsx_learners() -> list[type]:
 
 
 def _lightgbm_stages(model: Any, X: Any) -> np.ndarray:
+    """Return the raw scores that each boosting round of a fitted LightGBM model adds."""
     rounds = model.best_iteration_ or model.booster_.current_iteration()
     added = [model.predict(X, raw_score=True, start_iteration=stage, num_iteration=1) for stage in range(rounds)]
-    return np.stack(added, axis=1) * (model.get_params().get("sigmoid", 1) if added[0].ndim == 1 else 1)
+    # For two classes, LightGBM multiplies the raw score by its `sigmoid` parameter to get the log-odds.
+    scale = model.get_params().get("sigmoid", 1) if added[0].ndim == 1 else 1
+    return np.stack(added, axis=1) * scale
 
 
 def _xgboost_stages(model: Any, X: Any) -> np.ndarray:
+    """Return the raw scores that each boosting round of a fitted XGBoost model adds."""
+
     def margin(first: int, last: int) -> np.ndarray:
         return model.predict(X, output_margin=True, iteration_range=(first, last)).astype(float)
 
     booster = model.get_booster()
     rounds = getattr(booster, "best_iteration", booster.num_boosted_rounds() - 1) + 1
     added = np.stack([margin(stage, stage + 1) for stage in range(rounds)], axis=1)
-    # Every range's margin includes the initial scores, which belong to the first stage alone.
+    # XGBoost includes the initial scores in every round's margin, but only the first stage should have them.
     if rounds > 1:
-        added[:, 1:] -= ((added.sum(axis=1) - margin(0, rounds)) / (rounds - 1))[:, None]
+        initial_scores = (added.sum(axis=1) - margin(0, rounds)) / (rounds - 1)
+        added[:, 1:] -= initial_scores[:, None]
     return added
 
 
 @mcsx.hookimpl
 def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
     readers = {"LGBMClassifier": _lightgbm_stages, "XGBClassifier": _xgboost_stages}
-    known = [readers[cls.__name__] for cls in type(estimator).__mro__ if cls.__name__ in readers]
-    return known[0](estimator, X) if known else None
+    # Match by class name, so that neither library has to be imported.
+    for cls in type(estimator).__mro__:
+        if cls.__name__ in readers:
+            return readers[cls.__name__](estimator, X)
+    return None

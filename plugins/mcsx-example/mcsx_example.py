@@ -1,4 +1,7 @@
-"""A generator, a combiner, a metric, a protocol, an attack and an objective, on mcsx's public API."""
+"""An example plugin with a generator, a combiner, a metric, a protocol, an attack and an objective.
+
+It uses only mcsx's public API, so you can copy any part of it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +14,11 @@ from mcsx import toolkit
 
 @dataclass
 class Pasting(mcsx.Ensemble):
-    """Each member learns from rows drawn without replacement."""
+    """Pasting: each member is fitted on a random sample of the rows, drawn without replacement."""
 
     name = "pasting"
     size: int = mcsx.option(50, "The number of members.", minimum=1)
-    sample: float = mcsx.option(0.3, "The share of the rows that a member sees.", above=0, maximum=1)
+    sample: float = mcsx.option(0.3, "The fraction of the rows that each member is fitted on.", above=0, maximum=1)
 
     def generate(self, training: mcsx.Training) -> Iterator[mcsx.Member]:
         rows = len(training.y)
@@ -26,14 +29,15 @@ class Pasting(mcsx.Ensemble):
 
 @dataclass
 class PowerMean(mcsx.Combiner):
-    """The class with the highest power mean of probabilities: between the sum rule and the max rule."""
+    """The class with the highest power mean of the members' probabilities. It lies between the sum and max rules."""
 
     name = "power_mean"
     needs = ("probabilities",)
     unanimous = True
-    power: float = mcsx.option(2.0, "1 is the sum rule; higher favours confident members.", above=0)
+    power: float = mcsx.option(2.0, "The exponent. 1 is the sum rule, and more favours confident members.", above=0)
 
     def support(self, p: mcsx.Predictions) -> np.ndarray:
+        # The axes are r for rows, m for members and k for classes.
         return np.einsum("rm,rmk->rk", p.answered * p.weights, p.known_probabilities() ** self.power)
 
 
@@ -51,14 +55,14 @@ class Unanimity(mcsx.Metric):
 
 @dataclass
 class LeaveGroupOut(mcsx.Protocol):
-    """Each group in turn is the test set."""
+    """Leave-one-group-out cross-validation: each group in turn is the test set."""
 
     name = "leave_group_out"
     uses_groups = True
 
     def split(self, rows: mcsx.Rows, seed: int, repeat: int) -> Iterator[toolkit.Fold]:
         if rows.groups is None or len(set(rows.groups)) < 2:
-            raise mcsx.McsxError("protocol=leave_group_out needs two groups or more. Give dataset.groups=COLUMN.")
+            raise mcsx.McsxError("protocol=leave_group_out needs at least two groups. Add dataset.groups=COLUMN.")
         for group in dict.fromkeys(rows.groups):
             tested = rows.groups == group
             yield np.flatnonzero(~tested), np.flatnonzero(tested)
@@ -66,7 +70,7 @@ class LeaveGroupOut(mcsx.Protocol):
 
 @dataclass
 class Stuck(mcsx.Attack):
-    """The members with the most weight give one class on every row, as a broken service may."""
+    """The members with the highest weights give the same class on every row, as a broken service might."""
 
     name = "stuck"
     heading = "Members get stuck"
@@ -74,9 +78,11 @@ class Stuck(mcsx.Attack):
     def run(self, victim: mcsx.Victim, rng: np.random.Generator) -> mcsx.AttackCurve:
         p = victim.p
         rank = np.argsort(np.argsort(-p.weights, kind="stable"))
-        counts, errors = toolkit.log_rounds(p.n_members), []
+        counts = toolkit.log_rounds(p.n_members)
+        errors = []
         for count in counts:
             stuck = np.broadcast_to(rank < count, p.codes.shape)
+            # Try each class as the stuck answer, and report the one that causes the most errors.
             by_class = [victim.error(toolkit.overruled(p, stuck, label)) for label in range(p.n_classes)]
             errors.append(max(by_class))
         return victim.curve("members stuck", counts, errors, "exact")
@@ -84,15 +90,15 @@ class Stuck(mcsx.Attack):
 
 @dataclass
 class WorstRecall(mcsx.Objective):
-    """The recall of the class that fares worst."""
+    """The lowest recall of any class."""
 
     name = "worst_recall"
     unit = "share of rows"
 
     def score(self, outcomes: mcsx.Outcomes) -> float:
-        right = np.bincount(outcomes.truth, outcomes.weights * (outcomes.decisions == outcomes.truth))
-        rows = np.bincount(outcomes.truth, outcomes.weights)
-        return float((right[rows > 0] / rows[rows > 0]).min())
+        correct = np.bincount(outcomes.truth, outcomes.weights * (outcomes.decisions == outcomes.truth))
+        total = np.bincount(outcomes.truth, outcomes.weights)
+        return float((correct[total > 0] / total[total > 0]).min())
 
 
 @mcsx.hookimpl

@@ -29,7 +29,7 @@ class FirstThenAll(mcsx.Combiner):
         return np.broadcast_to(np.arange(p.n_members) == 0, p.codes.shape)
 
 
-def test_apply_says_whom_a_plugin_s_combiner_consulted(cli, install):
+def test_apply_records_which_members_a_plugin_combiner_consulted(cli, install):
     install(FirstThenAll)
     p = labelled(20, 3)
     mcsx.Recommendation(p.names, p.weights, p.classes, FirstThenAll()).save("rule.json")
@@ -38,7 +38,7 @@ def test_apply_says_whom_a_plugin_s_combiner_consulted(cli, install):
     assert pd.read_csv("labels.csv").filter(like="consulted").sum().tolist() == [20, 0, 0]
 
 
-def test_a_plugin_s_vote_is_told_how_early_it_is_settled(install):
+def test_a_plugin_vote_gets_the_early_stopping_finding(install):
     @dataclass(kw_only=True)
     class MyVote(Vote):
         name = "my_vote"
@@ -49,7 +49,7 @@ def test_a_plugin_s_vote_is_told_how_early_it_is_settled(install):
     assert [any("the vote asks" in finding for finding in page.findings) for page in pages] == [True, False]
 
 
-def test_a_forest_takes_the_depth_of_a_plugin_s_tree_without_a_note():
+def test_a_forest_takes_the_depth_of_a_plugin_tree_without_a_note():
     @dataclass
     class MyTree(Tree):
         name = "my_tree"
@@ -73,7 +73,7 @@ def test_trials_on_one_test_set_get_no_significance_test(install, shares_test_ro
     assert (mcsx.compare(runs).tests is None) == shares_test_rows
 
 
-def test_an_objective_can_decline_thresholds():
+def test_an_objective_can_turn_off_threshold_tuning():
     class Tuned(mcsx.Objective):
         name = "tuned"
 
@@ -83,7 +83,7 @@ def test_an_objective_can_decline_thresholds():
     assert [has_thresholds(Tuned()), has_thresholds(Untuned())] == [True, False]
 
 
-def test_scikit_learn_s_scorers_still_have_the_private_attributes_that_the_adapter_reads():
+def test_sklearn_scorers_still_have_the_private_attributes_that_the_adapter_reads():
     advice = "scikit-learn has changed its scorers; update mcsx/builtin/objectives/sklearn_scorers.py"
     by_label, by_rank = make_scorer(f1_score), make_scorer(roc_auc_score, response_method="predict_proba")
     assert {"_score_func", "_response_method"} <= set(vars(by_label)), advice

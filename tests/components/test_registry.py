@@ -35,58 +35,61 @@ def test_a_plugin_that_fails_to_import_is_named_and_stops_nothing_else(tmp_path)
     good = "import dataclasses, mcsx\n@dataclasses.dataclass\nclass Z(mcsx.Metric):\n    name = 'zed'\n"
     environment = package_on_path(tmp_path, "z-good", good + "@mcsx.hookimpl\ndef mcsx_metrics(): return [Z]\n")
     output = finish(start("plugins", environment=environment))
-    assert output.count("'a-broken' is left out") == 1
+    assert output.count("'a-broken'") == 1
     assert "no_such_module" in output
     assert "metrics=zed" in output
 
 
 def test_two_components_of_one_name_are_an_error_naming_both_packages(cli, install):
     install(type("Vote", (First,), {"name": "vote"}), package="rival")
-    assert "both mcsx and rival" in cli(*SMALL, status=2).err
+    error = cli(*SMALL, status=2).err
+    assert all(name in error for name in ("'vote'", "mcsx", "rival"))
 
 
 @pytest.mark.parametrize(
     ("plugin", "message"),
     [
         (plugin_of(First, mcsx_metric=lambda: [First]), "Did you mean 'mcsx_metrics'"),
-        (plugin_of(mcsx_metrics=lambda: [First]), "extends mcsx.Metric"),
-        (plugin_of(type("Spaced", (First,), {"name": "a b"})), "letters, digits"),
-        (plugin_of(type("Needy", (First,), {"needs": ("gpu",)})), "needs must be"),
+        (plugin_of(mcsx_metrics=lambda: [First]), "First.*mcsx.Metric"),
+        (plugin_of(type("Spaced", (First,), {"name": "a b"})), "Spaced.*name"),
+        (plugin_of(type("Needy", (First,), {"needs": ("gpu",)})), "Needy.needs"),
         (type("Module", (), {"mcsx_combiners": staticmethod(lambda: [First])}), "@mcsx.hookimpl"),
     ],
 )
-def test_a_malformed_plugin_is_refused_whole(plugin, message):
+def test_a_malformed_plugin_registers_nothing(plugin, message):
     registry = Registry()
     with pytest.raises(mcsx.McsxError, match=message):
         registry.add(plugin, "malformed")
     assert not registry.entries("combiner")
 
 
-def test_observers_hear_of_a_run_and_cannot_break_it(cli, install):
-    heard = []
+def test_observers_are_notified_of_a_run_and_cannot_break_it(cli, install):
+    events = []
     install(
         mcsx_run_started=lambda run: 1 / 0,
-        mcsx_run_progress=lambda done, total: heard.append((done, total)),
-        mcsx_run_ended=lambda run, status: heard.append((status, (run.out / "summary.json").exists())),
+        mcsx_run_progress=lambda done, total: events.append((done, total)),
+        mcsx_run_ended=lambda run, status: events.append((status, (run.out / "summary.json").exists())),
     )
-    assert "'throwaway' failed in mcsx_run_started" in cli(*SMALL, UNTRACKED).err
-    assert heard == [(0, 2), (1, 2), (2, 2), ("finished", True)]
+    warning = cli(*SMALL, UNTRACKED).err
+    assert "'throwaway'" in warning
+    assert "mcsx_run_started" in warning
+    assert events == [(0, 2), (1, 2), (2, 2), ("finished", True)]
 
 
 def test_options_are_checked_on_construction():
     assert build(mcsx.Combiner, First(), member="2").member == 2
-    with pytest.raises(mcsx.McsxError, match="combiner.member=-1 is not valid"):
+    with pytest.raises(mcsx.McsxError, match="combiner.member=-1.*at least 0"):
         First(-1)
 
 
 @pytest.mark.parametrize("support", [lambda p: p.answered, lambda p: np.full((p.n_rows, 3), np.nan), lambda p: None])
 def test_support_that_is_not_rows_by_classes_is_refused(support):
     rule = type("Odd", (First,), {"support": lambda self, p: support(p), "predict": mcsx.Combiner.predict})()
-    with pytest.raises(mcsx.McsxError, match="rows × classes numbers, here .200, 3."):
+    with pytest.raises(mcsx.McsxError, match=r"'first'.*\(200, 3\)"):
         mcsx.combine(labelled(), rule)
 
 
-def test_a_plugin_s_curves_and_tables_reach_the_report(cli, install):
+def test_the_curves_and_tables_of_a_plugin_metric_reach_the_report(cli, install):
     @dataclass
     class Rich(mcsx.Metric):
         name, unit = "rich", "furlongs"

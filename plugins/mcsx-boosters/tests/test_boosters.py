@@ -17,7 +17,7 @@ def test_conformance(check):
     check()
 
 
-def test_in_a_heterogeneous_pool_they_are_the_libraries_own_models():
+def test_the_learners_give_the_same_probabilities_as_the_libraries():
     options = {"n_estimators": 15, "learning_rate": 0.1, "max_depth": 6}
     pool = {"name": "heterogeneous", "learners": [{"name": name, **options} for name in ("lightgbm", "xgboost")]}
     p = mcsx.Predictions.from_estimator(mcsx.EnsembleClassifier(pool, "sum").fit(X[::2], Y[::2]), X[1::2], Y[1::2])
@@ -30,7 +30,7 @@ def test_in_a_heterogeneous_pool_they_are_the_libraries_own_models():
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
-def test_they_can_be_bagged_when_a_sample_misses_a_class(name):
+def test_the_learners_can_be_bagged_when_a_sample_misses_a_class(name):
     y = np.where(np.arange(len(Y)) == 0, -1, Y)
     model = mcsx.EnsembleClassifier("bagging", "sum", 8, learner={"name": name, "n_estimators": 20}, random_state=0)
     p = mcsx.Predictions.from_estimator(model.fit(X[::2], y[::2]), X[1::2], y[1::2])

@@ -18,7 +18,7 @@ def random_rows(seed):
     return mcsx.Predictions.from_labels(rng.integers(3, size=(80, 4)), np.arange(80) % 3, features=rng.random((80, 2)))
 
 
-def eliminate(right):
+def knora_e_votes(right):
     while len(right) and not right.all(axis=0).any():
         right = right[:-1]
     return right.all(axis=0)
@@ -26,13 +26,13 @@ def eliminate(right):
 
 VOTES = {
     "ola": lambda right: np.arange(4) == right.mean(axis=0).argmax(),
-    "knora_e": eliminate,
+    "knora_e": knora_e_votes,
     "knora_u": lambda right: right.sum(axis=0) + (not right.any()),
 }
 
 
 @pytest.mark.parametrize("name", VOTES)
-def test_each_agrees_with_its_definition(name):
+def test_each_combiner_agrees_with_its_definition(name):
     train, test = random_rows(0), random_rows(1)
     decided = mcsx.combine(test, name, train=train, k=5, standardise=False)
     for point, answers, label in zip(test.features, test.labels, decided, strict=True):
@@ -42,7 +42,7 @@ def test_each_agrees_with_its_definition(name):
 
 
 @pytest.mark.parametrize("name", ["ola", "knora_e"])
-def test_local_experts_beat_the_vote_where_the_boundary_bends(name):
+def test_dynamic_selection_beats_the_vote_on_a_curved_boundary(name):
     X, y = make_moons(800, noise=0.15, random_state=0)
     ensemble = {"name": "bagging", "sample": 0.05}
     dynamic, static = (
@@ -52,9 +52,9 @@ def test_local_experts_beat_the_vote_where_the_boundary_bends(name):
     assert dynamic > static + 0.08
 
 
-def test_without_features_they_are_refused_and_the_theorem_does_not_cover_them():
+def test_the_combiners_need_features_and_are_outside_the_no_panacea_theorem():
     p = random_rows(0)
-    with pytest.raises(mcsx.McsxError, match="needs the rows' features"):
+    with pytest.raises(mcsx.McsxError, match="'ola'.*features="):
         mcsx.combine(mcsx.Predictions.from_labels(p.labels, p.y), "ola")
     with pytest.raises(mcsx.McsxError, match="outside the No Panacea theorem"):
         mcsx.no_panacea(p, "ola")

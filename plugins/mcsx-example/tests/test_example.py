@@ -1,4 +1,4 @@
-"""These need the package installed: nothing but its entry point tells mcsx of it."""
+"""Tests of the example plugin. It must be installed, because mcsx finds it through its entry point."""
 
 import subprocess
 import sys
@@ -22,7 +22,7 @@ def test_a_power_of_one_is_the_sum_rule_and_a_high_one_the_max_rule():
     assert (mcsx.combine(p, "power_mean", power=500) == mcsx.combine(p, "max")).all()
 
 
-def test_all_three_compose_in_a_run(tmp_path):
+def test_the_generator_combiner_and_metric_work_together_in_a_run(tmp_path):
     chosen = ["ensemble=pasting", "ensemble.size=10", "combiner=power_mean", "combiner.power=3", "metrics=unanimity"]
     quick = ["protocol.repeats=1", "tracking.enabled=false", "cache.enabled=false", "out=out"]
     subprocess.run([sys.executable, "-m", "mcsx", *chosen, *quick], cwd=tmp_path, check=True)
@@ -34,7 +34,7 @@ def test_all_three_compose_in_a_run(tmp_path):
     assert result.versions["mcsx-example"] == "0.1.0"
 
 
-def test_each_group_is_tested_once_and_stuck_members_end_at_the_commonest_mistake():
+def test_each_group_is_tested_once_and_all_members_stuck_gives_the_error_of_a_constant_answer():
     y = np.arange(90) % 3
     data = mcsx.Data(y[:, None] + np.random.default_rng(0).random((90, 2)), y, groups=np.arange(90) // 30)
     result = mcsx.run(

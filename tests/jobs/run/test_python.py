@@ -155,8 +155,8 @@ def test_bad_arguments_get_a_message(arguments, message):
     [
         ({"dataset": "data.csv"}, '"name": "file"'),
         ({"size": 5}, "ensemble={"),
-        ({"learner": LinearRegression()}, "is no classifier"),
-        ({"learner": StandardScaler()}, "is no classifier"),
+        ({"learner": LinearRegression()}, "LinearRegression.*classifier"),
+        ({"learner": StandardScaler()}, "StandardScaler.*classifier"),
         ({"learner": LinearRegression}, "not its class"),
         ({"report": {"figures": ["png"]}}, "Set out="),
         ({"dataset": mcsx.Data([[1]], "class")}, "the labels themselves"),
