@@ -103,9 +103,9 @@ def test_a_generator_may_fit_its_own_models():
 @pytest.mark.parametrize(
     ("targets", "message"),
     [
-        ({"labels": np.full(178, 0.5)}, "give scores="),
+        ({"labels": np.full(178, 0.5)}, "labels=.*0 to 2.*scores="),
         ({"scores": np.zeros(178)}, r"shape \(178, 3\)"),
-        ({"labels": np.zeros(178), "scores": np.zeros((178, 3))}, "not several"),
+        ({"labels": np.zeros(178), "scores": np.zeros((178, 3))}, "labels=, scores= and model="),
     ],
 )
 def test_unusable_targets_get_a_message(targets, message):

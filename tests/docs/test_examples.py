@@ -88,12 +88,13 @@ def test_the_page_s_examples_run(page, cli, install, small, monkeypatch):
     write_the_files_that_the_manual_names()
     monkeypatch.setitem(sys.modules, "example", ModuleType("example"))
     session = vars(sys.modules["example"])
-    for number, (file, language, text) in enumerate(BLOCK.findall(page.read_text())):
+    for file, language, text in BLOCK.findall(page.read_text()):
         namespace = session
         if file.endswith(".py"):
-            # A file is a module of its own: its imports must not serve the page's other examples.
-            monkeypatch.setitem(sys.modules, f"example_{number}", ModuleType(f"example_{number}"))
-            namespace = vars(sys.modules[f"example_{number}"])
+            # A file is a module of its own: the page's other examples must import what they use from it.
+            module = ModuleType(Path(file).stem)
+            monkeypatch.setitem(sys.modules, module.__name__, module)
+            namespace = vars(module)
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(text)
