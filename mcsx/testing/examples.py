@@ -102,7 +102,7 @@ class Inputs:
 
 
 def fit_learner(learner: Learner, inputs: Inputs, weights: np.ndarray | None = None) -> Any:
-    return learner.fit_learner(learner.prepare(inputs.X, inputs.y, inputs.train.n_classes), weights, 7)
+    return learner.fit(learner.prepare(inputs.X, inputs.y, inputs.train.n_classes), weights, 7)
 
 
 def run_metric(metric: Metric, inputs: Inputs) -> dict[str, Any]:
