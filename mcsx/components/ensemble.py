@@ -283,7 +283,8 @@ class Member:
     @cached_property
     def model(self) -> Any:
         """The fitted classifier. It is fitted on first use."""
-        training, learner, weights = self.training, self.learner, self.row_weights
+        training, learner = self.training, self.learner
+        weights = self.row_weights
         seed = derive_seed(training.seed, member=self.index)
         if self.targets.model is not None:
             return self.targets.model
@@ -299,6 +300,7 @@ class Member:
                 )
             rows = np.repeat(np.arange(len(weights)), weights.astype(int))
             weights = None
+        # Members that see all the rows, all the features and the true labels share one call of `prepare`.
         if self.view is None and isinstance(rows, slice) and y is training.y:
             prepared = training.prepared(learner)
         else:

@@ -70,7 +70,11 @@ class Inputs:
 
     @classmethod
     def for_component(cls, component: Component, everything: bool = False) -> "Inputs":
-        """Build inputs with only the optional parts that the component's `needs` list, or with all if `everything`."""
+        """Build synthetic inputs for a component.
+
+        Optional parts, such as probabilities and features, are included only if the component lists them in `needs`.
+        Set `everything` to include all optional parts.
+        """
         rng = np.random.default_rng(0)
         needs = component.needs
         n_classes = 2 if "two_classes" in needs else 3
@@ -106,7 +110,7 @@ def fit_learner(learner: Learner, inputs: Inputs, weights: np.ndarray | None = N
 
 
 def run_metric(metric: Metric, inputs: Inputs) -> dict[str, Any]:
-    """Run a metric on the inputs, and return its results by name. Tables become lists of rows, and the rest arrays."""
+    """Run a metric and return its results by name: a list of rows for a table, and an array for any other result."""
     test = inputs.test
     metric.check(replace(Plan.of(test), fixed_test_set=True))
     case = Evaluation(test, build(Combiner, "vote"), inputs.train, seed=7)
