@@ -1,4 +1,4 @@
-"""Read the answers that a `Schema` found into `Predictions` or a sparse `Panel`, and point out what is suspect."""
+"""Readers that turn the columns in a `Schema` into `Predictions` or a sparse `Panel`, and warn about suspect data."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -19,18 +19,19 @@ from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
 from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.roles import check_logits, check_member, shares_of
+from mcsx.readers.roles import check_logits, check_member, member_probabilities
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 
-# What an audit keeps, so that new files are read as these were.
+# The reading options that an audit saves, so that new files are later read in the same way as the audited files.
 KEPT_OPTIONS = ("positive", "logits", "slices")
-# A class is rare if it has less than this fraction of the mean class's answers.
-_RARE_CLASS = 0.2
+# A class counts as rare if its number of answers is below this fraction of the mean number per class.
+_RARE_CLASS_RATIO = 0.2
 
 
 def sheets_of(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
+    """Read each of the files in `settings` into a sheet."""
     numpy_files = {path: load_arrays(path) for path in settings.paths if path.suffix.lower() in NUMPY_FILES}
     cells = array_cells(numpy_files, settings, expected.classes if expected else None)
     return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
@@ -41,258 +42,290 @@ def read_schema(settings: PredictionSettings, expected: Expected | None = None, 
 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
-    """For a user who is not shown the reading, and so is warned of its guesses."""
+    """Read files into `Predictions`. Guesses about the columns become warnings, since the schema is not printed."""
     schema = read_schema(settings, expected, labelled)
     if not expected:
-        for sentence in guesses(schema):
+        for sentence in describe_guesses(schema):
             warn(sentence)
     return predictions_of(schema)
 
 
-def guesses(schema: Schema) -> list[str]:
-    # A crowd's long table must have a column of items, so taking it as the id needs no warning.
-    is_guessed = not schema.settings.id and not schema.is_sparse
-    keys = [key for key in schema.joined.id_columns[:1] if is_guessed and key is not key.sheet.index]
-    return [
-        *(f"Column '{key.name}' is taken as the rows' id." for key in keys),
-        *(
-            f"Column '{names[0]}' {reason}, so it is not read{_nor(names[1:])}."
-            for reason, names in schema.left_out().items()
-        ),
-    ]
-
-
-def _nor(names: list[str]) -> str:
-    return f"; nor are {listing(names, 5)}" if names else ""
+def describe_guesses(schema: Schema) -> list[str]:
+    """Return sentences that say which column was guessed to be the id, and which columns were skipped and why."""
+    sentences = []
+    # A consensus's long table always has a column of items, so using that column as the id needs no warning.
+    if schema.joined.id_columns and not schema.settings.id and not schema.is_sparse:
+        column = schema.joined.id_columns[0]
+        if column is not column.sheet.index:
+            sentences.append(f"Column '{column.name}' is read as the row id.")
+    for reason, (first, *rest) in schema.skipped_by_reason().items():
+        sentence = f"Column '{first}' is not read, because it {reason}."
+        if rest:
+            sentence += f" The same applies to {listing(rest, 5)}."
+        sentences.append(sentence)
+    return sentences
 
 
 def _check_members(schema: Schema) -> None:
     if not schema.members:
-        reasons = "".join(f" '{names[0]}' {reason}." for reason, names in list(schema.left_out().items())[:4])
+        skipped = list(schema.skipped_by_reason().items())[:4]
+        reasons = "".join(f" Column '{names[0]}' {reason}." for reason, names in skipped)
         raise McsxError(
-            f"No column of '{schema.sheets[0].path}' holds a model's predictions of {listing(schema.vocabulary.keys)}."
-            f"{reasons} Give a column of labels for each model, or columns of probabilities named like model:class."
+            f"No column of '{schema.sheets[0].path}' holds a model's predictions of the classes "
+            f"{listing(schema.vocabulary.keys)}.{reasons} Give a column of labels for each model, or columns of "
+            "probabilities named like model:class."
         )
-    # The members of a long table share their columns, which need only one check.
+    # The members of a long table share their columns, so one check covers them all.
     for member in {member.columns[0]: member for member in schema.members}.values():
         check_member(member, schema.vocabulary, schema.settings)
     check_logits(schema.members, schema.settings)
 
 
 def predictions_of(schema: Schema) -> Predictions:
-    """Read the answers into an array of rows × members."""
+    """Read the schema's answers into `Predictions`, which holds a dense array of rows × members."""
     settings, expected = schema.settings, schema.expected
     _check_members(schema)
-    rows = {role: _row_values(role, columns, schema) for role, columns in schema.describing.items()}
-    p = _encode(schema, schema.members, _without_junk(schema), schema.n_rows, y=schema.y, ids=schema.joined.ids, **rows)
-    _point_out_inferred_classes(schema, p.classes, p.codes)
-    p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
+    row_values = {role: _row_values(role, columns, schema) for role, columns in schema.row_columns.items()}
+    labels = _clean_labels(schema)
+    p = _encode(schema, schema.members, labels, schema.n_rows, y=schema.y, ids=schema.joined.ids, **row_values)
+    _warn_about_inferred_classes(schema, p.classes, p.codes)
+    kept_options = {name: getattr(settings, name) for name in KEPT_OPTIONS}
+    p = replace(p, reading={**p.reading, **kept_options})
     if expected:
         return p.aligned(expected.members, expected.classes)
-    known = p.truth >= 0
-    if not known.all() and not settings.may_lack_truth:
-        warn(f"The true label is unknown in {np.sum(~known):,} of the {p.n_rows:,} rows.")
-    if known.all() and not settings.may_lack_truth:
-        _point_out_suspects(p, schema.members, settings)
+    if not settings.may_lack_truth:
+        if n_unlabelled := np.count_nonzero(p.truth < 0):
+            warn(f"The true label is unknown in {n_unlabelled:,} of the {p.n_rows:,} rows.")
+        else:
+            _warn_about_suspect_members(p, schema.members, settings)
     return p
 
 
 def panel_of(schema: Schema) -> Panel:
-    """Read the answers into a `Panel`. For a long table, time and memory follow the number of answers."""
+    """Read the schema's answers into a `Panel`. A long table takes time and memory in proportion to its answers."""
     if not schema.is_sparse:
         return Panel.of(predictions_of(schema))
     _check_members(schema)
-    labels = _without_junk(schema)
-    by_column = defaultdict(list)
-    for place, member in enumerate(schema.members):
-        by_column[member.columns[0]].append(place)
-    parts = [_encode_column(schema, places, labels) for places in by_column.values()]
+    labels = _clean_labels(schema)
+    members_by_column = defaultdict(list)
+    for index, member in enumerate(schema.members):
+        members_by_column[member.columns[0]].append(index)
+    parts = [_encode_column(schema, indices, labels) for indices in members_by_column.values()]
     all_rows, all_members, encoded = zip(*parts, strict=True)
-    # An answer may have added a class, in any of the columns.
+    # An answer in any of the columns may have added a class, so recode all columns with one vocabulary.
     vocabulary = Vocabulary(label for p in encoded for label in p.classes)
     codes = np.concatenate([vocabulary.codes_of(map(vocabulary.find, p.classes))[p.codes[:, 0]] for p in encoded])
-    _point_out_inferred_classes(schema, vocabulary.classes, codes)
-    given = codes != ABSTAIN
+    _warn_about_inferred_classes(schema, vocabulary.classes, codes)
+    is_answered = codes != ABSTAIN
     panel = Panel(
-        rows=np.concatenate(all_rows)[given],
-        members=np.concatenate(all_members)[given],
-        codes=codes[given].astype(np.intp),
+        rows=np.concatenate(all_rows)[is_answered],
+        members=np.concatenate(all_members)[is_answered],
+        codes=codes[is_answered].astype(np.intp),
         truth=vocabulary.encode(np.full(schema.n_rows, None) if schema.y is None else schema.y, "The target"),
         classes=vocabulary.classes,
         names=member_names([member.name for member in schema.members], len(schema.members)),
         ids=schema.joined.ids,
     )
-    return _with_members(panel, schema.expected.members) if schema.expected else panel
+    return _align_members(panel, schema.expected.members) if schema.expected else panel
 
 
 def _encode_column(
-    schema: Schema, places: list[int], labels: dict[Column, np.ndarray]
+    schema: Schema, member_indices: list[int], labels: dict[Column, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, Predictions]:
-    """Return the row, the member and the code of each answer by the members at `places`, who share their columns.
+    """Return the row, the member and the encoded answer for each line of members that share a long table's column.
 
-    The answers are encoded as if one member had given them all, so that the rules are those for any other table.
+    The answers are encoded as if one member had given them all, so that the same rules apply as for any other table.
     """
-    members = [schema.members[place] for place in places]
+    members = [schema.members[index] for index in member_indices]
     lines = np.concatenate([member.lines for member in members])
     order = np.argsort(lines)
     rows = np.concatenate([member.rows for member in members])[order]
-    owners = np.repeat(places, [len(member.lines) for member in members])[order]
+    member_of_line = np.repeat(member_indices, [len(member.lines) for member in members])[order]
     merged = replace(members[0], name=members[0].columns[0].name, lines=lines[order], rows=np.arange(len(lines)))
-    return rows, owners, _encode(schema, [merged], labels, len(lines), y=None if schema.y is None else schema.y[rows])
+    y = None if schema.y is None else schema.y[rows]
+    return rows, member_of_line, _encode(schema, [merged], labels, len(lines), y=y)
 
 
-def _with_members(panel: Panel, names: Sequence[str]) -> Panel:
-    """Renumber the members as in an earlier consensus, and drop the answers of any others."""
-    places = {name: place for place, name in enumerate(names)}
-    members = np.array([places.get(name, -1) for name in panel.names])[panel.members]
+def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
+    """Renumber the members to match `names` from an earlier consensus, and drop the answers of any other members."""
+    index_by_name = {name: index for index, name in enumerate(names)}
+    members = np.array([index_by_name.get(name, -1) for name in panel.names])[panel.members]
     is_known = members >= 0
     if not is_known.any():
-        raise McsxError(f"None of {listing(panel.names, 4)} is among the members, who are {listing(names, 4)}.")
-    if unknown := [name for name in panel.names if name not in places]:
-        warn(f"The answers of {listing(unknown, 4)} are not used. To use them, make the consensus again, of all rows.")
+        raise McsxError(
+            f"None of {listing(panel.names, 4)} is among the members of the saved consensus, who are "
+            f"{listing(names, 4)}. Give answers from those members."
+        )
+    if unknown := [name for name in panel.names if name not in index_by_name]:
+        warn(
+            f"The answers of {listing(unknown, 4)} are not used, because the consensus was made without them. "
+            "To use them, run the consensus again on the old and new rows together."
+        )
     return replace(
         panel, rows=panel.rows[is_known], members=members[is_known], codes=panel.codes[is_known], names=tuple(names)
     )
 
 
 def _row_values(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
-    columns = [*map(schema.joined_column, columns)]
+    """Return each joined row's group, weight, fold, time or slice. `role` says which of these `columns` hold."""
+    columns = [schema.joined_column(column) for column in columns]
     if role == "groups":
-        return schema.joined.agreed(columns, "group")
-    is_quantity = role == "row_weights" or (role == "times" and columns[0].is_numeric)
-    return schema.joined.take(columns[0], columns[0].numbers() if is_quantity else columns[0].labels())
+        return schema.joined.merge_labels(columns, "group")
+    is_numeric = role == "row_weights" or (role == "times" and columns[0].is_numeric)
+    return schema.joined.take(columns[0], columns[0].numbers() if is_numeric else columns[0].labels())
 
 
 def _encode(
-    schema: Schema, members: list[MemberColumns], answers: dict[Column, np.ndarray], n_rows: int, **by_row: Any
+    schema: Schema, members: list[MemberColumns], answers: dict[Column, np.ndarray], n_rows: int, **row_values: Any
 ) -> Predictions:
-    """Build the predictions of some members. `answers` has each column's labels, and `by_row` has y, ids and so on."""
-    vocabulary, settings = schema.vocabulary, schema.settings
-    common: dict[str, Any] = {"classes": vocabulary.classes, **by_row}
-    soft = [member for member in members if member.probabilities]
-    check_size(n_rows, len(members), len(vocabulary.keys) if soft else 0)
-    if soft:
-        values = np.empty((n_rows, len(soft), len(vocabulary.keys)))
-        for place, member in enumerate(soft):
-            values[:, place] = member.spread(shares_of(member, vocabulary, settings.logits), n_rows)
-        p = Predictions.from_probabilities(values, names=[member.name for member in soft], **common)
-        if len(soft) == len(members):
-            return p
-        hard = listing((f"'{member.name}'" for member in members if member.labels), 4)
-        warn(f"There are labels alone in {hard}, so the others' probabilities are reduced to labels and confidences.")
-        reduced = iter(zip(p.labels.T, p.known_probabilities().max(axis=2).T, strict=True))
-    labels = np.empty((len(members), n_rows), dtype=object)
-    confidences = np.full(labels.shape, np.nan) if soft or any(member.confidence for member in members) else None
-    for place, member in enumerate(members):
-        labels[place], confidence = (
-            (member.spread(answers[member.labels], n_rows), np.nan) if member.labels else next(reduced)
-        )
-        if confidences is not None:
-            confidences[place] = member.spread(member.confidence.numbers(), n_rows) if member.confidence else confidence
-    given: dict[str, Any] = {
-        "names": [member.name for member in members],
-        "confidences": None if confidences is None else confidences.T,
-    }
-    return Predictions.from_labels(labels.T, abstain=settings.abstain, **given, **common)
+    """Build the `Predictions` of some members, with probabilities only if every one of them gives probabilities.
 
-
-def _without_junk(schema: Schema) -> dict[Column, np.ndarray]:
-    """Each column's labels. An answer that is no class is an abstention, unless several members give it.
-
-    Then it may be a class that these rows lack, and it must be able to win a vote; but not if the classes are fixed.
+    `answers` maps each column of labels to its labels. `row_values` holds y, ids and the other arrays that have one
+    value per row.
     """
-    vocabulary, hard = schema.vocabulary, [(member.labels, member.lines) for member in schema.members if member.labels]
-    marks = vocabulary.abstention_marks(schema.settings.abstain)
-    columns = dict.fromkeys(column for column, _ in hard)
-    unknown = {column: vocabulary.unknown_places(column.distinct_labels) for column in columns}
-    voices = Counter(
-        column.distinct_labels[place]
-        for column, lines in hard
-        if unknown[column]
-        for place in np.intersect1d(unknown[column], column.positions[lines]).astype(int)
+    vocabulary, settings = schema.vocabulary, schema.settings
+    shared: dict[str, Any] = {"classes": vocabulary.classes, **row_values}
+    soft_members = [member for member in members if member.probabilities]
+    check_size(n_rows, len(members), len(vocabulary.keys) if soft_members else 0)
+    if soft_members:
+        values = np.empty((n_rows, len(soft_members), len(vocabulary.keys)))
+        for index, member in enumerate(soft_members):
+            values[:, index] = member.lines_to_rows(member_probabilities(member, vocabulary, settings.logits), n_rows)
+        p = Predictions.from_probabilities(values, names=[member.name for member in soft_members], **shared)
+        if len(soft_members) == len(members):
+            return p
+        label_only = listing((f"'{member.name}'" for member in members if member.labels), 4)
+        warn(
+            f"Some members give only labels ({label_only}), so the other members' probabilities are reduced to their "
+            "most probable label and a confidence."
+        )
+        labels_and_confidences = zip(p.labels.T, p.known_probabilities().max(axis=2).T, strict=True)
+    labels = np.empty((len(members), n_rows), dtype=object)
+    has_confidences = soft_members or any(member.confidence for member in members)
+    confidences = np.full(labels.shape, np.nan) if has_confidences else None
+    for index, member in enumerate(members):
+        if member.labels:
+            labels[index] = member.lines_to_rows(answers[member.labels], n_rows)
+            confidence: Any = np.nan
+        else:
+            labels[index], confidence = next(labels_and_confidences)
+        if member.confidence:
+            confidence = member.lines_to_rows(member.confidence.numbers(), n_rows)
+        if confidences is not None:
+            confidences[index] = confidence
+    return Predictions.from_labels(
+        labels.T,
+        abstain=settings.abstain,
+        names=[member.name for member in members],
+        confidences=None if confidences is None else confidences.T,
+        **shared,
     )
-    answers = {}
-    mend = ""
+
+
+def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
+    """Return the labels in each column of labels, with answers that are not classes replaced by None (an abstention).
+
+    An unknown answer that several members give is kept, unless the classes are fixed. It may be a real class that
+    these rows lack, and so it must be able to win a vote.
+    """
+    vocabulary = schema.vocabulary
+    sources = [(member.labels, member.lines) for member in schema.members if member.labels]
+    marks = vocabulary.abstention_marks(schema.settings.abstain)
+    columns = dict.fromkeys(column for column, _ in sources)
+    unknown = {column: vocabulary.unknown_places(column.distinct_labels) for column in columns}
+    member_counts = Counter(
+        column.distinct_labels[index]
+        for column, lines in sources
+        if unknown[column]
+        for index in np.intersect1d(unknown[column], column.positions[lines]).astype(int)
+    )
+    advice = ""
     if schema.infers_classes or (schema.settings.may_lack_truth and not schema.has_fixed_classes):
-        mend = f" {schema.settings.spell('classes', ['A', 'B'])} names every class."
+        advice = f" If it is a real class, list all the classes, as in {schema.settings.spell('classes', ['A', 'B'])}."
+    answers = {}
     for column in columns:
         labels = column.distinct_labels
-        junk = [
-            place
-            for place in unknown[column]
-            if labels[place] not in marks and (schema.has_fixed_classes or voices[labels[place]] <= 1)
+        invalid = [
+            index
+            for index in unknown[column]
+            if labels[index] not in marks and (schema.has_fixed_classes or member_counts[labels[index]] <= 1)
         ]
-        answers[column] = np.where(np.isin(column.positions, junk), None, column.labels())  # type: ignore[call-overload]
-        if junk:
-            count = column.counts[junk].sum()
-            warn(f"{column.cell(junk[0])}, which is no class. Such cells ({count}) count as abstentions.{mend}")
+        answers[column] = np.where(np.isin(column.positions, invalid), None, column.labels())  # type: ignore[call-overload]
+        if invalid:
+            warn(
+                f"{column.describe_cell(invalid[0])}, which is not a class. Such cells ({column.counts[invalid].sum()} "
+                f"in this column) count as abstentions, as if the member gave no answer.{advice}"
+            )
     return answers
 
 
-def _point_out_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.ndarray) -> None:
-    """Warn of classes that only the answers show, since each may be a real class or a way of not answering."""
+def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.ndarray) -> None:
+    """Warn about classes that occur only in the answers, since each may be a real class or a way of not answering."""
     if not schema.infers_classes:
         return
     counts = np.bincount(codes[codes != ABSTAIN], minlength=len(classes))
-    labelled = Vocabulary(label for found in schema.true_classes for label in found)
-    # With no true labels at all, every class comes from the answers, and only a rare one is in doubt.
+    true_classes = Vocabulary(label for labels in schema.true_classes for label in labels)
+    # With no true labels at all, every class comes from the answers, so only a rare class is doubtful.
     doubtful = [
         (label, count)
         for label, count in zip(classes, counts, strict=True)
-        if labelled.find(label) is None and (labelled.keys or count < _RARE_CLASS * counts.mean())
+        if true_classes.find(label) is None and (true_classes.keys or count < _RARE_CLASS_RATIO * counts.mean())
     ]
     if doubtful:
-        shown = listing((f"'{label}' ({count:,} of the answers)" for label, count in doubtful), 4)
+        examples = listing((f"'{label}' ({count:,} of the answers)" for label, count in doubtful), 4)
         warn(
-            f"Read as a class, although no labelled row has it: {shown}. If it means no answer, give "
-            f"{schema.settings.spell('abstain', str(doubtful[0][0]))}; "
-            f"{schema.settings.spell('classes', ['A', 'B'])} names every class."
+            f"Some answers are read as classes although no row has them as its true label: {examples}. If such a "
+            f"value means no answer, say so, as in {schema.settings.spell('abstain', str(doubtful[0][0]))}. You can "
+            f"also list all the classes, as in {schema.settings.spell('classes', ['A', 'B'])}."
         )
 
 
-def _point_out_suspects(p: Predictions, members: list[MemberColumns], settings: PredictionSettings) -> None:
+def _warn_about_suspect_members(p: Predictions, members: list[MemberColumns], settings: PredictionSettings) -> None:
+    """Warn about members that are no better than chance, are always right, or seem to have their classes swapped."""
     if members[0].columns == members[-1].columns and len(members) > 1:
-        return  # The many members of a long table give few answers each.
-    guessing = np.array([abs(agreement_z(codes, p.truth)) < 3 for codes in p.codes.T])
-    if guessing.any() and p.probabilities is not None:
-        # Where one class is rare, a good model may never call it the likelier.
-        guessing &= ~LogLinearPool(p).informative()
-    if blind := [member for member, guesses in zip(members, guessing, strict=True) if guesses]:
+        return  # A long table may have many members, each with too few answers to judge.
+    is_chance_level = np.array([abs(agreement_z(codes, p.truth)) < 3 for codes in p.codes.T])
+    if is_chance_level.any() and p.probabilities is not None:
+        # A good model may never make a rare class the most probable one, so check its probabilities too.
+        is_chance_level &= ~LogLinearPool(p).informative()
+    if weak := [members[index] for index in np.flatnonzero(is_chance_level)]:
         warn(
-            f"Right only as often as chance: {listing(member.name for member in blind)}. Check that the rows line "
-            f"up, and leave out what is no model, as in {settings.spell('drop', [blind[0].columns[0].name])}."
+            f"Some members are right only about as often as chance: {listing(member.name for member in weak)}. Check "
+            "that their rows line up with the true labels. If a column does not hold predictions, leave it out, as in "
+            f"{settings.spell('drop', [weak[0].columns[0].name])}."
         )
-    for place, (member, accuracy) in enumerate(zip(members, p.correct.mean(axis=0), strict=True)):
+    for index, (member, accuracy) in enumerate(zip(members, p.correct.mean(axis=0), strict=True)):
         if accuracy == 1 and p.n_rows >= 50:
             warn(
-                f"'{member.name}' is right on every row. If it is a copy of the target, or was scored on its "
-                f"training rows, leave it out with {settings.spell('drop', [c.name for c in member.columns])}."
+                f"'{member.name}' is right on every row. If it is a copy of the true labels, or the model was trained "
+                f"on these rows, leave it out with {settings.spell('drop', [c.name for c in member.columns])}."
             )
-        said = p.codes[:, place] if p.probabilities is None else p.probabilities[:, place, 1]
-        if len(member.probabilities) == 1 and ranking_z(said * 1.0, p.truth) < -3:
+        scores = p.codes[:, index] if p.probabilities is None else p.probabilities[:, index, 1]
+        if len(member.probabilities) == 1 and ranking_z(scores.astype(float), p.truth) < -3:
             warn(
-                f"'{member.name}' is mostly wrong; if its probabilities are for the other class, give "
+                f"'{member.name}' is mostly wrong. If its probabilities are for the other class, name that class with "
                 f"{settings.spell('positive', 'CLASS')}."
             )
 
 
 def read_predictions(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> Predictions:
-    """Predictions from any file or files that `mcsx audit` reads.
+    """Read models' predictions from one or more files, in any layout that `mcsx audit` accepts.
 
     Parameters
     ----------
     path : str, Path or list of them
-        One table, wide or long, or one file a model.
+        One table, or one file per model. A table can be wide (a column per model) or long (a line per answer).
     target : str, optional
-        The column of true labels; by default class, target, label, y or the like. It may have gaps. Give "none" if
-        there is none.
+        The column of true labels. By default, it is the column named class, target, label, y or similar. Some of its
+        cells may be empty. Give "none" if there are no true labels.
     **options
-        The command's flags, such as drop, groups, positive, logits, weight, fold, time and slices.
+        The options of `mcsx audit` for reading files, such as drop, groups, positive, logits, weight, fold, time and
+        slices.
 
     Returns
     -------
     Predictions
-        With probabilities if every model gives them.
+        The models' answers. They include probabilities only if every model gives probabilities.
 
     Examples
     --------
@@ -304,23 +337,24 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
 
 
 def describe_files(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> str:
-    """How `read_predictions` would read some files, in the few lines that `mcsx read` prints.
+    """Describe how `read_predictions` would read some files, in the few lines that `mcsx read` prints.
 
     Parameters
     ----------
     path : str, Path or list of them
-        One table, or one file a model.
+        One table, or one file per model.
     target : str, optional
         The column of true labels.
     **options
-        As for `read_predictions`.
+        Options for reading the files, as for `read_predictions`.
 
     Examples
     --------
     >>> _ = Path("answers.csv").write_text("forest,net,class\\ncat,cat,cat\\ndog,,dog\\n")
     >>> print(mcsx.describe_files("answers.csv"))
-    rows    2
-    truth   'class', with 2 classes: cat, dog
-    labels  2 members: forest, net
+    rows         2
+    true labels  column 'class', with 2 classes: cat, dog
+    predictions  labels from 2 members: forest, net
     """
-    return "\n".join(read_schema(with_options(PredictionArguments, path=path, target=target, **options)).lines())
+    settings = with_options(PredictionArguments, path=path, target=target, **options)
+    return "\n".join(read_schema(settings).describe())

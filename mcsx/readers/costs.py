@@ -1,4 +1,4 @@
-"""Read costs: of each decision for each true class, and of calling each member."""
+"""Readers for two kinds of costs: a cost matrix of decisions by true class, and the cost of calling each member."""
 
 import math
 import re
@@ -17,102 +17,117 @@ from mcsx.readers.sheet import Column, Sheet
 
 
 def read_matrix(path: Path) -> dict[str, dict[str, float]]:
-    """By the first column's value, then by the other columns' names."""
+    """Read a square cost matrix as `costs[row name][column name]`. The file's first column holds the row names."""
     settings = PredictionArguments(path=path, header=True, missing=[])
     cells = read_cells(path.expanduser(), settings)
+    # Name the first column, or `Sheet` would set it aside as a saved index.
     cells.names[0] = "the rows' names"
     names, *columns = Sheet(cells, settings).columns.values()
     is_square = len(names.distinct) == len(names.positions) == len(columns)
-    if not is_square or not all(column.numerals.all() and column.positions.min() >= 0 for column in columns):
+    if not is_square or not all(column.number_mask.all() and column.positions.min() >= 0 for column in columns):
         raise McsxError(
-            f"'{path}' must name the classes in its header and in its first column, and hold a number in every other "
-            "cell, as in the lines ',no,yes', 'no,0,1' and 'yes,5,0'."
+            f"'{path}' is not a valid cost matrix. It must name the classes in its header and in its first column, and "
+            "hold a number in every other cell, as in the three lines ',no,yes', 'no,0,1' and 'yes,5,0'."
         )
-    rows = np.column_stack([_numbers(column) for column in columns]).tolist()
+    rows = np.column_stack([_read_numbers(column) for column in columns]).tolist()
     titles = [column.name for column in columns]
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
 
 
-def names_a_cost(title: object) -> bool:
-    return str(title).casefold() in ("cost", "price")
+def _is_cost_column(name: object) -> bool:
+    return str(name).casefold() in ("cost", "price")
 
 
-def read_costs(path: Path) -> dict[str, Any]:
-    """By member. The costs are in the column called cost or price, or else the second; the names in the first other."""
+def _read_costs(path: Path) -> dict[str, Any]:
+    """Read a file of members' costs, and return the costs by member name.
+
+    The costs are in the column named cost or price, or else in the second of two columns. The members' names are in
+    the first of the remaining columns.
+    """
     settings = PredictionArguments(path=path, header=True, missing=[])
-    read = Sheet(read_cells(path.expanduser(), settings), settings).columns.values()
-    filled = [column for column in read if len(column.distinct) or names_a_cost(column.name)]
-    names, *others = sorted(filled, key=lambda column: names_a_cost(column.name))
-    columns = [column for column in others if names_a_cost(column.name)] or others
-    if len(columns) != 1 or re.fullmatch(r"[\d.,]+", columns[0].name):
+    sheet = Sheet.read(path.expanduser(), settings)
+    filled = [column for column in sheet.columns.values() if len(column.distinct) or _is_cost_column(column.name)]
+    names, *others = sorted(filled, key=lambda column: _is_cost_column(column.name))
+    candidates = [column for column in others if _is_cost_column(column.name)] or others
+    if len(candidates) != 1 or re.fullmatch(r"[\d.,]+", candidates[0].name):
         raise McsxError(
             f"'{path}' must have the header 'member,cost', and then a line for each member, such as 'small,1'."
         )
     if names.positions.min() < 0:
-        raise McsxError(f"{names.cell(-1)}. Name the member, or remove the line.")
-    (column,), members = columns, [str(name) for name in names.texts()]
+        raise McsxError(f"{names.describe_cell(-1)}. Fill in the member's name, or remove the line.")
+    costs = candidates[0]
+    members = [str(name) for name in names.texts()]
     if repeated := [name for name, count in Counter(members).items() if count > 1]:
-        raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one.")
-    if len(currencies := {sign for text in column.distinct for sign in CURRENCY_SIGNS if sign in str(text)}) > 1:
-        raise McsxError(f"'{path}' mixes the currencies {' and '.join(sorted(currencies))}. Give all costs in one.")
-    if unread := [other.name for other in others if other is not column]:
-        warn(f"Of '{path}', only the costs in '{column.name}' are read, and not {listing(unread)}.")
-    return {name: cost for name, cost in zip(members, _numbers(column).tolist(), strict=True) if not np.isnan(cost)}
+        raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one line for each member.")
+    currencies = {sign for text in costs.distinct for sign in CURRENCY_SIGNS if sign in str(text)}
+    if len(currencies) > 1:
+        raise McsxError(
+            f"'{path}' mixes the currencies {' and '.join(sorted(currencies))}. Give all costs in the same currency."
+        )
+    if ignored := [other.name for other in others if other is not costs]:
+        warn(
+            f"The costs in '{path}' are read from column '{costs.name}'. Other columns are ignored: {listing(ignored)}."
+        )
+    return {name: cost for name, cost in zip(members, _read_numbers(costs).tolist(), strict=True) if not np.isnan(cost)}
 
 
-def _numbers(column: Column) -> np.ndarray:
-    """The options that the usual message offers do not reach these tables."""
+def _read_numbers(column: Column) -> np.ndarray:
+    """Return a column's numbers. The usual error is replaced, because it suggests options that cost files lack."""
     try:
         return column.numbers()
     except McsxError:
-        raise McsxError(f"{column.cell(column.unclear())}. Write a number plainly, as in 2500 or 2.5.") from None
+        cell = column.describe_cell(column.first_invalid_number())
+        raise McsxError(f"{cell}. Write the cost as a plain number, such as 2500 or 2.5.") from None
 
 
 def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.ndarray | None:
-    """From a file, a mapping by name, or numbers in the members' order."""
+    """Return the members' costs in the order of `names`, or None if no costs are given.
+
+    `given` is a file, a data frame, a mapping from names to costs, or a sequence of costs in the members' order.
+    """
     if given is None:
         if budget is not None:
-            raise McsxError("A budget needs each member's cost. Give --costs FILE; in Python, costs=.")
+            raise McsxError("A budget needs each member's cost. Give --costs FILE, or costs= in Python.")
         return None
-    by_name = _by_name(given, names)
-    strangers = [name for name in by_name if name not in names]
+    by_name = _costs_by_name(given, names)
+    unknown = [name for name in by_name if name not in names]
     if missing := [name for name in names if name not in by_name]:
-        misspelt = (
-            f" '{strangers[0]}' has one, but is no member. {suggestion(strangers[0], missing)}" if strangers else ""
-        )
-        raise McsxError(
-            f"There is no cost for {listing(missing)}.{misspelt or ' Give every member one, even if it is 0.'}"
-        )
-    if strangers:
-        warn(f"The costs of {listing(strangers)} are not used, since no member has such a name.")
-    costs = np.array([_checked(name, by_name[name]) for name in names])
+        advice = "Give every member a cost, even if it is 0."
+        if unknown:
+            advice = f"'{unknown[0]}' has a cost, but is not a member. {suggestion(unknown[0], missing)}"
+        raise McsxError(f"There is no cost for {listing(missing)}. {advice}")
+    if unknown:
+        warn(f"The costs of {listing(unknown)} are not used, because no member has such a name.")
+    costs = np.array([_validate_cost(name, by_name[name]) for name in names])
     if budget is not None and budget < costs.min():
         raise McsxError(
-            f"No plan meets a budget of {budget:g}. The least that would is {costs.min():g}, the cost of "
-            f"{names[int(costs.argmin())]}."
+            f"A budget of {budget:g} is too small to call any member. The smallest possible budget is "
+            f"{costs.min():g}, the cost of {names[int(costs.argmin())]}."
         )
     return costs
 
 
-def _by_name(given: Any, names: Sequence[str]) -> Mapping[str, Any]:
+def _costs_by_name(given: Any, names: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(given, str | Path):
-        return read_costs(Path(given))
+        return _read_costs(Path(given))
     if hasattr(given, "columns") and len(given.columns) == 2:
-        given = dict(given[sorted(given.columns, key=names_a_cost)].to_numpy().tolist())
+        name_then_cost = sorted(given.columns, key=_is_cost_column)
+        given = dict(given[name_then_cost].to_numpy().tolist())
     if hasattr(given, "items"):
         return {str(name): cost for name, cost in given.items()}
     if np.shape(given) != (len(names),):
         raise McsxError(
-            f"Give the costs in a dict by member, or as {len(names)} numbers in the order {listing(names)}."
+            f"Give the costs as a dict from member names to costs, or as {len(names)} numbers in the order "
+            f"{listing(names)}."
         )
     return dict(zip(names, given, strict=True))
 
 
-def _checked(name: str, cost: Any) -> float:
+def _validate_cost(name: str, cost: Any) -> float:
     try:
         number = float(cost)
     except (TypeError, ValueError):
         number = math.nan
     if not 0 <= number < math.inf:
-        raise McsxError(f"The cost of '{name}' is {cost}. Give a number, 0 or more.")
+        raise McsxError(f"The cost of '{name}' is {cost}. Give a finite number that is 0 or more.")
     return number

@@ -1,23 +1,25 @@
-"""Find the columns that identify rows, and line up the rows of several files by id or by position."""
+"""Rules that find the columns that identify rows, and that join several files by id or by row position."""
 
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from mcsx.errors import McsxError, warn
+from mcsx.errors import McsxError, counted, warn
 from mcsx.predictions.labels import Vocabulary
 from mcsx.readers.settings import TableSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
+# The usual names of an id column, such as "id", "row_number", "user_key" or "PassengerId".
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|uuid|guid|key)|id[\W_].*|row([\W_]?(id|no|num|number))?)|.*[a-z]I[dD]"
 )
-_METADATA_NAME = re.compile(r"(?i)(cv[\W_]?|k)?fold([\W_]?id)?|split|repeat|seed|is[\W_](train|test)")
-_SPLIT = re.compile(r"(?i)(train|test|val|dev|hold|fold|true|false).*")
+# The usual names of a column that records how the rows were split, and the usual text values of such a column.
+_SPLIT_NAME = re.compile(r"(?i)(cv[\W_]?|k)?fold([\W_]?id)?|split|repeat|seed|is[\W_](train|test)")
+_SPLIT_VALUE = re.compile(r"(?i)(train|test|val|dev|hold|fold|true|false).*")
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})([ T].*)?")
-# With fewer rows, distinct or consecutive values may be chance.
-_ENOUGH_ROWS = 20
+# The fewest rows needed to recognise an id by its values. With fewer, values may be distinct or consecutive by chance.
+_MIN_ROWS_FOR_ID = 20
 
 
 def named_like_id(column: Column) -> bool:
@@ -25,71 +27,83 @@ def named_like_id(column: Column) -> bool:
 
 
 def is_prose(column: Column) -> bool:
-    return not column.is_typed and 2 * sum(" " in text for text in column.distinct[:50]) > len(column.distinct[:50])
+    """Return whether the column looks like free text: most of its first 50 distinct values contain a space."""
+    if column.is_typed:
+        return False
+    sample = column.distinct[:50]
+    return 2 * sum(" " in text for text in sample) > len(sample)
 
 
 def _whole_numbers(column: Column) -> np.ndarray | None:
-    whole = column.positions.min() >= 0 and all(isinstance(label, int) for label in column.distinct_labels)
-    return np.array(column.distinct_labels, dtype=float) if whole else None
+    """Return the column's distinct values if every cell holds a whole number, and None otherwise."""
+    is_whole = column.positions.min() >= 0 and all(isinstance(label, int) for label in column.distinct_labels)
+    return np.array(column.distinct_labels, dtype=float) if is_whole else None
 
 
-def not_data(column: Column) -> str | None:
-    """What the column looks like, if surely not a feature or a model."""
+def metadata_kind(column: Column) -> str | None:
+    """Return "an id", "dates" or "metadata" if the column is clearly not a feature or a prediction, or else None."""
     if column.fractions:
         return None
-    rows, distinct = len(column.positions), len(column.distinct)
-    if _METADATA_NAME.fullmatch(column.name) and (
-        column.is_numeric or all(map(_SPLIT.fullmatch, map(str, column.distinct)))
+    n_rows, n_distinct = len(column.positions), len(column.distinct)
+    if _SPLIT_NAME.fullmatch(column.name) and (
+        column.is_numeric or all(_SPLIT_VALUE.fullmatch(str(value)) for value in column.distinct)
     ):
         return "metadata"
-    if column.distinct.dtype == object and distinct and all(map(_DATE.fullmatch, column.distinct[:50])):
+    if column.distinct.dtype == object and n_distinct and all(map(_DATE.fullmatch, column.distinct[:50])):
         return "dates"
-    if 2 * distinct <= rows:
+    if 2 * n_distinct <= n_rows:
         return None
-    if not column.is_numeric:
-        return "an id" if named_like_id(column) or (rows >= _ENOUGH_ROWS and distinct > 0.9 * rows) else None
-    whole = _whole_numbers(column)
-    counter = whole is not None and rows >= _ENOUGH_ROWS and distinct == rows == np.ptp(whole) + 1
-    return "an id" if counter or (whole is not None and named_like_id(column)) else None
+    if column.is_numeric:
+        numbers = _whole_numbers(column)
+        if numbers is None:
+            return None
+        # The numbers must be distinct and consecutive, like row numbers.
+        has_id_values = n_distinct == n_rows == np.ptp(numbers) + 1
+    else:
+        has_id_values = n_distinct > 0.9 * n_rows
+    return "an id" if named_like_id(column) or (has_id_values and n_rows >= _MIN_ROWS_FOR_ID) else None
 
 
-def may_be_id(column: Column, first: bool) -> bool:
-    """A doubt worth a warning, though not enough to leave the column out."""
-    rows = len(column.positions)
+def may_be_id(column: Column, is_first: bool) -> bool:
+    """Return whether a column looks enough like an id to deserve a warning, although it is still used."""
     if re.search(r"(?i:^|[\W_])(?i:id)$|[a-z]I[dD]$", column.name):
         return True
-    return first and rows >= _ENOUGH_ROWS and len(column.distinct) > 0.8 * rows and _whole_numbers(column) is not None
+    n_rows = len(column.positions)
+    if not is_first or n_rows < _MIN_ROWS_FOR_ID:
+        return False
+    return len(column.distinct) > 0.8 * n_rows and _whole_numbers(column) is not None
 
 
 @dataclass
 class Join:
-    """`rows[sheet]` gives that sheet's row for each joined row, or -1 where it has none."""
+    """The result of joining sheets. `rows[sheet]` holds that sheet's row for each joined row, or -1 if it has none."""
 
     rows: dict[Sheet, np.ndarray]
     id_columns: list[Column]
     ids: np.ndarray | None
 
     def take(self, column: Column, values: np.ndarray) -> np.ndarray:
-        """A column's values in the joined order; None or NaN where its file lacks the row."""
-        gap = np.array([None if values.dtype == object else np.nan])
-        return np.append(values, gap)[self.rows[column.sheet]]
+        """Return a column's values in the joined order, with None or NaN for the rows that its file lacks."""
+        missing_value = np.array([None if values.dtype == object else np.nan])
+        return np.append(values, missing_value)[self.rows[column.sheet]]
 
-    def agreed(self, columns: list[Column], what: str) -> np.ndarray:
-        """The labels of a column that several files may hold, and on which they must agree."""
-        readings = [column.true_labels() if what == "target" else column.complete_labels(what) for column in columns]
-        labels = self.take(columns[0], readings[0])
-        vocabulary = Vocabulary(set(readings[0])) if what == "target" and len(columns) > 1 else None
-        for column, reading in zip(columns[1:], readings[1:], strict=True):
-            theirs, rows = self.take(column, reading), self.rows[column.sheet]
-            labels = np.where(np.equal(labels, None), theirs, labels)  # type: ignore[call-overload]
-            for row in np.flatnonzero((theirs != labels) & np.not_equal(theirs, None)):  # type: ignore[call-overload]
-                if vocabulary is None or vocabulary.find(theirs[row]) != labels[row]:
+    def merge_labels(self, columns: list[Column], role: str) -> np.ndarray:
+        """Merge several files' copies of the "target" or "group" column. Raise an error if the copies disagree."""
+        copies = [column.true_labels() if role == "target" else column.complete_labels(role) for column in columns]
+        merged = self.take(columns[0], copies[0])
+        vocabulary = Vocabulary(set(copies[0])) if role == "target" and len(columns) > 1 else None
+        for column, copy in zip(columns[1:], copies[1:], strict=True):
+            labels = self.take(column, copy)
+            merged = np.where(np.equal(merged, None), labels, merged)  # type: ignore[call-overload]
+            for row in np.flatnonzero((labels != merged) & np.not_equal(labels, None)):  # type: ignore[call-overload]
+                if vocabulary is None or vocabulary.find(labels[row]) != merged[row]:
+                    location = column.sheet.describe_row(self.rows[column.sheet][row])
                     raise McsxError(
-                        f"{column.sheet.place(rows[row])} has the {what} '{theirs[row]}', but an earlier file has "
-                        f"'{labels[row]}' for that row. Mend the cell, or check "
-                        "how the rows are matched: the option id names a column, or none."
+                        f"{location} has the {role} '{labels[row]}', but an earlier file has '{merged[row]}' for that "
+                        "row. Fix the cell, or check that the files' rows are matched correctly: set the option id to "
+                        "the column to match them on, or to none to match them by position."
                     )
-        return labels
+        return merged
 
 
 def join(
@@ -99,98 +113,132 @@ def join(
     targets: list[Column],
     leading: list[Sheet] | None = None,
 ) -> Join:
-    """Line up the sheets' rows. If `leading` sheets are given, keep only the rows that they have."""
-    id_columns = _id_columns(sheets, settings, id_name)
+    """Match the sheets' rows by id, or by position if they have no id column.
+
+    If `leading` sheets are given, a join by id keeps only the rows that those sheets have.
+    """
+    id_columns = _find_id_columns(sheets, settings, id_name)
     if len(sheets) == 1 or not id_columns:
-        for sheet in sheets:
-            if sheet.n_rows != sheets[0].n_rows:
-                raise McsxError(
-                    f"'{sheet.path}' has {sheet.n_rows} rows and '{sheets[0].path}' has {sheets[0].n_rows}, "
-                    "and they share no id column. Add one, or give the same rows in the same order."
-                    + f" If a first line is a header, give {settings.spell('header', 'true')}."
-                    * (sheet.cells.has_header != sheets[0].cells.has_header)
-                )
-        if len(targets) < len(sheets) > 1:
+        _check_same_length(sheets, settings)
+        if len(sheets) > 1 and len(targets) < len(sheets):
             warn("The files share no id column, so their rows are matched by position.")
         ids = id_columns[0].labels() if id_columns else None
         return Join({sheet: np.arange(sheet.n_rows) for sheet in sheets}, id_columns, ids)
-    by_position = f" To match rows by position, not on '{id_columns[0].name}', give {settings.spell('id', 'none')}."
-    places = {column.sheet: _places(column) for column in id_columns}
-    # Unless it is for a consensus, a row counts only where its truth is known.
-    leading = leading or [column.sheet for column in targets if not settings.may_lack_truth] or sheets
-    keys = list(dict.fromkeys(key for sheet in leading for key in places[sheet]))
-    rows = {sheet: np.array([places[sheet].get(key, -1) for key in keys]) for sheet in sheets}
+    row_by_id = {column.sheet: _row_by_id(column) for column in id_columns}
+    target_sheets = [column.sheet for column in targets]
+    if not leading:
+        # Only a consensus can use rows that have no true label.
+        leading = target_sheets if target_sheets and not settings.may_lack_truth else sheets
+    keys = list(dict.fromkeys(key for sheet in leading for key in row_by_id[sheet]))
+    rows = {sheet: np.array([row_by_id[sheet].get(key, -1) for key in keys]) for sheet in sheets}
     for sheet in sheets:
-        found = int((rows[sheet] >= 0).sum())
-        if not found or (sheet is not sheets[0] and not ((rows[sheet] >= 0) & (rows[sheets[0]] >= 0)).any()):
-            raise McsxError(f"'{sheet.path}' shares no id with the other files. Check their rows.{by_position}")
-        if found < len(keys) and not (settings.may_lack_truth and sheet in [column.sheet for column in targets]):
-            warn(f"'{sheet.path.name}' lacks {len(keys) - found} of the {len(keys)} ids, which count as empty cells.")
-        if found < sheet.n_rows and settings.may_lack_truth:
-            warn(f"Rows of '{sheet.path.name}' that no member answered ({sheet.n_rows - found:,}) are left out.")
-        elif found < sheet.n_rows:
-            warn(f"Rows of '{sheet.path.name}' that have no true label ({sheet.n_rows - found}) are left out.")
+        has_row = rows[sheet] >= 0
+        if not (has_row & (rows[sheets[0]] >= 0)).any():
+            raise McsxError(
+                f"'{sheet.path}' shares no id with the other files. Check that the files describe the same rows. To "
+                f"match the rows by position instead of by '{id_columns[0].name}', give {settings.spell('id', 'none')}."
+            )
+        n_matched = int(has_row.sum())
+        if n_matched < len(keys) and not (settings.may_lack_truth and sheet in target_sheets):
+            warn(
+                f"'{sheet.path.name}' lacks {len(keys) - n_matched} of the {len(keys)} ids. "
+                "Its values for those ids count as empty cells."
+            )
+        if n_matched < sheet.n_rows:
+            reason = "that no member answered" if settings.may_lack_truth else "with no true label"
+            warn(
+                f"'{sheet.path.name}' has {counted(sheet.n_rows - n_matched, 'row')} {reason}. Such rows are left out."
+            )
     return Join(rows, id_columns, np.array(keys, dtype=object))
 
 
-def _id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
+def _check_same_length(sheets: list[Sheet], settings: TableSettings) -> None:
+    first = sheets[0]
+    for sheet in sheets:
+        if sheet.n_rows != first.n_rows:
+            message = (
+                f"'{sheet.path}' has {sheet.n_rows} rows and '{first.path}' has {first.n_rows}, and they share no id "
+                "column. Add an id column to both files, or give the same rows in the same order."
+            )
+            if sheet.cells.has_header != first.cells.has_header:
+                message += f" If every file's first line is a header, give {settings.spell('header', 'true')}."
+            raise McsxError(message)
+
+
+def _find_id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
+    """Return each sheet's id column, or an empty list if the rows must be matched by position."""
     if id_name == "none" and not sheets[0].find(id_name):
         return []
     if id_name is not None:
         return [columns_named([sheet], id_name)[0] for sheet in sheets]
-    passed = {*settings.listed("drop"), *settings.forced(), settings.target, *settings.row_columns().values()}
-    free = [c for sheet in sheets for c in sheet.columns.values() if c.name not in passed and not c.fractions]
+    reserved = {*settings.listed("drop"), *settings.forced_columns(), settings.target, *settings.row_columns().values()}
+    eligible = [c for sheet in sheets for c in sheet.columns.values() if c.name not in reserved and not c.fractions]
     candidates = [
         column
-        for column in free
+        for column in eligible
         if (named_like_id(column) and len(column.distinct) == column.sheet.n_rows)
-        or (not_data(column) == "an id" and not is_prose(column))
+        or (metadata_kind(column) == "an id" and not is_prose(column))
     ]
     shared = [column for column in candidates if all(sheet.find(column.name) for sheet in sheets)]
     if not shared and len(sheets) > 1:
-        shared = [column for column in free if column.sheet is sheets[0] and is_key(column, sheets)]
-    elif not shared and len(prose := [column for column in free if not_data(column) == "an id"]) == 1:
-        shared = prose
+        shared = [column for column in eligible if column.sheet is sheets[0] and is_join_key(column, sheets)]
+    elif not shared:
+        # In a single file, free text such as a question may serve as the id, if there is only one such column.
+        text_ids = [column for column in eligible if metadata_kind(column) == "an id"]
+        if len(text_ids) == 1:
+            shared = text_ids
     if shared:
-        return columns_named(sheets, max(shared, key=lambda column: len(column.distinct)).name)
+        best = max(shared, key=lambda column: len(column.distinct))
+        return columns_named(sheets, best.name)
     if candidates:
         lacking = next(sheet for sheet in sheets if not sheet.find(candidates[0].name))
-        raise McsxError(
+        message = (
             f"'{candidates[0].sheet.path}' has the id column '{candidates[0].name}' and '{lacking.path}' does not. "
-            f"Give it one name in all files, or match rows by position with {settings.spell('id', 'none')}."
-            + " A list of rows to label must keep its column 'kind'."
-            * settings.may_lack_truth
+            f"Give the id column the same name in all files, or match rows by position with "
+            f"{settings.spell('id', 'none')}."
         )
-    return _indices(sheets)
+        if settings.may_lack_truth:
+            message += " If one of the files is a list of rows to label, it must keep its column 'kind'."
+        raise McsxError(message)
+    return _saved_indices(sheets)
 
 
-def _indices(sheets: list[Sheet]) -> list[Column]:
-    """Rows that are merely counted have an index too, where another file holds those numbers in its own order."""
+def _saved_indices(sheets: list[Sheet]) -> list[Column]:
+    """Return each sheet's saved data-frame index, or an empty list if any sheet has none.
+
+    A Parquet file with no saved index gets the index 0, 1, 2, … if another file's index holds the same numbers.
+    """
     saved = [set(sheet.index.distinct_labels) for sheet in sheets if sheet.index]
     indices = []
     for sheet in sheets:
-        if not (sheet.index or (sheet.cells.counts_rows and set(range(sheet.n_rows)) in saved)):
+        if not (sheet.index or (sheet.cells.has_implicit_index and set(range(sheet.n_rows)) in saved)):
             return []
         sheet.index = sheet.index or Column(sheet, "index", np.arange(sheet.n_rows))
         indices.append(sheet.index)
     return indices
 
 
-def is_key(column: Column, sheets: list[Sheet]) -> bool:
-    """Whatever its name: it is in every file, with a value of its own for each row, and mostly the same values."""
+def is_join_key(column: Column, sheets: list[Sheet]) -> bool:
+    """Return whether a column can join the sheets, whatever its name.
+
+    Every sheet must have the column, with a different value in each row, and with mostly the same set of values.
+    """
     if column.fractions:
         return False
-    twins = [sheet.find(column.name) for sheet in sheets]
     values = set(column.distinct_labels)
-    return len(values) >= 20 and all(
-        twin and len(twin.distinct) == twin.sheet.n_rows and 2 * len(values & set(twin.distinct_labels)) > len(values)
-        for twin in twins
-    )
+    if len(values) < _MIN_ROWS_FOR_ID:
+        return False
+    for sheet in sheets:
+        copy = sheet.find(column.name)
+        if not copy or len(copy.distinct) != sheet.n_rows or 2 * len(values & set(copy.distinct_labels)) <= len(values):
+            return False
+    return True
 
 
-def _places(column: Column) -> dict[object, int]:
-    places: dict[object, int] = {}
+def _row_by_id(column: Column) -> dict[object, int]:
+    rows: dict[object, int] = {}
     for row, key in enumerate(column.complete_labels("id")):
-        if places.setdefault(key, row) != row:
-            raise McsxError(f"{column.sheet.place(row)} repeats the id '{key}'. Give each row its own id.")
-    return places
+        if key in rows:
+            raise McsxError(f"{column.sheet.describe_row(row)} repeats the id '{key}'. Give each row a unique id.")
+        rows[key] = row
+    return rows

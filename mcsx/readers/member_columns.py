@@ -1,4 +1,4 @@
-"""The columns of one member, and how their names tell the member and the class."""
+"""The columns that belong to one member, and the rules that find the member and the class in a column's name."""
 
 import re
 from collections import defaultdict
@@ -14,19 +14,26 @@ from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Column
 
+# The characters that may separate a member from a class in a column's name.
 _SEPARATORS = "_:./|- [("
+# A word that marks a probability and is not part of the member's name, such as "_proba" in "rf_proba_cat".
 _PROBABILITY_WORD = re.compile(r"(?i)((^|[\W_]+)(p|probs?|proba|probability|score)([\W_]+class)?|^[.]pred)$")
+# A word that says which rows were predicted. It is ignored in matching names, so that "oof_rf" matches "test_rf".
 _SPLIT_WORD = re.compile(r"oof|cv|train|test|dev|val(id|idation)?|holdout|new|pred(s|ictions?)?|sub(mission)?")
 
 
 @dataclass(eq=False)
 class MemberColumns:
-    """A column of labels; or probabilities, in a column for each class or for one of two, which may be unknown."""
+    """The columns that hold one member's answers: either `labels` or `probabilities`.
+
+    `probabilities` maps each class to its column. With two classes, a single column is enough, and its key is None if
+    its class is not known.
+    """
 
     name: str
     labels: Column | None = None
     probabilities: dict[Key | None, Column] = field(default_factory=dict)
-    # Its answers stand in these `lines` of its sheet, and are about these `rows` of the predictions.
+    # The member's answers are in these `lines` of its sheet, and belong to these `rows` of the predictions.
     lines: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     confidence: Column | None = None
@@ -35,8 +42,8 @@ class MemberColumns:
     def columns(self) -> list[Column]:
         return [self.labels] if self.labels else list(self.probabilities.values())
 
-    def spread(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """Turn a value for each line of its sheet into one for each row, with None or NaN where it has no answer."""
+    def lines_to_rows(self, values: np.ndarray, n_rows: int) -> np.ndarray:
+        """Rearrange values from sheet lines to prediction rows, with None or NaN where the member has no answer."""
         by_row = np.full((n_rows, *values.shape[1:]), None if values.dtype == object else np.nan)
         by_row[self.rows] = values[self.lines]
         return by_row
@@ -44,7 +51,10 @@ class MemberColumns:
 
 @dataclass(frozen=True)
 class Expected:
-    """What an audit found, and new rows of the same models must be read as, however few they are."""
+    """The members and classes that were found in earlier predictions, such as an audit's input.
+
+    New rows from the same models must be read in the same way, even if there are too few rows to infer the layout.
+    """
 
     members: Sequence[str]
     classes: np.ndarray
@@ -52,76 +62,96 @@ class Expected:
     left_out: Sequence[str] = ()
 
     def knows(self, name: str) -> bool:
-        audited = (*self.members, *self.left_out)
-        return name in audited or (bool(_bare(name)) and _bare(name) in map(_bare, audited))
+        """Return whether `name` matches an earlier member, kept or left out, ignoring words such as "oof" or "test"."""
+        known_names = (*self.members, *self.left_out)
+        core = _core_words(name)
+        return name in known_names or (bool(core) and core in map(_core_words, known_names))
 
-    def matched(self, names: Sequence[str]) -> dict[str, str]:
-        """The member that each name stands for: its namesake, or the one called the same but for words like oof."""
-        members, audited = {name: name for name in names if name in self.members}, [*self.members, *self.left_out]
-        unknown = [name for name in names if name not in audited]
-        for member in (member for member in self.members if member not in members):
-            alike = [name for name in unknown if _bare(name) == _bare(member)]
-            if len(alike) == 1 and [*map(_bare, audited)].count(_bare(member)) == 1:
-                members[alike[0]] = member
+    def match_names(self, names: Sequence[str]) -> dict[str, str]:
+        """Map names in the new files to expected members: exactly, or else ignoring words such as "oof" or "test"."""
+        matches = {name: name for name in names if name in self.members}
+        known_names = [*self.members, *self.left_out]
+        unknown = [name for name in names if name not in known_names]
+        for member in self.members:
+            if member in matches:
+                continue
+            core = _core_words(member)
+            candidates = [name for name in unknown if _core_words(name) == core]
+            if len(candidates) == 1 and sum(_core_words(name) == core for name in known_names) == 1:
+                matches[candidates[0]] = member
         if len(self.members) == len(names) == 1 and not self.knows(names[0]):
-            warn(f"'{names[0]}' is taken as the predictions of '{self.members[0]}', the one model that is kept.")
+            warn(f"'{names[0]}' is read as the predictions of '{self.members[0]}', the only model that is expected.")
             return {names[0]: self.members[0]}
-        return members
+        return matches
 
 
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.casefold())
 
 
-def _bare(name: str) -> list[str]:
+def _core_words(name: str) -> list[str]:
     return [word for word in words(name) if not _SPLIT_WORD.fullmatch(word)]
 
 
 def _member_name(before: str, after: str) -> str:
+    """Build a member's name from the parts of a column's name before and after the class."""
     start = _PROBABILITY_WORD.sub("", before).rstrip(_SEPARATORS)
     end = _PROBABILITY_WORD.sub("", after)
     return start + end if start else end.lstrip(_SEPARATORS)
 
 
-def one_probability(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> MemberColumns:
+def single_probability_member(column: Column, vocabulary: Vocabulary, settings: PredictionSettings) -> MemberColumns:
+    """Build a member from a single column of probabilities.
+
+    The column's class comes from the option `positive`, or else from the column's name, or else from a convention
+    such as "1" or "yes" being the positive class.
+    """
     if settings.positive is not None:
         if (key := vocabulary.find(settings.positive)) is None:
             raise McsxError(f"The positive class '{settings.positive}' is not one of {listing(vocabulary.keys)}.")
         return MemberColumns(column.name, probabilities={key: column})
     for before, key, after in split_at_class(column.name, vocabulary):
-        # A number ends many a model's name, and "no" begins some, so they name a class only after a word like "proba".
+        # Many model names end in a number ("net_1"), and some contain a class by accident ("no_dropout"). So a number,
+        # or a class that is not at the end of the name, counts only after a word such as "proba".
         if (isinstance(key, str) and not after) or _PROBABILITY_WORD.search(before):
             return MemberColumns(_member_name(before, after), probabilities={key: column})
     return MemberColumns(column.name, probabilities={vocabulary.positive_key: column})
 
 
-def probability_groups(
+def group_probability_columns(
     columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings
 ) -> list[MemberColumns]:
-    """Columns whose names differ in a class alone, and whose numbers sum to 1."""
+    """Build a member from each group of columns whose names differ only in the class, and whose numbers sum to 1."""
     groups: dict[tuple[str, str], dict[Key | None, Column]] = defaultdict(dict)
-    for column in (column for column in columns if column.is_numeric):
-        for before, key, after in split_at_class(column.name, vocabulary):
-            groups[before, after][key] = column
-    members, faults = [], []
+    for column in columns:
+        if column.is_numeric:
+            for before, key, after in split_at_class(column.name, vocabulary):
+                groups[before, after][key] = column
+    members, invalid_groups = [], []
     taken: set[Column] = set()
+    # Try the largest groups first. Among groups of equal size, prefer those whose names end with the class.
     for (before, after), group in sorted(groups.items(), key=lambda item: (-len(item[1]), bool(item[0][1]))):
         if len(group) < 2 or not taken.isdisjoint(group.values()):
             continue
         values = np.column_stack([column.numbers() for column in group.values()])
-        wrong = ~(np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE) & ~np.isnan(values).all(axis=1)
-        if settings.logits or not wrong.any():
+        sums_to_one = np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE
+        is_invalid = ~sums_to_one & ~np.isnan(values).all(axis=1)
+        if settings.logits or not is_invalid.any():
             taken.update(group.values())
             members.append(MemberColumns(_member_name(before, after), probabilities=group))
         elif not (settings.positive or after) and any(column.fractions for column in group.values()):
-            faults.append((list(group.values()), int(wrong.argmax())))
-    for faulty, row in faults:
-        if taken.isdisjoint(faulty):
-            separate = f" If each column is a model, give {settings.spell('positive', vocabulary.keys[-1])}."
-            raise McsxError(
-                f"{faulty[0].sheet.place(row)}: the columns {listing(c.name for c in faulty)} hold "
-                f"{listing(c.numbers()[row] for c in faulty)}, which do not sum to 1. Give a probability for every "
-                f"class ({listing(vocabulary.keys)}), not percentages; for logits give "
-                f"{settings.spell('logits', True)}.{separate * (len(vocabulary.keys) == 2)}"
+            invalid_groups.append((list(group.values()), int(is_invalid.argmax())))
+    for invalid, row in invalid_groups:
+        if taken.isdisjoint(invalid):
+            message = (
+                f"{invalid[0].sheet.describe_row(row)}: the columns {listing(c.name for c in invalid)} hold "
+                f"{listing(c.numbers()[row] for c in invalid)}, which do not sum to 1. Give a probability, not a "
+                f"percentage, for every class ({listing(vocabulary.keys)}). If the numbers are logits, give "
+                f"{settings.spell('logits', True)}."
             )
+            if len(vocabulary.keys) == 2:
+                message += (
+                    f" If each column is a separate model, give {settings.spell('positive', vocabulary.keys[-1])}."
+                )
+            raise McsxError(message)
     return members

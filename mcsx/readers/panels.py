@@ -1,4 +1,8 @@
-"""Read the input of a consensus: the members' answers, and the filled-in lists of rows to label."""
+"""Readers for the input of a consensus: the members' answers, and lists of rows that the user has labelled.
+
+A consensus writes a list of rows to label, with the columns id, kind and label. The kind is "random" for a row of the
+random sample, and "chosen" for a row that was picked on purpose. The user fills in the labels and passes the list back.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,20 +10,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, warn
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.answers import guesses, panel_of
+from mcsx.readers.answers import describe_guesses, panel_of
 from mcsx.readers.schema import infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
+# The columns of a list of rows to label.
 LIST_COLUMNS = ("id", "kind", "label")
 
 
 @dataclass(frozen=True)
 class FilledList:
-    """For each line: the panel's row, its label's code or -1, and whether it is called random."""
+    """A list of rows to label, as the user filled it in.
+
+    For each line, `rows` holds the row of the panel, `codes` the label's code (-1 if there is no label), and
+    `is_random` whether the line's kind is "random".
+    """
 
     sheet: Sheet
     rows: np.ndarray
@@ -28,58 +37,64 @@ class FilledList:
 
     @classmethod
     def of(cls, panel: Panel, sheet: Sheet) -> "FilledList":
-        return cls(sheet, _rows(panel, sheet), _codes(panel, sheet), _kinds(sheet) == "random")
+        return cls(sheet, _panel_rows(panel, sheet), _label_codes(panel, sheet), _kinds(sheet) == "random")
 
 
 def read_list(path: Path) -> Sheet:
+    """Read a list of rows to label."""
     return Sheet.read(path, PredictionArguments(path=path, header=True))
 
 
-def is_list(sheet: Sheet) -> bool:
+def _is_label_list(sheet: Sheet) -> bool:
     return bool(sheet.find("id") and sheet.find("kind") and set(_kinds(sheet)) <= {"random", "chosen"})
 
 
 def _kinds(sheet: Sheet) -> np.ndarray:
+    """Return each line's kind in lower case, or empty strings if the sheet has no column "kind"."""
     kind = sheet.find("kind")
     return np.array([str(text).casefold() for text in kind.texts()] if kind else [""] * sheet.n_rows)
 
 
 def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
-    """All its ids, but for those that it calls random."""
-    return row_ids(panel)[_rows(panel, sheet)[_kinds(sheet) != "random"]].tolist()
+    """Return the ids in a list of rows to label, except those whose kind is "random"."""
+    chosen_rows = _panel_rows(panel, sheet)[_kinds(sheet) != "random"]
+    return row_ids(panel)[chosen_rows].tolist()
 
 
 def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the rows that were labelled as random ones, and of the others that were labelled."""
+    """Return two masks of the rows that the lists label: the rows of the random sample, and the other rows."""
     is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
-    for listed in lists:
-        has_label = listed.codes >= 0
-        is_labelled[listed.rows[has_label]] = True
-        is_random[listed.rows[has_label & listed.is_random]] = True
+    for filled in lists:
+        has_label = filled.codes >= 0
+        is_labelled[filled.rows[has_label]] = True
+        is_random[filled.rows[has_label & filled.is_random]] = True
     return is_random, is_labelled & ~is_random
 
 
-def with_labels(panel: Panel, lists: list[FilledList]) -> Panel:
+def _add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
+    """Return a copy of the panel with the lists' labels as true labels. Raise an error if two labels conflict."""
     truth = panel.truth.copy()
-    for listed in lists:
-        for line, (row, code) in enumerate(zip(listed.rows, listed.codes, strict=True)):
+    for filled in lists:
+        for line, (row, code) in enumerate(zip(filled.rows, filled.codes, strict=True)):
             if code >= 0 and truth[row] not in (-1, code):
                 raise McsxError(
-                    f"{listed.sheet.place(line)} has the label '{panel.classes[code]}', but the row "
-                    f"'{row_ids(panel)[row]}' is already known as '{panel.classes[truth[row]]}', from the answers' "
-                    "file or an earlier list. Mend one of them."
+                    f"{filled.sheet.describe_row(line)} has the label '{panel.classes[code]}', but the row "
+                    f"'{row_ids(panel)[row]}' already has the true label '{panel.classes[truth[row]]}', from the file "
+                    "of answers or an earlier list. Fix one of the two labels."
                 )
             truth[row] = max(truth[row], code)
     return replace(panel, truth=truth)
 
 
-def _rows(panel: Panel, sheet: Sheet) -> np.ndarray:
-    (ids,), places = columns_named([sheet], "id"), {label_key(key): row for row, key in enumerate(row_ids(panel))}
-    rows = [places.get(key, places.get(_without_apostrophe(key), -1)) for key in ids.complete_labels("id")]
+def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:
+    """Return the panel's row for each id in a list of rows to label."""
+    (ids,) = columns_named([sheet], "id")
+    row_by_id = {label_key(key): row for row, key in enumerate(row_ids(panel))}
+    rows = [row_by_id.get(key, row_by_id.get(_without_apostrophe(key), -1)) for key in ids.complete_labels("id")]
     if -1 in rows:
         raise McsxError(
-            f"{ids.cell(ids.positions[rows.index(-1)])}, which is no row of the panel. Give the list that was made "
-            "for this panel, with its ids unchanged, leading zeros too."
+            f"{ids.describe_cell(ids.positions[rows.index(-1)])}, but the members' answers have no row with that id. "
+            "Give the list that was made for these answers, and keep its ids unchanged, including any leading zeros."
         )
     return np.array(rows)
 
@@ -89,38 +104,46 @@ def _without_apostrophe(key: object) -> Key | None:
     return label_key(key.removeprefix("'") if isinstance(key, str) else key)
 
 
-def _labels(sheet: Sheet) -> Column | None:
-    added = [c for c in sheet.columns.values() if c.name.casefold() not in LIST_COLUMNS[:2] and len(c.distinct)]
-    named = [c for c in added if c.name.casefold() in TARGET_NAMES or c.name == sheet.settings.target]
-    if added and len(named) != 1:
-        raise McsxError(f"Put the labels of '{sheet.path}' in its column 'label', and in no other.")
-    if not added:
+def _label_column(sheet: Sheet) -> Column | None:
+    """Return the column of a list in which the user wrote labels, or None if nothing has been filled in."""
+    filled = [c for c in sheet.columns.values() if c.name.casefold() not in ("id", "kind") and len(c.distinct)]
+    if not filled:
         warn(f"'{sheet.path}' has no labels yet. Fill in its column 'label'.")
-    return next(iter(named), None)
+        return None
+    candidates = [c for c in filled if c.name.casefold() in TARGET_NAMES or c.name == sheet.settings.target]
+    if len(candidates) != 1:
+        raise McsxError(f"Put the labels of '{sheet.path}' in its column 'label', and not in any other column.")
+    return candidates[0]
 
 
-def _codes(panel: Panel, sheet: Sheet) -> np.ndarray:
-    if not (column := _labels(sheet)):
+def _label_codes(panel: Panel, sheet: Sheet) -> np.ndarray:
+    if not (column := _label_column(sheet)):
         return np.full(sheet.n_rows, -1)
     vocabulary = Vocabulary(panel.classes)
     marks = vocabulary.abstention_marks(getattr(sheet.settings, "abstain", None))
     keys = [vocabulary.find(label) for label in column.distinct_labels]
-    for place, (label, key) in enumerate(zip(column.distinct_labels, keys, strict=True)):
+    for index, (label, key) in enumerate(zip(column.distinct_labels, keys, strict=True)):
         if key is None and label not in marks:
             raise McsxError(
-                f"{column.cell(place)}, but the classes are {listing(panel.classes)}. Mend or empty the cell, or name "
-                f"every class, as in {sheet.settings.spell('classes', ['A', 'B'])}."
+                f"{column.describe_cell(index)}, but the classes are {listing(panel.classes)}. Fix or empty the cell. "
+                f"If it is a real class, list all the classes, as in {sheet.settings.spell('classes', ['A', 'B'])}."
             )
     return vocabulary.codes_of(keys)[column.positions]
 
 
 @dataclass(kw_only=True)
 class PanelArguments(PredictionArguments):
+    """The options for reading the input of a consensus, when they are given as keyword arguments in Python."""
+
     may_lack_truth = True
 
 
 class PanelReading(NamedTuple):
-    """`lines` are for its user to check. `lists` are those of rows to label, whose labels the panel has."""
+    """A panel that was read from files.
+
+    `lines` describe how the files were read, for the user to check. `lists` are the filled-in lists of rows to label,
+    whose labels are already in the panel.
+    """
 
     panel: Panel
     lines: list[str]
@@ -128,31 +151,40 @@ class PanelReading(NamedTuple):
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
-    """A data frame's `index` names the rows if no column does."""
-    lists = [sheet for sheet in sheets if is_list(sheet)]
-    if len(lists) == len(sheets):
-        raise McsxError(f"'{lists[0].path}' is a list of rows to label. Give the members' answers with it.")
-    unaided, lines = _answers([sheet for sheet in sheets if sheet not in lists], settings)
-    if unaided.ids is None and index is not None and len(index) == len(unaided.truth):
-        unaided = replace(unaided, ids=index)
-    if not lists:
-        return PanelReading(unaided, lines, [])
-    read = [FilledList.of(unaided, sheet) for sheet in lists]
-    panel = with_labels(unaided, read)
-    added = np.count_nonzero(panel.truth != unaided.truth)
-    return PanelReading(panel, [*lines, f"added   {added:,} true labels, from {listing(s.path for s in lists)}"], read)
+    """Read the members' answers, and add the true labels from any sheets that are filled-in lists of rows to label.
+
+    `index` is a data frame's index, which supplies the row ids if no column does.
+    """
+    list_sheets = [sheet for sheet in sheets if _is_label_list(sheet)]
+    if len(list_sheets) == len(sheets):
+        raise McsxError(
+            f"'{list_sheets[0].path}' is only a list of rows to label. Give the file of the members' answers as well."
+        )
+    panel, lines = _read_answer_sheets([sheet for sheet in sheets if sheet not in list_sheets], settings)
+    if panel.ids is None and index is not None and len(index) == len(panel.truth):
+        panel = replace(panel, ids=index)
+    if not list_sheets:
+        return PanelReading(panel, lines, [])
+    lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
+    labelled = _add_true_labels(panel, lists)
+    n_added = int(np.count_nonzero(labelled.truth != panel.truth))
+    lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
+    return PanelReading(labelled, lines, lists)
 
 
-def _answers(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
+def _read_answer_sheets(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
     schema = infer_schema(sheets, settings, None, labelled=True)
-    for sentence in guesses(schema):
+    for sentence in describe_guesses(schema):
         warn(sentence)
     panel = panel_of(schema)
     n_rows, n_members, _ = panel.shape
-    if schema.y is None and not schema.long and n_members > 2:
-        # One sparse column among full ones may be the true labels under an unusual name.
-        answered = np.bincount(panel.members, minlength=n_members) / n_rows
-        if answered.min() < 0.5 and np.sort(answered)[1] > 0.9:
-            name = panel.names[int(answered.argmin())]
-            warn(f"'{name}' is read as a member. If it is the truth, give {settings.spell('target', name)}.")
-    return panel, schema.lines()
+    if schema.y is None and not schema.long_layouts and n_members > 2:
+        # A single mostly empty column among full ones may be the true labels under an unusual name.
+        answer_rates = np.bincount(panel.members, minlength=n_members) / n_rows
+        if answer_rates.min() < 0.5 and np.sort(answer_rates)[1] > 0.9:
+            name = panel.names[int(answer_rates.argmin())]
+            warn(
+                f"'{name}' is read as a member, although it is mostly empty. If it holds the true labels, give "
+                f"{settings.spell('target', name)}."
+            )
+    return panel, schema.describe()

@@ -1,4 +1,4 @@
-"""Decide what each column of a sheet is: by its content first, and by its name only where that leaves a doubt."""
+"""Rules that decide what each column of a sheet holds. They look at its content, and use its name only if in doubt."""
 
 import re
 from collections import Counter
@@ -13,380 +13,481 @@ from mcsx.maths.pooling.voting import softmax
 from mcsx.maths.stats.significance import agreement_z, ranking_z
 from mcsx.predictions.labels import Vocabulary, loose_key
 from mcsx.predictions.validation import SUM_TOLERANCE
-from mcsx.readers.joining import is_prose, named_like_id, not_data
-from mcsx.readers.long import ANSWER, LongLayout
-from mcsx.readers.member_columns import Expected, MemberColumns, one_probability, probability_groups, words
+from mcsx.readers.joining import is_prose, metadata_kind, named_like_id
+from mcsx.readers.long import ANSWER_NAME, LongLayout
+from mcsx.readers.member_columns import (
+    Expected,
+    MemberColumns,
+    group_probability_columns,
+    single_probability_member,
+    words,
+)
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 
-_DESCRIBES_ROWS = re.compile(
+# The usual names of columns that describe a row or a call to a model, such as "weight" or "rf_latency".
+_METADATA_NAME = re.compile(
     r"(?i)groups?|(sample[\W_]?)?weights?|batch|category|n[\W_].*"
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
-_KIND_OF_OUTPUT = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
-_CONFIDENCE = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
-_PROBABILITY = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
-# What a program's rounding may leave outside 0 to 1.
-_SLACK = 1e-6
-# Chance passes this many standard errors once in a hundred columns.
-_PREDICTS = 2.6
+# A word in a column's name that says what kind of output the column holds, and not which model produced it.
+_OUTPUT_WORD = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
+_CONFIDENCE_WORD = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
+_PROBABILITY_WORD = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
+# How far rounding errors may push a probability below 0 or above 1.
+_ROUNDING_TOLERANCE = 1e-6
+# The z-score above which a column is said to predict the true labels. About 1 in 100 random columns exceeds it.
+_PREDICTIVE_Z = 2.6
 
 
 @dataclass
 class Roles:
-    """`truth` has a code for each row, or -1. In its `own_file` a member's columns need not share a name."""
+    """The roles of one sheet's columns: which belong to members, and why the others are not read."""
 
     vocabulary: Vocabulary
+    # The code of each line's true label, or -1 if it is unknown.
     truth: np.ndarray
     settings: PredictionSettings
     expected: Expected | None
-    own_file: bool
+    # Whether the sheet is expected to hold one model's output. If so, that model's columns need not share a name.
+    is_one_model: bool
     members: list[MemberColumns] = field(default_factory=list)
-    # Why each other column is no member.
-    others: dict[Column, str] = field(default_factory=dict)
+    # The reason for skipping each other column, worded to follow "The column …", as in "is empty".
+    skipped: dict[Column, str] = field(default_factory=dict)
 
     def assign(self, columns: list[Column]) -> "Roles":
+        """Sort the columns into `members` and `skipped`, and return this object."""
         as_labels = self.settings.listed("as_labels")
-        grouped = probability_groups([c for c in columns if c.name not in as_labels], self.vocabulary, self.settings)
-        taken = {column for member in grouped for column in member.columns}
-        self.members = grouped
-        for column in (column for column in columns if column not in taken):
-            if reason := self._unfit(column) or self._is_a_grade(column, columns):
-                self.others[column] = reason
+        groupable = [column for column in columns if column.name not in as_labels]
+        self.members = group_probability_columns(groupable, self.vocabulary, self.settings)
+        grouped = {column for member in self.members for column in member.columns}
+        for column in columns:
+            if column in grouped:
+                continue
+            if reason := self._reason_to_skip(column):
+                self.skipped[column] = reason
+            elif self._is_discrete_confidence(column, columns):
+                self.skipped[column] = "is a confidence"
             elif self._holds_fractions(column):
-                self.members.append(one_probability(column, self.vocabulary, self.settings))
+                self.members.append(single_probability_member(column, self.vocabulary, self.settings))
             else:
                 self.members.append(MemberColumns(column.name, labels=column))
-        order = {column: place for place, column in enumerate(columns)}
+        order = {column: index for index, column in enumerate(columns)}
         self.members.sort(key=lambda member: order[member.columns[0]])
-        self._leave_out_marks()
-        self._leave_out_descriptions()
-        self._read_certainties_as_probabilities()
-        self._pair_labels_with_their_numbers()
-        self._leave_out_complements()
+        self._skip_correctness_flags()
+        self._skip_metadata()
+        self._read_zero_one_columns_as_probabilities()
+        self._pair_labels_with_probabilities()
+        self._skip_complements()
         self._attach_confidences()
-        self.others = dict(sorted(self.others.items(), key=lambda item: order[item[0]]))
+        self.skipped = dict(sorted(self.skipped.items(), key=lambda item: order[item[0]]))
         return self
 
-    def _is_wanted(self, column: Column) -> bool:
-        return column.name in self.settings.forced() or bool(self.expected and self.expected.knows(column.name))
+    def _is_requested(self, column: Column) -> bool:
+        """Return whether the user asked for the column with an option, or it is named after an expected member."""
+        return column.name in self.settings.forced_columns() or bool(self.expected and self.expected.knows(column.name))
 
     def _holds_fractions(self, column: Column) -> bool:
+        """Return whether to read the column as numbers: an option says so, or it has fractions that are not classes."""
         if column.name in self.settings.listed("as_labels"):
             return False
-        forced = column.name in self.settings.listed("as_probabilities")
-        return forced or any(self.vocabulary.find(value) is None for value in column.fractions)
+        if column.name in self.settings.listed("as_probabilities"):
+            return True
+        return any(self.vocabulary.find(value) is None for value in column.fractions)
 
     def _codes(self, column: Column) -> np.ndarray:
         return self.vocabulary.codes_of(self.vocabulary.match(column.distinct_labels))[column.positions]
 
-    def _unfit(self, column: Column) -> str | None:
-        """Why its content cannot be a member's."""
+    def _reason_to_skip(self, column: Column) -> str | None:
+        """Return the reason that the column cannot hold a member's answers, or None if it can."""
         if column.name in self.settings.listed("as_confidences"):
             return "is a confidence"
-        if not self._is_wanted(column) and any(
-            _is_confidence_of(name, column) for name in self.settings.listed("drop")
-        ):
+        is_requested = self._is_requested(column)
+        if not is_requested and any(_is_confidence_of(name, column) for name in self.settings.listed("drop")):
             return "is the confidence of a dropped column"
         if column.is_nested:
-            return "holds lists, where a column for each class is needed"
-        if self._is_wanted(column):
+            return "holds lists (save a separate column for each class instead)"
+        if is_requested:
             return None
         if not len(column.distinct):
             return "is empty"
         if not self.expected and len(column.distinct) == 1 and column.positions.min() >= 0:
             return "is the same on every row"
-        return self._unfit_numbers(column) if self._holds_fractions(column) else self._unfit_labels(column)
+        if self._holds_fractions(column):
+            return self._reason_to_skip_numbers(column)
+        return self._reason_to_skip_labels(column)
 
-    def _unfit_numbers(self, column: Column) -> str | None:
-        if not self.settings.logits and np.mean(_outside(column)) >= 0.1:
-            mend = self.settings.spell("logits", True)
-            return f"holds numbers that are neither labels nor probabilities (for logits give {mend})"
+    def _reason_to_skip_numbers(self, column: Column) -> str | None:
+        if not self.settings.logits and np.mean(_outside_unit_interval(column)) >= 0.1:
+            option = self.settings.spell("logits", True)
+            return f"holds numbers that are neither labels nor probabilities (if they are logits, give {option})"
         if len(self.vocabulary.keys) != 2:
-            return f"holds fractions, but is not named like model:{self.vocabulary.keys[0]}"
-        is_judged = np.count_nonzero(self.truth >= 0) >= 30 and not self.settings.logits
-        if is_judged and np.nanmin(column.numbers()) >= 0.5 and not self._predicts(column):
-            return "is never below one half, so is a confidence"
+            return f"holds fractions but is not named after a model and a class, as in model:{self.vocabulary.keys[0]}"
+        can_judge = np.count_nonzero(self.truth >= 0) >= 30 and not self.settings.logits
+        if can_judge and np.nanmin(column.numbers()) >= 0.5 and not self._is_predictive(column):
+            return "is never below 0.5, which suggests a confidence and not a class's probability"
         return None
 
-    def _unfit_labels(self, column: Column) -> str | None:
-        labels, marks = column.distinct_labels, self.vocabulary.abstention_marks(self.settings.abstain)
-        unknown = [place for place in self.vocabulary.unknown_places(labels) if labels[place] not in marks]
-        mostly_classes = 2 * column.counts[unknown].sum() < column.counts.sum()
-        few_strays = len(unknown) <= len(self.vocabulary.keys)
-        if mostly_classes or (few_strays and self._predicts(column)):
+    def _reason_to_skip_labels(self, column: Column) -> str | None:
+        labels = column.distinct_labels
+        marks = self.vocabulary.abstention_marks(self.settings.abstain)
+        unknown = [index for index in self.vocabulary.unknown_places(labels) if labels[index] not in marks]
+        is_mostly_classes = 2 * column.counts[unknown].sum() < column.counts.sum()
+        has_few_unknown = len(unknown) <= len(self.vocabulary.keys)
+        if is_mostly_classes or (has_few_unknown and self._is_predictive(column)):
             return None
-        if is_prose(column) and not few_strays and not_data(column) != "dates":
-            return f"holds free text such as '{str(labels[unknown[0]])[:40]}', where each answer must be a class alone"
-        if looks := not_data(column):
-            return f"looks like {looks}"
-        mend = f"; if they are, give {self.settings.spell('classes', ['A', 'B'])}" * self.settings.may_lack_truth
-        return f"mostly holds values that are not classes ({listing((labels[place] for place in unknown), 3)}{mend})"
+        kind = metadata_kind(column)
+        if is_prose(column) and not has_few_unknown and kind != "dates":
+            return f"holds free text such as '{str(labels[unknown[0]])[:40]}' (an answer must be just a class name)"
+        if kind:
+            return f"looks like {kind}"
+        details = listing((labels[index] for index in unknown), 3)
+        if self.settings.may_lack_truth:
+            details += f"; if they are classes, give {self.settings.spell('classes', ['A', 'B'])}"
+        return f"mostly holds values that are not classes ({details})"
 
-    def _strength(self, column: Column) -> float:
+    def _column_z_score(self, column: Column) -> float:
         if self._holds_fractions(column):
             return abs(ranking_z(column.numbers(), self.truth))
         return agreement_z(self._codes(column), self.truth)
 
-    def _predicts(self, column: Column) -> bool:
-        return self._strength(column) > _PREDICTS
-
-    def _leave_out(self, member: MemberColumns, reason: str) -> None:
-        self.members.remove(member)
-        self.others |= dict.fromkeys(member.columns, reason)
-
-    def _leave_out_marks(self) -> None:
-        """A column of 0 and 1 that says whether a member is right. With two classes, either says so of the other."""
-        labelled, known = [member for member in self.members if member.labels], self.truth >= 0
-        by_marks = {(self._codes(m.columns[0]) == self.truth)[known].tobytes(): m for m in labelled}
-        for member in labelled if known.sum() >= 20 else ():
-            column = member.columns[0]
-            if set(column.distinct_labels) == {0, 1} and not self._is_wanted(column):
-                marked = by_marks.get((column.labels() == 1)[known].tobytes())
-                if marked and marked is not member and self.strength(marked) > self.strength(member):
-                    self._leave_out(member, f"says whether '{marked.name}' is right")
-
-    def strength(self, member: MemberColumns) -> float:
-        """By how many standard errors it beats chance."""
+    def z_score(self, member: MemberColumns) -> float:
+        """Return the number of standard errors by which the member predicts the true labels better than chance."""
         if len(member.columns) > 1:
-            return agreement_z(self._shares(member).argmax(axis=1), self.truth)
-        return self._strength(member.columns[0])
+            return agreement_z(self._probabilities(member).argmax(axis=1), self.truth)
+        return self._column_z_score(member.columns[0])
 
-    def leave_out_guessers(self) -> None:
-        """Beside a member that predicts the truth, for a sheet that should hold one."""
-        guessers = [m for m in self.members if self.strength(m) <= _PREDICTS and not self._is_wanted(m.columns[0])]
-        for member in guessers if len(guessers) < len(self.members) else ():
-            self._leave_out(member, "tells nothing of the truth")
+    def _is_predictive(self, column: Column) -> bool:
+        return self._column_z_score(column) > _PREDICTIVE_Z
 
-    def _leave_out_descriptions(self) -> None:
-        """A column named like metadata stays if it predicts the truth, unless it was worked out from the truth."""
+    def _skip(self, member: MemberColumns, reason: str) -> None:
+        self.members.remove(member)
+        self.skipped |= dict.fromkeys(member.columns, reason)
+
+    def _skip_correctness_flags(self) -> None:
+        """Skip each 0/1 column that only records whether another member is right.
+
+        With the classes 0 and 1, the relation is symmetric: each of the two columns records whether the other is right.
+        The column that predicts the true labels better is then kept as the member.
+        """
+        label_members = [member for member in self.members if member.labels]
+        is_labelled = self.truth >= 0
+        if is_labelled.sum() < 20:
+            return
+        by_correctness = {(self._codes(m.columns[0]) == self.truth)[is_labelled].tobytes(): m for m in label_members}
+        for member in label_members:
+            column = member.columns[0]
+            if set(column.distinct_labels) == {0, 1} and not self._is_requested(column):
+                other = by_correctness.get((column.labels() == 1)[is_labelled].tobytes())
+                if other and other is not member and self.z_score(other) > self.z_score(member):
+                    self._skip(member, f"only records whether '{other.name}' is right")
+
+    def skip_chance_level_members(self) -> None:
+        """Skip the members that predict no better than chance, unless no member would remain.
+
+        Use this for a sheet that should have a single column of answers, such as a long table.
+        """
+        weak = [m for m in self.members if self.z_score(m) <= _PREDICTIVE_Z and not self._is_requested(m.columns[0])]
+        if len(weak) < len(self.members):
+            for member in weak:
+                self._skip(member, "predicts the true labels no better than chance")
+
+    def _skip_metadata(self) -> None:
+        """Skip each column that looks like metadata, unless it predicts the true labels and is not a derived value."""
         for member in list(self.members):
-            column, *more = member.columns
-            if more or len(self.members) == 1 or self._is_wanted(column):
+            column = member.columns[0]
+            if len(member.columns) > 1 or len(self.members) == 1 or self._is_requested(column):
                 continue
-            is_named_so = column.name.casefold() in TARGET_NAMES or _DESCRIBES_ROWS.fullmatch(column.name)
-            if (is_named_so or named_like_id(column) or not_data(column)) and (
-                not self._predicts(column) or self._is_derived(member)
-            ):
-                self._leave_out(member, f"looks like {not_data(column) or 'metadata'}")
+            has_metadata_name = column.name.casefold() in TARGET_NAMES or _METADATA_NAME.fullmatch(column.name)
+            looks_like_metadata = has_metadata_name or named_like_id(column) or metadata_kind(column)
+            if looks_like_metadata and (not self._is_predictive(column) or self._is_derived(member)):
+                self._skip(member, f"looks like {metadata_kind(column) or 'metadata'}")
 
     def _is_derived(self, member: MemberColumns) -> bool:
-        """From the truth alone, as a class's weight is; or from another member, as its loss or its correctness is."""
-        column, known = member.columns[0], self.truth >= 0
-        if len(np.unique(np.column_stack([self.truth, column.positions])[known], axis=0)) <= len(self.vocabulary.keys):
+        """Return whether a column was computed from the true labels or from another member.
+
+        A class weight is an example of the first kind. A member's loss, confidence or correctness is of the second.
+        """
+        column = member.columns[0]
+        is_labelled = self.truth >= 0
+        truth = self.truth[is_labelled]
+        class_value_pairs = np.unique(np.column_stack([truth, column.positions[is_labelled]]), axis=0)
+        if len(class_value_pairs) <= len(self.vocabulary.keys):
             return True
-        for other in (other for other in self.members if other is not member and column.is_numeric):
+        if not column.is_numeric:
+            return False
+        for other in self.members:
+            if other is member:
+                continue
+            values = column.numbers()[is_labelled]
             if other.labels:
-                derived = np.array_equal(column.numbers()[known], (self._codes(other.labels) == self.truth)[known])
+                if np.array_equal(values, self._codes(other.labels)[is_labelled] == truth):
+                    return True
             else:
-                shares = self._shares(other)[known]
-                rankings = (shares.max(axis=1), shares[np.arange(len(shares)), self.truth[known]])
-                is_right = shares.argmax(axis=1) == self.truth[known]
-                derived = any(_go_together(column.numbers()[known], values) for values in (*rankings, is_right))
-            if derived:
-                return True
+                probabilities = self._probabilities(other)[is_labelled]
+                confidence = probabilities.max(axis=1)
+                true_class_probability = probabilities[np.arange(len(truth)), truth]
+                is_right = probabilities.argmax(axis=1) == truth
+                if any(_are_rank_correlated(values, x) for x in (confidence, true_class_probability, is_right)):
+                    return True
         return False
 
-    def _shares(self, member: MemberColumns) -> np.ndarray:
-        return shares_of(member, self.vocabulary, self.settings.logits)
+    def _probabilities(self, member: MemberColumns) -> np.ndarray:
+        return member_probabilities(member, self.vocabulary, self.settings.logits)
 
-    def _read_certainties_as_probabilities(self) -> None:
-        """A tree's probabilities, or a few rows of any model's, may all be 0 or 1. Their company tells."""
-        soft = self.expected.probabilities if self.expected else any(len(m.probabilities) == 1 for m in self.members)
-        for place, member in enumerate(self.members if soft and len(self.vocabulary.keys) == 2 else ()):
-            if not (column := member.labels) or column.name in self.settings.listed("as_labels"):
+    def _read_zero_one_columns_as_probabilities(self) -> None:
+        """Read a 0/1 column as probabilities if other columns hold probabilities, or if probabilities are expected.
+
+        A decision tree's probabilities may all be 0 or 1, and so may any model's on a few rows.
+        """
+        if self.expected:
+            has_probabilities = self.expected.probabilities
+        else:
+            has_probabilities = any(len(member.probabilities) == 1 for member in self.members)
+        if not has_probabilities or len(self.vocabulary.keys) != 2:
+            return
+        for index, member in enumerate(self.members):
+            column = member.labels
+            if not column or column.name in self.settings.listed("as_labels"):
                 continue
-            if any(_is_confidence_of(column.name, other) for other in self.others):
+            if any(_is_confidence_of(column.name, other) for other in self.skipped):
                 continue
-            as_decimals = column.cells.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
-            if set(column.distinct_labels) <= {0, 1} and (self.expected or as_decimals) and not self._partner(member):
-                self.members[place] = one_probability(column, self.vocabulary, self.settings)
+            is_zero_one = set(column.distinct_labels) <= {0, 1}
+            has_decimals = column.cells.dtype.kind == "f" or column.styles["point"] or column.styles["comma"]
+            if is_zero_one and (self.expected or has_decimals) and not self._find_numbers_of(member):
+                self.members[index] = single_probability_member(column, self.vocabulary, self.settings)
 
-    def _partner(self, labelled: MemberColumns) -> MemberColumns | None:
-        """The numbers that belong to the same model as these labels."""
-        soft = [member for member in self.members if member.probabilities]
-        soft = [member for member in soft if member.columns[0].name not in self.settings.listed("use")]
-        if self.own_file and len(soft) == 1 and len(self.members) == 2:
-            return soft[0]
-        alike = [member for member in soft if _model_words(member.name) == _model_words(labelled.name)]
-        apart = self.expected and any(
-            self.expected.knows(member.name) and member.name != labelled.name for member in alike
-        )
-        return alike[0] if len(alike) == 1 and not apart else None
+    def _find_numbers_of(self, label_member: MemberColumns) -> MemberColumns | None:
+        """Find the numeric columns that come from the same model as a column of labels, as "rf_proba" does for "rf"."""
+        used = self.settings.listed("use")
+        numeric = [member for member in self.members if member.probabilities and member.columns[0].name not in used]
+        if self.is_one_model and len(numeric) == 1 and len(self.members) == 2:
+            return numeric[0]
+        matches = [member for member in numeric if _model_words(member.name) == _model_words(label_member.name)]
+        if len(matches) != 1:
+            return None
+        (match,) = matches
+        is_separate_member = self.expected and self.expected.knows(match.name) and match.name != label_member.name
+        return None if is_separate_member else match
 
-    def _pair_labels_with_their_numbers(self) -> None:
-        """They are its probabilities if they give its labels, and else only its confidence in them."""
-        labelled = [member for member in self.members if member.labels]
-        for member in labelled if len(labelled) < len(self.members) else ():
-            if (partner := self._partner(member)) and (agreeing := self._giving_labels(partner, member)):
-                self.members[self.members.index(partner)] = replace(agreeing, name=member.name)
-                self._leave_out(member, "repeats the likeliest class")
-            elif partner:
-                self._leave_out(partner, f"does not give the labels in '{member.name}', so is at most a confidence")
+    def _pair_labels_with_probabilities(self) -> None:
+        """Keep one member for each model that has both a column of labels and numeric columns.
 
-    def _is_a_grade(self, column: Column, columns: list[Column]) -> str | None:
-        """A confidence in whole numbers may look like labels."""
-        if _CONFIDENCE.search(column.name) and not self._is_wanted(column) and not self._holds_fractions(column):
-            namesakes = (other for other in columns if _model_words(other.name) == _model_words(column.name))
-            return "is a confidence" if any(other is not column for other in namesakes) else None
-        return None
+        If the numbers imply the labels, they are the model's probabilities and replace the labels. Otherwise the
+        numbers are at most the model's confidence, and the labels are kept.
+        """
+        label_members = [member for member in self.members if member.labels]
+        if len(label_members) == len(self.members):
+            return
+        for member in label_members:
+            numbers = self._find_numbers_of(member)
+            if not numbers:
+                continue
+            if probabilities := self._as_probabilities_of(numbers, member):
+                self.members[self.members.index(numbers)] = replace(probabilities, name=member.name)
+                self._skip(member, "only repeats the most probable class in the same model's probabilities")
+            else:
+                self._skip(numbers, f"does not imply the labels in '{member.name}', and is at most a confidence")
 
-    def _attach_confidences(self) -> None:
-        """Only what is said or named to be one: a "score" may as well have been worked out from the truth."""
-        labelled, declared = (
-            [member for member in self.members if member.labels],
-            self.settings.listed("as_confidences"),
-        )
-        for column in sorted(self.others, key=lambda column: column.name not in declared):
-            owners = [member for member in labelled if _model_words(member.name) == _model_words(column.name)]
-            if len(self.members) == 1 and (self.own_file or column.name in declared):
-                owners = labelled
-            is_named = column.name in declared or _CONFIDENCE.search(column.name) or _PROBABILITY.search(column.name)
-            if (
-                len(owners) == 1
-                and is_named
-                and not owners[0].confidence
-                and (column.is_numeric or column.name in declared)
-            ):
-                owners[0].confidence = column
-                del self.others[column]
-            elif column.name in declared:
-                self.others[column] = "is a confidence, but its name does not say whose (write it as MEMBER:confidence)"
-            elif owners and column.is_numeric and not self.own_file:
-                mend = self.settings.spell("as_confidences", [column.name])
-                self.others[column] = f"may be the confidence of '{owners[0].name}' ({mend} reads it so)"
+    def _as_probabilities_of(self, numbers: MemberColumns, label_member: MemberColumns) -> MemberColumns | None:
+        """Return `numbers` as probabilities whose most probable class is always the member's label, or else None.
 
-    def _giving_labels(self, partner: MemberColumns, labelled: MemberColumns) -> MemberColumns | None:
+        If `numbers` is a single column whose class is not known, both classes are tried.
+        """
         if self.expected and not self.expected.probabilities:
             return None
-        readings = [partner]
-        if None in partner.probabilities:
-            readings = [replace(partner, probabilities={key: partner.columns[0]}) for key in self.vocabulary.keys]
-        said = self._codes(labelled.columns[0])
-        rows = np.flatnonzero(said >= 0)
-        for reading in readings:
-            shares = self._shares(reading)[rows]
-            if not (shares[np.arange(len(rows)), said[rows]] < shares.max(axis=1) - SUM_TOLERANCE).any():
-                return reading
+        candidates = [numbers]
+        if None in numbers.probabilities:
+            candidates = [replace(numbers, probabilities={key: numbers.columns[0]}) for key in self.vocabulary.keys]
+        codes = self._codes(label_member.columns[0])
+        rows = np.flatnonzero(codes >= 0)
+        for candidate in candidates:
+            probabilities = self._probabilities(candidate)[rows]
+            label_probability = probabilities[np.arange(len(rows)), codes[rows]]
+            if not (label_probability < probabilities.max(axis=1) - SUM_TOLERANCE).any():
+                return candidate
         return None
 
-    def _leave_out_complements(self) -> None:
-        """Two neighbours that sum to 1 are one model, whose names do not tell the classes."""
-        singles = [m for m in self.members if len(m.probabilities) == 1 and not self._is_wanted(m.columns[0])]
-        for pair in pairwise([] if self.expected or len(self.truth) < 20 else singles):
+    def _is_discrete_confidence(self, column: Column, columns: list[Column]) -> bool:
+        """Return whether a column is named as another column's confidence, but has values that could pass for labels.
+
+        An example is "rf_confidence" on a scale from 1 to 5, beside "rf".
+        """
+        if not _CONFIDENCE_WORD.search(column.name) or self._is_requested(column) or self._holds_fractions(column):
+            return False
+        return any(other is not column and _model_words(other.name) == _model_words(column.name) for other in columns)
+
+    def _attach_confidences(self) -> None:
+        """Attach skipped columns to members as their confidences, if an option or the column's name says so.
+
+        A column that is only called a "score" is not attached, since it may have been computed from the true labels.
+        """
+        label_members = [member for member in self.members if member.labels]
+        declared = self.settings.listed("as_confidences")
+        # The declared columns go first, because a member can have only one confidence.
+        for column in sorted(self.skipped, key=lambda column: column.name not in declared):
+            is_declared = column.name in declared
+            owners = [member for member in label_members if _model_words(member.name) == _model_words(column.name)]
+            if len(self.members) == 1 and (self.is_one_model or is_declared):
+                owners = label_members
+            has_confidence_name = _CONFIDENCE_WORD.search(column.name) or _PROBABILITY_WORD.search(column.name)
+            is_confidence = is_declared or (has_confidence_name and column.is_numeric)
+            if is_confidence and len(owners) == 1 and not owners[0].confidence:
+                owners[0].confidence = column
+                del self.skipped[column]
+            elif is_declared:
+                self.skipped[column] = "is a confidence that matches no member (name it MEMBER:confidence)"
+            elif owners and column.is_numeric and not self.is_one_model:
+                option = self.settings.spell("as_confidences", [column.name])
+                self.skipped[column] = f"may be the confidence of '{owners[0].name}' (if so, give {option})"
+
+    def _skip_complements(self) -> None:
+        """Keep only one of two neighbouring probability columns that sum to 1.
+
+        Such columns, like "V1" and "V2", come from one model, although their names do not mention the classes.
+        """
+        if self.expected or len(self.truth) < 20:
+            return
+        singles = [m for m in self.members if len(m.probabilities) == 1 and not self._is_requested(m.columns[0])]
+        for pair in pairwise(singles):
             if pair[0] in self.members and np.allclose(sum(m.columns[0].numbers() for m in pair), 1, atol=2e-3):
-                inverse, kept = sorted(pair, key=lambda member: ranking_z(self._shares(member)[:, 1], self.truth))
-                self._leave_out(inverse, f"is 1 − '{kept.columns[0].name}'")
+                inverse, kept = sorted(pair, key=lambda m: ranking_z(self._probabilities(m)[:, 1], self.truth))
+                self._skip(inverse, f"is 1 minus '{kept.columns[0].name}'")
 
 
-def answered_classes(
+def classes_from_answers(
     columns: list[Column], known: Vocabulary, settings: PredictionSettings, layouts: dict[Sheet, LongLayout]
 ) -> np.ndarray:
-    """Find the classes that the true labels may not show: the answers that two members or a labelling rule give."""
-    voices: Counter[object] = Counter()
-    cells: Counter[object] = Counter()
+    """Infer classes from the members' answers, for when the true labels may not show them all.
+
+    An answer counts as a class if two members give it, or if a labelling rule does.
+    """
+    member_counts: Counter[object] = Counter()
+    cell_counts: Counter[object] = Counter()
     marks = known.abstention_marks(settings.abstain)
-    # Among labelling rules, which give one class or are silent, a class may well have a single rule.
+    # A labelling rule gives one class or abstains. In a panel of rules, a class may well have only one rule.
     rules = [c for c in columns if len(set(c.distinct_labels) - marks) == 1 and c.counts.max() < len(c.positions)]
     for column in columns:
-        labels, is_forced = column.distinct_labels, column.name in settings.forced()
-        is_rule = column in rules and len(rules) > 2
-        is_described = _DESCRIBES_ROWS.fullmatch(column.name) or named_like_id(column) or not_data(column)
-        repeats = len(labels) <= max(2, column.counts.sum() // 2) and not (column.fractions or column.is_nested)
-        fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
+        labels = column.distinct_labels
         layout = layouts.get(column.sheet)
+        is_rule = column in rules and len(rules) > 2
+        is_discrete = not (column.fractions or column.is_nested)
         is_only_column = layout is not None and sum(other.sheet is column.sheet for other in columns) == 1
-        if is_only_column or (layout and ANSWER.fullmatch(column.name)):
-            is_answers = not (column.fractions or column.is_nested or not_data(column))
+        if is_only_column or (layout and ANSWER_NAME.fullmatch(column.name)):
+            holds_answers = is_discrete and not metadata_kind(column)
         else:
-            is_answers = repeats and (fits or is_rule) and not is_described
-        if (is_answers or is_forced) and column.name not in settings.listed("drop"):
+            is_metadata = _METADATA_NAME.fullmatch(column.name) or named_like_id(column) or metadata_kind(column)
+            repeats = len(labels) <= max(2, column.counts.sum() // 2)
+            fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
+            holds_answers = is_discrete and repeats and (fits or is_rule) and not is_metadata
+        if (holds_answers or column.name in settings.forced_columns()) and column.name not in settings.listed("drop"):
             if layout:
-                voices.update(layout.voices(column))
+                member_counts.update(layout.count_members_by_label(column))
             else:
-                voices.update(labels * (2 if is_rule or ANSWER.fullmatch(column.name) else 1))
-            cells.update(dict(zip(labels, column.counts.tolist(), strict=True)))
-    shared = [label for label, _ in cells.most_common() if voices[label] > 1]
-    return _without_abstentions(shared, known, settings)
+                member_counts.update(labels)
+                if is_rule or ANSWER_NAME.fullmatch(column.name):
+                    # Count the column twice, so that its answers are classes even if no other member gives them.
+                    member_counts.update(labels)
+            cell_counts.update(dict(zip(labels, column.counts.tolist(), strict=True)))
+    answers = [label for label, _ in cell_counts.most_common() if member_counts[label] > 1]
+    return _without_abstentions(answers, known, settings)
 
 
-def _without_abstentions(given: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
-    """Those of the answers that are classes, as first spelt. With no truth to tell, −1 beside 0 and 1 may be either."""
-    if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(given):
+def _without_abstentions(answers: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
+    """Remove the answers that mean an abstention, and keep only the first spelling of each remaining answer."""
+    # Without true labels, nothing shows whether -1 beside 0 and 1 is an abstention or a third class.
+    if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(answers):
         raise McsxError(
-            f"The answers hold -1, 0 and 1. If -1 is an abstention, give {settings.spell('abstain', -1)}; if it is a "
-            f"class, {settings.spell('abstain', 'none')}."
+            "The answers include -1, 0 and 1, so -1 could be a class or could mean no answer. If it means no answer, "
+            f"give {settings.spell('abstain', -1)}. If it is a class, give {settings.spell('abstain', 'none')}."
         )
     marks = known.abstention_marks(settings.abstain) if known.keys or settings.abstain else set()
     spellings: dict[object, object] = {}
-    for label in (label for label in given if label not in marks):
-        spellings.setdefault(loose_key(label), label)
+    for label in answers:
+        if label not in marks:
+            spellings.setdefault(loose_key(label), label)
     return np.array(list(spellings.values()), dtype=object)
 
 
 def _model_words(name: str) -> tuple[str, ...]:
-    return tuple(word for word in words(name) if not _KIND_OF_OUTPUT.fullmatch(word))
+    """Return the words in a column's name that identify the model: ("rf",) for both "rf_label" and "rf:proba"."""
+    return tuple(word for word in words(name) if not _OUTPUT_WORD.fullmatch(word))
 
 
 def _is_confidence_of(name: str, column: Column) -> bool:
-    return bool(
-        _CONFIDENCE.search(column.name) and _model_words(name) and _model_words(name) == _model_words(column.name)
-    )
+    """Return whether the column's name marks it as the confidence of the model called `name`."""
+    if not _CONFIDENCE_WORD.search(column.name):
+        return False
+    model = _model_words(name)
+    return bool(model) and model == _model_words(column.name)
 
 
-def _outside(column: Column) -> np.ndarray:
+def _outside_unit_interval(column: Column) -> np.ndarray:
     values = column.numbers()
-    return (values < -_SLACK) | (values > 1 + _SLACK)
+    return (values < -_ROUNDING_TOLERANCE) | (values > 1 + _ROUNDING_TOLERANCE)
 
 
-def _go_together(one: np.ndarray, other: np.ndarray) -> bool:
+def _are_rank_correlated(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether one array is almost exactly a monotonic function of the other."""
     from scipy.stats import spearmanr
 
-    return bool(np.ptp(other * 1.0) > 0 and abs(spearmanr(one, other, nan_policy="omit").statistic) > 0.99)
+    return bool(np.ptp(second.astype(float)) > 0 and abs(spearmanr(first, second, nan_policy="omit").statistic) > 0.99)
 
 
-def shares_of(member: MemberColumns, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
-    """The sheet's rows × classes. A class with no column is the other of two, or one that the model never saw."""
+def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
+    """Return a member's probabilities, with a row for each line of its sheet and a column for each class.
+
+    If the member has a single column, the other class gets the remaining probability. If it has several, a class with
+    no column is one that the model never saw, and gets probability 0.
+    """
     keys = vocabulary.keys
-    given = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
-    first = next(iter(given.values()))
+    by_class = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
+    first = next(iter(by_class.values()))
+    # Multiplying by 0 keeps the NaN in lines where the member gave no answer.
+    zeros = 0 * first
     if logits:
-        rest = 0 * first - (0 if len(given) == 1 else np.inf)
-        return softmax(np.column_stack([given.get(key, rest) for key in keys]))
-    rest = 1 - first if len(given) == 1 else 0 * first
-    return np.column_stack([given.get(key, rest) for key in keys])
+        default = zeros if len(by_class) == 1 else zeros - np.inf
+        return softmax(np.column_stack([by_class.get(key, default) for key in keys]))
+    default = 1 - first if len(by_class) == 1 else zeros
+    return np.column_stack([by_class.get(key, default) for key in keys])
 
 
 def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
-    """What is a fault only in a column that is used."""
+    """Raise an error for invalid values in a member's columns. The same values are harmless in an unused column."""
     column, keys = member.columns[0], vocabulary.keys
     if member.labels and column.is_numeric:
         marks = vocabulary.abstention_marks(settings.abstain)
-        for stray in vocabulary.unknown_places(column.distinct_labels):
-            if not column.numerals[stray] and column.distinct_labels[stray] not in marks:
+        for index in vocabulary.unknown_places(column.distinct_labels):
+            if not column.number_mask[index] and column.distinct_labels[index] not in marks:
                 raise McsxError(
-                    f"{column.cell(stray)}, among numbers. Mend the cell, or have it read as an abstention with "
-                    f"{settings.spell('missing', [column.distinct[stray]])}."
+                    f"{column.describe_cell(index)}, but most labels in that column are numbers. Fix the cell, or give "
+                    f"{settings.spell('missing', [column.distinct[index]])} to read it as an abstention (no answer)."
                 )
     if len(member.probabilities) != 1:
         return
-    if (outside := _outside(column) & (not settings.logits)).any() or len(keys) != 2:
+    is_invalid = _outside_unit_interval(column) & (not settings.logits)
+    if is_invalid.any() or len(keys) != 2:
         raise McsxError(
-            f"{column.cell(column.positions[outside.argmax()])}. One column a model must hold labels or, for two "
-            f"classes, probabilities between 0 and 1; for logits give {settings.spell('logits', True)}."
+            f"{column.describe_cell(column.positions[is_invalid.argmax()])}. If a model has only one column, that "
+            "column must hold labels or, with two classes, probabilities between 0 and 1. If the numbers are logits, "
+            f"give {settings.spell('logits', True)}."
         )
     if None in member.probabilities:
         raise McsxError(
-            f"Column '{column.name}' holds probabilities, but of which class, {listing(keys)}? Say so, as in "
-            f"{settings.spell('positive', keys[-1])}; if it is the confidence in a label, give "
-            f"{settings.spell('as_confidences', [column.name])}."
+            f"Column '{column.name}' holds probabilities, but it is not clear of which class ({listing(keys)}). Name "
+            f"the class, as in {settings.spell('positive', keys[-1])}. If the column holds a model's confidence in its "
+            f"label, give {settings.spell('as_confidences', [column.name])}."
         )
 
 
 def check_logits(members: list[MemberColumns], settings: PredictionSettings) -> None:
+    """Raise an error if logits are expected, but there are 40 or more values and all lie between 0 and 1."""
     columns = [column for member in members for column in member.probabilities.values()]
-    if settings.logits and sum(len(c.cells) for c in columns) >= 40 and not any(map(np.any, map(_outside, columns))):
+    if not settings.logits or sum(len(column.cells) for column in columns) < 40:
+        return
+    if not any(_outside_unit_interval(column).any() for column in columns):
         raise McsxError(
             f"The numbers in '{columns[0].sheet.path}' all lie between 0 and 1, so they look like probabilities, but "
-            f"logits are expected. Give logits, or {settings.spell('logits', False)}."
+            f"logits are expected. Give a file of logits, or give {settings.spell('logits', False)} to read the "
+            "numbers as probabilities."
         )

@@ -1,19 +1,18 @@
-"""What some files hold: the truth, how their rows line up, the members, and what is left out."""
+"""The schema of files of predictions: where the true labels are, how the rows are joined and who the members are."""
 
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, warn
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Vocabulary, label_key
 from mcsx.predictions.limits import check_size
-from mcsx.readers.joining import is_key, join, not_data
+from mcsx.readers.joining import is_join_key, join, metadata_kind
 from mcsx.readers.long import (
-    ANSWER,
-    MOST_LABELS_PER_ITEM,
+    ANSWER_NAME,
+    MAX_LABELS_PER_ITEM,
     LongLayout,
     answers_named_like_truth,
     candidate_layouts,
@@ -22,54 +21,66 @@ from mcsx.readers.long import (
     named_like_members,
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.roles import Roles, answered_classes
+from mcsx.readers.roles import Roles, classes_from_answers
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles, stem
 from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
 
+# The usual names, without the suffix, of a file of true labels and of a file of training data.
 _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
 _TRAINING_FILES = ("train", "training", "train_data")
-# In standard errors: a training table is read for members only if every column beats chance by this much.
-_LIKE_A_MODEL = 3
-# In fewer lines, two members' answers may tell the rows apart by chance.
-_FEWEST_LINES = 30
+# A training file's columns are read as members only if every column beats chance by this many standard errors.
+_MIN_MODEL_Z = 3
+# The fewest lines needed to suspect that a table is long. With fewer, two members' answers may by chance form a
+# different pair on every line, as an item column and a member column do.
+_MIN_LONG_LINES = 30
+# The most reasons for skipping columns that are printed.
+_MAX_REASONS = 8
 
 
 class Schema:
-    """The role of every column in some sheets, wide or long. It never builds an array of rows × members.
+    """The role of every column in some wide or long sheets.
 
-    Unless `labelled`, no truth is read, and the members must be `expected`.
+    A schema never builds an array of rows × members. If `labelled` is False, no true labels are read, and `expected`
+    must name the members.
     """
 
     def __init__(
         self, sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
     ) -> None:
-        self.settings, self.expected, self.sheets = settings, expected, sheets
-        self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
+        self.sheets = sheets
+        self.settings = settings
+        self.expected = expected
         self.labelled = labelled
+        self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
         self.named_like_truth = answers_named_like_truth(sheets, settings)
-        self.targets = _truth_among(target_columns(sheets, settings, self.named_like_truth), sheets) if labelled else []
-        truths = [column.true_labels() for column in self.targets]
-        self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in truths]
-        self.has_gaps = (
-            not truths or any(None in labels for labels in truths) or (settings.may_lack_truth and len(sheets) > 1)
+        self.targets: list[Column] = []
+        if labelled:
+            self.targets = _select_true_labels(target_columns(sheets, settings, self.named_like_truth), sheets)
+        true_labels = [column.true_labels() for column in self.targets]
+        self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in true_labels]
+        self.may_have_unlabelled_rows = (
+            not true_labels
+            or any(None in labels for labels in true_labels)
+            or (settings.may_lack_truth and len(sheets) > 1)
         )
-        for name in (*settings.forced(), *settings.listed("as_confidences")):
+        # These look-ups raise an error if an option names a column that does not exist.
+        for name in (*settings.forced_columns(), *settings.listed("as_confidences")):
             columns_named(sheets, name)
         if settings.member is not None and settings.member != "none":
             columns_named(sheets, settings.member)
-        self.describing = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
+        self.row_columns = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
-        self.long = {sheet: layout for sheet in sheets if (layout := self._long(sheet))}
-        self.vocabulary = self._classes(self.long)
+        self.long_layouts = {sheet: layout for sheet in sheets if (layout := self._find_long_layout(sheet))}
+        self.vocabulary = self._find_classes(self.long_layouts)
         self._check_classes()
         self._find_all_members()
         if expected and not self.is_sparse:
-            self._keep_expected(expected)
+            self._keep_expected_members(expected)
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the answers are for a consensus and come from a long table, so that there may be a huge crowd."""
-        return self.settings.may_lack_truth and bool(self.long)
+        """Whether the answers are for a consensus and come from a long table, which may have very many members."""
+        return self.settings.may_lack_truth and bool(self.long_layouts)
 
     @property
     def n_rows(self) -> int:
@@ -77,374 +88,478 @@ class Schema:
 
     @property
     def has_fixed_classes(self) -> bool:
-        """Whether every class is known in advance, so that no answer can add one."""
+        """Whether every class is known in advance, so that no answer can add a class."""
         return bool(self.expected) or (self.settings.may_lack_truth and len(self.settings.listed("classes")) > 1)
 
     @property
     def infers_classes(self) -> bool:
-        """Whether the classes come from the answers too, because the true labels may not show them all."""
-        return self.labelled and self.has_gaps and not self.expected and not self.settings.listed("classes")
+        """Whether classes are also inferred from the answers, because the true labels may not show them all."""
+        if self.expected or self.settings.listed("classes"):
+            return False
+        return self.labelled and self.may_have_unlabelled_rows
 
     def _find_all_members(self) -> None:
+        """Join the sheets, and sort their remaining columns into `members` and `skipped`."""
         self._join()
         self.members: list[MemberColumns] = []
-        self.others: dict[Column, str] = {}
+        self.skipped: dict[Column, str] = {}
         for sheet in self.sheets:
             self._find_members(sheet)
         if self._position_fits_better():
-            warn("The saved indices differ in order, but the answers fit the truth by position, which is used.")
+            warn(
+                "The files' saved indices are in different orders, but the answers fit the true labels better by row "
+                "position than by index. So the rows are matched by position."
+            )
             self.settings = replace(self.settings, id="none")
             self._find_all_members()
-        who = next((column.name for column in self.others if named_like_members(column)), None)
-        if who and len(self.members) == 1 and not self.expected and not self.settings.member:
+        name = next((column.name for column in self.skipped if named_like_members(column)), None)
+        if name and len(self.members) == 1 and not self.expected and not self.settings.member:
+            spell = self.settings.spell
             raise McsxError(
-                f"'{self.sheets[0].path}' seems to have a row for each answer by a '{who}', but no column tells the "
-                f"items apart. Give one, with one row for each item and '{who}', and name both: "
-                f"{self.settings.spell('id', 'COLUMN')} {self.settings.spell('member', who)}. If it is one model's, "
-                f"give {self.settings.spell('member', 'none')}."
+                f"'{self.sheets[0].path}' seems to have one line per answer, with column '{name}' saying who answered, "
+                f"but no column identifies the item that was answered. Add such a column, keep one line for each item "
+                f"and '{name}', and give {spell('id', 'COLUMN')} {spell('member', name)}. If the file holds only one "
+                f"model's answers, give {spell('member', 'none')}."
             )
 
     def _position_fits_better(self) -> bool:
-        """A shuffled frame keeps its index, while predictions made from it are often counted afresh."""
-        keys = self.joined.id_columns
-        if self.y is None or self.settings.id or not keys or keys[0] is not keys[0].sheet.index:
+        """Return whether the answers fit the true labels much better by row position than by the saved indices.
+
+        A shuffled data frame keeps its old index, while the predictions made from it are often numbered from 0 again.
+        """
+        id_columns = self.joined.id_columns
+        if self.y is None or self.settings.id or not id_columns or id_columns[0] is not id_columns[0].sheet.index:
             return False
         if {sheet.n_rows for sheet in self.sheets} != {self.targets[0].sheet.n_rows} or len(self.sheets) < 2:
             return False
         truth = self.vocabulary.encode(self.targets[0].true_labels(), "The target")
-        by_position = Roles(self.vocabulary, truth, self.settings, None, True)
-        by_index = (replace(by_position, truth=self._truth_of(member.columns[0].sheet)) for member in self.members)
-        leads = [by_position.strength(m) - roles.strength(m) for m, roles in zip(self.members, by_index, strict=True)]
-        return max(leads, default=0) > 3 > -min(leads, default=0)
+        by_position = Roles(self.vocabulary, truth, self.settings, expected=None, is_one_model=True)
+        gains = []
+        for member in self.members:
+            by_index = replace(by_position, truth=self._truth_codes(member.columns[0].sheet))
+            gains.append(by_position.z_score(member) - by_index.z_score(member))
+        # Some member must gain more than 3 standard errors, and none may lose as many.
+        return max(gains, default=0) > 3 and min(gains, default=0) > -3
 
     def _row_of_each_line(self, sheet: Sheet) -> np.ndarray:
         """Return the joined row that each line of the sheet is about, or -1 if that row is left out."""
-        own_rows = self.joined.rows[self.by_row[sheet]]
-        rows = np.full(self.by_row[sheet].n_rows, -1)
-        rows[own_rows[own_rows >= 0]] = np.flatnonzero(own_rows >= 0)
-        return rows[self.long[sheet].item.positions] if sheet in self.long else rows
+        item_sheet = self.item_sheets[sheet]
+        sheet_rows = self.joined.rows[item_sheet]
+        rows = np.full(item_sheet.n_rows, -1)
+        rows[sheet_rows[sheet_rows >= 0]] = np.flatnonzero(sheet_rows >= 0)
+        if sheet in self.long_layouts:
+            return rows[self.long_layouts[sheet].item.positions]
+        return rows
 
-    def _truth_of(self, sheet: Sheet) -> np.ndarray:
-        """A code for each of its rows, or -1."""
+    def _truth_codes(self, sheet: Sheet) -> np.ndarray:
+        """Return the code of the true label for each line of the sheet, or -1 if it is unknown."""
         if self.y is None:
             return np.full(sheet.n_rows, -1)
         return np.append(self.vocabulary.encode(self.y, "The target"), -1)[self._row_of_each_line(sheet)]
 
-    def _classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
-        """Return the classes, given which sheets are long."""
-        declared = [*map(label_key, self.settings.listed("classes"))]
+    def _find_classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
+        """Collect the classes from the options, the true labels and the answers. `layouts` holds the long sheets."""
+        declared = [label_key(label) for label in self.settings.listed("classes")]
         if self.has_fixed_classes and not self.expected:
             return Vocabulary(declared)
-        found = list(self.true_classes)
+        sources = list(self.true_classes)
         if self.infers_classes:
             columns = [column for sheet in self.sheets for column in self._answer_columns(sheet, layouts.get(sheet))]
-            found.append(answered_classes(columns, Vocabulary(found[0] if found else []), self.settings, layouts))
-        known: list[Any] = [declared, self.expected.classes if self.expected else [], *found[:1]]
-        vocabulary = Vocabulary([label for classes in known for label in classes])
-        for classes in found[1:]:
+            known = Vocabulary(sources[0] if sources else [])
+            sources.append(classes_from_answers(columns, known, self.settings, layouts))
+        labels: list[Any] = list(declared)
+        if self.expected:
+            labels.extend(self.expected.classes)
+        if sources:
+            labels.extend(sources[0])
+        vocabulary = Vocabulary(labels)
+        # A later source adds a class only if it is not another spelling of a known class.
+        for classes in sources[1:]:
             vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
         return vocabulary
 
     def _check_classes(self) -> None:
         keys = self.vocabulary.keys
-        if len(keys) < 2 and self.has_gaps:
-            raise McsxError(f"Which are the classes? Name them, as in {self.settings.spell('classes', ['no', 'yes'])}.")
+        if len(keys) < 2 and self.may_have_unlabelled_rows:
+            raise McsxError(
+                "Fewer than two classes could be found in the files. List the classes, as in "
+                f"{self.settings.spell('classes', ['no', 'yes'])}."
+            )
         if len(keys) < 2:
-            raise McsxError(f"The target holds only one class ({listing(keys)}). Give at least two.")
+            raise McsxError(
+                f"The true labels hold only one class ({listing(keys)}). Give rows of at least two classes."
+            )
 
     def _answer_columns(self, sheet: Sheet, layout: LongLayout | None) -> list[Column]:
         """Return the columns that may hold answers.
 
-        A consensus may have no true labels to tell a long table's answers from its other columns, so names decide.
+        In a long table for a consensus, the columns are chosen by name, because there may be no true labels to test
+        their content against.
         """
         if not layout:
-            return self._free(sheet)
-        columns = self._free(sheet, layout.item, layout.member)
+            return self._unassigned_columns(sheet)
+        columns = self._unassigned_columns(sheet, layout.item, layout.member)
         if not self.settings.may_lack_truth:
             return columns
-        labels = [column for column in columns if not column.fractions]
-        forced = [column for column in labels if column.name in self.settings.forced()]
-        named = [
-            column
-            for column in labels
-            if column in self.named_like_truth
-            or (ANSWER.fullmatch(column.name) and column.name.casefold() not in TARGET_NAMES and not not_data(column))
-        ]
+        discrete = [column for column in columns if not column.fractions]
+        forced = [column for column in discrete if column.name in self.settings.forced_columns()]
+        named = [column for column in discrete if column in self.named_like_truth or _named_like_answers(column)]
         return forced or named or columns
 
     def _target_in(self, sheet: Sheet) -> Column | None:
         return next((column for column in self.targets if column.sheet is sheet), None)
 
-    def _about_rows(self, sheet: Sheet) -> list[Column]:
-        described = (column for columns in self.describing.values() for column in columns)
-        return [column for column in dict.fromkeys((*self.targets, *described)) if column.sheet is sheet]
+    def _item_columns(self, sheet: Sheet) -> list[Column]:
+        """Return the sheet's columns that describe the rows: the true labels, groups, weights and so on."""
+        row_columns = (column for columns in self.row_columns.values() for column in columns)
+        return [column for column in dict.fromkeys((*self.targets, *row_columns)) if column.sheet is sheet]
 
-    def _free(self, sheet: Sheet, *taken: Column) -> list[Column]:
-        reserved = {*self._about_rows(sheet), *self.dropped, *taken}
+    def _unassigned_columns(self, sheet: Sheet, *excluded: Column) -> list[Column]:
+        """Return the sheet's columns that have no role yet, are not dropped and are not `excluded`."""
+        reserved = {*self._item_columns(sheet), *self.dropped, *excluded}
         return [column for column in sheet.columns.values() if column not in reserved]
 
-    def _roles(self, columns: list[Column], truth: np.ndarray, own_file: bool) -> Roles:
-        return Roles(self.vocabulary, truth, self.settings, self.expected, own_file).assign(columns)
+    def _assign_roles(self, columns: list[Column], truth: np.ndarray, is_one_model: bool) -> Roles:
+        return Roles(self.vocabulary, truth, self.settings, self.expected, is_one_model).assign(columns)
 
-    def _long(self, sheet: Sheet) -> LongLayout | None:
-        """Unless it is said to be, only where no other file holds members, and one member's columns are left."""
-        settings, others = self.settings, [other for other in self.sheets if other is not sheet]
+    def _find_long_layout(self, sheet: Sheet) -> LongLayout | None:
+        """Return the sheet's item and member columns if it is a long table, and None if it is not.
+
+        Unless the option `member` is given, a sheet can be long only if it is the only file, or if the only other files
+        are those with the true labels. `_fits_layout` has the conditions on its columns.
+        """
+        settings = self.settings
+        other_sheets = [other for other in self.sheets if other is not sheet]
         truth = self._target_in(sheet)
-        beside_truth = not truth and [column.sheet for column in self.targets] == others
-        if not (sheet.find(settings.member) if settings.member else not others or beside_truth):
+        if settings.member:
+            may_be_long = sheet.find(settings.member) is not None
+        else:
+            others_hold_truth = not truth and [column.sheet for column in self.targets] == other_sheets
+            may_be_long = not other_sheets or others_hold_truth
+        if not may_be_long:
             return None
 
         labels = label_positions(truth) if truth else None
 
         def is_item(column: Column) -> bool:
             if labels is None:
-                return all(other.find(column.name) for other in others)
-            return labels_per_item(column, labels) <= MOST_LABELS_PER_ITEM
+                return all(other.find(column.name) for other in other_sheets)
+            return labels_per_item(column, labels) <= MAX_LABELS_PER_ITEM
 
-        candidates = candidate_layouts(self._free(sheet), settings, is_item)
-        layouts = [layout for layout in candidates if self._fits(layout, truth)]
+        candidates = candidate_layouts(self._unassigned_columns(sheet), settings, is_item)
+        layouts = [layout for layout in candidates if self._fits_layout(layout, truth)]
         layouts = [layout for layout in layouts if named_like_members(layout.member)] or layouts
         if settings.member and not layouts:
-            mend = settings.spell("id", "COLUMN")
-            raise McsxError(f"Which column of '{sheet.path}' names the items, once for each member? Give {mend}.")
+            raise McsxError(
+                f"Which column of '{sheet.path}' identifies the item that each line is about? Name it with "
+                f"{settings.spell('id', 'COLUMN')}. An item may appear only once for each member."
+            )
         if settings.may_lack_truth and not layouts:
             self._check_is_not_long(sheet)
         if len({layout.member.positions.tobytes() for layout in layouts}) > 1:
             raise McsxError(
-                f"'{sheet.path}' has a row for each answer, but which column names who gave it, "
-                f"{listing(dict.fromkeys(layout.member.name for layout in layouts))}? Say so, as in "
+                f"'{sheet.path}' has one line per answer, but several columns could say who answered: "
+                f"{listing(dict.fromkeys(layout.member.name for layout in layouts))}. Choose one, as in "
                 f"{settings.spell('member', layouts[0].member.name)}."
             )
         return layouts[0] if layouts else None
 
     def _check_is_not_long(self, sheet: Sheet) -> None:
-        """Refuse a narrow table that looks long. With few true labels or none, its keys could pass for members."""
-        if len(sheet.columns) > 4 or sheet.n_rows < _FEWEST_LINES:
+        """Raise an error for a narrow table that looks long, although no long layout was accepted.
+
+        With few true labels or none, the table's item and member columns could otherwise be read as two members.
+        """
+        if len(sheet.columns) > 4 or sheet.n_rows < _MIN_LONG_LINES:
             return
-        if layout := next(candidate_layouts(self._free(sheet), self.settings, lambda item: True), None):
-            one, other, spell = layout.item.name, layout.member.name, self.settings.spell
+        if layout := next(candidate_layouts(self._unassigned_columns(sheet), self.settings, lambda item: True), None):
+            spell = self.settings.spell
             raise McsxError(
-                f"'{sheet.path}' seems to have a line for each answer, but does '{one}' or '{other}' name who gave it? "
-                f"Say so, as in {spell('member', other)}; or give {spell('member', 'none')}."
+                f"'{sheet.path}' seems to have one line per answer, but it is not clear whether '{layout.item.name}' "
+                f"or '{layout.member.name}' says who answered. Name that column, as in "
+                f"{spell('member', layout.member.name)}. If each column is a member, give {spell('member', 'none')}."
             )
 
-    def _fits(self, layout: LongLayout, truth: Column | None) -> bool:
-        """Return whether a sheet is best read as a long table with this layout."""
+    def _fits_layout(self, layout: LongLayout, truth: Column | None) -> bool:
+        """Return whether a sheet is best read as a long table with this layout.
+
+        Unless options or names settle the question, the other columns must look like the output of exactly one model.
+        """
         settings, sheet = self.settings, layout.item.sheet
         if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
             return True
         if layout.member.is_numeric and not layout.is_named(settings):
-            return False  # As likely the visits of one patient.
-        if self.expected and not any(map(self.expected.knows, map(str, layout.member.distinct_labels))):
+            return False  # Repeated numbers could just as well count each patient's visits.
+        if self.expected and not any(self.expected.knows(str(name)) for name in layout.member.distinct_labels):
             return False
-        vocabulary = self._classes({sheet: layout})
+        vocabulary = self._find_classes({sheet: layout})
         if len(vocabulary.keys) < 2:
             return False
         codes = vocabulary.encode(truth.true_labels(), "The target") if truth else np.full(sheet.n_rows, -1)
-        roles = Roles(vocabulary, codes, settings, self.expected, True)
-        roles.assign(self._free(sheet, layout.item, layout.member))
+        roles = Roles(vocabulary, codes, settings, self.expected, is_one_model=True)
+        roles.assign(self._unassigned_columns(sheet, layout.item, layout.member))
         if layout.is_named(settings):
-            roles.leave_out_guessers()
+            roles.skip_chance_level_members()
         return len(roles.members) == 1
 
     def _join(self) -> None:
-        """A long sheet takes part with a row for each item."""
-        self.by_row = {sheet: sheet for sheet in self.sheets}
-        for sheet, layout in self.long.items():
-            self.by_row[sheet] = layout.items(self._about_rows(sheet), self._target_in(sheet))
-        id_name = next((layout.item.name for layout in self.long.values()), self.settings.id)
-        targets = [*map(self.joined_column, self.targets)]
-        leading = [self.by_row[sheet] for sheet in self.long] if self.is_sparse and len(self.long) == 1 else None
-        self.joined = join(list(self.by_row.values()), self.settings, id_name, targets, leading)
-        self.y = self.joined.agreed(targets, "target") if targets else None
+        """Join the sheets and merge their true labels. A long sheet is first reduced to one row per item."""
+        self.item_sheets = {sheet: sheet for sheet in self.sheets}
+        for sheet, layout in self.long_layouts.items():
+            self.item_sheets[sheet] = layout.item_sheet(self._item_columns(sheet), self._target_in(sheet))
+        id_name = next((layout.item.name for layout in self.long_layouts.values()), self.settings.id)
+        targets = [self.joined_column(column) for column in self.targets]
+        leading = None
+        if self.is_sparse and len(self.long_layouts) == 1:
+            leading = [self.item_sheets[sheet] for sheet in self.long_layouts]
+        self.joined = join(list(self.item_sheets.values()), self.settings, id_name, targets, leading)
+        self.y = self.joined.merge_labels(targets, "target") if targets else None
 
     def joined_column(self, column: Column) -> Column:
-        return self.by_row[column.sheet].columns[column.name]
+        """Return the version of a column that took part in the join, which has one row per item."""
+        return self.item_sheets[column.sheet].columns[column.name]
 
     def _find_members(self, sheet: Sheet) -> None:
-        layout = self.long.get(sheet)
-        columns = self._free(sheet, *self.joined.id_columns, *((layout.item, layout.member) if layout else ()))
+        """Add one sheet's members to `members`, and its unused columns to `skipped`."""
+        layout = self.long_layouts.get(sheet)
+        columns = self._unassigned_columns(sheet, *self.joined.id_columns)
         if layout:
             answers = self._answer_columns(sheet, layout)
-            self.others |= {column: "is not named like the answers" for column in columns if column not in answers}
+            others = [column for column in columns if column not in (layout.item, layout.member, *answers)]
+            self.skipped |= dict.fromkeys(others, "is not named like a column of answers")
             columns = answers
-        truth, is_alone = self._truth_of(sheet), self._is_alone(sheet)
+        truth = self._truth_codes(sheet)
+        is_only_source = self._is_only_source_of_members(sheet)
         if self._holds_features(sheet, columns, truth):
-            features = [column for column in columns if column.name not in self.settings.forced()]
-            self.others |= dict.fromkeys(features, "is taken for a feature")
-            columns = [column for column in columns if column not in self.others]
-        repeated = [column for column in columns if self._is_in_every_file(column)]
-        if len(repeated) < len(columns) and not self.expected:
-            self.others |= dict.fromkeys(repeated, "is the same in every file")
-            columns = [column for column in columns if column not in repeated]
+            features = [column for column in columns if column.name not in self.settings.forced_columns()]
+            self.skipped |= dict.fromkeys(features, "seems to be a feature and not a prediction")
+            columns = [column for column in columns if column not in self.skipped]
+        copied = [column for column in columns if self._is_copied_across_files(column)]
+        if len(copied) < len(columns) and not self.expected:
+            self.skipped |= dict.fromkeys(copied, "is the same in every file")
+            columns = [column for column in columns if column not in copied]
         check_size(sheet.n_rows, len(columns) // len(self.vocabulary.keys))
-        is_own = bool(layout) or not is_alone or bool(self.expected and self.expected.knows(self.titles[sheet]))
-        roles = self._roles(columns, truth, is_own)
+        is_named_after_member = bool(self.expected and self.expected.knows(self.titles[sheet]))
+        is_one_model = bool(layout) or not is_only_source or is_named_after_member
+        roles = self._assign_roles(columns, truth, is_one_model)
         if layout:
-            roles.leave_out_guessers()
-        self.others |= roles.others
+            roles.skip_chance_level_members()
+        self.skipped |= roles.skipped
         if layout and self.is_sparse and len(roles.members) > 1 and any(member.labels for member in roles.members):
             raise McsxError(
-                f"'{sheet.path}' has a line for each '{layout.member.name}', but which of "
-                f"{listing(member.columns[0].name for member in roles.members)} holds the answers? Give "
-                f"{self.settings.spell('as_labels', ['COLUMN'])}; if each is a member, "
+                f"'{sheet.path}' has one line per answer, with column '{layout.member.name}' saying who answered, but "
+                f"several columns could hold the answers: {listing(m.columns[0].name for m in roles.members)}. Choose "
+                f"one with {self.settings.spell('as_labels', ['COLUMN'])}. If each of these columns is a member, give "
                 f"{self.settings.spell('member', 'none')}."
             )
         row_of_line = self._row_of_each_line(sheet)
-        owners = layout.lines_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
-        for title, own_lines in owners:
-            lines = own_lines[row_of_line[own_lines] >= 0]
+        sources = layout.lines_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
+        for title, all_lines in sources:
+            lines = all_lines[row_of_line[all_lines] >= 0]
             rows = row_of_line[lines]
             for member in roles.members:
-                name = _named(member.name, title, len(roles.members) == 1, is_alone and not layout)
+                # In a single wide table, the column names the member. Otherwise the file or the member column does.
+                if is_only_source and not layout:
+                    name = member.name or title
+                elif len(roles.members) == 1 or not member.name:
+                    name = title
+                else:
+                    name = f"{title}/{member.name}"
                 self.members.append(replace(member, name=name, lines=lines, rows=rows))
 
-    def _is_alone(self, sheet: Sheet) -> bool:
-        """A panel's members keep their names when a file of true labels joins theirs."""
+    def _is_only_source_of_members(self, sheet: Sheet) -> bool:
+        """Return whether the sheet is the only file or, in a consensus, whether the others hold only true labels.
+
+        The second case lets a panel's members keep their names when the user adds a file of true labels.
+        """
         others = [other for other in self.sheets if other is not sheet]
         return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
 
     def _holds_only_truth(self, sheet: Sheet) -> bool:
-        """It may have remarks too."""
-        free = self._free(sheet, *self.joined.id_columns)
-        has_truth = self._target_in(sheet) is not None
-        return not free or (has_truth and not self._roles(free, self._truth_of(sheet), True).members)
-
-    def _is_in_every_file(self, column: Column) -> bool:
-        """Beside each model's own columns, some tools copy the features. Two models may well agree, but not three."""
-        twins = [twin for sheet in self.sheets if (twin := sheet.columns.get(column.name))]
-        if len(twins) < max(3, len(self.sheets) - 1) or self.long or column.name in self.settings.forced():
+        """Return whether the sheet holds no members. A file of true labels may have other columns, such as remarks."""
+        columns = self._unassigned_columns(sheet, *self.joined.id_columns)
+        if not columns:
+            return True
+        if self._target_in(sheet) is None:
             return False
-        first, *rest = (twin.cells[self.joined.rows[twin.sheet]] for twin in twins)
+        return not self._assign_roles(columns, self._truth_codes(sheet), is_one_model=True).members
+
+    def _is_copied_across_files(self, column: Column) -> bool:
+        """Return whether a column is the same in at least three files, and is absent from at most one.
+
+        Some tools copy the features into every model's file. Two models may well give the same answers, but not three.
+        """
+        copies = [copy for sheet in self.sheets if (copy := sheet.columns.get(column.name))]
+        if len(copies) < max(3, len(self.sheets) - 1):
+            return False
+        if self.long_layouts or column.name in self.settings.forced_columns():
+            return False
+        first, *rest = (copy.cells[self.joined.rows[copy.sheet]] for copy in copies)
         return len(first) >= 30 and all(np.array_equal(first, other) for other in rest)
 
     def _holds_features(self, sheet: Sheet, columns: list[Column], truth: np.ndarray) -> bool:
-        """The table that the models were fitted to, given beside their files for its truth."""
+        """Return whether the sheet is the models' training data, which the user gave only for its true labels."""
         if [column.sheet for column in self.targets] != [sheet] or len(self.sheets) < 2:
             return False
         if all(other.find(self.targets[0].name) for other in self.sheets):
             return True
-        if not _is_named(sheet, _TRAINING_FILES):
+        if not _file_is_named(sheet, _TRAINING_FILES):
             return False
-        with suppress(McsxError):
-            roles = self._roles(columns, truth, False)
-            return bool(roles.others) or any(roles.strength(member) < _LIKE_A_MODEL for member in roles.members)
-        return True
+        try:
+            roles = self._assign_roles(columns, truth, is_one_model=False)
+            return bool(roles.skipped) or any(roles.z_score(member) < _MIN_MODEL_Z for member in roles.members)
+        except McsxError:
+            return True
 
-    def _keep_expected(self, expected: Expected) -> None:
+    def _keep_expected_members(self, expected: Expected) -> None:
+        """Give the members their expected names, and drop the others. If no member matches, keep them all."""
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
-        found = [member.name for member in self.members]
-        names = expected.matched(found)
-        self.members = [replace(m, name=names[m.name]) for m in self.members if m.name in names] or self.members
-        strangers = [name for name in found if name not in names and not expected.knows(name)]
-        if self.long and names and strangers:
-            warn(f"The answers of {listing(strangers, 4)} are not used: the recommendation was made without them.")
-        if self.long and (absent := [name for name in expected.members if name not in names.values()]) and names:
-            # In a long table, a member that answered none of these items has no row.
-            nothing = np.zeros(0, int)
-            self.members += [replace(self.members[0], name=name, lines=nothing, rows=nothing) for name in absent]
+        names = [member.name for member in self.members]
+        matches = expected.match_names(names)
+        if not matches:
+            return
+        self.members = [replace(member, name=matches[member.name]) for member in self.members if member.name in matches]
+        if not self.long_layouts:
+            return
+        if unknown := [name for name in names if name not in matches and not expected.knows(name)]:
+            warn(
+                f"The answers of {listing(unknown, 4)} are not used, because the recommendation was made without them."
+            )
+        # In a long table, a member that answered none of these items has no lines. Add it with no answers.
+        no_lines = np.zeros(0, int)
+        absent = [name for name in expected.members if name not in matches.values()]
+        self.members += [replace(self.members[0], name=name, lines=no_lines, rows=no_lines) for name in absent]
 
-    def left_out(self) -> dict[str, list[str]]:
-        """The names of the columns that are not read, by the reason."""
+    def skipped_by_reason(self) -> dict[str, list[str]]:
+        """Return the names of the columns that are not read, grouped by the reason."""
         by_reason = defaultdict(list)
-        for column, reason in self.others.items():
+        for column, reason in self.skipped.items():
             by_reason[reason].append(column.name)
         return {reason: list(dict.fromkeys(names)) for reason, names in by_reason.items()}
 
-    def lines(self) -> list[str]:
-        """The reading, for its user to check."""
-        shown = {"rows": self._rows_text()}
+    def describe(self) -> list[str]:
+        """Return the lines that tell the user how the files are read, as `mcsx read` prints them."""
+        entries = [("rows", self._describe_rows())]
+        classes = self.vocabulary.keys
         if self.targets:
-            classes = listing(self.vocabulary.keys, 6)
-            shown["truth"] = f"{self._called(self.targets[0])}, with {len(self.vocabulary.keys)} classes: {classes}"
+            text = f"{self._describe_column(self.targets[0])}, with {len(classes)} classes: {listing(classes, 6)}"
             if self.settings.may_lack_truth and self.y is not None:
-                shown["truth"] += f"; known for {sum(label is not None for label in self.y):,}"
+                text += f"; known for {counted(sum(label is not None for label in self.y), 'row')}"
+            entries.append(("true labels", text))
         elif not self.expected:
-            shown["truth"] = f"none; the classes are {listing(self.vocabulary.keys, 12)}"
-        kinds = defaultdict(list)
+            entries.append(("true labels", f"none; the classes are {listing(classes, 12)}"))
+        names_by_kind = defaultdict(list)
         for member in self.members:
-            numbers = "logits" if self.settings.logits else "probabilities"
-            of_one = f" of {next(iter(member.probabilities))}" if len(member.probabilities) == 1 else ""
-            kinds["labels" if member.labels else numbers + of_one].append(member.name)
-        shown |= {
-            kind: f"{len(names)} member{'s' * (len(names) > 1)}: {listing(names, 8)}" for kind, names in kinds.items()
-        }
-        if confident := [member.name for member in self.members if member.confidence]:
-            shown["confidences"] = f"of {listing(confident, 8)}"
-        shown |= {role.removeprefix("row_"): self._called(columns[0]) for role, columns in self.describing.items()}
-        unread = [f"{listing(names, 5)}: {reason}" for reason, names in self.left_out().items()]
-        entries = [*shown.items(), *(("not read", text) for text in unread[:8])]
-        entries += [("not read", f"more, for {len(unread) - 8} other reasons")] * (len(unread) > 8)
-        entries += [("", f"{self.settings.spell('use', 'COLUMN')} makes a column a member")] * bool(unread)
+            names_by_kind[self._describe_output(member)].append(member.name)
+        for kind, names in names_by_kind.items():
+            entries.append(("predictions", f"{kind} from {counted(len(names), 'member')}: {listing(names, 8)}"))
+        if with_confidence := [member.name for member in self.members if member.confidence]:
+            entries.append(("confidences", f"of {listing(with_confidence, 8)}"))
+        for role, columns in self.row_columns.items():
+            entries.append((role.removeprefix("row_"), self._describe_column(columns[0])))
+        skipped = [f"{listing(names, 5)}: {reason}" for reason, names in self.skipped_by_reason().items()]
+        entries += [("not read", text) for text in skipped[:_MAX_REASONS]]
+        if len(skipped) > _MAX_REASONS:
+            entries.append(("not read", f"more columns, for {counted(len(skipped) - _MAX_REASONS, 'other reason')}"))
+        if skipped:
+            entries.append(("", f"To read a column as a member anyway, give {self.settings.spell('use', 'COLUMN')}."))
         width = max(len(title) for title, _ in entries)
         return [f"{title:<{width}}  {text}" for title, text in entries]
 
-    def _called(self, column: Column) -> str:
-        return f"'{column.name}'" + f" of {column.sheet.path.name}" * (len(self.sheets) > 1)
+    def _describe_output(self, member: MemberColumns) -> str:
+        if member.labels:
+            return "labels"
+        kind = "logits" if self.settings.logits else "probabilities"
+        if len(member.probabilities) == 1:
+            (key,) = member.probabilities
+            return f"{kind} of an unknown class" if key is None else f"{kind} of class {key}"
+        return kind
 
-    def _rows_text(self) -> str:
-        text, keys = f"{self.n_rows:,}", self.joined.id_columns
-        if keys:
-            key = "the saved index" if keys[0] is keys[0].sheet.index else f"'{keys[0].name}'"
-            text += f", {'joined on' if len(self.sheets) > 1 else 'named by'} {key}"
+    def _describe_column(self, column: Column) -> str:
+        if len(self.sheets) > 1:
+            return f"column '{column.name}' of {column.sheet.path.name}"
+        return f"column '{column.name}'"
+
+    def _describe_rows(self) -> str:
+        text = f"{self.n_rows:,}"
+        if self.joined.id_columns:
+            column = self.joined.id_columns[0]
+            key = "the saved index" if column is column.sheet.index else f"'{column.name}'"
+            text += f", joined on {key}" if len(self.sheets) > 1 else f", identified by {key}"
         elif len(self.sheets) > 1:
             text += ", joined by position"
-        return text + "".join(f"; a line for each '{layout.member.name}'" for layout in list(self.long.values())[:1])
+        if layout := next(iter(self.long_layouts.values()), None):
+            text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
+        return text
 
 
 def infer_schema(
     sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
 ) -> Schema:
-    """Where a row needs neither an id nor a true label, an empty one may be a row that no member answered."""
+    """Build the schema of the sheets, and decide whether to keep their empty rows.
+
+    Empty rows are normally ignored. But if rows need neither an id nor a true label, an empty row may be one that no
+    member answered, and dropping it would shift the later rows.
+    """
     schema = Schema(sheets, settings, expected, labelled)
-    is_among_rows = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)
-    if not is_among_rows or schema.long or schema.joined.id_columns or (schema.y is not None and None not in schema.y):
+    has_inner_empty_row = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)
+    if not has_inner_empty_row or schema.long_layouts or schema.joined.id_columns:
         return schema
-    warn("Empty rows are kept, as rows that no member answered, so that the others keep their places.")
+    if schema.y is not None and None not in schema.y:
+        return schema
+    warn("Empty rows are kept as rows that no member answered, so that the other rows keep their positions.")
     return Schema([Sheet(sheet.cells.with_empty_rows(), settings) for sheet in sheets], settings, expected, labelled)
 
 
-def _named(name: str, title: str, is_lone: bool, in_one_table: bool) -> str:
-    """A file of its own names a member."""
-    if in_one_table:
-        return name or title
-    return title if is_lone or not name else f"{title}/{name}"
+def _named_like_answers(column: Column) -> bool:
+    if not ANSWER_NAME.fullmatch(column.name) or column.name.casefold() in TARGET_NAMES:
+        return False
+    return not metadata_kind(column)
 
 
-def _is_named(sheet: Sheet, stems: tuple[str, ...]) -> bool:
+def _file_is_named(sheet: Sheet, stems: tuple[str, ...]) -> bool:
     return stem(sheet.path).casefold() in stems
 
 
-def _truth_among(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
-    """Submission files name their prediction as the truth is named; then its content, or a file's name, must tell."""
+def _select_true_labels(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
+    """Return the columns in `targets` that really hold true labels, judging by their content and their files' names.
+
+    In a competition's submission files, the column of predictions has the same name as the column of true labels.
+    """
     if len(targets) < 2:
         return targets
     targets = [column for column in targets if not column.fractions] or targets
-    if len(official := [column for column in targets if _is_named(column.sheet, _TRUTH_FILES)]) == 1:
-        targets = [column for column in targets if column in official or not _differs(column, official[0])]
-    bare = [
+    in_truth_file = [column for column in targets if _file_is_named(column.sheet, _TRUTH_FILES)]
+    if len(in_truth_file) == 1:
+        (truth,) = in_truth_file
+        targets = [column for column in targets if column is truth or not _must_be_prediction(column, truth)]
+    # Find the columns that are alone in their file, apart from ids and metadata.
+    lone = [
         column
         for column in targets
-        if sum(not (not_data(other) or is_key(other, sheets)) for other in column.sheet.columns.values()) == 1
+        if sum(not (metadata_kind(other) or is_join_key(other, sheets)) for other in column.sheet.columns.values()) == 1
     ]
-    if len(bare) < 2:
+    if len(lone) < 2:
         return targets
-    named = [column for column in bare if _is_named(column.sheet, _TRUTH_FILES)]
-    named = named or [column for column in targets if _is_named(column.sheet, _TRAINING_FILES)]
-    if len(named) != 1:
+    selected = [column for column in lone if _file_is_named(column.sheet, _TRUTH_FILES)]
+    selected = selected or [column for column in targets if _file_is_named(column.sheet, _TRAINING_FILES)]
+    if len(selected) != 1:
         settings = sheets[0].settings
-        raise McsxError(
-            f"Several files hold nothing but a column '{bare[0].name}'. Name the one with the true labels truth.csv, "
-            "or give its column a name of its own."
-            + f" If each is a member's, give {settings.spell('target', 'none')}."
-            * settings.may_lack_truth
+        message = (
+            f"Several files hold only a column '{lone[0].name}', so it is not clear which file has the true labels. "
+            "Rename that file to truth.csv, or give its column a name that the other files do not use."
         )
-    return named
+        if settings.may_lack_truth:
+            message += f" If every file holds a member's answers, give {settings.spell('target', 'none')}."
+        raise McsxError(message)
+    return selected
 
 
-def _differs(column: Column, truth: Column) -> bool:
-    """Whether it must be a prediction: its file has no other labels, and it is no copy of the truth in any order."""
+def _must_be_prediction(column: Column, truth: Column) -> bool:
+    """Return whether a column that is named like the true labels must hold predictions instead.
+
+    It must if its file has no other column of labels, and it cannot be a reordered or partial copy of `truth`.
+    """
     classes = set(truth.distinct_labels)
     others = (other for other in column.sheet.columns.values() if other is not column and not other.fractions)
     if len(column.cells) < len(truth.cells) or any(set(other.distinct_labels) == classes for other in others):

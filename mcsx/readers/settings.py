@@ -1,4 +1,4 @@
-"""How to read a table: the options that settle what a file leaves ambiguous."""
+"""The options for reading a table. A user needs them only where a file is ambiguous."""
 
 import os
 import re
@@ -9,7 +9,9 @@ from typing import ClassVar, Literal
 from mcsx.components.options import option
 from mcsx.errors import McsxError
 
+# By default, a cell that holds one of these texts is read as a missing value.
 MISSING_CELLS = ["?", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
+# The usual names of the column of true labels.
 TARGET_NAMES = (
     *("class", "target", "label", "y", "y_true", "truth"),
     *("ground_truth", "true_label", "true_class", "gold", "actual"),
@@ -18,110 +20,133 @@ TARGET_NAMES = (
 
 @dataclass(kw_only=True)
 class TableSettings:
-    # Whether true labels may be missing; and whether their column may be, with no word of it.
+    """The options for reading any table, whether it holds features or predictions."""
+
+    # Whether some rows may have no true label.
     allows_gaps: ClassVar[bool] = False
+    # Whether the files may have no column of true labels at all, without the user saying so. True for a consensus.
     may_lack_truth: ClassVar[bool] = False
-    path: Path | list[Path] = option(help="The file, or a list of files.")
-    target: str | None = option(None, "The column of true labels; by default class, target, label or y.")
+    path: Path | list[Path] = option(help="The file to read, or a list of files.")
+    target: str | None = option(None, "The column of true labels. By default, the one named class, target, label or y.")
     drop: list[str] | str = option([], "Columns to leave out.")
-    use: list[str] | str = option([], "Columns to use although they look like an id or metadata.")
-    groups: str | None = option(None, "A column whose equal values must stay in one fold.")
-    header: bool | None = option(None, "Whether a row names the columns; without one they are 1, 2, 3, …")
-    delimiter: str | None = option(None, "The character between cells, or 'tab'; detected by default.")
-    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark; detected by default.")
-    encoding: str | None = option(None, "The text encoding, if not UTF-8, UTF-16 or Windows-1252.")
-    sheet: str | None = option(None, "The sheet of a workbook that has several.")
-    missing: list[str] | str = option(MISSING_CELLS, "What stands for a missing value, besides an empty cell.")
+    use: list[str] | str = option([], "Columns to use even though they look like an id or metadata.")
+    groups: str | None = option(
+        None, "A column that groups the rows, such as a patient id. A group's rows always stay in the same fold."
+    )
+    header: bool | None = option(None, "Whether the file has a header row. If not, the columns are named 1, 2, 3, …")
+    delimiter: str | None = option(None, "The character between cells, or 'tab'. Detected by default.")
+    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark in numbers. Detected by default.")
+    encoding: str | None = option(None, "The file's text encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
+    sheet: str | None = option(None, "The sheet to read, if a workbook has several.")
+    missing: list[str] | str = option(MISSING_CELLS, "Texts that mean a missing value. An empty cell always does.")
 
     @property
     def paths(self) -> list[Path]:
-        return [path.expanduser() for path in (self.path if isinstance(self.path, list) else [self.path])]
+        paths = self.path if isinstance(self.path, list) else [self.path]
+        return [path.expanduser() for path in paths]
 
     def listed(self, name: str) -> list[str]:
+        """Return the value of the named option as a list, even if the user gave a single string or nothing."""
         value = getattr(self, name)
         return [value] if isinstance(value, str) else value or []
 
     def row_columns(self) -> dict[str, str]:
-        """The columns that describe the rows, by the name that `Predictions` gives each."""
+        """Map fields of `Predictions` that describe the rows, such as "groups", to the columns that hold them."""
         return {"groups": self.groups} if self.groups else {}
 
-    def forced(self) -> list[str]:
-        """The columns to use, whatever they look like."""
+    def forced_columns(self) -> list[str]:
+        """Return the names of the columns that the user asked to use, whatever they look like."""
         return self.listed("use")
 
     def spell(self, name: str, value: object) -> str:
-        """The option as this user would type it."""
+        """Format an option for a message, as the user would type it: a flag, a Hydra override or a Python argument."""
         raise NotImplementedError
 
     def label(self) -> str:
+        """Return a short name for the input files, such as "iris", "oof*" or "rf+svm+3"."""
         stems = [stem(path) for path in self.paths]
-        shared = os.path.commonprefix(stems).rstrip("-_. ")
-        if len(stems) > 1 and len(shared) >= 3:
-            return f"{shared}*"
-        return "+".join(stems[:2]) + (f"+{len(stems) - 2}" if len(stems) > 2 else "")
+        prefix = os.path.commonprefix(stems).rstrip("-_. ")
+        if len(stems) > 1 and len(prefix) >= 3:
+            return f"{prefix}*"
+        if len(stems) > 2:
+            return f"{stems[0]}+{stems[1]}+{len(stems) - 2}"
+        return "+".join(stems)
 
 
 @dataclass(kw_only=True)
 class PredictionSettings(TableSettings):
-    id: str | None = option(None, "The column that names the rows, or none to join by position; detected by default.")
-    member: str | None = option(None, "In a table of one answer a row, the column that names who gave it; or none.")
+    """The options for reading tables of members' predictions."""
+
+    id: str | None = option(
+        None, "The column that identifies each row, or 'none' to join files by row position. Detected by default."
+    )
+    member: str | None = option(
+        None, "In a long table (one answer per line), the column that says who answered. 'none' if it is not long."
+    )
     as_labels: list[str] | str = option([], "Columns to read as members' labels, whatever they look like.")
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
-    classes: list[str] | str = option([], "Every class, where the true labels may not show them all.")
+    classes: list[str] | str = option([], "The full list of classes, in case some never occur as a true label.")
     positive: str | None = option(
-        None, "For two classes and one column of probabilities a model: the class that they are for."
+        None, "With two classes and one column of probabilities per model, the class whose probability is given."
     )
-    logits: bool = option(False, "The models' numbers are logits or log-probabilities.")
-    abstain: list[str] | str | None = option(None, "The answers that mean no answer, such as -1; or none.")
-    slices: str | None = option(None, "A column of the rows' kinds, by which the members' weights may differ.")
+    logits: bool = option(False, "Read the models' numbers as logits or log-probabilities.")
+    abstain: list[str] | str | None = option(
+        None, "Values that mean that a member gave no answer, such as -1. Give 'none' if no value means that."
+    )
+    slices: str | None = option(
+        None, "A column that divides the rows into slices, such as languages. Members' weights may differ by slice."
+    )
 
     def row_columns(self) -> dict[str, str]:
-        named = {**super().row_columns(), "slices": self.slices}
-        return {role: name for role, name in named.items() if name}
+        columns = {**super().row_columns(), "slices": self.slices}
+        return {role: name for role, name in columns.items() if name}
 
-    def forced(self) -> list[str]:
-        return [name for option in ("use", "as_labels", "as_probabilities") for name in self.listed(option)]
+    def forced_columns(self) -> list[str]:
+        return [*self.listed("use"), *self.listed("as_labels"), *self.listed("as_probabilities")]
 
 
 @dataclass(kw_only=True)
 class AuditedSettings(PredictionSettings):
-    """With what an audit heeds and a run, whose protocol splits the rows, does not."""
+    """The options for reading an audit's input. A run lacks the three extra ones: its protocol splits the rows."""
 
-    weight: str | None = option(None, "A column of how much each row counts.")
-    fold: str | None = option(None, "A column of given folds, in place of drawn ones.")
-    time: str | None = option(None, "A column of numbers or ISO dates: learn from earlier rows only.")
+    weight: str | None = option(None, "A column of row weights, which say how much each row counts.")
+    fold: str | None = option(None, "A column that assigns each row to a fold, to use instead of random folds.")
+    time: str | None = option(None, "A column of numbers or ISO dates. The audit then learns from earlier rows only.")
 
     def row_columns(self) -> dict[str, str]:
-        named = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}
-        return {role: name for role, name in named.items() if name}
+        columns = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}
+        return {role: name for role, name in columns.items() if name}
 
 
 @dataclass(kw_only=True)
 class PredictionArguments(AuditedSettings):
-    """The same options, given in Python."""
+    """The options for reading predictions, when they are given as keyword arguments in Python."""
 
     allows_gaps = True
 
     def spell(self, name: str, value: object) -> str:
-        return f"{name}={str(value).capitalize() if name == 'header' else repr(value)}"
+        if name == "header":
+            return f"header={str(value).capitalize()}"
+        return f"{name}={value!r}"
 
 
 def uncompressed(path: Path) -> Path:
-    """The name without an ending that only says how the file is packed."""
+    """Return the file's name without a compression suffix such as ".gz"."""
     return Path(re.sub(r"(?i)[.](gz|gzip|snappy|zstd?|brotli)$", "", path.name))
 
 
 def stem(path: Path) -> str:
+    """Return the file's name without its format and compression suffixes: "rf" for "rf.csv.gz"."""
     return uncompressed(path).stem
 
 
 def file_titles(paths: list[Path]) -> list[str]:
-    """Short distinct names: the stems, or as much of the paths as tells the files apart."""
+    """Return a short, distinct name for each file: its stem if possible, or else its folder, full name or path."""
     if len({path.resolve() for path in paths}) < len(paths):
-        raise McsxError("A file is given twice. Give each once.")
-    for name in (stem, lambda path: path.parent.name, lambda path: path.name):
-        titles = [name(path) for path in paths]
+        raise McsxError("The same file is given twice. Give each file only once.")
+    for title_of in (stem, lambda path: path.parent.name, lambda path: path.name):
+        titles = [title_of(path) for path in paths]
         if all(titles) and len(set(titles)) == len(paths):
             return titles
     return [str(path) for path in paths]

@@ -1,4 +1,4 @@
-"""A table whose columns can be read as numbers or as labels, with errors that name the cell."""
+"""Tables whose columns can be read as numbers or as labels, with errors that name the faulty cell."""
 
 import re
 import unicodedata
@@ -16,19 +16,23 @@ from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import factorize, label_key, tidy
 from mcsx.predictions.validation import without_marks
 from mcsx.readers.formats import read_cells, typed_cells
-from mcsx.readers.layout import Cells, is_numeral, parse, style_shown
+from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
 from mcsx.readers.settings import MISSING_CELLS, TARGET_NAMES, TableSettings
 
+# Names for the column of true labels that are tried only if no column has one of the `TARGET_NAMES`.
 _RARER_TARGET_NAMES = ("obs", "observed", "labels", "gold_label")
+# A number such as 1.000e+00, which is how `numpy.savetxt` writes even whole numbers.
 _EXPONENT_FORM = re.compile(r"[+-]?\d[.]\d+e[+-]\d+", re.IGNORECASE)
-_SAMPLE = 500
+# The number of a column's distinct values that are examined for fractions, decimal marks and typos.
+_SAMPLE_VALUES = 500
 
 
 @dataclass(eq=False)
 class Column:
-    """Each row's `positions` entry points into `distinct`, or is -1 where the cell is missing.
+    """One column of a `Sheet`.
 
-    Both are found on first use, since a column of probabilities needs neither.
+    `distinct` holds the column's distinct values. `positions` holds each row's index into `distinct`, or -1 for a
+    missing cell. Both are computed on first use, because a column of probabilities needs neither.
     """
 
     sheet: "Sheet"
@@ -37,27 +41,30 @@ class Column:
 
     @property
     def is_typed(self) -> bool:
+        """Whether the file stores the cells as numbers or booleans, and not as text."""
         return self.cells.dtype.kind in "biuf"
 
     @cached_property
-    def _typed(self) -> np.ndarray:
-        marks = [parse(mark, "point") for mark in self.sheet.settings.listed("missing")]
-        gaps = np.isin(self.cells, [mark for mark in marks if not np.isnan(mark)])
-        if not gaps.any():
+    def _typed_values(self) -> np.ndarray:
+        """The cells of a typed column, with NaN for any number that the user declared as missing, such as -999."""
+        marks = [parse_number(mark, "point") for mark in self.sheet.settings.listed("missing")]
+        is_missing = np.isin(self.cells, [mark for mark in marks if not np.isnan(mark)])
+        if not is_missing.any():
             return self.cells
-        return np.where(gaps, np.nan, self.cells)
+        return np.where(is_missing, np.nan, self.cells)
 
     @cached_property
     def _factorized(self) -> tuple[np.ndarray, np.ndarray]:
         import pandas as pd
 
         if self.is_typed:
-            return pd.factorize(self._typed)
+            return pd.factorize(self._typed_values)
         marks = self.sheet.settings.listed("missing")
-        # Where a format declares its categories, NA may be one of them.
-        declared = self.name in self.sheet.cells.declared_text and marks == MISSING_CELLS
-        missing = {"", *(() if declared else marks)}
-        missing |= {f"{mark}.0" for mark in missing if is_numeral(mark)}
+        if self.name in self.sheet.cells.declared_text and marks == MISSING_CELLS:
+            # In a format that declares its categories, such as ARFF, "NA" may be a real category.
+            marks = []
+        missing = {"", *marks}
+        missing |= {f"{mark}.0" for mark in missing if is_number(mark)}
         positions, distinct = factorize(self.cells)
         texts = (tidy(str(value)) for value in distinct)
         merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
@@ -77,30 +84,35 @@ class Column:
 
     @cached_property
     def fractions(self) -> list[float]:
-        """Some of its numbers that are not whole; none, unless it is numeric."""
+        """Up to 20 of the column's values that are not whole numbers. The list is empty for a column of text."""
         if not self.is_numeric:
             return []
         if self.is_typed:
-            values = self._typed.astype(float)
+            values = self._typed_values.astype(float)
         else:
             style = "comma" if self.styles["comma"] > self.styles["point"] else "point"
-            values = np.array([parse(text, style) for text in self.distinct[:_SAMPLE]])
+            values = np.array([parse_number(text, style) for text in self.distinct[:_SAMPLE_VALUES]])
         values = values[np.isfinite(values)]
         return values[values % 1 != 0][:20].tolist()
 
-    def cell(self, position: int) -> str:
-        """Where a distinct value first stands, and what it is."""
+    def describe_cell(self, position: int) -> str:
+        """Describe the first cell that holds `distinct[position]`, as in "Line 3 of 'a.csv' has 'x' in column 'b'".
+
+        A position of -1 means the first missing cell.
+        """
         row = int(np.argmax(self.positions == position))
         value = f"'{self.distinct[position]}'" if position >= 0 else "no value"
-        return f"{self.sheet.place(row)} has {value} in column '{self.name}'"
+        return f"{self.sheet.describe_row(row)} has {value} in column '{self.name}'"
 
     @cached_property
     def counts(self) -> np.ndarray:
+        """The number of rows that hold each distinct value."""
         return np.bincount(self.positions + 1, minlength=len(self.distinct) + 1)[1:]
 
     @cached_property
-    def _plain(self) -> np.ndarray | None:
-        """The distinct values, if all are numbers as a program writes them."""
+    def _plain_numbers(self) -> np.ndarray | None:
+        """The distinct values as floats, or None unless all of them are plain numbers such as 1234.5."""
+        # Python would read a text such as "1_2" as the number 12.
         if self.distinct.dtype == object and any("_" in text for text in self.distinct):
             return None
         try:
@@ -109,28 +121,31 @@ class Column:
             return None
 
     @cached_property
-    def numerals(self) -> np.ndarray:
-        """Which distinct values are numbers."""
-        if self._plain is not None:
+    def number_mask(self) -> np.ndarray:
+        """For each distinct value, whether it is a number."""
+        if self._plain_numbers is not None:
             return np.ones(len(self.distinct), dtype=bool)
-        return np.array([is_numeral(text) for text in self.distinct], dtype=bool)
+        return np.array([is_number(text) for text in self.distinct], dtype=bool)
 
     @property
     def is_numeric(self) -> bool:
-        """Mostly numbers, so that any word in it is a stray."""
+        """Whether most filled cells are numbers, so that a word in the column is probably a mistake."""
         if self.is_typed:
-            return not self.is_nested and not np.isnan(self._typed).all()
-        declared = self.name in self.sheet.cells.declared_text
-        return not declared and 2 * self.counts[self.numerals].sum() > self.counts.sum()
+            return not self.is_nested and not np.isnan(self._typed_values).all()
+        if self.name in self.sheet.cells.declared_text:
+            return False
+        return 2 * self.counts[self.number_mask].sum() > self.counts.sum()
 
     @cached_property
     def styles(self) -> Counter[str | None]:
-        return Counter(() if self.is_typed else map(style_shown, self.distinct[:_SAMPLE]))
+        """The number of sampled values that show each decimal mark, as `decimal_style` names them."""
+        return Counter(() if self.is_typed else map(decimal_style, self.distinct[:_SAMPLE_VALUES]))
 
-    def _ambiguous(self) -> int:
-        return next(place for place, text in enumerate(self.distinct) if style_shown(text) == "either")
+    def _first_ambiguous_number(self) -> int:
+        return next(index for index, text in enumerate(self.distinct) if decimal_style(text) == "either")
 
-    def _decimal(self) -> str:
+    def _decimal_mark(self) -> str:
+        """Return "point" or "comma", judging by the user's option, this column, or else the sheet's other columns."""
         settings, delimiter = self.sheet.settings, self.sheet.cells.delimiter
         if settings.decimal and delimiter:
             return settings.decimal
@@ -139,114 +154,128 @@ class Column:
         for styles in (self.styles, self.sheet.styles):
             if styles["point"] or styles["comma"]:
                 return "point" if styles["point"] >= styles["comma"] else "comma"
-        example = self._ambiguous()
+        example = self._first_ambiguous_number()
         if "," not in self.distinct[example] and delimiter != ";":
             return "point"
         if settings.decimal:
             return settings.decimal
         raise McsxError(
-            f"{self.cell(example)}, which could hold a decimal mark or a thousands separator. Name the "
-            f"decimal mark: {settings.spell('decimal', 'point')} or {settings.spell('decimal', 'comma')}."
+            f"{self.describe_cell(example)}. The mark in this number could be a decimal mark or a thousands separator. "
+            f"Say which decimal mark the file uses: {settings.spell('decimal', 'point')} or "
+            f"{settings.spell('decimal', 'comma')}."
         )
 
-    def _values(self) -> np.ndarray:
-        """Each distinct value as a number; NaN for one that is not."""
+    def _distinct_numbers(self) -> np.ndarray:
+        """Return each distinct value as a float, or NaN if it is not a number."""
         if self.distinct.dtype != object:
             return self.distinct.astype(float)
-        decimal = self._decimal()
-        if decimal == "point" and self._plain is not None:
-            return self._plain
-        return np.array([parse(text, decimal) for text in self.distinct])
+        decimal = self._decimal_mark()
+        if decimal == "point" and self._plain_numbers is not None:
+            return self._plain_numbers
+        return np.array([parse_number(text, decimal) for text in self.distinct])
 
-    def numbers(self, mend: str = "") -> np.ndarray:
-        if self.is_typed and not np.isinf(self._typed).any():
-            return self._typed.astype(float, copy=False)
-        values = self._values()
+    def numbers(self, extra_advice: str = "") -> np.ndarray:
+        """Return each row's number, or NaN if it is missing. Raise an error for a cell that is not a finite number."""
+        if self.is_typed and not np.isinf(self._typed_values).any():
+            return self._typed_values.astype(float, copy=False)
+        values = self._distinct_numbers()
         if not np.isfinite(values).all():
-            stray = int(np.isfinite(values).argmin())
+            invalid = int(np.isfinite(values).argmin())
             raise McsxError(
-                f"{self.cell(stray)}, among numbers. Mend the cell, or have it read as missing with "
-                f"{self.sheet.settings.spell('missing', [self.distinct[stray]])}{mend}."
+                f"{self.describe_cell(invalid)}, where a finite number is expected. Fix the cell, or give "
+                f"{self.sheet.settings.spell('missing', [self.distinct[invalid]])} to read it as a missing value."
+                f"{extra_advice}"
             )
         return np.append(values, np.nan)[self.positions]
 
-    def unclear(self) -> int:
-        """The distinct value for which `numbers` fails."""
+    def first_invalid_number(self) -> int:
+        """Return the index of the distinct value that makes `numbers` raise an error."""
         try:
-            return int(np.isfinite(self._values()).argmin())
+            return int(np.isfinite(self._distinct_numbers()).argmin())
         except McsxError:
-            return self._ambiguous()
+            return self._first_ambiguous_number()
 
     def texts(self) -> np.ndarray:
+        """Return each row's value as text, or None if it is missing."""
         return np.array([*map(str, self.distinct), None], dtype=object)[self.positions]
 
     @cached_property
     def distinct_labels(self) -> list[object]:
-        """Numbers where the cells spell them, so that 1, 1.0 and 1,0 are one label."""
+        """The distinct values as labels. Numbers are parsed, so that "1", "1.0" and "1,0" are the same label."""
         labels = self.distinct.tolist()
         if self.styles["comma"]:
-            labels = [parse(text, "comma") if style_shown(text) == "comma" else text for text in labels]
+            labels = [parse_number(text, "comma") if decimal_style(text) == "comma" else text for text in labels]
         labels = [float(x) if isinstance(x, str) and _EXPONENT_FORM.fullmatch(x) else x for x in labels]
         return [label if isinstance(label, bool) else label_key(label) for label in labels]
 
     def labels(self) -> np.ndarray:
+        """Return each row's label, or None if it is missing."""
         return np.array([*self.distinct_labels, None], dtype=object)[self.positions]
 
-    def complete_labels(self, what: str, otherwise: str = "") -> np.ndarray:
+    def complete_labels(self, role: str, extra_advice: str = "") -> np.ndarray:
+        """Return each row's label, or raise an error if one is missing. `role` names the value in the error."""
         if self.positions.min() < 0:
             raise McsxError(
-                f"{self.cell(-1)}, the {what}. Fill it in or remove the row; if a text such as NA is "
-                f"meant literally, list the true marks of a gap, as in {self.sheet.settings.spell('missing', ['?'])}."
-                f"{otherwise}"
+                f"{self.describe_cell(-1)}, but the {role} is required. Fill in the cell or remove the row. If a text "
+                "such as NA is a real value in this file, list only the texts that do mean a missing value, as in "
+                f"{self.sheet.settings.spell('missing', ['?'])}.{extra_advice}"
             )
         return self.labels()
 
     def true_labels(self) -> np.ndarray:
-        words = ~self.numerals
-        if self.is_numeric and self.counts[words].sum() == 1:
-            raise McsxError(f"{self.cell(int(words.argmax()))}, where every other label is a number. Mend the cell.")
-        self.point_out_misspellings()
+        """Return each row's true label, after checking for typos and, unless they are allowed, for missing labels."""
+        is_word = ~self.number_mask
+        if self.is_numeric and self.counts[is_word].sum() == 1:
+            cell = self.describe_cell(int(is_word.argmax()))
+            raise McsxError(f"{cell}, but every other label in that column is a number. Fix the cell.")
+        self.warn_about_typos()
         if not self.sheet.settings.allows_gaps:
-            return self.complete_labels(
-                "target", " mcsx consensus takes rows without one, and mcsx read --consensus shows how."
+            advice = (
+                " If some true labels are unknown, use mcsx consensus, which accepts such rows. "
+                "mcsx read --consensus shows how it would read the file."
             )
+            return self.complete_labels("true label", advice)
         return without_marks(self.labels(), getattr(self.sheet.settings, "abstain", None))
 
-    def point_out_misspellings(self) -> None:
-        """A rare text that differs from a common one only in case or punctuation stays distinct, but not silently."""
-        commonest: dict[str, int] = {}
-        for place in np.argsort(-self.counts, kind="stable")[:_SAMPLE]:
-            text = unicodedata.normalize("NFKC", str(self.distinct[place])).casefold().strip(".,;!")
-            usual = commonest.setdefault(text, place)
-            if 2 * self.counts[place] < self.counts[usual]:
+    def warn_about_typos(self) -> None:
+        """Warn about a rare value that differs from a common one only in case or punctuation. Both values are kept."""
+        most_common: dict[str, int] = {}
+        for index in np.argsort(-self.counts, kind="stable")[:_SAMPLE_VALUES]:
+            text = unicodedata.normalize("NFKC", str(self.distinct[index])).casefold().strip(".,;!")
+            usual = most_common.setdefault(text, index)
+            if 2 * self.counts[index] < self.counts[usual]:
                 warn(
-                    f"{self.cell(place)}, which is read as other than '{self.distinct[usual]}'. Mend it if it is a "
-                    "slip."
+                    f"{self.describe_cell(index)}, which is read as a different value from '{self.distinct[usual]}'. "
+                    "If it is a typo, fix the cell."
                 )
 
 
 class Sheet:
+    """The table from one file or data frame, with its columns by name."""
+
     def __init__(self, cells: Cells, settings: TableSettings) -> None:
-        self.cells, self.settings, self.path = cells, settings, cells.path
+        self.cells = cells
+        self.settings = settings
+        self.path = cells.path
         self.n_rows = len(cells.lines)
         if not self.n_rows:
             raise McsxError(f"'{self.path}' has no rows.")
         self.columns: dict[str, Column] = {}
-        # A DataFrame's index, saved as a first column with no name.
+        # The index of the data frame that was saved, which pandas writes as a first column with no name.
         self.index: Column | None = None
-        for place, (name, values) in enumerate(zip(cells.names, cells.columns, strict=True)):
-            unnamed = not name or re.fullmatch(r"Unnamed: [\d.]+", name)
-            column = Column(self, f"unnamed_{place + 1}" if unnamed else name, values)
-            if unnamed and (len(column.distinct) == self.n_rows or (place == 0 and column.is_numeric)):
+        for position, (name, values) in enumerate(zip(cells.names, cells.columns, strict=True)):
+            is_unnamed = not name or re.fullmatch(r"Unnamed: [\d.]+", name)
+            column = Column(self, f"unnamed_{position + 1}" if is_unnamed else name, values)
+            if is_unnamed and (len(column.distinct) == self.n_rows or (position == 0 and column.is_numeric)):
                 self.index = self.index or column
             elif column.name in self.columns:
-                raise McsxError(f"'{self.path}' has several columns named '{name}'. Give each its own name.")
+                raise McsxError(f"'{self.path}' has several columns named '{name}'. Give each column a unique name.")
             else:
                 self.columns[column.name] = column
 
     @classmethod
     def of_frame(cls, frame: Any, settings: TableSettings) -> "Sheet":
-        """From a data frame, or columns by name."""
+        """Build a sheet from a data frame, or from a mapping of names to columns."""
         import pandas as pd
 
         columns = named_columns(frame) or {}
@@ -258,58 +287,63 @@ class Sheet:
     def read(cls, path: Path, settings: TableSettings) -> "Sheet":
         return cls(read_cells(path, settings), settings)
 
-    def part(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
-        names, values = [column.name for column in columns], [column.cells[rows] for column in columns]
+    def subset(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
+        names = [column.name for column in columns]
+        values = [column.cells[rows] for column in columns]
         return Sheet(replace(self.cells, names=names, columns=values, lines=self.cells.lines[rows]), self.settings)
 
-    def place(self, row: int) -> str:
+    def describe_row(self, row: int) -> str:
+        """Return a row's location in the file, for use in a message, as in "Line 3 of 'a.csv'"."""
         return f"{self.cells.row_word.capitalize()} {self.cells.lines[row]} of '{self.path}'"
 
     @cached_property
     def styles(self) -> Counter[str | None]:
+        """The number of sampled values that show each decimal mark, summed over the numeric columns."""
         return sum((column.styles for column in self.columns.values() if column.is_numeric), Counter())
 
     def find(self, name: str) -> Column | None:
-        """The column of this name, or the only one that has it but for case."""
+        """Return the column with this name, or else the only column that matches it when case is ignored, or None."""
         if name in self.columns:
             return self.columns[name]
-        alike = [column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()]
-        return alike[0] if len(alike) == 1 else None
+        matches = [column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()]
+        return matches[0] if len(matches) == 1 else None
 
 
 def columns_named(sheets: list[Sheet], name: str) -> list[Column]:
-    """The column in each sheet that has it; at least one."""
-    found = [column for sheet in sheets if (column := sheet.find(name))]
-    if not found:
-        where = listing((f"'{sheet.path}'" for sheet in sheets), 3)
-        known = dict.fromkeys(title for sheet in sheets for title in sheet.columns)
-        headerless = "" if sheets[0].cells.has_header else "With no header row, the columns are numbered. "
-        raise McsxError(f"There is no column '{name}' in {where}. {headerless}{suggestion(name, known)}")
-    return found
+    """Return the column with this name from every sheet that has one. Raise an error if no sheet has one."""
+    columns = [column for sheet in sheets if (column := sheet.find(name))]
+    if not columns:
+        paths = listing((f"'{sheet.path}'" for sheet in sheets), 3)
+        all_names = dict.fromkeys(title for sheet in sheets for title in sheet.columns)
+        hint = "" if sheets[0].cells.has_header else "There is no header row, so the columns are numbered. "
+        raise McsxError(f"There is no column '{name}' in {paths}. {hint}{suggestion(name, all_names)}")
+    return columns
 
 
 def target_columns(sheets: list[Sheet], settings: TableSettings, answers: Collection[Column] = ()) -> list[Column]:
-    """Find the columns of true labels. Skip the `answers`, even if they are named like true labels."""
+    """Find the columns of true labels. Skip the columns in `answers`, even if they are named like true labels."""
 
-    def named(name: str) -> list[Column]:
+    def find_all(name: str) -> list[Column]:
         return [column for sheet in sheets if (column := sheet.find(name)) and column not in answers]
 
-    usual = [*filter(named, TARGET_NAMES)] or [*filter(named, _RARER_TARGET_NAMES)]
-    if settings.may_lack_truth and not (settings.target or usual):
+    usual_names = list(filter(find_all, TARGET_NAMES)) or list(filter(find_all, _RARER_TARGET_NAMES))
+    if settings.may_lack_truth and not (settings.target or usual_names):
         return []
     if settings.target == "none" and settings.allows_gaps:
         return []
     if settings.target is not None:
-        return named(settings.target) or columns_named(sheets, settings.target)
-    if len(usual) == 1:
-        return named(usual[0])
+        return find_all(settings.target) or columns_named(sheets, settings.target)
+    if len(usual_names) == 1:
+        return find_all(usual_names[0])
     if not sheets[0].columns:
-        raise McsxError(f"'{sheets[0].path}' has no column but its index. Check the delimiter.")
-    last = list(sheets[0].columns)[-1]
+        raise McsxError(f"'{sheets[0].path}' has no columns besides its index. Check the delimiter.")
+    last_name = list(sheets[0].columns)[-1]
     if sheets[0].cells.has_header:
         raise McsxError(
             f"Which column of '{sheets[0].path}' holds the true labels? Name it, as in "
-            f"{settings.spell('target', last)}. The columns are {listing(sheets[0].columns, 12)}."
+            f"{settings.spell('target', last_name)}. The columns are {listing(sheets[0].columns, 12)}."
         )
-    warn(f"The last column is taken as the target; for another give {settings.spell('target', 'NUMBER')}.")
+    warn(
+        f"The last column is read as the true labels. To use another column, give {settings.spell('target', 'NUMBER')}."
+    )
     return [list(sheet.columns.values())[-1] for sheet in sheets]

@@ -1,4 +1,4 @@
-"""Predictions in the shape of a sample submission: its columns, its ids and their order."""
+"""Competitions' sample submission files, which set the columns, the ids and the row order of the output."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from mcsx.readers.sheet import Column, Sheet
 
 @dataclass
 class Sample:
-    """`ids` is its first column, unless it has only one."""
+    """A sample submission. Its first column holds the `ids`, unless it is the only column. The rest are `answers`."""
 
     sheet: Sheet
     ids: Column | None
@@ -24,43 +24,54 @@ class Sample:
     @classmethod
     def read(cls, path: Path, settings: PredictionSettings) -> "Sample":
         sheet = Sheet.read(path.expanduser(), replace(settings, header=True, sheet=None))
-        first, *rest = [*([sheet.index] if sheet.index else []), *sheet.columns.values()]
+        columns = list(sheet.columns.values())
+        if sheet.index:
+            columns.insert(0, sheet.index)
+        first, *rest = columns
         return cls(sheet, first, rest) if rest else cls(sheet, None, [first])
 
     @property
     def shows_probabilities(self) -> bool:
+        """Whether the sample asks for probabilities, because it holds fractions or has several answer columns."""
         return bool(self.answers[0].fractions) or len(self.answers) > 1
 
     def probability_columns(self, probabilities: np.ndarray, classes: np.ndarray, positive: str | None) -> np.ndarray:
+        """Select the columns of `probabilities` (rows × classes) that the sample asks for, in the sample's order."""
         vocabulary = Vocabulary(classes)
         if len(self.answers) == 1 and len(classes) == 2:
-            named = class_named_by(self.answers[0].name, vocabulary) if positive is None else vocabulary.find(positive)
-            keys = [vocabulary.positive_key if named is None else named]
+            key = class_named_by(self.answers[0].name, vocabulary) if positive is None else vocabulary.find(positive)
+            keys = [vocabulary.positive_key if key is None else key]
         else:
             keys = [class_named_by(column.name, vocabulary) for column in self.answers]
         if None in keys or len(set(keys)) < len(keys):
             raise McsxError(
-                f"'{self.sheet.path}' has the columns {listing(column.name for column in self.answers)}, which do not "
-                f"say whose probabilities they hold. Name each after one of {listing(classes)}; of two classes, name "
-                "one with --positive."
+                f"The column names in '{self.sheet.path}' ({listing(column.name for column in self.answers)}) do not "
+                f"say which class's probability each column should hold. Name each column after one of the classes "
+                f"({listing(classes)}). With two classes and one column, you can give the class with --positive."
             )
         return probabilities[:, vocabulary.codes_of(keys)[:-1]]
 
     def filled(self, ids: np.ndarray | None, answers: np.ndarray) -> list[list[Any]]:
-        """The header and the rows. `answers` has a row for each of `ids`, and a column for each of the sample's."""
+        """Return the submission's header and rows, with `answers` filled in, in the sample's row order.
+
+        `answers` has a row for each of `ids`, and a column for each of the sample's answer columns.
+        """
         header = self.sheet.cells.names
         if self.ids is not None and ids is not None:
-            places, wanted = {key: place for place, key in enumerate(ids)}, self.ids.complete_labels("id")
-            if lacking := [key for key in wanted if key not in places]:
+            row_by_id = {key: row for row, key in enumerate(ids)}
+            sample_ids = self.ids.complete_labels("id")
+            if missing := [key for key in sample_ids if key not in row_by_id]:
                 raise McsxError(
-                    f"The predictions lack {len(lacking):,} of the ids in '{self.sheet.path}', such as "
-                    f"{listing(lacking, 3)}. Give the models' predictions for the test rows."
+                    f"The predictions lack {len(missing):,} of the ids in '{self.sheet.path}', such as "
+                    f"{listing(missing, 3)}. Give the models' predictions for the test rows."
                 )
-            answers = answers[[places[key] for key in wanted]]
+            answers = answers[[row_by_id[key] for key in sample_ids]]
         elif len(answers) != self.sheet.n_rows:
             raise McsxError(
-                f"'{self.sheet.path}' has {self.sheet.n_rows:,} rows and the predictions {len(answers):,}, and no id "
-                "joins them. Give the same rows in the same order."
+                f"'{self.sheet.path}' has {self.sheet.n_rows:,} rows, but the predictions have {len(answers):,}, and "
+                "there is no id column to match them on. Give the same rows in the same order."
             )
-        leading = [] if self.ids is None else [self.ids.texts()]
-        return [header, *map(list, zip(*leading, *answers.T, strict=True))]
+        columns = list(answers.T)
+        if self.ids is not None:
+            columns.insert(0, self.ids.texts())
+        return [header, *map(list, zip(*columns, strict=True))]
