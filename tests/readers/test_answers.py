@@ -16,7 +16,7 @@ Y = CLASSES[P.truth]
 LABELS = pd.DataFrame(CLASSES[P.codes], columns=NAMES)
 
 
-def saved(frame, name="p.csv", **options):
+def save_csv(frame, name="p.csv", **options):
     frame.to_csv(name, **{"index": False, **options})
     return name
 
@@ -31,12 +31,12 @@ def assert_same(p, probabilities=False, names=NAMES):
         assert p.probabilities is None
 
 
-def test_labels_with_metadata_pointed_out():
+def test_metadata_columns_are_skipped_with_a_warning():
     frame = LABELS.assign(
         row_id=np.arange(60) * 3, topic="pets", fold=np.arange(60) % 3, seconds=np.arange(60) / 7, **{"class": Y}
     )
     with pytest.warns(mcsx.McsxWarning) as caught:
-        assert_same(read_predictions(saved(frame)))
+        assert_same(read_predictions(save_csv(frame)))
     assert [str(warning.message).split("'")[1] for warning in caught] == ["row_id", "topic", "fold", "seconds"]
 
 
@@ -45,40 +45,40 @@ def test_probability_columns_by_model_and_class(pattern):
     columns = {
         pattern.format(name, CLASSES[k]): P.probabilities[:, m, k] for m, name in enumerate(NAMES) for k in (2, 0, 1)
     }
-    assert_same(read_predictions(saved(pd.DataFrame({**columns, "y": Y}), sep=";", decimal=",")), probabilities=True)
+    assert_same(read_predictions(save_csv(pd.DataFrame({**columns, "y": Y}), sep=";", decimal=",")), probabilities=True)
 
 
 def test_models_numbered_like_classes_are_still_labels():
     frame = pd.DataFrame(P.codes, columns=["model_0", "model_1", "model_2"]).assign(y=P.truth)
-    assert (read_predictions(saved(frame)).codes == P.codes).all()
+    assert (read_predictions(save_csv(frame)).codes == P.codes).all()
 
 
 def test_one_column_a_model_for_two_classes():
     two = soft(60, 2, 2)
     frame = pd.DataFrame(two.probabilities[:, :, 1], columns=["a", "b"])
     for y in (two.y, 2 * two.y - 1, two.y.astype(bool)):
-        np.testing.assert_allclose(read_predictions(saved(frame.assign(y=y))).probabilities, two.probabilities)
-    named = saved(frame.assign(y=np.array(["well", "ill"])[two.y]))
-    with pytest.raises(McsxError, match="of which class"):
+        np.testing.assert_allclose(read_predictions(save_csv(frame.assign(y=y))).probabilities, two.probabilities)
+    named = save_csv(frame.assign(y=np.array(["well", "ill"])[two.y]))
+    with pytest.raises(McsxError, match="'a'.*positive="):
         read_predictions(named)
     np.testing.assert_allclose(read_predictions(named, positive="ill").probabilities, two.probabilities[:, :, ::-1])
-    numbered = saved(frame.set_axis(["m_0", "m_1"], axis=1).assign(y=two.y))
+    numbered = save_csv(frame.set_axis(["m_0", "m_1"], axis=1).assign(y=two.y))
     with pytest.raises(McsxError, match="do not sum to 1.*positive=1"):
         read_predictions(numbered)
     assert read_predictions(numbered, positive=1).names == ("m_0", "m_1")
 
 
-def test_empty_cells_are_abstentions_and_case_is_forgiven():
+def test_empty_cells_are_abstentions_and_case_is_ignored():
     frame = LABELS.assign(rf=LABELS.rf.str.upper().mask(np.arange(60) < 5), y=Y)
-    assert (read_predictions(saved(frame)).codes[:, 0] == np.where(np.arange(60) < 5, -1, P.codes[:, 0])).all()
+    assert (read_predictions(save_csv(frame)).codes[:, 0] == np.where(np.arange(60) < 5, -1, P.codes[:, 0])).all()
 
 
 def one_file_a_model(ids="id"):
     rng, key = np.random.default_rng(0), {ids: [f"r{row}" for row in range(60)]}
-    files = [saved(pd.DataFrame({**key, "class": Y}), "truth.csv")]
+    files = [save_csv(pd.DataFrame({**key, "class": Y}), "truth.csv")]
     for member, name in enumerate(NAMES):
         frame = pd.DataFrame(P.probabilities[:, member], columns=CLASSES).assign(**key, prediction=LABELS[name])
-        files.append(saved(frame.iloc[rng.permutation(60)], f"{name}.csv"))
+        files.append(save_csv(frame.iloc[rng.permutation(60)], f"{name}.csv"))
     return files
 
 
@@ -89,7 +89,7 @@ def test_files_are_joined_on_their_id_never_by_position(ids):
 
 def test_a_saved_index_is_an_id_too():
     files = [
-        saved(LABELS[[name]].assign(y=Y).iloc[::step], f"{name}.csv", index=True)
+        save_csv(LABELS[[name]].assign(y=Y).iloc[::step], f"{name}.csv", index=True)
         for name, step in zip(NAMES, (1, -1, -1), strict=True)
     ]
     assert_same(read_predictions(files))
@@ -97,29 +97,29 @@ def test_a_saved_index_is_an_id_too():
 
 def test_rows_that_a_file_lacks_are_abstentions():
     files = one_file_a_model()
-    saved(pd.read_csv("net.csv")[:50], "net.csv")
-    with pytest.warns(mcsx.McsxWarning, match="lacks 10 of the 60 ids"):
+    save_csv(pd.read_csv("net.csv")[:50], "net.csv")
+    with pytest.warns(mcsx.McsxWarning, match="'net.csv'.* 10 .* 60 ids"):
         assert (~read_predictions(files).answered).sum(axis=0).tolist() == [0, 0, 10]
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda frame: frame.drop(columns="id"), "has the id column 'id' and 'net.csv' does not"),
-        (lambda frame: pd.concat([frame, frame[:1]]), "Line 62 of 'net.csv' repeats the id"),
-        (lambda frame: frame.assign(id=frame.id + "x"), "shares no id"),
-        (lambda frame: frame.assign(**{"class": "cat"}), "an earlier file has"),
+        (lambda frame: frame.drop(columns="id"), "id column 'id'.*'net.csv'"),
+        (lambda frame: pd.concat([frame, frame[:1]]), "Line 62 of 'net.csv'.* id 'r"),
+        (lambda frame: frame.assign(id=frame.id + "x"), "'net.csv'.*id='none'"),
+        (lambda frame: frame.assign(**{"class": "cat"}), "'net.csv'.*'cat'.* earlier file"),
         (lambda frame: frame.assign(cat=frame.cat * 100), "do not sum to 1"),
     ],
 )
 def test_files_that_do_not_fit_get_a_message(edit, message):
     files = one_file_a_model()
-    saved(edit(pd.read_csv("net.csv")), "net.csv")
+    save_csv(edit(pd.read_csv("net.csv")), "net.csv")
     with pytest.raises(McsxError, match=message):
         read_predictions(files)
 
 
-def test_a_stray_word_among_numeric_labels_names_its_cell():
+def test_the_error_for_a_word_among_numeric_labels_names_its_cell():
     Path("p.csv").write_text("a,b,y\n0,1,1\n1,timeout,0\n1,1,1\n0,0,0\n")
     with pytest.raises(McsxError, match="Line 3 of 'p.csv' has 'timeout' in column 'b'"):
         read_predictions("p.csv")
@@ -144,10 +144,10 @@ def test_numpy_files():
 
 def test_a_shared_key_of_any_name_is_an_id_and_submission_files_need_a_truth_file():
     key = {"sample": np.arange(60) ** 2}
-    files = [saved(pd.DataFrame({**key, "label": LABELS[name]})[::-1], f"{name}.csv") for name in NAMES]
+    files = [save_csv(pd.DataFrame({**key, "label": LABELS[name]})[::-1], f"{name}.csv") for name in NAMES]
     with pytest.raises(McsxError, match="truth.csv"):
         read_predictions(files)
-    assert_same(read_predictions([*files, saved(pd.DataFrame({**key, "label": Y}), "truth.csv")]))
+    assert_same(read_predictions([*files, save_csv(pd.DataFrame({**key, "label": Y}), "truth.csv")]))
 
 
 @pytest.mark.parametrize("name", ["confidence", "score"])
@@ -155,32 +155,32 @@ def test_the_confidence_in_a_label_does_not_replace_the_label(name):
     two = soft(60, 2, 2)
     columns = [{"y": two.y, "pred": two.codes[:, m], name: two.probabilities[:, m].max(axis=1)} for m in (0, 1)]
     with pytest.warns(mcsx.McsxWarning, match=name) if name == "score" else nullcontext():
-        p = read_predictions([saved(pd.DataFrame(frame), f"{m}.csv") for m, frame in enumerate(columns)])
+        p = read_predictions([save_csv(pd.DataFrame(frame), f"{m}.csv") for m, frame in enumerate(columns)])
     assert (p.codes == two.codes).all()
     assert (p.confidences is None) == (name == "score")
 
 
-def test_a_column_that_knows_nothing_is_pointed_out():
-    with pytest.warns(mcsx.McsxWarning, match="as often as chance: cv\\."):
-        read_predictions(saved(pd.DataFrame({"good": P.truth, "cv": np.arange(60) // 20, "y": P.truth})))
+def test_a_chance_level_column_gets_a_warning():
+    with pytest.warns(mcsx.McsxWarning, match="chance.*drop=\\['cv'"):
+        read_predictions(save_csv(pd.DataFrame({"good": P.truth, "cv": np.arange(60) // 20, "y": P.truth})))
 
 
 def test_two_columns_named_like_the_truth_need_a_choice():
-    with pytest.raises(McsxError, match="Which column"):
-        read_predictions(saved(LABELS.assign(label=LABELS.rf, true_label=Y)))
+    with pytest.raises(McsxError, match="true labels.*target="):
+        read_predictions(save_csv(LABELS.assign(label=LABELS.rf, true_label=Y)))
 
 
-def test_a_tree_s_certainties_stay_probabilities():
+def test_probabilities_of_exactly_zero_and_one_stay_probabilities():
     frame = pd.DataFrame({"tree": [0.0, 1.0, 1.0], "net": [0.2, 1.0000001, 0.4], "y": [0, 1, 1]})
     np.testing.assert_allclose(
-        read_predictions(saved(frame)).probabilities[:, :, 1], [[0, 0.2], [1, 1], [1, 0.4]], atol=1e-6
+        read_predictions(save_csv(frame)).probabilities[:, :, 1], [[0, 0.2], [1, 1], [1, 0.4]], atol=1e-6
     )
 
 
-def test_junk_is_an_abstention_but_a_label_that_several_models_give_is_a_class():
+def test_an_unknown_answer_is_an_abstention_unless_several_models_give_it():
     frame = LABELS.assign(y=Y)
     frame.loc[0, "rf"], frame.loc[1, ["rf", "net"]] = "Let me think", "fish"
     with pytest.warns(mcsx.McsxWarning, match="Line 2 .* 'Let me think'"):
-        p = read_predictions(saved(frame))
+        p = read_predictions(save_csv(frame))
     assert p.labels[:2, 0].tolist() == [None, "fish"]
     assert p.n_classes == 4

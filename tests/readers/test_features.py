@@ -35,7 +35,7 @@ def assert_clean(data):
     assert data.y.tolist() == FRAME["class"].tolist()
 
 
-SAVED = {
+VARIANTS = {
     "clean": CLEAN,
     "semicolons and decimal commas": EUROPEAN,
     "thousands": EUROPEAN.replace("1234,5", "1.234,5"),
@@ -60,9 +60,9 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("way", SAVED)
-def test_a_file_as_people_save_it_reads_as_the_clean_one(way):
-    assert_clean(load(SAVED[way]))
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(variant):
+    assert_clean(load(VARIANTS[variant]))
 
 
 def test_other_formats_read_as_the_clean_csv():
@@ -88,10 +88,10 @@ def test_other_formats_read_as_the_clean_csv():
         ("x;class\n1.234;a\n2.345;b\n", {}, "dataset.decimal=point"),
         ("x;class\n1,5;a\n2,5;b\n3.5;b\n", {}, "Line 4 .* '3.5'"),
         ("x,class\n1,1\n2,2\n3,2\n4,two\n", {}, "Line 5 .* 'two'"),
-        (CLEAN + "Total,12\n", {}, "Line 32 .* has 2 cells where the table has 4"),
+        (CLEAN + "Total,12\n", {}, "Line 32 .* 2 cells.* 4 columns"),
         (CLEAN.replace("yes", "", 1), {}, "Line 2 .* no value in column 'class'"),
         (CLEAN.replace("count", "colour"), {}, "several columns named 'colour'"),
-        (CLEAN, {"target": "clas"}, "Did you mean 'class'"),
+        (CLEAN, {"target": "clas"}, "'clas'.*mean 'class'"),
         (CLEAN, {"drop": ["id"]}, "no column 'id'"),
         (CLEAN.replace("class", "outcome"), {}, "dataset.target=outcome"),
         (CLEAN, {"encoding": "ascii"}, "cannot be read as text"),
@@ -130,7 +130,7 @@ def test_options_settle_what_is_ambiguous():
 )
 def test_an_id_or_metadata_is_pointed_out_and_left_out_unless_asked_for(column):
     content, (name,) = FRAME.assign(**column).to_csv(index=False), column
-    with pytest.warns(mcsx.McsxWarning, match=f"'{name}' looks like"):
+    with pytest.warns(mcsx.McsxWarning, match=f"'{name}'.*dataset.use"):
         assert_clean(load(content))
     assert name in load(content, use=name).features
 
@@ -141,7 +141,7 @@ def test_a_feature_that_is_only_named_like_metadata_is_kept():
 
 def test_too_many_cells_are_refused(monkeypatch):
     monkeypatch.setitem(LIMITS, "file cells", 50)
-    with pytest.raises(McsxError, match="past the limit of 50"):
+    with pytest.raises(McsxError, match="limit.* 50"):
         load(CLEAN)
 
 
@@ -163,15 +163,15 @@ def test_files_as_published_equal_their_clean_copies(published, clean, options):
 
 
 def test_the_id_of_a_headerless_file_is_pointed_out():
-    with pytest.warns(mcsx.McsxWarning, match="'1' is used as a feature but may be an id"):
+    with pytest.warns(mcsx.McsxWarning, match="'1'.* an id.*dataset.drop"):
         build(mcsx.Dataset, "file", path=shared("as-published/breast-cancer-wisconsin.data")).load()
 
 
-@pytest.mark.parametrize("slip", ["Yes", "yes.", "ｙｅｓ"])
-def test_a_rare_spelling_of_a_true_label_stays_distinct_but_is_pointed_out(slip):
-    with pytest.warns(mcsx.McsxWarning, match=f"Line 2 .* '{slip}' .* other than 'yes'"):
-        assert load(CLEAN.replace("yes", slip, 1)).y[0] == slip
+@pytest.mark.parametrize("typo", ["Yes", "yes.", "ｙｅｓ"])
+def test_a_rare_spelling_of_a_true_label_stays_distinct_but_is_pointed_out(typo):
+    with pytest.warns(mcsx.McsxWarning, match=f"Line 2 .* '{typo}' .*'yes'"):
+        assert load(CLEAN.replace("yes", typo, 1)).y[0] == typo
 
 
-def test_differences_that_nobody_can_see_are_none():
+def test_invisible_unicode_differences_are_ignored():
     assert_clean(load(CLEAN.replace("né", "ne\u0301", 1).replace("a, b", "a,\u00a0b", 1)))

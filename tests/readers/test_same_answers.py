@@ -59,7 +59,7 @@ def long_with_other_names(table):
 
 
 def file_per_model(table):
-    return {"truth": truth_table(table), **{name: own[["id", "answer"]] for name, own in table.groupby("model")}}
+    return {"truth": truth_table(table), **{name: rows[["id", "answer"]] for name, rows in table.groupby("model")}}
 
 
 LAYOUTS = [wide, long, long_with_truth_apart, long_with_truth_once_per_item, long_with_other_names, file_per_model]
@@ -227,7 +227,7 @@ def test_a_crowds_other_columns_are_not_taken_for_its_answers():
     assert answers_of(panel) == rows_of(table)
 
 
-def test_the_command_reads_a_stray_answer_alike_with_and_without_consensus(cli):
+def test_the_command_reads_an_unknown_answer_alike_with_and_without_consensus(cli):
     table = with_maybe(random_answers(0), ["m1"]).rename(columns={"model": "who"})
     (path,) = write(long(table))
     for flags in [], ["--consensus"]:

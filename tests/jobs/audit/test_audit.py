@@ -127,7 +127,7 @@ def test_a_recommendation_matches_members_by_name_and_classes_by_label():
     ]
     with pytest.raises(McsxError, match="lack the members m2"):
         kept.predict({"m1": [1]})
-    with pytest.warns(mcsx.McsxWarning, match="Row 2 .* '7' in column 'm2', which is no class"):
+    with pytest.warns(mcsx.McsxWarning, match="Row 2 .* '7' in column 'm2'.* abstention"):
         assert kept.predict({"m1": [1, 0], "m2": [1, 7]}).tolist() == [1, 0]
 
 

@@ -153,7 +153,7 @@ def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_
         ({"costs": {"small": 1, "medium": 2, "lrage": 3}}, "Did you mean 'large'"),
         ({"costs": COSTS | {"small": -1}}, "cost of 'small' is -1"),
         ({"costs": [1, 2]}, "3 numbers"),
-        ({"costs": COSTS, "budget": 0.5}, "The least that would is 1"),
+        ({"costs": COSTS, "budget": 0.5}, "budget of 0.5 .* 1, .*small"),
         ({"budget": 3}, "needs each member's cost"),
     ],
 )
@@ -168,7 +168,7 @@ def test_unusable_costs_get_a_message(options, message):
         ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
         ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
-        ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "plainly, as in 2500"),
+        ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "'2,500'.* 2500"),
         ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
         ("member,cost\nsmall,1.25\nmedium,NaN\nlarge,30\n", "Line 3 .* has 'NaN'"),
         ("member,cost\nsmall,1.25\nmedium,8\nlarge,Infinity\n", "Line 4 .* has 'Infinity'"),

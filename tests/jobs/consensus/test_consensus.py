@@ -190,7 +190,7 @@ def test_a_table_without_truth_is_tracked_and_an_audit_points_to_consensus(cli):
 
 def test_a_long_table_whose_names_do_not_tell_who_answered_is_asked_about():
     table = long_table(panel(rows=50)).set_axis(["a", "b", "c"], axis=1)
-    with pytest.raises(McsxError, match="names? who gave it"):
+    with pytest.raises(McsxError, match="who answered.*member="):
         mcsx.consensus(table)
     assert len(mcsx.consensus(table, member="b").members) == 6
 

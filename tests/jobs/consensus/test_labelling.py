@@ -77,9 +77,9 @@ def test_no_result_replaces_its_input(cli, command):
     ("text", "message"),
     [
         ("id,kind,label\nr1,random,yess\n", "Line 2 .* has 'yess'"),
-        ("id,kind,label\nq1,random,yes\n", "no row of the panel"),
+        ("id,kind,label\nq1,random,yes\n", "'q1' in column 'id'"),
         ("id,kind,label,mine\nr1,random,,yes\n", "in its column 'label'"),
-        ("id,kind,label\nr1,random,yes\nr1,random,no\n", "already known as 'yes'"),
+        ("id,kind,label\nr1,random,yes\nr1,random,no\n", "'no'.*'r1'.*'yes'"),
     ],
 )
 def test_a_wrongly_filled_list_gets_a_message(answers, text, message):
