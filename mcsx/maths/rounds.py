@@ -2,12 +2,7 @@
 
 
 def log_rounds(size: int) -> list[int]:
-    """Log-spaced rounds, which ensembles of all sizes share.
-
-    Parameters
-    ----------
-    size : int
-        The last round.
+    """Return log-spaced rounds from 1 to `size`. Ensembles of all sizes share these rounds, apart from the last.
 
     Examples
     --------

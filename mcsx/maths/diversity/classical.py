@@ -87,11 +87,6 @@ class DiversityMeasures(dict[str, float], Tabular):
 def diversity(p: Predictions) -> DiversityMeasures:
     """Every classical diversity measure of the whole ensemble.
 
-    Parameters
-    ----------
-    p : Predictions
-        The members' answers.
-
     Returns
     -------
     DiversityMeasures

@@ -88,16 +88,6 @@ class PairCounts:
 def count_pairs(p: Predictions) -> PairCounts:
     """Every count and information term on pairs of members, in one pass.
 
-    Parameters
-    ----------
-    p : Predictions
-        The members' answers.
-
-    Returns
-    -------
-    PairCounts
-        The counts.
-
     Examples
     --------
     >>> p = mcsx.Predictions.from_labels({"a": [0, 1, 1, 0], "b": [0, 1, 0, 0], "c": [1, 1, 1, 0]}, [0, 1, 1, 0])
@@ -264,11 +254,6 @@ def as_far_as_known(measure: Callable[[Predictions], dict[str, T]], p: Predictio
 
 def pairwise(p: Predictions) -> PairMatrices:
     """Every measure on pairs of members.
-
-    Parameters
-    ----------
-    p : Predictions
-        The members' answers.
 
     Returns
     -------

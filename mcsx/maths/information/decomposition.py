@@ -339,8 +339,4 @@ def _baseline(p: Predictions, seed: int) -> dict[str, float]:
     scale = comb(p.n_members, 2) / comb(len(some), 2)
     labels_alone = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(some)
     redundancy, conditional = (float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_alone, seed))
-    return {
-        "redundancy": redundancy,
-        "conditional_redundancy": conditional,
-        "diversity": conditional - redundancy,
-    }
+    return {"redundancy": redundancy, "conditional_redundancy": conditional, "diversity": conditional - redundancy}
