@@ -167,7 +167,7 @@ def test_unusable_costs_get_a_message(options, message):
     [
         ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
-        ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "a number"),
+        ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "'cheap'.* number"),
         ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "'2,500'.* 2500"),
         ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
         ("member,cost\nsmall,1.25\nmedium,NaN\nlarge,30\n", "Line 3 .* has 'NaN'"),
