@@ -1,1 +1,1 @@
-"""The saved rule, and the ways to apply it to new rows."""
+"""The decision rule that an audit or a consensus saves, and the code that applies it to new rows."""

@@ -1,4 +1,4 @@
-"""Define `Recommendation`: the rule that an audit or a consensus gives, saved as JSON without pickle."""
+"""The public class `Recommendation`, and its JSON file format, which uses no pickle."""
 
 import base64
 import io
@@ -16,70 +16,81 @@ from mcsx.fitting.combination import Combination
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary
 from mcsx.readers.answers import KEPT_OPTIONS
-from mcsx.recommendation.call_members import asked, kept_members
+from mcsx.recommendation.call_members import call_members, kept_members
 from mcsx.recommendation.rule import DecisionRule
 from mcsx.results.files import json_text, read_json, write_atomically
 
+# The version of the layout of recommendation.json.
 FORMAT = 2
 FILE = "recommendation.json"
-_SINCE_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
+# The fields that files of format 1 do not have.
+_ADDED_IN_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recommendation(DecisionRule):
-    """Members by name, their weights and a fitted combiner, as `Audit.recommendation` holds them.
+    """The members to use and a fitted combiner, which together predict new rows.
+
+    Get one from `Audit.recommendation`, from a consensus, or from a saved file with `Recommendation.load`.
 
     Attributes
     ----------
-    members, weights, classes, combiner
-        What decides.
+    members : tuple of str
+        The names of the members to use.
+    weights : ndarray of shape (members,)
+        The weight of each member.
+    classes : ndarray of shape (classes,)
+        The class labels, in the order of the columns of `predict_proba`.
+    combiner : Combiner
+        The fitted rule that turns the members' answers into one prediction.
     soft : bool
-        Whether the members gave probabilities.
+        Whether the members gave probabilities, rather than labels.
     positive, logits, slices, abstain
-        How the audit's files were read, and so how new ones are.
+        The options of `read_predictions` with which the audited files were read. New files are read in the same way.
     gains : ndarray or None
-        The thresholds: a row goes to the class of the highest probability times gain. A matrix holds the worth of each
-        decision (column) under each truth (row).
+        The tuned decision thresholds, if there are any. With one gain per class, the prediction is the class with the
+        highest probability times gain. A matrix holds the utility of each prediction (column) for each true class
+        (row), and the prediction is the class with the highest expected utility.
     scored_by_probabilities : bool
-        Whether the objective reads probabilities, which a submission should then hold.
+        Whether the audit's objective scores probabilities. If so, `mcsx apply --like` writes probabilities by default.
     left_out : tuple of str
-        The audit's other members.
+        The names of the audited members that were not kept.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
-        """Call each member on the rows that need it, and on no others. Give the result to `predict`.
+        """Call each member only on the rows that need its answer. Pass the result to `predict` to get the labels.
 
-        A member that raises an error abstains on the rows of that call, with a warning.
+        If a member raises an error, mcsx warns and treats the member as abstaining on all the rows of that call.
 
         Parameters
         ----------
         members : dict of str to function or classifier
-            By name. A function takes some rows of X and returns their labels, a tuple of labels and confidences (or
-            such a pair for each row), or rows × `classes` probabilities.
+            The members to call, by name. A function takes some rows of X. It returns a label for each row, a tuple
+            (labels, confidences), a list of (label, confidence) pairs, or probabilities of shape (rows, classes).
         X : array, data frame or list
-            The rows, as the members take them.
+            The new rows, in the form that the members accept.
         slices : array-like of shape (rows,), optional
-            Needed only if the weights differ by slice.
+            The slice of each row. Needed only if the combiner weights the members differently in each slice.
 
         Returns
         -------
         Predictions
-            With an abstention wherever a member was not asked.
+            The members' answers, with an abstention wherever a member was not called.
         """
-        return asked(self, kept_members(self, members), X, slices)
+        return call_members(self, kept_members(self, members), X, slices)
 
     def to_classifier(self, models: Mapping[str, Any]) -> Any:
-        """One fitted scikit-learn classifier that asks the kept models where needed, and combines their answers.
+        """Build a scikit-learn classifier that calls the kept models where needed, and combines their answers.
 
         Parameters
         ----------
         models : dict of str to classifier
-            The fitted models by member name. Those that are not kept are ignored.
+            The fitted models, by member name. Models that the recommendation does not keep are ignored.
 
         Returns
         -------
         classifier
-            With `predict`, `predict_proba`, `score` and `classes_`.
+            An already fitted classifier, with `predict`, `predict_proba`, `score` and `classes_`.
         """
         from mcsx.recommendation.estimator import RecommendedClassifier
 
@@ -89,7 +100,7 @@ class Recommendation(DecisionRule):
         return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"
 
     def to_json(self) -> str:
-        """The text that `save` writes."""
+        """Return the recommendation as the JSON text that `save` writes."""
         return json_text(
             {
                 "format": FORMAT,
@@ -98,20 +109,22 @@ class Recommendation(DecisionRule):
                 "classes": self.classes,
                 "soft": self.soft,
                 "positive": self.positive,
-                **{name: getattr(self, name) for name in _SINCE_FORMAT_2},
+                **{name: getattr(self, name) for name in _ADDED_IN_FORMAT_2},
                 "combiner": self.combiner.config(),
                 "learned": encoded_state(self.combiner),
             }
         )
 
     def save(self, path: str | Path) -> None:
-        """Write it as JSON, without pickle."""
+        """Write the recommendation to the file `path` as JSON, without pickle."""
         write_atomically(Path(path), self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommendation":
         """Read a saved recommendation from its file, or from the folder of the audit that wrote it."""
-        path = Path(path) / FILE if Path(path).is_dir() else Path(path)
+        path = Path(path)
+        if path.is_dir():
+            path = path / FILE
         content = read_json(path, f"an audit's {FILE}", FORMAT)
         if "unsaved" in content:
             raise McsxError(f"'{path}' holds no recommendation. {content['unsaved']}")
@@ -123,34 +136,40 @@ class Recommendation(DecisionRule):
             saved = cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
             if content["format"] < 2:
                 return replace(saved, abstain=[])
-            later = {name: content[name] for name in _SINCE_FORMAT_2}
-            gains = None if later["gains"] is None else np.array(later["gains"], dtype=float)
+            added = {name: content[name] for name in _ADDED_IN_FORMAT_2}
+            gains = None if added["gains"] is None else np.array(added["gains"], dtype=float)
             if gains is not None and (set(gains.shape) != {len(classes)} or not np.isfinite(gains).all()):
-                raise ValueError("its gains do not fit its classes")
-            later.update(gains=gains, left_out=tuple(later["left_out"]))
-            return replace(saved, **later)
+                raise ValueError("'gains' must hold a finite number for each class or each pair of classes")
+            added.update(gains=gains, left_out=tuple(added["left_out"]))
+            return replace(saved, **added)
         except McsxError as error:
-            raise McsxError(f"'{path}' cannot be used; install the plugin that made it. {error}") from None
+            raise McsxError(
+                f"The recommendation '{path}' cannot be loaded. If a plugin provides its combiner, install that "
+                f"plugin. {error}"
+            ) from None
         except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise McsxError(f"'{path}' is not an audit's {FILE}, or is damaged ({error}).") from None
 
 
-def recommending(winner: Combination, p: Predictions, objective: Objective) -> Recommendation:
-    chosen = winner.selection.apply(p.take_rows(slice(1)))
+def build_recommendation(combination: Combination, p: Predictions, objective: Objective) -> Recommendation:
+    """Turn the combination that an audit chose into a recommendation, which records how `p` was read."""
+    # Only the names and weights of the kept members are needed, so one row is enough.
+    kept = combination.selection.apply(p.take_rows(slice(1)))
     return Recommendation(
-        chosen.names,
-        chosen.weights,
+        kept.names,
+        kept.weights,
         p.classes,
-        winner.combiner,
+        combination.combiner,
         soft=p.probabilities is not None,
-        gains=winner.gains,
+        gains=combination.gains,
         scored_by_probabilities=objective.reads == "probabilities",
-        left_out=tuple(name for name in p.names if name not in chosen.names),
+        left_out=tuple(name for name in p.names if name not in kept.names),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain") if name in p.reading},
     )
 
 
 def encoded_state(combiner: Combiner) -> dict[str, str]:
+    """Encode each attribute that the combiner has learned as base64 text in NumPy's .npy format."""
     texts = {}
     for name, value in combiner.get_state().items():
         buffer = io.BytesIO()
@@ -158,14 +177,15 @@ def encoded_state(combiner: Combiner) -> dict[str, str]:
             np.save(buffer, np.asarray(value), allow_pickle=False)
         except ValueError:
             raise McsxError(
-                f"The combiner '{combiner.name}' cannot be saved: its attribute '{name}' is not a number, a text or an "
-                "array. Its author can implement get_state and set_state."
+                f"The combiner '{combiner.name}' cannot be saved: its attribute '{name}' is not a number, a string or "
+                "an array. To fix this, implement get_state and set_state in the combiner's class."
             ) from None
         texts[name] = base64.b64encode(buffer.getvalue()).decode()
     return texts
 
 
 def decoded_state(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Decode the output of `encoded_state` into the dict that `Combiner.set_state` takes."""
     state = {}
     for name, text in texts.items():
         content = base64.b64decode(text, validate=True)

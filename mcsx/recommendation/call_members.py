@@ -1,4 +1,4 @@
-"""Call a recommendation's members, each on the rows that need it."""
+"""The code that calls a recommendation's members on new rows, each member only on the rows that need it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,40 +6,56 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, located, warn
+from mcsx.errors import McsxError, counted, listing, located, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import members_of, numbers_of
 from mcsx.predictions.labels import Vocabulary, as_array, factorize, label_key
 from mcsx.recommendation.rule import DecisionRule
 
-_FORMS = "A member returns a label for each row, a tuple (labels, confidences), or rows × classes of probabilities."
+_ACCEPTED_ANSWERS = (
+    "A member must return a label for each row, a tuple (labels, confidences), or probabilities of shape "
+    "(rows, classes)."
+)
 
 
-def kept_members(saved: DecisionRule, members: Mapping[str, Any]) -> dict[str, Any]:
+def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the rule's members, in order, from the user's functions and classifiers, and check that they are usable."""
     if not isinstance(members, Mapping):
-        raise McsxError(f"Give the fitted models in a dict, by the names {listing(saved.members)}.")
-    if lacking := [name for name in saved.members if name not in members]:
-        raise McsxError(f"The models lack {listing(lacking)}. They are named {listing(members)}.")
-    if unusable := [
-        name for name in saved.members if not (hasattr(members[name], "predict") or callable(members[name]))
-    ]:
-        raise McsxError(f"'{unusable[0]}' is neither a function nor a fitted classifier.")
-    return {name: members[name] for name in saved.members}
+        raise McsxError(f"Give the fitted models in a dict with the keys {listing(rule.members)}.")
+    missing = [name for name in rule.members if name not in members]
+    if missing:
+        raise McsxError(
+            f"The recommendation needs models that were not given: {listing(missing)}. Add them to the dict, which "
+            f"has the keys {listing(members)}."
+        )
+    for name in rule.members:
+        if not (hasattr(members[name], "predict") or callable(members[name])):
+            raise McsxError(f"The member '{name}' cannot be called. Give a function or a fitted classifier for it.")
+    return {name: members[name] for name in rule.members}
 
 
-def _from_model(saved: DecisionRule, name: str, model: Any, X: Any) -> Predictions:
-    said = members_of({name: model}, X).in_terms_of(saved.classes, by_row=False)
-    if said.probabilities is None:
-        return _from_answer(saved, name, said.labels[0])
-    aligned = np.zeros((len(said.labels[0]), len(saved.classes)))
-    aligned[:, Vocabulary(saved.classes).encode(said.classes[0], f"The classes_ of '{name}'")] = said.probabilities[0]
-    return _from_answer(saved, name, aligned if saved.soft else (said.labels[0], aligned.max(axis=1)))
+def _call_classifier(rule: DecisionRule, name: str, model: Any, X: Any) -> Predictions:
+    """Call a fitted classifier, and return its answers in the form that the rule was fitted to."""
+    output = members_of({name: model}, X).in_terms_of(rule.classes, by_row=False)
+    labels = output.labels[0]
+    if output.probabilities is None:
+        return _parse_answer(rule, name, labels)
+    columns = Vocabulary(rule.classes).encode(output.classes[0], f"The classes_ of '{name}'")
+    probabilities = np.zeros((len(labels), len(rule.classes)))
+    probabilities[:, columns] = output.probabilities[0]
+    if rule.soft:
+        return _parse_answer(rule, name, probabilities)
+    return _parse_answer(rule, name, (labels, probabilities.max(axis=1)))
 
 
-def _labels_and_confidences(answer: Any) -> tuple[Any, Any]:
-    """Given as two sequences, or as a pair for each row; or else with no confidences."""
+def _split_confidences(answer: Any) -> tuple[Any, Any]:
+    """Split what a member returned into labels and confidences. The confidences are None if it gave none.
+
+    A member may give confidences as a tuple (labels, confidences), or as a list of (label, confidence) pairs.
+    """
     if isinstance(answer, tuple) and len(answer) == 2 and np.ndim(answer[0]):
         return answer[0], answer[1]
+    # A pair that starts with a float is a row of two probabilities, and not a label with its confidence.
     if isinstance(answer, list) and all(
         isinstance(pair, tuple) and len(pair) == 2 and not isinstance(pair[0], float) for pair in answer
     ):
@@ -47,80 +63,112 @@ def _labels_and_confidences(answer: Any) -> tuple[Any, Any]:
     return answer, None
 
 
-def _from_answer(saved: DecisionRule, name: str, answer: Any) -> Predictions:
-    labels, confidences = _labels_and_confidences(answer)
-    if not np.ndim(labels):
-        raise McsxError(f"It returned {labels!r}.")
-    if np.ndim(labels) == 2 or (saved.soft and np.asarray(labels).dtype.kind == "f"):
-        p = Predictions.from_probabilities({name: labels}, None, saved.classes)
+def _parse_answer(rule: DecisionRule, name: str, answer: Any) -> Predictions:
+    """Convert what one member returned (labels, labels with confidences, or probabilities) into `Predictions`."""
+    values, confidences = _split_confidences(answer)
+    if not np.ndim(values):
+        raise McsxError(f"It returned the single value {values!r}.")
+    are_probabilities = np.ndim(values) == 2 or (rule.soft and np.asarray(values).dtype.kind == "f")
+    if are_probabilities:
+        p = Predictions.from_probabilities({name: values}, None, rule.classes)
+        if rule.soft:
+            return p
+        # The rule was fitted to labels, so keep the most probable class, with its probability as the confidence.
         confidences = np.where(p.answered, p.known_probabilities().max(axis=2), np.nan)
-        return p if saved.soft else replace(p, probabilities=None, confidences=confidences)
-    if saved.soft:
-        raise McsxError("The audit combined probabilities, so it must give them; a model needs predict_proba.")
-    given = None if confidences is None else {name: confidences}
-    labels = _without_strays(saved, name, labels)
-    p = Predictions.from_labels({name: labels}, None, classes=saved.classes, abstain=saved.abstain, confidences=given)
-    return p.aligned([name], saved.classes)
+        return replace(p, probabilities=None, confidences=confidences)
+    if rule.soft:
+        raise McsxError(
+            "It returned labels, but the recommendation combines probabilities. A classifier needs predict_proba."
+        )
+    p = Predictions.from_labels(
+        {name: _drop_unknown_labels(rule, name, values)},
+        None,
+        classes=rule.classes,
+        abstain=rule.abstain,
+        confidences=None if confidences is None else {name: confidences},
+    )
+    return p.aligned([name], rule.classes)
 
 
-def _without_strays(saved: DecisionRule, name: str, labels: Any) -> np.ndarray:
-    vocabulary, labels = Vocabulary(saved.classes), as_array(labels)
-    positions, distinct = factorize(labels)
-    marks = vocabulary.abstention_marks(saved.abstain)
-    strays = [place for place in vocabulary.unknown_places(distinct) if label_key(distinct[place]) not in marks]
-    if (is_stray := np.isin(positions, strays)).any():
-        warn(f"'{name}' answered {listing(labels[is_stray][:1])}, which is no class. Such rows pass on.")
-    return np.where(is_stray, np.array(None), labels)
+def _drop_unknown_labels(rule: DecisionRule, name: str, labels: Any) -> np.ndarray:
+    """Replace each label that is not one of the rule's classes with None (an abstention), and warn about it."""
+    vocabulary = Vocabulary(rule.classes)
+    labels = as_array(labels)
+    indices, distinct = factorize(labels)
+    marks = vocabulary.abstention_marks(rule.abstain)
+    unknown = [index for index in vocabulary.unknown_places(distinct) if label_key(distinct[index]) not in marks]
+    is_unknown = np.isin(indices, unknown)
+    if is_unknown.any():
+        warn(
+            f"The member '{name}' answered {listing(labels[is_unknown][:1])}, which is not one of the classes. Such "
+            "answers count as abstentions, and their rows are passed on to the other members."
+        )
+    return np.where(is_unknown, np.array(None), labels)
 
 
-def _answer(saved: DecisionRule, name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
-    """None if the member fails. An unreadable answer is an error only while no other has been paid for."""
+def _call_member(rule: DecisionRule, name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
+    """Call one member on the rows X, and return its answers. If the member fails, warn and return None.
+
+    An answer in the wrong form raises an error only for the first member. For a later member, an error would discard
+    the earlier answers, which the user may have paid for.
+    """
     try:
-        p = _from_model(saved, name, member, X) if hasattr(member, "predict") else _from_answer(saved, name, member(X))
-        if p.n_rows != _length(X):
-            raise McsxError(f"It was given {_length(X)} rows, but answered {p.n_rows}.")
+        if hasattr(member, "predict"):
+            p = _call_classifier(rule, name, member, X)
+        else:
+            p = _parse_answer(rule, name, member(X))
+        if p.n_rows != _count_rows(X):
+            raise McsxError(f"It was given {counted(_count_rows(X), 'row')}, but answered {p.n_rows}.")
         return p
     except McsxError as error:
-        fault = f"The answer of '{name}' cannot be read. {error} {_FORMS}"
+        message = f"The answer of the member '{name}' cannot be read. {error} {_ACCEPTED_ANSWERS}"
         if is_first:
-            raise McsxError(fault) from None
-        warn(f"{fault} Its rows are passed on.")
+            raise McsxError(message) from None
+        warn(f"{message} The rows of this call are passed on to the other members.")
     except Exception as error:
-        warn(f"'{name}' failed, so its rows are passed on: {located(error)}")
+        warn(f"The member '{name}' failed, so its rows are passed on to the other members: {located(error)}")
     return None
 
 
-def _length(X: Any) -> int:
+def _count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def asked(saved: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Predictions:
+def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Predictions:
+    """Call the members in order, each on the rows for which the rule's combiner still needs an answer."""
     from sklearn.utils import _safe_indexing
 
-    if not (n_rows := _length(X)):
-        raise McsxError("X has no rows. Give one at least.")
+    n_rows = _count_rows(X)
+    if n_rows == 0:
+        raise McsxError("X has no rows. Give at least one row to predict.")
+    # Every member starts as abstaining on every row, and its answers are filled in when it is called.
     shape = (n_rows, len(members))
-    codes, confidences = np.full(shape, ABSTAIN), np.full(shape, np.nan)
-    probabilities = np.full((*shape, len(saved.classes)), 1 / len(saved.classes)) if saved.soft else None
-    if slices is None and (column := saved.reading["slices"]) in getattr(X, "columns", ()):
-        slices = X[column]
-    features = numbers_of(X) if "features" in saved.combiner.needs else None
+    codes = np.full(shape, ABSTAIN)
+    confidences = np.full(shape, np.nan)
+    probabilities = np.full((*shape, len(rule.classes)), 1 / len(rule.classes)) if rule.soft else None
+    slice_column = rule.reading["slices"]
+    if slices is None and slice_column in getattr(X, "columns", ()):
+        slices = X[slice_column]
+    features = numbers_of(X) if "features" in rule.combiner.needs else None
 
-    def so_far() -> Predictions:
-        unknown, given = np.full(n_rows, ABSTAIN), None if np.isnan(confidences).all() else confidences
-        p = Predictions(codes, unknown, saved.classes, saved.members, saved.weights, probabilities, features=features)
-        return replace(p, confidences=given).with_rows(slices=slices)
+    def answers_so_far() -> Predictions:
+        no_truth = np.full(n_rows, ABSTAIN)
+        p = Predictions(codes, no_truth, rule.classes, rule.members, rule.weights, probabilities, features=features)
+        known_confidences = None if np.isnan(confidences).all() else confidences
+        return replace(p, confidences=known_confidences).with_rows(slices=slices)
 
-    for place, (name, member) in enumerate(members.items()):
-        rows = np.flatnonzero(saved.combiner.consulted(so_far())[:, place]) if place else np.arange(n_rows)
+    for index, (name, member) in enumerate(members.items()):
+        is_first = index == 0
+        rows = np.arange(n_rows) if is_first else np.flatnonzero(rule.combiner.consulted(answers_so_far())[:, index])
         if not len(rows):
             continue
-        answer = _answer(saved, name, member, X if len(rows) == n_rows else _safe_indexing(X, rows), not place)
+        inputs = X if len(rows) == n_rows else _safe_indexing(X, rows)
+        answer = _call_member(rule, name, member, inputs, is_first)
         if answer is None:
             continue
-        codes[rows, place] = answer.codes[:, 0]
+        codes[rows, index] = answer.codes[:, 0]
         if answer.confidences is not None:
-            confidences[rows, place] = answer.confidences[:, 0]
+            confidences[rows, index] = answer.confidences[:, 0]
         if probabilities is not None:
-            probabilities[rows, place] = answer.known_probabilities()[:, 0]
-    return so_far()
+            probabilities[rows, index] = answer.known_probabilities()[:, 0]
+    return answers_so_far()

@@ -1,4 +1,4 @@
-"""A recommendation and its fitted models, as one scikit-learn classifier."""
+"""A scikit-learn classifier made from a recommendation and its fitted models."""
 
 from typing import Any, Self
 
@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
 from mcsx.predictions import Predictions
-from mcsx.recommendation.call_members import asked, kept_members
+from mcsx.recommendation.call_members import call_members, kept_members
 from mcsx.recommendation.rule import DecisionRule
 
 
 class RecommendedClassifier(ClassifierMixin, BaseEstimator):
-    """What `Recommendation.to_classifier` returns. It is ready to predict; `fit` refits the models alone."""
+    """The classifier that `Recommendation.to_classifier` returns. It can predict without a call to `fit`."""
 
     def __init__(self, recommendation: DecisionRule, models: dict[str, Any]) -> None:
         self.recommendation = recommendation
@@ -28,18 +28,21 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         return self.recommendation.classes
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit copies of the kept models. The combiner and the thresholds stay as the audit left them."""
+        """Fit clones of the kept models. The combiner and the decision thresholds are not refitted."""
         self.models_ = {name: clone(model).fit(X, y) for name, model in self.models.items()}
         return self
 
-    def _predictions(self, X: Any, slices: Any) -> Predictions:
+    def _call_models(self, X: Any, slices: Any) -> Predictions:
         models = kept_members(self.recommendation, getattr(self, "models_", self.models))
-        return asked(self.recommendation, models, X, slices)
+        return call_members(self.recommendation, models, X, slices)
 
     def predict(self, X: Any, slices: Any = None) -> np.ndarray:
-        """A label for each row, by the tuned thresholds. `slices` is needed only if the weights differ by slice."""
-        return self.recommendation.predict(self._predictions(X, slices))
+        """Predict a label for each row, using the tuned decision thresholds if there are any.
+
+        `slices` gives each row's slice. It is needed only if the members are weighted differently in each slice.
+        """
+        return self.recommendation.predict(self._call_models(X, slices))
 
     def predict_proba(self, X: Any, slices: Any = None) -> np.ndarray:
-        """Rows × `classes_`."""
-        return self.recommendation.predict_proba(self._predictions(X, slices))
+        """Predict class probabilities, with a row for each row of X and a column for each class in `classes_`."""
+        return self.recommendation.predict_proba(self._call_models(X, slices))

@@ -1,4 +1,4 @@
-"""Apply a saved decision rule to new predictions of the same members."""
+"""The base class of `Recommendation`, which applies a saved rule to new predictions from the same members."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from mcsx.readers.sheet import Sheet
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DecisionRule:
-    """The members and the fitted combiner that decide new rows. `Recommendation` documents each field."""
+    """The members and the fitted combiner that predict new rows. The subclass `Recommendation` documents the fields."""
 
     members: tuple[str, ...]
     weights: np.ndarray
@@ -40,16 +40,17 @@ class DecisionRule:
 
     @property
     def expected(self) -> Expected:
-        """What new files must be read as."""
+        """The members, classes and kind of answers that the reader should look for in new files."""
         return Expected(self.members, self.classes, self.soft, self.left_out)
 
     @property
     def reading(self) -> dict[str, Any]:
-        """The options with which new files are read, unless others are given."""
+        """The default options for reading new files, taken from the way that the audited files were read."""
         slices = self.slices if "slices" in self.combiner.needs else None
         return {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
+        """Read new predictions from files, a data frame, a dict of columns or an array."""
         in_files = isinstance(source, str | Path) or (
             isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source)
         )
@@ -57,79 +58,91 @@ class DecisionRule:
         settings = with_options(PredictionArguments, path=path, **self.reading | options)
         if in_files:
             return read_answers(settings, self.expected, labelled=False)
-        columns = named_columns(source) or self._numbered(source)
+        columns = named_columns(source) or self._name_array_columns(source)
         if any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
         return predictions_of(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
 
-    def _numbered(self, source: Any) -> dict[str, Any]:
-        """An array's members are m1, m2, …, as they were if the audit was given one."""
-        array, audited = as_array(source), {*self.members, *self.left_out}
+    def _name_array_columns(self, source: Any) -> dict[str, Any]:
+        """Split an array into members named m1, m2, …, which are the names that an audit gives to an array's members.
+
+        Raise an error if these names do not match the audited members.
+        """
+        array = as_array(source)
+        audited = {*self.members, *self.left_out}
         names = member_names(None, array.shape[1]) if array.ndim in (2, 3) else ()
         if not audited <= set(names) or (self.left_out and len(names) > len(audited)):
             raise McsxError(
-                f"An array of shape {array.shape} does not say which member is where. Give a dict or a DataFrame "
-                f"with {listing(self.members)}."
+                f"The columns of an array of shape {array.shape} cannot be matched to the audited members. Give a dict "
+                f"or a DataFrame with the columns {listing(self.members)}."
             )
-        return {name: array[:, place] for place, name in enumerate(names)}
+        return {name: array[:, index] for index, name in enumerate(names)}
 
-    def _prepared(self, source: Any, options: dict[str, Any]) -> Predictions:
+    def _prepare(self, source: Any, options: dict[str, Any]) -> Predictions:
+        """Read the new predictions if necessary, and put their members and classes in this rule's order."""
         given = source if isinstance(source, Predictions) else self._read(source, options)
-        # The new rows' truth is not needed, and may hold classes that the audit never saw.
+        # Drop any true labels: they are not needed, and may include classes that the audit never saw.
         unlabelled = replace(given, truth=np.full(given.n_rows, ABSTAIN))
         p = replace(unlabelled.aligned(self.members, self.classes), weights=self.weights)
-        # Out-of-bag rows are needed only for fitting.
+        # Skip the check for out-of-bag rows, because a combiner needs them only while it is being fitted.
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
 
     def predict(self, predictions: Any, **options: Any) -> np.ndarray:
-        """A label for each row, by the tuned thresholds; None where every member abstains.
+        """Predict a label for each row, using the tuned decision thresholds if there are any.
+
+        The label is None for a row on which every member abstains.
 
         Parameters
         ----------
         predictions : Predictions, data frame, dict, array or path
-            New predictions by the same members.
+            The members' predictions for the new rows. Members are matched by name.
         **options
-            For reading a table, as for `read_predictions`.
+            Options for reading a file or a table, as in `read_predictions`.
         """
-        p = self._prepared(predictions, options)
+        p = self._prepare(predictions, options)
         return p.decode(Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p))
 
     def predict_proba(self, predictions: Any, **options: Any) -> np.ndarray:
-        """Rows × `classes`: the combiner's support, as shares. The thresholds play no part.
+        """Predict class probabilities, with a row for each new row and a column for each class in `classes`.
+
+        These are the combiner's class scores, scaled to sum to one. The decision thresholds do not affect them.
 
         Parameters
         ----------
         predictions : Predictions, data frame, dict, array or path
-            New predictions by the same members.
+            The members' predictions for the new rows. Members are matched by name.
         **options
-            For reading a table, as for `read_predictions`.
+            Options for reading a file or a table, as in `read_predictions`.
         """
-        return self.combiner.probabilities(self._prepared(predictions, options))
+        return self.combiner.probabilities(self._prepare(predictions, options))
 
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
-        """Who is asked on each row. No decision depends on an answer for which this is False.
+        """Return which members the recommendation asks on each row. A cascade skips members that it does not need.
+
+        Where the result is False, that member's answer has no effect on the row's prediction.
 
         Parameters
         ----------
         predictions : Predictions, data frame, dict, array or path
-            New predictions by the same members.
+            The members' predictions for the new rows. Members are matched by name.
         **options
-            For reading a table, as for `read_predictions`.
+            Options for reading a file or a table, as in `read_predictions`.
 
         Returns
         -------
         ndarray of bool
-            Rows × the members of `predictions`, in their order. A file's members are `members`.
+            One row per new row, and one column per member of `predictions`, in the same order. If `predictions` is a
+            file, the columns are those of `self.members`.
         """
-        p = self._prepared(predictions, options)
+        p = self._prepare(predictions, options)
         by_name = dict(zip(p.names, self.combiner.consulted(p).T, strict=True))
         audited = (*self.members, *self.left_out)
         if isinstance(predictions, Predictions):
             names = list(predictions.names)
         elif isinstance(predictions, np.ndarray):
-            names = list(self._numbered(predictions))
+            names = list(self._name_array_columns(predictions))
         else:
             names = [name for name in named_columns(predictions) or self.members if name in audited]
         return np.column_stack([by_name.get(name, np.zeros(p.n_rows, dtype=bool)) for name in names])

@@ -14,9 +14,9 @@ from mcsx.fitting.combination import tuned_gains
 
 def outcomes(classes, weighted=True, rows=300):
     p = soft(rows, 1, classes, row_weights=np.random.default_rng(1).random(rows) if weighted else None)
-    # Rounded, so that there are ties.
-    shares = p.probabilities[:, 0].round(1) + 0.01
-    return Outcomes.of(p, (shares / shares.sum(axis=1, keepdims=True)).round(12))
+    # Round the probabilities, so that there are ties.
+    rounded = p.probabilities[:, 0].round(1) + 0.01
+    return Outcomes.of(p, (rounded / rounded.sum(axis=1, keepdims=True)).round(12))
 
 
 BY_DECISIONS = {
@@ -35,15 +35,15 @@ BY_PROBABILITIES = {
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("name", BY_DECISIONS | BY_PROBABILITIES)
-def test_scores_are_scikit_learn_s(name, classes):
+def test_scores_match_scikit_learn(name, classes):
     o = outcomes(classes)
-    said = o.decisions if name in BY_DECISIONS else o.probabilities[:, 1] if classes == 2 else o.probabilities
-    expected = (BY_DECISIONS | BY_PROBABILITIES)[name](o.truth, said, sample_weight=o.weights)
+    predicted = o.decisions if name in BY_DECISIONS else o.probabilities[:, 1] if classes == 2 else o.probabilities
+    expected = (BY_DECISIONS | BY_PROBABILITIES)[name](o.truth, predicted, sample_weight=o.weights)
     assert build(Objective, name).score(o) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("positive", [0, 1])
-def test_f1_is_of_the_class_named_by_every_route(positive):
+def test_the_built_in_f1_and_the_f1_scorer_both_use_the_named_positive_class(positive):
     o = outcomes(2)
     expected = metrics.f1_score(o.truth, o.decisions, pos_label=positive, sample_weight=o.weights)
     assert build(Objective, "f1", positive=positive).score(o) == pytest.approx(expected)
@@ -62,7 +62,7 @@ def test_a_cost_is_the_confusion_matrix_times_the_costs():
 
 @pytest.mark.parametrize("calibrated", [True, False])
 @pytest.mark.parametrize("name", ["f1", "mcc", "balanced_accuracy"])
-def test_thresholds_come_close_to_the_best_of_all(name, calibrated):
+def test_tuned_thresholds_come_close_to_the_best_threshold_on_a_fine_grid(name, calibrated):
     rng = np.random.default_rng(0)
     chance = rng.beta(0.5, 5, 4000)
     p = mcsx.Predictions.from_probabilities(chance[:, None], (rng.random(4000) < chance).astype(int))
@@ -74,7 +74,7 @@ def test_thresholds_come_close_to_the_best_of_all(name, calibrated):
 
 
 @pytest.mark.slow
-def test_a_function_a_scorer_and_a_scorer_s_name_give_the_built_in_s_audit():
+def test_a_function_and_a_scorer_give_the_same_audit_as_the_built_in_objective():
     p, options = soft(150, 3, 2), {"keep": 2, "folds": 2, "selectors": "stepwise"}
     expected = mcsx.audit(p, objective="brier", **options).scores["recommended"]
     by_function = mcsx.audit(p, objective=metrics.brier_score_loss, **options)

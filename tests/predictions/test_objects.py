@@ -136,7 +136,7 @@ def test_polars_frames_and_arrays_reach_a_recommendation():
     saved = mcsx.audit(p, 2, combiners="blend").recommendation
     for given in (frame.select("m3", "m1", "m2"), p.labels):
         assert saved.predict(given).tolist() == saved.predict(p).tolist()
-    with pytest.raises(McsxError, match="which member is where"):
+    with pytest.raises(McsxError, match="array of shape"):
         saved.predict(p.labels[:, :2])
 
 

@@ -1,4 +1,4 @@
-"""From an audit to a submission, or to a classifier."""
+"""Tests of turning an audit's recommendation into a competition submission or a classifier."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ OOF = ["oof_glm.csv", "oof_rf.csv", "train.csv", "--out", "out", "--no-tracking"
 
 @pytest.fixture
 def competition():
-    """Every file's rows are in an order of their own, and two features could pass for models."""
+    """Write a competition's files. Each has its rows in a different order, and two features look like predictions."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=400)
     features = {"age": rng.integers(18, 90, 400), "share": rng.random(400), "member": rng.integers(2, size=400)}
@@ -34,7 +34,7 @@ def competition():
 
 
 def test_two_commands_give_a_submission(cli, competition):
-    assert "Keep 2 of the 2" in cli("audit", *OOF).out
+    assert "2 of the 2" in cli("audit", *OOF).out
     apply = ("apply", "out", "test_rf.csv", "test_glm.csv", "--like", "sample.csv", "--out", "submission.csv")
     assert "100 rows of probabilities" in cli(*apply).out
     made = pd.read_csv("submission.csv")
@@ -42,9 +42,9 @@ def test_two_commands_give_a_submission(cli, competition):
     assert made.id.tolist() == list(range(399, 299, -1))
     assert np.mean((made.target > 0.5) == competition) > 0.85
     assert made.target.nunique() == 100
-    assert "100 labels" in cli(*apply, "--labels").out
+    assert "100 rows of labels" in cli(*apply, "--labels").out
     assert pd.read_csv("submission.csv").target.tolist() == (made.target > 0.5).tolist()
-    assert "lack 100 of the ids" in cli("apply", "out", *OOF[:2], "--like", "sample.csv", status=2).err
+    assert "100 of the ids" in cli("apply", "out", *OOF[:2], "--like", "sample.csv", status=2).err
 
 
 def test_a_sample_with_a_column_for_each_class_is_filled_by_name(cli, competition):
@@ -59,9 +59,9 @@ def test_a_sample_with_a_column_for_each_class_is_filled_by_name(cli, competitio
 def test_a_single_model_is_applied_to_its_file_alone_and_to_no_other(cli, competition):
     cli("audit", *OOF, "--keep", 1)
     (kept,) = mcsx.Recommendation.load("out").members
-    own, other = sorted(["test_glm.csv", "test_rf.csv"], key=lambda name: kept[4:] not in name)
-    assert len(cli("apply", "out", own).out.split()) == 101
-    assert f"lack the members {kept}" in cli("apply", "out", other, status=2).err
+    kept_file, other = sorted(["test_glm.csv", "test_rf.csv"], key=lambda name: kept[4:] not in name)
+    assert len(cli("apply", "out", kept_file).out.split()) == 101
+    assert kept in cli("apply", "out", other, status=2).err
 
 
 def test_a_recommendation_and_its_models_are_one_classifier():
@@ -85,14 +85,14 @@ def test_how_a_file_was_read_reaches_the_objective_and_the_recommendation():
     fraud = rng.random(300) < 0.3
     frame = pd.DataFrame(4 * fraud[:, None] - 2 + rng.normal(size=(300, 2)), columns=["a", "b"])
     frame.assign(y=np.where(fraud, "fraud", "ok")).to_csv("logits.csv", index=False)
-    found = mcsx.audit(
+    audit = mcsx.audit(
         mcsx.read_predictions("logits.csv", positive="fraud", logits=True),
         objective=f1_score,
         folds=2,
         selectors="stepwise",
         combiners="blend",
     )
-    assert found.goal.positive == "fraud"
-    assert np.mean((found.recommendation.predict(frame) == "fraud") == fraud) > 0.95
+    assert audit.goal.positive == "fraud"
+    assert np.mean((audit.recommendation.predict(frame) == "fraud") == fraud) > 0.95
     with pytest.raises(mcsx.McsxError, match="look like probabilities"):
-        found.recommendation.predict(expit(frame))
+        audit.recommendation.predict(expit(frame))

@@ -1,4 +1,4 @@
-"""Damaged recommendations, unusable members, and the classifier under scikit-learn's `clone`."""
+"""Tests of damaged recommendations, unusable members, and the classifier under scikit-learn's `clone`."""
 
 import json
 from pathlib import Path
@@ -36,7 +36,7 @@ def zeros(rows):
     ("members", "rows", "named"),
     [
         ([zeros, zeros], [1], "dict"),
-        ({"a": zeros}, [1], "lack b"),
+        ({"a": zeros}, [1], r"\bb\b"),
         ({"a": zeros, "b": 7}, [1], "'b'"),
         ({"a": lambda rows: 0, "b": zeros}, [1], "'a'"),
         ({"a": lambda rows: [0, 0], "b": zeros}, [1], "answered 2"),

@@ -1,4 +1,4 @@
-"""Objectives that the user brings: a scikit-learn scorer, or a function."""
+"""Objectives that wrap the user's own scoring code: a scikit-learn scorer or a function."""
 
 import inspect
 import re
@@ -10,34 +10,37 @@ from typing import Any, Literal
 import numpy as np
 
 from mcsx import McsxError, Outcomes, option
-from mcsx.builtin.objectives.standard import OfOneClass
+from mcsx.builtin.objectives.standard import PositiveClassObjective
 from mcsx.errors import collecting_notes, located
 
 
-def _decided(outcomes: Outcomes) -> np.ndarray:
-    """Others' code knows no undecided row, so it is given a wrong class."""
+def _fill_undecided(outcomes: Outcomes) -> np.ndarray:
+    """Return the decisions with a wrong class in each undecided row, as external scorers do not accept abstentions."""
     return np.where(outcomes.decisions < 0, (outcomes.truth + 1) % len(outcomes.classes), outcomes.decisions)
 
 
 @dataclass
-class _Borrowed(OfOneClass):
+class _ExternalObjective(PositiveClassObjective):
+    """The base class of objectives that call scoring code from outside mcsx."""
+
     def _call(self, function: Callable[..., Any], outcomes: Outcomes, *arguments: Any) -> float:
+        """Call the scoring function, passing `sample_weight` only if the rows' weights are not all equal."""
         weighted = {"sample_weight": outcomes.weights} if np.ptp(outcomes.weights) else {}
         try:
-            # A search for thresholds passes through decisions on which scores are ill-defined.
+            # Silence warnings: the search for thresholds tries extreme decisions, for which scores can be undefined.
             with collecting_notes(), np.errstate(all="ignore"):
                 return float(function(*arguments, **weighted))
         except Exception as error:
-            raise McsxError(f"The objective '{self.label()}' fails on these predictions. {located(error)}") from error
+            raise McsxError(f"The objective '{self.label()}' failed on these predictions. {located(error)}") from error
 
 
 @dataclass(kw_only=True)
-class Scorer(_Borrowed):
-    """Any scikit-learn scorer. Its name alone will do for an objective, as in `--objective f1_weighted`."""
+class Scorer(_ExternalObjective):
+    """Any scikit-learn scorer. You can also give the scorer's name directly, as in `--objective f1_weighted`."""
 
     name = "scorer"
     example = {"scorer": "f1_weighted"}
-    scorer: Any = option(help="Its name, or what make_scorer returns.")
+    scorer: Any = option(help="The scorer's name, or a scorer created by sklearn.metrics.make_scorer.")
 
     @cached_property
     def _scorer(self) -> Any:
@@ -54,34 +57,38 @@ class Scorer(_Borrowed):
     def label(self) -> str:
         from mcsx.builtin.objectives.sklearn_scorers import score_function
 
-        return self.scorer if isinstance(self.scorer, str) else _name_of(score_function(self._scorer))
+        return self.scorer if isinstance(self.scorer, str) else _function_name(score_function(self._scorer))
 
     def score(self, outcomes: Outcomes) -> float:
-        from mcsx.builtin.objectives.sklearn_scorers import Replay
+        from mcsx.builtin.objectives.sklearn_scorers import StoredPredictions
 
         labels = outcomes.classes
         if isinstance(self.scorer, str):
-            # A scorer by name looks for the class 1.
+            # scikit-learn's named scorers treat the label 1 as positive, so renumber the classes to match.
             labels = np.arange(len(labels))
-            if len(labels) == 2 and self._positive(outcomes.classes) == 0:
+            if len(labels) == 2 and self._positive_index(outcomes.classes) == 0:
                 labels = labels[::-1]
         order = np.argsort(labels)
-        model = Replay(labels[order], labels[_decided(outcomes)], outcomes.probabilities[:, order])
+        model = StoredPredictions(labels[order], labels[_fill_undecided(outcomes)], outcomes.probabilities[:, order])
         return self._call(self._scorer, outcomes, model, outcomes.probabilities, labels[outcomes.truth])
 
 
 @dataclass(kw_only=True)
-class Function(_Borrowed):
-    """A function of the true labels and the predicted ones, or the probabilities, like those of sklearn.metrics."""
+class Function(_ExternalObjective):
+    """Your own scoring function, which takes the true labels and the predictions, like those in sklearn.metrics."""
 
     name = "function"
     example = {"function": "sklearn.metrics:accuracy_score"}
-    function: Any = option(help="The function, or where it is: module:name or file.py:name.")
+    function: Any = option(help="The function itself, or its location as module:name or file.py:name.")
     takes: Literal["labels", "probabilities"] | None = option(
-        None, "Its second argument; by default probabilities if that has prob or score in its name."
+        None,
+        "Whether the function's second argument is predicted labels or probabilities. By default it is probabilities "
+        "if the argument's name contains 'prob' or 'score'.",
     )
     better: Literal["higher", "lower"] | None = option(
-        None, "Which is better; by default an audit sees how it scores the truth itself."
+        None,
+        "Whether a higher or a lower value is better. By default, an audit finds out by scoring correct predictions "
+        "and wrong ones.",
     )
 
     @cached_property
@@ -91,12 +98,14 @@ class Function(_Borrowed):
 
         if callable(self.function):
             return self.function
-        place, _, name = str(self.function).rpartition(":")
+        location, _, name = str(self.function).rpartition(":")
         try:
-            return runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(self.function)
+            if location.endswith(".py"):
+                return runpy.run_path(location)[name]
+            return pkgutil.resolve_name(self.function)
         except (ImportError, OSError, KeyError, AttributeError, ValueError) as error:
             raise McsxError(
-                f"The function '{self.function}' is not found ({error}). Give module:name or file.py:name."
+                f"The function '{self.function}' was not found ({error}). Give it as module:name or file.py:name."
             ) from None
 
     @property
@@ -105,27 +114,34 @@ class Function(_Borrowed):
 
     @cached_property
     def reads(self) -> str:  # type: ignore[override]
-        second = "".join(list(inspect.signature(self._function).parameters)[1:2])
-        takes_probabilities = self.takes == "probabilities" if self.takes else re.search("prob|score", second)
+        parameters = list(inspect.signature(self._function).parameters)
+        if self.takes:
+            takes_probabilities = self.takes == "probabilities"
+        else:
+            takes_probabilities = len(parameters) > 1 and bool(re.search("prob|score", parameters[1]))
         return "probabilities" if takes_probabilities else "decisions"
 
     def label(self) -> str:
-        return _name_of(self._function)
+        return _function_name(self._function)
 
     def score(self, outcomes: Outcomes) -> float:
         if self.reads == "decisions":
-            said = outcomes.classes[_decided(outcomes)]
+            predicted = outcomes.classes[_fill_undecided(outcomes)]
         elif len(outcomes.classes) == 2:
-            said = outcomes.probabilities[:, self._positive(outcomes.classes)]
+            predicted = outcomes.probabilities[:, self._positive_index(outcomes.classes)]
         else:
-            said = outcomes.probabilities
+            predicted = outcomes.probabilities
         function = self._function
         if len(outcomes.classes) == 2 and "pos_label" in inspect.signature(function).parameters:
-            chosen = {"pos_label": outcomes.classes[self._positive(outcomes.classes)]}
-            function = partial(function, **chosen | getattr(function, "keywords", {}))
-        return self._call(function, outcomes, outcomes.classes[outcomes.truth], said)
+            positive = outcomes.classes[self._positive_index(outcomes.classes)]
+            # If the user already fixed pos_label with functools.partial, the user's value wins.
+            keywords = {"pos_label": positive} | getattr(function, "keywords", {})
+            function = partial(function, **keywords)
+        return self._call(function, outcomes, outcomes.classes[outcomes.truth], predicted)
 
 
-def _name_of(function: Any) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", "")
+def _function_name(function: Any) -> str:
+    """Return a function's name for use in metric names, or "score" if it has no plain name, as with a lambda."""
+    unwrapped = getattr(function, "func", function)  # A functools.partial keeps its function in `func`.
+    name = getattr(unwrapped, "__name__", "")
     return name if name.isidentifier() and name.isascii() else "score"

@@ -1,4 +1,7 @@
-"""Adapt scikit-learn's scorers. This module loads scikit-learn, and holds mcsx's only use of its private names."""
+"""Helpers for using scikit-learn's scorers as objectives.
+
+Importing this module imports scikit-learn. It is the only module that uses the scorers' private attributes.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,8 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 
-class Replay(ClassifierMixin, BaseEstimator):
-    """Gives the answers that it was handed, whatever it is asked."""
+class StoredPredictions(ClassifierMixin, BaseEstimator):
+    """A classifier that ignores X and returns stored predictions, because a scorer needs an estimator to call."""
 
     def __init__(self, classes: np.ndarray, labels: np.ndarray, probabilities: np.ndarray) -> None:
         self.classes = self.classes_ = classes
@@ -27,5 +30,5 @@ def reads_decisions(scorer: Any) -> bool:
 
 
 def score_function(scorer: Any) -> Callable[..., float]:
-    """Return the function that `make_scorer` was given."""
+    """Return the function that was passed to `make_scorer` to create the scorer."""
     return scorer._score_func

@@ -1,4 +1,7 @@
-"""The usual scores. They follow scikit-learn's definitions, without its checks of input, which cost far more."""
+"""The standard objectives, such as accuracy, log-loss and F1.
+
+They follow scikit-learn's definitions, but skip its input checks, which take far longer than the scores themselves.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +16,20 @@ from mcsx.maths.stats.losses import area_under_roc, brier_scores, log_losses, ra
 from mcsx.predictions.labels import Vocabulary
 
 
-def _by_class(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each class, the weight of the rows that are of it, that are said to be, and both."""
-    truth, decisions, weights, size = outcomes.truth, outcomes.decisions, outcomes.weights, len(outcomes.classes)
-    said = np.bincount(decisions + 1, weights, size + 1)[1:]
-    return np.bincount(truth, weights, size), said, np.bincount(truth, weights * (decisions == truth), size)
+def _class_totals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return three weighted counts for each class: its true rows, its predicted rows and its correct predictions."""
+    truth, decisions, weights = outcomes.truth, outcomes.decisions, outcomes.weights
+    n_classes = len(outcomes.classes)
+    actual = np.bincount(truth, weights, n_classes)
+    # An undecided row has the code -1. Shift the codes up by one, and drop the count of such rows.
+    predicted = np.bincount(decisions + 1, weights, n_classes + 1)[1:]
+    correct = np.bincount(truth, weights * (decisions == truth), n_classes)
+    return actual, predicted, correct
 
 
 @dataclass
 class Accuracy(Objective):
-    """The share of rows that are decided rightly."""
+    """The proportion of rows that are predicted correctly."""
 
     name = "accuracy"
     tunes_thresholds = False
@@ -34,7 +41,7 @@ class Accuracy(Objective):
 
 @dataclass
 class BalancedAccuracy(Objective):
-    """The mean of the classes' recalls."""
+    """The recall of each class, averaged over the classes."""
 
     name = "balanced_accuracy"
     unit = "share of rows"
@@ -49,7 +56,7 @@ class BalancedAccuracy(Objective):
 
 @dataclass
 class LogLoss(Objective):
-    """The mean of minus the logarithm of the true class's probability: printed in nats, stored in bits."""
+    """The mean negative log-probability of the true class. It is printed in nats, and stored in bits."""
 
     name = "log_loss"
     direction, reads, unit = "lower", "probabilities", "bits"
@@ -63,7 +70,7 @@ class LogLoss(Objective):
 
 @dataclass
 class Brier(Objective):
-    """The squared error of the probabilities, summed over the classes; with two classes, that of one."""
+    """The squared error of the probabilities, summed over the classes. With two classes, only one class is counted."""
 
     name = "brier"
     direction, reads = "lower", "probabilities"
@@ -77,7 +84,7 @@ class Brier(Objective):
 
 @dataclass
 class RocAuc(Objective):
-    """The area under the ROC curve; with more than two classes, the mean of each against the rest."""
+    """The area under the ROC curve. With more than two classes, it is the mean one-versus-rest area."""
 
     name = "roc_auc"
     reads = "probabilities"
@@ -90,69 +97,82 @@ class RocAuc(Objective):
 
 
 @dataclass
-class OfOneClass(Objective):
-    positive: str | None = option(None, "Of two classes, the one that is looked for; by default the second, sorted.")
+class PositiveClassObjective(Objective):
+    """The base class of objectives that treat one class as the positive class."""
 
-    def _positive(self, classes: np.ndarray) -> int:
+    positive: str | None = option(
+        None, "The positive class. With two classes, the default is the second in sorted order."
+    )
+
+    def _positive_index(self, classes: np.ndarray) -> int:
         if self.positive is None:
             return 1
         vocabulary = Vocabulary(classes)
-        if (key := vocabulary.find(self.positive)) is None:
-            raise McsxError(f"The positive class '{self.positive}' is not one of {listing(classes)}.")
+        key = vocabulary.find(self.positive)
+        if key is None:
+            raise McsxError(f"The positive class '{self.positive}' is not one of the classes: {listing(classes)}.")
         return vocabulary.keys.index(key)
 
-    def _of_class(self, words: str) -> str:
-        return words if self.positive is None else f"{words} for '{self.positive}'"
+    def _heading_with_class(self, heading: str) -> str:
+        return heading if self.positive is None else f"{heading} for '{self.positive}'"
 
 
 @dataclass
-class AveragePrecision(OfOneClass):
-    """The area under the precision-recall curve; with more than two classes, the mean of each against the rest."""
+class AveragePrecision(PositiveClassObjective):
+    """The area under the precision-recall curve. With more than two classes, it is the mean one-versus-rest area."""
 
     name = "average_precision"
     reads = "probabilities"
 
     def heading(self) -> str:
-        return self._of_class("average precision")
+        return self._heading_with_class("average precision")
 
     def score(self, outcomes: Outcomes) -> float:
         every_class = len(outcomes.classes) > 2 and self.positive is None
-        classes = np.unique(outcomes.truth) if every_class else [self._positive(outcomes.classes)]
+        classes = np.unique(outcomes.truth) if every_class else [self._positive_index(outcomes.classes)]
         areas = []
-        for hits, misses in ranked_counts_by_class(outcomes.probabilities, outcomes.truth, outcomes.weights, classes):
-            precision = hits.cumsum() / np.maximum((hits + misses).cumsum(), 1e-300)
-            areas.append(hits @ precision / hits.sum())
+        for positives, negatives in ranked_counts_by_class(
+            outcomes.probabilities, outcomes.truth, outcomes.weights, classes
+        ):
+            precision = positives.cumsum() / np.maximum((positives + negatives).cumsum(), 1e-300)
+            areas.append(positives @ precision / positives.sum())
         return float(np.mean(areas)) if areas else np.nan
 
 
 @dataclass
-class F1(OfOneClass):
-    """The harmonic mean of one class's precision and recall."""
+class F1(PositiveClassObjective):
+    """The harmonic mean of the positive class's precision and recall."""
 
     name = "f1"
     example = {"positive": "1"}
 
     def heading(self) -> str:
-        return self._of_class("F1")
+        return self._heading_with_class("F1")
 
-    def _positive(self, classes: np.ndarray) -> int:
+    def _positive_index(self, classes: np.ndarray) -> int:
         if self.positive is None and len(classes) > 2:
             raise McsxError(
-                f"F1 is of one class, and there are {len(classes)}. Name the positive one, or use macro_f1."
+                f"F1 scores one positive class, but there are {len(classes)} classes. Name the positive class, or use "
+                "macro_f1 to average over all the classes."
             )
-        return super()._positive(classes)
+        return super()._positive_index(classes)
 
     def score(self, outcomes: Outcomes) -> float:
-        actual, said, both = (counts[self._positive(outcomes.classes)] for counts in _by_class(outcomes))
-        return 2 * both / (actual + said) if both else 0.0
+        actual, predicted, correct = (
+            counts[self._positive_index(outcomes.classes)] for counts in _class_totals(outcomes)
+        )
+        return 2 * correct / (actual + predicted) if correct else 0.0
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """The best threshold on a calibrated probability is half the best F1 (Lipton et al. 2014)."""
-        positive = self._positive(outcomes.classes)
-        for hits, misses in ranked_counts_by_class(
+        """Return the class gains that put the decision threshold where it maximises F1, or None for over two classes.
+
+        For calibrated probabilities, the best threshold is half of the best achievable F1 (Lipton et al. 2014).
+        """
+        positive = self._positive_index(outcomes.classes)
+        for positives, negatives in ranked_counts_by_class(
             outcomes.probabilities, outcomes.truth, outcomes.weights, [positive]
         ):
-            threshold = np.max(hits.cumsum() / ((hits + misses).cumsum() + hits.sum()))
+            threshold = np.max(positives.cumsum() / ((positives + negatives).cumsum() + positives.sum()))
             if len(outcomes.classes) == 2:
                 return np.where(np.arange(2) == positive, 1 - threshold, threshold)
         return None
@@ -160,7 +180,7 @@ class F1(OfOneClass):
 
 @dataclass
 class MacroF1(Objective):
-    """The mean of the classes' F1."""
+    """The F1 score of each class, averaged over the classes."""
 
     name = "macro_f1"
 
@@ -168,14 +188,14 @@ class MacroF1(Objective):
         return "macro F1"
 
     def score(self, outcomes: Outcomes) -> float:
-        actual, said, both = _by_class(outcomes)
-        occurs = actual + said > 0
-        return float(np.mean(2 * both[occurs] / (actual + said)[occurs]))
+        actual, predicted, correct = _class_totals(outcomes)
+        occurs = actual + predicted > 0
+        return float(np.mean(2 * correct[occurs] / (actual + predicted)[occurs]))
 
 
 @dataclass
 class Mcc(Objective):
-    """Matthews's correlation between the decisions and the truth."""
+    """The Matthews correlation coefficient between the predicted labels and the true labels."""
 
     name = "mcc"
 
@@ -183,21 +203,23 @@ class Mcc(Objective):
         return "MCC"
 
     def score(self, outcomes: Outcomes) -> float:
-        actual, said, both = (counts / outcomes.weights.sum() for counts in _by_class(outcomes))
-        undecided = 1 - said.sum()
-        spreads = (1 - actual @ actual) * (1 - said @ said - undecided**2)
-        return float((both.sum() - actual @ said) / np.sqrt(spreads)) if spreads > 1e-14 else 0.0
+        actual, predicted, correct = (counts / outcomes.weights.sum() for counts in _class_totals(outcomes))
+        undecided = 1 - predicted.sum()
+        variance_product = (1 - actual @ actual) * (1 - predicted @ predicted - undecided**2)
+        covariance = correct.sum() - actual @ predicted
+        return float(covariance / np.sqrt(variance_product)) if variance_product > 1e-14 else 0.0
 
 
 @dataclass
 class Cost(Objective):
-    """The mean cost of the decisions. A row that is left undecided costs what its worst decision would."""
+    """The mean cost of the predictions, from a cost matrix. An undecided row costs as much as its worst prediction."""
 
     name = "cost"
     direction, unit = "lower", COST_UNIT
     example = {"matrix": [[0, 1, 1], [5, 0, 1], [5, 1, 0]]}
     matrix: dict[str, dict[str, float]] | list[list[float]] | Path = option(
-        help="By true class, then by decision: a table in a file, a dict of dicts, or lists in the classes' order."
+        help="The cost of each predicted class (column) for each true class (row). Give a file with a table, a dict of "
+        "dicts, or a list of lists in the order of the classes."
     )
 
     def __post_init__(self) -> None:
@@ -211,28 +233,32 @@ class Cost(Objective):
             self.matrix = read_matrix(self.matrix)
 
     def _costs(self, classes: np.ndarray) -> np.ndarray:
+        """Return the cost matrix as an array, with its rows and columns in the order of `classes`."""
         rows = self.matrix
         if isinstance(rows, dict):
-            rows = [_in_order(row, classes) for row in _in_order(rows, classes)]
+            rows = [_in_class_order(row, classes) for row in _in_class_order(rows, classes)]
         assert isinstance(rows, list)
         if {len(rows), *map(len, rows)} != {len(classes)}:
-            raise McsxError(f"The matrix of costs needs a row and a column for each of {listing(classes)}.")
+            raise McsxError(f"The cost matrix needs a row and a column for each class: {listing(classes)}.")
         return np.array(rows, dtype=float)
 
     def row_scores(self, outcomes: Outcomes) -> np.ndarray:
         costs = self._costs(outcomes.classes)
+        # An undecided row has the code -1, which selects the extra last column: the worst cost for its true class.
         return np.column_stack([costs, costs.max(axis=1)])[outcomes.truth, outcomes.decisions]
 
     def gains(self, outcomes: Outcomes) -> np.ndarray:
         return -self._costs(outcomes.classes)
 
 
-def _in_order(by_label: dict[str, T], classes: np.ndarray) -> list[T]:
+def _in_class_order(by_label: dict[str, T], classes: np.ndarray) -> list[T]:
+    """Return the values of a dict keyed by class label, in the order of `classes`."""
     vocabulary = Vocabulary(classes)
     by_key = {vocabulary.find(label): value for label, value in by_label.items()}
-    if lacking := [key for key in vocabulary.keys if key not in by_key]:
+    missing = [key for key in vocabulary.keys if key not in by_key]
+    if missing:
         raise McsxError(
-            f"The matrix of costs names {listing(by_label)}, and lacks {listing(lacking)}. Give it a row for each "
-            "true class and a column for each decision."
+            f"The cost matrix has entries for {listing(by_label)}, but not for {listing(missing)}. Give it a row for "
+            "each true class and a column for each predicted class."
         )
     return [by_key[key] for key in vocabulary.keys]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
-from mcsx.errors import McsxError, listing, warn
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.readers.answers import panel_of, read_answers, read_schema
 from mcsx.readers.submissions import Sample
 from mcsx.recommendation.api import Recommendation
@@ -18,8 +18,12 @@ from mcsx.results.files import check_inputs_are_kept, csv_text, write_atomically
 
 
 @dataclass
-class Decided:
-    """The new rows. Their probabilities are worked out only if they are asked for."""
+class Decisions:
+    """The predictions for the new rows.
+
+    `probabilities` is a function, so that the probabilities are computed only if the output needs them. For a cascade,
+    `consulted` maps each member to a mask of the rows on which the cascade asks it.
+    """
 
     ids: np.ndarray | None
     labels: np.ndarray
@@ -29,74 +33,97 @@ class Decided:
 
 
 def run(arguments: list[str]) -> int:
-    parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
-    parser.add_argument("recommendation", type=Path, help="an audit's recommendation.json, or its folder")
-    add_flags(parser, FileFlags, "reading the files", omit=("target", "groups", "weight", "fold", "time"))
-    parser.add_argument("--out", type=Path, help="the CSV file to write; by default standard output")
-    parser.add_argument("--like", type=Path, help="a sample submission, whose columns and rows the output takes")
-    content = parser.add_mutually_exclusive_group()
-    content.add_argument("--probabilities", action="store_true", help="add each class's probability")
-    content.add_argument("--labels", action="store_true", help="with --like, write labels whatever the sample holds")
-    flags = parser.parse_intermixed_args(arguments)
-    recommended = Recommendation.load(flags.recommendation)
-    is_panel = recommended.combiner.implements("panel_support")
-    files = given(flags, PanelFlags if is_panel else FileFlags, **recommended.reading)
+    flags = _build_parser().parse_intermixed_args(arguments)
+    recommendation = Recommendation.load(flags.recommendation)
+    is_panel = recommendation.combiner.implements("panel_support")
+    files = given(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
     if flags.out:
         check_inputs_are_kept([flags.out], filter(None, [*files.paths, flags.recommendation, flags.like]))
-    decided = _by_panel(recommended, files) if is_panel else _by_members(recommended, files)
+    decisions = _apply_to_panel(recommendation, files) if is_panel else _apply_to_predictions(recommendation, files)
     if flags.like:
         sample = Sample.read(flags.like, files)
-        implied = sample.shows_probabilities or recommended.scored_by_probabilities
-        soft = flags.probabilities or (implied and not flags.labels)
-        rows = _submission(decided, sample, soft, files.positive)
-        what = "rows of probabilities" if soft else "labels"
+        expects_probabilities = sample.shows_probabilities or recommendation.scored_by_probabilities
+        as_probabilities = flags.probabilities or (expects_probabilities and not flags.labels)
+        rows = _submission_rows(decisions, sample, as_probabilities, files.positive)
+        content = "probabilities" if as_probabilities else "labels"
     else:
-        rows, what = _table(decided, flags.probabilities), "predictions"
+        rows = _output_rows(decisions, flags.probabilities)
+        content = "predictions"
     if flags.out:
         write_atomically(flags.out, csv_text(rows))
-        terminal.say(f"{len(rows) - 1:,} {what}: {flags.out}" if len(rows) != 2 else f"One row: {flags.out}")
+        terminal.say(f"Wrote {counted(len(rows) - 1, 'row')} of {content} to {flags.out}")
     else:
         sys.stdout.buffer.write(csv_text(rows).encode())
     return 0
 
 
-def _by_members(recommended: Recommendation, files: FileFlags) -> Decided:
-    p = read_answers(files, recommended.expected, labelled=False)
-    decided = Decided(p.ids, recommended.predict(p), recommended.classes, lambda: recommended.predict_proba(p))
-    if recommended.combiner.implements("consulted"):
-        consulted = recommended.consulted(p)
-        decided.consulted = dict(zip(p.names, consulted.T, strict=True))
-        blanks = (consulted & ~p.answered).sum(axis=0)
-        if lacking := [f"{name} on {count:,}" for name, count in zip(p.names, blanks, strict=True) if count]:
-            warn(f"Some rows are decided without an answer that the plan asks for: {listing(lacking)}.")
-    return decided
+def _build_parser() -> terminal.Parser:
+    parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
+    parser.add_argument("recommendation", type=Path, help="an audit's recommendation.json, or the folder that holds it")
+    add_flags(parser, FileFlags, "reading the files", omit=("target", "groups", "weight", "fold", "time"))
+    parser.add_argument("--out", type=Path, help="the CSV file to write; by default, print to standard output")
+    parser.add_argument(
+        "--like", type=Path, help="a competition's sample submission; the output copies its columns, ids and row order"
+    )
+    content = parser.add_mutually_exclusive_group()
+    content.add_argument("--probabilities", action="store_true", help="write the probability of each class")
+    content.add_argument(
+        "--labels", action="store_true", help="with --like, write labels even if the sample holds probabilities"
+    )
+    return parser
 
 
-def _by_panel(recommended: Recommendation, files: FileFlags) -> Decided:
-    """A crowd's answers stay sparse."""
-    panel = panel_of(read_schema(files, recommended.expected, labelled=False))
-    support = recommended.combiner.panel_support(panel)
+def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> Decisions:
+    """Read the members' new predictions, and combine them. Warn if a cascade needs answers that are blank."""
+    p = read_answers(files, recommendation.expected, labelled=False)
+    labels = recommendation.predict(p)
+    decisions = Decisions(p.ids, labels, recommendation.classes, lambda: recommendation.predict_proba(p))
+    if recommendation.combiner.implements("consulted"):
+        consulted = recommendation.consulted(p)
+        decisions.consulted = dict(zip(p.names, consulted.T, strict=True))
+        n_blanks = (consulted & ~p.answered).sum(axis=0)
+        missing = [f"{name} on {counted(count, 'row')}" for name, count in zip(p.names, n_blanks, strict=True) if count]
+        if missing:
+            warn(
+                f"Some answers that the plan needs are blank: {listing(missing)}. Those rows were decided without them."
+            )
+    return decisions
+
+
+def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisions:
+    """Read the new answers as a sparse panel, and combine them. In a crowd, each member answers only a few rows."""
+    panel = panel_of(read_schema(files, recommendation.expected, labelled=False))
+    support = recommendation.combiner.panel_support(panel)
     is_answered = panel.votes().any(axis=1)
     if not is_answered.all():
-        warn(f"No member answers {np.sum(~is_answered):,} of the rows, which get no prediction.")
+        warn(f"No member answers {np.sum(~is_answered):,} of the rows, so those rows get no prediction.")
     labels = np.where(is_answered, panel.classes[support.argmax(axis=1)], np.array(None))
-    return Decided(panel.ids, labels, panel.classes, lambda: support)
+    return Decisions(panel.ids, labels, panel.classes, lambda: support)
 
 
-def _table(decided: Decided, probabilities: bool) -> list[Any]:
-    columns = {} if decided.ids is None else {"id": decided.ids}
-    columns["prediction"] = decided.labels
-    columns |= {f"consulted:{name}": is_asked.astype(int) for name, is_asked in decided.consulted.items()}
-    if probabilities:
-        columns |= zip((f"probability:{label}" for label in decided.classes), decided.probabilities().T, strict=True)
+def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
+    """Return the header and the rows of the table that `mcsx apply` writes without --like."""
+    columns = {}
+    if decisions.ids is not None:
+        columns["id"] = decisions.ids
+    columns["prediction"] = decisions.labels
+    for name, is_asked in decisions.consulted.items():
+        columns[f"consulted:{name}"] = is_asked.astype(int)
+    if with_probabilities:
+        for label, probabilities in zip(decisions.classes, decisions.probabilities().T, strict=True):
+            columns[f"probability:{label}"] = probabilities
     return [list(columns), *zip(*columns.values(), strict=True)]
 
 
-def _submission(decided: Decided, sample: Sample, soft: bool, positive: str | None) -> list[Any]:
-    if soft:
-        answers = sample.probability_columns(decided.probabilities(), decided.classes, positive)
+def _submission_rows(decisions: Decisions, sample: Sample, as_probabilities: bool, positive: str | None) -> list[Any]:
+    """Return the header and the rows of a table that has the same layout as the sample submission."""
+    if as_probabilities:
+        answers = sample.probability_columns(decisions.probabilities(), decisions.classes, positive)
     elif len(sample.answers) > 1:
-        raise McsxError(f"'{sample.sheet.path}' has a column for each class, and labels need one. Leave out --labels.")
+        raise McsxError(
+            f"The sample submission '{sample.sheet.path}' has a column for each class, so it cannot hold labels. "
+            "Leave out --labels to write probabilities."
+        )
     else:
-        answers = decided.labels[:, None]
-    return sample.filled(decided.ids, answers)
+        answers = decisions.labels[:, None]
+    return sample.filled(decisions.ids, answers)

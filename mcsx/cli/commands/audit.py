@@ -8,7 +8,8 @@ from mcsx.jobs.audit import cost_page, page
 from mcsx.jobs.audit.api import Audit, run_audit
 from mcsx.jobs.audit.settings import AuditSettings
 
-_MOST_ROWS = 15
+# A table at the terminal is cut off after this many rows. The CSV files hold all the rows.
+_MAX_ROWS = 15
 
 
 def run(arguments: list[str]) -> int:
@@ -17,23 +18,27 @@ def run(arguments: list[str]) -> int:
     add_flags(parser, FileFlags, "reading the files")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
-    files, settings = given(flags, FileFlags), given(flags, AuditSettings)
+    files = given(flags, FileFlags)
+    settings = given(flags, AuditSettings)
     p, notes = read_aloud(files)
     with terminal.progress_bar("Folds") as progress:
         request = request_of(flags, terminal.command_line("audit", *arguments), progress)
-        found = run_audit(p, settings, request, files, notes)
-    _show(found, [note for note in found.notes if note not in notes])
-    show_places_of(found.result, flags.out)
+        audit = run_audit(p, settings, request, files, notes)
+    # The notes about reading the files have already been printed.
+    _show_audit(audit, [note for note in audit.notes if note not in notes])
+    show_places_of(audit.result, flags.out)
     show_how_to_apply(flags.out)
     return 0
 
 
-def _show(found: Audit, notes: list[str]) -> None:
-    terminal.say("\n" + "\n\n".join(page.decision(found)) + "\n")
-    if found.pricing:
-        terminal.say(cost_page.FRONTIER_READING)
-    terminal.show_records(cost_page.frontier_rows(found), 2 * _MOST_ROWS, "frontier.csv", right=())
-    terminal.show_records(page.member_rows(found), max(_MOST_ROWS, len(found.selected)), "members.csv", right=(2, 3))
-    terminal.show_records(page.slice_rows(found), _MOST_ROWS, "slices.csv", right=(1, 2, 3, 4))
-    terminal.say("\n\n".join(page.background(found)) + "\n")
+def _show_audit(audit: Audit, notes: list[str]) -> None:
+    """Print the recommendation, then the tables, the background findings and the notes."""
+    terminal.say("\n" + "\n\n".join(page.main_findings(audit)) + "\n")
+    if audit.pricing:
+        terminal.say(cost_page.FRONTIER_CAPTION + "\n")
+        terminal.show_records(cost_page.frontier_rows(audit), 2 * _MAX_ROWS, "frontier.csv", right=())
+    terminal.say(page.MEMBERS_CAPTION + "\n")
+    terminal.show_records(page.member_rows(audit), max(_MAX_ROWS, len(audit.selected)), "members.csv", right=(2, 3))
+    terminal.show_records(page.slice_rows(audit), _MAX_ROWS, "slices.csv", right=(1, 2, 3, 4))
+    terminal.say("\n\n".join(page.background_findings(audit)) + "\n")
     terminal.show_notes(notes)

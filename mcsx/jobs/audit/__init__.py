@@ -1,1 +1,1 @@
-"""Choose which members to keep and how to combine them, by nested cross-validation."""
+"""The audit, which uses nested cross-validation to choose the members to keep and the way to combine them."""

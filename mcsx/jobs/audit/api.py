@@ -1,4 +1,4 @@
-"""Define `mcsx.audit`, and the `Audit` that it returns."""
+"""The public function `mcsx.audit`, and the `Audit` that it returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from mcsx.components.options import option_values, with_options
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import McsxError
 from mcsx.jobs.audit.outcome import AuditOutcome, NestedCV
-from mcsx.jobs.audit.page import background, blocks, decision
+from mcsx.jobs.audit.page import background_findings, main_findings, page_blocks
 from mcsx.jobs.audit.settings import AuditSettings
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions import Predictions, checked
@@ -27,8 +27,10 @@ from mcsx.results.result import Band, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+# The version of the layout of audit.json.
 FORMAT = 1
-_STORED = (
+# The attributes of `Audit` that are written to audit.json as they are.
+_STORED_ATTRIBUTES = (
     *("duplicates", "selected", "selector", "combiner", "held_out", "use_ensemble", "best_single", "objective"),
     *("scores", "gain", "by_size", "combiners", "reasons", "notes"),
     *("verdict", "best_ensemble", "keep", "more_members", "slices"),
@@ -37,50 +39,76 @@ _STORED = (
 
 @dataclass(repr=False)
 class Audit(AuditOutcome, Report):
-    """What `audit` returns. In a notebook it shows its report. Log-loss is held in bits, and printed in nats.
+    """The result of `mcsx.audit`: which members to keep, how to combine them, and the evidence for that choice.
+
+    In a notebook it is displayed as a report. Log-loss is stored in bits in the attributes, but printed in nats.
 
     Attributes
     ----------
-    selected, combiner
-        The members that are kept, and what combines them: just what `recommendation` holds.
+    selected : list of str
+        The names of the members to keep. These are the members in `recommendation`.
+    combiner : str
+        The name of the combiner in `recommendation`.
     recommendation : Recommendation
-        To be saved, or applied to new rows.
+        The kept members and their fitted combiner, ready to save or to apply to new rows.
     verdict : {"shown", "likely", "none"}
-        How sure it is that an ensemble beats the best single member.
-    best_ensemble, selector, best_single
-        The two contenders, and what chose the first.
+        Whether an ensemble beats the best single member on held-out rows. "shown" means that the whole 95% interval of
+        the gain is above zero. "likely" means that the ensemble leads, but the gain could be chance. "none" means
+        that it does not lead.
+    best_ensemble : list of str
+        The members of the best ensemble found, even if a single member is recommended instead.
+    selector : str
+        The name of the selector that chose `best_ensemble`.
+    best_single : str
+        The name of the best single member.
     objective, goal
-        What was optimised: its name, and the `Objective`.
-    n_rows, n_scored, keep
-        The rows; those that were held out, which in time order are fewer; and the ceiling in force.
-    scores, held_out : dict of str to float
-        Nested cross-validation's scores by the objective, and its accuracies. "recommended" is the ensemble.
+        The score that was optimised. `objective` is its name, and `goal` is the `Objective` itself.
+    n_rows, n_scored : int
+        The number of rows, and the number that were held out and scored. The second is smaller for time-ordered rows,
+        because the earliest rows are used only for training.
+    keep : int
+        The maximum ensemble size that was used.
+    scores : dict of str to float
+        The objective's value on held-out rows, from nested cross-validation. The keys are "recommended" (the
+        ensemble), "best_single" and "vote_of_all" (a majority vote of all the members).
+    held_out : dict of str to float
+        The accuracy on held-out rows, with the same keys as `scores`.
     gain : dict of str to float
-        The ensemble's lead over the best single member, with its 95% interval; plus is better.
-    by_size, more_members
-        The held-out score under other ceilings, and the lead of the highest of them.
-    members, duplicates, redundancy
-        Each member's record, the groups of copies, and each pair's mutual information.
+        How much better the ensemble scores than the best single member; positive is better. The keys are "mean", and
+        "low" and "high" for the 95% interval.
+    by_size : dict of int to float
+        The held-out score for several values of the maximum ensemble size.
+    more_members : dict of str to float
+        The further gain from allowing the largest size in `by_size`, with the same keys as `gain`.
+    members : list of dict
+        One record per member, as in members.csv: its scores, what it adds, and why it is kept or left out.
+    duplicates : list of list of str
+        The groups of members that give the same answer on every row.
+    redundancy : tuple
+        The matrix of mutual information between the members' answers, in bits, and the members' names.
     alike : list of dict
-        The ten pairs of members that are most alike.
+        The ten most similar pairs of members, as in pairs.csv.
     descriptions : dict of str to str
-        What each selector and combiner that was tried does.
+        A short description of each selector and combiner that was tried.
     pricing : Pricing or None
-        With costs: the plan's steps, its cost and saving, and the frontier. "recommended" is then the plan.
+        If costs were given: the recommended plan's steps, cost and saving, and the plans for other budgets. The key
+        "recommended" in `scores` and `held_out` then refers to the plan.
     slices : list of dict
-        The scores and the gain within each slice.
-    information, combiners
-        What the members know, and what each combiner loses of it.
+        The held-out scores and the gain within each slice of the rows, as in slices.csv.
+    information : InformationEstimate
+        How much all the members' answers together tell about the true label, in bits.
+    combiners : list of dict
+        Each combiner's held-out accuracy when it uses all the members, and how much of `information` it loses.
     notes : list of str
-        The cautions.
+        The warnings that were raised during the audit.
     result : Result
-        What is stored and tracked.
+        The audit's metrics and configuration, in the form that is saved and logged to MLflow.
     """
 
     result: Result = field(init=False)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each member."""
+        """Return a table with one row per member, with the columns of members.csv."""
         import pandas as pd
 
         return pd.DataFrame(self.members).set_index("member")
@@ -92,70 +120,78 @@ class Audit(AuditOutcome, Report):
         return self.page(f"Audit of {self.result.data['name']}", self.result.command, self.result.versions)
 
     def findings(self) -> list[str]:
-        """What the audit found, in sentences."""
-        return [*decision(self), *background(self)]
+        """Return the audit's conclusions as short paragraphs, with the recommendation first."""
+        return [*main_findings(self), *background_findings(self)]
 
     def page(self, title: str, command: str = "", versions: dict[str, str] | None = None) -> Page:
-        """The report, before it is drawn.
+        """Build the report's text, tables and figures, without rendering them as HTML.
 
         Parameters
         ----------
-        title, command : str
-            Its heading, and what repeats the audit.
+        title : str
+            The report's heading.
+        command : str, optional
+            The command that reproduces the audit.
         versions : dict of str to str, optional
-            For its last line.
+            The package versions to list at the end of the report.
         """
         subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
-        return Page(title, subtitle, self.findings(), list(blocks(self)), self.notes, command, versions or {})
+        return Page(title, subtitle, self.findings(), list(page_blocks(self)), self.notes, command, versions or {})
 
     def metrics(self) -> dict[str, tuple[float, Meaning]]:
-        """What is tracked."""
-        accuracy, bits = Meaning("share of rows", "higher"), Meaning("bits", "higher")
-        lead, score = Meaning(self.goal.unit, "higher"), self._meaning()
-        return {
-            **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
-            **{f"{self.objective}/{name}": (value, score) for name, value in self.scores.items()},
-            **{f"gain/{name}": (value, lead) for name, value in self.gain.items()},
-            **{
-                f"information/{name}": (getattr(self.information, name), bits)
-                for name in ("bits", "low", "high", "plug_in")
-            },
-            **{f"combination_loss/{r['combiner']}": (r["loss_bits"], Meaning("bits", "lower")) for r in self.combiners},
-            **self._cost_metrics(),
-        }
+        """Return the metrics to save and to log to MLflow. Each name maps to a value and its unit and direction."""
+        metrics = {}
 
-    def _cost_metrics(self) -> dict[str, tuple[float, Meaning]]:
-        if not (pricing := self.pricing):
-            return {}
-        cost, share = Meaning("cost per row", "lower"), Meaning("share of the cost", "higher")
-        return {
-            "cost/best_single": (pricing.single_cost, cost),
-            **{f"cost/{name}": (value, cost) for name, value in pricing.cost.items()},
-            **{f"saving/{name}": (value, share) for name, value in pricing.saving.items()},
-        }
+        def add(prefix: str, values: Mapping[str, float], meaning: Meaning) -> None:
+            for name, value in values.items():
+                metrics[f"{prefix}/{name}"] = (value, meaning)
+
+        information = {name: getattr(self.information, name) for name in ("bits", "low", "high", "plug_in")}
+        losses = {record["combiner"]: record["loss_bits"] for record in self.combiners}
+        add("held_out", self.held_out, Meaning("share of rows", "higher"))
+        add(self.objective, self.scores, self._score_meaning())
+        add("gain", self.gain, Meaning(self.goal.unit, "higher"))
+        add("information", information, Meaning("bits", "higher"))
+        add("combination_loss", losses, Meaning("bits", "lower"))
+        if self.pricing:
+            add("cost", {"best_single": self.pricing.single_cost} | self.pricing.cost, Meaning("cost per row", "lower"))
+            add("saving", self.pricing.saving, Meaning("share of the cost", "higher"))
+        return metrics
 
     def files(self) -> Files:
-        """Everything but the page and the recommendation, by name."""
-        content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED}}
-        content |= {"unit": self.goal.unit, "information": vars(self.information)}
-        optional = {"slices.csv": records_text(self.slices)} if self.slices else {}
-        content |= {"pricing": vars(self.pricing)} if self.pricing else {}
-        optional |= {"frontier.csv": records_text(self.pricing.frontier)} if self.pricing else {}
-        matrix, names = self.redundancy
-        shared = [("", *names), *((name, *row) for name, row in zip(names, matrix.round(4).tolist(), strict=True))]
-        pairs = {"pairs.csv": records_text(self.alike), "redundancy.csv": csv_text(shared)}
-        return {"audit.json": json_text(content), "members.csv": records_text(self.members), **pairs, **optional}
+        """Return the text of audit.json and of the audit's CSV tables, by file name.
 
-    def _meaning(self) -> Meaning:
+        The report and recommendation.json are not included.
+        """
+        content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED_ATTRIBUTES}}
+        content |= {"unit": self.goal.unit, "information": vars(self.information)}
+        if self.pricing:
+            content["pricing"] = vars(self.pricing)
+        matrix, names = self.redundancy
+        matrix_rows = [(name, *row) for name, row in zip(names, matrix.round(4).tolist(), strict=True)]
+        files: Files = {
+            "audit.json": json_text(content),
+            "members.csv": records_text(self.members),
+            "pairs.csv": records_text(self.alike),
+            "redundancy.csv": csv_text([("", *names), *matrix_rows]),
+        }
+        if self.slices:
+            files["slices.csv"] = records_text(self.slices)
+        if self.pricing:
+            files["frontier.csv"] = records_text(self.pricing.frontier)
+        return files
+
+    def _score_meaning(self) -> Meaning:
+        """Return the objective's unit, and whether a higher or a lower score is better."""
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
 
     def fill(self, result: Result) -> None:
-        """Put what is tracked into the stored result, and keep it as `self.result`."""
+        """Record the audit's metrics, notes and score by ensemble size in `result`, and keep it as `self.result`."""
         record_metrics(result, self.metrics())
         sizes, scores = np.array(list(self.by_size)), np.array(list(self.by_size.values()))
         name = f"by_members_kept/{self.objective}"
         result.curves[name] = Band("round", sizes, scores, np.full(len(sizes), np.nan), np.ones_like(sizes))
-        result.meanings[name] = self._meaning()
+        result.meanings[name] = self._score_meaning()
         result.notes = self.notes
         self.result = result
 
@@ -163,18 +199,19 @@ class Audit(AuditOutcome, Report):
         try:
             saved_rule = self.recommendation.to_json()
         except McsxError as error:
+            # The page shares this list of notes and is rendered later, so the new note still appears on it.
             if str(error) not in self.notes:
-                self.notes.append(str(error))  # The page holds this same list, and is drawn after this.
-            # The file is written all the same, so that an earlier audit's recommendation cannot pass for this one's.
+                self.notes.append(str(error))
+            # Write a placeholder, so that an earlier audit's recommendation in the folder is not mistaken for this one.
             saved_rule = json_text({"format": recommendation.FORMAT, "unsaved": str(error)})
         return self.files() | {recommendation.FILE: saved_rule}
 
     def attachments(self) -> Files:
-        """Return the files that are saved beside the stored result, by name."""
+        """Return the report, the recommendation and the tables that are saved with `result`, by file name."""
         return self._files()
 
     def save(self, folder: str | Path) -> None:
-        """Write the files that `mcsx audit` writes to `folder`, which is created if necessary."""
+        """Write the same files as the command `mcsx audit` to `folder`, which is created if necessary."""
         save(folder, self._files(), self.result)
 
 
@@ -193,48 +230,51 @@ def audit(
     out: str | Path | None = None,
     tracking: bool | Mapping[str, Any] = False,
 ) -> Audit:
-    """Which members to keep and how to combine them, and whether that beats the best single one.
+    """Choose which members to keep and how to combine them, and test whether that beats the best single member.
 
     Parameters
     ----------
     p : Predictions
-        Held-out predictions. Their groups, row weights, folds, times and slices count: see `Predictions.with_rows`.
+        The members' predictions for rows that they were not trained on. The audit respects the rows' groups, weights,
+        folds, times and slices; see `Predictions.with_rows`.
     keep : int or None, default 5
-        The most members to keep; None lifts the ceiling.
+        The maximum number of members to keep, or None for no limit.
     objective : component, scorer or function, default "accuracy"
-        What to optimise: balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc, brier,
-        {"name": "cost", "matrix": …}, a scikit-learn scorer or its name, or a function like those of sklearn.metrics.
+        The score to optimise. The built-in names are accuracy, balanced_accuracy, log_loss, roc_auc,
+        average_precision, f1, macro_f1, mcc and brier. You can also give a matrix of error costs as
+        {"name": "cost", "matrix": …}, a scikit-learn scorer or its name, or a function like those in sklearn.metrics.
     costs : dict of str to float, or a file, optional
-        What it costs to ask each member about a row. The recommendation is then a plan of whom to ask and when to
-        stop: the cheapest that is as good as the best single member.
+        The cost of calling each member on one row. The audit then recommends a plan: which members to call, in what
+        order, and when to stop. It picks the cheapest plan that is as good as the best single member.
     budget : float, optional
-        With costs: recommend the best plan within this mean cost a row.
+        Recommend instead the best plan whose mean cost per row is at most this. Needs `costs`.
     cautious : bool, default False
-        Recommend an ensemble only if its gain is shown; by default also if it is likely. With costs and no budget,
-        the plan must lead the best single member by a standard error.
+        Recommend an ensemble only if the whole 95% interval of its gain is above zero. By default, an ensemble is also
+        recommended if it leads but the gain could be chance. With costs and no budget, `cautious` requires the plan
+        to beat the best single member by a standard error.
     selectors, combiners : component or list of them, optional
-        Those to try, in place of the audit's own choice.
+        The methods to try for choosing members and for combining their answers, instead of the default ones.
     folds : int, default 5
-        The outer folds, which score the recommendation, unless `p` gives its own.
+        The number of cross-validation folds used to score the recommendation. Ignored if `p` has its own folds.
     seed : int, default 0
-        Decides every draw.
+        The seed for all random choices.
     out : str or Path, optional
-        A folder for the files that `mcsx audit` writes.
+        A folder in which to write the same files as the command `mcsx audit`.
     tracking : bool or dict, default False
-        Log the audit to MLflow; a dict may give "uri" and "experiment".
+        Whether to log the audit to MLflow. A dict turns logging on, and may set "uri" and "experiment".
 
     Returns
     -------
     Audit
-        The verdict, its evidence and the recommendation.
+        The recommendation, the verdict on whether it beats the best single member, and the evidence.
 
     Examples
     --------
     >>> rng = np.random.default_rng(0)
     >>> y = np.arange(200) % 2
     >>> p = mcsx.Predictions.from_probabilities(0.3 * y[:, None] + 0.7 * rng.random((200, 5)), y)
-    >>> found = mcsx.audit(p, keep=3, objective="roc_auc")
-    >>> found.verdict, len(found.selected)
+    >>> audit = mcsx.audit(p, keep=3, objective="roc_auc")
+    >>> audit.verdict, len(audit.selected)
     ('shown', 3)
     """
     settings = with_options(
@@ -261,7 +301,9 @@ def run_audit(
 ) -> Audit:
     """Audit the predictions and publish the result. `files` and `notes` describe how the predictions were read."""
     nested_cv = NestedCV(p, settings)
-    costs = nested_cv.terms and dict(zip(p.names, nested_cv.terms.costs.tolist(), strict=True))
+    costs = None
+    if nested_cv.constraints:
+        costs = dict(zip(p.names, nested_cv.constraints.costs.tolist(), strict=True))
     label = files.label() if files else "predictions"
 
     def work(result: Result, progress: Progress) -> Audit:
@@ -276,7 +318,7 @@ def run_audit(
         kind="audit",
         name=f"audit of {label}",
         config={
-            "audit": option_values(settings) | {"objective": _recorded(nested_cv.objective), "costs": costs},
+            "audit": option_values(settings) | {"objective": _objective_config(nested_cv.objective), "costs": costs},
             "input": option_values(files) if files else {},
         },
         data={"name": label, **describe_pool(p)},
@@ -285,8 +327,11 @@ def run_audit(
     )
 
 
-def _recorded(objective: Objective) -> str | dict[str, Any]:
-    """The name where it says all. A function or a scorer is recorded by its own name."""
+def _objective_config(objective: Objective) -> str | dict[str, Any]:
+    """Describe the objective for the saved configuration: its name alone, or a dict if it has options that are set.
+
+    A function or a scorer cannot be stored in JSON, so its name is stored instead.
+    """
     options = {name: value for name, value in option_values(objective).items() if value is not None}
-    named = {name: objective.label() if callable(value) else value for name, value in options.items()}
-    return {"name": objective.name, **named} if options else objective.name
+    storable = {name: objective.label() if callable(value) else value for name, value in options.items()}
+    return {"name": objective.name, **storable} if options else objective.name

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,25 +17,35 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.edits import at_most, part
 
 C = TypeVar("C", bound=Component)
-LEADING_SELECTOR, LEADING_COMBINER = "stepwise", "blend"
-# By how many standard errors a method must beat the first: if nobody asked for it; if it takes seeming guessers.
-_UNASKED, _ANY_MEMBER = 1.5, 3.0
-# With no ceiling, members that add nothing measurable are kept too, up to this many.
-_FILLED = 32
+DEFAULT_SELECTOR = "stepwise"
+DEFAULT_COMBINER = "blend"
+# A selector or combiner that the user did not ask for must beat the default by this many standard errors.
+_Z_FOR_UNREQUESTED = 1.5
+# A method that may select chance-level members must beat the default by this many standard errors.
+_Z_FOR_CHANCE_LEVEL = 3.0
+# With `--keep all`, the ensemble is filled up to this size with members that add nothing measurable.
+_FILL_TO = 32
 
 
 @dataclass(frozen=True)
 class Method:
-    """With `any_member` the selector may also take those that tell nothing alone."""
+    """One way to build an ensemble: a selector and a combiner, each given by its title.
+
+    With `allows_chance_level`, the selector may also pick members that alone are no better than chance.
+    """
 
     selector: str
     combiner: str
-    any_member: bool = False
+    allows_chance_level: bool = False
 
 
 @dataclass
 class Candidates:
-    """By title, the leading ones first. `compared` are the combiners whose combination loss is reported."""
+    """The components that an audit may use, keyed by title (the name plus any non-default options).
+
+    The first entries of `selectors` and `combiners` are used unless another entry beats them. `compared` holds the
+    combiners for the report's comparison of how much information each combiner loses.
+    """
 
     selectors: dict[str, Selector]
     combiners: dict[str, Combiner]
@@ -42,63 +53,82 @@ class Candidates:
     settings: AuditSettings
 
     @classmethod
-    def suiting(cls, p: Predictions, settings: AuditSettings, objective: Objective, keep: int) -> "Candidates":
+    def collect(cls, p: Predictions, settings: AuditSettings, objective: Objective, keep: int) -> "Candidates":
+        """Build the components that the user named, or else the installed ones that work on these predictions."""
         plan = Plan.of(p)
-        sample = part(p, at_most(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
-        selectors = {}
-        for spec in settings.selectors or _leading_first(_working(Selector, plan, sample), LEADING_SELECTOR):
-            selectors[build(Selector, spec).title()] = _instructed(spec, keep, objective, settings.ceiling is None)
         kept_plan = replace(plan, n_members=keep)
-        named = [build(Combiner, spec) for spec in settings.combiners or ()]
-        compared = {rule.title(): rule for rule in named} or _working(Combiner, kept_plan, sample)
-        combiners = compared if named else {name: compared[name] for name in _leading_first(compared, LEADING_COMBINER)}
+        sample = part(p, at_most(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
+
+        selectors = {}
+        for spec in settings.selectors or _names_to_try(_working_components(Selector, plan, sample), DEFAULT_SELECTOR):
+            title = build(Selector, spec).title()
+            selectors[title] = _configure_selector(spec, keep, objective, unlimited=settings.max_members is None)
+
+        if settings.combiners:
+            requested = [build(Combiner, spec) for spec in settings.combiners]
+            combiners = compared = {combiner.title(): combiner for combiner in requested}
+        else:
+            compared = _working_components(Combiner, kept_plan, sample)
+            combiners = {name: compared[name] for name in _names_to_try(compared, DEFAULT_COMBINER)}
+
         for selector in selectors.values():
             selector.check(plan)
-        for rule in combiners.values():
-            rule.check(kept_plan)
+        for combiner in combiners.values():
+            combiner.check(kept_plan)
         return cls(selectors, combiners, compared, settings)
 
     def descriptions(self, chosen: Combiner) -> dict[str, str]:
-        """What each selector and combiner does, by title."""
-        vote = build(Combiner, "vote")
-        components = {"vote": vote, **self.selectors, **self.compared, chosen.title(): chosen}
-        return {
-            title: " ".join(found.description().partition("\n\n")[0].split()) for title, found in components.items()
-        }
+        """Map the title of each selector and combiner, including the `chosen` one, to its help's first paragraph."""
+        components = {"vote": build(Combiner, "vote"), **self.selectors, **self.compared, chosen.title(): chosen}
+        descriptions = {}
+        for title, component in components.items():
+            first_paragraph = component.description().partition("\n\n")[0]
+            descriptions[title] = " ".join(first_paragraph.split())
+        return descriptions
 
-    def methods(self) -> dict[Method, float]:
-        """Each, with the evidence that it needs to displace the first."""
-        methods = {}
-        for any_member in (False, True):
-            for selector in self.selectors:
-                for combiner in self.combiners:
-                    unasked_selector = not self.settings.selectors and selector != LEADING_SELECTOR
-                    unasked_combiner = not self.settings.combiners and combiner != LEADING_COMBINER
-                    needed = _UNASKED * (unasked_selector or unasked_combiner)
-                    methods[Method(selector, combiner, any_member)] = _ANY_MEMBER if any_member else needed
-        return methods
+    def required_z_scores(self) -> dict[Method, float]:
+        """Map each method to the z-score that it needs to beat the default method, which is the first key."""
+        required = {}
+        for allows_chance_level, selector, combiner in product((False, True), self.selectors, self.combiners):
+            is_unrequested_selector = not self.settings.selectors and selector != DEFAULT_SELECTOR
+            is_unrequested_combiner = not self.settings.combiners and combiner != DEFAULT_COMBINER
+            if allows_chance_level:
+                z_score = _Z_FOR_CHANCE_LEVEL
+            elif is_unrequested_selector or is_unrequested_combiner:
+                z_score = _Z_FOR_UNREQUESTED
+            else:
+                z_score = 0.0
+            required[Method(selector, combiner, allows_chance_level)] = z_score
+        return required
 
 
-def _leading_first(components: Mapping[str, Selector] | Mapping[str, Combiner], leader: str) -> list[str]:
-    return [leader, *(name for name, found in components.items() if found.tried_by_default and name != leader)]
+def _names_to_try(components: Mapping[str, Selector] | Mapping[str, Combiner], default: str) -> list[str]:
+    """Return the name `default`, followed by the names of the other components that set `tried_by_default`."""
+    others = [name for name, component in components.items() if component.tried_by_default and name != default]
+    return [default, *others]
 
 
-def _working(base: type[C], plan: Plan, sample: Predictions) -> dict[str, C]:
-    """A plugin is tried on a few rows, so that one that nobody asked for cannot stop the audit."""
-    found = {}
+def _working_components(base: type[C], plan: Plan, sample: Predictions) -> dict[str, C]:
+    """Return the installed selectors or combiners that suit the predictions, by name.
+
+    A plugin's component is first run on a small sample, and is left out with a warning if it fails. A broken plugin
+    that the user did not ask for therefore cannot stop the audit.
+    """
+    working = {}
     for name, component in usable(base, replace(plan, features=False, out_of_bag=False)).items():
         if not getattr(component, "listed", True):
             continue
         try:
             if not type(component).__module__.startswith("mcsx."):
-                _exercise(component, sample)
-            found[name] = component
+                _smoke_test(component, sample)
+            working[name] = component
         except Exception as error:
-            warn(f"The {component.kind} '{name}' is left out of the audit: {located(error)}")
-    return found
+            warn(f"The {component.kind} '{name}' is left out of the audit, because it failed a test: {located(error)}")
+    return working
 
 
-def _exercise(component: Component, sample: Predictions) -> None:
+def _smoke_test(component: Component, sample: Predictions) -> None:
+    """Run a selector or a combiner once on the sample, to see whether it raises an error."""
     if isinstance(component, Selector):
         component.choose(sample, 0)
     elif isinstance(component, Combiner):
@@ -107,40 +137,47 @@ def _exercise(component: Component, sample: Predictions) -> None:
         fitted.probabilities(sample)
 
 
-def _instructed(spec: Spec, keep: int, objective: Objective, unlimited: bool) -> Selector:
-    """The selector with the audit's ceiling and objective, wherever the user left those options open."""
+def _configure_selector(spec: Spec, keep: int, objective: Objective, unlimited: bool) -> Selector:
+    """Build a selector with the audit's maximum ensemble size and objective, unless the user set those options."""
     selector = build(Selector, spec)
     declared = options_of(selector)
     changed = changed_options(type(selector), option_values(selector))
-    given = spec if isinstance(spec, Mapping) else changed
-    # A selector that knows objectives by name alone may refuse this one, and then keeps its own.
-    wishes: list[tuple[str, Any]] = [("keep", keep), ("tuned", True), ("fill_to", _FILLED * unlimited)]
-    by_name = objective.config() == {"name": objective.name}
-    wishes += [(name, objective.name if by_name else objective) for name in ("objective", "loss")]
-    for name, value in wishes:
-        if name in declared and name not in given:
+    set_by_user = spec if isinstance(spec, Mapping) else changed
+    has_no_options = objective.config() == {"name": objective.name}
+    objective_spec = objective.name if has_no_options else objective
+    audit_options: dict[str, Any] = {
+        "keep": keep,
+        "tuned": True,
+        "fill_to": _FILL_TO if unlimited else 0,
+        "objective": objective_spec,
+        "loss": objective_spec,
+    }
+    for name, value in audit_options.items():
+        if name in declared and name not in set_by_user:
+            # A selector that accepts only certain objective names may refuse this one. It then keeps its default.
             with suppress(McsxError):
                 selector = build(Selector, selector, **{name: value})
     return selector
 
 
-def accepts(rule: Combiner, plan: Plan) -> bool:
+def accepts(combiner: Combiner, plan: Plan) -> bool:
+    """Return whether the combiner can work on the kind of predictions that `plan` describes."""
     try:
-        rule.check(plan)
+        combiner.check(plan)
     except McsxError:
         return False
     return True
 
 
 @contextmanager
-def blaming(component: Component) -> Iterator[None]:
-    """Say which component failed."""
+def naming_failures(component: Component) -> Iterator[None]:
+    """Turn an unexpected error inside the block into an `McsxError` that names the component that failed."""
     try:
         yield
     except (McsxError, MemoryError):
         raise
     except Exception as error:
         raise McsxError(
-            f"The {component.kind} '{component.name}' failed: {located(error)}. Mend it, or name other "
-            f"{component.kind}s."
+            f"The {component.kind} '{component.name}' failed: {located(error)}. Fix its code, or choose other "
+            f"{component.kind}s for the audit."
         ) from error

@@ -1,149 +1,188 @@
-"""An audit's plan, in sentences, tables and a figure."""
+"""The part of an audit's report that deals with costs: the recommended plan, and the score at each cost."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from mcsx.components.objective import COST_UNIT
-from mcsx.jobs.audit.formatting import axis_title, cost_text, gain_text, printed, score_text
+from mcsx.jobs.audit.formatting import axis_title, cost_text, display_value, gain_text, score_text
 from mcsx.jobs.audit.outcome import AuditOutcome
 from mcsx.jobs.audit.pricing import Pricing
 from mcsx.results.html.charts import Block, Figure, Line, Lines, Listing
 
-_KINDS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
-FRONTIER_READING = (
-    "The price is the named plan's own, a row. What is spent and scored, with 95% intervals, is held out: each fold "
+_LEGEND_LABELS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
+FRONTIER_CAPTION = (
+    "The table shows what other budgets would buy. A fixed subset (A + B) asks all its members on every row, and a "
+    "cascade (A → B) asks the next member only when it is not yet certain enough. Price is the listed plan's mean cost "
+    "per row. The last two columns, with 95% intervals, come from held-out rows, where each cross-validation fold "
     "chooses its own plan for the same budget."
 )
 
 
-def decision(found: AuditOutcome, pricing: Pricing) -> list[str]:
-    return [_headline(found, pricing), _plan(found, pricing), _evidence(found, pricing)]
+def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
+    """Return the opening paragraphs of an audit with costs: the result, the plan's steps and the evidence."""
+    return [_describe_result(audit, pricing), _describe_steps(audit, pricing), _describe_evidence(audit, pricing)]
 
 
-def _heading(found: AuditOutcome) -> str:
-    """A cost matrix's objective must not be taken for the members' prices."""
-    return "cost of errors" if found.goal.unit == COST_UNIT else found.goal.heading()
+def _score_name(audit: AuditOutcome) -> str:
+    """Return the objective's name. A cost matrix is called "cost of errors", to tell it from the cost of members."""
+    return "cost of errors" if audit.goal.unit == COST_UNIT else audit.goal.heading()
 
 
-def _against(price: float, rival: float) -> str:
-    if price >= rival:
-        return (
-            "the same as" if price <= 1.005 * rival else f"{price / rival - 1:.0%} more than" if rival else "more than"
-        )
-    return f"{_percent(1 - price / rival)} less than"
+def _compare_prices(price: float, baseline: float) -> str:
+    """Compare a price with a baseline price in words, such as "61% less than" or "the same as"."""
+    if price < baseline:
+        return f"{_percent(1 - price / baseline)} less than"
+    if price <= 1.005 * baseline:
+        return "the same as"
+    if baseline == 0:
+        return "more than"
+    return f"{price / baseline - 1:.0%} more than"
 
 
-def _headline(found: AuditOutcome, pricing: Pricing) -> str:
-    rival = pricing.costs[found.best_single]
-    scores = (score_text(found.goal, found.scores[name]) for name in ("recommended", "best_single"))
-    outcome = "{} {} against {}".format(_heading(found), *scores)
+def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
+    """Compare the recommended plan's cost and score with those of the best single member."""
+    single_price = pricing.costs[audit.best_single]
     costs = (
-        f"costs {cost_text(pricing.price)} a row, {_against(pricing.price, rival)} the best single member, "
-        f"{found.best_single} ({cost_text(rival)})"
+        f"costs {cost_text(pricing.price)} per row, {_compare_prices(pricing.price, single_price)} the best single "
+        f"member ({audit.best_single}, at {cost_text(single_price)})"
+    )
+    scores = (
+        f"{_score_name(audit)} is {score_text(audit.goal, audit.scores['recommended'])}, against "
+        f"{score_text(audit.goal, audit.scores['best_single'])} for the best single member"
     )
     if pricing.budget is not None:
-        return f"Within a budget of {pricing.budget:g}, the best plan {costs}: {outcome}."
-    if found.selected == [found.best_single]:
-        return f"No plan is both cheaper than the best single member, {found.best_single}, and as good."
-    if found.gain["high"] < 0:
+        return f"Within a budget of {pricing.budget:g}, the best plan {costs}. Its {scores}."
+    if audit.selected == [audit.best_single]:
+        return f"Use the best single member, {audit.best_single}. No cheaper plan scores as well."
+    if audit.gain["high"] < 0:
         return (
-            f"The cheapest plan that seemed as good {costs}. But on held-out rows it falls short: {outcome}. Give "
-            "--cautious for a margin, or --budget to spend more."
+            f"The recommended plan {costs}. It seemed as good on the training rows, but it is worse on held-out rows: "
+            f"its {scores}. Give --cautious to require a safety margin, or --budget to spend more."
         )
-    return f"The cheapest plan that is as good, as far as these rows can tell, {costs}: {outcome}."
+    return (
+        f"The recommended plan {costs}. Its {scores}. It is the cheapest plan that is as good as that member, as far "
+        "as these rows can tell."
+    )
 
 
-def _plan(found: AuditOutcome, pricing: Pricing) -> str:
+def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
+    """Say which members the plan asks, in what order, and when it stops."""
     first, *later = pricing.steps
     if not later:
-        return f"Ask {first['member']} alone. The saved recommendation calibrates its answers."
-    sentences = [f"Ask {first['member']} first."]
-    for before, step in zip(pricing.steps, later, strict=False):
-        if before["stop_at"] is None:
+        return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
+    sentences = [f"The plan: ask {first['member']} first."]
+    for previous, step in zip(pricing.steps, later, strict=False):
+        if previous["stop_at"] is None:
             condition = "Then"
-        elif not before["stop_at"]:
+        elif previous["stop_at"] == 0:
             condition = "If it gives no answer,"
         else:
-            condition = f"Stop if the likeliest class is then {_percent(before['stop_at'])} certain; otherwise"
-        sentences.append(f"{condition} ask {step['member']} ({_percent(step['reached'])} of rows).")
-    weighed = ", weighed by what each class is worth" * (found.recommendation.gains is not None)
-    return (
-        f"{' '.join(sentences)} Certainty is the calibrated probability from all answers so far{weighed}, not a "
-        "member's own confidence."
+            condition = f"Stop if the certainty is at least {_percent(previous['stop_at'])}; otherwise"
+        sentences.append(f"{condition} ask {step['member']} (on {_percent(step['reached'])} of all rows).")
+    sentences.append(
+        "Certainty is the calibrated probability of the most probable class, given all the answers so far. It is not "
+        "the confidence that a member reports."
     )
+    if audit.recommendation.gains is not None:
+        sentences.append(
+            "The classes' probabilities are first weighted by how much each class matters to the objective."
+        )
+    return " ".join(sentences)
 
 
-def _percent(share: float) -> str:
-    """With as many decimals as tell it from none and from all."""
-    decimals = next((count for count in range(3) if min(share, 1 - share) * 10**count > 0.02), 2 * (0 < share < 1))
-    return f"{share:.{decimals}%}"
+def _percent(proportion: float) -> str:
+    """Format a proportion as a percentage, with up to two decimals if it is close to 0% or 100%."""
+    distance_to_end = min(proportion, 1 - proportion)
+    if distance_to_end > 0.02 or not 0 < proportion < 1:
+        return f"{proportion:.0%}"
+    if distance_to_end * 10 > 0.02:
+        return f"{proportion:.1%}"
+    return f"{proportion:.2%}"
 
 
-def _evidence(found: AuditOutcome, pricing: Pricing) -> str:
-    single, cost = cost_text(pricing.single_cost), pricing.cost
-    spent = _span(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
-    varies = " (it is not the same member in every fold)" * (single != cost_text(pricing.costs[found.best_single]))
-    return (
-        "Scores come from rows that played no part in the choice, so from plans chosen again in each fold. Those cost "
-        f"{spent} a row, and "
-        f"the best single member {single}{varies}. Their lead over it, with the same tuning, is "
-        f"{gain_text(found.goal, found.gain)}."
-        + " The rows' weights weigh the costs too: each row stands for that many."
-        * pricing.weighted
+def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
+    """Give the held-out cost and the held-out difference in score, with their intervals."""
+    cost = pricing.cost
+    plan_cost = _with_interval(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
+    single_cost = cost_text(pricing.single_cost)
+    if single_cost != cost_text(pricing.costs[audit.best_single]):
+        single_cost += " (the best member differs between folds)"
+    text = (
+        "The scores come from cross-validation: a plan was chosen again in each fold, and tested on held-out rows. "
+        f"There the mean cost per row was {plan_cost} for the plans, and {single_cost} for the best single member, "
+        f"which was tuned in the same way. The plans' gain over that member was {gain_text(audit.goal, audit.gain)}."
     )
+    if pricing.weighted:
+        text += " The row weights apply to the costs too: a row of weight 3 counts as three rows."
+    return text
 
 
-def _span(mean: float, low: float, high: float, text: Callable[[float], str], name: str = "") -> str:
-    return text(mean) + f" ({name}{text(low)} to {text(high)})" * (text(low) != text(high))
+def _with_interval(mean: float, low: float, high: float, to_text: Callable[[float], str], prefix: str = "") -> str:
+    """Format a value followed by its interval. The interval is left out if both ends look the same when formatted."""
+    if to_text(low) == to_text(high):
+        return to_text(mean)
+    return f"{to_text(mean)} ({prefix}{to_text(low)} to {to_text(high)})"
 
 
-def _recommended(found: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
+def _recommended_record(audit: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
+    """Describe the recommended plan with the same keys as the records in `Pricing.frontier`."""
     return {
-        "members": " → ".join(found.selected),
+        "members": " → ".join(audit.selected),
         "kind": "recommended",
         "price": pricing.price,
         "cost": pricing.cost["mean"],
         "cost_low": pricing.cost["low"],
         "cost_high": pricing.cost["high"],
-        **dict.fromkeys(("score", "score_low", "score_high"), found.scores["recommended"]),
+        **dict.fromkeys(("score", "score_low", "score_high"), audit.scores["recommended"]),
     }
 
 
-def frontier_rows(found: AuditOutcome) -> list[dict[str, str]]:
-    def span(record: dict[str, Any], name: str, text: Callable[[float], str]) -> str:
-        return _span(record[name], record[f"{name}_low"], record[f"{name}_high"], text)
-
-    records = [*found.pricing.frontier, _recommended(found, found.pricing)] if found.pricing else []
+def frontier_rows(audit: AuditOutcome) -> list[dict[str, str]]:
+    """Format the table of plans with their costs and scores, cheapest first. It is empty if no costs were given."""
+    if not audit.pricing:
+        return []
+    records = [*audit.pricing.frontier, _recommended_record(audit, audit.pricing)]
+    format_score = partial(score_text, audit.goal)
     return [
         {
             "members": record["members"],
             "kind": record["kind"],
             "price": cost_text(record["price"]),
-            "spent, held out": span(record, "cost", cost_text),
-            _heading(found): span(record, "score", lambda score: score_text(found.goal, score)),
+            "held-out cost": _with_interval(record["cost"], record["cost_low"], record["cost_high"], cost_text),
+            _score_name(audit): _with_interval(
+                record["score"], record["score_low"], record["score_high"], format_score
+            ),
         }
         for record in sorted(records, key=lambda record: record["price"])
     ]
 
 
-def blocks(found: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
-    own = _recommended(found, pricing)
-    groups = {label: [r for r in pricing.frontier if r["kind"] == kind] for kind, label in _KINDS.items()}
+def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
+    """Yield the figure and the table that show each plan's score against its cost."""
+    records_by_label = {
+        label: [record for record in pricing.frontier if record["kind"] == kind]
+        for kind, label in _LEGEND_LABELS.items()
+    }
+    records_by_label["recommended"] = [_recommended_record(audit, pricing)]
     lines = [
         Line(
             label,
             [record["cost"] for record in records],
-            [printed(found.goal, record["score"]) for record in records],
-            joined=label == _KINDS["cascade"],
+            [display_value(audit.goal, record["score"]) for record in records],
+            joined=label == _LEGEND_LABELS["cascade"],
             names=[record["members"] for record in records],
         )
-        for label, records in (groups | {"recommended": [own]}).items()
+        for label, records in records_by_label.items()
         if records
     ]
-    reading = (
-        "Held out. A fixed subset asks all its members on every row; a cascade asks the next only when in doubt. "
-        "Each plan is chosen again in every fold, and named after the one that all rows give."
+    caption = (
+        "Each point is a plan's cost and score on held-out rows. A fixed subset asks all its members on every row. A "
+        "cascade asks the next member only when it is not yet certain enough. The plan is chosen again in every "
+        "cross-validation fold, and the point is named after the plan chosen from all the rows."
     )
-    panel = Lines(lines, "spent a row", axis_title(found.goal).replace(found.goal.heading(), _heading(found), 1))
-    yield Figure("frontier", "What more money buys", reading, [panel], "frontier.csv")
-    yield Listing("The frontier", FRONTIER_READING, frontier_rows(found), "frontier.csv")
+    y_title = axis_title(audit.goal).replace(audit.goal.heading(), _score_name(audit), 1)
+    yield Figure(
+        "frontier", "What more money buys", caption, [Lines(lines, "mean cost per row", y_title)], "frontier.csv"
+    )
+    yield Listing("Plans at each price", FRONTIER_CAPTION, frontier_rows(audit), "frontier.csv")

@@ -1,76 +1,96 @@
-"""What an audit reports beside its choice: what each combiner loses, and how each slice fares."""
+"""Two diagnostics in an audit's report: the information that each combiner loses, and the scores within each slice."""
 
 from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Outcomes, Plan
+from mcsx.components import Combiner, Plan
 from mcsx.components.registry import build
 from mcsx.errors import McsxError, warn
 from mcsx.fitting.combination import Combination
-from mcsx.jobs.audit.candidates import accepts, blaming
+from mcsx.jobs.audit.candidates import accepts, naming_failures
 from mcsx.jobs.audit.scoring import FoldScorer
-from mcsx.jobs.audit.search import HeldOut
+from mcsx.jobs.audit.search import CrossValidator
 from mcsx.maths.information.entropy import mutual_information
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import at_most, within
 
-# Trained on all members, a combiner is compared only up to this many parameters.
-_MOST_PARAMETERS = 200_000
-_MOST_CELLS = 10_000_000
-_PLENTY_OF_ROWS = 2000
+# Trained combiners are left out of the comparison of combiners if members × classes² is larger than this.
+_MAX_PARAMETERS = 200_000
+# The comparison of combiners uses a sample of the rows if the predictions hold more numbers than this.
+_MAX_CELLS = 10_000_000
+# This many rows are enough for a diagnostic, so larger data sets get fewer folds and a sample of the training rows.
+_ENOUGH_ROWS = 2000
 
 
-def side_folds(p: Predictions, n_folds: int) -> int:
-    """For the figures that decide nothing. Where half the rows are plenty, two folds cost a quarter of five."""
-    return 2 if p.n_rows >= _PLENTY_OF_ROWS else n_folds
+def count_diagnostic_folds(p: Predictions, n_folds: int) -> int:
+    """Return the number of folds to use for results that do not affect the recommendation.
+
+    On a large data set, half of the rows are enough to train on, and two folds take a quarter of the time of five.
+    """
+    return 2 if p.n_rows >= _ENOUGH_ROWS else n_folds
 
 
 def combination_losses(
     p: Predictions, combiners: dict[str, Combiner], bits: float, n_folds: int, seed: int
 ) -> list[dict[str, Any]]:
-    """Of each combiner on all members, the least first."""
-    p, records = within(p, np.arange(p.n_rows), _MOST_CELLS), []
+    """Measure each combiner's held-out accuracy and information loss on all the members, smallest loss first.
+
+    `bits` is the information that the members' answers hold about the true label. A combiner's loss is `bits` minus
+    the information in its decisions.
+    """
+    p = within(p, np.arange(p.n_rows), _MAX_CELLS)
     folds = folds_of(p, n_folds, seed)
-    scored = p.take_rows(np.concatenate([held_out for _, held_out in folds]))
-    large = p.n_members * p.n_classes**2 > _MOST_PARAMETERS
-    if large:
-        warn("With this many members and classes, trained combiners are not tried on all members at once.")
-    for name, rule in {"vote": build(Combiner, "vote"), **combiners}.items():
-        if not (large and rule.trained) and accepts(rule, Plan.of(p)):
-            with blaming(rule):
-                decisions = np.concatenate([_held_out_decisions(rule, p, fold) for fold in folds])
-            accuracy = float(np.average(decisions == scored.truth, weights=scored.row_weights))
-            loss = bits - mutual_information(decisions, scored.truth)
-            records.append({"combiner": name, "accuracy": accuracy, "loss_bits": loss})
+    held_out = p.take_rows(np.concatenate([rows for _, rows in folds]))
+    is_too_large = p.n_members * p.n_classes**2 > _MAX_PARAMETERS
+    if is_too_large:
+        warn(
+            "The report's comparison of combiners leaves out the trained ones, because there are too many members "
+            "and classes to train them on all the members at once."
+        )
+    records: list[dict[str, Any]] = []
+    for name, combiner in {"vote": build(Combiner, "vote"), **combiners}.items():
+        if (is_too_large and combiner.trained) or not accepts(combiner, Plan.of(p)):
+            continue
+        with naming_failures(combiner):
+            decisions = np.concatenate([_held_out_decisions(combiner, p, fold) for fold in folds])
+        accuracy = float(np.average(decisions == held_out.truth, weights=held_out.row_weights))
+        loss = bits - mutual_information(decisions, held_out.truth)
+        records.append({"combiner": name, "accuracy": accuracy, "loss_bits": loss})
     return sorted(records, key=lambda record: record["loss_bits"])
 
 
-def _held_out_decisions(rule: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
-    learned_from = p.take_rows(at_most(fold[0], max(_PLENTY_OF_ROWS, 200 * p.n_classes)))
-    return rule.fitted(learned_from).decide(p.take_rows(fold[1]))
+def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
+    """Fit the combiner to a sample of the fold's training rows, and predict the fold's held-out rows."""
+    training_rows, held_out_rows = fold
+    training = p.take_rows(at_most(training_rows, max(_ENOUGH_ROWS, 200 * p.n_classes)))
+    return combiner.fitted(training).decide(p.take_rows(held_out_rows))
 
 
-def slice_records(held_out: HeldOut, ensembles: list[Combination], singles: list[Combination]) -> list[dict[str, Any]]:
-    """The held-out scores within each slice, the largest first."""
-    p, objective = held_out.p, held_out.judge.objective
+def slice_records(
+    validator: CrossValidator, ensembles: list[Combination], singles: list[Combination]
+) -> list[dict[str, Any]]:
+    """Score the ensemble and the best single member on the held-out rows of each slice, largest slice first."""
+    p = validator.p
     if p.slices is None:
         return []
-    slices = p.slices[held_out.rows]
-    contenders: list[Outcomes] = [held_out.outcomes(ensembles), held_out.outcomes(singles)]
+    slices = p.slices[validator.rows]
+    ensemble_outcomes = validator.outcomes(ensembles)
+    single_outcomes = validator.outcomes(singles)
     records = []
     for name in np.unique(slices):
-        inside = slices == name
-        judge = FoldScorer(objective, p, held_out.rows[inside])
-        record = {"slice": name, "rows": int(inside.sum())}
+        in_slice = slices == name
+        scorer = FoldScorer(validator.scorer.objective, p, validator.rows[in_slice])
+        record = {"slice": name, "rows": int(in_slice.sum())}
         try:
-            ensemble, single = (judge.scored(outcomes.take(inside)) for outcomes in contenders)
+            ensemble = scorer.evaluate(ensemble_outcomes.take(in_slice))
+            single = scorer.evaluate(single_outcomes.take(in_slice))
         except McsxError:
-            # A scorer may refuse a slice that lacks a class.
+            # A scikit-learn scorer may refuse a slice in which some class is missing.
             records.append(record | dict.fromkeys(("best_single", "recommended", "gain", "low", "high"), np.nan))
             continue
-        gain, low, high = ensemble.lead_over(single).values()
+        gain, low, high = ensemble.gain_over(single).values()
         scores = {"best_single": single.score, "recommended": ensemble.score}
         records.append(record | scores | {"gain": gain, "low": low, "high": high})
     return sorted(records, key=lambda record: -record["rows"])

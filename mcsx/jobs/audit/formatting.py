@@ -1,43 +1,56 @@
-"""An objective's values as they are printed. Stored values keep their unit."""
+"""Text formats for an objective's scores and for costs. Stored values are never converted."""
 
 import math
 
 from mcsx.components import Objective
 
 
-def printed(objective: Objective, value: float) -> float:
-    """Everyone else gives log-loss in nats."""
+def display_value(objective: Objective, value: float) -> float:
+    """Convert a stored score to the unit in which it is shown.
+
+    Log-loss is stored in bits, but shown in nats because other libraries report nats.
+    """
     return value * math.log(2) if objective.unit == "bits" else value
 
 
 def axis_title(objective: Objective) -> str:
-    units = {"bits": " (nats)", "score": ""}
-    return objective.heading() + units.get(objective.unit, f" ({objective.unit})")
+    """Return the objective's name with its displayed unit, such as "log-loss (nats)"."""
+    suffixes = {"bits": " (nats)", "score": ""}
+    return objective.heading() + suffixes.get(objective.unit, f" ({objective.unit})")
 
 
 def score_text(objective: Objective, score: float) -> str:
+    """Format a score: a proportion of rows as a percentage, and any other score with four decimals."""
     if not math.isfinite(score):
         return "undefined"
-    return f"{score:.2%}" if objective.unit == "share of rows" else f"{printed(objective, score):,.4f}"
+    if objective.unit == "share of rows":
+        return f"{score:.2%}"
+    return f"{display_value(objective, score):,.4f}"
 
 
 def difference_text(objective: Objective, difference: float, with_unit: bool = True) -> str:
-    """Signed so that plus is better."""
+    """Format a difference between two scores, with its sign. A positive `difference` must mean an improvement."""
     if not math.isfinite(difference):
         return "undefined"
     if objective.unit == "share of rows":
-        return f"{100 * difference:+z.2f}" + " points" * with_unit
-    return f"{printed(objective, difference):+z,.4f}" + " nats" * (with_unit and objective.unit == "bits")
+        number, unit = f"{100 * difference:+z.2f}", " points"
+    else:
+        number = f"{display_value(objective, difference):+z,.4f}"
+        unit = " nats" if objective.unit == "bits" else ""
+    return number + unit if with_unit else number
 
 
 def interval_text(objective: Objective, low: float, high: float) -> str:
+    """Format the interval of a difference between two scores, such as "-0.40 to +1.25"."""
     return " to ".join(difference_text(objective, end, with_unit=False) for end in (low, high))
 
 
 def gain_text(objective: Objective, gain: dict[str, float]) -> str:
+    """Format a gain in score with its interval, such as "+0.42 points (95% interval -0.40 to +1.25)"."""
     interval = interval_text(objective, gain["low"], gain["high"])
     return f"{difference_text(objective, gain['mean'])} (95% interval {interval})"
 
 
 def cost_text(cost: float) -> str:
+    """Format a cost with three significant digits, or as a whole number if it is 1,000 or more."""
     return f"{cost:,.0f}" if cost >= 1000 else f"{cost:.3g}"

@@ -1,4 +1,4 @@
-"""What there is to say about each member: how good it is alone, what it adds, and whom it resembles."""
+"""An audit's results for each member: its score alone, what it adds to the ensemble, and its most similar member."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +9,10 @@ import numpy as np
 from mcsx.components import Objective, Outcomes, Selection
 from mcsx.fitting.combination import Combination
 from mcsx.fitting.member_scores import member_scores
-from mcsx.jobs.audit.candidates import blaming
+from mcsx.jobs.audit.candidates import naming_failures
 from mcsx.jobs.audit.formatting import difference_text
-from mcsx.jobs.audit.scoring import Scored, joined
-from mcsx.jobs.audit.search import HeldOut
+from mcsx.jobs.audit.scoring import Evaluation, concatenate_outcomes
+from mcsx.jobs.audit.search import CrossValidator
 from mcsx.maths.diversity.pairs import PairCounts
 from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.pools import LogLinearPool
@@ -20,143 +20,174 @@ from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import part, within
 
-# Members that are this alike are near copies.
-NEAR_COPY = 0.98
-_MOST_PAIRS = 10
+# The report calls two members near copies if their correlation, or their rate of agreement, is at least this.
+_NEAR_COPY_SIMILARITY = 0.98
+# The report lists this many of the most similar pairs of members.
+_MAX_PAIRS = 10
 
 
 def member_records(
     p: Predictions,
     objective: Objective,
-    winner: Combination,
-    copies: list[list[int]],
+    recommended: Combination,
+    identical_groups: list[list[int]],
     pairs: PairCounts,
     n_folds: int,
     seed: int,
 ) -> list[dict[str, Any]]:
-    """The kept members in the order of their choice, then the others, the best alone first."""
-    kept = list(winner.selection.members)
-    original = {member: next((m for m in group if m in kept), group[0]) for group in copies for member in group}
-    sample = within(p, np.arange(p.n_rows))
-    additions = _additions(sample, objective, winner, sorted(set(original.values())), folds_of(sample, n_folds, seed))
-    likeness, informative = _likeness(sample, pairs, p.n_rows), LogLinearPool(sample).informative()
-    accuracy, scores, tuned = member_scores(p), member_scores(p, objective), member_scores(p, objective, tuned=True)
-    likeness[:, [member for member, first in original.items() if member != first]] = -1
-    abstains = 1 - p.answered.mean(axis=0)
-    nothing = dict.fromkeys(("mean", "low", "high"), 0.0)
+    """Build the rows of members.csv: the kept members in the order they were chosen, then the others by tuned score."""
+    kept = list(recommended.selection.members)
+    # Each group of identical members is represented by its kept member, or else by its first member.
+    representative: dict[int, int] = {}
+    for group in identical_groups:
+        first_kept = next((member for member in group if member in kept), group[0])
+        representative |= dict.fromkeys(group, first_kept)
+    duplicates = [member for member in representative if representative[member] != member]
 
-    def record(member: int) -> dict[str, Any]:
-        is_copy = original[member] != member
-        adds = nothing if is_copy else additions[member]
-        twin = original[member] if is_copy else int(likeness[member].argmax())
-        alike = 1.0 if is_copy else float(likeness[member, twin])
-        resembling = f"{p.names[twin]} ({_likeness_text(p, alike)})"
-        worth = _worth(objective, adds, member in kept, len(kept))
-        if is_copy:
-            reason = f"a duplicate of {p.names[twin]}"
-        elif not informative[member] and member not in kept:
-            reason = f"no better than chance; {worth}"
+    sample = within(p, np.arange(p.n_rows))
+    distinct = sorted(set(representative.values()))
+    contributions = _contributions(sample, objective, recommended, distinct, folds_of(sample, n_folds, seed))
+    similarities = _similarity_matrix(sample, pairs, p.n_rows)
+    similarities[:, duplicates] = -1
+    beats_chance = LogLinearPool(sample).informative()
+    accuracies = member_scores(p)
+    scores = member_scores(p, objective)
+    tuned_scores = member_scores(p, objective, tuned=True)
+    abstention_rates = 1 - p.answered.mean(axis=0)
+
+    def build_record(member: int) -> dict[str, Any]:
+        if representative[member] != member:
+            contribution = dict.fromkeys(("mean", "low", "high"), 0.0)
+            nearest, similarity = representative[member], 1.0
+            reason = f"a duplicate of {p.names[nearest]}"
         else:
-            reason = f"{worth}; {'a near copy of' if alike >= NEAR_COPY else 'most like'} {resembling}"
+            contribution = contributions[member]
+            nearest = int(similarities[member].argmax())
+            similarity = float(similarities[member, nearest])
+            effect = _contribution_text(objective, contribution, member in kept, len(kept))
+            if beats_chance[member] or member in kept:
+                reason = f"{effect}; {_similarity_text(p, nearest, similarity)}"
+            else:
+                reason = f"no better than chance; {effect}"
         return {
             "member": p.names[member],
             "kept": "yes" if member in kept else "no",
-            "accuracy": float(accuracy[member]),
-            "abstains": float(abstains[member]),
+            "accuracy": float(accuracies[member]),
+            "abstains": float(abstention_rates[member]),
             "relevancy_bits": float(pairs.relevancy[member]),
             "reason": reason,
             "score": float(scores[member]),
-            "tuned_score": float(tuned[member]),
-            "adds": adds["mean"],
-            "adds_low": adds["low"],
-            "adds_high": adds["high"],
-            "resembles": p.names[twin],
-            "resemblance": alike,
+            "tuned_score": float(tuned_scores[member]),
+            "adds": contribution["mean"],
+            "adds_low": contribution["low"],
+            "adds_high": contribution["high"],
+            "resembles": p.names[nearest],
+            "resemblance": similarity,
         }
 
-    others = [int(member) for member in np.argsort(-objective.sign * tuned, kind="stable") if member not in kept]
-    return [record(member) for member in (*kept, *others)]
+    best_first = np.argsort(-objective.sign * tuned_scores, kind="stable").tolist()
+    left_out = [member for member in best_first if member not in kept]
+    return [build_record(member) for member in (*kept, *left_out)]
 
 
-def _worth(objective: Objective, adds: dict[str, float], is_kept: bool, n_kept: int) -> str:
-    change = difference_text(objective, adds["mean"])
-    doubt = "" if adds["low"] > 0 or adds["high"] < 0 or adds["low"] == adds["high"] else ", within noise"
+def _contribution_text(objective: Objective, contribution: dict[str, float], is_kept: bool, n_kept: int) -> str:
+    """Say what a member adds to the ensemble's score, such as "would add +0.12 points if kept, within noise"."""
+    change = difference_text(objective, contribution["mean"])
     if not is_kept:
-        return f"would add {change}{doubt}"
-    return f"adds {change} to {'the others kept' if n_kept > 1 else 'guessing'}{doubt}"
+        text = f"would add {change} if kept"
+    elif n_kept > 1:
+        text = f"adds {change} to the ensemble"
+    else:
+        text = f"scores {change} over guessing"
+    low, high = contribution["low"], contribution["high"]
+    is_clear = low > 0 or high < 0 or low == high
+    return text if is_clear else f"{text}, within noise"
 
 
-def _likeness(p: Predictions, pairs: PairCounts, n_rows: int) -> np.ndarray:
-    """Members × members: the correlation of the probabilities, or the share of equal labels."""
+def _similarity_text(p: Predictions, nearest: int, similarity: float) -> str:
+    """Name a member's most similar member, such as "most like rf (correlation 0.912)"."""
+    relation = "a near copy of" if similarity >= _NEAR_COPY_SIMILARITY else "most like"
+    measure = f"same answer on {similarity:.1%} of rows" if p.probabilities is None else f"correlation {similarity:.3f}"
+    return f"{relation} {p.names[nearest]} ({measure})"
+
+
+def _similarity_matrix(p: Predictions, pairs: PairCounts, n_rows: int) -> np.ndarray:
+    """Compute the correlation of every two members' probabilities or, for labels, how often the two members agree.
+
+    The diagonal is minus infinity, so that no member is its own most similar member.
+    """
     if p.probabilities is None:
-        likeness = pairs.same_label / n_rows
+        similarities = pairs.same_label / n_rows
     else:
         centred = (p.probabilities - p.probabilities.mean(axis=0)).astype(np.float32)
         flat = centred.transpose(1, 0, 2).reshape(p.n_members, -1)
         products = (flat @ flat.T).astype(float)
-        lengths = np.sqrt(np.maximum(np.diag(products), 1e-12))
-        likeness = np.clip(products / np.outer(lengths, lengths), -1, 1)
-    return np.where(np.eye(p.n_members, dtype=bool), -np.inf, likeness)
+        norms = np.sqrt(np.maximum(np.diag(products), 1e-12))
+        similarities = np.clip(products / np.outer(norms, norms), -1, 1)
+    return np.where(np.eye(p.n_members, dtype=bool), -np.inf, similarities)
 
 
-def alike_pairs(p: Predictions, pairs: PairCounts) -> list[dict[str, Any]]:
-    """The pairs of members that are most alike, those first."""
-    likeness = _likeness(within(p, np.arange(p.n_rows)), pairs, p.n_rows)
+def most_similar_pairs(p: Predictions, pairs: PairCounts) -> list[dict[str, Any]]:
+    """Build the rows of pairs.csv: the most similar pairs of members, most similar first."""
+    similarities = _similarity_matrix(within(p, np.arange(p.n_rows)), pairs, p.n_rows)
     firsts, seconds = np.triu_indices(p.n_members, 1)
-    top = np.argsort(-likeness[firsts, seconds], kind="stable")[:_MOST_PAIRS]
-    return [
-        {
-            "first": p.names[i],
-            "second": p.names[j],
-            "same_answer": float(pairs.same_label[i, j] / p.n_rows),
-            **({} if p.probabilities is None else {"correlation": float(likeness[i, j])}),
-            "shared_bits": float(pairs.mutual_information[i, j]),
-        }
-        for i, j in zip(firsts[top], seconds[top], strict=True)
-    ]
+    top = np.argsort(-similarities[firsts, seconds], kind="stable")[:_MAX_PAIRS]
+    records = []
+    for i, j in zip(firsts[top], seconds[top], strict=True):
+        record = {"first": p.names[i], "second": p.names[j], "same_answer": float(pairs.same_label[i, j] / p.n_rows)}
+        if p.probabilities is not None:
+            record["correlation"] = float(similarities[i, j])
+        record["shared_bits"] = float(pairs.mutual_information[i, j])
+        records.append(record)
+    return records
 
 
-def _likeness_text(p: Predictions, alike: float) -> str:
-    return f"same answer on {alike:.1%} of rows" if p.probabilities is None else f"correlation {alike:.3f}"
-
-
-def _additions(
-    p: Predictions, objective: Objective, winner: Combination, members: list[int], folds: list[Fold]
+def _contributions(
+    p: Predictions, objective: Objective, recommended: Combination, members: list[int], folds: list[Fold]
 ) -> dict[int, dict[str, float]]:
-    """Held out, the lead of those kept with each member over those kept without it."""
-    held_out, kept = HeldOut(objective, p, folds), list(winner.selection.members)
-    readers = [_reader(p, fold, objective, winner) for fold in folds]
+    """Measure what each member adds: the ensemble's held-out score with the member, minus its score without it."""
+    scorer = CrossValidator(objective, p, folds).scorer
+    predictors = [_build_subset_predictor(p, fold, objective, recommended) for fold in folds]
 
-    def scored(chosen: list[int]) -> Scored:
-        return held_out.judge.scored(joined(read(chosen) for read in readers))
+    def evaluate(subset: list[int]) -> Evaluation:
+        return scorer.evaluate(concatenate_outcomes(predict(subset) for predict in predictors))
 
-    as_kept = scored(kept)
-    return {
-        member: as_kept.lead_over(scored([other for other in kept if other != member]))
-        if member in kept
-        else scored([*kept, member]).lead_over(as_kept)
-        for member in members
-    }
-
-
-def _reader(p: Predictions, fold: Fold, objective: Objective, winner: Combination) -> Callable[[list[int]], Outcomes]:
-    """One fold's outcomes for any set of members.
-
-    A log-linear pool stands in for a calibrated combiner, since it is refitted in a step or two.
-    """
-    training, rows = p.take_rows(fold[0]), fold[1]
-    pool = LogLinearPool(training) if p.confidences is None else AnswerPool(training)
-    start = pool.fit(list(winner.selection.members))
-
-    def read(members: list[int]) -> Outcomes:
-        if members and not winner.combiner.calibrated:
-            with blaming(winner.combiner):
-                return Combination.of(Selection(members), winner.combiner, training, objective).outcomes(p, rows)
-        test, fit = part(p, rows, members or range(p.n_members)), pool.fit(members, start)
-        if isinstance(pool, AnswerPool):
-            probabilities = pool.scale.of(members).probabilities(test, fit.weights, fit.offsets)
+    kept = list(recommended.selection.members)
+    ensemble = evaluate(kept)
+    contributions = {}
+    for member in members:
+        if member in kept:
+            without_member = evaluate([other for other in kept if other != member])
+            contributions[member] = ensemble.gain_over(without_member)
         else:
-            probabilities = replace(fit, members=tuple(range(len(members)))).probabilities(test)
-        return Outcomes.of(test, probabilities).under(winner.gains)
+            contributions[member] = evaluate([*kept, member]).gain_over(ensemble)
+    return contributions
 
-    return read
+
+def _build_subset_predictor(
+    p: Predictions, fold: Fold, objective: Objective, recommended: Combination
+) -> Callable[[list[int]], Outcomes]:
+    """Return a function that fits any subset of members to a fold's training rows, and predicts its held-out rows.
+
+    If the recommended combiner is calibrated, a log-linear pool is fitted in its place for speed: the pool needs only
+    one or two Newton steps for each new subset.
+    """
+    training_rows, held_out_rows = fold
+    training = p.take_rows(training_rows)
+    pool = LogLinearPool(training) if p.confidences is None else AnswerPool(training)
+    warm_start = pool.fit(list(recommended.selection.members))
+
+    def predict(members: list[int]) -> Outcomes:
+        if members and not recommended.combiner.calibrated:
+            with naming_failures(recommended.combiner):
+                combination = Combination.of(Selection(members), recommended.combiner, training, objective)
+                return combination.outcomes(p, held_out_rows)
+        held_out = part(p, held_out_rows, members or range(p.n_members))
+        fit = pool.fit(members, warm_start)
+        if isinstance(pool, AnswerPool):
+            probabilities = pool.scale.of(members).probabilities(held_out, fit.weights, fit.offsets)
+        else:
+            probabilities = replace(fit, members=tuple(range(len(members)))).probabilities(held_out)
+        return Outcomes.of(held_out, probabilities).under(recommended.gains)
+
+    return predict

@@ -1,4 +1,7 @@
-"""Run the audit's nested cross-validation: every choice is made again in each fold, without the rows that score it."""
+"""The audit's nested cross-validation.
+
+The members and the combiner are chosen again in each fold, so no row is scored by a choice that it influenced.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,15 +12,15 @@ import numpy as np
 
 from mcsx.components import Combiner, Objective, Selection
 from mcsx.components.registry import build
-from mcsx.errors import McsxError, collecting_notes, listing, warn
+from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import Candidates
-from mcsx.jobs.audit.diagnosis import combination_losses, side_folds, slice_records
-from mcsx.jobs.audit.member_contributions import alike_pairs, member_records
-from mcsx.jobs.audit.pricing import CostEvaluator, Pricing, Terms
-from mcsx.jobs.audit.scoring import Scored
-from mcsx.jobs.audit.search import HeldOut, Search
-from mcsx.jobs.audit.settings import AuditSettings, objective_for
+from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
+from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
+from mcsx.jobs.audit.pricing import ChosenPlan, CostConstraints, CostEvaluator, Pricing
+from mcsx.jobs.audit.scoring import Evaluation
+from mcsx.jobs.audit.search import CrossValidator, Search
+from mcsx.jobs.audit.settings import AuditSettings, build_objective
 from mcsx.maths.diversity.dependence import same_answers
 from mcsx.maths.diversity.pairs import count_pairs
 from mcsx.maths.information.entropy import class_counts
@@ -28,14 +31,20 @@ from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import within
 from mcsx.readers.costs import member_costs
-from mcsx.recommendation.api import Recommendation, recommending
+from mcsx.recommendation.api import Recommendation, build_recommendation
 
 Verdict = Literal["shown", "likely", "none"]
+# An audit refuses data with fewer rows or groups than this, or with more slices.
+_MIN_ROWS = 30
+_MIN_GROUPS = 5
+_MAX_SLICES = 200
+# The three predictors whose held-out scores an audit reports.
+_REPORTED = ("best_single", "vote_of_all", "recommended")
 
 
 @dataclass(repr=False)
 class AuditOutcome:
-    """What the nested cross-validation found. `Audit` adds the report, and documents each field."""
+    """The results of an audit. The subclass `Audit` adds the report, and documents each field."""
 
     selected: list[str]
     combiner: str
@@ -72,168 +81,216 @@ class AuditOutcome:
 
     @property
     def reasons(self) -> dict[str, str]:
-        """Why each member that is not kept was left out. `members` has a reason for those kept too."""
+        """The reason for leaving out each member that is not kept, by name. `members` also covers the kept members."""
         return {record["member"]: record["reason"] for record in self.members if record["kept"] == "no"}
 
 
-FEWEST_ROWS, FEWEST_GROUPS = 30, 5
-_MOST_SLICES = 200
-_CONTENDERS = ("best_single", "vote_of_all", "recommended")
-
-
-def _check_rows(p: Predictions, n_folds: int) -> None:
+def _check_auditable(p: Predictions, n_folds: int) -> None:
+    """Raise an error if the predictions cannot be cross-validated, for example because there are too few rows."""
     if p.n_members < 2:
         raise McsxError(
-            f"There is one member ({p.names[0]}), and an audit needs two. Give more; `mcsx read` shows why."
+            f"An audit needs at least two members, but there is only one ({p.names[0]}). Add other models' "
+            "predictions. If the file already has some, `mcsx read FILE` shows how each column was read."
         )
-    fewest_rows, fewest_groups = max(FEWEST_ROWS, n_folds), max(FEWEST_GROUPS, n_folds)
+    min_rows, min_groups = max(_MIN_ROWS, n_folds), max(_MIN_GROUPS, n_folds)
     if np.count_nonzero(class_counts(p)) < 2:
-        raise McsxError("The rows that count are all of one class. Give rows of two, with weights above zero.")
-    if p.n_rows < fewest_rows:
-        raise McsxError(f"An audit needs {fewest_rows} rows. Give more rows than these {p.n_rows}.")
-    if p.groups is not None and len(set(p.groups)) < fewest_groups:
         raise McsxError(
-            f"There are {len(set(p.groups))} groups, and the folds need {fewest_groups}. Give finer groups, or none."
+            "All the rows belong to one class, not counting rows of weight zero. Give rows of at least two classes, "
+            "with weights above zero."
+        )
+    if p.n_rows < min_rows:
+        raise McsxError(f"An audit needs at least {min_rows} rows, but got {p.n_rows}. Give more rows.")
+    if p.groups is not None and len(set(p.groups)) < min_groups:
+        raise McsxError(
+            f"The rows form only {counted(len(set(p.groups)), 'group')}, and cross-validation needs at least "
+            f"{min_groups}. Use smaller groups, or no groups."
         )
     if p.folds is not None and p.times is not None:
-        raise McsxError("Given folds and time order are two ways to hold rows out. Give one of them.")
-    for values, what in ((p.folds, "fold"), (p.times, "time")):
+        raise McsxError(
+            "The rows have both folds and times, but they can be split either by fold or in time order. Give only "
+            "one of the two."
+        )
+    for values, kind in ((p.folds, "fold"), (p.times, "time")):
         if values is not None and len(set(values)) < 2:
-            raise McsxError(f"Every row has the same {what}, so none can be held out. Give several, or none.")
-    if p.slices is not None and len(set(p.slices)) > _MOST_SLICES:
-        raise McsxError(f"There are {len(set(p.slices)):,} slices. Give a coarser column, of {_MOST_SLICES} at most.")
+            raise McsxError(
+                f"Every row has the same {kind}, so no rows can be held out. Give at least two different {kind}s, or "
+                f"leave the {kind}s out."
+            )
+    if p.slices is not None and len(set(p.slices)) > _MAX_SLICES:
+        raise McsxError(
+            f"There are {len(set(p.slices)):,} slices, and an audit can report at most {_MAX_SLICES}. Slice by a "
+            "column with fewer distinct values."
+        )
 
 
-def _point_out_weak_folds(p: Predictions, folds: list[Fold]) -> None:
+def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
+    """Warn if a class is too rare for cross-validation, or if the folds split a group of rows."""
     counts = class_counts(p)
-    if (rare := (counts > 0) & (counts < 2 * len(folds))).any():
+    is_rare = (counts > 0) & (counts < 2 * len(folds))
+    if is_rare.any():
         warn(
-            f"Little can be learned or concluded about a class with fewer than {2 * len(folds)} rows, and held-out "
-            f"scores may lie far from those on all rows: {listing(p.classes[rare], 4)}."
+            f"Some classes have fewer than {2 * len(folds)} rows: {listing(p.classes[is_rare], 4)}. Little can be "
+            "learned or concluded about them, and the held-out scores may be far from the scores on all rows."
         )
     if p.groups is not None and any(set(p.groups[rows]) & set(p.groups[held_out]) for rows, held_out in folds):
-        warn("Folds that are given, or that follow time, take precedence over groups, and these split some groups.")
+        warn(
+            "Some groups have rows in both the training and the held-out part of a fold. This is because the folds "
+            "or times that you gave take precedence over the groups."
+        )
 
 
-def _point_out_idle_advice(p: Predictions, winner: Combination) -> None:
+def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None:
+    """Warn if the recommendation leaves many rows undecided, or predicts the same class for nearly all rows."""
     sample = within(p, np.arange(p.n_rows))
-    decisions = winner.decide(sample)
-    if (undecided := np.mean(decisions < 0)) >= 0.01:
-        warn(f"Every member kept abstains on {undecided:.0%} of the rows, which stay undecided and count as wrong.")
-    is_one_sided = np.bincount(decisions + 1).max() > 0.99 * len(decisions) > class_counts(sample).max()
-    if winner.gains is not None and is_one_sided:
-        warn("The thresholds give nearly every row one class. Check that the objective also charges for false alarms.")
+    decisions = recommended.decide(sample)
+    undecided = np.mean(decisions < 0)
+    if undecided >= 0.01:
+        warn(f"On {undecided:.0%} of the rows, no kept member gives an answer. These rows count as wrong.")
+    nearly_all = 0.99 * len(decisions)
+    is_one_sided = np.bincount(decisions + 1).max() > nearly_all and class_counts(sample).max() < nearly_all
+    if recommended.gains is not None and is_one_sided:
+        warn(
+            "The tuned decision thresholds predict the same class for nearly every row. Check that the objective "
+            "also penalises false positives."
+        )
 
 
-def _verdict(ensemble: Scored, single: Scored) -> Verdict:
-    if ensemble.lead_over(single)["low"] > 0:
+def _verdict(ensemble: Evaluation, single: Evaluation) -> Verdict:
+    """Judge whether the ensemble beats the best single member: clearly ("shown"), probably ("likely") or not."""
+    if ensemble.gain_over(single)["low"] > 0:
         return "shown"
-    return "likely" if ensemble.evidence_over(single) > 0 else "none"
+    return "likely" if ensemble.z_score_over(single) > 0 else "none"
 
 
 class NestedCV:
-    """Building it checks the input; nothing costly happens until it runs."""
+    """One audit of a set of predictions. The constructor only checks the input, and `run` does the slow work."""
 
     def __init__(self, p: Predictions, settings: AuditSettings) -> None:
         if p.row_weights is not None and not p.row_weights.all():
             p = p.take_rows(p.row_weights > 0)
-        _check_rows(p, settings.folds)
-        self.p, self.settings, self.copies = p, settings, same_answers(p)
-        self.keep = min(settings.ceiling or p.n_members, len(self.copies))
-        self.sizes = sorted({*log_rounds(min(2 * self.keep, len(self.copies))), self.keep})
+        _check_auditable(p, settings.folds)
+        self.p, self.settings = p, settings
+        self.identical_groups = same_answers(p)
+        n_distinct = len(self.identical_groups)
+        self.keep = min(settings.max_members or p.n_members, n_distinct)
+        # The report also shows the score at other maximum ensemble sizes, up to twice the one that was asked for.
+        self.sizes = sorted({*log_rounds(min(2 * self.keep, n_distinct)), self.keep})
+        self.constraints: CostConstraints | None = None
         with collecting_notes() as self.notes:
             if p.stages:
-                warn("These members are a boosted model's stages, which count only all together. Audit whole models.")
+                warn(
+                    "These members are the stages of one boosted model, which are useful only all together. Audit "
+                    "whole models instead."
+                )
             costs = member_costs(settings.costs, settings.budget, p.names)
-            self.terms = None if costs is None else Terms(costs, settings.budget, self.keep, settings.cautious)
-            if self.terms:  # The frontier takes the place of the other ceilings.
+            if costs is not None:
+                self.constraints = CostConstraints(costs, settings.budget, self.keep, settings.cautious)
+                # With costs, the report shows the score against the cost instead of against the ensemble size.
                 self.sizes = [self.keep]
-            if self.terms and settings.combiners:
-                warn("With costs, a plan pools its answers in its own way; the combiners named are only compared.")
-            self.objective = objective_for(settings, p)
-            self.candidates = Candidates.suiting(p, settings, self.objective, self.keep)
+                if settings.combiners:
+                    warn(
+                        "With costs, the recommended plan always uses the combiner 'cascade'. The combiners that you "
+                        "named are only compared with each other."
+                    )
+            self.objective = build_objective(settings, p)
+            self.candidates = Candidates.collect(p, settings, self.objective, self.keep)
 
     def run(self, progress: Callable[[int, int], None], notes: list[str]) -> AuditOutcome:
         """Run the audit. `notes` is the list in which the caller collects warnings."""
         p, settings, objective = self.p, self.settings, self.objective
         folds = folds_of(p, settings.folds, settings.seed)
-        _point_out_weak_folds(p, folds)
+        _warn_about_folds(p, folds)
+        n_steps = len(folds) + 2
+
+        # Make the whole choice in each fold, and score it on that fold's held-out rows.
         by_fold: dict[str | int, list[Combination]] = defaultdict(list)
-        planned = []
-        for fold, (rows, _) in enumerate(folds):
-            progress(fold, len(folds) + 2)
-            search = self._search(rows, derive_seed(settings.seed, fold=fold))
-            contenders = self._contenders(search)
-            if self.terms:
-                planned.append(self.terms.planned(search))
-                contenders["recommended"] = planned[-1].plan
-            for name, combination in contenders.items():
+        fold_plans: list[ChosenPlan] = []
+        for fold, (training_rows, _) in enumerate(folds):
+            progress(fold, n_steps)
+            search = self._build_search(training_rows, derive_seed(settings.seed, fold=fold))
+            predictors = self._fit_predictors(search)
+            if self.constraints:
+                fold_plans.append(self.constraints.choose_plan(search))
+                predictors["recommended"] = fold_plans[-1].plan
+            for name, combination in predictors.items():
                 by_fold[name].append(combination)
-        progress(len(folds), len(folds) + 2)
-        held_out = HeldOut(objective, p, folds)
-        scored = {name: held_out.scored(combinations) for name, combinations in by_fold.items()}
-        search = self._search(np.arange(p.n_rows), settings.seed)
-        accounts = CostEvaluator(self.terms, held_out, planned, self.terms.planned(search)) if self.terms else None
-        plan = accounts.final.plan if accounts else None
-        choice = self._choice(search, plan, scored["recommended"], scored["best_single"])
-        winner = choice.pop("winner")
-        _point_out_idle_advice(p, winner)
-        progress(len(folds) + 1, len(folds) + 2)
-        pairs, shorter_folds = count_pairs(p), side_folds(p, settings.folds)
-        with collecting_notes():  # The plug-in value is not reported, so its saturation is no news.
-            information = estimate_information(p, folds=shorter_folds, seed=settings.seed)
+        progress(len(folds), n_steps)
+        validator = CrossValidator(objective, p, folds)
+        results = {name: validator.evaluate(combinations) for name, combinations in by_fold.items()}
+
+        # Make the choice once more on all the rows. This gives the recommendation.
+        search = self._build_search(np.arange(p.n_rows), settings.seed)
+        if self.constraints:
+            cost_evaluator = CostEvaluator(
+                self.constraints, validator, fold_plans, self.constraints.choose_plan(search)
+            )
+            best_ensemble = cost_evaluator.final.plan
+        else:
+            cost_evaluator = None
+            best_ensemble = search.recommend()
+        is_single = best_ensemble is search.best_single
+        verdict: Verdict = "none" if is_single else _verdict(results["recommended"], results["best_single"])
+        recommended = best_ensemble if self._accepts_ensemble(verdict) else search.best_single
+        _warn_about_recommendation(p, recommended)
+        progress(len(folds) + 1, n_steps)
+
+        # The remaining work only explains the recommendation.
+        pairs = count_pairs(p)
+        n_folds = count_diagnostic_folds(p, settings.folds)
+        # Discard the warning that the plug-in estimate is saturated, since the report does not show that estimate.
+        with collecting_notes():
+            information = estimate_information(p, folds=n_folds, seed=settings.seed)
         return AuditOutcome(
-            **choice,
+            verdict=verdict,
+            selected=[p.names[member] for member in recommended.selection.members],
+            selector=search.method.selector,
+            combiner=recommended.combiner.title(),
+            best_ensemble=[p.names[member] for member in best_ensemble.selection.members],
+            best_single=p.names[search.best_single.selection.members[0]],
             objective=objective.label(),
             goal=objective,
             n_rows=p.n_rows,
-            n_scored=len(held_out.rows),
+            n_scored=len(validator.rows),
             keep=self.keep,
-            duplicates=[[p.names[member] for member in group] for group in self.copies if len(group) > 1],
-            held_out={name: scored[name].accuracy for name in _CONTENDERS},
-            scores={name: scored[name].score for name in _CONTENDERS},
-            gain=scored["recommended"].lead_over(scored["best_single"]),
-            more_members=scored[self.sizes[-1]].lead_over(scored["recommended"]),
-            by_size={size: scored[size].score for size in self.sizes},
+            duplicates=[[p.names[member] for member in group] for group in self.identical_groups if len(group) > 1],
+            held_out={name: results[name].accuracy for name in _REPORTED},
+            scores={name: results[name].score for name in _REPORTED},
+            gain=results["recommended"].gain_over(results["best_single"]),
+            more_members=results[self.sizes[-1]].gain_over(results["recommended"]),
+            by_size={size: results[size].score for size in self.sizes},
             information=information,
-            combiners=combination_losses(p, self.candidates.compared, information.bits, shorter_folds, settings.seed),
-            members=member_records(p, objective, winner, self.copies, pairs, shorter_folds, settings.seed),
-            slices=slice_records(held_out, by_fold["recommended"], by_fold["best_single"]),
+            combiners=combination_losses(p, self.candidates.compared, information.bits, n_folds, settings.seed),
+            members=member_records(p, objective, recommended, self.identical_groups, pairs, n_folds, settings.seed),
+            slices=slice_records(validator, by_fold["recommended"], by_fold["best_single"]),
             redundancy=(pairs.mutual_information, p.names),
-            recommendation=recommending(winner, p, objective),
+            recommendation=build_recommendation(recommended, p, objective),
             notes=notes,
-            pricing=accounts.pricing(by_fold["best_single"]) if accounts else None,
-            alike=alike_pairs(p, pairs),
-            descriptions=self.candidates.descriptions(winner.combiner),
+            pricing=cost_evaluator.pricing(by_fold["best_single"]) if cost_evaluator else None,
+            alike=most_similar_pairs(p, pairs),
+            descriptions=self.candidates.descriptions(recommended.combiner),
         )
 
-    def _search(self, rows: np.ndarray, seed: int) -> Search:
+    def _build_search(self, rows: np.ndarray, seed: int) -> Search:
         return Search(self.candidates, self.objective, within(self.p, rows), seed, self.sizes[-1])
 
-    def _contenders(self, search: Search) -> dict[str | int, Combination]:
-        """What these training rows would recommend, its rivals, and the same method under other ceilings."""
-        everyone = Selection(range(self.p.n_members))
-        contenders: dict[str | int, Combination] = {
-            "recommended": search.recommended(),
-            "best_single": search.single,
-            "vote_of_all": Combination(everyone, build(Combiner, "vote")),
+    def _fit_predictors(self, search: Search) -> dict[str | int, Combination]:
+        """Fit everything that is scored in one fold.
+
+        The text keys are the recommended ensemble and its two baselines. Each integer key is a maximum ensemble size,
+        and holds the ensemble that would be recommended at that size.
+        """
+        predictors: dict[str | int, Combination] = {
+            "recommended": search.recommend(),
+            "best_single": search.best_single,
+            "vote_of_all": Combination(Selection(range(self.p.n_members)), build(Combiner, "vote")),
         }
         for size in self.sizes:
-            contenders[size] = search.recommended(None if size == self.keep else size)
-        return contenders
+            predictors[size] = search.recommend(None if size == self.keep else size)
+        return predictors
 
-    def _choice(self, search: Search, plan: Combination | None, ensemble: Scored, single: Scored) -> dict[str, Any]:
-        """What the search of all rows finds, and the verdict on it. A plan is for saving, and needs no gain."""
-        names, found = self.p.names, plan or search.recommended()
-        verdict = "none" if found is search.single else _verdict(ensemble, single)
-        convinces = verdict == "shown" or (verdict == "likely" and not self.settings.cautious)
-        winner = found if convinces or plan else search.single
-        return {
-            "winner": winner,
-            "verdict": verdict,
-            "selected": [names[member] for member in winner.selection.members],
-            "selector": search.method.selector,
-            "combiner": winner.combiner.title(),
-            "best_ensemble": [names[member] for member in found.selection.members],
-            "best_single": names[search.single.selection.members[0]],
-        }
+    def _accepts_ensemble(self, verdict: Verdict) -> bool:
+        """Return whether to recommend the best ensemble, rather than the best single member, given this verdict."""
+        if self.constraints:
+            # A plan is chosen to save cost, so it does not have to beat the best single member.
+            return True
+        return verdict == "shown" or (verdict == "likely" and not self.settings.cautious)

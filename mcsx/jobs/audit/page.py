@@ -1,259 +1,315 @@
-"""Build an audit's report: its sentences, tables and figures."""
+"""The sentences, tables and figures of an audit's report."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from mcsx.errors import listing
+from mcsx.errors import counted, listing
 from mcsx.jobs.audit import cost_page
 from mcsx.jobs.audit.formatting import (
     axis_title,
     cost_text,
     difference_text,
+    display_value,
     gain_text,
     interval_text,
-    printed,
     score_text,
 )
 from mcsx.jobs.audit.outcome import AuditOutcome
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, Listing, clustered_map
 
-
-def decision(found: AuditOutcome) -> list[str]:
-    if found.pricing:
-        return cost_page.decision(found, found.pricing)
-    return [sentence for part in (_advice, _scores, _certainty, _room, _method) if (sentence := part(found))]
-
-
-def _method(found: AuditOutcome) -> str:
-    if not found.use_ensemble:
-        return ""
-
-    def explained(title: str) -> str:
-        text = found.descriptions.get(title, "").rstrip(".")
-        return f"'{title}' ({text[0].lower()}{text[1:]})" if text else f"'{title}'"
-
-    return f"The members were chosen by {explained(found.selector)}, and are combined by {explained(found.combiner)}."
+# The bar chart of members' scores shows at most this many members.
+_MAX_BARS = 30
+# The predictors that the ensemble is compared with: each one's key in `Audit.scores`, and its label in figures.
+_BASELINES = {"best_single": "best single member", "vote_of_all": "vote of all members"}
+MEMBERS_CAPTION = (
+    "The table scores each member alone: first as given, then tuned (calibrated, and with decision thresholds if the "
+    "objective uses them). What a member adds to the kept members is measured on held-out rows; positive is better."
+)
 
 
-def _most_alike(found: AuditOutcome) -> str:
-    pairs = [f"{pair['first']} and {pair['second']} ({_likeness(pair)})" for pair in found.alike[:3]]
-    return f"The most alike are {'; '.join(pairs)}."
-
-
-def _likeness(pair: dict[str, Any]) -> str:
-    correlation = f"correlation {pair['correlation']:.3f}, " if "correlation" in pair else ""
-    return f"{correlation}same answer on {pair['same_answer']:.1%} of rows"
-
-
-def _advice(found: AuditOutcome) -> str:
-    tuned = " Its thresholds are tuned for " + found.goal.heading() + "."
-    tuned *= found.recommendation.gains is not None
-    if found.use_ensemble:
-        return (
-            f"Keep {len(found.selected)} of the {len(found.members)} members: {listing(found.selected, 12)}. The "
-            f"saved recommendation combines them by the combiner '{found.combiner}'.{tuned}"
+def main_findings(audit: AuditOutcome) -> list[str]:
+    """Return the report's opening paragraphs: what to use, how well it scores, and how sure the gain is."""
+    if audit.pricing:
+        return cost_page.main_findings(audit, audit.pricing)
+    findings = [_describe_recommendation(audit), _describe_scores(audit), _describe_verdict(audit)]
+    largest_size = max(audit.by_size)
+    if largest_size > audit.keep and len(audit.best_ensemble) >= audit.keep:
+        findings.append(
+            f"Allowing up to {largest_size} members instead of {audit.keep} (with --keep) would add "
+            f"{gain_text(audit.goal, audit.more_members)}."
         )
-    if len(found.best_ensemble) == 1:
-        why = "no other member adds to it"
+    if audit.use_ensemble:
+        findings.append(
+            f"The members were chosen by the selector {_describe_component(audit, audit.selector)}. Their answers "
+            f"are merged by the combiner {_describe_component(audit, audit.combiner)}."
+        )
+    return findings
+
+
+def _describe_recommendation(audit: AuditOutcome) -> str:
+    """Say which members to keep, or why one member alone is recommended."""
+    if audit.use_ensemble:
+        text = (
+            f"Keep {len(audit.selected)} of the {len(audit.members)} members: {listing(audit.selected, 12)}. The "
+            "saved recommendation combines their answers into one prediction."
+        )
     else:
-        how = "shown" if found.verdict == "likely" else "expected"
-        why = f"the best ensemble found ({listing(found.best_ensemble, 6)}) is not {how} to beat it"
-    return f"Use the single model {found.best_single}: {why}. The saved recommendation calibrates it.{tuned}"
+        ensemble = f"The best ensemble found ({listing(audit.best_ensemble, 6)})"
+        if len(audit.best_ensemble) == 1:
+            reason = "Adding other members does not improve it."
+        elif audit.verdict == "likely":
+            reason = f"{ensemble} may be better, but a cautious audit needs a clear gain."
+        else:
+            reason = f"{ensemble} is not expected to beat it."
+        text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
+    if audit.recommendation.gains is not None:
+        text += f" Its decision thresholds are tuned for {audit.goal.heading()}."
+    return text
 
 
-def _scores(found: AuditOutcome) -> str:
-    goal = found.goal
-    score = {name: score_text(goal, value) for name, value in found.scores.items()}
-    in_nats = " nats" * (goal.unit == "bits")
-    # The shares of a vote are no probabilities.
-    vote = f", and {score['vote_of_all']} for the vote of all" * (goal.reads == "decisions")
-    later = f" The earliest {found.n_rows - found.n_scored:,} rows are only learned from."
+def _describe_scores(audit: AuditOutcome) -> str:
+    """Give the held-out scores of the ensemble and its baselines."""
+    objective = audit.goal
+    scores = {name: score_text(objective, value) for name, value in audit.scores.items()}
+    unit = " nats" if objective.unit == "bits" else ""
+    baselines = f"{scores['best_single']} for the best single member"
+    # A vote gives counts rather than probabilities, so it is a baseline only for objectives that score decisions.
+    if objective.reads == "decisions":
+        baselines += f" and {scores['vote_of_all']} for a majority vote of all members"
+    text = (
+        f"On held-out rows, the ensemble's {objective.heading()} is {scores['recommended']}{unit}, against "
+        f"{baselines}. The ensemble and the single member were chosen again in each cross-validation fold, without "
+        "the held-out rows, and both were tuned in the same way."
+    )
+    if audit.n_scored < audit.n_rows:
+        text += f" The audit used the earliest {counted(audit.n_rows - audit.n_scored, 'row')} only for training."
+    return text
+
+
+def _describe_verdict(audit: AuditOutcome) -> str:
+    """Say how sure it is that the ensemble beats the best single member, and name the verdict."""
+    gain = gain_text(audit.goal, audit.gain)
+    if audit.verdict == "shown":
+        return (
+            f"The ensemble beats the best single member by {gain}. The whole interval is above zero, so the verdict "
+            "is 'shown'."
+        )
+    if audit.verdict == "none":
+        return f"No gain over the best single member was found, so the verdict is 'none'. The difference is {gain}."
+    if audit.gain["mean"] > 0:
+        return (
+            f"The ensemble leads the best single member by {gain}. The gain is probably real but could be chance, so "
+            "the verdict is 'likely'."
+        )
     return (
-        f"On rows that played no part in the choice, {goal.heading()} is {score['recommended']}{in_nats} for an "
-        f"ensemble chosen in this way, against {score['best_single']} for the best single member with the same "
-        f"tuning{vote}.{later * (found.n_scored < found.n_rows)}"
+        f"The ensemble differs from the best single member by {gain}, which could be chance. It has the better "
+        "log-loss, so a gain is still probable and the verdict is 'likely'."
     )
 
 
-def _certainty(found: AuditOutcome) -> str:
-    gain = gain_text(found.goal, found.gain)
-    if found.verdict == "shown":
-        return f"The gain over that member is shown: {gain}."
-    if found.verdict == "none":
-        return f"No gain is found: the difference is {gain}."
-    if found.gain["mean"] > 0:
-        return f"A gain is likely, but these rows do not show it beyond doubt: {gain}."
-    return f"These rows show {gain}, which is within noise. A gain is still likely: by log-loss the ensemble leads."
+def _describe_component(audit: AuditOutcome, title: str) -> str:
+    """Return a selector's or combiner's title in quotes, followed by its description in brackets if it has one."""
+    description = audit.descriptions.get(title, "").rstrip(".")
+    if not description:
+        return f"'{title}'"
+    return f"'{title}' ({description[0].lower()}{description[1:]})"
 
 
-def _room(found: AuditOutcome) -> str:
-    most = max(found.by_size)
-    if most <= found.keep or len(found.best_ensemble) < found.keep:
-        return ""
+def background_findings(audit: AuditOutcome) -> list[str]:
+    """Return the report's closing paragraphs: similar members, the information available, and what combiners lose."""
+    return [_describe_similarity(audit), _describe_information(audit), _describe_combination_loss(audit)]
+
+
+def _describe_similarity(audit: AuditOutcome) -> str:
+    """Name the members that are exact duplicates, and the three most similar pairs."""
+    if audit.duplicates:
+        groups = [" = ".join(group if len(group) <= 6 else [*group[:6], "…"]) for group in audit.duplicates]
+        text = f"These members are duplicates, with the same answer on every row: {listing(groups, 4)}."
+    else:
+        text = "No member duplicates another."
+    if audit.alike:
+        text += f" The most similar members are {'; '.join(_pair_text(pair) for pair in audit.alike[:3])}."
+    return text
+
+
+def _pair_text(pair: dict[str, Any]) -> str:
+    correlation = f"correlation {pair['correlation']:.3f}, " if "correlation" in pair else ""
+    return f"{pair['first']} and {pair['second']} ({correlation}same answer on {pair['same_answer']:.1%} of rows)"
+
+
+def _describe_information(audit: AuditOutcome) -> str:
+    """Say how much the members' answers tell about the true label, and what bounds this puts on the error."""
+    information = audit.information
+    bounds = information.error_bounds
+    lowest_error = 1 - max(audit.held_out.values())
+    remark = " (the audit already does better than this bound)" if bounds.upper > lowest_error else ""
     return (
-        f"A ceiling of {most} members, in place of {found.keep}, would add {gain_text(found.goal, found.more_members)}."
+        f"Knowing a row's true label takes {information.entropy:.3f} bits of information, where one bit is one "
+        f"yes-or-no answer. All the members' answers together give at least about {information.bits:.3f} of these "
+        f"bits (95% interval {information.low:.3f} to {information.high:.3f}). So the best possible way to combine "
+        f"them has at most {bounds.upper:.1%} error{remark}. An error below {bounds.lower:.1%} may be impossible, but "
+        "this is not certain, because the estimate of the information tends to be too low."
     )
 
 
-def background(found: AuditOutcome) -> list[str]:
-    information, bounds = found.information, found.information.error_bounds
-    least, most = found.combiners[0], found.combiners[-1]
-    copies = listing((" = ".join(group[:6]) + " = …" * (len(group) > 6) for group in found.duplicates), 4)
-    loose = ", though the audit already does better" if bounds.upper > 1 - max(found.held_out.values()) else ""
-    rest = "" if least is most else f", the least, and {most['combiner']} the most, {most['loss_bits']:.3f}"
-    caution = (
-        "a loss is negative where the estimate errs low"
-        if least["loss_bits"] < 0
-        else "a label discards confidence, so even the best loses some"
-    )
-    duplicates = (
-        f"Duplicates, with the same answer on every row: {copies}." if copies else "No member duplicates another."
-    )
-    return [
-        f"{duplicates} {_most_alike(found)}" if found.alike else duplicates,
-        f"All members' answers together carry at least about {information.bits:.3f} of the truth's "
-        f"{information.entropy:.3f} bits, a bit being one yes-or-no answer (95% interval {information.low:.3f} to "
-        f"{information.high:.3f}). So the best possible "
-        f"combiner errs on at most {bounds.upper:.1%} of rows{loose}. It may not get below {bounds.lower:.1%}, but "
-        "that is no guarantee, since the estimate errs low.",
-        f"Given all members, {least['combiner']} loses {least['loss_bits']:.3f} bits of that information{rest}. "
-        f"Compare combiners with each other, not with zero: {caution}.",
-    ]
+def _describe_combination_loss(audit: AuditOutcome) -> str:
+    """Name the combiners that lose the least and the most of the information in the members' answers."""
+    best, worst = audit.combiners[0], audit.combiners[-1]
+    if best is worst:
+        losses = f"'{best['combiner']}' loses {best['loss_bits']:.3f} bits of that information"
+    else:
+        losses = (
+            f"'{best['combiner']}' loses the least of that information ({best['loss_bits']:.3f} bits), and "
+            f"'{worst['combiner']}' loses the most ({worst['loss_bits']:.3f} bits)"
+        )
+    if best["loss_bits"] < 0:
+        caution = "a loss can be negative when the estimate of the information is too low"
+    else:
+        caution = "a predicted label does not say how confident it is, so even the best combiner loses some information"
+    return f"Using all the members, the combiner {losses}. Compare losses with each other, not with zero: {caution}."
 
 
-def member_rows(found: AuditOutcome) -> list[dict[str, str]]:
-    goal = found.goal
-    return [
-        {
-            "member": record["member"],
-            "kept": record["kept"],
-            **({"price": cost_text(found.pricing.costs[record["member"]])} if found.pricing else {}),
-            goal.heading(): score_text(goal, record["score"]),
-            "tuned": score_text(goal, record["tuned_score"]),
-            "why": record["reason"],
-        }
-        for record in found.members
-    ]
+def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
+    """Format the table of members, with each member's scores and the reason for keeping it or leaving it out."""
+    rows = []
+    for record in audit.members:
+        row = {"member": record["member"], "kept": record["kept"]}
+        if audit.pricing:
+            row["price"] = cost_text(audit.pricing.costs[record["member"]])
+        row[audit.goal.heading()] = score_text(audit.goal, record["score"])
+        row["tuned"] = score_text(audit.goal, record["tuned_score"])
+        row["why"] = record["reason"]
+        rows.append(row)
+    return rows
 
 
-def pair_rows(found: AuditOutcome) -> list[dict[str, str]]:
-    return [
-        {
-            "pair": f"{pair['first']} and {pair['second']}",
-            **({"correlation": f"{pair['correlation']:.3f}"} if "correlation" in pair else {}),
-            "same answer": f"{pair['same_answer']:.1%}",
-            "shared bits": f"{pair['shared_bits']:.3f}",
-        }
-        for pair in found.alike
-    ]
+def _pair_rows(audit: AuditOutcome) -> list[dict[str, str]]:
+    """Format the table of the most similar pairs of members."""
+    rows = []
+    for pair in audit.alike:
+        row = {"pair": f"{pair['first']} and {pair['second']}"}
+        if "correlation" in pair:
+            row["correlation"] = f"{pair['correlation']:.3f}"
+        row["same answer"] = f"{pair['same_answer']:.1%}"
+        row["shared bits"] = f"{pair['shared_bits']:.3f}"
+        rows.append(row)
+    return rows
 
 
-def slice_rows(found: AuditOutcome) -> list[dict[str, str]]:
-    goal = found.goal
+def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
+    """Format the table that compares the ensemble with the best single member within each slice of the rows."""
+    objective = audit.goal
     return [
         {
             "slice": record["slice"] or "(none)",
             "rows": f"{record['rows']:,}",
-            "single": score_text(goal, record["best_single"]),
-            "ensemble": score_text(goal, record["recommended"]),
-            "gain": difference_text(goal, record["gain"]),
-            "95% interval": interval_text(goal, record["low"], record["high"]),
+            "best single": score_text(objective, record["best_single"]),
+            "ensemble": score_text(objective, record["recommended"]),
+            "gain": difference_text(objective, record["gain"]),
+            "95% interval": interval_text(objective, record["low"], record["high"]),
         }
-        for record in found.slices
+        for record in audit.slices
     ]
 
 
-_MOST_BARS = 30
-_RIVALS = [("best single member", "best_single"), ("vote of all", "vote_of_all")]
-
-
-def blocks(found: AuditOutcome) -> Iterator[Block]:
-    if found.pricing:
-        yield from cost_page.blocks(found, found.pricing)
-    yield Advice(
-        "Use it",
-        "The recommendation is saved beside this page. Give it new predictions by the members kept, and it writes a "
-        "label for each row. In Python: audit.recommendation.predict(new)."
-        + " To call each member only where it is needed: recommendation.ask(members, X)."
-        * bool(found.pricing),
-        "mcsx apply recommendation.json NEW_FILE --out labels.csv",
-    )
-    yield Listing(
-        "Why each member is kept or left out",
-        "Each member's score as it is given, and once it is calibrated and has its thresholds. What it adds is "
-        "measured on held-out rows, beside those kept; plus is better.",
-        member_rows(found),
-        "members.csv",
-    )
-    if found.slices:
-        yield Listing(
-            "Each slice", f"Held-out {axis_title(found.goal)} within each slice.", slice_rows(found), "slices.csv"
+def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
+    """Yield the report's tables and figures, in the order in which the page shows them."""
+    if audit.pricing:
+        yield from cost_page.page_blocks(audit, audit.pricing)
+    yield _usage_advice(audit)
+    yield Listing("Why each member is kept or left out", MEMBERS_CAPTION, member_rows(audit), "members.csv")
+    if audit.slices:
+        caption = f"The {axis_title(audit.goal)} on the held-out rows of each slice."
+        yield Listing("Scores by slice", caption, slice_rows(audit), "slices.csv")
+    if not audit.pricing:
+        yield _ensemble_size_figure(audit)
+    yield _member_scores_figure(audit)
+    if audit.alike:
+        caption = (
+            "If two members are near copies, one of them may be enough. Shared bits is the mutual information of the "
+            "pair: how much one member's answer tells about the other's."
         )
-    if not found.pricing:
-        yield _by_size(found)
-    yield _members(found)
-    yield from _background(found)
+        yield Listing("The most similar pairs of members", caption, _pair_rows(audit), "pairs.csv")
+    if len(audit.members) > 2:
+        yield clustered_map(*audit.redundancy, "redundancy.csv")
+    yield from _combiner_blocks(audit)
+    yield _error_bounds_figure(audit)
 
 
-def _by_size(found: AuditOutcome) -> Figure:
-    goal, sizes = found.goal, list(found.by_size)
-    lines = [Line("ensemble", sizes, [printed(goal, score) for score in found.by_size.values()])]
-    for label, key in _RIVALS if goal.reads == "decisions" else _RIVALS[:1]:
-        lines.append(Line(label, [sizes[0], sizes[-1]], [printed(goal, found.scores[key])] * 2, dashed=True))
+def _usage_advice(audit: AuditOutcome) -> Advice:
+    text = (
+        "The recommendation is saved in the same folder as this page. Give the command below a file of new "
+        "predictions from the kept members, and it writes a label for each row. In Python, call "
+        "audit.recommendation.predict(new)."
+    )
+    if audit.pricing:
+        text += " To call each member only on the rows that need it, use audit.recommendation.ask(members, X)."
+    return Advice("Use the recommendation", text, "mcsx apply recommendation.json NEW_FILE --out labels.csv")
+
+
+def _ensemble_size_figure(audit: AuditOutcome) -> Figure:
+    objective, sizes = audit.goal, list(audit.by_size)
+    lines = [Line("ensemble", sizes, [display_value(objective, score) for score in audit.by_size.values()])]
+    for key, label in _BASELINES.items():
+        if key == "best_single" or objective.reads == "decisions":
+            score = display_value(objective, audit.scores[key])
+            lines.append(Line(label, [sizes[0], sizes[-1]], [score, score], dashed=True))
     return Figure(
         "members_kept",
         "What each further member is worth",
-        "The ensemble chosen within each fold under a lower or a higher ceiling, on rows that played no part in the "
-        "choice. Where the curve levels off, more members cost without gain.",
-        [Lines(lines, "most members kept", f"held-out {axis_title(goal)}")],
+        "The ensemble's score on held-out rows, for smaller and larger limits on its size. The ensemble is chosen "
+        "again in each cross-validation fold. Where the curve levels off, more members add cost but no gain.",
+        [Lines(lines, "maximum ensemble size", f"held-out {axis_title(objective)}")],
         "audit.json",
     )
 
 
-def _members(found: AuditOutcome) -> Figure:
-    goal = found.goal
-    shown = sorted(found.members[:_MOST_BARS], key=lambda record: -goal.sign * record["tuned_score"])
-    scores = [printed(goal, record["tuned_score"]) for record in shown]
+def _member_scores_figure(audit: AuditOutcome) -> Figure:
+    objective = audit.goal
+    records = sorted(audit.members[:_MAX_BARS], key=lambda record: -objective.sign * record["tuned_score"])
+    scores = [display_value(objective, record["tuned_score"]) for record in records]
+    shows_all = len(records) == len(audit.members)
     return Figure(
         "members",
-        "The members" if len(shown) == len(found.members) else "The members kept, and the best of the rest",
-        f"Each alone, tuned, on all rows; {goal.direction} is better. Those kept are orange.",
-        [Bars([record["member"] for record in shown], scores, axis_title(goal), found.selected)],
+        "Each member's score" if shows_all else "Scores of the kept members and the best of the rest",
+        f"The score of each member alone, after tuning, on all rows; {objective.direction} is better. The kept "
+        "members are orange.",
+        [Bars([record["member"] for record in records], scores, axis_title(objective), audit.selected)],
         "members.csv",
     )
 
 
-def _background(found: AuditOutcome) -> Iterator[Block]:
-    if found.alike:
-        reading = "Of two near copies, one may do. Shared bits are what one's answer tells about the other's."
-        yield Listing("The most alike pairs", reading, pair_rows(found), "pairs.csv")
-    if len(found.members) > 2:
-        yield clustered_map(*found.redundancy, "redundancy.csv")
-    names = [record["combiner"] for record in found.combiners]
+def _combiner_blocks(audit: AuditOutcome) -> Iterator[Block]:
+    """Yield the figure that compares the combiners, and a table that says what each combiner does."""
+    names = [record["combiner"] for record in audit.combiners]
     yield Figure(
         "combination_loss",
-        "What each combiner loses",
-        "With all members, held out. The loss is the information in the members' answers less that in the "
-        "combiner's decision; shorter is better. It can be negative, since the estimate errs low.",
+        "How much information each combiner loses",
+        "Each combiner uses all the members, and is scored on held-out rows. Its loss is the information about the "
+        "true label in the members' answers, minus the information in the combiner's prediction. A smaller loss is "
+        "better. A loss can be negative, because the estimate of the members' information tends to be too low.",
         [
-            Bars(names, [record["loss_bits"] for record in found.combiners], "combination loss (bits)"),
-            Bars(names, [record["accuracy"] for record in found.combiners], "accuracy (share of rows)"),
+            Bars(names, [record["loss_bits"] for record in audit.combiners], "combination loss (bits)"),
+            Bars(names, [record["accuracy"] for record in audit.combiners], "accuracy (share of rows)"),
         ],
         "audit.json",
     )
-    rows = [{"combiner": name, "how it decides": found.descriptions.get(name, "")} for name in names]
-    yield Listing("The combiners", "mcsx plugins NAME shows each one's options.", rows)
-    bounds = found.information.error_bounds
-    errors = {
-        "floor (indicative)": bounds.lower,
-        **{label: 1 - found.held_out[key] for label, key in [("ensemble", "recommended"), *_RIVALS]},
-        "ceiling for the best combiner": bounds.upper,
-    }
-    yield Figure(
+    rows = [{"combiner": name, "how it decides": audit.descriptions.get(name, "")} for name in names]
+    yield Listing("The combiners", "To see a combiner's options, run: mcsx plugins NAME", rows)
+
+
+def _error_bounds_figure(audit: AuditOutcome) -> Figure:
+    bounds = audit.information.error_bounds
+    errors = {"lower bound (not guaranteed)": bounds.lower, "ensemble": 1 - audit.held_out["recommended"]}
+    for key, label in _BASELINES.items():
+        errors[label] = 1 - audit.held_out[key]
+    errors["upper bound for the best combiner"] = bounds.upper
+    return Figure(
         "bounds",
-        "The bounds against the error reached",
-        "The best possible combiner of all the answers errs no more than the ceiling (Hellman-Raviv), which is "
-        "loose for many classes. The floor (Fano) rests on an estimate that errs low, so it is no guarantee.",
+        "The errors reached, and their theoretical bounds",
+        "The best possible combiner of all the members' answers has an error no higher than the upper bound "
+        "(Hellman-Raviv), which is loose when there are many classes. The lower bound (Fano) is not guaranteed, "
+        "because it relies on an estimate of the members' information that tends to be too low.",
         [Bars(list(errors), list(errors.values()), "error (share of rows)")],
         "audit.json",
     )

@@ -1,4 +1,8 @@
-"""Plans of whom to ask and when to stop, chosen from one search's training rows."""
+"""The search for a cost-aware plan: which members to call, in what order, and when to stop.
+
+A plan is a single member, a fixed subset that is called on every row, or a cascade that stops once it is certain
+enough. This module sees training rows only. `pricing.py` measures the chosen plans on held-out rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,45 +22,60 @@ from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.edits import part
 
+# The members to call, in order, as indices into `Planner.members`.
 Order = tuple[int, ...]
-_BEST: Order = (0,)
-_SHORTLIST, _MOST_STEPS = 7, 5
-# About this many orders are tried at each length.
-_ORDERS = 42
-# Of the efficient plans, an objective that is no mean over rows is asked about this many.
-_MOST_JUDGED = 60
-# On as many new rows, a plan's cost should stay under this multiple of the budget, but for one time in forty.
-_OVERRUN = 1.05
+_BEST_MEMBER_ALONE: Order = (0,)
+# Cascades are built from at most this many members, and one cascade calls at most `_MAX_STEPS` of them.
+_SHORTLIST_SIZE = 7
+_MAX_STEPS = 5
+# The beam search tries about this many orders of members for each length of cascade.
+_ORDERS_PER_LENGTH = 42
+# An objective that is not a mean over rows, such as AUC, is computed for only about this many of the best plans.
+_MAX_RESCORED = 60
+# On a new sample of the same size, a plan's mean cost may exceed this multiple of the budget only one time in forty.
+_MAX_BUDGET_RATIO = 1.05
 
 
 @dataclass(frozen=True)
 class Route:
-    """The members in the order of asking, and the certainty that ends it after each, with the training rows' means."""
+    """A candidate plan, with its results on the training rows.
+
+    The members are called in `order`. A row stops after step i if its certainty reaches `thresholds[i]`. `utility`
+    is the plan's score, signed so that higher is better. `cost` and `cost_std` are the mean and the standard
+    deviation of the cost per row.
+    """
 
     order: Order
     thresholds: tuple[float, ...]
-    worth: float
+    utility: float
     cost: float
-    spread: float = 0.0
+    cost_std: float = 0.0
 
     @property
     def is_fixed(self) -> bool:
+        """Whether the plan never stops early, and so calls all its members on every row."""
         return all(threshold == NEVER for threshold in self.thresholds)
 
 
-def shortlisted(merits: np.ndarray, costs: np.ndarray, chosen: Sequence[int], best: int) -> list[int]:
-    """The best members, and those that are good for their price. The best of all is first, and the cheapest is in."""
-    bargains = efficient(costs, merits).tolist()
-    spaced = np.linspace(0, len(bargains) - 1, min(len(bargains), _SHORTLIST - 2)).round().astype(int)
-    by_merit = np.argsort(-merits, kind="stable").tolist()
-    wanted = [best, *(bargains[place] for place in spaced), *chosen, *bargains, *by_merit]
-    return list(dict.fromkeys(wanted))[:_SHORTLIST]
+def shortlist_members(scores: np.ndarray, costs: np.ndarray, chosen: Sequence[int], best: int) -> list[int]:
+    """Pick the few members that cascades are built from.
+
+    The `best` member comes first. Next come members that no cheaper member matches, spread over the range of costs
+    and including the cheapest. The `chosen` members, and then other good members, fill any remaining places.
+    """
+    good_value = efficient(costs, scores).tolist()
+    spaced = np.linspace(0, len(good_value) - 1, min(len(good_value), _SHORTLIST_SIZE - 2)).round().astype(int)
+    by_score = np.argsort(-scores, kind="stable").tolist()
+    by_priority = [best, *(good_value[index] for index in spaced), *chosen, *good_value, *by_score]
+    return list(dict.fromkeys(by_priority))[:_SHORTLIST_SIZE]
 
 
 class Planner:
-    """`chosen` are the members that the search would keep if all were free.
+    """The search for cheap and accurate plans on one set of training rows.
 
-    A route counts the members by their place in `members`, where the best single one is first.
+    `shortlist` holds the members that cascades may use, with the best single member first. `chosen` holds the members
+    that the audit would keep if they were free. `self.members` joins the two lists, and all other member indices in
+    this class are positions in `self.members`.
     """
 
     def __init__(
@@ -69,155 +88,212 @@ class Planner:
         keep: int,
     ) -> None:
         self.members = list(dict.fromkeys([*shortlist, *chosen]))
-        self.shortlist, self.chosen = range(len(shortlist)), tuple(map(self.members.index, chosen))
-        self.objective, self.costs, self.keep = objective, costs[self.members], keep
+        self.shortlist = range(len(shortlist))
+        self.chosen = tuple(map(self.members.index, chosen))
+        self.objective = objective
+        self.costs = costs[self.members]
+        self.keep = keep
         self.pool = AnswerPool(training.take_members(self.members))
+        self._training = training
         self._fits: dict[frozenset[int], PoolFit] = {}
         self._steps: dict[frozenset[int], tuple[np.ndarray, np.ndarray]] = {}
         self._combinations: dict[Route, Combination] = {}
-        self._rows, by_all = self.pool.fitted_probabilities(self._fit(range(len(self.members))))
-        self._training, self.p = training, part(training, self._rows, self.members)
-        self._shares = self.p.relative_weights / self.p.n_rows
-        self.gains = tuned_gains(objective, Outcomes.of(self.p, by_all), calibrated=True)
-        self.stakes = np.ones(self.p.n_classes) if self.gains is None else _stakes(self.gains)
 
-    def _fit(self, members: Sequence[int]) -> PoolFit:
-        if (key := frozenset(members)) not in self._fits:
-            self._fits[key] = self.pool.fit(sorted(key), self._fits.get(frozenset(members[:-1])))
+        self._rows, probabilities = self.pool.fitted_probabilities(self._fit_pool(range(len(self.members))))
+        self.p = part(training, self._rows, self.members)
+        self._row_weights = self.p.relative_weights / self.p.n_rows
+        self.gains = tuned_gains(objective, Outcomes.of(self.p, probabilities), calibrated=True)
+        self.class_weights = np.ones(self.p.n_classes) if self.gains is None else _class_weights(self.gains)
+
+    def _fit_pool(self, members: Sequence[int]) -> PoolFit:
+        """Fit the model that turns these members' answers into calibrated probabilities, and cache it."""
+        key = frozenset(members)
+        if key not in self._fits:
+            warm_start = self._fits.get(frozenset(members[:-1]))
+            self._fits[key] = self.pool.fit(sorted(key), warm_start)
         return self._fits[key]
 
-    def _outcomes(self, members: Sequence[int]) -> Outcomes:
-        probabilities = self.pool.fitted_probabilities(self._fit(members))[1]
+    def _subset_outcomes(self, members: Sequence[int]) -> Outcomes:
+        """Predict the training rows from the answers of these members only."""
+        probabilities = self.pool.fitted_probabilities(self._fit_pool(members))[1]
         decisions = probabilities.argmax(axis=1) if self.gains is None else best_decisions(probabilities, self.gains)
         is_answered = (self.p.codes[:, list(members)] != ABSTAIN).any(axis=1)
         return Outcomes.of(self.p, probabilities, np.where(is_answered, decisions, ABSTAIN))
 
-    def _worth(self, outcomes: Outcomes) -> np.ndarray:
-        """Each row's merit, or what stands in for it where the objective is no mean over rows."""
-        if (scores := self.objective.row_scores(outcomes)) is not None:
+    def _row_utilities(self, outcomes: Outcomes) -> np.ndarray:
+        """Return each row's score, signed so that higher is better.
+
+        An objective such as AUC or F1 has no score per row. Log-loss or class-weighted accuracy is then a proxy for it.
+        """
+        scores = self.objective.row_scores(outcomes)
+        if scores is not None:
             return self.objective.sign * np.asarray(scores, dtype=float)
         if self.objective.reads == "probabilities":
             return -log_losses(outcomes.probabilities, outcomes.truth)
-        return self.stakes[outcomes.truth] * (outcomes.decisions == outcomes.truth)
+        return self.class_weights[outcomes.truth] * (outcomes.decisions == outcomes.truth)
 
     def _step(self, members: Order) -> Step:
-        if (key := frozenset(members)) not in self._steps:
-            outcomes = self._outcomes(members)
-            weighed = outcomes.probabilities * self.stakes
-            self._steps[key] = weighed.max(axis=1) / weighed.sum(axis=1), self._worth(outcomes)
-        certainty, worth = self._steps[key]
-        return Step(self.costs[members[-1]], np.where(self.p.codes[:, members[-1]] == ABSTAIN, -1, certainty), worth)
+        """Return the last member's cost, with each row's certainty and utility after all these members are called."""
+        key = frozenset(members)
+        if key not in self._steps:
+            outcomes = self._subset_outcomes(members)
+            weighted = outcomes.probabilities * self.class_weights
+            self._steps[key] = weighted.max(axis=1) / weighted.sum(axis=1), self._row_utilities(outcomes)
+        certainty, utilities = self._steps[key]
+        # A certainty of -1 is below every threshold, so a row never stops at a member that abstained on it.
+        last_abstains = self.p.codes[:, members[-1]] == ABSTAIN
+        return Step(self.costs[members[-1]], np.where(last_abstains, -1, certainty), utilities)
 
-    def fixed(self, members: Order) -> Route:
-        """All of them, on every row."""
-        worth = float(self._shares @ self._step(members).worth)
-        return Route(members, (NEVER,) * (len(members) - 1), worth, float(self.costs[list(members)].sum()))
+    def _fixed_route(self, members: Order) -> Route:
+        """Return the plan that calls all these members on every row."""
+        utility = float(self._row_weights @ self._step(members).worth)
+        cost = float(self.costs[list(members)].sum())
+        return Route(members, (NEVER,) * (len(members) - 1), utility, cost)
 
     def _cascades(self, order: Order) -> list[Route]:
-        stops = efficient_stops([self._step(order[: asked + 1]) for asked in range(len(order))], self._shares)
-        columns = (
-            map(tuple, stops.thresholds.tolist()),
-            stops.worth.tolist(),
-            stops.cost.tolist(),
-            stops.spread.tolist(),
-        )
-        return [Route(order, *values) for values in zip(*columns, strict=True)]
+        """Try a grid of stopping thresholds for one order of members, and return the Pareto-optimal cascades."""
+        steps = [self._step(order[:length]) for length in range(1, len(order) + 1)]
+        stops = efficient_stops(steps, self._row_weights)
+        columns = (stops.thresholds.tolist(), stops.worth.tolist(), stops.cost.tolist(), stops.spread.tolist())
+        return [
+            Route(order, tuple(thresholds), utility, cost, cost_std)
+            for thresholds, utility, cost, cost_std in zip(*columns, strict=True)
+        ]
 
-    def _has_idle_end(self, route: Route) -> bool:
-        """Whether a member is asked only where another abstains, though that one never has."""
+    def _has_unreachable_step(self, route: Route) -> bool:
+        """Return whether some step runs only if the previous member abstains, although that member never abstained."""
         stops = zip(route.order, route.thresholds, strict=False)
-        return any(not threshold and self.p.codes[:, member].min() != ABSTAIN for member, threshold in stops)
+        return any(threshold == 0 and self.p.codes[:, member].min() != ABSTAIN for member, threshold in stops)
 
     @cached_property
     def routes(self) -> list[Route]:
-        """Orders grow a member at a time, from those that are best at some price."""
+        """All candidate plans, from a beam search that extends the most promising orders by one member at a time."""
         routes: list[Route] = []
         orders: list[Order] = [(member,) for member in self.shortlist]
-        for _ in range(min(self.keep, _MOST_STEPS, len(self.shortlist))):
-            found = {order: self._cascades(order) for order in orders}
-            routes += [route for own in found.values() for route in own if not self._has_idle_end(route)]
-            routes += [self.fixed(order) for order in orders]
-            beam = _promising(found)[: _ORDERS // len(self.shortlist)]
-            orders = [(*order, new) for order in beam for new in self.shortlist if new not in order]
-        return routes + [self.fixed(self.chosen[: asked + 1]) for asked in range(min(self.keep, len(self.chosen)))]
+        for _ in range(min(self.keep, _MAX_STEPS, len(self.shortlist))):
+            cascades_by_order = {order: self._cascades(order) for order in orders}
+            for cascades in cascades_by_order.values():
+                routes += [route for route in cascades if not self._has_unreachable_step(route)]
+            routes += [self._fixed_route(order) for order in orders]
+            beam = _rank_orders(cascades_by_order)[: _ORDERS_PER_LENGTH // len(self.shortlist)]
+            orders = [(*order, member) for order in beam for member in self.shortlist if member not in order]
+        # The ensembles that the audit would choose without costs are candidates too.
+        sizes = range(1, min(self.keep, len(self.chosen)) + 1)
+        return routes + [self._fixed_route(self.chosen[:size]) for size in sizes]
 
     @cached_property
-    def _frontiers(self) -> dict[bool, list[Route]]:
-        """The efficient routes, the cheapest first: among the fixed ones alone, and among all."""
-        return {
-            only: self._judged(_efficient([r for r in self.routes if r.is_fixed or not only])) for only in (True, False)
-        }
+    def _frontier(self) -> list[Route]:
+        """The Pareto-optimal plans, cheapest first."""
+        return self._rescore(_pareto_front(self.routes))
 
-    def _judged(self, routes: list[Route]) -> list[Route]:
-        """With the objective itself as their worth, where a stand-in has served so far."""
-        if self.objective.row_scores(self._outcomes(routes[0].order)) is not None:
+    @cached_property
+    def _fixed_frontier(self) -> list[Route]:
+        """The Pareto-optimal plans among the plans that never stop early, cheapest first."""
+        return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
+
+    def _rescore(self, routes: list[Route]) -> list[Route]:
+        """If the plans were scored by a proxy, score a sample by the real objective and keep the Pareto-optimal ones."""
+        if self.objective.row_scores(self._subset_outcomes(routes[0].order)) is not None:
             return routes
-        spaced = np.unique(np.linspace(0, len(routes) - 1, _MOST_JUDGED).round().astype(int))
-        some = [*(routes[place] for place in spaced), self.fixed(_BEST)]
-        return _efficient([replace(route, worth=self.objective.merit(self._followed(route))) for route in some])
+        spaced = np.unique(np.linspace(0, len(routes) - 1, _MAX_RESCORED).round().astype(int))
+        sample = [*(routes[index] for index in spaced), self._fixed_route(_BEST_MEMBER_ALONE)]
+        return _pareto_front([replace(route, utility=self.objective.merit(self._simulate(route))) for route in sample])
 
-    def _followed(self, route: Route) -> Outcomes:
-        """What the route decides about the training rows."""
+    def _simulate(self, route: Route) -> Outcomes:
+        """Follow the plan on the training rows, and return its predictions."""
         if self.objective.reads == "probabilities":
-            # A ranking would suffer from leaving each row out, which breaks every tie against the truth.
-            return self.combination(route).outcomes(self._training, self._rows)
-        outcomes, goes_on = self._outcomes(route.order[:1]), np.ones(self.p.n_rows, dtype=bool)
-        for asked, threshold in enumerate(route.thresholds, 1):
-            goes_on &= self._step(route.order[:asked]).certainty < threshold
-            further = self._outcomes(route.order[: asked + 1])
-            outcomes.decisions[goes_on] = further.decisions[goes_on]
-            outcomes.probabilities[goes_on] = further.probabilities[goes_on]
+            # The pool's leave-one-out probabilities break every tie against the true label, which would lower a
+            # ranking score such as AUC. So use the plan exactly as it would be saved.
+            return self.to_combination(route).outcomes(self._training, self._rows)
+        outcomes = self._subset_outcomes(route.order[:1])
+        continues = np.ones(self.p.n_rows, dtype=bool)
+        for n_called, threshold in enumerate(route.thresholds, 1):
+            continues &= self._step(route.order[:n_called]).certainty < threshold
+            with_next = self._subset_outcomes(route.order[: n_called + 1])
+            outcomes.decisions[continues] = with_next.decisions[continues]
+            outcomes.probabilities[continues] = with_next.probabilities[continues]
         return outcomes
 
-    def within(self, budget: float, fixed: bool = False) -> Route:
-        """The best at that mean cost a row; the cheapest member, if these rows show nothing that meets it."""
-        # The mean cost of these rows and that of new ones both vary.
-        margin = 1.96 * np.sqrt(2 * self._shares @ self._shares)
+    def best_within_budget(self, budget: float, fixed_only: bool = False) -> Route:
+        """Return the best plan whose mean cost per row is safely within the budget, or else the cheapest member."""
+        # The mean cost has sampling error both on the training rows and on new rows, which doubles the variance.
+        margin = 1.96 * np.sqrt(2 * self._row_weights @ self._row_weights)
         limit = budget * (1 + 1e-9)
-        safe = [r for r in self._frontiers[fixed] if r.cost <= limit and r.cost + margin * r.spread <= _OVERRUN * limit]
-        return safe[-1] if safe else self.fixed((int(self.costs.argmin()),))
+        affordable = [
+            route
+            for route in (self._fixed_frontier if fixed_only else self._frontier)
+            if route.cost <= limit and route.cost + margin * route.cost_std <= _MAX_BUDGET_RATIO * limit
+        ]
+        return affordable[-1] if affordable else self._fixed_route((int(self.costs.argmin()),))
 
-    def matching(self, cautious: bool) -> Route:
-        """The cheapest that is as good as the best single member; if `cautious`, better by a standard error."""
-        single = self.fixed(_BEST)
-        outcomes, judge = self._followed(single), FoldScorer(self.objective, self.p, np.arange(self.p.n_rows))
-        needed = single.worth if self.objective.row_scores(outcomes) is not None else self.objective.merit(outcomes)
-        rival = judge.scored(outcomes).by_objective
-        for route in self._frontiers[False]:
-            is_as_good = route.worth >= needed - 1e-12 and route.cost < single.cost
-            if is_as_good and not (cautious and (judge.scored(self._followed(route)).by_objective - rival).z < 1):
-                return route
+    def cheapest_as_good_as_best(self, cautious: bool) -> Route:
+        """Return the cheapest plan that scores as well as the best single member, or else that member alone.
+
+        With `cautious`, the plan must beat the best single member by a standard error.
+        """
+        single = self._fixed_route(_BEST_MEMBER_ALONE)
+        outcomes = self._simulate(single)
+        has_row_scores = self.objective.row_scores(outcomes) is not None
+        required_utility = single.utility if has_row_scores else self.objective.merit(outcomes)
+        scorer = FoldScorer(self.objective, self.p, np.arange(self.p.n_rows))
+        baseline = scorer.evaluate(outcomes).by_objective
+        for route in self._frontier:
+            is_as_good = route.utility >= required_utility - 1e-12
+            if not is_as_good or route.cost >= single.cost:
+                continue
+            if cautious and (scorer.evaluate(self._simulate(route)).by_objective - baseline).z < 1:
+                continue
+            return route
         return single
 
-    def combination(self, route: Route) -> Combination:
+    def to_combination(self, route: Route) -> Combination:
+        """Turn a plan into its members and a fitted `cascade` combiner, which can be saved and applied to new rows."""
         if route not in self._combinations:
-            order, scale = list(route.order), self.pool.scale.of(route.order)
-            fits = [self._fit(order[: asked + 1]) for asked in range(len(order))]
+            order = list(route.order)
+            scale = self.pool.scale.of(route.order)
+            fits = [self._fit_pool(order[:length]) for length in range(1, len(order) + 1)]
+            # Each step has its own fit. The cascade stores their weights step by step, in the order of calling.
             weights = [fit.weights[fit.members.index(member)] for fit in fits for member in order[: len(fit.members)]]
             cascade = build(Combiner, "cascade")
             cascade.set_state(
-                {"counts": scale.counts, "knots": scale.knots, "soft": scale.soft, "stakes": self.stakes}
-                | {"weights": np.array(weights), "offsets": np.array([fit.offsets for fit in fits])}
-                | {"thresholds": np.array(route.thresholds)}
+                {
+                    "counts": scale.counts,
+                    "knots": scale.knots,
+                    "soft": scale.soft,
+                    "stakes": self.class_weights,
+                    "weights": np.array(weights),
+                    "offsets": np.array([fit.offsets for fit in fits]),
+                    "thresholds": np.array(route.thresholds),
+                }
             )
-            self._combinations[route] = Combination(Selection([self.members[m] for m in order]), cascade, self.gains)
+            selection = Selection([self.members[index] for index in order])
+            self._combinations[route] = Combination(selection, cascade, self.gains)
         return self._combinations[route]
 
 
-def _stakes(gains: np.ndarray) -> np.ndarray:
-    """How much hangs on deciding rightly about each class."""
+def _class_weights(gains: np.ndarray) -> np.ndarray:
+    """Return how much a correct decision matters for each true class, from a vector or a matrix of gains."""
     return np.maximum(gains if gains.ndim == 1 else np.ptp(gains, axis=1), 1e-12)
 
 
-def _efficient(routes: list[Route]) -> list[Route]:
-    return [routes[place] for place in efficient(*np.array([(route.cost, route.worth) for route in routes]).T)]
+def _pareto_front(routes: list[Route]) -> list[Route]:
+    """Return the plans that score better than every cheaper plan, cheapest first."""
+    costs, utilities = np.array([(route.cost, route.utility) for route in routes]).T
+    return [routes[index] for index in efficient(costs, utilities)]
 
 
-def _promising(found: dict[Order, list[Route]]) -> list[Order]:
-    """Those that come first, then second, under some exchange rate between worth and cost."""
-    tables = {order: np.array([(route.worth, route.cost) for route in routes]) for order, routes in found.items()}
-    worth, cost = np.vstack(list(tables.values())).T
-    rates = np.append(0, np.geomspace(0.01, 30, 9)) * np.ptp(worth) / max(cost.max(), 1e-300)
+def _rank_orders(cascades_by_order: dict[Order, list[Route]]) -> list[Order]:
+    """Sort the orders of members so that the most promising ones for the beam search come first.
+
+    The orders are ranked by their best `utility - rate * cost`, for several rates. The winners at each rate come first,
+    then the runners-up, and so on. The beam thus holds both cheap orders and accurate ones.
+    """
+    tables = {
+        order: np.array([(route.utility, route.cost) for route in routes])
+        for order, routes in cascades_by_order.items()
+    }
+    utilities, costs = np.vstack(list(tables.values())).T
+    rates = np.append(0, np.geomspace(0.01, 30, 9)) * np.ptp(utilities) / max(costs.max(), 1e-300)
     rankings = [sorted(tables, key=lambda order: -(tables[order] @ [1, -rate]).max()) for rate in rates]
-    in_turn = (order for places in zip(*rankings, strict=True) for order in places)
-    return list(dict.fromkeys(in_turn))
+    interleaved = (order for same_rank in zip(*rankings, strict=True) for order in same_rank)
+    return list(dict.fromkeys(interleaved))

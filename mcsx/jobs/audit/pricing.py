@@ -1,4 +1,4 @@
-"""The audit's plans, scored and priced on rows that played no part in choosing them."""
+"""The scores and costs of an audit's cost-aware plans, measured on rows that were not used to choose the plans."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,35 +9,43 @@ import numpy as np
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.planning import Planner
 from mcsx.jobs.audit.scoring import Estimate
-from mcsx.jobs.audit.search import HeldOut, Search
+from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import part
 
-_BUDGETS, _MOST_SINGLES = 12, 30
+# The frontier of score against cost shows the best plans at this many budgets, and up to `_MAX_SINGLES` single members.
+_N_BUDGETS = 12
+_MAX_SINGLES = 30
 
 
 @dataclass(frozen=True)
 class Pricing:
-    """What an audit with costs adds, as `Audit.pricing` holds it. Costs are means a row, held out.
+    """The cost results of an audit that was given each member's cost, as found in `Audit.pricing`.
+
+    Such an audit recommends a plan: which members to call, in what order, and when to stop. A plan's cost is its mean
+    cost per row.
 
     Attributes
     ----------
     costs : dict of str to float
-        Each member's, as given.
+        The cost of calling each member on one row, as given to the audit.
     budget : float or None
-        As given.
-    cost, saving : dict of str to float
-        The plan's cost, and the share of `single_cost` that it saves: each as mean, and 95% interval low to high.
+        The limit on the mean cost per row, if one was given.
+    cost : dict of str to float
+        The plan's cost on held-out rows. The keys are "mean", and "low" and "high" for the 95% interval.
+    saving : dict of str to float
+        The proportion of `single_cost` that the plan saves on held-out rows, with the same keys as `cost`.
     single_cost : float
-        The best single member's.
+        The cost of the best single member on held-out rows.
     steps : list of dict
-        In the order of asking: the member, its cost, the share of rows that reaches it, and the certainty at which
-        the asking stops after it (None if it never does).
+        The plan's steps, in order. Each has the "member" to call, its "cost", the proportion of rows that have
+        "reached" the step, and "stop_at": the certainty at which a row stops after the step, or None for no threshold.
     frontier : list of dict
-        Single members, fixed subsets and cascades, the cheapest first. `price` is what that very plan costs on the
-        audited rows; `cost` and `score` are held out, from the plans that each fold chooses for the same budget.
+        Single members, fixed subsets and cascades, cheapest first. "price" is the cost of the listed plan on all the
+        audited rows. "cost" and "score" are measured on held-out rows, where each fold chooses a plan for the same
+        budget.
     weighted : bool
-        Whether the rows have weights, which then weigh the costs too.
+        Whether the rows have weights. If so, the costs are weighted means.
     """
 
     costs: dict[str, float]
@@ -51,17 +59,18 @@ class Pricing:
 
     @property
     def price(self) -> float:
-        """What the saved plan itself costs a row, on the audited rows."""
-        return _price(self.steps)
+        """The saved plan's mean cost per row, on all the audited rows."""
+        return _mean_cost(self.steps)
 
 
-def _price(steps: list[dict[str, Any]]) -> float:
+def _mean_cost(steps: list[dict[str, Any]]) -> float:
+    """Return a plan's mean cost per row: the sum of each step's cost times the proportion of rows that reach it."""
     return float(sum(step["cost"] * step["reached"] for step in steps))
 
 
 @dataclass(frozen=True)
-class Planned:
-    """One set of training rows, and the plan that it would recommend."""
+class ChosenPlan:
+    """The plan chosen from one set of training rows, with the search and the planner that found it."""
 
     search: Search
     planner: Planner
@@ -69,100 +78,139 @@ class Planned:
 
 
 @dataclass(frozen=True)
-class Terms:
-    """The members' costs, and what the plan is held to."""
+class CostConstraints:
+    """The members' costs, and the conditions that a recommended plan must meet."""
 
     costs: np.ndarray
     budget: float | None
     keep: int
     cautious: bool
 
-    def planned(self, search: Search) -> Planned:
-        planner = search.planner(self.costs, self.keep)
-        route = planner.matching(self.cautious) if self.budget is None else planner.within(self.budget)
-        return Planned(search, planner, planner.combination(route))
+    def choose_plan(self, search: Search) -> ChosenPlan:
+        """Choose the best plan within the budget or, without a budget, the cheapest that matches the best member."""
+        planner = search.build_planner(self.costs, self.keep)
+        if self.budget is None:
+            route = planner.cheapest_as_good_as_best(self.cautious)
+        else:
+            route = planner.best_within_budget(self.budget)
+        return ChosenPlan(search, planner, planner.to_combination(route))
 
-    def budgets(self, chosen: Sequence[int]) -> list[float]:
-        """For the frontier: from the cheapest member to a whole ensemble, evenly and by ratios."""
-        top = max(self.costs.max(), self.costs[list(chosen)].sum())
-        low = max(self.costs.min(), top / 300)
-        steps = [*np.geomspace(low, top, _BUDGETS // 2), *np.linspace(low, top, _BUDGETS // 2 + 2)] if top else []
-        return sorted(set(map(float, steps)))
+    def frontier_budgets(self, chosen: Sequence[int]) -> list[float]:
+        """Return budgets from the cheapest member's cost up to the cost of the whole `chosen` ensemble.
+
+        About half of the budgets are spaced evenly, and the rest geometrically.
+        """
+        highest = max(self.costs.max(), self.costs[list(chosen)].sum())
+        if highest == 0:
+            return []
+        lowest = max(self.costs.min(), highest / 300)
+        budgets = [*np.geomspace(lowest, highest, _N_BUDGETS // 2), *np.linspace(lowest, highest, _N_BUDGETS // 2 + 2)]
+        return sorted(set(map(float, budgets)))
 
 
-def _consulted(combination: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
-    return combination.combiner.consulted(part(p, rows, combination.selection.members))
+def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
+    """Return a boolean array of rows × the plan's members, which is True where the plan calls the member."""
+    return plan.combiner.consulted(part(p, rows, plan.selection.members))
 
 
 class CostEvaluator:
-    """`by_fold` learned from each fold's training rows, and `final` from all."""
+    """The measurement of plans' costs and scores on held-out rows.
 
-    def __init__(self, terms: Terms, held_out: HeldOut, by_fold: list[Planned], final: Planned) -> None:
-        self.terms, self.held_out, self.by_fold, self.final = terms, held_out, by_fold, final
-        self.p = held_out.p
+    `by_fold` holds the plan chosen from each fold's training rows, and `final` is the plan chosen from all the rows.
+    """
 
-    def _cost(self, combinations: list[Combination]) -> Estimate:
-        by_row = [
-            _consulted(combination, self.p, rows) @ self.terms.costs[list(combination.selection.members)]
-            for combination, (_, rows) in zip(combinations, self.held_out.folds, strict=True)
+    def __init__(
+        self, constraints: CostConstraints, validator: CrossValidator, by_fold: list[ChosenPlan], final: ChosenPlan
+    ) -> None:
+        self.constraints = constraints
+        self.validator = validator
+        self.by_fold = by_fold
+        self.final = final
+        self.p = validator.p
+
+    def _held_out_cost(self, fold_plans: list[Combination]) -> Estimate:
+        """Estimate the mean cost per row, by running each fold's plan on that fold's held-out rows."""
+        row_costs = [
+            _called_members(plan, self.p, rows) @ self.constraints.costs[list(plan.selection.members)]
+            for plan, (_, rows) in zip(fold_plans, self.validator.folds, strict=True)
         ]
-        return self.held_out.judge.of_mean(np.concatenate(by_row), self.p.relative_weights[self.held_out.rows])
+        weights = self.p.relative_weights[self.validator.rows]
+        return self.validator.scorer.estimate_mean(np.concatenate(row_costs), weights)
 
-    def _record(self, kind: str, named_after: Combination, combinations: list[Combination]) -> dict[str, Any]:
-        scored, sign = self.held_out.scored(combinations), self.held_out.judge.objective.sign
-        cost, merit = self._cost(combinations).interval(), scored.by_objective.interval()
-        low, high = sorted((sign * merit["low"], sign * merit["high"]))
-        names = [self.p.names[member] for member in named_after.selection.members]
+    def _frontier_record(self, kind: str, listed_plan: Combination, fold_plans: list[Combination]) -> dict[str, Any]:
+        """Build a row of frontier.csv: the members and price of `listed_plan`, with the folds' held-out results."""
+        evaluation = self.validator.evaluate(fold_plans)
+        cost = self._held_out_cost(fold_plans).interval()
+        signed_score = evaluation.by_objective.interval()
+        sign = self.validator.scorer.objective.sign
+        low, high = sorted((sign * signed_score["low"], sign * signed_score["high"]))
+        separator = " + " if kind == "fixed subset" else " → "
         return {
             "kind": kind,
-            "members": (" + " if kind == "fixed subset" else " → ").join(names),
-            "price": _price(self._steps(named_after)),
+            "members": separator.join(self.p.names[member] for member in listed_plan.selection.members),
+            "price": _mean_cost(self._steps(listed_plan)),
             "cost": cost["mean"],
             "cost_low": max(0, cost["low"]),
             "cost_high": cost["high"],
-            "score": scored.score,
+            "score": evaluation.score,
             "score_low": low,
             "score_high": high,
         }
 
     def _frontier(self) -> list[dict[str, Any]]:
-        """A plan for each budget is chosen again in every fold, and named after the one that all rows give."""
-        final, records = self.final.planner, []
-        others = (member for member in np.argsort(self.terms.costs).tolist() if member not in final.members)
-        for member in [*final.members, *others][:_MOST_SINGLES]:
-            alone = [planned.search.calibrated(member) for planned in self.by_fold]
-            records.append(self._record("single member", alone[0], alone))
+        """List the single members, and the best fixed subset and cascade at each budget, cheapest first.
+
+        Each fold chooses its own plan for a budget. The row is named after the plan that all the rows choose.
+        """
+        planner = self.final.planner
+        records = []
+        others = [member for member in np.argsort(self.constraints.costs).tolist() if member not in planner.members]
+        for member in [*planner.members, *others][:_MAX_SINGLES]:
+            calibrated = [fold.search.calibrate_member(member) for fold in self.by_fold]
+            records.append(self._frontier_record("single member", calibrated[0], calibrated))
+
         seen = set()
-        for budget in self.terms.budgets([final.members[member] for member in final.chosen]):
-            for kind, fixed in (("fixed subset", True), ("cascade", False)):
-                route = final.within(budget, fixed)
+        fold_planners = [fold.planner for fold in self.by_fold]
+        for budget in self.constraints.frontier_budgets([planner.members[index] for index in planner.chosen]):
+            for kind, fixed_only in (("fixed subset", True), ("cascade", False)):
+                route = planner.best_within_budget(budget, fixed_only)
                 if len(route.order) > 1 and route not in seen:
                     seen.add(route)
-                    plans = [own.planner.combination(own.planner.within(budget, fixed)) for own in self.by_fold]
-                    records.append(self._record(kind, final.combination(route), plans))
-        # Where the folds chose alike for two budgets, the rows show nothing of the dearer plan.
-        records.sort(key=lambda record: -record["price"])
-        distinct = {(r["kind"] == "single member" and r["members"], r["cost"], r["score"]): r for r in records}
+                    plans = [fold.to_combination(fold.best_within_budget(budget, fixed_only)) for fold in fold_planners]
+                    records.append(self._frontier_record(kind, planner.to_combination(route), plans))
+
+        # If the folds chose the same plans for two budgets, the held-out rows say nothing about the more expensive
+        # of the two listed plans. Keep only the cheaper one, by letting it overwrite the other.
+        distinct = {}
+        for record in sorted(records, key=lambda record: -record["price"]):
+            single_member = record["members"] if record["kind"] == "single member" else None
+            distinct[single_member, record["cost"], record["score"]] = record
         return sorted(distinct.values(), key=lambda record: record["price"])
 
     def _steps(self, plan: Combination) -> list[dict[str, Any]]:
-        reached = np.average(_consulted(plan, self.p, np.arange(self.p.n_rows)), axis=0, weights=self.p.row_weights)
+        """Describe each step of the plan on all the rows, in the form of `Pricing.steps`."""
+        called = _called_members(plan, self.p, np.arange(self.p.n_rows))
+        proportions = np.average(called, axis=0, weights=self.p.row_weights).tolist()
+        # A threshold above 1 can never be reached, and the last step has no threshold.
         stops = [float(stop) if stop <= 1 else None for stop in plan.combiner.get_state().get("thresholds", ())]
+        costs = self.constraints.costs
         return [
-            {"member": self.p.names[member], "cost": float(self.terms.costs[member]), "reached": share, "stop_at": stop}
-            for member, share, stop in zip(plan.selection.members, reached.tolist(), [*stops, None], strict=True)
+            {"member": self.p.names[member], "cost": float(costs[member]), "reached": reached, "stop_at": stop}
+            for member, reached, stop in zip(plan.selection.members, proportions, [*stops, None], strict=True)
         ]
 
-    def pricing(self, singles: list[Combination]) -> Pricing:
-        cost, single = self._cost([planned.plan for planned in self.by_fold]), self._cost(singles)
-        saved = (single - cost).interval()
-        interval = cost.interval()
+    def pricing(self, best_singles: list[Combination]) -> Pricing:
+        """Collect all the cost results. `best_singles` holds each fold's best single member."""
+        plan_cost = self._held_out_cost([fold.plan for fold in self.by_fold])
+        single_cost = self._held_out_cost(best_singles)
+        saved = (single_cost - plan_cost).interval()
+        interval = plan_cost.interval()
         return Pricing(
-            costs=dict(zip(self.p.names, self.terms.costs.tolist(), strict=True)),
-            budget=self.terms.budget,
+            costs=dict(zip(self.p.names, self.constraints.costs.tolist(), strict=True)),
+            budget=self.constraints.budget,
             cost=interval | {"low": max(0, interval["low"])},
-            saving={name: value / single.merit if single.merit else np.nan for name, value in saved.items()},
-            single_cost=single.merit,
+            saving={key: amount / single_cost.value if single_cost.value else np.nan for key, amount in saved.items()},
+            single_cost=single_cost.value,
             steps=self._steps(self.final.plan),
             frontier=self._frontier(),
             weighted=self.p.row_weights is not None,

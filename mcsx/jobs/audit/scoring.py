@@ -1,4 +1,4 @@
-"""Held-out scores, and how sure it is that one contender leads another on the same rows."""
+"""Held-out scores with standard errors, and paired comparisons of two predictors on the same rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,106 +10,129 @@ from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
-# An objective that is no mean over rows gets its interval by leaving out each of this many blocks in turn.
-_BLOCKS = 40
+# An objective that is not a mean over rows, such as AUC, gets its standard error from a jackknife. The rows are split
+# into this many blocks, and each block is left out in turn.
+_JACKKNIFE_BLOCKS = 40
 
 
-def joined(parts: Iterable[Outcomes]) -> Outcomes:
-    first, *rest = parts
-    by_row = ("truth", "decisions", "probabilities", "weights")
-    arrays = {name: np.concatenate([getattr(part, name) for part in (first, *rest)]) for name in by_row}
-    return Outcomes(**arrays, classes=first.classes)
+def concatenate_outcomes(pieces: Iterable[Outcomes]) -> Outcomes:
+    """Join the outcomes of several sets of rows, such as the held-out rows of each fold."""
+    pieces = list(pieces)
+    row_fields = ("truth", "decisions", "probabilities", "weights")
+    arrays = {name: np.concatenate([getattr(piece, name) for piece in pieces]) for name in row_fields}
+    return Outcomes(**arrays, classes=pieces[0].classes)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A merit, and how far each independent row, group or block moves it."""
+    """A value estimated from some rows, with the information needed for its standard error.
 
-    merit: float
+    `deviations` holds how far each independent unit (a row, a group or a jackknife block) moves the value. Subtracting
+    two estimates from the same rows gives their paired difference.
+    """
+
+    value: float
     deviations: np.ndarray
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.merit - other.merit, self.deviations - other.deviations)
+        return Estimate(self.value - other.value, self.deviations - other.deviations)
 
     @property
     def standard_error(self) -> float:
-        units = len(self.deviations)
-        return float(np.sqrt(self.deviations @ self.deviations * units / max(1, units - 1)))
+        n_units = len(self.deviations)
+        return float(np.sqrt(self.deviations @ self.deviations * n_units / max(1, n_units - 1)))
 
     @property
     def z(self) -> float:
-        return self.merit / self.standard_error if self.standard_error > 1e-12 else 0.0
+        """The value divided by its standard error, or 0 if the standard error is zero."""
+        return self.value / self.standard_error if self.standard_error > 1e-12 else 0.0
 
     def interval(self) -> dict[str, float]:
-        """95%, and wider by what one unit can move it: so, as in the exact test, five wins to none prove nothing."""
+        """Return the value and its 95% confidence interval, under the keys "mean", "low" and "high".
+
+        The t-interval is widened by the largest effect of any one row, group or block. As in an exact sign test,
+        winning on five rows and losing on none is then not significant.
+        """
         from scipy.special import stdtrit
 
         quantile = stdtrit(max(1, len(self.deviations) - 1), 0.975)
         margin = float(quantile * self.standard_error + np.abs(self.deviations).max())
-        return {"mean": self.merit, "low": self.merit - margin, "high": self.merit + margin}
+        return {"mean": self.value, "low": self.value - margin, "high": self.value + margin}
 
 
 @dataclass(frozen=True)
-class Scored:
-    """A contender by the objective, and by log-loss if its probabilities are calibrated."""
+class Evaluation:
+    """How well one predictor (an ensemble or a single member) did on some rows.
+
+    `score` is the objective's value. The two estimates are signed so that higher is better. `by_log_loss` is None
+    unless the predictor's probabilities are calibrated.
+    """
 
     score: float
     accuracy: float
     by_objective: Estimate
     by_log_loss: Estimate | None
 
-    def lead_over(self, other: "Scored") -> dict[str, float]:
+    def gain_over(self, other: "Evaluation") -> dict[str, float]:
+        """Return how much better this predictor scores than `other` on the same rows, with a 95% interval."""
         return (self.by_objective - other.by_objective).interval()
 
-    def evidence_over(self, other: "Scored") -> float:
-        """In standard errors. Log-loss has half the say, since it sees a gain in far fewer rows than a count does.
+    def z_score_over(self, other: "Evaluation") -> float:
+        """Return the evidence that this predictor is better than `other`, in standard errors.
 
-        It cannot outweigh a loss of more than one standard error by the objective.
+        If both are calibrated, this is the mean of the z-scores for the objective and for log-loss, because log-loss
+        detects a gain with far fewer rows than a count of errors does. Log-loss cannot make up for being a standard
+        error or more behind on the objective.
         """
-        z = (self.by_objective - other.by_objective).z
+        objective_z = (self.by_objective - other.by_objective).z
         if self.by_log_loss is None or other.by_log_loss is None:
-            return z
-        both = (z + (self.by_log_loss - other.by_log_loss).z) / 2
-        return both if z > -1 else min(z, both)
+            return objective_z
+        mean_z = (objective_z + (self.by_log_loss - other.by_log_loss).z) / 2
+        return mean_z if objective_z > -1 else min(objective_z, mean_z)
 
 
 class FoldScorer:
-    """Scores contenders on some rows, of which those of one group need not be independent."""
+    """A scorer of predictions for a fixed set of rows. Its standard errors count each group of rows as one unit."""
 
     def __init__(self, objective: Objective, p: Predictions, rows: np.ndarray) -> None:
         self.objective = objective
         if p.groups is None:
-            # Numbered class by class, so that the blocks are stratified.
-            self._units = np.argsort(np.argsort(p.truth[rows], kind="stable"))
+            # Number the rows class by class, so that the jackknife's blocks are stratified.
+            self._unit_of_row = np.argsort(np.argsort(p.truth[rows], kind="stable"))
         else:
-            self._units = factorize(p.groups[rows])[0]
+            self._unit_of_row = factorize(p.groups[rows])[0]
 
-    def scored(self, outcomes: Outcomes, calibrated: bool = False) -> Scored:
+    def evaluate(self, outcomes: Outcomes, calibrated: bool = False) -> Evaluation:
+        """Score the outcomes by the objective, and also by log-loss if their probabilities are `calibrated`."""
         objective, weights = self.objective, outcomes.weights
-        merit, by_row = objective.merit(outcomes), objective.row_scores(outcomes)
-        return Scored(
-            score=objective.sign * merit if np.isfinite(merit) else np.nan,
+        signed_score = objective.merit(outcomes)
+        row_scores = objective.row_scores(outcomes)
+        if row_scores is None:
+            deviations = self._jackknife_deviations(outcomes)
+        else:
+            deviations = self.estimate_mean(objective.sign * np.asarray(row_scores, float), weights).deviations
+        by_log_loss = None
+        if calibrated:
+            by_log_loss = self.estimate_mean(-log_losses(outcomes.probabilities, outcomes.truth), weights)
+        return Evaluation(
+            score=objective.sign * signed_score if np.isfinite(signed_score) else np.nan,
             accuracy=float(weights @ (outcomes.decisions == outcomes.truth) / weights.sum()),
-            by_objective=(
-                self._by_jackknife(merit, outcomes)
-                if by_row is None
-                else Estimate(merit, self.of_mean(objective.sign * np.asarray(by_row, float), weights).deviations)
-            ),
-            by_log_loss=(
-                self.of_mean(-log_losses(outcomes.probabilities, outcomes.truth), weights) if calibrated else None
-            ),
+            by_objective=Estimate(signed_score, deviations),
+            by_log_loss=by_log_loss,
         )
 
-    def of_mean(self, merits: np.ndarray, weights: np.ndarray) -> Estimate:
-        shares = weights / weights.sum()
-        mean = float(shares @ merits)
-        return Estimate(mean, np.bincount(self._units, shares * (merits - mean)))
+    def estimate_mean(self, values: np.ndarray, weights: np.ndarray) -> Estimate:
+        """Estimate the weighted mean of `values`, which holds one number per row."""
+        proportions = weights / weights.sum()
+        mean = float(proportions @ values)
+        return Estimate(mean, np.bincount(self._unit_of_row, proportions * (values - mean)))
 
-    def _by_jackknife(self, merit: float, outcomes: Outcomes) -> Estimate:
-        blocks = self._units % _BLOCKS
-        without = np.array([self.objective.merit(outcomes.take(blocks != block)) for block in np.unique(blocks)])
-        defined = np.isfinite(without)
-        deviations = np.zeros(len(without))
-        if defined.any():
-            deviations[defined] = (without[defined].mean() - without[defined]) * (1 - 1 / len(without))
-        return Estimate(merit, deviations)
+    def _jackknife_deviations(self, outcomes: Outcomes) -> np.ndarray:
+        """Measure how far each block of rows moves the score, by scoring the rows without that block."""
+        blocks = self._unit_of_row % _JACKKNIFE_BLOCKS
+        scores = np.array([self.objective.merit(outcomes.take(blocks != block)) for block in np.unique(blocks)])
+        is_defined = np.isfinite(scores)
+        deviations = np.zeros(len(scores))
+        if is_defined.any():
+            deviations[is_defined] = (scores[is_defined].mean() - scores[is_defined]) * (1 - 1 / len(scores))
+        return deviations

@@ -1,4 +1,4 @@
-"""Choose an ensemble, and the best single member, from training rows alone."""
+"""The search for the best ensemble and the best single member, using training rows only."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
@@ -11,9 +11,9 @@ from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Sele
 from mcsx.components.registry import build
 from mcsx.fitting.combination import Combination
 from mcsx.fitting.member_scores import member_scores
-from mcsx.jobs.audit.candidates import LEADING_COMBINER, LEADING_SELECTOR, Candidates, Method, accepts, blaming
-from mcsx.jobs.audit.planning import Planner, shortlisted
-from mcsx.jobs.audit.scoring import FoldScorer, Scored, joined
+from mcsx.jobs.audit.candidates import DEFAULT_COMBINER, DEFAULT_SELECTOR, Candidates, Method, accepts, naming_failures
+from mcsx.jobs.audit.planning import Planner, shortlist_members
+from mcsx.jobs.audit.scoring import Evaluation, FoldScorer, concatenate_outcomes
 from mcsx.maths.diversity.dependence import distinct_members
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
@@ -23,116 +23,148 @@ from mcsx.predictions.edits import within
 
 K = TypeVar("K", bound=Hashable)
 _INNER_FOLDS = 3
-# Once this many rows are held out, further inner folds would seldom change the choice.
-_ENOUGH_ROWS = 1500
-# Selectors choose among this many of the best members, or four for each one kept.
-_SHORTLIST = 64
-# The best single member is sought among this many of the most informative, and as many of the best as they are.
-_FINALISTS = 3
+# Once the inner folds hold out this many rows, the remaining folds are skipped: they would seldom change the choice.
+_ENOUGH_HELD_OUT_ROWS = 1500
+# A selector chooses among this many of the best members, or among four times the number to keep if that is more.
+_SHORTLIST_SIZE = 64
+# The finalists for best single member are the top few by information and the top few by untuned score: this many each.
+_N_FINALISTS = 3
 
 
-class HeldOut:
-    """Scores contenders that have a combination for each fold; those that agree in every fold, only once."""
+class CrossValidator:
+    """A scorer of predictors on the held-out rows of some folds.
+
+    A predictor is given as a list of combinations, one fitted to each fold's training rows. Results are cached, so
+    two predictors that use the same combination in every fold are scored only once.
+    """
 
     def __init__(self, objective: Objective, p: Predictions, folds: list[Fold]) -> None:
         self.p, self.folds = p, folds
         self.rows = np.concatenate([held_out for _, held_out in folds])
-        self.judge = FoldScorer(objective, p, self.rows)
-        self._known: dict[tuple[int, ...], tuple[list[Combination], Scored]] = {}
+        self.scorer = FoldScorer(objective, p, self.rows)
+        # The keys are object ids, so each entry holds on to its combinations to stop those ids from being reused.
+        self._cache: dict[tuple[int, ...], tuple[list[Combination], Evaluation]] = {}
 
     def outcomes(self, combinations: list[Combination]) -> Outcomes:
-        parts = []
+        """Predict each fold's held-out rows with that fold's combination, and join the results."""
+        by_fold = []
         for (_, rows), combination in zip(self.folds, combinations, strict=True):
-            with blaming(combination.combiner):
-                parts.append(combination.outcomes(self.p, rows))
-        return joined(parts)
+            with naming_failures(combination.combiner):
+                by_fold.append(combination.outcomes(self.p, rows))
+        return concatenate_outcomes(by_fold)
 
-    def scored(self, combinations: list[Combination]) -> Scored:
+    def evaluate(self, combinations: list[Combination]) -> Evaluation:
+        """Score a predictor, given as one combination per fold, on all the held-out rows."""
         key = tuple(map(id, combinations))
-        if key not in self._known:
+        if key not in self._cache:
             calibrated = all(combination.combiner.calibrated for combination in combinations)
-            self._known[key] = combinations, self.judge.scored(self.outcomes(combinations), calibrated)
-        return self._known[key][1]
+            self._cache[key] = combinations, self.scorer.evaluate(self.outcomes(combinations), calibrated)
+        return self._cache[key][1]
 
 
 class Search:
-    """All that is learned from one set of training rows, each thing once. `longest` is the highest ceiling."""
+    """The choice of an ensemble and of the best single member from one set of training rows.
+
+    Every selection of members and every fitted combiner is cached. `max_size` is the largest ensemble size that the
+    caller will ask for.
+    """
 
     def __init__(
-        self, candidates: Candidates, objective: Objective, training: Predictions, seed: int, longest: int | None = None
+        self,
+        candidates: Candidates,
+        objective: Objective,
+        training: Predictions,
+        seed: int,
+        max_size: int | None = None,
     ) -> None:
-        self.longest = longest
-        self.candidates, self.objective, self.training, self.seed = candidates, objective, training, seed
+        self.candidates = candidates
+        self.objective = objective
+        self.training = training
+        self.seed = seed
+        self.max_size = max_size
         self._selections: dict[Hashable, Selection] = {}
         self._combinations: dict[Hashable, Combination] = {}
 
     @cached_property
     def method(self) -> Method:
+        """The selector and combiner that win the inner cross-validation."""
         ranked, informative = self._ranking
-        methods = self.candidates.methods()
+        required_z = self.candidates.required_z_scores()
         if ranked == informative:
-            methods = {method: needed for method, needed in methods.items() if not method.any_member}
-        best = self._best(methods, Search.ensemble)
-        rule = self.candidates.combiners[best.combiner]
-        if "slices" not in rule.needs or self.candidates.settings.combiners:
+            required_z = {method: z for method, z in required_z.items() if not method.allows_chance_level}
+        best = self._choose(required_z, Search.ensemble)
+        combiner = self.candidates.combiners[best.combiner]
+        if "slices" not in combiner.needs or self.candidates.settings.combiners:
             return best
-        # Its user must supply slices ever after, so they must be what wins, and not the kind of pool.
-        unsliced = replace(best, combiner=rule.without_slices or LEADING_COMBINER)
-        slices_win = self._best({unsliced: 0.0, best: 1.0}, Search.ensemble) == best
-        return best if slices_win else replace(best, combiner=LEADING_COMBINER)
+        # A combiner with weights per slice obliges the user to supply slices with all new rows. Accept it only if the
+        # gain comes from the slices, that is, if it beats the same kind of combiner without them.
+        unsliced = replace(best, combiner=combiner.without_slices or DEFAULT_COMBINER)
+        slices_win = self._choose({unsliced: 0.0, best: 1.0}, Search.ensemble) == best
+        return best if slices_win else replace(best, combiner=DEFAULT_COMBINER)
 
     @cached_property
-    def single(self) -> Combination:
-        """The best member, given whatever recalibration the ensemble's combiner could give it."""
-        rules = {LEADING_COMBINER: 0.0}
-        if self._recalibrates(self.candidates.combiners[self.method.combiner]):
-            rules[self.method.combiner] = 0.0
-        return self._alone(self._best(rules, Search._alone))
+    def best_single(self) -> Combination:
+        """The best single member. For a fair comparison, it is recalibrated as well as the ensemble's members are."""
+        required_z = {DEFAULT_COMBINER: 0.0}
+        if self._can_recalibrate_one_member(self.candidates.combiners[self.method.combiner]):
+            required_z[self.method.combiner] = 0.0
+        return self._fit_best_member(self._choose(required_z, Search._fit_best_member))
 
-    def recommended(self, most: int | None = None) -> Combination:
-        """With `most`, under that ceiling in place of the selector's. One member is no ensemble."""
-        found = self.ensemble(self.method, most)
-        return found if len(found.selection.members) > 1 else self.single
+    def recommend(self, size: int | None = None) -> Combination:
+        """Return the winning method's ensemble, or the best single member if the ensemble has only one member.
 
-    def ensemble(self, method: Method, most: int | None = None) -> Combination:
-        # The leading selector's shorter choices are the starts of its longest, so it runs once.
-        selection = self._selection(method, self.longest if most or method.selector == LEADING_SELECTOR else None)
-        most = most or self.candidates.selectors[method.selector].keep
-        weights = None if selection.weights is None else selection.weights[:most]
-        return self._combination(Selection(list(selection.members)[:most], weights), method.combiner)
+        `size`, if given, replaces the selector's maximum ensemble size.
+        """
+        ensemble = self.ensemble(self.method, size)
+        return ensemble if len(ensemble.selection.members) > 1 else self.best_single
 
-    def planner(self, costs: np.ndarray, keep: int) -> Planner:
-        """For plans by cost, around this search's own choice of members."""
+    def ensemble(self, method: Method, size: int | None = None) -> Combination:
+        """Select up to `size` members with the method (by default the selector's `keep`), and fit its combiner."""
+        # The default selector adds members one at a time, so a smaller selection is a prefix of the largest one.
+        # Running it once at the largest size therefore serves every size.
+        use_max_size = size or method.selector == DEFAULT_SELECTOR
+        selection = self._select(method, self.max_size if use_max_size else None)
+        size = size or self.candidates.selectors[method.selector].keep
+        weights = None if selection.weights is None else selection.weights[:size]
+        return self._fit_combiner(Selection(list(selection.members)[:size], weights), method.combiner)
+
+    def build_planner(self, costs: np.ndarray, keep: int) -> Planner:
+        """Build a planner of cascades, starting from the members that this search would keep if costs were ignored."""
         chosen = list(self.ensemble(self.method).selection.members)
-        shortlist = shortlisted(self._pool.lone_gains, costs, chosen, self.single.selection.members[0])
+        shortlist = shortlist_members(self._pool.lone_gains, costs, chosen, self.best_single.selection.members[0])
         return Planner(self.training, self.objective, costs, shortlist, chosen, keep)
 
-    def calibrated(self, member: int) -> Combination:
-        """One member, read as a plan would read it."""
-        return self._combination(Selection([member], [1.0]), "confidence_pool")
+    def calibrate_member(self, member: int) -> Combination:
+        """Calibrate one member's answers in the same way as a cascade would."""
+        return self._fit_combiner(Selection([member], [1.0]), "confidence_pool")
 
-    def _best(self, needed: Mapping[K, float], choose: Callable[["Search", K], Combination]) -> K:
-        """The first, unless others beat it in the inner folds by the evidence needed; then the best of those."""
-        leader, *rest = needed
-        if not rest:
-            return leader
-        held_out, searches = self._inner
-        scored = {key: held_out.scored([choose(search, key) for search in searches]) for key in needed}
-        passing = [key for key in rest if scored[key].evidence_over(scored[leader]) > needed[key]]
-        return max(passing, key=lambda key: scored[key].by_objective.merit, default=leader)
+    def _choose(self, required_z: Mapping[K, float], fit: Callable[["Search", K], Combination]) -> K:
+        """Choose among the keys of `required_z` by inner cross-validation.
+
+        The first key is the default. Another key qualifies if it beats the default by more than its required z-score,
+        and the best-scoring key that qualifies wins. `fit` builds a key's predictor within one inner fold's search.
+        """
+        default, *challengers = required_z
+        if not challengers:
+            return default
+        validator, searches = self._inner_cv
+        results = {key: validator.evaluate([fit(search, key) for search in searches]) for key in required_z}
+        qualified = [key for key in challengers if results[key].z_score_over(results[default]) > required_z[key]]
+        return max(qualified, key=lambda key: results[key].by_objective.value, default=default)
 
     @cached_property
-    def _inner(self) -> tuple[HeldOut, list["Search"]]:
+    def _inner_cv(self) -> tuple[CrossValidator, list["Search"]]:
+        """The scorer for the inner folds, and a search on each inner fold's training rows."""
         folds: list[Fold] = []
-        # In time order the last fold has the most to learn from.
+        # Start from the last fold, because with time-ordered rows it has the most training data.
         for fold in folds_of(self.training, _INNER_FOLDS, self.seed)[::-1]:
-            if sum(len(held_out) for _, held_out in folds) < _ENOUGH_ROWS:
+            if sum(len(held_out) for _, held_out in folds) < _ENOUGH_HELD_OUT_ROWS:
                 folds.append(fold)
         searches = [
-            Search(self.candidates, self.objective, within(self.training, rows), derive_seed(self.seed, fold=place))
-            for place, (rows, _) in enumerate(folds)
+            Search(self.candidates, self.objective, within(self.training, rows), derive_seed(self.seed, fold=index))
+            for index, (rows, _) in enumerate(folds)
         ]
-        return HeldOut(self.objective, self.training, folds), searches
+        return CrossValidator(self.objective, self.training, folds), searches
 
     @cached_property
     def _pool(self) -> LogLinearPool:
@@ -140,47 +172,60 @@ class Search:
 
     @cached_property
     def _ranking(self) -> tuple[list[int], list[int]]:
-        """The distinct members by what each tells alone; and those of them that do more than guess, one at least."""
-        pool = self._pool
-        distinct, informative = distinct_members(self.training), pool.informative()
-        ranked = sorted(distinct, key=lambda member: -pool.lone_gains[member])
-        return ranked, [member for member in ranked if informative[member]] or ranked[:1]
+        """Two lists of members without duplicates, each sorted by how much a member alone lowers log-loss.
 
-    def _selection(self, method: Method, keep: int | None) -> Selection:
+        The first list has all the members. The second has the members that beat chance, or the top one if none does.
+        """
+        pool = self._pool
+        ranked = sorted(distinct_members(self.training), key=lambda member: -pool.lone_gains[member])
+        beats_chance = pool.informative()
+        informative = [member for member in ranked if beats_chance[member]]
+        return ranked, informative or ranked[:1]
+
+    def _select(self, method: Method, keep: int | None) -> Selection:
+        """Run the method's selector on a shortlist of the best members. `keep` replaces the selector's own limit."""
         selector = self.candidates.selectors[method.selector]
-        selector = selector if keep is None else build(Selector, selector, keep=keep)
+        if keep is not None:
+            selector = build(Selector, selector, keep=keep)
         ranked, informative = self._ranking
-        offered = sorted((ranked if method.any_member else informative)[: max(_SHORTLIST, 4 * selector.keep)])
-        key = (method.selector, selector.keep, tuple(offered))
+        eligible = ranked if method.allows_chance_level else informative
+        shortlist = sorted(eligible[: max(_SHORTLIST_SIZE, 4 * selector.keep)])
+        key = (method.selector, selector.keep, tuple(shortlist))
         if key not in self._selections:
-            with blaming(selector):
-                selection = selector.choose(Selection(offered).apply(self.training), self.seed)
-            self._selections[key] = replace(selection, members=[offered[place] for place in selection.members])
+            with naming_failures(selector):
+                selection = selector.choose(Selection(shortlist).apply(self.training), self.seed)
+            self._selections[key] = replace(selection, members=[shortlist[index] for index in selection.members])
         return self._selections[key]
 
-    def _combination(self, selection: Selection, combiner: str) -> Combination:
+    def _fit_combiner(self, selection: Selection, title: str) -> Combination:
+        """Fit the combiner with this title to the selected members, and tune its thresholds for the objective."""
         weights = np.ones(len(selection.members)) if selection.weights is None else selection.weights
-        key = (frozenset(zip(selection.members, weights, strict=True)), combiner)
+        key = (frozenset(zip(selection.members, weights, strict=True)), title)
         if key not in self._combinations:
-            rule = self.candidates.combiners.get(combiner) or build(Combiner, combiner)
-            with blaming(rule):
-                self._combinations[key] = Combination.of(selection, rule, self.training, self.objective)
+            combiner = self.candidates.combiners.get(title) or build(Combiner, title)
+            with naming_failures(combiner):
+                self._combinations[key] = Combination.of(selection, combiner, self.training, self.objective)
         return self._combinations[key]
 
-    def _alone(self, combiner: str) -> Combination:
-        return self._combination(Selection([self._best_member], [1.0]), combiner)
+    def _fit_best_member(self, combiner: str) -> Combination:
+        """Fit a combiner to the best member alone, which recalibrates that member."""
+        return self._fit_combiner(Selection([self._best_member], [1.0]), combiner)
 
     @cached_property
     def _best_member(self) -> int:
+        """The index of the member with the best tuned score. Only a few finalists are tuned."""
         ranked = self._ranking[0]
-        finalists = ranked[:_FINALISTS]
+        finalists = ranked[:_N_FINALISTS]
         if self.training.probabilities is not None or self.objective.reads == "decisions":
-            merits = self._merits(self.training, tuned=False)
-            finalists = list(dict.fromkeys(finalists + sorted(ranked, key=lambda member: -merits[member])[:_FINALISTS]))
-        return finalists[int(self._merits(self.training.take_members(finalists), tuned=True).argmax())]
+            untuned_scores = self._signed_scores(self.training, tuned=False)
+            best_untuned = sorted(ranked, key=lambda member: -untuned_scores[member])[:_N_FINALISTS]
+            finalists = list(dict.fromkeys(finalists + best_untuned))
+        tuned_scores = self._signed_scores(self.training.take_members(finalists), tuned=True)
+        return finalists[int(tuned_scores.argmax())]
 
-    def _merits(self, p: Predictions, tuned: bool) -> np.ndarray:
+    def _signed_scores(self, p: Predictions, tuned: bool) -> np.ndarray:
+        """Return each member's score, signed so that higher is better. An undefined score ranks last."""
         return np.nan_to_num(self.objective.sign * member_scores(p, self.objective, tuned), nan=-np.inf)
 
-    def _recalibrates(self, rule: Combiner) -> bool:
-        return accepts(rule, replace(Plan.of(self.training), n_members=1)) and rule.trained
+    def _can_recalibrate_one_member(self, combiner: Combiner) -> bool:
+        return accepts(combiner, replace(Plan.of(self.training), n_members=1)) and combiner.trained

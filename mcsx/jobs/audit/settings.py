@@ -1,4 +1,4 @@
-"""What an audit is asked for, and the objective that this names."""
+"""An audit's options, and the code that turns the `objective` option into an `Objective`."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,60 +17,85 @@ from mcsx.predictions.labels import Vocabulary
 
 @dataclass(kw_only=True)
 class AuditSettings:
-    keep: int | Literal["all"] | None = option(5, "The most members to keep, or all to lift the ceiling.", minimum=1)
+    keep: int | Literal["all"] | None = option(
+        5, "The maximum number of members to keep, or 'all' for no limit.", minimum=1
+    )
     objective: Any = option(
         "accuracy",
-        "What to optimise: accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc, "
-        "brier, a plugin's, a scikit-learn scorer's name, or a function as file.py:name.",
+        "The score to optimise: accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc "
+        "or brier. You can also name a plugin's objective, a scikit-learn scorer, or a function as file.py:name.",
     )
     cost_matrix: Path | None = option(
-        None, "Optimise the mean cost: a table with a row for each true class and a column for each decision."
+        None,
+        "Minimise the mean cost of errors. The file is a table of costs, with a row for each true class and a column "
+        "for each predicted class.",
     )
-    costs: Any = option(None, "A table with the columns member and cost: the audit then plans whom to ask, and when.")
-    budget: float | None = option(None, "With costs: the most to spend on a row, on average.", minimum=0)
-    cautious: bool = option(False, "Recommend an ensemble only if its gain is shown; with costs, a plan that leads.")
-    selectors: list[Any] | None = option(None, "The selectors to try, in place of the audit's own choice.")
-    combiners: list[Any] | None = option(None, "The combiners to try, in place of the audit's own choice.")
-    folds: int = option(5, "The outer folds, which score the recommendation.", minimum=2)
-    seed: int = option(0, "Decides the folds.", minimum=0)
+    costs: Any = option(
+        None,
+        "A table of what each member costs to call, with the columns member and cost. The audit then plans which "
+        "members to call, in what order, and when to stop.",
+    )
+    budget: float | None = option(None, "The highest mean cost per row that a plan may have. Needs --costs.", minimum=0)
+    cautious: bool = option(
+        False,
+        "Recommend an ensemble only if the whole confidence interval of its gain is above zero. With --costs and no "
+        "budget, require the plan to beat the best single member by a standard error.",
+    )
+    selectors: list[Any] | None = option(None, "The methods of choosing members to try, instead of the default ones.")
+    combiners: list[Any] | None = option(None, "The methods of combining answers to try, instead of the default ones.")
+    folds: int = option(5, "The number of cross-validation folds used to score the recommendation.", minimum=2)
+    seed: int = option(0, "The random seed for splitting the rows into folds.", minimum=0)
 
     @property
-    def ceiling(self) -> int | None:
+    def max_members(self) -> int | None:
+        """The maximum ensemble size, or None if there is no limit."""
         return self.keep if isinstance(self.keep, int) else None
 
 
-def objective_for(settings: AuditSettings, p: Predictions) -> Objective:
-    """The objective, with what it leaves open settled for these predictions, and tried on them."""
+def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
+    """Build the audit's objective, and check that it can score these predictions.
+
+    If the objective has the option `positive` or `better` and the user did not set it, its value is inferred.
+    """
     spec = settings.objective
     if settings.cost_matrix:
         if spec not in ("accuracy", "cost"):
-            raise McsxError(f"A matrix of costs is an objective, and so is {spec}. Give one of them.")
+            raise McsxError(f"--cost-matrix and --objective {spec} both set the score to optimise. Give only one.")
         spec = {"name": "cost", "matrix": settings.cost_matrix}
     elif spec == "cost":
-        raise McsxError("The objective 'cost' needs its matrix. Give --cost-matrix FILE; in Python, its option matrix.")
-    objective = build(Objective, _as_component(spec))
+        raise McsxError(
+            "The objective 'cost' needs a matrix with the cost of each kind of error. Give --cost-matrix FILE or, in "
+            "Python, objective={'name': 'cost', 'matrix': ...}."
+        )
+    objective = build(Objective, _to_component_spec(spec))
     objective.check(Plan.of(p))
-    if _is_left_open(objective, "positive"):
-        objective = build(Objective, objective, positive=p.reading.get("positive") or _usual_positive(p))
-    flawless = _flawless(p)
-    perfect = objective.merit(flawless)
-    if _is_left_open(objective, "better"):
-        shifted = replace(flawless, truth=(flawless.truth + 1) % p.n_classes)
-        return build(Objective, objective, better="lower" if perfect < objective.merit(shifted) else "higher")
-    if not np.isfinite(perfect):
-        raise McsxError(f"The objective '{objective.label()}' is undefined on these rows. Choose another.")
+    if _is_unset(objective, "positive"):
+        objective = build(Objective, objective, positive=p.reading.get("positive") or _guess_positive_class(p))
+    perfect = _perfect_outcomes(p)
+    perfect_score = objective.merit(perfect)
+    if _is_unset(objective, "better"):
+        # If predictions that are all wrong get the higher value, the function must be a loss.
+        all_wrong = replace(perfect, truth=(perfect.truth + 1) % p.n_classes)
+        is_loss = perfect_score < objective.merit(all_wrong)
+        return build(Objective, objective, better="lower" if is_loss else "higher")
+    if not np.isfinite(perfect_score):
+        raise McsxError(f"The objective '{objective.label()}' is undefined on these rows. Choose another objective.")
     return objective
 
 
-def _is_left_open(objective: Objective, option_name: str) -> bool:
+def _is_unset(objective: Objective, option_name: str) -> bool:
+    """Return whether the objective has this option and its value is None."""
     return option_name in options_of(objective) and getattr(objective, option_name) is None
 
 
-def _as_component(spec: Any) -> Any:
-    # A scikit-learn scorer is callable too, but unlike a function it takes part in metadata routing.
+def _to_component_spec(spec: Any) -> Any:
+    """Wrap a function, a scikit-learn scorer or a scorer's name in the specification of an `Objective`."""
+    # Scorers and plain functions are both callable, but only a scorer supports scikit-learn's metadata routing.
     if callable(spec) and hasattr(spec, "get_metadata_routing"):
         return {"name": "scorer", "scorer": spec}
-    if (callable(spec) and not isinstance(spec, type)) or (isinstance(spec, str) and ":" in spec):
+    is_function = callable(spec) and not isinstance(spec, type)
+    is_path_to_function = isinstance(spec, str) and ":" in spec
+    if is_function or is_path_to_function:
         return {"name": "function", "function": spec}
     registered = registry().classes(Objective)
     if not isinstance(spec, str) or spec in registered:
@@ -79,23 +104,28 @@ def _as_component(spec: Any) -> Any:
 
     if spec not in get_scorer_names():
         raise McsxError(
-            f"There is no objective '{spec}'. {suggestion(spec, registered)} A scikit-learn scorer's name will do too."
+            f"There is no objective '{spec}'. {suggestion(spec, registered)} You can also give the name of a "
+            "scikit-learn scorer."
         )
     return {"name": "scorer", "scorer": spec}
 
 
-def _usual_positive(p: Predictions) -> str | None:
+def _guess_positive_class(p: Predictions) -> str | None:
+    """Take the second of two classes as the positive class, and warn that this is a guess.
+
+    Return None if no guess is needed: there are more than two classes, or the second is a label such as 1 or "yes".
+    """
     if p.n_classes > 2 or Vocabulary(p.classes).positive_key == Vocabulary(p.classes).keys[1]:
         return None
     warn(
-        f"'{p.classes[1]}' is taken as the positive class. For '{p.classes[0]}' give --positive; in Python, the "
-        "objective's option positive."
+        f"'{p.classes[1]}' is taken as the positive class. If it should be '{p.classes[0]}', give --positive or, in "
+        "Python, set the objective's option 'positive'."
     )
     return str(p.classes[1])
 
 
-def _flawless(p: Predictions) -> Outcomes:
-    """Some rows of every class, all decided rightly."""
+def _perfect_outcomes(p: Predictions) -> Outcomes:
+    """Build correct predictions for a sample of rows that covers every class, to try an objective on."""
     rows = np.union1d(at_most(np.arange(p.n_rows), 500), np.unique(p.truth, return_index=True)[1])
     truth = p.truth[rows].astype(np.intp)
     probabilities = 0.9 * (truth[:, None] == np.arange(p.n_classes)) + 0.1 / p.n_classes

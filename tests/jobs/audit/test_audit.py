@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ QUICK = {"selectors": ["top_k", "cmim"], "combiners": ["vote", "log_odds"]}
 
 
 def independent(rows=1500, accuracies=(0.75, 0.72, 0.7, 0.7, 0.68, 0.4, 0.34)):
+    """Return the labels of members with independent errors and the given accuracies, and the true labels."""
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=rows)
     wrong = (y[:, None] + rng.integers(1, 3, (rows, len(accuracies)))) % 3
@@ -23,40 +25,40 @@ def independent(rows=1500, accuracies=(0.75, 0.72, 0.7, 0.7, 0.68, 0.4, 0.34)):
 
 
 def test_good_independent_members_are_kept_and_beat_the_best_one():
-    found = mcsx.audit(Predictions.from_labels(*independent(600)), keep=5, folds=3)
-    assert sorted(found.selected) == ["m1", "m2", "m3", "m4", "m5"]
-    assert found.use_ensemble
-    assert found.gain["mean"] == pytest.approx(found.held_out["recommended"] - found.held_out["best_single"])
-    assert found.by_size[5] == found.held_out["recommended"] > 0.85
-    assert set(found.reasons) == {"m6", "m7"}
-    assert found.recommendation.members == tuple(found.selected)
+    audit = mcsx.audit(Predictions.from_labels(*independent(600)), keep=5, folds=3)
+    assert sorted(audit.selected) == ["m1", "m2", "m3", "m4", "m5"]
+    assert audit.use_ensemble
+    assert audit.gain["mean"] == pytest.approx(audit.held_out["recommended"] - audit.held_out["best_single"])
+    assert audit.by_size[5] == audit.held_out["recommended"] > 0.85
+    assert set(audit.reasons) == {"m6", "m7"}
+    assert audit.recommendation.members == tuple(audit.selected)
 
 
-def test_coin_flips_earn_no_claim():
+def test_random_members_give_no_ensemble_and_no_gain():
     rng = np.random.default_rng(0)
     p = Predictions.from_labels(rng.integers(2, size=(500, 50)), rng.integers(2, size=500))
-    found = mcsx.audit(p, selectors=["top_k", "jmi", "caruana"], combiners=["vote", "bks", "learned_vote"])
-    assert found.information.bits < 0.03
-    assert not found.use_ensemble
-    assert found.held_out["recommended"] < 0.56
-    assert found.held_out["best_single"] < 0.56
-    assert found.findings()[0].startswith("Use the single model")
-    assert len(found.recommendation.members) == 1
+    audit = mcsx.audit(p, selectors=["top_k", "jmi", "caruana"], combiners=["vote", "bks", "learned_vote"])
+    assert audit.information.bits < 0.03
+    assert not audit.use_ensemble
+    assert audit.held_out["recommended"] < 0.56
+    assert audit.held_out["best_single"] < 0.56
+    assert f"{audit.best_single} alone" in audit.findings()[0]
+    assert len(audit.recommendation.members) == 1
 
 
 @pytest.mark.parametrize("selector", ["top_k", "mrmr", "jmi", "cmim", "eq8", "greedy", "caruana"])
 def test_copies_of_the_best_are_named_and_one_at_most_is_kept(selector):
     labels, y = independent(300)
-    found = mcsx.audit(
+    audit = mcsx.audit(
         Predictions.from_labels(labels[:, [0, 1, 0, 2, 0, 3, 0, 4, 5]], y),
         selectors=selector,
         combiners="vote",
         folds=2,
     )
-    assert found.duplicates == [["m1", "m3", "m5", "m7"]]
-    assert len(set(found.selected)) == 5
-    assert len(set(found.selected) & set(found.duplicates[0])) == 1
-    assert found.reasons["m7"] == "a duplicate of m1"
+    assert audit.duplicates == [["m1", "m3", "m5", "m7"]]
+    assert len(set(audit.selected)) == 5
+    assert len(set(audit.selected) & set(audit.duplicates[0])) == 1
+    assert re.search("duplicate.* m1$", audit.reasons["m7"])
 
 
 def test_groups_stop_a_combiner_from_being_scored_on_what_it_memorised():
@@ -84,18 +86,18 @@ def test_the_objective_decides_what_is_best():
 
 def test_a_faulty_plugin_is_left_out_with_a_note(install):
     install(Faulty)
-    assert "'faulty' is left out" in mcsx.audit(labelled(100), 2, selectors="top_k", folds=2).notes[0]
+    assert "'faulty'" in mcsx.audit(labelled(100), 2, selectors="top_k", folds=2).notes[0]
 
 
 @pytest.mark.parametrize(
     ("p", "options", "message"),
     [
-        (labelled(10), {}, "needs 30 rows"),
-        (labelled(members=1), {}, "needs two"),
+        (labelled(10), {}, "30 rows.*10"),
+        (labelled(members=1), {}, "two members.*m1"),
         (labelled(), {"keep": 0}, "at least 1"),
-        (labelled(), {"objective": "f1"}, "use macro_f1"),
+        (labelled(), {"objective": "f1"}, "macro_f1"),
         (labelled(), {"objective": "acuracy"}, "Did you mean 'accuracy'"),
-        (labelled(), {"objective": "cost"}, "needs its matrix"),
+        (labelled(), {"objective": "cost"}, "--cost-matrix"),
         (labelled(folds=np.zeros(200)), {}, "the same fold"),
         (labelled(), {"combiners": "sum"}, "needs probabilities"),
         (labelled(groups=np.arange(200) % 2), {}, "2 groups"),
@@ -107,7 +109,7 @@ def test_an_impossible_audit_is_refused(p, options, message):
 
 
 @pytest.mark.parametrize("name", registry().classes(mcsx.Combiner))
-def test_every_combiner_is_saved_and_loaded_whole(name):
+def test_every_combiner_predicts_the_same_after_saving_and_loading(name):
     p = soft(features=np.random.default_rng(0).random((200, 2)), slices=np.arange(200) % 2)
     p = replace(p, in_bag=np.random.default_rng(0).random((200, 5)) < 0.6)
     saved = Recommendation(p.names, p.weights, p.classes, build(mcsx.Combiner, name).fitted(p))
@@ -125,14 +127,14 @@ def test_a_recommendation_matches_members_by_name_and_classes_by_label():
         2,
         None,
     ]
-    with pytest.raises(McsxError, match="lack the members m2"):
+    with pytest.raises(McsxError, match="m2"):
         kept.predict({"m1": [1]})
     with pytest.warns(mcsx.McsxWarning, match="Row 2 .* '7' in column 'm2'.* abstention"):
         assert kept.predict({"m1": [1, 0], "m2": [1, 7]}).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("row", ["1.0,0.45", "1,0", "0,1", ",0.9"])
-def test_a_few_new_probabilities_are_read_as_the_audit_s_were(row):
+def test_one_new_row_is_read_as_probabilities_if_the_audited_file_was(row):
     classes = np.array(["fraud", "ok"])
     kept = Recommendation(("a", "b"), np.ones(2), classes, build(mcsx.Combiner, "sum"), True, "fraud")
     Path("new.csv").write_text(f"a,b\n{row}\n")
@@ -150,10 +152,7 @@ def test_the_command_writes_tracks_and_applies(cli):
     )
     frame.assign(truth=words[y]).to_csv("my file, é.csv", index=False)
     flags = ("--selectors", "top_k,jmi", "--combiners", "learned_vote", "--drop", "note,g")
-    assert (
-        "Keep 3 of the 6"
-        in cli("audit", "my file, é.csv", "--target", "truth", "--keep", 3, *flags, "--out", "out").out
-    )
+    assert "3 of the 6" in cli("audit", "my file, é.csv", "--target", "truth", "--keep", 3, *flags, "--out", "out").out
     saved = json.loads(Path("out/audit.json").read_text())
     assert {"format", "duplicates", "selected", "combiner"} <= set(saved)
     assert "=cmd" in saved["selected"]
@@ -173,8 +172,8 @@ def test_the_command_writes_tracks_and_applies(cli):
 
 def test_five_language_models_beat_the_best_of_twenty_eight():
     p = mcsx.read_predictions(shared("predictions/mmlu-pro-llm-answers.csv"))
-    found = mcsx.audit(p, keep=5, selectors=["top_k", "jmi"], combiners=["vote", "learned_vote"])
+    audit = mcsx.audit(p, keep=5, selectors=["top_k", "jmi"], combiners=["vote", "learned_vote"])
     assert p.n_members == 28
-    assert found.use_ensemble
-    assert found.held_out["recommended"] >= 0.715
-    assert (found.held_out["best_single"], found.held_out["vote_of_all"]) == pytest.approx((0.7025, 0.582), abs=5e-4)
+    assert audit.use_ensemble
+    assert audit.held_out["recommended"] >= 0.715
+    assert (audit.held_out["best_single"], audit.held_out["vote_of_all"]) == pytest.approx((0.7025, 0.582), abs=5e-4)

@@ -1,4 +1,4 @@
-"""What an audit refuses, and what it warns of."""
+"""Tests of an audit's errors and warnings."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,8 +44,8 @@ def notes_of(p, **options):
 def test_a_rare_class_is_named():
     p = labelled(classes=2)
     y = np.where(np.arange(p.n_rows) < 3, 2, p.y)
-    assert "fewer than 4 rows" in notes_of(Predictions.from_labels(p.codes, y))
-    assert "fewer than" not in notes_of(p)
+    assert "4 rows: 2" in notes_of(Predictions.from_labels(p.codes, y))
+    assert "4 rows" not in notes_of(p)
 
 
 def test_given_folds_that_split_a_group_get_a_note():
@@ -74,8 +74,8 @@ def test_a_combiner_that_cannot_be_saved_gets_one_note_and_leaves_no_earlier_rec
     rng, y = np.random.default_rng(0), ROWS % 2
     p = Predictions.from_labels(np.where(rng.random((300, 7)) < 0.75, y[:, None], 1 - y[:, None]), y)
     mcsx.audit(p, **QUICK, out="out")
-    found = mcsx.audit(p, **QUICK | {"combiners": Unsaveable()}, out="out")
-    found.save("out")
+    audit = mcsx.audit(p, **QUICK | {"combiners": Unsaveable()}, out="out")
+    audit.save("out")
     assert sum("cannot be saved" in note for note in mcsx.Result.load("out").notes) == 1
     assert "cannot be saved" in Path("out/report.html").read_text()
     with pytest.raises(McsxError, match="unsaveable"):

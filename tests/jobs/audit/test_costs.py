@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -24,7 +25,7 @@ QUICK = {"folds": 2, "selectors": "stepwise"}
 
 
 def services(rows=1500, seed=0, classes=3):
-    """Each sees the truth through less noise than the last, and reports its margin on a scale of its own."""
+    """Simulate three services of increasing accuracy. Each service reports its confidence on a different scale."""
     rng = np.random.default_rng(seed)
     y = rng.integers(classes, size=rows)
     logits = np.eye(classes)[y][:, None] * np.array([1.6, 1.9, 2.3])[:, None] + rng.normal(size=(rows, 3, classes))
@@ -34,25 +35,27 @@ def services(rows=1500, seed=0, classes=3):
 
 
 def blanked(p, asked):
+    """Return the predictions with every answer and confidence removed where `asked` is False."""
     return replace(toolkit.overruled(p, ~asked, toolkit.ABSTAIN), confidences=np.where(asked, p.confidences, np.nan))
 
 
 @pytest.fixture(scope="module")
-def found():
+def audit():
     return mcsx.audit(services(), costs=COSTS, **QUICK)
 
 
 NEW = services(6000, seed=1)
 
 
-def test_the_plan_matches_the_best_member_for_less_and_says_so_truly(found):
-    cost = np.mean(found.recommendation.consulted(NEW) @ list(COSTS.values()))
+def test_the_plan_matches_the_best_member_for_less_and_reports_its_true_cost(audit):
+    cost = np.mean(audit.recommendation.consulted(NEW) @ list(COSTS.values()))
     assert cost < 10
-    assert np.mean(found.recommendation.predict(NEW) == NEW.y) > NEW.correct[:, 2].mean() - 0.02
-    assert found.pricing.cost["mean"] == pytest.approx(cost, rel=0.3)
-    assert found.pricing.saving["low"] > 0.6
-    assert found.findings()[1].startswith("Ask small first. Stop if")
-    assert {row["kind"] for row in found.pricing.frontier} == {"single member", "fixed subset", "cascade"}
+    assert np.mean(audit.recommendation.predict(NEW) == NEW.y) > NEW.correct[:, 2].mean() - 0.02
+    assert audit.pricing.cost["mean"] == pytest.approx(cost, rel=0.3)
+    assert audit.pricing.saving["low"] > 0.6
+    assert audit.selected[0] == "small"
+    assert re.search(".*".join(audit.selected), audit.findings()[1])
+    assert {row["kind"] for row in audit.pricing.frontier} == {"single member", "fixed subset", "cascade"}
 
 
 @pytest.mark.parametrize("objective", ["accuracy", "macro_f1", "log_loss", "roc_auc"])
@@ -70,7 +73,7 @@ def test_on_noise_no_plan_gains():
     assert mcsx.audit(noise, costs=COSTS, budget=39, **QUICK).verdict != "shown"
 
 
-def test_with_bare_labels_agreement_is_the_evidence():
+def test_without_confidences_a_cascade_asks_more_members_when_the_first_two_disagree():
     p = replace(labelled(3000, 5), confidences=None)
     saved = mcsx.audit(p, costs=[1, 1, 1, 1, 1], budget=3, **QUICK).recommendation
     first, second = (p.codes[:, p.names.index(name)] for name in saved.members[:2])
@@ -78,7 +81,7 @@ def test_with_bare_labels_agreement_is_the_evidence():
     assert asked[first != second].mean() > asked[first == second].mean() + 0.5
 
 
-def test_each_way_to_stop_has_the_cost_and_worth_of_following_it_row_by_row():
+def test_the_cost_and_utility_of_each_set_of_thresholds_match_a_row_by_row_simulation():
     rng = np.random.default_rng(0)
     steps = [Step(cost, rng.choice([-1, 0.4, 0.6, 0.9], 80), rng.random(80) + cost / 20) for cost in (1, 3, 5)]
     shares = rng.dirichlet(np.ones(80))
@@ -88,13 +91,13 @@ def test_each_way_to_stop_has_the_cost_and_worth_of_following_it_row_by_row():
         return shares @ [steps[end].worth[row] for row, end in enumerate(ends)], shares @ np.array([1, 4, 9])[ends]
 
     stops = efficient_stops(steps, shares)
-    assert np.allclose([followed(own) for own in stops.thresholds], np.column_stack([stops.worth, stops.cost]))
+    assert np.allclose([followed(row) for row in stops.thresholds], np.column_stack([stops.worth, stops.cost]))
     for worth, cost in map(followed, product([0, 0.5, 0.7, 2], repeat=2)):
         assert stops.worth[stops.cost <= cost + 1e-9].max() >= worth - 1e-9
 
 
-def test_functions_are_called_only_on_the_rows_that_need_them_and_a_failure_passes_rows_on(found):
-    calls, saved = {}, found.recommendation
+def test_functions_are_called_only_on_the_rows_that_need_them_and_a_failure_passes_rows_on(audit):
+    calls, saved = {}, audit.recommendation
 
     def service(name):
         def answer(rows):
@@ -108,7 +111,7 @@ def test_functions_are_called_only_on_the_rows_that_need_them_and_a_failure_pass
     assert all(
         rows == np.flatnonzero(saved.consulted(NEW)[:, NEW.names.index(n)]).tolist() for n, rows in calls.items()
     )
-    with pytest.warns(mcsx.McsxWarning, match="'small' failed"):
+    with pytest.warns(mcsx.McsxWarning, match="'small'.*ZeroDivisionError"):
         answers = saved.ask(members | {"small": lambda rows: 1 / 0}, np.arange(50))
     assert len(calls[saved.members[1]]) == 50
     assert None not in saved.predict(answers)
@@ -134,13 +137,13 @@ def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_
     said = cli(
         "audit", "answers.csv", "--costs", "costs.csv", "--budget", 5, "--folds", 2, "--no-tracking", "--out", "out"
     ).out
-    assert "Within a budget of 5" in said
-    assert "What more money buys" in Path("out/report.html").read_text()
+    assert "budget of 5" in said
+    assert "frontier.csv" in Path("out/report.html").read_text()
     saved, new = mcsx.Recommendation.load("out"), NEW.take_rows(range(200))
     table(blanked(new, saved.consulted(new))).to_csv("new.csv", index=False)
     pd.read_csv("new.csv").assign(medium=None).to_csv("gaps.csv", index=False)
-    assert "without an answer that the plan asks for: medium" in cli("apply", "out", "gaps.csv").err
-    assert "without an answer" not in cli("apply", "out", "new.csv", "--out", "decided.csv").err
+    assert "medium on " in cli("apply", "out", "gaps.csv").err
+    assert "medium" not in cli("apply", "out", "new.csv", "--out", "decided.csv").err
     decided = pd.read_csv("decided.csv")
     assert decided.prediction.tolist() == saved.predict(new).tolist()
     assert decided["consulted:medium"].tolist() == saved.consulted(new)[:, 1].tolist()
@@ -182,7 +185,7 @@ def test_an_unusable_file_of_costs_gets_a_message(text, message):
         mcsx.audit(NEW, costs="costs.csv")
 
 
-def test_an_empty_column_among_the_costs_is_passed_over():
+def test_an_empty_column_among_the_costs_is_ignored():
     Path("costs.csv").write_text(",member,cost\n,a,1\n,b,2\n")
     assert member_costs("costs.csv", None, ["a", "b"]).tolist() == [1, 2]
 
@@ -198,9 +201,9 @@ def test_the_costs_may_stand_in_either_column(order):
 def test_confidences_help_without_costs_whatever_their_scale():
     p = services()
     variants = p, replace(p, confidences=np.log(p.confidences)), replace(p, confidences=None)
-    own, rescaled, without = (mcsx.audit(q, **QUICK).scores["recommended"] for q in variants)
-    assert own == rescaled
-    assert own > without + 0.01
+    original, rescaled, without = (mcsx.audit(q, **QUICK).scores["recommended"] for q in variants)
+    assert original == rescaled
+    assert original > without + 0.01
 
 
 def test_confidences_in_whole_numbers_are_read_but_a_score_is_not():
@@ -214,7 +217,7 @@ def test_confidences_in_whole_numbers_are_read_but_a_score_is_not():
 
 
 @pytest.mark.parametrize("weights", [np.ones(6), np.array([1, 2.5, 0.5, 1, 0, 3])])
-def test_the_vote_stops_just_when_no_answers_of_the_rest_could_change_it(weights):
+def test_the_vote_stops_as_soon_as_the_remaining_members_cannot_change_it(weights):
     p = labelled(30, 6, 3, abstain=0.15)
 
     def winner(said):
@@ -236,13 +239,13 @@ def test_the_vote_stops_just_when_no_answers_of_the_rest_could_change_it(weights
 
 def test_real_services_are_matched_for_half_the_price():
     p = mcsx.read_predictions(shared("priced/digit.csv.gz"))
-    found = mcsx.audit(p, costs=shared("priced/digit-costs.csv"), **QUICK)
-    assert found.pricing.saving["mean"] > 0.5
-    assert found.gain["high"] > 0
+    audit = mcsx.audit(p, costs=shared("priced/digit-costs.csv"), **QUICK)
+    assert audit.pricing.saving["mean"] > 0.5
+    assert audit.gain["high"] > 0
 
 
 def lopsided(rows=2000, seed=0):
-    """The dear member says 1 too often, so the pool that holds it leans to 0."""
+    """Simulate biased members: 'medium' predicts 1 too often, and 'large' predicts 0 too often."""
     rng = np.random.default_rng(seed)
     y = rng.integers(2, size=rows)
     scores = (2 * y[:, None] - 1) * [0.6, 1.5, 1.6] + rng.normal(size=(rows, 3)) + [0, 1.5, -1]
@@ -258,46 +261,46 @@ def test_where_members_fail_the_plan_is_as_good_as_the_best_that_answered(silent
     assert np.mean(cascade.decide(blanked(new, answered)) == new.truth) > best - 0.02
 
 
-def test_coarse_confidences_do_not_lower_the_bar_for_a_ranking():
+def test_with_rounded_confidences_the_plan_still_matches_the_best_member_by_auc():
     p = lopsided()
-    found = mcsx.audit(replace(p, confidences=p.confidences.round()), costs=COSTS, objective="roc_auc", **QUICK)
-    assert found.gain["mean"] > -0.012
+    audit = mcsx.audit(replace(p, confidences=p.confidences.round()), costs=COSTS, objective="roc_auc", **QUICK)
+    assert audit.gain["mean"] > -0.012
 
 
 @pytest.mark.parametrize("factor", [100, 0.001])
-def test_confidences_on_another_scale_are_pointed_out(found, factor):
+def test_confidences_on_another_scale_give_a_warning(audit, factor):
     with pytest.warns(mcsx.McsxWarning, match="keep their scale"):
-        found.recommendation.predict(replace(NEW, confidences=NEW.confidences * factor))
+        audit.recommendation.predict(replace(NEW, confidences=NEW.confidences * factor))
 
 
-def test_the_headline_gives_the_saved_plans_own_price_and_a_fixed_subset_costs_its_members_sum(found):
-    price = np.mean(found.recommendation.consulted(services()) @ list(COSTS.values()))
-    assert found.pricing.price == pytest.approx(price)
-    assert f"costs {price:.3g} a row" in found.findings()[0]
-    for row in (row for row in found.pricing.frontier if row["kind"] == "fixed subset"):
+def test_the_headline_gives_the_saved_plans_own_price_and_a_fixed_subset_costs_its_members_sum(audit):
+    price = np.mean(audit.recommendation.consulted(services()) @ list(COSTS.values()))
+    assert audit.pricing.price == pytest.approx(price)
+    assert f"{price:.3g} per row" in audit.findings()[0]
+    for row in (row for row in audit.pricing.frontier if row["kind"] == "fixed subset"):
         assert row["price"] == sum(COSTS[name] for name in row["members"].split(" + "))
 
 
-def test_a_cost_matrix_is_not_taken_for_the_prices():
-    found = mcsx.audit(lopsided(400), costs=COSTS, objective={"name": "cost", "matrix": [[0, 1], [5, 0]]}, **QUICK)
-    assert {"price", "cost of errors"} <= set(frontier_rows(found)[0])
-    assert "price" in member_rows(found)[0]
-    tuned = {record["member"]: record["tuned_score"] for record in found.members}
-    alone = {row["members"]: row["score"] for row in found.pricing.frontier if row["kind"] == "single member"}
+def test_the_cost_of_errors_and_the_members_prices_have_separate_columns():
+    audit = mcsx.audit(lopsided(400), costs=COSTS, objective={"name": "cost", "matrix": [[0, 1], [5, 0]]}, **QUICK)
+    assert {"price", "cost of errors"} <= set(frontier_rows(audit)[0])
+    assert "price" in member_rows(audit)[0]
+    tuned = {record["member"]: record["tuned_score"] for record in audit.members}
+    alone = {row["members"]: row["score"] for row in audit.pricing.frontier if row["kind"] == "single member"}
     assert tuned == pytest.approx(alone, abs=0.1)
 
 
 @pytest.mark.parametrize("odd", [lambda rows: None, lambda rows: ["error"] * len(rows), lambda rows: [0]])
-def test_an_odd_answer_loses_none_that_was_paid_for(found, odd):
-    saved, members = found.recommendation, dict.fromkeys(COSTS, odd)
+def test_an_unreadable_later_answer_does_not_discard_the_earlier_answers(audit, odd):
+    saved, members = audit.recommendation, dict.fromkeys(COSTS, odd)
     members["small"] = lambda rows: [(NEW.labels[row, 0], NEW.confidences[row, 0]) for row in rows]
-    with pytest.warns(mcsx.McsxWarning, match="pass"):
+    with pytest.warns(mcsx.McsxWarning, match="'(medium|large)'"):
         answers = saved.ask(members, range(200))
     assert np.array_equal(answers.confidences[:, 0], NEW.confidences[:200, 0])
     assert not answers.answered[:, 1:].any()
 
 
-def test_a_dropped_member_takes_its_confidence_along_and_one_with_gaps_keeps_its_own():
+def test_dropping_a_member_drops_its_confidences_and_a_member_with_blanks_keeps_them():
     frame = table(lopsided(200)).astype({"medium": float})
     frame.loc[:9, ["medium", "medium:confidence"]] = np.nan
     frame[[name for name in frame if ":" in name]] /= 10

@@ -1,4 +1,4 @@
-"""Row weights, given folds, time order, logits and slices."""
+"""Tests of audits with row weights, given folds, time order, logits and slices."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from mcsx import McsxError, Predictions
 
 
 def specialists(rows=900):
-    """Each of two members knows one kind of row, and guesses on the other."""
+    """Build a table in which each of two members is always right on one topic, and guesses on the other."""
     rng = np.random.default_rng(0)
     y, kind = rng.integers(3, size=rows), np.arange(rows) % 2
     labels = np.where(kind[:, None] == [0, 1], y[:, None], rng.integers(3, size=(rows, 2)))
@@ -26,9 +26,9 @@ def test_row_weights_decide_who_is_best(heavy, best):
     frame = specialists()
     weights = np.where(frame.topic == heavy, 9, 1)
     frame.drop(columns="topic").assign(w=weights).to_csv("rows.csv", index=False)
-    found = mcsx.audit(mcsx.read_predictions("rows.csv", weight="w"), 1)
-    assert found.selected == [best]
-    assert found.scores["best_single"] == pytest.approx(np.average(frame[best] == frame["class"], weights=weights))
+    audit = mcsx.audit(mcsx.read_predictions("rows.csv", weight="w"), 1)
+    assert audit.selected == [best]
+    assert audit.scores["best_single"] == pytest.approx(np.average(frame[best] == frame["class"], weights=weights))
 
 
 def test_weights_differ_by_slice_where_that_wins(cli):
@@ -42,14 +42,14 @@ def test_weights_differ_by_slice_where_that_wins(cli):
     assert "no column 'topic'" in cli("apply", "out", "new.csv", status=2).err
 
 
-def test_slices_that_mean_nothing_change_no_weight():
-    found = mcsx.audit(labelled(600, slices=np.arange(600) % 4))
-    assert found.combiner == "blend"
-    assert [record["rows"] for record in found.slices] == [150] * 4
+def test_irrelevant_slices_do_not_get_their_own_weights():
+    audit = mcsx.audit(labelled(600, slices=np.arange(600) % 4))
+    assert audit.combiner == "blend"
+    assert [record["rows"] for record in audit.slices] == [150] * 4
 
 
 def learned_and_decided(p):
-    """The rows behind each decision of an audit's contenders."""
+    """Run an audit, and return the ids of the training rows and the predicted rows for each held-out prediction."""
     pairs = []
 
     @dataclass

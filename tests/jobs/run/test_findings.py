@@ -132,7 +132,7 @@ def test_an_audit_names_its_most_alike_pair_and_explains_its_method():
     found = mcsx.audit(p, 3, selectors="jmi", combiners="stacking", out="out")
     correlation = np.corrcoef(*((q - q.mean(axis=0)).ravel() for q in (p.probabilities[:, 2], near_copy[:, 0])))[0, 1]
     page = Path("out/report.html").read_text()
-    assert f"The most alike are m3 and m5 (correlation {correlation:.3f}" in page
+    assert f"m3 and m5 (correlation {correlation:.3f}" in page
     assert "mcsx apply" in page
     assert "'jmi' (joint mutual information: " in repr(found)
     assert "'stacking' (a second model" in repr(found)
