@@ -79,7 +79,7 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
             condition = "If it gives no answer,"
         else:
             condition = f"Stop if the certainty is at least {_percent(previous['stop_at'])}; otherwise"
-        sentences.append(f"{condition} ask {step['member']} (on {_percent(step['reached'])} of all rows).")
+        sentences.append(f"{condition} ask {step['member']} (on {_percent(step['reached'])} of the rows).")
     sentences.append(
         "Certainty is the calibrated probability of the most probable class, given all the answers so far. It is not "
         "the confidence that a member reports."

@@ -192,7 +192,7 @@ class Planner:
         return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
 
     def _rescore(self, routes: list[Route]) -> list[Route]:
-        """If the plans were scored by a proxy, score a sample by the real objective and keep the Pareto-optimal ones."""
+        """If the plans were scored by a proxy, score a sample by the real objective and return its Pareto front."""
         if self.objective.row_scores(self._subset_outcomes(routes[0].order)) is not None:
             return routes
         spaced = np.unique(np.linspace(0, len(routes) - 1, _MAX_RESCORED).round().astype(int))
