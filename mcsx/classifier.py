@@ -29,32 +29,33 @@ from mcsx.predictions.validation import by_row
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
-    """Any generator, learner, selector and combiner as one scikit-learn classifier.
+    """A scikit-learn classifier that is built from any mcsx generator, learner, selector and combiner.
 
-    A component is a registered name, a dict such as {"name": "tree", "max_depth": 3}, or an instance. Features are
-    numeric, and a NaN is given the training median.
+    Give each component as a registered name, as a dict such as {"name": "tree", "max_depth": 3}, or as an instance.
+    The features must be numeric. A NaN is replaced with its column's median in the training data.
 
     Parameters
     ----------
     ensemble : component, default "adaboost"
-        The generator.
+        The generator, which is the method that creates the members.
     combiner : component, default "vote"
-        A trained one learns from inner-fold predictions, or from boosted members' training answers.
+        The rule that turns the members' answers into one decision. A trained combiner is fitted on cross-validated
+        predictions of the training rows. With boosting, it is fitted on the members' training predictions instead.
     size : int, default 100
-        Goes to a generator that has that option, unless its dict or instance sets it.
+        The number of members. It is ignored if the generator has no `size` option, or if `ensemble` already sets one.
     learner : component or scikit-learn classifier, default "stump"
-        How a member is fitted.
+        The algorithm that fits each member.
     selector : component, optional
-        Which members are kept; by default all.
+        The method that chooses which members to keep. By default, all members are kept.
     keep : int, default 5
-        Goes to the selector, as `size` does to the generator.
+        The maximum number of members that the selector keeps. It is ignored if `selector` already sets `keep`.
     random_state : int, RandomState or None
-        Decides every draw.
+        The seed for all random choices.
 
     Attributes
     ----------
     classes_ : ndarray
-        The labels, sorted.
+        The class labels, in sorted order.
     combiner_ : Combiner
         The fitted combiner.
 
@@ -101,7 +102,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         y : array-like of shape (rows,)
             The true labels.
         groups : array-like of shape (rows,), optional
-            Rows with equal values stay in one of the inner folds.
+            Each row's group, such as a patient id. The cross-validation that fits the selector and the combiner keeps
+            the rows of a group in the same fold.
         """
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
         check_classification_targets(y)
@@ -111,14 +113,18 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             raise McsxError("The target holds only one class. Give at least two.")
         ensemble = with_defaults(Ensemble, self.ensemble, size=self.size)
         if isinstance(ensemble, Pool):
-            raise McsxError(f"The ensemble '{ensemble.name}' fits no members. For given predictions use mcsx.audit.")
+            raise McsxError(
+                f"The ensemble '{ensemble.name}' fits no members, because it reads existing predictions. To combine "
+                "existing predictions, use mcsx.audit."
+            )
         learner = build(Learner, learner_spec(self.learner))
         ensemble = following_depth(ensemble, learner)
         rule = build(Combiner, self.combiner)
         selector = with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
-        table, learners = self._table(X), ensemble.member_learners(learner)
-        soft = all(learner.gives_probabilities for learner in learners)
-        plan = Plan(ensemble.n_members(Data(table, y)), len(X), len(self.classes_), soft, features=True)
+        table = self._table(X)
+        learners = ensemble.member_learners(learner)
+        has_probabilities = all(learner.gives_probabilities for learner in learners)
+        plan = Plan(ensemble.n_members(Data(table, y)), len(X), len(self.classes_), has_probabilities, features=True)
         plan = replace(plan, out_of_bag=True, stages=ensemble.gives_stages)
         for component in (ensemble, *learners):
             component.check(plan)
@@ -130,20 +136,20 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         members = generate(ensemble, training)
         combination = Combination(Selection(range(len(members))), rule)
         if "out_of_bag" in rule.needs:
-            own = FittedMembers.of(members, self.classes_, soft).predict(features, truth)
-            combination = Combination.learn(replace(own, in_bag=in_bag(ensemble, members)), None, rule, seed)
+            on_training = FittedMembers.of(members, self.classes_, has_probabilities).predict(features, truth)
+            combination = Combination.learn(replace(on_training, in_bag=in_bag(ensemble, members)), None, rule, seed)
         elif selector or rule.trained:
-            held_out = predictions_to_learn_from(ensemble, members, self.classes_, soft, groups)
+            held_out = predictions_to_learn_from(ensemble, members, self.classes_, has_probabilities, groups)
             combination = Combination.learn(held_out, selector, rule, seed)
         kept = kept_members(members, combination.selection)
-        self.members_ = FittedMembers.of(kept, self.classes_, soft, ensemble.gives_stages)
+        self.members_ = FittedMembers.of(kept, self.classes_, has_probabilities, ensemble.gives_stages)
         self.combiner_ = combination.combiner
         return self
 
     def _table(self, X: np.ndarray) -> Any:
         import pandas as pd
 
-        return pd.DataFrame(X, columns=getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])]))
+        return pd.DataFrame(X, columns=getattr(self, "feature_names_in_", [f"x{index}" for index in range(X.shape[1])]))
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
@@ -151,7 +157,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return replace(self.members_.predict(features, np.full(len(features), ABSTAIN)), features=features)
 
     def member_predictions(self, X: Any, y: Any) -> Predictions:
-        """The members' answers, for `mcsx.decompose` and the rest. `Predictions.from_estimator` calls this.
+        """Return each member's predictions, for analysis with functions such as `mcsx.decompose`.
+
+        `Predictions.from_estimator` calls this method.
 
         Parameters
         ----------
@@ -161,7 +169,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             The true labels.
         """
         p = self._predictions(X)
-        labels = {
+        arguments = {
             "y": y,
             "classes": self.classes_,
             "names": p.names,
@@ -169,8 +177,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             "features": p.features,
         }
         if p.probabilities is None:
-            return Predictions.from_labels(p.labels, **labels)
-        return replace(Predictions.from_probabilities(p.probabilities, **labels), stages=p.stages)
+            return Predictions.from_labels(p.labels, **arguments)
+        return replace(Predictions.from_probabilities(p.probabilities, **arguments), stages=p.stages)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row of the features `X`. The label is None if every member abstains."""
@@ -178,7 +186,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         return p.decode(self.combiner_.decide(p))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. A row on which every member abstains is wrong.
+        """Return the accuracy on the given rows. A row on which every member abstains counts as wrong.
 
         Parameters
         ----------
@@ -189,8 +197,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         sample_weight : array-like of shape (rows,), optional
             How much each row counts.
         """
-        right = self.predict(X) == as_vector(y, "y", len(X) if hasattr(X, "__len__") else None)
-        return float(np.average(right, weights=sample_weight))
+        n_rows = len(X) if hasattr(X, "__len__") else None
+        correct = self.predict(X) == as_vector(y, "y", n_rows)
+        return float(np.average(correct, weights=sample_weight))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict class probabilities for the features `X`: the combiner's class scores, scaled to sum to 1 per row."""

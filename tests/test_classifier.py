@@ -14,13 +14,13 @@ from mcsx import EnsembleClassifier, McsxError
     "estimator",
     [EnsembleClassifier(), EnsembleClassifier("bagging", "log_odds", 4, learner="tree", selector="jmi", keep=3)],
 )
-def test_it_passes_scikit_learn_s_checks(estimator):
+def test_the_classifier_passes_the_scikit_learn_checks(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 40
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
-def test_it_works_in_a_pipeline_and_a_grid_search():
+def test_the_classifier_works_in_a_pipeline_and_a_grid_search():
     X, y = load_wine(return_X_y=True)
     X[::9, 0] = np.nan
     pipeline = make_pipeline(StandardScaler(), EnsembleClassifier(random_state=0))

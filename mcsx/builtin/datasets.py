@@ -1,4 +1,4 @@
-"""Data from scikit-learn's bundled sets, from files and from OpenML."""
+"""Define the built-in data sets: scikit-learn's bundled examples, the user's files, and OpenML."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,8 @@ from mcsx.readers.settings import TableSettings
 
 
 class SpeltAsOverrides(Component):
+    """A base class whose error messages write an option as a command-line override, such as dataset.target=class."""
+
     def spell(self, name: str, value: object) -> str:
         text = f"[{','.join(map(str, value))}]" if isinstance(value, list) else value
         return f"{self.option_prefix()}{name}={text}"
@@ -55,7 +57,10 @@ class Digits(_Bundled):
 
 @dataclass(kw_only=True)
 class File(SpeltAsOverrides, FeatureSettings, Dataset):
-    """A table in CSV, TSV, Parquet, Excel, JSON Lines or ARFF. Several files are views of the same rows."""
+    """A table in a CSV, TSV, Parquet, Excel, JSON Lines or ARFF file.
+
+    If you give several files, they must hold different features (views) of the same rows.
+    """
 
     name = "file"
     label = TableSettings.label
@@ -74,9 +79,11 @@ class OpenML(Dataset):
     """A data set from OpenML, downloaded once into scikit-learn's cache."""
 
     name = "openml"
-    id: int | str = option(help="Its number or its name, such as 31 or credit-g.")
-    version: int | None = option(None, "The version of a named set; by default the oldest active one.", minimum=1)
-    target: str | None = option(None, "The column of true labels, if not the set's own.")
+    id: int | str = option(help="The data set's OpenML number or name, such as 31 or credit-g.")
+    version: int | None = option(
+        None, "The version, if id is a name. By default, the oldest active version.", minimum=1
+    )
+    target: str | None = option(None, "The column of true labels. By default, the target that OpenML lists.")
 
     def label(self) -> str:
         return f"openml-{self.id}"
@@ -86,21 +93,28 @@ class OpenML(Dataset):
 
         text = str(self.id)
         if text.isdecimal() and self.version:
-            raise McsxError(f"The id {text} is one version already. Leave out dataset.version, or give the set's name.")
-        which = {"data_id": int(text)} if text.isdecimal() else {"name": text, "version": self.version or "active"}
+            raise McsxError(
+                f"The number {text} already identifies one version of a data set. Leave out dataset.version, or give "
+                "the data set's name as dataset.id."
+            )
+        query = {"data_id": int(text)} if text.isdecimal() else {"name": text, "version": self.version or "active"}
         try:
-            bunch = fetch_openml(**which, target_column=self.target or "default-target", as_frame="auto", n_retries=1)
+            bunch = fetch_openml(**query, target_column=self.target or "default-target", as_frame="auto", n_retries=1)
         except OSError as error:
             raise McsxError(
-                f"OpenML did not deliver '{text}' ({error}). Check the network, or download it and use dataset=file."
+                f"'{text}' could not be downloaded from OpenML ({error}). Check the network, or download the data "
+                "yourself and use dataset=file."
             ) from None
         except (ValueError, KeyError) as error:
-            raise McsxError(f"OpenML's '{text}' cannot be used. Check dataset.id and dataset.target. {error}") from None
+            raise McsxError(
+                f"The OpenML data set '{text}' cannot be used. Check dataset.id and dataset.target. {error}"
+            ) from None
         if bunch.target is None or bunch.target.ndim != 1:
-            raise McsxError(f"OpenML's '{text}' has no single target. Name one with dataset.target=COLUMN.")
+            raise McsxError(f"The OpenML data set '{text}' has no single target. Name one with dataset.target=COLUMN.")
         if not hasattr(bunch.data, "toarray"):
             return Data(bunch.data, bunch.target)
         import pandas as pd
 
-        check_limit("file cells", bunch.data.shape[0] * bunch.data.shape[1], "mcsx holds features dense; use a part.")
+        n_cells = bunch.data.shape[0] * bunch.data.shape[1]
+        check_limit("file cells", n_cells, "mcsx stores sparse features as a dense table, so use a subset of the data.")
         return Data(pd.DataFrame(bunch.data.toarray(), columns=bunch.feature_names), bunch.target)

@@ -11,32 +11,34 @@ import numpy as np
 from mcsx import Data, Ensemble, Learner, McsxError, Member, Training, option
 from mcsx.toolkit import build, softmax, suggestion, unique_names, warn
 
-# Bounds a Newton step where a row is confidently wrong.
-_LEAST_CURVATURE = 0.01
+# The minimum second derivative of the log-loss. It limits the Newton step for a row that is confidently wrong.
+_MIN_CURVATURE = 0.01
 
 
 @dataclass
 class AdaBoost(Ensemble):
-    """SAMME boosting; by resampling for a learner that takes no weights."""
+    """Multi-class AdaBoost (SAMME). If the learner does not accept row weights, the rows are resampled instead."""
 
     name = "adaboost"
-    size: int = option(100, "The number of rounds.", minimum=1)
-    learning_rate: float = option(1.0, "The factor on every member's weight α.", above=0)
+    size: int = option(100, "The number of boosting rounds. Each round adds one member.", minimum=1)
+    learning_rate: float = option(1.0, "The factor that multiplies every member's voting weight α.", above=0)
 
     def generate(self, training: Training) -> Iterator[Member]:
-        rows, n_classes = len(training.y), len(np.unique(training.y))
-        reweights = training.learner.takes_weights
-        shares = np.full(rows, 1 / rows)
+        n_rows, n_classes = len(training.y), len(np.unique(training.y))
+        distribution = np.full(n_rows, 1 / n_rows)
         for index in range(self.size):
-            # Weights of mean one leave a learner's regularisation as strong as it is without them.
-            weights = shares * rows if reweights else training.bootstrap(index, probabilities=shares)
+            if training.learner.takes_weights:
+                # Scale the weights to a mean of 1, so that they do not change the learner's regularisation strength.
+                weights = distribution * n_rows
+            else:
+                weights = training.bootstrap(index, probabilities=distribution)
             member = training.member(index, row_weights=weights)
             wrong = member.training_codes != training.y
-            error = float((shares * wrong).sum())
+            error = float((distribution * wrong).sum())
             if error == 0:
                 if index + 1 < self.size:
                     warn("Boosting stopped early: a member made no training error.")
-                yield member  # With weight 1, as in scikit-learn.
+                yield member  # A perfect member keeps the voting weight 1, as in scikit-learn.
                 return
             if error >= 1 - 1 / n_classes - 1e-12:
                 warn("Boosting stopped early: a member was no better than chance on the reweighted rows.")
@@ -45,21 +47,23 @@ class AdaBoost(Ensemble):
                 return
             member.weight = self.learning_rate * math.log((1 - error) / error * (n_classes - 1))
             yield member
-            # Shrinking the right rows equals growing the wrong ones, and cannot overflow.
-            shares = np.where(wrong, shares, shares * math.exp(-member.weight))
-            shares = np.maximum(shares / shares.sum(), np.finfo(float).eps)
+            # Lowering the correct rows' weights is equivalent to raising the wrong rows' weights, and cannot overflow.
+            distribution = np.where(wrong, distribution, distribution * math.exp(-member.weight))
+            distribution = np.maximum(distribution / distribution.sum(), np.finfo(float).eps)
 
 
 @dataclass
 class GradientBoosting(Ensemble):
-    """Regression trees that take Newton steps on the log-loss. Its members are stages: use combiner=product."""
+    """Gradient-boosted trees with Newton steps on the log-loss. Each member is a stage, so use combiner=product."""
 
     name = "gradient_boosting"
     uses_learner = False
     gives_stages = True
-    size: int = option(100, "The number of stages.", minimum=1)
-    learning_rate: float = option(0.1, "The factor on every step.", above=0, maximum=1)
-    max_depth: int = option(3, "The trees' depth limit; by default learner.max_depth, if that is set.", minimum=1)
+    size: int = option(100, "The number of boosting stages.", minimum=1)
+    learning_rate: float = option(0.1, "The factor that multiplies every stage's step.", above=0, maximum=1)
+    max_depth: int = option(
+        3, "The maximum depth of the trees. It defaults to learner.max_depth if that is set.", minimum=1
+    )
 
     def member_learners(self, learner: Learner) -> list[Learner]:
         return []
@@ -67,21 +71,30 @@ class GradientBoosting(Ensemble):
     def generate(self, training: Training) -> Iterator[Member]:
         from sklearn.tree import DecisionTreeRegressor
 
-        truth, n_classes = np.eye(training.n_classes)[training.y], training.n_classes
-        # Two classes need one score, their log-odds. More each step at once, so each goes less far (Friedman 2001).
-        free = slice(1, None) if n_classes == 2 else slice(None)
-        rate = self.learning_rate * (1 if n_classes == 2 else (n_classes - 1) / n_classes)
-        prior = np.log(np.maximum(truth.sum(axis=0), 1e-3))
-        start, tree = prior - prior[0], DecisionTreeRegressor(max_depth=self.max_depth)
-        scores = np.zeros_like(truth)
+        n_classes = training.n_classes
+        one_hot = np.eye(n_classes)[training.y]
+        if n_classes == 2:
+            # Two classes need only one score: the log-odds of the second class.
+            fitted_classes = slice(1, None)
+            rate = self.learning_rate
+        else:
+            # All the classes' scores move at once, so each takes a shorter step (Friedman 2001).
+            fitted_classes = slice(None)
+            rate = self.learning_rate * ((n_classes - 1) / n_classes)
+        log_counts = np.log(np.maximum(one_hot.sum(axis=0), 1e-3))
+        initial_scores = log_counts - log_counts[0]
+        tree = DecisionTreeRegressor(max_depth=self.max_depth)
+        scores = np.zeros_like(one_hot)
         for index in range(self.size):
-            added = start * (index == 0)
-            shares = softmax(scores + added)
-            curvature = np.maximum(shares * (1 - shares), _LEAST_CURVATURE)
-            steps, weights = ((added + rate * (truth - shares) / curvature)[:, free], curvature[:, free])
+            # The first stage also learns the initial scores, so that the stages alone add up to the whole model.
+            offset = initial_scores if index == 0 else 0.0
+            probabilities = softmax(scores + offset)
+            curvature = np.maximum(probabilities * (1 - probabilities), _MIN_CURVATURE)
+            steps = (offset + rate * (one_hot - probabilities) / curvature)[:, fitted_classes]
+            weights = curvature[:, fitted_classes]
             member = training.member(index, scores=steps.squeeze(), row_weights=weights.squeeze(), regressor=tree)
             yield member
-            scores[:, free] += member.training_scores.reshape(steps.shape)
+            scores[:, fitted_classes] += member.training_scores.reshape(steps.shape)
 
 
 @dataclass
@@ -91,10 +104,10 @@ class _Sized(Ensemble):
 
 @dataclass
 class Bagging(_Sized):
-    """Each member learns from a bootstrap sample of the rows."""
+    """Bagging: each member is fitted on a bootstrap sample of the training rows."""
 
     name = "bagging"
-    sample: float = option(1.0, "The sample's size, as a share of the training rows.", above=0, maximum=10)
+    sample: float = option(1.0, "The size of each sample, as a fraction of the training rows.", above=0, maximum=10)
 
     def generate(self, training: Training) -> Iterator[Member]:
         for index in range(self.size):
@@ -103,32 +116,35 @@ class Bagging(_Sized):
 
 @dataclass
 class RandomSubspace(_Sized):
-    """Each member learns from a random share of the features."""
+    """The random subspace method: each member is fitted on a random subset of the features."""
 
     name = "random_subspace"
-    features: float = option(0.5, "The share of the features that a member sees.", above=0, maximum=1)
+    features: float = option(0.5, "The fraction of the features that each member uses.", above=0, maximum=1)
 
     def generate(self, training: Training) -> Iterator[Member]:
-        width = training.features.shape[1]
+        n_features = training.features.shape[1]
+        n_chosen = max(1, round(self.features * n_features))
         for index in range(self.size):
-            columns = training.rng(index).choice(width, max(1, round(self.features * width)), replace=False)
+            columns = training.rng(index).choice(n_features, n_chosen, replace=False)
             yield training.member(index, view=np.sort(columns))
 
 
 @dataclass
 class _Forest(_Sized):
     uses_learner = False
-    max_depth: int | None = option(None, "The trees' depth limit; by default learner.max_depth, or none.", minimum=1)
+    max_depth: int | None = option(
+        None, "The maximum depth of the trees. It defaults to learner.max_depth, or to no limit.", minimum=1
+    )
 
 
 @dataclass
 class RandomForest(_Forest):
-    """Bagged trees that try a random few features at each split."""
+    """A random forest: bagged decision trees that consider a random subset of the features at each split."""
 
     name = "random_forest"
     splitter: ClassVar[Literal["best", "random"]] = "best"
     max_features: Literal["sqrt", "log2"] | int | float = option(
-        "sqrt", "Features tried at each split: a number, a share, sqrt or log2.", above=0
+        "sqrt", "How many features each split considers: a count, a fraction, sqrt or log2.", above=0
     )
 
     def member_learners(self, learner: Learner) -> list[Learner]:
@@ -145,7 +161,7 @@ class RandomForest(_Forest):
 
 @dataclass
 class ExtraTrees(RandomForest):
-    """Trees on all rows, with random thresholds on a random few features."""
+    """Extremely randomised trees: each tree uses all the rows, and tries random thresholds on random features."""
 
     name = "extra_trees"
     splitter = "random"
@@ -153,6 +169,8 @@ class ExtraTrees(RandomForest):
 
 @dataclass
 class Rotation:
+    """A rotation forest member's view of the features. Each block holds a group of columns and their new axes."""
+
     centre: np.ndarray
     blocks: list[tuple[np.ndarray, np.ndarray]]
 
@@ -163,12 +181,15 @@ class Rotation:
 
 @dataclass
 class RotationForest(_Forest):
-    """Trees on the principal axes of random groups of standardised features (Rodríguez et al. 2006)."""
+    """A rotation forest (Rodríguez et al. 2006): trees fitted after PCA on random groups of standardised features."""
 
     name = "rotation_forest"
     group_size: int = option(3, "How many features are rotated together.", minimum=1)
     sample: float = option(
-        0.75, "The bootstrap share of a random subset of classes that gives the axes.", above=0, maximum=1
+        0.75,
+        "The size of the bootstrap sample for each PCA, as a fraction of the rows in a random subset of the classes.",
+        above=0,
+        maximum=1,
     )
 
     def member_learners(self, learner: Learner) -> list[Learner]:
@@ -177,28 +198,34 @@ class RotationForest(_Forest):
     def generate(self, training: Training) -> Iterator[Member]:
         (tree,) = self.member_learners(training.learner)
         X = training.features
-        centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
-        standard, classes = (X - centre) / scale, np.unique(training.y)
+        centre = X.mean(axis=0)
+        scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+        standardised = (X - centre) / scale
+        classes = np.unique(training.y)
+        n_groups = math.ceil(X.shape[1] / self.group_size)
         for index in range(self.size):
-            rng, blocks = training.rng(index), []
-            for columns in np.array_split(rng.permutation(X.shape[1]), -(-X.shape[1] // self.group_size)):
-                some = rng.choice(classes, rng.integers(1, len(classes) + 1), replace=False)
-                rows = np.flatnonzero(np.isin(training.y, some))
-                drawn = standard[np.ix_(rng.choice(rows, max(1, round(self.sample * len(rows)))), columns)]
-                drawn -= drawn.mean(axis=0)
-                blocks.append((columns, np.linalg.eigh(drawn.T @ drawn)[1] / scale[columns, None]))
+            rng = training.rng(index)
+            blocks = []
+            for columns in np.array_split(rng.permutation(X.shape[1]), n_groups):
+                class_subset = rng.choice(classes, rng.integers(1, len(classes) + 1), replace=False)
+                rows = np.flatnonzero(np.isin(training.y, class_subset))
+                drawn_rows = rng.choice(rows, max(1, round(self.sample * len(rows))))
+                sample = standardised[np.ix_(drawn_rows, columns)]
+                sample -= sample.mean(axis=0)
+                _, axes = np.linalg.eigh(sample.T @ sample)
+                blocks.append((columns, axes / scale[columns, None]))
             yield training.member(index, view=Rotation(centre, blocks), learner=tree)
 
 
 @dataclass
 class Heterogeneous(Ensemble):
-    """One member for each learner in a list."""
+    """An ensemble of different algorithms, with one member for each learner in a list."""
 
     name = "heterogeneous"
     uses_learner = False
     learners: list[Learner | str | dict[str, Any]] = option(
         ["tree", "logistic", "naive_bayes", "knn"],
-        "Names, or names with options: [tree,{name:knn,n_neighbors:3}].",
+        "The learners, each as a name or as a name with options, such as [tree,{name:knn,n_neighbors:3}].",
     )
 
     def n_members(self, data: Data) -> int:
@@ -215,27 +242,31 @@ class Heterogeneous(Ensemble):
 
 @dataclass
 class Multiview(Ensemble):
-    """One member for each group of columns, or for each of several row-aligned files."""
+    """An ensemble with one member per view. A view is a group of columns, or one of several files of the same rows."""
 
     name = "multiview"
     example = {"views": {"left": ["x0", "x1"], "right": "x[234]"}}
     views: dict[str, list[str] | str] = option(
         {},
-        "Each view's columns, by name or glob pattern: {size:[mean*],shape:[a,b]}. By default the data's files.",
+        "Each view's columns, by name or glob pattern, such as {size:[mean*],shape:[a,b]}. By default, each data file "
+        "is one view.",
     )
 
-    def _columns(self, names: Sequence[str], of_data: dict[str, list[str]]) -> dict[str, np.ndarray]:
-        if not self.views and len(of_data) < 2:
+    def _columns(self, names: Sequence[str], data_views: dict[str, list[str]]) -> dict[str, np.ndarray]:
+        """Return each view's column indices, from the `views` option if it is set, or else from the data's views."""
+        if not self.views and len(data_views) < 2:
             raise McsxError(
                 "ensemble=multiview needs views. Give several files, as in dataset.path=[a.csv,b.csv], "
                 "or groups of columns, as in ensemble.views={left:[a,b],right:[c*]}."
             )
         if not self.views:
-            return {title: np.flatnonzero(np.isin(names, columns)) for title, columns in of_data.items()}
+            return {title: np.flatnonzero(np.isin(names, columns)) for title, columns in data_views.items()}
         views = {}
         for title, patterns in self.views.items():
             chosen = np.zeros(len(names), dtype=bool)
-            for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if isinstance(patterns, str):
+                patterns = [patterns]
+            for pattern in patterns:
                 matches = [name == pattern or fnmatchcase(name, pattern) for name in names]
                 if not any(matches):
                     raise McsxError(
@@ -248,7 +279,7 @@ class Multiview(Ensemble):
     def n_members(self, data: Data) -> int:
         views = self._columns(list(data.features.columns), data.views)
         if empty := [title for title, columns in views.items() if not len(columns)]:
-            raise McsxError(f"The view '{empty[0]}' has no feature columns. Give it some, or leave it out.")
+            raise McsxError(f"The view '{empty[0]}' has no feature columns. Add columns to it, or remove the view.")
         return len(views)
 
     def generate(self, training: Training) -> Iterator[Member]:

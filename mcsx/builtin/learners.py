@@ -14,12 +14,14 @@ from mcsx.maths.pooling.models import logistic_regression
 
 @dataclass
 class Split:
+    """A fitted decision stump. `shares` holds the class proportions on each side of the threshold."""
+
     feature: int
     threshold: float
     shares: np.ndarray
 
     def _side(self, X: np.ndarray) -> np.ndarray:
-        # Values in single precision against a threshold in double, as in scikit-learn.
+        # Compare single-precision values with a double-precision threshold, to get the same sides as scikit-learn.
         return (X[:, self.feature].astype(np.float32) > np.float64(self.threshold)).view(np.uint8)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -31,7 +33,10 @@ class Split:
 
 @dataclass
 class Stump(Learner):
-    """One Gini split: scikit-learn's tree of depth 1, but for exact ties, and much faster."""
+    """A decision stump with one Gini split. It is much faster than scikit-learn's tree of depth 1.
+
+    The two choose the same split, unless several splits are exactly tied.
+    """
 
     name = "stump"
     takes_weights = True
@@ -51,7 +56,9 @@ class Stump(Learner):
         from mcsx.maths.kernels import best_split
 
         values, order, truth, n_classes = prepared
-        return Split(*best_split(values, order, truth, np.ones(len(truth)) if weights is None else weights, n_classes))
+        if weights is None:
+            weights = np.ones(len(truth))
+        return Split(*best_split(values, order, truth, weights, n_classes))
 
 
 def _standardised(estimator: Any) -> Any:
@@ -67,12 +74,12 @@ class Tree(SklearnLearner):
 
     name = "tree"
     is_decision_tree = True
-    max_depth: int | None = option(None, "The depth limit; none by default.", minimum=1)
-    min_samples_leaf: int = option(1, "The fewest rows in a leaf.", minimum=1)
+    max_depth: int | None = option(None, "The maximum depth of the tree. By default there is no limit.", minimum=1)
+    min_samples_leaf: int = option(1, "The minimum number of rows in a leaf.", minimum=1)
     max_features: Literal["sqrt", "log2"] | int | float | None = option(
-        None, "Features tried at each split: a number, a share, sqrt or log2; all by default.", above=0
+        None, "How many features each split considers: a count, a fraction, sqrt or log2. By default, all.", above=0
     )
-    splitter: Literal["best", "random"] = option("best", "Whether thresholds are searched or drawn.")
+    splitter: Literal["best", "random"] = option("best", "Whether each split uses the best threshold or a random one.")
 
     def estimator(self) -> Any:
         from sklearn.tree import DecisionTreeClassifier
@@ -85,8 +92,8 @@ class Logistic(SklearnLearner):
     """Logistic regression on standardised features."""
 
     name = "logistic"
-    C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
-    max_iter: int = option(1000, "The most iterations.", minimum=1)
+    C: float = option(1.0, "The inverse strength of the L2 penalty. Smaller values regularise more.", above=0)
+    max_iter: int = option(1000, "The maximum number of solver iterations.", minimum=1)
 
     def estimator(self) -> Any:
         return _standardised(logistic_regression(self.C, self.max_iter))
@@ -97,7 +104,9 @@ class NaiveBayes(SklearnLearner):
     """Gaussian naive Bayes."""
 
     name = "naive_bayes"
-    var_smoothing: float = option(1e-9, "The share of the largest variance added to all.", minimum=0)
+    var_smoothing: float = option(
+        1e-9, "The fraction of the largest feature variance that is added to every variance.", minimum=0
+    )
 
     def estimator(self) -> Any:
         from sklearn.naive_bayes import GaussianNB
@@ -107,7 +116,7 @@ class NaiveBayes(SklearnLearner):
 
 @dataclass
 class Neighbours(SklearnLearner):
-    """Nearest neighbours on standardised features. It takes no weights, so generators resample for it."""
+    """k-nearest neighbours on standardised features. It accepts no row weights, so generators resample the rows."""
 
     name = "knn"
     n_neighbors: int = option(5, "How many neighbours vote.", minimum=1)
@@ -124,9 +133,9 @@ class Imported(SklearnLearner):
 
     name = "sklearn"
     example = {"path": "sklearn.linear_model.RidgeClassifier", "params": {"alpha": 2.0}}
-    path: str = option(help="Its import path, such as sklearn.svm.SVC.")
-    params: dict[str, Any] = option({}, "Its parameters, such as {C:10,kernel:rbf}.")
-    standardise: bool = option(False, "Scale the features first.")
+    path: str = option(help="The classifier's import path, such as sklearn.svm.SVC.")
+    params: dict[str, Any] = option({}, "The classifier's parameters, such as {C:10,kernel:rbf}.")
+    standardise: bool = option(False, "Whether to scale the features to zero mean and unit variance before fitting.")
 
     def code_modules(self) -> list[str]:
         return [*super().code_modules(), self._class().__module__]
@@ -148,7 +157,7 @@ class Imported(SklearnLearner):
         try:
             estimator = self._class()(**self.params)
         except TypeError as error:
-            raise McsxError(f"learner.params does not suit {self.path}: {error}") from None
+            raise McsxError(f"learner.params is not valid for {self.path}: {error}") from None
         if not is_classifier(estimator):
             raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
         return _standardised(estimator) if self.standardise else estimator

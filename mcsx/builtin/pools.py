@@ -1,4 +1,4 @@
-"""Ensembles whose predictions exist already."""
+"""Define the built-in pools: ensembles whose predictions already exist, so that no member is fitted."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,7 +33,7 @@ class PredictionFiles(SpeltAsOverrides, PredictionSettings, Pool):
 
 @dataclass
 class HuDamperExample(Pool):
-    """The two classifiers' scores on the four training points of Hu and Damper's example."""
+    """The worked example of Hu and Damper (2006): two classifiers' scores on four training points."""
 
     name = "hu_damper2006"
 

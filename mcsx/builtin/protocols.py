@@ -1,4 +1,4 @@
-"""Cross-validation, holdouts, and a test file."""
+"""Define the built-in protocols, which split the rows into training and test sets."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +9,14 @@ from mcsx import McsxError, Protocol, Rows, option
 from mcsx.toolkit import Fold, derive_seed, stratified_folds
 
 
-def _check_class_sizes(rows: Rows, fewest: int) -> None:
+def _check_class_sizes(rows: Rows, n_folds: int) -> None:
+    """Raise an error if a class has too few rows to appear in every fold."""
     counts = np.bincount(rows.truth)
-    small = np.flatnonzero((counts > 0) & (counts < fewest))
+    small = np.flatnonzero((counts > 0) & (counts < n_folds))
     if len(small) > max(10, np.count_nonzero(counts) / 3):
         raise McsxError(
             f"The target looks continuous or like an id: {len(small)} of its {np.count_nonzero(counts)} values have "
-            f"fewer than {fewest} rows. Choose a column of classes, or cut this one into classes."
+            f"fewer than {n_folds} rows. Choose a column of classes, or bin this column into classes."
         )
     if len(small):
         rarest = small[counts[small].argmin()]
@@ -24,7 +25,7 @@ def _check_class_sizes(rows: Rows, fewest: int) -> None:
         else:
             fix = "Merge it with another class, or remove it."
         raise McsxError(
-            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {fewest} folds. {fix}"
+            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {n_folds} folds. {fix}"
         )
 
 
@@ -34,7 +35,7 @@ class KFold(Protocol):
 
     name = "kfold"
     folds: int = option(2, "The number of folds.", minimum=2)
-    repeats: int = option(10, "How often the rows are shuffled and split.", minimum=1)
+    repeats: int = option(10, "How many times the rows are shuffled and split into folds.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         _check_class_sizes(rows, self.folds)
@@ -43,18 +44,18 @@ class KFold(Protocol):
 
 @dataclass
 class Grouped(Protocol):
-    """Stratified folds that keep each group whole; name the column with dataset.groups or ensemble.groups."""
+    """Stratified k-fold that never splits a group. Name the group column in dataset.groups or ensemble.groups."""
 
     name = "grouped"
     uses_groups = True
     folds: int = option(5, "The number of folds.", minimum=2)
-    repeats: int = option(1, "How often the groups are shuffled and split.", minimum=1)
+    repeats: int = option(1, "How many times the groups are shuffled and split into folds.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         if rows.groups is None:
             raise McsxError(
-                "protocol=grouped needs groups. Give dataset.groups=COLUMN, ensemble.groups for predictions, or in "
-                "Python mcsx.Data(X, y, groups=…)."
+                "protocol=grouped needs groups. Give dataset.groups=COLUMN for a data file, ensemble.groups=COLUMN for "
+                "a file of predictions, or mcsx.Data(X, y, groups=…) in Python."
             )
         if (n_groups := len(set(rows.groups))) < self.folds:
             raise McsxError(f"There are {n_groups} groups for {self.folds} folds. Lower protocol.folds.")
@@ -62,41 +63,49 @@ class Grouped(Protocol):
         return stratified_folds(rows.truth, self.folds, derive_seed(seed, repeat=repeat), rows.groups)
 
 
-def _stratified_part(truth: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """A mask of about this share of each class: at least one row, and never all of several."""
-    rng, chosen = np.random.default_rng(seed), np.zeros(len(truth), dtype=bool)
+def _stratified_sample(truth: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """Return a mask that selects about `fraction` of each class's rows at random.
+
+    At least one row of each class is selected. If a class has several rows, at least one is also left out.
+    """
+    rng = np.random.default_rng(seed)
+    chosen = np.zeros(len(truth), dtype=bool)
     for label in np.unique(truth):
         rows = np.flatnonzero(truth == label)
-        chosen[rng.choice(rows, max(1, min(round(share * len(rows)), len(rows) - 1)), replace=False)] = True
+        n_chosen = max(1, min(round(fraction * len(rows)), len(rows) - 1))
+        chosen[rng.choice(rows, n_chosen, replace=False)] = True
     return chosen
 
 
 @dataclass
 class Holdout(Protocol):
-    """One stratified split into training and test rows, or several."""
+    """A random stratified split into training and test rows, which can be repeated."""
 
     name = "holdout"
-    test_size: float = option(0.3, "The share of the rows held out.", above=0, below=1)
-    repeats: int = option(1, "How many such splits.", minimum=1)
+    test_size: float = option(0.3, "The fraction of the rows that are used for testing.", above=0, below=1)
+    repeats: int = option(1, "The number of random splits.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         _check_class_sizes(rows, 2)
-        test = _stratified_part(rows.truth, self.test_size, derive_seed(seed, repeat=repeat))
+        test = _stratified_sample(rows.truth, self.test_size, derive_seed(seed, repeat=repeat))
         return [(np.flatnonzero(~test), np.flatnonzero(test))]
 
 
 @dataclass
 class Resample(Holdout):
-    """One fixed test set, and a fresh sample of the other rows for each trial, as bias and variance need."""
+    """One fixed test set, with a new sample of the training rows in each trial. Use it to measure bias and variance."""
 
     name = "resample"
     one_test_set = True
     repeats: int = option(20, "The number of training samples.", minimum=2)
-    sample: float = option(0.9, "Each sample's share of the training rows, without replacement.", above=0, below=1)
+    sample: float = option(
+        0.9, "The fraction of the training rows in each sample, drawn without replacement.", above=0, below=1
+    )
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         ((train, test),) = super().split(rows, seed, 0)
-        return [(train[_stratified_part(rows.truth[train], self.sample, derive_seed(seed, sample=repeat))], test)]
+        sampled = _stratified_sample(rows.truth[train], self.sample, derive_seed(seed, sample=repeat))
+        return [(train[sampled], test)]
 
 
 @dataclass
@@ -107,8 +116,8 @@ class TestFile(Protocol):
     one_test_set = True
     example = {"path": "test.csv"}
     uses_groups = True
-    path: Path | list[Path] = option(help="The test file; one for each training file.")
-    repeats: int = option(1, "How often to fit, each time with other seeds.", minimum=1)
+    path: Path | list[Path] = option(help="The test file, or a list with one test file for each training file.")
+    repeats: int = option(1, "How many times to fit the ensemble, with a different seed each time.", minimum=1)
 
     @property
     def test_paths(self) -> list[Path]:
@@ -120,7 +129,7 @@ class TestFile(Protocol):
 
 @dataclass
 class Resubstitution(Protocol):
-    """Train and test on all rows: for describing given predictions. Whatever is learned is flattered."""
+    """Train and test on the same rows, to describe existing predictions. Any fitted method will score too well."""
 
     name = "resubstitution"
     one_test_set = True

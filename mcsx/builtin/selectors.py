@@ -1,4 +1,4 @@
-"""Ways to choose a few members. Each builds its choice one member at a time."""
+"""Define the built-in selectors. Each chooses a subset of the members by forward selection."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -22,85 +22,113 @@ from mcsx.toolkit import (
 @dataclass
 class _Forward(Selector):
     tried_by_default = False
-    keep: int = option(5, "The most members to keep.", minimum=1)
+    keep: int = option(5, "The maximum number of members to keep.", minimum=1)
 
-    def _grow(self, candidates: list[int], merit: Callable[[list[int], list[int]], np.ndarray]) -> Selection:
-        """Add the candidate of most merit, given those chosen, until there are enough."""
+    def _add_greedily(self, candidates: list[int], score: Callable[[list[int], list[int]], np.ndarray]) -> Selection:
+        """Add the candidate with the highest `score(chosen, candidates)`, repeatedly, until `keep` are chosen."""
         chosen: list[int] = []
         while candidates and len(chosen) < self.keep:
-            chosen.append(candidates[int(np.argmax(merit(chosen, candidates)))])
-            candidates = [member for member in candidates if member != chosen[-1]]
+            best = candidates[int(np.argmax(score(chosen, candidates)))]
+            chosen.append(best)
+            candidates = [member for member in candidates if member != best]
         return Selection(chosen)
 
 
-def _with_own_labels(p: Predictions) -> list[int]:
-    """To a selector that reads labels, members that differ in their probabilities alone are copies."""
+def _members_with_distinct_labels(p: Predictions) -> list[int]:
+    """Return the members' indices, leaving out any member whose labels all equal those of an earlier member.
+
+    Such a member adds nothing for a selector that reads only labels, even if its probabilities differ.
+    """
     first_with: dict[bytes, int] = {}
     for member, codes in enumerate(p.codes.T):
         first_with.setdefault(codes.tobytes(), member)
     return list(first_with.values())
 
 
-def _silence(p: Predictions, members: Sequence[int]) -> np.ndarray:
-    """In nats, the charge for each row that none of them answers: a pool would read it, but it counts as wrong."""
-    return np.log(p.n_classes) * p.relative_weights * (p.codes[:, list(members)] < 0).all(axis=1)
+def _abstention_penalty(p: Predictions, members: Sequence[int]) -> np.ndarray:
+    """Return each row's extra log-loss, in nats, if all the given members abstain on it. Other rows get zero.
+
+    A log pool still gives probabilities for such a row, but mcsx counts the row as wrong.
+    """
+    all_abstain = (p.codes[:, list(members)] < 0).all(axis=1)
+    return np.log(p.n_classes) * p.relative_weights * all_abstain
 
 
-def _loss(p: Predictions, fit: PoolFit) -> float:
-    return fit.loss + float(_silence(p, fit.members).sum())
+def _penalised_loss(p: Predictions, fit: PoolFit) -> float:
+    return fit.loss + float(_abstention_penalty(p, fit.members).sum())
 
 
 @dataclass
 class Stepwise(_Forward):
-    """Adds the member that most improves the pooled probabilities' log-loss, until none does by enough."""
+    """Forward selection by the log-loss of the combined probabilities. It stops when no member helps enough."""
 
     name = "stepwise"
     tried_by_default = True
-    least_gain: float = option(0.5, "What a member must take off the log-loss, in nats summed over the rows.")
+    least_gain: float = option(
+        0.5, "How much a member must lower the log-loss to be added, in nats summed over the rows."
+    )
     fill_to: int = option(
-        0, "Then add others whose probabilities tell anything, up to so many: they steady a blend.", minimum=0
+        0,
+        "If fewer members than this are selected, add others whose probabilities are better than chance, up to this "
+        "number. Extra members make the blend combiner more stable.",
+        minimum=0,
     )
 
     def select(self, p: Predictions, seed: int) -> Selection:
         pool = LogLinearPool(p)
         informative = pool.informative()
-        candidates, fit = np.flatnonzero(informative).tolist(), pool.fit([])
+        candidates = np.flatnonzero(informative).tolist()
+        fit = pool.fit([])
         if not candidates:
             return Selection([int(pool.lone_gains.argmax())])
         while candidates and len(fit.members) < self.keep:
-            longer = self._extended(p, pool, fit, candidates)
-            gain = _loss(p, fit) - _loss(p, longer)
-            if fit.members and gain < self.least_gain * (len(longer.members) - len(fit.members)):
+            extended = self._extend(p, pool, fit, candidates)
+            gain = _penalised_loss(p, fit) - _penalised_loss(p, extended)
+            if fit.members and gain < self.least_gain * (len(extended.members) - len(fit.members)):
                 break
-            fit, candidates = longer, [member for member in candidates if member not in longer.members]
-        # A later member may have made an earlier one needless.
+            fit = extended
+            candidates = [member for member in candidates if member not in fit.members]
+        # Later members can make an earlier member redundant. Drop the members whose weights are zero, unless that would
+        # leave more rows unanswered.
+        chosen = list(fit.members)
         useful = [member for member, weights in zip(fit.members, fit.weights, strict=True) if weights.any()]
-        chosen = useful if useful and _silence(p, useful).sum() == _silence(p, fit.members).sum() else list(fit.members)
+        if useful and _abstention_penalty(p, useful).sum() == _abstention_penalty(p, chosen).sum():
+            chosen = useful
         if p.probabilities is not None:
             ranked = np.argsort(-pool.lone_gains, kind="stable").tolist()
             others = [member for member in ranked if member not in chosen and informative[member]]
-            chosen += others[: max(0, min(self.keep, self.fill_to) - len(chosen))]
+            n_missing = max(0, min(self.keep, self.fill_to) - len(chosen))
+            chosen += others[:n_missing]
         return Selection(chosen)
 
-    def _extended(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
-        """One Newton step ranks the candidates: roughly at first, and later so well that several may join at once."""
+    def _extend(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
+        """Return the pool refitted with the best candidate, or the best few, added to its members.
+
+        One Newton step estimates each candidate's gain. The estimates are rough while the pool is small, so up to three
+        candidates are fitted and compared. In a large pool they are accurate enough to add several members at once.
+        """
         size = len(fit.members)
-        gains = pool.gains(fit, candidates) if size else pool.lone_gains[candidates]
-        silence = _silence(p, fit.members)
-        answering = silence[silence > 0] @ (p.codes[silence > 0][:, candidates] >= 0)
-        gains = gains + answering - (0 if size else answering.min())
-        ranked = [candidates[place] for place in np.argsort(-gains, kind="stable")]
+        penalty = _abstention_penalty(p, fit.members)
+        unanswered = penalty > 0
+        penalty_removed = penalty[unanswered] @ (p.codes[unanswered][:, candidates] >= 0)
+        if size:
+            gains = pool.gains(fit, candidates) + penalty_removed
+        else:
+            # The first member is credited only for the rows that it answers beyond the candidate that answers fewest.
+            gains = pool.lone_gains[candidates] + penalty_removed - penalty_removed.min()
+        ranked = [candidates[index] for index in np.argsort(-gains, kind="stable")]
         if size < 3:
-            close = int(np.count_nonzero(gains >= 0.8 * gains.max()))
-            fits = [pool.fit([*fit.members, member], fit if size else None) for member in ranked[: min(3, close)]]
-            return min(fits, key=lambda longer: _loss(p, longer))
-        joining = min(size // 8, self.keep - size, int(np.count_nonzero(gains >= self.least_gain)))
-        return pool.fit([*fit.members, *ranked[: max(1, joining)]], fit)
+            n_close = int(np.count_nonzero(gains >= 0.8 * gains.max()))
+            start = fit if size else None
+            fits = [pool.fit([*fit.members, member], start) for member in ranked[: min(3, n_close)]]
+            return min(fits, key=lambda extended: _penalised_loss(p, extended))
+        n_added = min(size // 8, self.keep - size, int(np.count_nonzero(gains >= self.least_gain)))
+        return pool.fit([*fit.members, *ranked[: max(1, n_added)]], fit)
 
 
 @dataclass
 class _ByObjective(_Forward):
-    objective: Any = option("accuracy", "An objective: its name, or a dict of its name and options.")
+    objective: Any = option("accuracy", "The score to select by: an objective's name, or a dict of name and options.")
 
     def check(self, plan: Plan) -> None:
         build(Objective, self.objective).check(plan)
@@ -108,43 +136,52 @@ class _ByObjective(_Forward):
 
 @dataclass
 class TopK(_ByObjective):
-    """The members that are best alone, whatever they share."""
+    """Keep the members with the best individual scores, even if they make the same mistakes."""
 
     name = "top_k"
-    tuned: bool = option(False, "Judge each once it is calibrated and has the objective's thresholds.")
+    tuned: bool = option(False, "Whether to calibrate each member and tune its decision thresholds before scoring it.")
 
     def select(self, p: Predictions, seed: int) -> Selection:
         objective = build(Objective, self.objective)
-        merit = np.nan_to_num(objective.sign * member_scores(p, objective, self.tuned), nan=-np.inf)
+        scores = np.nan_to_num(objective.sign * member_scores(p, objective, self.tuned), nan=-np.inf)
         reads_labels = objective.reads == "decisions" and not self.tuned
-        candidates = _with_own_labels(p) if reads_labels else list(range(p.n_members))
-        return self._grow(candidates, lambda chosen, candidates: merit[candidates])
+        candidates = _members_with_distinct_labels(p) if reads_labels else list(range(p.n_members))
+        return self._add_greedily(candidates, lambda chosen, candidates: scores[candidates])
 
 
 @dataclass
-class _Criterion(_Forward):
-    """Relevancy, less a penalty made of what a candidate shares with each chosen member."""
+class _InformationCriterion(_Forward):
+    """A base class for selectors that score a candidate by its relevancy, minus a penalty for redundancy.
+
+    Relevancy is a member's mutual information with the true label. Redundancy is that between two members.
+    """
 
     def _penalty(self, redundancy: np.ndarray, conditional: np.ndarray) -> np.ndarray:
-        """Both are candidates × chosen."""
+        """Return each candidate's penalty, from its redundancy and conditional redundancy with each chosen member.
+
+        Both arrays have shape (candidates, chosen members).
+        """
         raise NotImplementedError
 
     def select(self, p: Predictions, seed: int) -> Selection:
         pairs = count_pairs(p)
 
-        def merit(chosen: list[int], candidates: list[int]) -> np.ndarray:
+        def score(chosen: list[int], candidates: list[int]) -> np.ndarray:
             if not chosen:
                 return pairs.relevancy[candidates]
             cells = np.ix_(candidates, chosen)
-            shared = pairs.mutual_information[cells], pairs.conditional_mutual_information[cells]
-            return pairs.relevancy[candidates] - self._penalty(*shared)
+            penalty = self._penalty(pairs.mutual_information[cells], pairs.conditional_mutual_information[cells])
+            return pairs.relevancy[candidates] - penalty
 
-        return self._grow(_with_own_labels(p), merit)
+        return self._add_greedily(_members_with_distinct_labels(p), score)
 
 
 @dataclass
-class Mrmr(_Criterion):
-    """Relevancy less the mean redundancy with the members chosen."""
+class Mrmr(_InformationCriterion):
+    """Minimum redundancy, maximum relevance (mRMR): prefer informative members that differ from those already chosen.
+    A candidate's score is its mutual information with the true label, minus its mean mutual information with the
+    chosen members.
+    """
 
     name = "mrmr"
 
@@ -153,11 +190,11 @@ class Mrmr(_Criterion):
 
 
 @dataclass
-class Jmi(_Criterion):
-    """Joint mutual information: the member that tells most about the truth when paired with each of those chosen."""
+class Jmi(_InformationCriterion):
+    """Joint mutual information: add the member that says most about the true label when paired with each chosen one."""
 
     name = "jmi"
-    # For members that tell the truth only together, which no pool can read.
+    # Audits try JMI by default because it finds members that are informative only together, which a log pool misses.
     tried_by_default = True
 
     def _penalty(self, redundancy: np.ndarray, conditional: np.ndarray) -> np.ndarray:
@@ -165,8 +202,10 @@ class Jmi(_Criterion):
 
 
 @dataclass
-class Cmim(_Criterion):
-    """The information that a member adds to the chosen one that it most resembles."""
+class Cmim(_InformationCriterion):
+    """Conditional mutual information maximisation (CMIM): prefer members that add to what each chosen member tells.
+    A candidate's score is the information about the true label that it adds to the most similar chosen member.
+    """
 
     name = "cmim"
 
@@ -175,8 +214,10 @@ class Cmim(_Criterion):
 
 
 @dataclass
-class Eq8(_Criterion):
-    """The member that most raises Brown's eq. 8: relevancy plus the summed diversity."""
+class Eq8(_InformationCriterion):
+    """Forward selection by Brown's equation 8, which estimates an ensemble's information from pairs of members.
+    Each step adds the member with the highest relevancy plus total diversity with the members already chosen.
+    """
 
     name = "eq8"
 
@@ -186,51 +227,68 @@ class Eq8(_Criterion):
 
 @dataclass
 class Greedy(_Forward):
-    """Forward selection: the member that most lowers a combiner's held-out loss."""
+    """Forward selection that adds, at each step, the member that most lowers a combiner's held-out loss."""
 
     name = "greedy"
-    combiner: str = option("learned_vote", "The combiner that judges each candidate set.")
-    loss: Any = option("log_loss", "The objective that it is judged by; log_loss is the least noisy guide.")
-    shortlist: int = option(4, "How many candidates are tried a step: those that add most to a log pool.", minimum=1)
+    combiner: str = option("learned_vote", "The combiner that is used to score each candidate set of members.")
+    loss: Any = option("log_loss", "The objective that scores each candidate set. log_loss is the least noisy.")
+    shortlist: int = option(
+        4,
+        "How many candidates are scored at each step. The shortlist holds the members that most improve a log pool "
+        "(a weighted mean of log-probabilities).",
+        minimum=1,
+    )
 
     def check(self, plan: Plan) -> None:
         build(Combiner, self.combiner).check(plan)
         build(Objective, self.loss).check(plan)
 
     def select(self, p: Predictions, seed: int) -> Selection:
-        rule, objective, pool = build(Combiner, self.combiner), build(Objective, self.loss), LogLinearPool(p)
-        everything = np.arange(p.n_rows)
-        folds = folds_of(p, 2, seed) if rule.trained else [(everything, everything)]
+        rule = build(Combiner, self.combiner)
+        objective = build(Objective, self.loss)
+        pool = LogLinearPool(p)
+        all_rows = np.arange(p.n_rows)
+        folds = folds_of(p, 2, seed) if rule.trained else [(all_rows, all_rows)]
         parts = [(p.take_rows(training), p.take_rows(held_out)) for training, held_out in folds]
         fit = None
 
-        def held_out_merit(members: list[int]) -> float:
+        def held_out_score(members: list[int]) -> float:
             total = 0.0
             for training, held_out in parts:
-                fitted, test = rule.fitted(training.take_members(members)), held_out.take_members(members)
+                fitted = rule.fitted(training.take_members(members))
+                test = held_out.take_members(members)
                 outcomes = Outcomes.of(test, fitted.probabilities(test), fitted.decide(test))
                 total += test.n_rows * objective.merit(outcomes)
             return total
 
         chosen: list[int] = []
         while len(chosen) < min(self.keep, p.n_members):
-            fit, candidates = pool.fit(chosen, fit), np.setdiff1d(range(p.n_members), chosen)
-            shortlist = candidates[np.argsort(-pool.gains(fit, candidates.tolist()), kind="stable")[: self.shortlist]]
-            ranked = sorted(shortlist.tolist(), key=lambda member: -held_out_merit([*chosen, member]))
-            # Among many, one more changes little, so the runners-up join with it.
+            fit = pool.fit(chosen, fit)
+            candidates = np.setdiff1d(range(p.n_members), chosen)
+            estimated_gains = pool.gains(fit, candidates.tolist())
+            shortlist = candidates[np.argsort(-estimated_gains, kind="stable")[: self.shortlist]]
+            ranked = sorted(shortlist.tolist(), key=lambda member: -held_out_score([*chosen, member]))
+            # One more member changes a large ensemble very little, so several are added at once to save time.
             chosen += ranked[: max(1, len(chosen) // 4)]
         return Selection(chosen[: self.keep])
 
 
 @dataclass
 class Caruana(_ByObjective):
-    """Forward selection with replacement (Caruana et al. 2004); the counts become the members' weights."""
+    """Forward selection with replacement (Caruana et al. 2004). A member's weight is how often it was picked."""
 
     name = "caruana"
-    steps: int = option(4, "Steps for each member kept; the last must add new members if too few are in.", minimum=1)
+    steps: int = option(
+        4,
+        "The number of selection steps per member to keep. If too few different members have been picked, the last "
+        "steps must pick new ones.",
+        minimum=1,
+    )
 
     def select(self, p: Predictions, seed: int) -> Selection:
-        keep, rows, objective = min(self.keep, p.n_members), np.arange(p.n_rows), build(Objective, self.objective)
+        keep = min(self.keep, p.n_members)
+        rows = np.arange(p.n_rows)
+        objective = build(Objective, self.objective)
         balanced = objective.name == "balanced_accuracy"
         weights = balancing_weights(p.truth, p.row_weights) if balanced else p.relative_weights
         counts: dict[int, int] = {}
@@ -246,21 +304,26 @@ class Caruana(_ByObjective):
 
         def loss(member: int) -> tuple[float, float]:
             summed = with_member(member)
-            shares = (summed + 1e-6) / (summed.sum(axis=1, keepdims=True) + 1e-6 * p.n_classes)
-            log_loss = -weights @ np.log(shares[rows, p.truth])
+            probabilities = (summed + 1e-6) / (summed.sum(axis=1, keepdims=True) + 1e-6 * p.n_classes)
+            log_loss = -weights @ np.log(probabilities[rows, p.truth])
             if objective.name == "log_loss":
                 return log_loss, 0.0
             if not (balanced or objective.name == "accuracy"):
-                return -objective.merit(Outcomes.of(p, shares)), log_loss
-            # A tie counts as the chance of winning it, and log-loss settles equal errors.
+                return -objective.merit(Outcomes.of(p, probabilities)), log_loss
+            # If k classes tie on a row and one is the true class, the row counts as 1/k correct. Log-loss then decides
+            # between members with equal accuracy.
             tied = tied_for_best(summed)
             return round(-weights @ (tied[rows, p.truth] / tied.sum(axis=1)), 9), log_loss
 
         for steps_left in range(self.steps * keep, 0, -1):
-            lacking = keep - len(counts)
-            allowed = [
-                member for member in range(p.n_members) if (lacking < steps_left if member in counts else lacking > 0)
-            ]
+            n_missing = keep - len(counts)
+            if n_missing == 0:
+                allowed = sorted(counts)
+            elif n_missing < steps_left:
+                allowed = list(range(p.n_members))
+            else:
+                allowed = [member for member in range(p.n_members) if member not in counts]
             best = min(allowed, key=loss)
-            total, counts[best] = with_member(best), counts.get(best, 0) + 1
+            total = with_member(best)
+            counts[best] = counts.get(best, 0) + 1
         return Selection(list(counts), list(counts.values()))

@@ -15,24 +15,32 @@ from mcsx.predictions.edits import at_most, part
 
 
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
-    """Refuse what cannot work on such members. Returns the plan of those that are kept."""
+    """Check that the selector and the combiner can work with the members that `plan` describes.
+
+    Returns the plan for the members that remain after selection.
+    """
     if selector:
         selector.check(plan)
-        # Members that were chosen on these rows are no longer judged fairly by any of them.
+        # The selector sees every training row, so no row is still out of bag for the members that it chooses.
         plan = replace(plan, n_members=min(plan.n_members, selector.keep), out_of_bag=False)
     rule.check(plan)
     if plan.stages and (selector or not rule.suits_stages):
-        instead = "a selection of them" if selector else f"the combiner '{rule.name}'"
+        method = "a selection of the stages" if selector else f"the combiner '{rule.name}'"
         warn(
-            "These members are a boosted model's stages: each corrects those before it, and only the product of all "
-            f"is the model, so {instead} says little about it. Use combiner=product, or in a sweep combiner=usual."
+            "These members are a boosted model's stages, and each stage corrects the earlier ones. Only the product of "
+            f"all the stages equals the model, so {method} says little about the model. Use combiner=product, or "
+            "combiner=usual in a sweep."
         )
     return plan
 
 
 @dataclass(frozen=True)
 class Combination:
-    """The members chosen, a combiner that is fitted to them, and any thresholds, as `Objective.gains`."""
+    """A selection of members, a combiner that is fitted to them, and optional decision thresholds.
+
+    The thresholds are stored in `gains`, in the form that `Objective.gains` returns. Each row is then assigned to the
+    class with the highest expected gain.
+    """
 
     selection: Selection
     combiner: Combiner
@@ -40,7 +48,7 @@ class Combination:
 
     @classmethod
     def learn(cls, held_out: Predictions, selector: Selector | None, rule: Combiner, seed: int) -> "Combination":
-        """Without a selector, all members are kept."""
+        """Select members on held-out predictions and fit the combiner to them. With no selector, keep all members."""
         selection = selector.choose(held_out, seed) if selector else Selection(range(held_out.n_members))
         return cls.of(selection, rule, held_out)
 
@@ -48,21 +56,22 @@ class Combination:
     def of(
         cls, selection: Selection, rule: Combiner, held_out: Predictions, objective: Objective | None = None
     ) -> "Combination":
-        """With an objective, thresholds are tuned for it."""
-        plain = cls(selection, rule.fitted(selection.apply(held_out)))
+        """Fit the combiner to the selected members. If an objective is given, also tune the thresholds for it."""
+        untuned = cls(selection, rule.fitted(selection.apply(held_out)))
         if objective is None or not has_thresholds(objective):
-            return plain
-        outcomes = plain.outcomes(held_out, np.arange(held_out.n_rows))
-        return replace(plain, gains=tuned_gains(objective, outcomes, rule.calibrated))
+            return untuned
+        outcomes = untuned.outcomes(held_out, np.arange(held_out.n_rows))
+        return replace(untuned, gains=tuned_gains(objective, outcomes, rule.calibrated))
 
     def decide(self, p: Predictions) -> np.ndarray:
+        """Return the class code for each row, or `ABSTAIN` if every selected member abstains."""
         chosen = self.selection.apply(p)
         if self.gains is None:
             return self.combiner.decide(chosen)
         return np.where(chosen.unanswered, ABSTAIN, best_decisions(self.combiner.probabilities(chosen), self.gains))
 
     def outcomes(self, p: Predictions, rows: np.ndarray) -> Outcomes:
-        """What is decided about some of the rows."""
+        """Return the combined probabilities and decisions for the given rows, ready for an objective to score."""
         chosen = part(p, rows, self.selection.members)
         chosen = replace(self.selection, members=range(chosen.n_members)).apply(chosen)
         decisions = None if self.combiner.calibrated else self.combiner.decide(chosen)
@@ -70,24 +79,24 @@ class Combination:
 
 
 def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | None = None, **options: Any) -> np.ndarray:
-    """The combiner's label for each row.
+    """Combine the members' answers into one label for each row.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     combiner : str, dict or Combiner, default "vote"
-        A registered name, a dict of "name" and options, or an instance.
+        The combiner: a registered name, a dict with a "name" and options, or an instance.
     train : Predictions, optional
-        What a trained combiner learns from. Without it, each row is decided by one that learned from the other
-        folds.
+        The predictions to fit a trained combiner on. By default, the combiner is cross-validated on `p`: each row is
+        decided by a combiner that was fitted on the other folds.
     **options
-        The combiner's.
+        The combiner's options.
 
     Returns
     -------
     ndarray of shape (rows,)
-        Labels as the user spelt them; None where every member abstains.
+        The labels, as the user spelled them. A row's label is None if every member abstains.
 
     Examples
     --------
@@ -102,52 +111,69 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     return train.decode(rule.fitted(checked(train)).decide(checked(p).aligned(train.names, train.classes)))
 
 
-_MOST_CELLS = 100_000
-_STEPS = 32
-# With more classes than this, a threshold for each would fit noise; one exponent on their shares serves all.
-_MOST_TUNED_CLASSES = 6
+# The threshold search samples the rows, so that rows × classes is about this large at most.
+_MAX_CELLS = 100_000
+# The number of thresholds that are tried for each class.
+_N_THRESHOLDS = 32
+# With more classes than this, one threshold per class would overfit. Only a single exponent on the class frequencies is
+# tuned instead.
+_MAX_TUNED_CLASSES = 6
 
 
 def has_thresholds(objective: Objective) -> bool:
+    """Return whether decision thresholds should be tuned for this objective."""
     return objective.reads == "decisions" and objective.tunes_thresholds
 
 
 def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> np.ndarray | None:
-    """From theory for calibrated probabilities, and else by a search. None leaves the decisions as they are."""
+    """Return the class gains (decision thresholds) that suit the objective, or None to leave the decisions unchanged.
+
+    If the probabilities are calibrated and the objective has a formula for its best gains, that formula is used.
+    Otherwise the gains are found by a search.
+    """
     if not has_thresholds(objective):
         return None
-    theory = objective.gains(outcomes)
-    if theory is not None and calibrated:
-        return np.asarray(theory, dtype=float)
+    optimal = objective.gains(outcomes)
+    if optimal is not None and calibrated:
+        return np.asarray(optimal, dtype=float)
     n_classes = len(outcomes.classes)
-    sample = outcomes.take(at_most(np.arange(len(outcomes.truth)), max(2000, _MOST_CELLS // n_classes)))
+    sample = outcomes.take(at_most(np.arange(len(outcomes.truth)), max(2000, _MAX_CELLS // n_classes)))
     gains = np.ones(n_classes)
     if n_classes > 2:
-        shares = np.bincount(sample.truth, sample.weights / sample.weights.mean(), n_classes) + 1
-        gains = _best_of([shares**-exponent for exponent in np.linspace(-0.5, 1.5, 17)], objective, sample)
-    if n_classes <= _MOST_TUNED_CLASSES:
-        for code in [1] if n_classes == 2 else range(n_classes):
-            gains = _best_of(_varied(gains, code, sample), objective, sample)
+        class_counts = np.bincount(sample.truth, sample.weights / sample.weights.mean(), n_classes) + 1
+        gains = _best_gains([class_counts**-exponent for exponent in np.linspace(-0.5, 1.5, 17)], objective, sample)
+    if n_classes <= _MAX_TUNED_CLASSES:
+        tuned_classes = [1] if n_classes == 2 else range(n_classes)
+        for code in tuned_classes:
+            gains = _best_gains(_candidate_gains(gains, code, sample), objective, sample)
     improves = objective.merit(sample.under(gains)) > objective.merit(sample)
     return gains / gains.sum() if improves else None
 
 
-def _varied(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[np.ndarray]:
-    """The gains, with that of one class at steps that are fine where its own rows lie."""
-    worth = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
-    leads = np.clip(worth[:, code] - np.delete(worth, code, axis=1).max(axis=1), -40, 40)
-    levels, level = np.unique(leads.round(9), return_inverse=True)
-    own = outcomes.truth == code
-    mass = np.bincount(level, own / max(1, own.sum()) + 1 / len(own)).cumsum()
-    # Between two levels, so that no row sits on a threshold.
-    cuts = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1])
-    places = np.searchsorted(np.append(0, mass), np.linspace(0, mass[-1], _STEPS))
-    return [gains * np.exp(-cut * (np.arange(len(gains)) == code)) for cut in cuts[places]]
+def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[np.ndarray]:
+    """Return copies of `gains` that each set a different threshold for the class `code`.
+
+    The thresholds are quantiles of that class's margin over the best other class. The rows that truly belong to the
+    class get extra weight, so the thresholds are closest together among these rows.
+    """
+    log_utility = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
+    margins = np.clip(log_utility[:, code] - np.delete(log_utility, code, axis=1).max(axis=1), -40, 40)
+    levels, level_of_row = np.unique(margins.round(9), return_inverse=True)
+    in_class = outcomes.truth == code
+    cumulative_weight = np.bincount(level_of_row, in_class / max(1, in_class.sum()) + 1 / len(in_class)).cumsum()
+    # Each threshold lies halfway between two margins, so that no row is exactly on a threshold.
+    thresholds = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1])
+    chosen = np.searchsorted(np.append(0, cumulative_weight), np.linspace(0, cumulative_weight[-1], _N_THRESHOLDS))
+    is_tuned_class = np.arange(len(gains)) == code
+    return [gains * np.exp(-threshold * is_tuned_class) for threshold in thresholds[chosen]]
 
 
-def _best_of(candidates: Sequence[np.ndarray], objective: Objective, outcomes: Outcomes) -> np.ndarray:
-    """Each is judged with its neighbours, since the highest single point of a rough curve is mostly luck."""
-    merits = np.array([objective.merit(outcomes.under(gains)) for gains in candidates])
-    smoothed = np.convolve(np.pad(merits, 1, mode="edge"), [1, 2, 1], "valid")
+def _best_gains(candidates: Sequence[np.ndarray], objective: Objective, outcomes: Outcomes) -> np.ndarray:
+    """Return the candidate gains with the best score, after averaging each score with those of its neighbours.
+
+    The scores are smoothed because the highest single point of a noisy curve is mostly luck.
+    """
+    scores = np.array([objective.merit(outcomes.under(gains)) for gains in candidates])
+    smoothed = np.convolve(np.pad(scores, 1, mode="edge"), [1, 2, 1], "valid")
     best = np.flatnonzero(smoothed == smoothed.max())
     return candidates[best[len(best) // 2]]

@@ -1,4 +1,4 @@
-"""Turn a table with text and gaps into the numbers that learners take."""
+"""Convert a table with text columns and missing values to the numeric matrix that learners need."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from mcsx.errors import McsxError
 
-# Rarer categories than a column's most common this many share one feature.
-MOST_CATEGORIES = 100
-_LARGEST = float(np.finfo(np.float32).max)
+# The maximum number of one-hot features for a text column. If it has more categories, the rarest share one feature.
+_MAX_CATEGORIES = 100
+# The largest feature value that is accepted, because trees work in single precision.
+_MAX_VALUE = float(np.finfo(np.float32).max)
 
 
 def _column_medians(values: np.ndarray) -> np.ndarray:
@@ -24,21 +25,26 @@ def _column_medians(values: np.ndarray) -> np.ndarray:
 
 
 class Encoder:
-    """Median imputation and one-hot categories, learned from the training rows alone. A gap is a category."""
+    """A feature encoder that is fitted on the training rows only.
+
+    It fills missing numbers with the column's median, and one-hot encodes text columns. In a text column, a missing
+    value is a separate category.
+    """
 
     def __init__(self, training: Any) -> None:
         from sklearn.preprocessing import OneHotEncoder
 
         numeric = np.array([dtype.kind in "biuf" for dtype in training.dtypes], dtype=bool)
-        self._numeric, self._text = np.flatnonzero(numeric), np.flatnonzero(~numeric)
+        self._numeric = np.flatnonzero(numeric)
+        self._text = np.flatnonzero(~numeric)
         self._medians = _column_medians(self._numbers(training))
         names = [str(name) for name in training.columns]
-        self.columns = [names[place] for place in self._numeric]
+        self.columns = [names[index] for index in self._numeric]
         if len(self._text):
-            self._one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=MOST_CATEGORIES, sparse_output=False)
+            self._one_hot = OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False)
             self._one_hot.fit(self._texts(training))
-            for place, categories in zip(self._text, self._one_hot.categories_, strict=True):
-                self.columns += [names[place]] * min(len(categories), MOST_CATEGORIES)
+            for index, categories in zip(self._text, self._one_hot.categories_, strict=True):
+                self.columns += [names[index]] * min(len(categories), _MAX_CATEGORIES)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_imputer" in state:  # Older pickles hold a SimpleImputer, or None if no column is numeric.
@@ -48,9 +54,11 @@ class Encoder:
 
     def _numbers(self, table: Any) -> np.ndarray:
         values = table.take(self._numeric, axis=1).to_numpy(dtype=float, na_value=np.nan)
-        if (too_large := np.abs(values) > _LARGEST).any():
+        if (too_large := np.abs(values) > _MAX_VALUE).any():
             name = table.columns[self._numeric[too_large.any(axis=0).argmax()]]
-            raise McsxError(f"Column '{name}' holds a value that is infinite or above 3e38. Mend or rescale it.")
+            raise McsxError(
+                f"Column '{name}' holds a value that is infinite or above 3e38. Fix the value, or rescale the column."
+            )
         return values
 
     def _texts(self, table: Any) -> np.ndarray:

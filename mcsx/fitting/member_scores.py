@@ -1,4 +1,4 @@
-"""How good each member is alone."""
+"""Score each member of an ensemble as a single classifier."""
 
 import numpy as np
 
@@ -11,17 +11,17 @@ from mcsx.predictions import Predictions
 
 
 def member_scores(p: Predictions, objective: Spec = "accuracy", tuned: bool = False) -> np.ndarray:
-    """Each member's own score.
+    """Return each member's score as a single classifier.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     objective : str, dict or Objective, default "accuracy"
-        What to score them by.
+        The score to compute.
     tuned : bool, default False
-        Whether each is first calibrated and given the objective's thresholds, on these same rows. Bare labels are
-        always calibrated for an objective that reads probabilities.
+        If True, first calibrate each member and tune its decision thresholds for the objective, on the rows of `p`.
+        If the objective needs probabilities and the members give only labels, they are always calibrated.
 
     Examples
     --------
@@ -29,27 +29,31 @@ def member_scores(p: Predictions, objective: Spec = "accuracy", tuned: bool = Fa
     >>> toolkit.member_scores(p).tolist()
     [1.0, 0.75, 0.75]
     """
-    goal = build(Objective, objective)
-    lacks_probabilities = p.probabilities is None and goal.reads == "probabilities"
+    scorer = build(Objective, objective)
+    lacks_probabilities = p.probabilities is None and scorer.reads == "probabilities"
     scores = []
-    for member in range(p.n_members):
-        alone = p.take_members(slice(member, member + 1))
-        scores.append(goal.score(_tuned(alone, goal) if tuned or lacks_probabilities else _as_given(alone)))
+    for index in range(p.n_members):
+        member = p.take_members(slice(index, index + 1))
+        outcomes = _tuned_outcomes(member, scorer) if tuned or lacks_probabilities else _raw_outcomes(member)
+        scores.append(scorer.score(outcomes))
     return np.array(scores)
 
 
-def _as_given(alone: Predictions) -> Outcomes:
-    codes = alone.codes[:, 0].astype(np.intp)
-    if alone.probabilities is not None:
-        return Outcomes.of(alone, alone.probabilities[:, 0], codes)
-    return Outcomes.of(alone, np.broadcast_to(1 / alone.n_classes, (alone.n_rows, alone.n_classes)), codes)
+def _raw_outcomes(member: Predictions) -> Outcomes:
+    """Return one member's answers unchanged. A member that gives only labels gets uniform probabilities."""
+    codes = member.codes[:, 0].astype(np.intp)
+    if member.probabilities is not None:
+        return Outcomes.of(member, member.probabilities[:, 0], codes)
+    return Outcomes.of(member, np.broadcast_to(1 / member.n_classes, (member.n_rows, member.n_classes)), codes)
 
 
-def _tuned(alone: Predictions, objective: Objective) -> Outcomes:
-    if alone.confidences is None:
-        probabilities = LogLinearPool(alone).fit([0]).probabilities(alone)
+def _tuned_outcomes(member: Predictions, objective: Objective) -> Outcomes:
+    """Return one member's outcomes after calibrating it and tuning its thresholds for the objective."""
+    if member.confidences is None:
+        probabilities = LogLinearPool(member).fit([0]).probabilities(member)
     else:
-        fit = (pool := AnswerPool(alone)).fit([0])
-        probabilities = pool.scale.probabilities(alone, fit.weights, fit.offsets)
-    outcomes = Outcomes.of(alone, probabilities)
+        pool = AnswerPool(member)
+        fit = pool.fit([0])
+        probabilities = pool.scale.probabilities(member, fit.weights, fit.offsets)
+    outcomes = Outcomes.of(member, probabilities)
     return outcomes.under(tuned_gains(objective, outcomes, calibrated=True))

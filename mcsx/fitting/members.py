@@ -18,31 +18,42 @@ from mcsx.predictions.edits import stacked
 from mcsx.predictions.labels import code_type
 from mcsx.predictions.validation import are_weights
 
+# The number of folds into which the training rows are split, to get held-out predictions for selectors and combiners.
+_N_INNER_FOLDS = 5
+
 
 def following_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
-    """So that one option, learner.max_depth, also reaches the generators that bring their own trees."""
-    own, depth = options_of(ensemble).get("max_depth"), getattr(learner, "max_depth", None)
-    follows = own and depth and not ensemble.uses_learner and ensemble.config()["max_depth"] == own.default
-    return build(Ensemble, ensemble, max_depth=depth) if follows else ensemble
+    """Apply learner.max_depth to a generator that builds its own trees, unless the generator's max_depth is set."""
+    depth_option = options_of(ensemble).get("max_depth")
+    learner_depth = getattr(learner, "max_depth", None)
+    if not depth_option or not learner_depth or ensemble.uses_learner:
+        return ensemble
+    if ensemble.config()["max_depth"] != depth_option.default:
+        return ensemble
+    return build(Ensemble, ensemble, max_depth=learner_depth)
 
 
 def generate(ensemble: Ensemble, training: Training) -> list[Member]:
+    """Run a generator and return its members, after checking their indices, names and weights."""
     members = list(ensemble.generate(training))
     numbered = all(isinstance(member, Member) and member.index == index for index, member in enumerate(members))
     if not members or not numbered or len({member.name for member in members}) < len(members):
         raise McsxError(
-            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …, "
-            "at least one, each with its own name."
+            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …. "
+            "It must yield at least one member, and no two members may have the same name."
         )
     weights = np.array([member.weight for member in members], dtype=float)
     if not are_weights(weights):
-        raise McsxError(f"The ensemble '{ensemble.name}' must give finite weights, none negative and not all zero.")
+        raise McsxError(
+            f"The ensemble '{ensemble.name}' must give its members finite weights. None may be negative, and not all "
+            "may be zero."
+        )
     return members
 
 
 @dataclass
 class FittedMembers:
-    """The members' models without their training rows."""
+    """The members' fitted models, ready to predict. Unlike `Member`, this class does not keep the training data."""
 
     models: list[Any]
     views: list[View]
@@ -71,10 +82,10 @@ class FittedMembers:
         codes = np.empty((len(self.models), rows), code_type(n_classes))
         probabilities = np.empty((rows, len(self.models), n_classes)) if self.probabilities else None
         for member, (model, view) in enumerate(zip(self.models, self.views, strict=True)):
-            seen = seen_through(view, features)
-            codes[member] = model.predict(seen)
+            inputs = seen_through(view, features)
+            codes[member] = model.predict(inputs)
             if probabilities is not None:
-                probabilities[:, member] = _without_gaps(_probabilities(model, seen, n_classes))
+                probabilities[:, member] = _replace_nan_rows(_predict_probabilities(model, inputs, n_classes))
         if codes.min() < -1 or codes.max() >= n_classes:
             raise McsxError(
                 f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
@@ -82,25 +93,25 @@ class FittedMembers:
         return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities, stages=self.stages)
 
 
-def _probabilities(model: Any, seen: np.ndarray, n_classes: int) -> np.ndarray:
-    shares = model.predict_proba(seen) if hasattr(model, "predict_proba") else None
-    if shares is None or np.shape(shares) != (len(seen), n_classes):
+def _predict_probabilities(model: Any, features: np.ndarray, n_classes: int) -> np.ndarray:
+    probabilities = model.predict_proba(features) if hasattr(model, "predict_proba") else None
+    if probabilities is None or np.shape(probabilities) != (len(features), n_classes):
         raise McsxError(
             f"A member's model ({type(model).__name__}) needs predict_proba, with a column for each of the {n_classes} "
-            "classes, unless its learner gives no probabilities."
+            "classes. Add that method, or use a learner that gives no probabilities."
         )
-    return shares
+    return probabilities
 
 
-def _without_gaps(probabilities: np.ndarray) -> np.ndarray:
-    """Naive Bayes on a constant feature, for one, gives NaN: such a row gets equal shares."""
+def _replace_nan_rows(probabilities: np.ndarray) -> np.ndarray:
+    """Give uniform probabilities to each row that has a NaN, as naive Bayes produces on a constant feature."""
     if not np.isnan(np.sum(probabilities)):
         return probabilities
     return np.where(np.isnan(probabilities).any(axis=1, keepdims=True), 1 / probabilities.shape[1], probabilities)
 
 
 def kept_members(members: list[Member], selection: Selection) -> list[Member]:
-    """The members that a selection keeps, with the weights that it gives them."""
+    """Return the selected members. If the selection has weights, they replace the members' voting weights."""
     kept = [members[index] for index in selection.members]
     if selection.weights is not None:
         for member, weight in zip(kept, selection.weights, strict=True):
@@ -108,66 +119,84 @@ def kept_members(members: list[Member], selection: Selection) -> list[Member]:
     return kept
 
 
-INNER_FOLDS = 5
-
-
 def predictions_to_learn_from(
     ensemble: Ensemble, members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
-    """From inner folds, unless the members were fitted to one another's mistakes.
+    """Return the predictions on the training rows that a selector or a trained combiner should be fitted on.
 
-    Then their recipes tell of the held-out labels, and twins fitted by them are wrong just where those lie.
+    These are normally held-out predictions from inner folds. Sequential generators such as boosting are the exception:
+    their row weights leak the held-out labels, so clones refitted with these weights are wrong on exactly the held-out
+    rows. For such a generator, the members' own predictions on their training rows are returned instead.
     """
     if not is_sequential(ensemble, members):
         return inner_fold_predictions(members, classes, probabilities, groups)
-    whole = members[0].training
-    own = FittedMembers.of(members, classes, probabilities, ensemble.gives_stages).predict(whole.features, whole.y)
-    return replace(own, groups=groups, features=whole.features)
+    training = members[0].training
+    fitted = FittedMembers.of(members, classes, probabilities, ensemble.gives_stages)
+    return replace(fitted.predict(training.features, training.y), groups=groups, features=training.features)
 
 
 def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
-    """Rows × members. A row that steered a member's recipe is in its bag, even if it was not drawn."""
+    """Return a rows × members mask that is True where a training row influenced a member.
+
+    With a sequential generator such as boosting, every row influences the members, even a row that was never drawn.
+    """
     drawn = np.column_stack([member.in_bag for member in members])
-    return drawn if drawn.all() or not is_sequential(ensemble, members) else np.ones_like(drawn)
+    if drawn.all() or not is_sequential(ensemble, members):
+        return drawn
+    return np.ones_like(drawn)
 
 
 def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
-    """Whether the recipes depend on the labels and on the features: as boosting's do, and class balancing's not."""
+    """Return whether a generator fits its members to one another's mistakes, as boosting does.
+
+    A generator counts as sequential if its members' row weights or targets change when the labels are shuffled, and
+    also when the features are shuffled. Class balancing is not sequential, because it depends only on the labels.
+    A generator that fits its own models cannot be tested, so it always counts as sequential.
+    """
     if any(member.targets.model is not None for member in members):
         return True
-    whole = replace(members[0].training, known_codes=None)
-    order = np.random.default_rng(0).permutation(len(whole.y))
-    shuffled = replace(whole, features=whole.features[order]), replace(whole, y=whole.y[order])
-    steered = any(part is not None for member in members for part in _recipe(member))
-    return steered and all(_recipes_differ(ensemble, training, members) for training in shuffled)
+    if all(array is None for member in members for array in _weights_and_targets(member)):
+        return False
+    training = replace(members[0].training, known_codes=None)
+    order = np.random.default_rng(0).permutation(len(training.y))
+    shuffled_features = replace(training, features=training.features[order])
+    shuffled_labels = replace(training, y=training.y[order])
+    return all(_members_change(ensemble, shuffled, members) for shuffled in (shuffled_features, shuffled_labels))
 
 
-def _recipe(member: Member) -> tuple[Any, Any]:
+def _weights_and_targets(member: Member) -> tuple[Any, Any]:
     return member.row_weights, member.targets.values
 
 
-def _recipes_differ(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
-    """Generating stops at the first difference, which for boosting is the second member."""
+def _members_change(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
+    """Return whether running the generator on `training` gives row weights or targets that differ from `members`.
+
+    The generator is stopped at the first difference, which for boosting is at the second member.
+    """
     with collecting_notes():
-        return any(
-            one is None or other is None or not all(map(np.array_equal, _recipe(one), _recipe(other)))
-            for one, other in zip_longest(members, ensemble.generate(training))
-        )
+        for old, new in zip_longest(members, ensemble.generate(training)):
+            if old is None or new is None:
+                return True
+            if not all(map(np.array_equal, _weights_and_targets(old), _weights_and_targets(new))):
+                return True
+    return False
 
 
 def inner_fold_predictions(
     members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
-    """Each training row's answers from twins of the members that did not see it.
+    """Return held-out predictions for every training row, by refitting a clone of each member on each inner fold.
 
-    A twin keeps its member's learner, view, seed, row weights and targets, so column j still describes member j.
+    A clone keeps its member's learner, feature view, seed, row weights and targets, so column j of the result still
+    describes member j.
     """
-    whole = members[0].training
+    training = members[0].training
+    seed = derive_seed(training.seed, use="inner folds")
     parts, order = [], []
-    for rows, held_out in stratified_folds(whole.y, INNER_FOLDS, derive_seed(whole.seed, use="inner folds"), groups):
-        training = replace(whole, features=whole.features[rows], y=whole.y[rows], known_codes=None)
-        twins = FittedMembers.of([member.on_rows(training, rows) for member in members], classes, probabilities)
-        parts.append(twins.predict(whole.features[held_out], whole.y[held_out]))
+    for rows, held_out in stratified_folds(training.y, _N_INNER_FOLDS, seed, groups):
+        fold_training = replace(training, features=training.features[rows], y=training.y[rows], known_codes=None)
+        clones = FittedMembers.of([member.on_rows(fold_training, rows) for member in members], classes, probabilities)
+        parts.append(clones.predict(training.features[held_out], training.y[held_out]))
         order.append(held_out)
     in_order = stacked(parts).take_rows(np.argsort(np.concatenate(order)))
-    return replace(in_order, groups=groups, features=whole.features)
+    return replace(in_order, groups=groups, features=training.features)

@@ -1,4 +1,4 @@
-"""`Predictions`, and the checks that labels, arrays and fitted estimators pass on their way in."""
+"""The `Predictions` class, and the code that builds it from users' labels, arrays and fitted estimators."""
 
 from mcsx.predictions.labels import ABSTAIN
 from mcsx.predictions.value import Predictions, checked

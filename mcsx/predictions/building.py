@@ -9,7 +9,7 @@ from mcsx.errors import McsxError, listing
 from mcsx.predictions import validation
 from mcsx.predictions.alignment import class_order
 from mcsx.predictions.estimators import members_of
-from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, encode_members, point_out_miscoded
+from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, encode_members, warn_if_miscoded
 from mcsx.predictions.limits import check_size
 
 # Keyword arguments for the constructor of `Predictions`.
@@ -23,44 +23,49 @@ def encode_labels(
     columns, found_names, (n_rows, n_members) = validation.label_columns(labels)
     check_size(n_rows, n_members)
     names = validation.member_names(found_names if names is None else names, n_members)
-    y = None if y is None else validation.without_marks(as_vector(y, "y", n_rows), abstain)
-    vocabulary = validation.vocabulary(y, classes)
+    if y is not None:
+        y = validation.without_marks(as_vector(y, "y", n_rows), abstain)
+    vocabulary = validation.build_vocabulary(y, classes)
     codes, marks = encode_members(columns, names, n_rows, vocabulary, y, abstain)
     fields = _answer_fields(codes, y, vocabulary, names)
-    point_out_miscoded(codes, fields["truth"], names)
+    warn_if_miscoded(codes, fields["truth"], names)
     fields["reading"] = {"abstain": marks}
     fields["confidences"] = validation.confidence_array(confidences, names, n_rows)
     return fields
 
 
 def encode_probabilities(probabilities: Any, y: Any, classes: Any, names: Sequence[str] | None) -> Fields:
-    """Check the members' probabilities, sort their classes, and encode the likeliest class and the true labels."""
-    vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
+    """Check the members' probabilities and put their columns in sorted class order.
+
+    The returned fields also hold the codes of the true labels, and of each member's most probable class.
+    """
+    vocabulary = validation.build_vocabulary(y, classes)
     order = class_order(classes, vocabulary)
-    values, found_names = validation.member_numbers(probabilities, vocabulary, order, 0.0)
+    values, found_names = validation.member_values(probabilities, vocabulary, order, fill=0.0)
     values = validation.probability_array(values)
     names = validation.member_names(found_names if names is None else names, values.shape[1])
     y = None if y is None else as_vector(y, "y", len(values))
     if len(order) != values.shape[2] or len(set(order)) != len(order):
         raise McsxError(
             f"The probabilities have {values.shape[2]} columns, but the distinct classes are "
-            f"{listing(vocabulary.keys)}. Give rows × members × classes, and name each column in classes=."
+            f"{listing(vocabulary.keys)}. Give an array of shape (rows, members, classes), and list the class of each "
+            "column in classes=."
         )
     values = values.take(np.argsort(order), axis=2)
-    silent = validation.normalise(values, names)
-    codes = np.where(silent, ABSTAIN, values.argmax(axis=2))
+    abstains = validation.normalise(values, names)
+    codes = np.where(abstains, ABSTAIN, values.argmax(axis=2))
     return {**_answer_fields(codes, y, vocabulary, names), "probabilities": values}
 
 
 def probabilities_from_logits(logits: Any, y: Any, classes: Any) -> tuple[np.ndarray, list[str] | None]:
     """Return the softmax of the members' logits, and the members' names if the logits have any."""
-    vocabulary = validation.vocabulary(None if y is None else as_vector(y, "y"), classes)
-    values, names = validation.member_numbers(logits, vocabulary, class_order(classes, vocabulary), -np.inf)
+    vocabulary = validation.build_vocabulary(y, classes)
+    values, names = validation.member_values(logits, vocabulary, class_order(classes, vocabulary), fill=-np.inf)
     return validation.softmax_of(values), names
 
 
 def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> Fields:
-    """Predict with each member of a fitted ensemble, and return every field."""
+    """Predict with each member of a fitted ensemble, and return the fields of the resulting `Predictions`."""
     members = members_of(estimator, X)
     if y is not None:
         members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
@@ -69,19 +74,19 @@ def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> F
         vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
     labels = dict(zip(members.names, members.labels, strict=True))
     answers = encode_labels(labels, y, vocabulary.classes, names=None)
-    fields = complete(answers, members.weights, ids, groups, members.features)
+    fields = complete_fields(answers, members.weights, ids, groups, members.features)
     if members.probabilities is None:
         return fields
     shape = (*fields["codes"].shape, len(fields["classes"]))
     check_size(*shape)
-    # A member has probabilities only for the classes that it saw.
+    # A member gives probabilities only for the classes in its training data, so the other classes stay at zero.
     aligned = np.zeros(shape)
     for member, (classes, values) in enumerate(zip(members.classes, members.probabilities, strict=True)):
         aligned[:, member, vocabulary.encode(classes, f"'{members.names[member]}'")] = values
     return {**fields, "probabilities": aligned, "stages": members.stages}
 
 
-def complete(answers: Fields, weights: Any, ids: Any, groups: Any, features: Any) -> Fields:
+def complete_fields(answers: Fields, weights: Any, ids: Any, groups: Any, features: Any) -> Fields:
     """Check the members' weights and the rows' ids, groups and features, and add them to the encoded answers."""
     n_rows, names = len(answers["codes"]), answers["names"]
     if hasattr(weights, "items") and set(map(str, weights.keys())) >= set(names):
@@ -89,9 +94,9 @@ def complete(answers: Fields, weights: Any, ids: Any, groups: Any, features: Any
         weights = [by_name[name] for name in names]
     weights = np.ones(len(names)) if weights is None else as_vector(weights, "weights", len(names))
     if not validation.are_weights(weights):
-        raise McsxError("Weights must be finite numbers, none negative and not all zero.")
+        raise McsxError("The members' weights must be finite numbers. None may be negative, and not all may be zero.")
     if features is not None and len(features) != n_rows:
-        raise McsxError(f"features has {len(features)} rows where {n_rows} are needed.")
+        raise McsxError(f"features has {len(features)} rows, but the predictions have {n_rows}. Give the same rows.")
     return {
         **answers,
         "weights": weights.astype(float),

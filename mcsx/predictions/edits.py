@@ -1,4 +1,4 @@
-"""Predictions made from others: with answers replaced, or with rows joined or sampled."""
+"""Build new predictions from existing ones, by replacing answers or by joining or sampling rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,19 +11,21 @@ from mcsx.predictions.value import Predictions
 
 
 def with_probabilities(p: Predictions, probabilities: np.ndarray) -> Predictions:
-    """The same rows with other probabilities. The labels follow them, and abstentions stay.
+    """Return a copy of the predictions with new probabilities.
+
+    Each member's label becomes its most probable class. A member that abstained on a row still abstains.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     probabilities : ndarray of shape (rows, members, classes)
-        The new ones; the array is taken over, not copied.
+        The new probabilities. The array is changed in place and kept by the result, so do not reuse it.
 
     Returns
     -------
     Predictions
-        A new value.
+        The new predictions. `p` is unchanged.
 
     Examples
     --------
@@ -38,21 +40,23 @@ def with_probabilities(p: Predictions, probabilities: np.ndarray) -> Predictions
 
 
 def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Predictions:
-    """The same rows with some answers replaced, each with full confidence.
+    """Return a copy of the predictions with some answers replaced.
+
+    If the predictions have probabilities, each new answer gets probability 1.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     where : ndarray of bool, shape (rows, members)
-        The answers to replace.
+        True for the answers to replace.
     codes : ndarray or int
-        The new class codes, broadcast against `where`; `ABSTAIN` makes a member abstain.
+        The new class codes, broadcast against `where`. The code `ABSTAIN` makes a member abstain.
 
     Returns
     -------
     Predictions
-        A new value.
+        The new predictions. `p` is unchanged.
 
     Examples
     --------
@@ -63,14 +67,15 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
     new_codes = np.where(where, codes, p.codes)
     if p.probabilities is None:
         return replace(p, codes=new_codes)
-    probabilities, (rows, members) = p.probabilities.copy(), np.nonzero(where)
-    said = new_codes[rows, members]
-    probabilities[rows, members] = np.where(said[:, None] < 0, 1 / p.n_classes, said[:, None] == np.arange(p.n_classes))
+    rows, members = np.nonzero(where)
+    answers = new_codes[rows, members][:, None]
+    probabilities = p.probabilities.copy()
+    probabilities[rows, members] = np.where(answers < 0, 1 / p.n_classes, answers == np.arange(p.n_classes))
     return replace(p, codes=new_codes, probabilities=probabilities)
 
 
 def stacked(parts: list[Predictions]) -> Predictions:
-    """The rows of predictions that have the same members and classes, one part after another."""
+    """Concatenate the rows of several predictions that have the same members and classes."""
     joined: dict[str, Any] = {}
     for name in Predictions.BY_ROW:
         arrays = [getattr(part, name) for part in parts]
@@ -79,20 +84,27 @@ def stacked(parts: list[Predictions]) -> Predictions:
 
 
 def part(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
-    """Some rows of some members, with no copy of the other rows' or members' probabilities on the way."""
-    labels = replace(p, probabilities=None).take_members(members).take_rows(rows)
-    cells = np.ix_(rows, np.asarray(members))
-    return labels if p.probabilities is None else replace(labels, probabilities=p.probabilities[cells])
+    """Return the given rows of the given members, without copying any other row's or member's probabilities."""
+    block = replace(p, probabilities=None).take_members(members).take_rows(rows)
+    if p.probabilities is None:
+        return block
+    return replace(block, probabilities=p.probabilities[np.ix_(rows, np.asarray(members))])
 
 
-def at_most(rows: np.ndarray, most: int) -> np.ndarray:
-    """The rows, or a fixed sample of them in their order."""
-    if len(rows) <= most:
+def at_most(rows: np.ndarray, max_rows: int) -> np.ndarray:
+    """Return `rows`, or a random sample of `max_rows` of them if there are more.
+
+    The sample keeps the rows' order, and is the same on every call.
+    """
+    if len(rows) <= max_rows:
         return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), max_rows, replace=False))]
 
 
-def within(p: Predictions, rows: np.ndarray, most_cells: int = 20_000_000) -> Predictions:
-    """The rows to learn from: a sample of them, where their answers or probabilities would pass so many cells."""
-    cells_a_row = p.n_members + p.n_classes if p.probabilities is None else p.n_members * p.n_classes
-    return p.take_rows(at_most(rows, max(1000, most_cells // cells_a_row)))
+def within(p: Predictions, rows: np.ndarray, max_cells: int = 20_000_000) -> Predictions:
+    """Return the predictions for `rows`, or for a sample of them if they would hold more than `max_cells` numbers.
+
+    The sample has at least 1,000 rows.
+    """
+    cells_per_row = p.n_members + p.n_classes if p.probabilities is None else p.n_members * p.n_classes
+    return p.take_rows(at_most(rows, max(1000, max_cells // cells_per_row)))

@@ -19,7 +19,7 @@ def check_unique_names(names: Iterable[str]) -> None:
 
 
 def named_columns(table: Any) -> dict[str, Any] | None:
-    """Of a mapping or of any library's data frame; None for anything else."""
+    """Return the columns of a mapping or of any library's data frame, by name. Return None for any other object."""
     if getattr(getattr(table, "columns", None), "nlevels", 1) == 2:
         return {str(name): table[name] for name in table.columns.unique(0)}
     if hasattr(table, "items"):
@@ -31,32 +31,43 @@ def named_columns(table: Any) -> dict[str, Any] | None:
     import narwhals
 
     frame = narwhals.from_native(table, pass_through=True)
-    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
-    return {name: frame[name].to_numpy() for name in frame.columns} if isinstance(frame, narwhals.DataFrame) else None
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    return {name: frame[name].to_numpy() for name in frame.columns}
 
 
-def check_same_rows(given: Mapping[str, Any]) -> None:
-    """Rows are matched by position, which is not what somebody with two orders of one pandas index means."""
-    indices = [(name, values.index) for name, values in given.items() if hasattr(values, "iloc")]
-    other, saved = next((entry for entry in indices if not _only_counts(entry[1])), ("", None))
-    if saved is None:
+def check_same_rows(inputs: Mapping[str, Any]) -> None:
+    """Raise an error if the indexes of pandas inputs show that their rows do not line up.
+
+    mcsx matches rows by position. A user who passes one index in two orders probably expects a match by index.
+    """
+    indexes = {name: values.index for name, values in inputs.items() if hasattr(values, "iloc")}
+    reference_name = next((name for name, index in indexes.items() if not _is_default_index(index)), None)
+    if reference_name is None:
         return
-    for name, index in indices:
-        if index.equals(saved):
+    reference = indexes[reference_name]
+    for name, index in indexes.items():
+        if index.equals(reference):
             continue
-        shared = len(index.unique().intersection(saved.unique()))
-        if shared == index.nunique() == saved.nunique() or (shared and not _only_counts(index)):
+        n_shared = len(index.unique().intersection(reference.unique()))
+        is_reordered = n_shared == index.nunique() == reference.nunique()
+        if is_reordered or (n_shared and not _is_default_index(index)):
             raise McsxError(
-                f"{other} and {name} have the same index in different orders, or for other rows. Use .loc or "
-                ".sort_index() on all to match rows by index, or .to_numpy() to match them by position."
+                f"{reference_name} and {name} have the same index in different orders, or indexes that only partly "
+                "overlap. To match rows by index, use .loc or .sort_index() on every input. To match rows by "
+                "position, use .to_numpy()."
             )
 
 
-def _only_counts(index: Any) -> bool:
+def _is_default_index(index: Any) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
 
 
 class Tabular:
+    """A base class for results that a notebook displays as a table with a caption."""
+
     def to_frame(self) -> "pd.DataFrame":
         raise NotImplementedError
 

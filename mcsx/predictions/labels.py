@@ -11,8 +11,10 @@ import numpy as np
 from mcsx.errors import McsxError, listing, warn
 from mcsx.predictions.limits import check_limit
 
+# The code for an abstention, and for a true label that is unknown.
 ABSTAIN = -1
 
+# A label in normalised form. Labels with equal keys are the same class.
 Key = int | float | str
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]*))(?:\.0*)?")
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
@@ -21,12 +23,12 @@ _BINARY_CODINGS = ({0, 1}, {-1, 1})
 
 
 def tidy(text: str) -> str:
-    """Without the differences that nobody can see: outer spaces, no-break spaces, accents composed or not."""
+    """Remove invisible differences from text: outer spaces, no-break spaces and the Unicode form of accents."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
 
 def label_key(label: Any) -> Key | None:
-    """What makes two labels one: `1`, `1.0`, `"1"` and `True` share a key. None for no label."""
+    """Normalise a label, so that `1`, `1.0`, `"1"` and `True` compare equal. Return None for a missing label."""
     if isinstance(label, np.generic) and label.dtype.kind not in "mM":
         label = label.item()
     if isinstance(label, bytes):
@@ -40,14 +42,14 @@ def label_key(label: Any) -> Key | None:
     text = tidy(str(label))
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
-    # "01" and "1.10" stay text: as true labels they may well differ from "1" and "1.1".
+    # "01" and "1.10" stay as text, because they may be different classes from "1" and "1.1".
     if _NUMBER.fullmatch(text) and repr(float(text)) == text:
         return float(text)
     return text or None
 
 
 def loose_key(key: Key) -> Key:
-    """The key without regard to case, spaces or the spelling of a number."""
+    """Normalise a label's key further, to ignore case, spaces and the way a number or a boolean is written."""
     if not isinstance(key, str):
         return key
     text = "".join(key.casefold().split())
@@ -55,22 +57,23 @@ def loose_key(key: Key) -> Key:
 
 
 def code_type(n_classes: int) -> type[np.signedinteger]:
+    """Return the small integer type that stores the codes of this many classes."""
     return np.int8 if n_classes < 127 else np.int16
 
 
 def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
-    """Each value's position among the distinct values (-1 where missing), and those values."""
+    """Return each value's position in the list of distinct values (-1 if it is missing), and that list."""
     import pandas as pd
 
     try:
         positions, distinct = pd.factorize(values)
     except TypeError as error:
-        raise McsxError(f"Labels must be single numbers or texts ({error}).") from None
+        raise McsxError(f"Each label must be a single number or string ({error}).") from None
     return positions, list(distinct)
 
 
 def as_array(values: Any) -> np.ndarray:
-    """An array that keeps a mixed list's values, where NumPy would turn NaN into the text "nan"."""
+    """Convert values to an array. Unlike `np.asarray`, do not turn NaN in a list of strings into the string "nan"."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -81,32 +84,36 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def as_vector(values: Any, what: str, length: int | None = None) -> np.ndarray:
+    """Convert values to a one-dimensional array and check its length. `what` names the input in errors."""
     array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
         raise McsxError(f"{what} must be one-dimensional, but has shape {array.shape}.")
     if length is not None and len(array) != length:
-        raise McsxError(f"{what} has {len(array)} values where {length} are needed. Give one for each.")
+        raise McsxError(f"{what} has {len(array)} values, but must have {length}.")
     return array
 
 
 class Vocabulary:
-    """The true classes, and the rules by which a prediction is one of them."""
+    """The set of classes, with the rules that match a member's differently spelled label to a class."""
 
     def __init__(self, labels: Iterable[Any]) -> None:
         self._spelling: dict[Key, Any] = {}
         for label in labels:
             if (key := label_key(label)) is not None:
                 self._spelling.setdefault(key, label)
-        check_limit("classes", len(self._spelling), "Check that the target holds classes, not numbers or ids.")
+        check_limit("classes", len(self._spelling), "Check that the target holds classes, not measurements or ids.")
         self._loose: dict[Key, list[Key]] = {}
         for key in self._spelling:
             self._loose.setdefault(loose_key(key), []).append(key)
 
     @classmethod
     def of_target(cls, y: np.ndarray, gaps: bool = False) -> "Vocabulary":
-        """The classes of a target, which must not be continuous."""
+        """Build the vocabulary of the true labels `y`.
+
+        Raises an error if the labels look continuous, or if some are missing and `gaps` is False.
+        """
         positions, distinct = factorize(y)
         keys = [label_key(label) for label in distinct]
         missing = np.array([key is None for key in keys] + [True])[positions]
@@ -118,21 +125,24 @@ class Vocabulary:
         if sum(isinstance(key, float) for key in keys) > min(20, max(2, len(y) // 2)):
             raise McsxError(
                 f"The target looks continuous ({len(keys)} distinct numbers, such as {listing(keys[:3])}). "
-                "mcsx is for classification: choose a column of classes, or cut this one into classes."
+                "mcsx is for classification: choose a column of classes, or bin this column into classes."
             )
-        # A gap turns a column of whole numbers into floats.
-        return cls(keys if missing.any() and np.asarray(y).dtype.kind == "f" else distinct)
+        # A missing value turns a column of integers into floats. The keys have the original integers.
+        if missing.any() and np.asarray(y).dtype.kind == "f":
+            return cls(keys)
+        return cls(distinct)
 
     @property
     def keys(self) -> list[Key]:
-        """Numbers by value, then texts."""
+        """The classes' keys in code order: numbers sorted by value, then strings."""
         return sorted(self._spelling, key=lambda key: (isinstance(key, str), key))
 
     @property
     def classes(self) -> np.ndarray:
-        spelt = [self._spelling[key] for key in self.keys]
-        mixed = len({isinstance(label, str) for label in spelt}) > 1
-        return np.array(spelt, dtype=object if mixed else None)
+        """The class labels in code order, as the user spelled them."""
+        labels = [self._spelling[key] for key in self.keys]
+        has_mixed_types = len({isinstance(label, str) for label in labels}) > 1
+        return np.array(labels, dtype=object if has_mixed_types else None)
 
     @property
     def in_numpy_order(self) -> np.ndarray:
@@ -141,14 +151,14 @@ class Vocabulary:
 
     @property
     def positive_key(self) -> Key | None:
-        """Which of two classes is the positive one, where a convention says so."""
+        """The key of the positive class, if the two classes follow a convention such as 0/1 or no/yes; else None."""
         for coding in ((0, 1), (-1, 1), ("no", "yes"), ("negative", "positive")):
             if set(self._loose) == set(coding) and len(self._spelling) == 2:
                 return self._loose[coding[1]][0]
         return None
 
     def find(self, label: Any) -> Key | None:
-        """The key of the one class that `label` spells, if there is one."""
+        """Return the key of the class that `label` names, or None if it matches no class or several."""
         key = label_key(label)
         if key is None or key in self._spelling:
             return key
@@ -156,16 +166,24 @@ class Vocabulary:
         return candidates[0] if len(candidates) == 1 else None
 
     def match(self, labels: Sequence[Any]) -> list[Key | None]:
-        """`find` for one member's distinct labels, which may code two classes as 0/1 or as ±1."""
+        """Return the class key for each of one member's distinct labels, or None where no class matches.
+
+        Unlike `find`, this also recognises a member that writes two classes as 0/1 or as -1/+1.
+        """
         keys = [None if (key := label_key(label)) is None else loose_key(key) for label in labels]
         used = set(keys) - {None}
         if used in _BINARY_CODINGS and used != set(self._loose) and (positive := self.positive_key) is not None:
             (negative,) = (key for key in self._spelling if key != positive)
-            return [None if key is None else positive if key == 1 else negative for key in keys]
+            class_of: dict[Key | None, Key | None] = {1: positive, 0: negative, -1: negative, None: None}
+            return [class_of[key] for key in keys]
         return [self.find(label) for label in labels]
 
     def abstention_marks(self, given: Any) -> set[Key | None]:
-        """Those that the user named; by default what is usual beside such classes, though it may be a class too."""
+        """Return the keys of the values that mean an abstention: the values in `given`, or else the usual ones.
+
+        The usual value is 0 if the classes are -1 and +1, and -1 if the classes are non-negative integers. A member
+        may use that value for a class instead, so the caller must check it.
+        """
         if given is not None:
             named = {label_key(mark) for mark in np.ravel(np.array(given, dtype=object))}
             return set() if named == {"none"} else named
@@ -174,53 +192,66 @@ class Vocabulary:
         return {-1} if all(isinstance(key, int) and key >= 0 for key in self._loose) else set()
 
     def unknown_places(self, labels: Sequence[Any]) -> list[int]:
-        """The places of the labels that resemble no class."""
+        """Return the indices of the labels that match no class, even when case and spaces are ignored."""
         return [
-            place
-            for place, (label, found) in enumerate(zip(labels, self.match(labels), strict=True))
-            if found is None and (key := label_key(label)) is not None and loose_key(key) not in self._loose
+            index
+            for index, (label, matched) in enumerate(zip(labels, self.match(labels), strict=True))
+            if matched is None and (key := label_key(label)) is not None and loose_key(key) not in self._loose
         ]
 
     def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
-        """The keys of one member's distinct labels; one that no row has as its truth becomes a class."""
+        """Return the class keys of one member's distinct labels, adding each unknown label as a new class.
+
+        `source` and `verb` start the warning about a new class and the errors, as in "'tree' predicts".
+        """
         keys = self.match(labels)
         unknown = {
-            place: key
-            for place, label in enumerate(labels)
-            if keys[place] is None and (key := label_key(label)) is not None
+            index: key
+            for index, label in enumerate(labels)
+            if keys[index] is None and (key := label_key(label)) is not None
         }
         for key in unknown.values():
-            if len(twins := self._loose.get(loose_key(key), [])) > 1:
-                raise McsxError(f"{source} {verb} '{key}', which could be {listing(twins)}. Spell it exactly.")
+            if len(candidates := self._loose.get(loose_key(key), [])) > 1:
+                raise McsxError(
+                    f"{source} {verb} '{key}', which could be {listing(candidates)}. Spell it exactly as one of these "
+                    "classes."
+                )
         if unknown and all(key is None for key in keys):
             raise McsxError(
                 f"{source} {verb} {listing(unknown.values(), 4)}, but the classes are {listing(self.keys)}. "
-                "Spell its labels as the true ones, or pass probabilities as probabilities."
+                "Spell these labels like the classes. If the values are probabilities, pass them as probabilities."
             )
         if sum(isinstance(key, float) for key in unknown.values()) > 1:
-            raise McsxError(f"{source} holds fractions, not labels. Pass probabilities as probabilities.")
+            raise McsxError(
+                f"{source} holds fractions, not labels. If the values are probabilities, pass them as probabilities."
+            )
         new = [key for key in unknown.values() if key not in self._spelling]
         if new:
-            warn(f"{source} {verb} {listing(new, 4)}, which is not among the known classes; it counts as one more.")
-        for place, key in unknown.items():
-            self._spelling.setdefault(key, labels[place])
-            keys[place] = key
+            warn(
+                f"{source} {verb} {listing(new, 4)}, which is not among the known classes. Each unknown label counts "
+                "as a new class."
+            )
+        for index, key in unknown.items():
+            self._spelling.setdefault(key, labels[index])
+            keys[index] = key
         check_limit("classes", len(self._spelling), f"Check that {source} holds labels.")
         return keys
 
     def codes_of(self, keys: Iterable[Key | None]) -> np.ndarray:
-        """A look-up table for `factorize`'s positions; the last entry serves position -1."""
-        code = {key: place for place, key in enumerate(self.keys)}
-        codes = [ABSTAIN if key is None else code[key] for key in keys]
-        return np.array([*codes, ABSTAIN], dtype=code_type(len(code)))
+        """Return the class code of each key, followed by one `ABSTAIN`.
+
+        The result can be indexed with the positions from `factorize`, where -1 means a missing value.
+        """
+        code_of = {key: code for code, key in enumerate(self.keys)}
+        codes = [ABSTAIN if key is None else code_of[key] for key in keys]
+        return np.array([*codes, ABSTAIN], dtype=code_type(len(code_of)))
 
     def encode(self, values: np.ndarray, what: str) -> np.ndarray:
-        """Codes of values that must all be known classes, or gaps."""
+        """Convert labels to class codes. A missing label becomes `ABSTAIN`, and an unknown label raises an error."""
         positions, distinct = factorize(values)
         keys = [self.find(label) for label in distinct]
-        if unknown := [
-            label for label, key in zip(distinct, keys, strict=True) if key is None and label_key(label) is not None
-        ]:
+        unmatched = [label for label, key in zip(distinct, keys, strict=True) if key is None]
+        if unknown := [label for label in unmatched if label_key(label) is not None]:
             raise McsxError(f"{what} holds {listing(unknown, 4)}, but the classes are {listing(self.keys)}.")
         return self.codes_of(keys)[positions]
 
@@ -228,73 +259,107 @@ class Vocabulary:
 def encode_members(
     columns: Iterable[np.ndarray], names: Sequence[str], n_rows: int, vocabulary: Vocabulary, y: Any, abstain: Any
 ) -> tuple[np.ndarray, list[str] | None]:
-    """Rows × members codes, a column at a time so that no wide copy is made; and the abstentions, if they came up."""
+    """Encode the members' labels as a rows × members array of class codes.
+
+    Also returns the values that were read as abstentions, or None if the user gave no `abstain` and no member used the
+    usual value. The labels are encoded one column at a time, so the whole table is never copied.
+    """
+    # Until the last step, `codes` holds each answer's position among its member's distinct labels.
     codes = np.empty((len(names), n_rows), dtype=np.int8)
-    answers = []
-    for member, column in enumerate(columns):
+    distinct_labels = {}
+    for member, (name, column) in enumerate(zip(names, columns, strict=True)):
         positions, distinct = factorize(column)
-        answers.append(distinct)
+        distinct_labels[name] = distinct
         codes = codes.astype(np.promote_types(codes.dtype, code_type(len(distinct))), copy=False)
         codes[member] = positions
     marks: set[Key | None] | None = vocabulary.abstention_marks(abstain)
     if abstain is None:
-        marks = _settled(marks, dict(zip(names, answers, strict=True)), codes, vocabulary, y) if marks else None
+        marks = _infer_abstention_marks(marks, distinct_labels, codes, vocabulary, y) if marks else None
     elif clash := [mark for mark in marks or () if vocabulary.find(mark) is not None]:
-        raise McsxError(f"'{clash[0]}' is a true class, so it cannot be the abstention. Mend one of them.")
-    keys = [
-        vocabulary.admit([None if label_key(label) in (marks or ()) else label for label in distinct], f"'{name}'")
-        for name, distinct in zip(names, answers, strict=True)
-    ]
-    # Only now is the class list complete, and with it each class's code.
+        raise McsxError(
+            f"'{clash[0]}' is a true class, so it cannot also mean an abstention. Rename the class, or use another "
+            "value for abstentions."
+        )
+    keys = []
+    for name, distinct in distinct_labels.items():
+        labels = [None if label_key(label) in (marks or ()) else label for label in distinct]
+        keys.append(vocabulary.admit(labels, f"'{name}'"))
+    # Any member can add a class, so the class codes are known only after every member's labels have been admitted.
     codes = codes.astype(np.promote_types(codes.dtype, code_type(len(vocabulary.keys))), copy=False)
     for member, member_keys in enumerate(keys):
         codes[member] = vocabulary.codes_of(member_keys).take(codes[member])
     return codes.T, None if marks is None else sorted(map(str, marks))
 
 
-def _settled(
-    marks: set[Key | None], answers: dict[str, list[Any]], positions: np.ndarray, vocabulary: Vocabulary, y: Any
+def _infer_abstention_marks(
+    marks: set[Key | None],
+    distinct_labels: dict[str, list[Any]],
+    positions: np.ndarray,
+    vocabulary: Vocabulary,
+    y: Any,
 ) -> set[Key | None] | None:
-    """-1 beside 0 and 1, or 0 beside ±1, is an abstention or the other coding of the first class."""
+    """Decide whether the usual abstention value means an abstention or the first class in these predictions.
+
+    With the classes 0 and 1, an answer of -1 may be an abstention, or it may come from a member that writes the classes
+    as -1 and +1. An answer of 0 with the classes -1 and +1 is ambiguous in the same way.
+
+    Returns `marks` if the value is an abstention, an empty set if it is a class, and None if no member uses it. Raises
+    an error if the meaning is unclear.
+    """
     (mark,) = marks
-    used = {name: {label_key(label) for label in distinct} - {None} for name, distinct in answers.items()}
-    marking = [name for name, keys in used.items() if mark in keys]
-    if not marking:
+    used = {name: {label_key(label) for label in distinct} - {None} for name, distinct in distinct_labels.items()}
+    using_mark = [name for name, keys in used.items() if mark in keys]
+    if not using_mark:
         return None
-    recoding = [name for name in marking if used[name] == {mark, 1} and vocabulary.positive_key is not None]
-    if not recoding:
-        warn(f"{mark} is no class, so it is read as an abstention, in {listing(marking, 4)}.")
+    ambiguous = [name for name in using_mark if used[name] == {mark, 1} and vocabulary.positive_key is not None]
+    if not ambiguous:
+        warn(f"{mark} is not a class, so it is read as an abstention in the answers of {listing(using_mark, 4)}.")
         return marks
-    is_mixed = len(recoding) < len(marking)
-    truth = None if y is None or is_mixed else vocabulary.encode(y, "y")
-    for member, (name, distinct) in enumerate(answers.items()):
-        if name in recoding:
+    others_abstain = len(ambiguous) < len(using_mark)
+    truth = None if y is None or others_abstain else vocabulary.encode(y, "y")
+    first_class = vocabulary.keys[0]
+    for member, (name, distinct) in enumerate(distinct_labels.items()):
+        if name in ambiguous:
             marked = positions[member] == [*map(label_key, distinct)].index(mark)
-            if is_mixed or (truth is not None and _may_abstain(marked, truth)):
+            if others_abstain or (truth is not None and _is_too_frequent_for_first_class(marked, truth)):
                 raise McsxError(
-                    f"'{name}' answers {mark} or 1, where the classes are {listing(vocabulary.keys)}. If {mark} is an "
-                    f"abstention, give abstain={mark} (--abstain={mark}); if it is the class {vocabulary.keys[0]}, "
-                    "give abstain='none' (--abstain none)."
+                    f"The member '{name}' answers {mark} or 1, but the classes are {listing(vocabulary.keys)}. If "
+                    f"{mark} is an abstention, give abstain={mark} (--abstain={mark}). If it means the class "
+                    f"{first_class}, give abstain='none' (--abstain none)."
                 )
-    warn(f"{mark} is read as the class {vocabulary.keys[0]}, in {listing(recoding, 4)}; else give abstain={mark}.")
+    warn(
+        f"{mark} is read as the class {first_class} in the answers of {listing(ambiguous, 4)}. If it means an "
+        f"abstention, give abstain={mark}."
+    )
     return set()
 
 
-def _may_abstain(marked: np.ndarray, truth: np.ndarray) -> bool:
-    """A classifier names the first class about as often as it occurs. A rule for the second is silent far more."""
+def _is_too_frequent_for_first_class(marked: np.ndarray, truth: np.ndarray) -> bool:
+    """Return whether a member gives an ambiguous value on far more rows than belong to the first class.
+
+    A classifier predicts the first class about as often as that class occurs. A labelling rule that detects only the
+    second class abstains much more often.
+    """
     rate = np.mean(truth[truth >= 0] == 0) if truth.max() >= 0 else 0.5
-    return bool(marked.mean() - rate > 2 * np.sqrt(rate * (1 - rate) / len(truth)) + 0.1 * (1 - rate))
+    standard_error = np.sqrt(rate * (1 - rate) / len(truth))
+    return bool(marked.mean() - rate > 2 * standard_error + 0.1 * (1 - rate))
 
 
-def point_out_miscoded(codes: np.ndarray, truth: np.ndarray, names: Sequence[str]) -> None:
-    """A member that is surely worse than chance numbers the classes in another way. A sample of rows shows it."""
+def warn_if_miscoded(codes: np.ndarray, truth: np.ndarray, names: Sequence[str]) -> None:
+    """Warn about members that are clearly worse than chance, because they probably number the classes differently.
+
+    A large input is sampled, because 500 rows are enough to detect such a member.
+    """
     step = max(1, len(truth) // 500)
     codes, truth = codes[::step], truth[::step]
-    shares = np.append(np.bincount(truth + 1, minlength=int(codes.max()) + 2)[1:], 0) / len(truth)
-    chance = shares[codes]
-    shortfall = (chance - ((codes == truth[:, None]) & (codes >= 0))).sum(axis=0)
-    if (miscoded := shortfall > 3.5 * np.sqrt((chance * (1 - chance)).sum(axis=0)) + 1).any():
+    # The appended zero is for the code -1: an abstention is never correct.
+    class_proportions = np.append(np.bincount(truth + 1, minlength=int(codes.max()) + 2)[1:], 0) / len(truth)
+    chance = class_proportions[codes]
+    correct = (codes == truth[:, None]) & (codes >= 0)
+    shortfall = (chance - correct).sum(axis=0)
+    miscoded = shortfall > 3.5 * np.sqrt((chance * (1 - chance)).sum(axis=0)) + 1
+    if miscoded.any():
         warn(
-            f"Right far less often than chance: {listing(np.array(names)[miscoded], 4)}. Check that the classes are "
-            "coded as in the truth, and are not off by one."
+            f"These members are right far less often than chance: {listing(np.array(names)[miscoded], 4)}. Check that "
+            "they number the classes in the same way as the true labels, and are not off by one."
         )

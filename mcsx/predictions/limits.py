@@ -1,4 +1,4 @@
-"""Sizes past which mcsx refuses at once, rather than run out of memory later."""
+"""Limits on input size. mcsx rejects a larger input at once, so that it does not run out of memory later."""
 
 from mcsx.errors import McsxError
 
@@ -11,13 +11,14 @@ LIMITS = {
 }
 
 
-def check_limit(what: str, count: int, mend: str) -> None:
+def check_limit(what: str, count: int, fix: str) -> None:
+    """Raise an error if `count` exceeds `LIMITS[what]`. The sentence `fix` tells the user what to do."""
     if count > LIMITS[what]:
-        raise McsxError(f"{count:,} {what} are past the limit of {LIMITS[what]:,}. {mend}")
+        raise McsxError(f"There are {count:,} {what}, which is more than the limit of {LIMITS[what]:,}. {fix}")
 
 
 def check_size(rows: int, members: int, classes: int = 0) -> None:
-    """Give `classes` only where probabilities are held."""
-    check_limit("members", members, "Use fewer, and check that rows are examples and columns are members.")
+    """Raise an error if predictions of this shape are too large. Pass `classes` only if they hold probabilities."""
+    check_limit("members", members, "Use fewer members, and check that rows are examples and columns are members.")
     check_limit("label cells", rows * members, "Use a sample of the rows.")
-    check_limit("probability cells", rows * members * classes, "Use a sample of the rows, or labels alone.")
+    check_limit("probability cells", rows * members * classes, "Use a sample of the rows, or give only labels.")

@@ -12,16 +12,18 @@ from mcsx.predictions.value import Predictions
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The answers that were given, and no others, so that time and memory follow their number.
+    """A sparse form of `Predictions`, for members that each answer only some of the rows.
+
+    A panel stores no abstentions, so time and memory grow with the number of answers that were given.
 
     Parameters
     ----------
     rows, members, codes : ndarray of shape (answers,)
-        Who said what about which row.
+        For each answer: the index of its row, the index of the member that gave it, and its class code.
     truth : ndarray of shape (rows,)
-        Class codes; -1 where unknown.
+        The class code of each row's true label, or -1 if the label is unknown.
     classes, names, ids
-        As in `Predictions`.
+        The class labels, the members' names and the rows' ids, as in `Predictions`.
 
     Examples
     --------
@@ -41,8 +43,9 @@ class Panel:
     @classmethod
     def of(cls, p: Predictions) -> "Panel":
         """Build a panel from the labels in the predictions `p`, leaving out the abstentions."""
-        given = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
-        rows, members = np.concatenate(given), np.repeat(np.arange(p.n_members), [*map(len, given)])
+        rows_by_member = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
+        rows = np.concatenate(rows_by_member)
+        members = np.repeat(np.arange(p.n_members), [len(answered) for answered in rows_by_member])
         return cls(rows, members, p.codes[rows, members].astype(np.intp), p.truth, p.classes, p.names, p.ids)
 
     @property
@@ -52,7 +55,7 @@ class Panel:
 
     @cached_property
     def marks(self) -> Any:
-        """Sparse rows × (members · classes): one where the member gave that class."""
+        """The answers as a sparse one-hot matrix of shape (rows, members × classes)."""
         from scipy.sparse import csr_array
 
         n_rows, n_members, n_classes = self.shape
@@ -61,10 +64,10 @@ class Panel:
 
     def take_rows(self, rows: np.ndarray) -> "Panel":
         """Return a panel of only the given rows. `rows` holds their indices, with no repeats."""
-        places = np.full(len(self.truth), -1)
-        places[rows] = np.arange(len(rows))
-        kept = places[self.rows] >= 0
-        answers = places[self.rows[kept]], self.members[kept], self.codes[kept]
+        new_index = np.full(len(self.truth), -1)
+        new_index[rows] = np.arange(len(rows))
+        kept = new_index[self.rows] >= 0
+        answers = new_index[self.rows[kept]], self.members[kept], self.codes[kept]
         return Panel(*answers, self.truth[rows], self.classes, self.names)
 
     def votes(self, weights: np.ndarray | None = None) -> np.ndarray:
@@ -73,8 +76,9 @@ class Panel:
         `weights` has one value per member. By default, every member has weight 1.
         """
         n_rows, _, n_classes = self.shape
-        own = np.ones(len(self.rows)) if weights is None else weights[self.members]
-        return np.bincount(self.rows * n_classes + self.codes, own, n_rows * n_classes).reshape(n_rows, n_classes)
+        answer_weights = np.ones(len(self.rows)) if weights is None else weights[self.members]
+        totals = np.bincount(self.rows * n_classes + self.codes, answer_weights, n_rows * n_classes)
+        return totals.reshape(n_rows, n_classes)
 
     def evidence(self, table: np.ndarray) -> np.ndarray:
         """Look up each answer's evidence for every class in `table`, and return the sums as rows × classes.
@@ -92,5 +96,5 @@ class Panel:
 
 
 def row_ids(panel: Panel) -> np.ndarray:
-    """Rows without ids are counted from 0."""
+    """Return the ids of the panel's rows, or the numbers 0, 1, 2, … if the rows have no ids."""
     return np.arange(len(panel.truth)) if panel.ids is None else panel.ids

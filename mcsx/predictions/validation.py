@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion
-from mcsx.predictions.alignment import by_class, check_same_columns
+from mcsx.predictions.alignment import align_class_columns, check_same_columns
 from mcsx.predictions.frames import check_same_rows, check_unique_names, named_columns
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector, factorize, label_key
 from mcsx.predictions.limits import check_size
 
-# Probabilities saved with two decimals miss a sum of one by about this much.
+# How far a row's probabilities may sum from 1. Rounding to two decimals causes errors of about this size.
 SUM_TOLERANCE = 0.03
 
 
 def label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, tuple[int, int]]:
+    """Return each member's column of labels, the members' names if there are any, and the shape (rows, members)."""
     if (named := named_columns(labels)) is not None:
-        rows = len(next(iter(named.values()), ()))
-        _check_not_empty(rows, len(named))
-        return (as_vector(column, f"'{name}'", rows) for name, column in named.items()), list(named), (rows, len(named))
+        n_rows = len(next(iter(named.values()), ()))
+        _check_not_empty(n_rows, len(named))
+        columns = (as_vector(column, f"'{name}'", n_rows) for name, column in named.items())
+        return columns, list(named), (n_rows, len(named))
     matrix = as_array(labels)
     if matrix.ndim != 2:
         raise McsxError(
@@ -31,7 +33,10 @@ def label_columns(labels: Any) -> tuple[Iterator[np.ndarray], list[str] | None, 
 
 
 def _matrix_columns(matrix: np.ndarray) -> Iterator[np.ndarray]:
-    """Transposes in tiles that fit the processor's cache; a strided pass for each column is far slower."""
+    """Yield each column of a matrix as a contiguous array.
+
+    The matrix is transposed in tiles that fit the CPU cache, which is far faster than reading one column at a time.
+    """
     width = max(1, 64 // matrix.itemsize)
     for start in range(0, matrix.shape[1], width):
         block = matrix[:, start : start + width]
@@ -47,57 +52,76 @@ def _check_not_empty(rows: int, members: int) -> None:
 
 
 def member_names(names: Any, n_members: int) -> tuple[str, ...]:
+    """Check the members' names and return them as strings. The default names are m1, m2, …"""
     if names is None:
         return tuple(f"m{member + 1}" for member in range(n_members))
     texts = tuple(str(name) for name in names)
     if len(texts) != n_members:
-        raise McsxError(f"There are {len(texts)} names for {n_members} members. Give one name a member.")
+        raise McsxError(f"There are {len(texts)} names for {n_members} members. Give one name per member.")
     check_unique_names(texts)
     return texts
 
 
 def check_rows_agree(table: Any, **by_row: Any) -> None:
+    """Raise an error if the pandas indexes of the members' table and of the other per-row inputs do not line up."""
     if isinstance(table, list | tuple) and table and all(hasattr(part, "iloc") for part in table):
-        raise McsxError("A list is read as rows. Give the members in a dict, by name.")
+        raise McsxError(
+            "A list is read as rows, so it cannot hold one pandas object per member. Give a dict that maps each "
+            "member's name to its predictions."
+        )
     parts = {f"'{name}'": part for name, part in table.items()} if isinstance(table, Mapping) else {"the table": table}
     check_same_rows(parts | by_row)
 
 
 def without_marks(y: np.ndarray, abstain: Any) -> np.ndarray:
-    """What is said to mean no answer means no true label too."""
-    marks = Vocabulary([]).abstention_marks(abstain) if abstain is not None else ()
-    positions, distinct = factorize(y) if marks else (None, [])
-    marked = [place for place, label in enumerate(distinct) if label_key(label) in marks]
-    return np.where(np.isin(positions, marked), None, y) if marked else y  # type: ignore[arg-type, call-overload]
+    """Return the true labels, with None (unknown) in place of each value that the user listed in `abstain`."""
+    if abstain is None:
+        return y
+    marks = Vocabulary([]).abstention_marks(abstain)
+    if not marks:
+        return y
+    positions, distinct = factorize(y)
+    marked = [index for index, label in enumerate(distinct) if label_key(label) in marks]
+    return np.where(np.isin(positions, marked), None, y) if marked else y  # type: ignore[call-overload]
 
 
-def vocabulary(y: np.ndarray | None, classes: Any) -> Vocabulary:
-    of_target = None if y is None else Vocabulary.of_target(y, gaps=True)
+def build_vocabulary(y: Any, classes: Any) -> Vocabulary:
+    """Check the true labels, and build the vocabulary from `classes` if given, or else from the true labels."""
+    from_labels = None if y is None else Vocabulary.of_target(as_vector(y, "y"), gaps=True)
     if classes is not None:
         return Vocabulary(as_vector(classes, "classes"))
-    if of_target is None or not of_target.keys:
-        raise McsxError("Give the true labels y, or classes= where they are unknown.")
-    return of_target
+    if from_labels is None or not from_labels.keys:
+        raise McsxError("The classes are unknown. Give the true labels y, or list the classes in classes=.")
+    return from_labels
 
 
-def member_numbers(
-    given: Any, vocabulary: Vocabulary, order: np.ndarray, absent: float
+def member_values(
+    given: Any, vocabulary: Vocabulary, order: np.ndarray, fill: float
 ) -> tuple[np.ndarray, list[str] | None]:
-    """Rows × members, or × classes too, and any names. `absent` is for a class that a member has no column for."""
+    """Return the members' probabilities or logits as one array, and the members' names if there are any.
+
+    The array has shape (rows, members, classes) or (rows, members). If a member has no column for a class, that class
+    gets the value `fill`.
+    """
     try:
         if (members := named_columns(given)) is None:
             return np.asarray(given, dtype=float), None
         check_same_columns(members, vocabulary)
-        arrays = [by_class(name, values, vocabulary, order, absent) for name, values in members.items()]
+        arrays = [align_class_columns(name, values, vocabulary, order, fill) for name, values in members.items()]
         return np.stack(arrays, axis=1), list(members)
     except McsxError:
         raise
     except (TypeError, ValueError) as error:
-        raise McsxError(f"Give numbers, rows × members × classes ({error}).") from None
+        raise McsxError(
+            f"The probabilities or logits cannot be read ({error}). Give numbers, as rows × members × classes."
+        ) from None
 
 
 def softmax_of(values: np.ndarray) -> np.ndarray:
-    """Rows × members × classes probabilities, from such logits or from the second class's log-odds."""
+    """Convert logits to probabilities of shape (rows, members, classes).
+
+    A two-dimensional input is read as each member's log-odds for the second of two classes.
+    """
     from scipy.special import expit, softmax
 
     if values.ndim == 2:
@@ -108,24 +132,23 @@ def softmax_of(values: np.ndarray) -> np.ndarray:
     if unusable.any():
         row, member = np.argwhere(unusable)[0]
         raise McsxError(
-            f"Member {member + 1} has the logits {listing(values[row, member])} in row {row + 1}. Give a number for "
-            "every class, or for none."
+            f"Member {member + 1} has the logits {listing(values[row, member])} in row {row + 1}. Give a finite number "
+            "for every class, or NaN for every class if the member abstains."
         )
     return softmax(values, axis=2)
 
 
 def probability_array(values: np.ndarray) -> np.ndarray:
+    """Check the shape of the probabilities, and return them as rows × members × classes.
+
+    A two-dimensional input is read as each member's probability for the second of two classes.
+    """
     if values.ndim == 2:
-        in_pairs = values.shape[1] % 2 == 0 and np.allclose(values[:, ::2] + values[:, 1::2], 1)
-        if (
-            values.shape[1] > 1
-            and len(values) > 1
-            and (in_pairs or np.allclose(values.sum(axis=1), 1))
-            and np.ptp(values)
-        ):
+        if _columns_look_like_classes(values):
             raise McsxError(
-                "Columns sum to 1, so these look like a model's probabilities for each class. Give rows × "
-                "members × classes: np.stack([one, another], axis=1), or a dict of them by name."
+                "The columns sum to 1, so they look like a model's probabilities for each class, not like one column "
+                "per member. Give rows × members × classes, as np.stack([one, another], axis=1) or as a dict that "
+                "maps each member's name to its probabilities."
             )
         values = np.stack([1 - values, values], axis=2)
     if values.ndim != 3:
@@ -135,26 +158,36 @@ def probability_array(values: np.ndarray) -> np.ndarray:
     return values
 
 
+def _columns_look_like_classes(values: np.ndarray) -> bool:
+    """Return whether the columns sum to 1, in pairs or all together, in a matrix that is not constant."""
+    n_rows, n_columns = values.shape
+    if n_rows < 2 or n_columns < 2:
+        return False
+    pairs_sum_to_one = n_columns % 2 == 0 and np.allclose(values[:, ::2] + values[:, 1::2], 1)
+    return bool((pairs_sum_to_one or np.allclose(values.sum(axis=1), 1)) and np.ptp(values))
+
+
 def normalise(values: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """Check the probabilities and mend their rounding, in place. Returns where members abstain."""
-    silent = np.isnan(values).all(axis=2)
-    values[silent] = 1 / values.shape[2]
+    """Check the probabilities, and rescale them in place to sum to 1. Return a mask of the members' abstentions."""
+    abstains = np.isnan(values).all(axis=2)
+    values[abstains] = 1 / values.shape[2]
     totals = values.sum(axis=2)
-    wrong = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-6)
-    if wrong.any():
-        row, member = np.argwhere(wrong)[0]
+    invalid = ~(np.abs(totals - 1) <= SUM_TOLERANCE) | (values.min(axis=2) < -1e-6)
+    if invalid.any():
+        row, member = np.argwhere(invalid)[0]
         raise McsxError(
-            f"'{names[member]}' has {listing(values[row, member].round(4))} in row {row + 1}. Probabilities "
-            "lie in [0, 1] and sum to 1 over the classes: convert percentages first, and use from_logits for logits."
+            f"The member '{names[member]}' has {listing(values[row, member].round(4))} in row {row + 1}. Probabilities "
+            "must lie in [0, 1] and sum to 1 over the classes. Divide percentages by 100, and use from_logits for "
+            "logits."
         )
     np.maximum(values, 0, out=values)
     rounded = np.abs(totals - 1) > 1e-12
     np.divide(values, totals[:, :, None], out=values, where=rounded[:, :, None])
-    return silent
+    return abstains
 
 
 def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarray | None:
-    """Rows × members; None if there is no confidence at all."""
+    """Check the members' confidences and return them as rows × members. Return None if they are all missing."""
     if given is None:
         return None
     try:
@@ -164,7 +197,7 @@ def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarra
             by_member = {name.removesuffix(":confidence"): column for name, column in columns.items()}
             if unknown := [name for name in by_member if name not in names]:
                 raise McsxError(
-                    f"The confidences name '{unknown[0]}', which is no member. {suggestion(unknown[0], names)}"
+                    f"The confidences name '{unknown[0]}', which is not a member. {suggestion(unknown[0], names)}"
                 )
             values = np.column_stack([np.array(by_member.get(name, [np.nan] * n_rows), dtype=float) for name in names])
     except McsxError:
@@ -172,21 +205,24 @@ def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarra
     except (TypeError, ValueError) as error:
         raise McsxError(f"Confidences must be numbers, one for each row and member, or NaN ({error}).") from None
     if values.shape != (n_rows, len(names)):
-        raise McsxError(f"The confidences have shape {values.shape}, where the labels have {(n_rows, len(names))}.")
+        raise McsxError(
+            f"The confidences have shape {values.shape}, but need the labels' shape, {(n_rows, len(names))}."
+        )
     return None if np.isnan(values).all() else values
 
 
 def by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
+    """Check that an optional input has one value per row, and return a copy. `what` names the input in errors."""
     return None if values is None else as_vector(values, what, n_rows).copy()
 
 
 def are_weights(values: np.ndarray) -> bool:
-    """Finite numbers, none negative and not all zero."""
+    """Return whether the values are valid weights: finite, non-negative and not all zero."""
     are_finite = values.dtype.kind in "biuf" and np.isfinite(values).all()
     return bool(are_finite and values.min() >= 0 and values.max() > 0)
 
 
-def _weights(values: np.ndarray) -> np.ndarray:
+def _parse_row_weights(values: np.ndarray) -> np.ndarray:
     try:
         weights = values.astype(float)
     except (TypeError, ValueError) as error:
@@ -194,34 +230,34 @@ def _weights(values: np.ndarray) -> np.ndarray:
     unusable = ~np.isfinite(weights) | (weights < 0)
     if unusable.any():
         row = unusable.argmax()
-        raise McsxError(f"Row {row + 1} has the weight {weights[row]}. Give every row a number, none negative.")
+        raise McsxError(f"Row {row + 1} has the weight {weights[row]}. Give every row a finite, non-negative weight.")
     if not weights.any():
-        raise McsxError("Every row has the weight 0. Give some rows more.")
+        raise McsxError("Every row has the weight 0. Give at least one row a positive weight.")
     return weights
 
 
-def _texts(values: np.ndarray) -> np.ndarray:
-    """One spelling for each value, so that 1 and 1.0 are one fold or slice. A gap becomes the empty text."""
+def _as_strings(values: np.ndarray) -> np.ndarray:
+    """Convert values to strings, so that 1 and 1.0 name the same fold or slice. A missing value becomes ""."""
     positions, distinct = factorize(values)
     keys = [label_key(value) for value in distinct]
     return np.array(["" if key is None else str(key) for key in (*keys, None)], dtype=object)[positions]
 
 
-def _folds(values: np.ndarray) -> np.ndarray:
-    folds = _texts(values)
+def _parse_folds(values: np.ndarray) -> np.ndarray:
+    folds = _as_strings(values)
     if (folds == "").any():
-        raise McsxError(f"Row {(folds == '').argmax() + 1} has no fold. Give every row one.")
+        raise McsxError(f"Row {(folds == '').argmax() + 1} has no fold. Give every row a fold.")
     return folds
 
 
-def _times(values: np.ndarray) -> np.ndarray:
+def _parse_times(values: np.ndarray) -> np.ndarray:
     import pandas as pd
 
     given = pd.Series(values).infer_objects()
     if pd.api.types.is_numeric_dtype(given):
         times = given
     else:
-        # Other spellings of a date leave the order of day and month open.
+        # Only ISO 8601 dates are accepted, because in other formats the order of day and month is ambiguous.
         times = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce").dt.tz_localize(None)
     if times.isna().any():
         row = int(times.isna().argmax())
@@ -231,4 +267,5 @@ def _times(values: np.ndarray) -> np.ndarray:
     return times.to_numpy(copy=True)
 
 
-ROW_CHECKS = {"row_weights": _weights, "folds": _folds, "times": _times, "slices": _texts}
+# The function that checks and converts each argument of `Predictions.with_rows`.
+ROW_CHECKS = {"row_weights": _parse_row_weights, "folds": _parse_folds, "times": _parse_times, "slices": _as_strings}

@@ -1,4 +1,4 @@
-"""`Predictions`: the one value that every source produces and every measure reads."""
+"""The `Predictions` class, which every source of predictions produces and every analysis reads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import alignment, building, validation
-from mcsx.predictions.estimators import bags_of, unwrapped
+from mcsx.predictions.estimators import in_bag_mask, unwrap_estimator
 from mcsx.predictions.labels import ABSTAIN, as_vector, code_type
 from mcsx.predictions.validation import ROW_CHECKS
 
@@ -18,40 +18,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions:
-    """What an ensemble's members said about some rows. Immutable; build it with a `from_*` method.
+    """The answers of an ensemble's members on a set of rows, with the true labels.
+
+    The object is immutable. Build it with `from_labels`, `from_probabilities`, `from_logits` or `from_estimator`.
 
     Parameters
     ----------
     codes : ndarray of shape (rows, members)
         Each answer as an index into `classes`, or -1 for an abstention.
     truth : ndarray of shape (rows,)
-        The true classes' codes; -1 where one is unknown.
+        Each row's true label as an index into `classes`, or -1 if the label is unknown.
     classes : ndarray of shape (classes,)
-        The labels, sorted: numbers first, then texts.
+        The class labels in sorted order: numbers first, then strings.
     names : tuple of str
         The members' names.
     weights : ndarray of shape (members,)
         The members' voting weights.
     probabilities : ndarray of shape (rows, members, classes), optional
-        Uniform where a member abstains.
+        Each member's class probabilities. They are uniform on the rows where the member abstains.
     ids : array-like of shape (rows,), optional
         Each row's id.
     groups : array-like of shape (rows,), optional
-        Rows with equal values stay in one fold.
+        Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
     features : array-like of shape (rows, features), optional
-        For combiners that read the rows' features.
+        The rows' input features, which only some combiners need.
     row_weights, folds, times, slices : ndarray of shape (rows,), optional
-        See `with_rows`.
+        Each row's weight, cross-validation fold, time and slice. See `with_rows`.
     places : ndarray of shape (rows,), optional
-        Where each row stood before `take_rows`.
+        Each row's index in the original predictions. `take_rows` sets it.
     reading : dict, optional
-        The options that settled how the answers were read, such as positive. An audit and its recommendation keep them.
+        The options that were used to read the answers, such as `positive` and `abstain`. An audit and its
+        recommendation store these options.
     in_bag : ndarray of bool, shape (rows, members), optional
-        For the members' own training rows: False where a member was fitted without the row.
+        True where a member was fitted on the row. It is set only for predictions on the members' training rows.
     stages : bool, default False
-        Whether the members are a boosted model's stages, whose probabilities multiply to the model's.
+        True if the members are the stages of a boosted model. The normalised product of the stages' probabilities is
+        then the model's prediction.
     confidences : ndarray of shape (rows, members), optional
-        Each member's confidence in its label, on a scale of its own; NaN where there is none.
+        Each member's confidence in its label, or NaN if it gave none. Each member may use a different scale.
 
     Examples
     --------
@@ -62,6 +66,7 @@ class Predictions:
     [[0, 0], [1, -1]]
     """
 
+    # The fields that have one entry per row.
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
         *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences"),
@@ -87,13 +92,13 @@ class Predictions:
     confidences: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        small = code_type(len(self.classes))
-        # Column-major codes make each member, and the first m members, one block of memory.
-        laid_out = {
-            "codes": np.asfortranarray(self.codes, small),
-            "truth": np.ascontiguousarray(self.truth, small),
+        dtype = code_type(len(self.classes))
+        # In column-major order, the codes of one member, or of the first m members, are contiguous in memory.
+        contiguous = {
+            "codes": np.asfortranarray(self.codes, dtype),
+            "truth": np.ascontiguousarray(self.truth, dtype),
         }
-        for name, value in {**vars(self), **laid_out}.items():
+        for name, value in {**vars(self), **contiguous}.items():
             if isinstance(value, np.ndarray):
                 view = value.view()
                 view.flags.writeable = False
@@ -115,44 +120,45 @@ class Predictions:
         confidences: Any = None,
         **rows: Any,
     ) -> "Predictions":
-        """From each member's label for each row.
+        """Build predictions from each member's label for each row.
 
         Parameters
         ----------
         labels : array, DataFrame or dict of columns
-            Rows × members. None, NaN and "" are abstentions.
+            The members' labels, with one column per member. None, NaN and "" mean that the member abstains.
         y : array-like of shape (rows,) or None
-            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
+            The true labels, with None or NaN for an unknown label. If `classes` is given, `y` itself may be None.
         classes : array-like, optional
-            Every class; by default those in `y`.
+            All the class labels. By default, the distinct labels in `y`.
         names : sequence of str, optional
-            The members' names; by default the columns' or m1, m2, …
+            The members' names. By default, the column names or dict keys, or else m1, m2, …
         weights : array-like of shape (members,), optional
-            The members' voting weights; by default equal.
+            The members' voting weights. By default, all are equal.
         ids : array-like of shape (rows,), optional
             Each row's id.
         groups : array-like of shape (rows,), optional
-            Rows with equal values stay in one fold.
+            Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
         features : array-like of shape (rows, features), optional
-            For combiners that read the rows' features.
+            The rows' input features, which only some combiners need.
         abstain : label or list of them, optional
-            What else means no answer, such as -1; "none" if nothing does. Where that is in doubt, it must be given.
+            Other values that mean an abstention, such as -1, or "none" if there are no such values. It is required if
+            a value could be either an abstention or a class.
         confidences : array, DataFrame or dict of columns, optional
-            Rows × members: each member's confidence in its label, on any scale; NaN where there is none. Named
-            columns go by name, and may leave members out.
+            Each member's confidence in its label, on any scale, with one column per member. NaN means that no
+            confidence was given. Named columns are matched to members by name, and need not cover every member.
         **rows
-            row_weights, folds, times and slices, as for `with_rows`.
+            Any of `row_weights`, `folds`, `times` and `slices`. See `with_rows`.
 
         Returns
         -------
         Predictions
-            With labels alone.
+            Predictions that hold labels but no probabilities.
         """
         validation.check_rows_agree(
             labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows
         )
         answers = building.encode_labels(labels, y, classes, names, abstain, confidences)
-        return cls(**building.complete(answers, weights, ids, groups, features)).with_rows(**rows)
+        return cls(**building.complete_fields(answers, weights, ids, groups, features)).with_rows(**rows)
 
     @classmethod
     def from_probabilities(
@@ -168,34 +174,37 @@ class Predictions:
         features: Any = None,
         **rows: Any,
     ) -> "Predictions":
-        """From each member's probabilities. A member abstains where all of its are NaN.
+        """Build predictions from each member's class probabilities.
+
+        A member abstains on a row if all its probabilities for that row are NaN.
 
         Parameters
         ----------
         probabilities : array or dict by member
-            Rows × members × classes. For two classes, rows × members probabilities of the second will do. A
-            member's data frame is read by its columns' names, where they are classes.
+            The probabilities, of shape (rows, members, classes). For two classes, you can give only the second
+            class's probabilities, of shape (rows, members). If a member's data frame has columns that are named after
+            the classes, the columns are matched by name.
         y : array-like of shape (rows,) or None
-            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
+            The true labels, with None or NaN for an unknown label. If `classes` is given, `y` itself may be None.
         classes : array-like, optional
-            The class of each place on the last axis; by default the sorted true labels.
+            The class labels, in the order of the last axis. By default, the distinct true labels in sorted order.
         names : sequence of str, optional
-            The members' names; by default the columns' or m1, m2, …
+            The members' names. By default, the column names or dict keys, or else m1, m2, …
         weights : array-like of shape (members,), optional
-            The members' voting weights; by default equal.
+            The members' voting weights. By default, all are equal.
         ids : array-like of shape (rows,), optional
             Each row's id.
         groups : array-like of shape (rows,), optional
-            Rows with equal values stay in one fold.
+            Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
         features : array-like of shape (rows, features), optional
-            For combiners that read the rows' features.
+            The rows' input features, which only some combiners need.
         **rows
-            row_weights, folds, times and slices, as for `with_rows`.
+            Any of `row_weights`, `folds`, `times` and `slices`. See `with_rows`.
 
         Returns
         -------
         Predictions
-            With probabilities, and each one's likeliest class as its label.
+            Predictions that hold the probabilities. Each member's label is its most probable class.
 
         Examples
         --------
@@ -204,27 +213,30 @@ class Predictions:
         """
         validation.check_rows_agree(probabilities, y=y, ids=ids, groups=groups, features=features, **rows)
         answers = building.encode_probabilities(probabilities, y, classes, names)
-        return cls(**building.complete(answers, weights, ids, groups, features)).with_rows(**rows)
+        return cls(**building.complete_fields(answers, weights, ids, groups, features)).with_rows(**rows)
 
     @classmethod
     def from_logits(cls, logits: Any, y: Any, classes: Any = None, **options: Any) -> "Predictions":
-        """From each member's logits or log-probabilities. A member abstains where all of its are NaN.
+        """Build predictions from each member's logits or log-probabilities.
+
+        A member abstains on a row if all its logits for that row are NaN.
 
         Parameters
         ----------
         logits : array or dict by member
-            Rows × members × classes. For two classes, rows × members log-odds of the second will do.
+            The logits, of shape (rows, members, classes). For two classes, you can give only the second class's
+            log-odds, of shape (rows, members).
         y : array-like of shape (rows,) or None
-            The true labels, with None or NaN where one is unknown; or None, where `classes` is given.
+            The true labels, with None or NaN for an unknown label. If `classes` is given, `y` itself may be None.
         classes : array-like, optional
-            The class of each place on the last axis; by default the sorted true labels.
+            The class labels, in the order of the last axis. By default, the distinct true labels in sorted order.
         **options
-            As for `from_probabilities`.
+            Any other argument of `from_probabilities`.
 
         Returns
         -------
         Predictions
-            With the softmax of the logits as probabilities.
+            Predictions whose probabilities are the softmax of the logits.
 
         Examples
         --------
@@ -240,29 +252,30 @@ class Predictions:
     def from_estimator(
         cls, estimator: Any, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None, in_bag: bool = False
     ) -> "Predictions":
-        """From the members of a fitted ensemble. Nothing is refitted.
+        """Build predictions by applying each member of a fitted ensemble to `X`. Nothing is refitted.
 
         Parameters
         ----------
         estimator : estimator, list or dict
-            A fitted bagging, forest, AdaBoost, gradient boosting, voting or stacking classifier, perhaps in a pipeline
-            or a search; or fitted classifiers. Gradient boosting's members are its stages.
+            A fitted bagging, forest, AdaBoost, gradient boosting, voting or stacking classifier, which may be inside
+            a pipeline or a parameter search. You can also give a list or dict of fitted classifiers. For gradient
+            boosting, each stage becomes a member.
         X : array-like of shape (rows, features)
-            The features.
+            The features of the rows to predict.
         y : array-like of shape (rows,), optional
             The true labels, if they are known.
         ids : array-like of shape (rows,), optional
             Each row's id.
         groups : array-like of shape (rows,), optional
-            Rows with equal values stay in one fold.
+            Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
         in_bag : bool, default False
-            X is the very rows that a forest or bagging classifier was fitted on, in that order: record which of them
-            each member saw.
+            If True, record which rows each member of a forest or bagging classifier was fitted on. `X` must then be
+            the ensemble's training rows, in their original order.
 
         Returns
         -------
         Predictions
-            With probabilities if every member gives them.
+            The members' predictions. They include probabilities if every member gives them.
 
         Examples
         --------
@@ -272,23 +285,23 @@ class Predictions:
         Predictions(4 rows, 3 members, 2 classes, probabilities)
         """
         validation.check_rows_agree(X, y=y, ids=ids, groups=groups)
-        estimator, X = unwrapped(estimator, X)
+        estimator, X = unwrap_estimator(estimator, X)
         if in_bag:
             p = cls.from_estimator(estimator, X, y, ids=ids, groups=groups)
-            return replace(p, in_bag=bags_of(estimator, X, p.n_rows))
+            return replace(p, in_bag=in_bag_mask(estimator, X, p.n_rows))
         if hasattr(estimator, "member_predictions"):
-            own = estimator.member_predictions(X, y)
+            p = estimator.member_predictions(X, y)
             return replace(
-                own,
-                ids=validation.by_row(ids, "ids", own.n_rows),
-                groups=validation.by_row(groups, "groups", own.n_rows),
+                p,
+                ids=validation.by_row(ids, "ids", p.n_rows),
+                groups=validation.by_row(groups, "groups", p.n_rows),
             )
         return cls(**building.estimator_fields(estimator, X, y, ids, groups))
 
     def with_rows(
         self, *, row_weights: Any = None, folds: Any = None, times: Any = None, slices: Any = None
     ) -> "Predictions":
-        """The same predictions, with more said about their rows. Audits and trained combiners read it.
+        """Return a copy with weights, folds, times or slices for the rows. Audits and trained combiners use them.
 
         Parameters
         ----------
@@ -296,11 +309,13 @@ class Predictions:
             How much each row counts in fitting and in an audit's scores. Measures of information and diversity count
             every row once.
         folds : array-like of shape (rows,), optional
-            Rows with equal values are held out together, in place of drawn folds.
+            Each row's cross-validation fold. These folds are used instead of random folds.
         times : array-like of shape (rows,), optional
-            Numbers, dates or ISO 8601 texts. An audit then scores a row by what it learned from earlier ones only.
+            Each row's time, as a number, a date or an ISO 8601 string. An audit then scores each row with a rule that
+            was fitted only on earlier rows.
         slices : array-like of shape (rows,), optional
-            The kind of each row, such as its topic. An audit reports each, and may weight the members by it.
+            Each row's category, such as its topic. An audit reports on each slice separately, and may give the members
+            different weights in each slice.
 
         Examples
         --------
@@ -318,7 +333,7 @@ class Predictions:
 
     @property
     def relative_weights(self) -> np.ndarray:
-        """`row_weights` scaled to a mean of one; all ones where none are given."""
+        """The row weights scaled to a mean of 1, or all ones if the rows have no weights."""
         if self.row_weights is None or not self.row_weights.any():
             return np.ones(self.n_rows)
         return self.row_weights / self.row_weights.mean()
@@ -340,7 +355,7 @@ class Predictions:
 
     @property
     def y(self) -> np.ndarray:
-        """The true labels, as the user spelt them."""
+        """The true labels, as the user spelled them."""
         return self.decode(self.truth)
 
     @property
@@ -350,7 +365,7 @@ class Predictions:
 
     @property
     def answered(self) -> np.ndarray:
-        """Rows × members: False where a member abstains."""
+        """A rows × members mask that is True where a member gives an answer, and False where it abstains."""
         return self.codes != ABSTAIN
 
     @property
@@ -360,34 +375,38 @@ class Predictions:
 
     @property
     def correct(self) -> np.ndarray:
-        """Rows × members: True where a member is right."""
+        """A rows × members mask that is True where a member's answer equals the true label."""
         return self.codes == self.known_truth()[:, None]
 
     def known_truth(self) -> np.ndarray:
-        """`truth`, for work that cannot do without it."""
+        """Return the class codes of the true labels, or raise an error if any true label is unknown."""
         if self.truth.min() == ABSTAIN == self.truth.max():
             raise McsxError("These predictions have no true labels. Give y when you build them, or use mcsx.consensus.")
         if self.truth.min() == ABSTAIN:
             unknown = self.truth == ABSTAIN
             raise McsxError(
-                f"The true label is missing in {unknown.sum()} rows, first in row {unknown.argmax() + 1}, and this "
-                "needs them all. Keep the others with p.take_rows(p.truth >= 0), or use mcsx.consensus."
+                f"The true label is missing in {unknown.sum()} rows, first in row {unknown.argmax() + 1}, but this "
+                "operation needs every true label. Keep only the labelled rows with p.take_rows(p.truth >= 0), or use "
+                "mcsx.consensus."
             )
         return self.truth
 
     def known_probabilities(self) -> np.ndarray:
-        """`probabilities`, for work that cannot do without them."""
+        """Return the members' probabilities, or raise an error if the predictions hold only labels."""
         if self.probabilities is None:
-            raise McsxError("These predictions hold labels alone, where probabilities are needed. Give probabilities.")
+            raise McsxError("These predictions hold only labels, but probabilities are needed. Give probabilities.")
         return self.probabilities
 
     def out_of_bag(self) -> np.ndarray:
-        """Rows × members: True where a member was fitted without the row. For work that cannot do without it."""
+        """Return a rows × members mask that is True where a member was fitted without the row.
+
+        Raises an error if the training samples were not recorded, or if any member was fitted on every row.
+        """
         if self.in_bag is None or self.in_bag.all(axis=0).any():
             raise McsxError(
-                "These members have no out-of-bag rows: each must leave some out, and be fitted apart from the others. "
-                "Use bagging or a random forest, with no selector; for a fitted one, give its "
-                "training rows to Predictions.from_estimator with in_bag=True."
+                "These members have no out-of-bag rows: each member must leave out some training rows, and be fitted "
+                "independently of the other members. Use bagging or a random forest, with no selector. If the ensemble "
+                "is already fitted, give its training rows to Predictions.from_estimator with in_bag=True."
             )
         return ~self.in_bag
 
@@ -403,7 +422,7 @@ class Predictions:
 
     def take_members(self, members: Sequence[int] | np.ndarray | slice) -> "Predictions":
         """Return the predictions of the given members: indices in the order wanted, a boolean mask or a slice."""
-        index = alignment.index(members, self.n_members, "members")
+        index = alignment.as_indices(members, self.n_members, "members")
         return replace(
             self,
             codes=self.codes.T[index].T,
@@ -416,25 +435,25 @@ class Predictions:
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
         """Return the predictions for the given rows: indices in the order wanted, a boolean mask or a slice."""
-        index = alignment.index(rows, self.n_rows, "rows")
+        index = alignment.as_indices(rows, self.n_rows, "rows")
         arrays = {name: vars(self)[name] for name in self.BY_ROW}
         if self.places is None:
             arrays["places"] = np.arange(self.n_rows)
         return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})
 
     def in_canonical_order(self) -> "Predictions":
-        """The rows sorted by their content, so that seeded draws of rows do not depend on the order given."""
+        """Return a copy with the rows sorted by content, so that seeded sampling does not depend on the input order."""
         return self.take_rows(alignment.canonical_order(self.codes, self.truth, self.probabilities))
 
     def aligned(self, names: Sequence[str], classes: np.ndarray) -> "Predictions":
-        """These predictions, arranged like others.
+        """Return a copy with the given members and class codes, so that it lines up with other predictions.
 
         Parameters
         ----------
         names : sequence of str
-            The members wanted, in order.
+            The names of the members to keep, in the order wanted.
         classes : ndarray
-            The classes to code by, which must include every label in use.
+            The class labels that the new codes refer to. They must include every label that these predictions use.
         """
         if missing := [name for name in names if name not in self.names]:
             raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
@@ -445,7 +464,7 @@ class Predictions:
         return replace(chosen, codes=codes, truth=truth, classes=classes, probabilities=probabilities)
 
     def to_frame(self) -> "pd.DataFrame":
-        """The members' labels, a column each."""
+        """Return the members' labels as a data frame, with one column per member."""
         import pandas as pd
 
         return pd.DataFrame(self.labels, columns=list(self.names), index=self.ids)
@@ -456,7 +475,7 @@ class Predictions:
 
 
 def checked(p: Any) -> Predictions:
-    """For public functions, whose users may pass the raw array."""
+    """Return `p` if it is a `Predictions`. Raise a helpful error if a user passed something else, such as an array."""
     if not isinstance(p, Predictions):
         raise McsxError(
             f"Give Predictions, not {type(p).__name__}: build them with Predictions.from_labels(labels, y)."

@@ -36,10 +36,10 @@ def test_openml_without_a_network_gets_a_message(cli, monkeypatch, tmp_path):
 
     monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path))
     monkeypatch.setattr("sklearn.datasets._openml.urlopen", refuse)
-    assert "Check the network" in cli("dataset=openml", "dataset.id=61", status=2).err
+    assert "network" in cli("dataset=openml", "dataset.id=61", status=2).err
 
 
-def test_a_sparse_openml_set_loads_and_a_version_beside_a_number_is_refused(cli, monkeypatch):
+def test_a_sparse_openml_set_loads_and_a_version_with_a_numeric_id_is_refused(cli, monkeypatch):
     def fetch(as_frame, **arguments):
         if as_frame is True:
             raise ValueError("Sparse ARFF datasets cannot be loaded with as_frame=True.")
@@ -49,4 +49,4 @@ def test_a_sparse_openml_set_loads_and_a_version_beside_a_number_is_refused(cli,
     monkeypatch.setattr("sklearn.datasets.fetch_openml", fetch)
     cli(*SMALL, UNTRACKED, "dataset=openml", "dataset.id=61", "out=out")
     assert mcsx.Result.load("out").data["features"] == 4
-    assert "Leave out dataset.version" in cli("dataset=openml", "dataset.id=61", "dataset.version=2", status=2).err
+    assert "dataset.version" in cli("dataset=openml", "dataset.id=61", "dataset.version=2", status=2).err

@@ -28,7 +28,7 @@ def test_adaboost_agrees_with_scikit_learn(data):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_stump_splits_as_scikit_learn_s_does(seed):
+def test_the_stump_splits_like_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(80, 4)).round(1 + seed % 3), rng.integers(2 + seed % 4, size=80)
     weights = rng.random(80) * (rng.random(80) < 0.7)
@@ -45,9 +45,7 @@ def test_a_stump_with_nothing_to_split_gives_the_prior():
     assert model.predict_proba(np.array([[0.0, 0], [5, 5]])).tolist() == [[0.25, 0.75]] * 2
 
 
-@pytest.mark.parametrize(
-    ("X", "reason"), [(np.arange(8.0), "no training error"), (np.ones(8), "no better than chance")]
-)
+@pytest.mark.parametrize(("X", "reason"), [(np.arange(8.0), "training error"), (np.ones(8), "chance")])
 def test_boosting_that_stops_early_says_why(X, reason):
     with pytest.warns(mcsx.McsxWarning, match=reason):
         assert len(members_of("adaboost", X[:, None], np.arange(8) // 4)) == 1
@@ -63,7 +61,7 @@ def test_a_learner_without_weights_is_boosted_by_resampling_the_hard_rows():
 @pytest.mark.parametrize(
     ("name", "peer"), [("random_forest", RandomForestClassifier), ("extra_trees", ExtraTreesClassifier)]
 )
-def test_forests_score_as_scikit_learn_s_do(name, peer):
+def test_forests_score_like_scikit_learn(name, peer):
     X, y = load_digits(return_X_y=True)
     ours = mcsx.EnsembleClassifier(name, "sum", 40, random_state=0).fit(X[::2], y[::2])
     theirs = peer(40, random_state=0).fit(X[::2], y[::2])
@@ -88,7 +86,7 @@ def test_views_subspaces_and_mixed_learners():
     assert (mixed[2].training_codes == y).all()
 
 
-def test_inner_fold_predictions_are_held_out_and_leave_the_members_alone():
+def test_inner_fold_predictions_are_held_out_and_do_not_change_the_members():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 4)), rng.integers(2, size=300)
     members = members_of("random_subspace", X, y, "tree", size=5)

@@ -11,7 +11,7 @@ def information(columns, y, given=()):
     return h(*columns, *given) + h(y, *given) - h(*columns, y, *given) - (h(*given) if given else 0)
 
 
-# In the forms of their own papers, not the common one that the code uses.
+# Each criterion is written as in its original paper. The code uses a different form that all the criteria share.
 CRITERIA = {
     "top_k": lambda x, chosen, y: np.mean(x == y),
     "mrmr": lambda x, chosen, y: information([x], y) - np.mean([information([x], other) for other in chosen] or [0]),
@@ -25,8 +25,8 @@ CRITERIA = {
 def test_criteria_agree_with_their_definitions(name):
     p, chosen = labelled(300, 9, 3), []
     for _ in range(4):
-        merits = {m: CRITERIA[name](p.codes[:, m], list(p.codes.T[chosen]), p.y) for m in range(9) if m not in chosen}
-        chosen.append(max(merits, key=merits.get))
+        scores = {m: CRITERIA[name](p.codes[:, m], list(p.codes.T[chosen]), p.y) for m in range(9) if m not in chosen}
+        chosen.append(max(scores, key=scores.get))
     assert build(mcsx.Selector, name, keep=4).choose(p, 0).members == chosen
 
 
@@ -35,8 +35,8 @@ def test_independent_members_are_preferred_to_near_copies_of_the_best(name):
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=3000)
     labels = np.where(rng.random((3000, 3)) < [0.7, 0.62, 0.62], y[:, None], rng.integers(3, size=(3000, 3)))
-    twins = np.where(rng.random((3000, 3)) < 0.99, labels[:, :1], rng.integers(3, size=(3000, 3)))
-    p = mcsx.Predictions.from_labels(np.hstack([twins, labels]), y)
+    near_copies = np.where(rng.random((3000, 3)) < 0.99, labels[:, :1], rng.integers(3, size=(3000, 3)))
+    p = mcsx.Predictions.from_labels(np.hstack([near_copies, labels]), y)
     assert {4, 5} < set(build(mcsx.Selector, name, keep=3).choose(p, 0).members)
 
 

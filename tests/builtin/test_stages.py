@@ -37,7 +37,7 @@ def training(classes=2):
     return mcsx.Training(*TABLES[classes], classes, toolkit.build(mcsx.Learner, "stump"), 0)
 
 
-def test_each_stage_is_xgboost_s_newton_step():
+def test_each_stage_matches_the_newton_step_of_xgboost():
     xgboost = pytest.importorskip("xgboost")
     X, y = TABLES[2]
     stages = generate(toolkit.build(mcsx.Ensemble, "gradient_boosting", size=10, max_depth=1), training())
@@ -48,7 +48,7 @@ def test_each_stage_is_xgboost_s_newton_step():
     )
 
 
-def test_a_run_s_error_falls_by_round_and_other_combiners_get_a_note():
+def test_the_error_falls_by_round_and_other_combiners_get_a_note():
     options = {"ensemble": {"name": "gradient_boosting", "size": 20}, "dataset": "wine", "protocol": "holdout"}
     product, usual, vote = (mcsx.run(combiner=rule, **options) for rule in ("product", "usual", "vote"))
     errors = product.curves["test/error"].mean
@@ -81,18 +81,18 @@ class Prefitted(mcsx.Ensemble):
             yield training.member(index, view=np.array([index]), model=model)
 
 
-def test_members_and_their_inner_twins_fit_the_labels_that_they_are_given():
+def test_members_and_their_inner_fold_clones_fit_the_labels_that_they_are_given():
     members, y = generate(Flipping(), training()), TABLES[2][1]
-    twins = predictions_to_learn_from(Flipping(), members, np.arange(2), True, None)
+    clones = predictions_to_learn_from(Flipping(), members, np.arange(2), True, None)
     assert np.mean(members[0].training_codes == y) < 0.15
-    assert twins.correct.mean() < 0.15
+    assert clones.correct.mean() < 0.15
 
 
 @pytest.mark.parametrize(
     ("ensemble", "sequential"),
     [(Flipping(), False), (Prefitted(), True), (toolkit.build(mcsx.Ensemble, "gradient_boosting", size=3), True)],
 )
-def test_only_recipes_that_give_nothing_away_get_twins(ensemble, sequential):
+def test_generators_whose_targets_or_models_can_leak_labels_are_sequential(ensemble, sequential):
     assert is_sequential(ensemble, generate(ensemble, training())) == sequential
 
 
@@ -113,8 +113,8 @@ def test_unusable_targets_get_a_message(targets, message):
         training(3).member(0, **targets)
 
 
-def test_scores_that_are_not_the_model_s_are_refused(install):
+def test_stage_scores_that_do_not_reproduce_the_model_are_refused(install):
     X, y = TABLES[2]
     install(mcsx_stage_scores=lambda estimator, X: np.zeros((len(X), 3)))
-    with pytest.raises(McsxError, match="do not multiply"):
+    with pytest.raises(McsxError, match="LogisticRegression.*stages"):
         Predictions.from_estimator(LogisticRegression().fit(X[:, :2], y), X[:, :2], y)

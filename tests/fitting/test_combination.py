@@ -1,4 +1,4 @@
-"""Runs, audits and the estimator select and combine alike."""
+"""Runs, audits and the estimator all select and combine members in the same way."""
 
 from dataclasses import dataclass
 
@@ -25,8 +25,8 @@ def test_a_row_on_which_all_abstain_is_undecided_and_wrong_everywhere():
 
 
 @dataclass
-class Shy(mcsx.Learner):
-    name = "shy"
+class AbstainingLearner(mcsx.Learner):
+    name = "abstaining"
 
     def fit(self, prepared, weights, seed):
         return self
@@ -35,9 +35,9 @@ class Shy(mcsx.Learner):
         return X[:, 0].astype(int)
 
 
-def test_the_estimator_leaves_such_a_row_undecided_too():
+def test_the_estimator_leaves_a_row_undecided_if_every_member_abstains():
     X, y = [[0], [1], [-1], [-1]], ["a", "b", "a", "b"]
-    model = mcsx.EnsembleClassifier("bagging", size=2, learner=Shy()).fit(X, y)
+    model = mcsx.EnsembleClassifier("bagging", size=2, learner=AbstainingLearner()).fit(X, y)
     assert model.predict(X).tolist() == ["a", "b", None, None]
     assert model.score(X, y) == 0.5
 
@@ -63,7 +63,7 @@ def test_groups_reach_the_inner_folds_of_runs_and_of_the_estimator():
     assert all(grouped and accuracy < 0.7 for grouped, accuracy in seen)
 
 
-def test_a_combiner_may_say_how_its_state_is_saved():
+def test_a_combiner_can_define_how_its_state_is_saved():
     @dataclass
     class Boxed(mcsx.Combiner):
         name, needs = "boxed", ("training",)

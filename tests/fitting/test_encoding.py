@@ -14,15 +14,15 @@ def test_imputation_and_categories_come_from_the_training_rows():
     ]
 
 
-def test_gaps_are_filled_as_scikit_learn_fills_them():
+def test_missing_values_are_filled_as_scikit_learn_fills_them():
     rng = np.random.default_rng(0)
-    chance_of_gap = np.array([0, 0.1, 0.5, 0.9, 1])
-    values = np.where(rng.random((40, 5)) < chance_of_gap, np.nan, rng.normal(size=(40, 5)))
+    missing_rate = np.array([0, 0.1, 0.5, 0.9, 1])
+    values = np.where(rng.random((40, 5)) < missing_rate, np.nan, rng.normal(size=(40, 5)))
     table = pd.DataFrame(values)
     expected = SimpleImputer(strategy="median", keep_empty_features=True).fit_transform(values)
     np.testing.assert_array_equal(Encoder(table)(table), expected)
 
 
-def test_a_table_of_text_alone_is_encoded():
+def test_a_table_of_only_text_columns_is_encoded():
     table = pd.DataFrame({"t": ["a", "b"]})
     assert Encoder(table)(table).tolist() == [[1, 0], [0, 1]]

@@ -13,7 +13,7 @@ X, Y = make_classification(200, 40, n_informative=12, n_clusters_per_class=1, cl
 
 @dataclass
 class Arcing(mcsx.Ensemble):
-    """A third party's boosting, which declares nothing."""
+    """A plugin's boosting method, which does not tell mcsx that it is sequential."""
 
     name = "arcing"
     size: int = 60
@@ -27,8 +27,8 @@ class Arcing(mcsx.Ensemble):
 
 
 @dataclass
-class BalancedAndWeighed(mcsx.Ensemble):
-    """It reads the labels and its members' answers, but fits none to another's mistakes."""
+class BalancedAndWeighted(mcsx.Ensemble):
+    """A generator that uses the labels and its members' answers, but fits no member to another member's mistakes."""
 
     name = "balanced"
 
@@ -45,19 +45,19 @@ class BalancedAndWeighed(mcsx.Ensemble):
     [
         ("adaboost", True),
         (Arcing(), True),
-        (BalancedAndWeighed(), False),
+        (BalancedAndWeighted(), False),
         ("bagging", False),
         ("random_subspace", False),
     ],
 )
-def test_a_generator_that_chases_mistakes_is_told_by_what_it_does(ensemble, sequential):
+def test_sequential_generators_are_detected_from_their_behaviour(ensemble, sequential):
     ensemble = build(mcsx.Ensemble, ensemble)
     members = generate(ensemble, mcsx.Training(X, Y, 2, build(mcsx.Learner, "stump"), 0))
     assert is_sequential(ensemble, members) == sequential
 
 
 @pytest.mark.parametrize("ensemble", [{"name": "adaboost", "size": 60}, Arcing()])
-def test_what_learns_from_boosted_members_keeps_up_with_their_vote(ensemble):
+def test_trained_combiners_on_boosted_members_are_about_as_accurate_as_the_vote(ensemble):
     def error(**options):
         run = mcsx.run(dataset=mcsx.Data(X, Y), ensemble=ensemble, protocol={"repeats": 3}, metrics="error", **options)
         return run.metrics["test/error"]

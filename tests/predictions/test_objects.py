@@ -1,4 +1,4 @@
-"""Other libraries' frames and models are read rightly, or refused."""
+"""Other libraries' data frames and models are either read correctly or rejected."""
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ X, CODES = load_iris(return_X_y=True)
         lambda f: polars.from_pandas(f.iloc[:, ::-1]),
     ],
 )
-def test_a_frame_s_columns_are_aligned_by_name(change):
+def test_data_frame_columns_are_aligned_by_name(change):
     given = {"a": FRAMES["a"], "b": change(FRAMES["b"])}
     for p in (Predictions.from_probabilities(given, Y), Predictions.from_probabilities(given, Y, CLASSES[::-1])):
         np.testing.assert_allclose(p.probabilities, P.probabilities)
@@ -46,15 +46,15 @@ def test_two_levels_of_columns_and_logits_are_aligned_too():
 @pytest.mark.parametrize(
     ("given", "y", "message"),
     [
-        (FRAMES | {"b": FRAMES["b"][::-1]}, Y.to_numpy(), "same index in different orders"),
-        (FRAMES, Y[::-1], "same index in different orders"),
-        ({"c": P.probabilities[:, 0], **FRAMES, "b": FRAMES["b"][::-1]}, Y.to_numpy(), "same index"),
-        ({"a": FRAMES["a"][1:41], "b": FRAMES["b"][2:42]}, Y.to_numpy()[:40], "for other rows"),
-        (FRAMES | {"b": FRAMES["b"].rename(columns={"cat": "kat"})}, Y, "Name each column"),
+        (FRAMES | {"b": FRAMES["b"][::-1]}, Y.to_numpy(), "'b' and 'a'.*index"),
+        (FRAMES, Y[::-1], "y and 'a'.*index"),
+        ({"c": P.probabilities[:, 0], **FRAMES, "b": FRAMES["b"][::-1]}, Y.to_numpy(), "'b' and 'a'.*index"),
+        ({"a": FRAMES["a"][1:41], "b": FRAMES["b"][2:42]}, Y.to_numpy()[:40], "'a' and 'b'.*index"),
+        (FRAMES | {"b": FRAMES["b"].rename(columns={"cat": "kat"})}, Y, "'b'.*kat"),
         (
             {name: f.set_axis(list(o), axis=1) for (name, f), o in zip(FRAMES.items(), ("uvw", "wvu"), strict=True)},
             Y,
-            "different orders",
+            "'b' and 'a'.*columns",
         ),
     ],
 )
@@ -69,21 +69,21 @@ def test_groups_in_another_order_are_refused():
 
 
 @pytest.mark.parametrize(("first", "mark"), [(0, -1), (-1, 0)])
-def test_a_mark_is_an_abstention_or_a_class_and_doubt_is_a_question(first, mark):
+def test_an_extra_value_is_read_as_an_abstention_or_a_class_and_is_rejected_if_ambiguous(first, mark):
     y = np.where(np.arange(200) % 2, 1, first)
     recoded, rule = np.where(y == 1, 1, mark), np.where((y == 1) & (np.arange(200) < 90), 1, mark)
-    with pytest.warns(mcsx.McsxWarning, match="read as the class"):
+    with pytest.warns(mcsx.McsxWarning, match=f"class {first}.*svm"):
         assert Predictions.from_labels({"svm": recoded}, y).correct.all()
     for labels in ({"rule": rule}, {"svm": recoded, "against": np.where(y == 1, mark, first)}):
         with pytest.raises(McsxError, match=f"abstain={mark}"):
             Predictions.from_labels(labels, y)
     assert Predictions.from_labels({"rule": rule}, y, abstain=mark).answered.sum() == 45
     assert Predictions.from_labels({"rule": rule}, y, abstain="none").correct.sum() == 145
-    with pytest.warns(mcsx.McsxWarning, match="read as an abstention"):
+    with pytest.warns(mcsx.McsxWarning, match="abstention.*both"):
         assert Predictions.from_labels({"both": np.where(np.arange(200) < 9, mark, y)}, y).correct.sum() == 191
 
 
-def test_mcsx_s_own_codes_come_back_as_they_were():
+def test_class_codes_round_trip_through_from_labels():
     p = labelled(abstain=0.2)
     assert (Predictions.from_labels(p.codes, p.truth).codes == p.codes).all()
 
@@ -98,30 +98,32 @@ def test_a_frozen_member_keeps_its_own_labels(kind, y):
 
 
 @pytest.mark.parametrize("y", [CLASSES[CODES], CODES + 1])
-def test_members_fitted_to_codes_speak_of_the_true_classes(y):
+def test_members_fitted_on_codes_are_decoded_to_the_true_classes(y):
     forest = RandomForestClassifier(3, random_state=0).fit(X, y)
-    with pytest.warns(mcsx.McsxWarning, match="in sorted order"):
+    with pytest.warns(mcsx.McsxWarning, match="sorted"):
         listed = Predictions.from_estimator(forest.estimators_, X, y)
     assert (listed.labels == Predictions.from_estimator(forest, X, y).labels).all()
-    with pytest.raises(McsxError, match="seem to stand for"):
+    with pytest.raises(McsxError, match=", ".join(map(str, np.roll(np.unique(y), 1)))):
         Predictions.from_estimator([GaussianNB().fit(X, (CODES + 1) % 3)], X, y)
 
 
-def test_a_sampler_gaps_and_no_truth():
+def test_a_pipeline_with_a_sampler_works_with_missing_values_and_no_true_labels():
     class Sampler(BaseEstimator):
         def fit_resample(self, X, y):
             return X, y
 
     scaler = StandardScaler().fit(X)
     forest = RandomForestClassifier(3, random_state=0).fit(scaler.transform(X), CODES)
-    gappy = pd.DataFrame(X).astype("Float64").mask(X == 5.1)
-    p = Predictions.from_estimator(Pipeline([("scale", scaler), ("sample", Sampler()), ("forest", forest)]), gappy)
+    with_missing = pd.DataFrame(X).astype("Float64").mask(X == 5.1)
+    p = Predictions.from_estimator(
+        Pipeline([("scale", scaler), ("sample", Sampler()), ("forest", forest)]), with_missing
+    )
     expected = forest.predict_proba(scaler.transform(np.where(X == 5.1, np.nan, X)))
     np.testing.assert_allclose(p.probabilities.mean(axis=1), expected)
-    assert Predictions.from_estimator(forest, gappy.astype(object), CODES).n_members == 3
+    assert Predictions.from_estimator(forest, with_missing.astype(object), CODES).n_members == 3
 
 
-def test_a_native_booster_is_told_what_to_do():
+def test_a_native_booster_is_rejected_with_an_alternative():
     lightgbm = pytest.importorskip("lightgbm")
     booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(X, CODES), 2)
     for given in (booster, [booster]):
@@ -129,7 +131,7 @@ def test_a_native_booster_is_told_what_to_do():
             Predictions.from_estimator(given, X, CODES)
 
 
-def test_polars_frames_and_arrays_reach_a_recommendation():
+def test_a_recommendation_accepts_polars_frames_and_arrays():
     p = labelled(100, 3)
     frame = polars.from_pandas(p.to_frame().astype(int))
     assert Predictions.from_labels(frame.rename({"m1": "first"}), polars.Series(p.y)).names == ("first", "m2", "m3")
@@ -147,13 +149,13 @@ def test_numbers_held_as_text_sort_as_text():
         assert Predictions.from_estimator(forest.estimators_, y[:, None], y.astype(str)).correct.all()
 
 
-def test_glued_class_names_named_weights_and_labels_off_by_one():
+def test_class_numbers_in_column_names_named_weights_and_labels_off_by_one():
     assert Predictions.from_probabilities(
         {"a": pd.DataFrame({"p1": [0.9, 0.2], "p0": [0.1, 0.8]})}, [1, 0]
     ).correct.all()
-    weighed = Predictions.from_labels({"a": Y, "b": Y}, Y, weights=pd.Series({"b": 1, "a": 3}))
-    assert weighed.weights.tolist() == [3, 1]
-    with pytest.warns(mcsx.McsxWarning, match="far less often than chance: shifted[.]"):
+    weighted = Predictions.from_labels({"a": Y, "b": Y}, Y, weights=pd.Series({"b": 1, "a": 3}))
+    assert weighted.weights.tolist() == [3, 1]
+    with pytest.warns(mcsx.McsxWarning, match="chance: shifted[.]"):
         Predictions.from_labels({"right": CODES, "shifted": CODES + 1}, CODES)
 
 

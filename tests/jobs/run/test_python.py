@@ -138,7 +138,7 @@ def test_tracking_on_request():
         ({"metrics": "studdy"}, "Did you mean 'study'"),
         ({"combiner": ["vote", "sum"]}, "mcsx.sweep"),
         ({"dataset": (X, Y)}, r"mcsx.Data\(X, y\)"),
-        ({"dataset": mcsx.Data(X, Y[:9])}, "9 values where 150"),
+        ({"dataset": mcsx.Data(X, Y[:9])}, "9 values.* 150"),
         ({"dataset": mcsx.Data(X, Y[::-1])}, "different orders"),
         ({"dataset": mcsx.Data(X, Y, groups=[1, 2])}, "groups has 2 values"),
         ({"tracking": "yes"}, "give a dict of enabled, uri"),
