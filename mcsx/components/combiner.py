@@ -39,8 +39,8 @@ class Combiner(Component):
     needs_truth : bool, default True
         Set it to False if `fit` accepts rows whose true label is unknown. Such rows have -1 in `truth`.
     listed : bool, default True
-        Whether stress tests and duels include this combiner when the user names no combiners. A trained combiner is
-        never included in this way.
+        Whether this combiner is included when the user names no combiners: in an audit's candidates and its table of
+        combiners, and, unless it is trained, in stress tests and duels.
     suits_stages : bool, default False
         Whether the combiner makes sense for the stages of a gradient-boosted model. If not, using it on stages adds a
         note to the result.
