@@ -21,6 +21,8 @@ _MAX_KEY_COLUMNS = 12
 # The highest mean number of distinct true labels per item. A few items with two labels are typos to report, but many
 # such items show that the column does not hold true labels.
 MAX_LABELS_PER_ITEM = 1.05
+# Labels that only one member gives are read as mistakes if together they are at most this share of the answers.
+_MAX_MISTAKE_RATE = 0.15
 # The usual names of the column of answers, and of the column that says who answered.
 ANSWER_NAME = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verdict|judge?ment|annotation")
 _MEMBER_NAME = re.compile(
@@ -66,9 +68,11 @@ class LongLayout:
             else:
                 differs = column.positions != column.positions[line_of_item][items]
             if differs.any():
+                use = column.sheet.settings.spell("use", column.name)
+                other_cause = f" If this column holds the members' answers, give {use}." if column is truth else ""
                 raise McsxError(
                     f"{column.sheet.describe_row(int(differs.argmax()))} has a different '{column.name}' from an "
-                    f"earlier line with the same '{self.item.name}'. Fix the cell so that the lines agree."
+                    f"earlier line with the same '{self.item.name}'. Fix the cell so that the lines agree.{other_cause}"
                 )
         return self.item.sheet.subset(line_of_item, [self.item, *item_columns])
 
@@ -100,7 +104,8 @@ class LongLayout:
         """Count the members that give each label.
 
         A labelling rule is a member that gives only one label and skips some items. If there are more than two rules,
-        each counts twice, so that a single rule is enough to establish a class.
+        each counts twice, so that a single rule is enough to establish a class. A label that cannot be dismissed as
+        one member's mistake also counts twice: see `_labels_to_keep`.
         """
         is_answered = (answers.positions >= 0) & (self.member.positions >= 0)
         n_labels = len(answers.distinct)
@@ -108,10 +113,25 @@ class LongLayout:
         members, labels = np.divmod(pairs, n_labels)
         is_rule = (np.bincount(members)[members] == 1) & (self.member.counts[members] < len(self.item.distinct))
         weights = np.where(is_rule, 2, 1) if is_rule.sum() > 2 else None
+        n_members = np.bincount(labels, weights, n_labels)
+        is_kept = _labels_to_keep(answers.positions[is_answered], self.item.positions[is_answered], n_members == 1)
         counts: Counter[object] = Counter()
-        for label, count in zip(answers.distinct_labels, np.bincount(labels, weights, n_labels), strict=True):
+        for label, count in zip(answers.distinct_labels, np.where(is_kept, 2, n_members), strict=True):
             counts[label] += int(count)
         return counts
+
+
+def _labels_to_keep(labels: np.ndarray, items: np.ndarray, has_one_member: np.ndarray) -> np.ndarray:
+    """Return a mask of the labels that only one member gives, but that must still be read as classes.
+
+    `labels` and `items` describe each answer. A label is kept if it is some item's only answer, which would otherwise
+    be lost. All such labels are kept if they are common, as they are when there are many classes.
+    """
+    if has_one_member[labels].sum() > _MAX_MISTAKE_RATE * len(labels):
+        return has_one_member
+    _, item_index, answers_per_item = np.unique(items, return_inverse=True, return_counts=True)
+    only_answers = labels[answers_per_item[item_index] == 1]
+    return has_one_member & np.isin(np.arange(len(has_one_member)), only_answers)
 
 
 def candidate_layouts(

@@ -307,12 +307,23 @@ class Schema:
         for sheet, layout in self.long_layouts.items():
             self.item_sheets[sheet] = layout.item_sheet(self._item_columns(sheet), self._target_in(sheet))
         id_name = next((layout.item.name for layout in self.long_layouts.values()), self.settings.id)
+        if self.is_sparse and id_name:
+            self._merge_repeated_true_labels(id_name)
         targets = [self.joined_column(column) for column in self.targets]
         leading = None
         if self.is_sparse and len(self.long_layouts) == 1:
             leading = [self.item_sheets[sheet] for sheet in self.long_layouts]
         self.joined = join(list(self.item_sheets.values()), self.settings, id_name, targets, leading)
         self.y = self.joined.merge_labels(targets, "target") if targets else None
+
+    def _merge_repeated_true_labels(self, id_name: str) -> None:
+        """Reduce a file of true labels to one row per item, if it was cut from a long table and so repeats its ids."""
+        for truth in self.targets:
+            sheet = truth.sheet
+            item = sheet.find(id_name)
+            if item and sheet not in self.long_layouts and len(item.distinct) < sheet.n_rows:
+                self.item_sheets[sheet] = LongLayout(item, item).item_sheet(self._item_columns(sheet), truth)
+                self.dropped += self._unassigned_columns(sheet)
 
     def joined_column(self, column: Column) -> Column:
         """Return the version of a column that took part in the join, which has one row per item."""
@@ -462,7 +473,8 @@ class Schema:
         if len(skipped) > _MAX_REASONS:
             entries.append(("not read", f"more columns, for {counted(len(skipped) - _MAX_REASONS, 'other reason')}"))
         if skipped:
-            entries.append(("", f"To read a column as a member anyway, give {self.settings.spell('use', 'COLUMN')}."))
+            purpose = "read the answers from another column" if self.is_sparse else "read a column as a member anyway"
+            entries.append(("", f"To {purpose}, give {self.settings.spell('use', 'COLUMN')}."))
         width = max(len(title) for title, _ in entries)
         return [f"{title:<{width}}  {text}" for title, text in entries]
 
@@ -490,6 +502,8 @@ class Schema:
             text += ", joined by position"
         if layout := next(iter(self.long_layouts.values()), None):
             text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
+            columns = dict.fromkeys(f"'{column.name}'" for member in self.members for column in member.columns)
+            text += f"; the answers are in {listing(columns, 4)}" if columns else ""
         return text
 
 

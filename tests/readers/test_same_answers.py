@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mcsx
 from mcsx import McsxError, read_predictions
 from mcsx.components.options import with_options
 from mcsx.errors import collecting_notes
@@ -253,3 +254,38 @@ def test_a_misspelt_member_is_pointed_out(read):
     with collecting_notes() as notes:
         read(write(long(table)))
     assert any("'M0'" in note for note in notes)
+
+
+def crowd(answers):
+    """Build a long table from a dict of each worker's answers, with None where the worker skipped the item."""
+    lines = [(f"q{item}", worker, answer) for worker, own in answers.items() for item, answer in enumerate(own)]
+    return pd.DataFrame(lines, columns=["item", "worker", "answer"]).dropna()
+
+
+def test_an_item_s_only_answer_is_never_dropped_as_a_mistake():
+    usual = ["yes", "no"] * 20
+    table = crowd({"ann": [*usual, None], "bob": [*usual, "spam"], "cat": [*usual, None]})
+    assert mcsx.consensus(table).labels.tolist() == [*usual, "spam"]
+
+
+def test_with_many_classes_no_answer_is_dropped_for_having_one_member():
+    answers = {worker: [f"c{item}" for item in range(40)] for worker in ("ann", "bob")}
+    answers["cat"] = [f"d{item}" for item in range(40)]
+    assert mcsx.consensus(crowd(answers)).answers_per_row == 3
+
+
+def test_a_file_of_true_labels_may_repeat_its_ids_if_the_labels_agree():
+    table = crowd({worker: ["yes", "no"] * 20 for worker in ("ann", "bob", "cat")})
+    table.to_csv("answers.csv", index=False)
+    truth = table[table["item"].isin(["q0", "q1"])].rename(columns={"answer": "gold"}).drop(columns="worker")
+    truth.to_csv("truth.csv", index=False)
+    assert mcsx.consensus(["answers.csv", "truth.csv"]).is_known.sum() == 2
+    truth.assign(gold=["yes", "no", "no", "no", "yes", "no"]).to_csv("truth.csv", index=False)
+    with pytest.raises(mcsx.McsxError, match="Line 4 of 'truth.csv'"):
+        mcsx.consensus(["answers.csv", "truth.csv"])
+
+
+def test_the_reading_of_a_long_table_names_the_column_of_answers(cli):
+    table = crowd({worker: ["yes", "no"] * 20 for worker in ("ann", "bob", "cat")})
+    table.rename(columns={"answer": "choice"}).to_csv("answers.csv", index=False)
+    assert "'choice'" in cli("read", "--consensus", "answers.csv").out
