@@ -258,11 +258,11 @@ def _first_factor_levels(comparison: FactorComparison) -> list[str]:
     return list(dict.fromkeys(level[0] for level in comparison.levels))
 
 
-def _describe_leaders(means: Series, levels: list[str], direction: str) -> str:
-    """Return the best method at each level as text, such as "AdaBoost at 0, 0.1; Bagging at 0.2"."""
+def _describe_leaders(means: Series, factor: str, levels: list[str], direction: str) -> str:
+    """Return the best method at each level as text, such as "AdaBoost at noise=0, 0.1; and Bagging at noise=0.2"."""
     best = min if direction == "lower" else max
     leaders = {level: best((means[method][level], method) for method in means)[1] for level in levels}
-    return "; ".join(f"{method} at {listing(span)}" for method, span in groupby(levels, leaders.get))
+    return "; and ".join(f"{method} at {factor}={listing(span)}" for method, span in groupby(levels, leaders.get))
 
 
 def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
@@ -279,11 +279,8 @@ def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
             continue
         condition = f" (with {other_factors})" if other_factors else ""
         if len(means) > 1:
-            leaders = _describe_leaders(means, levels, comparison.direction)
-            yield (
-                f"The best method for each value of {factor}{condition}, by its mean {metric} over the data sets, is "
-                f"{leaders}."
-            )
+            leaders = _describe_leaders(means, factor, levels, comparison.direction)
+            yield f"By {metric} averaged over the data sets{condition}, the best method is {leaders}."
         mean_kappas = _mean_over_data_sets(kappas[other_factors], levels)
         for name, series in ((metric, means), ("κ (how much members agree; lower is more diverse)", mean_kappas)):
             changes = [f"{values[first]:.3f} to {values[last]:.3f} for {method}" for method, values in series.items()]
