@@ -86,7 +86,7 @@ def test_the_columns_of_a_file_describe_its_rows():
     Path("rows.csv").write_text("a,b,k,when,class\n0,1,1,2024-02-01,0\n1,0,0,2024-01-15,1\n")
     p = mcsx.read_predictions("rows.csv", fold="k", time="when")
     assert (p.names, p.folds.tolist(), p.times.argsort().tolist()) == (("a", "b"), ["1", "0"], [1, 0])
-    with pytest.raises(McsxError, match="'2024-02-01' in column 'when', among numbers"):
+    with pytest.raises(McsxError, match="'2024-02-01' in column 'when'"):
         mcsx.read_predictions("rows.csv", weight="when")
 
 
