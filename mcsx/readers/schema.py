@@ -362,6 +362,8 @@ class Schema:
                 f"one with {self.settings.spell('as_labels', ['COLUMN'])}. If each of these columns is a member, give "
                 f"{self.settings.spell('member', 'none')}."
             )
+        if not roles.members:
+            return
         row_of_line = self._row_of_each_line(sheet)
         sources = layout.lines_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
         for title, all_lines in sources:

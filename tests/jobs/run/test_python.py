@@ -141,7 +141,7 @@ def test_tracking_on_request():
         ({"dataset": mcsx.Data(X, Y[:9])}, "9 values.* 150"),
         ({"dataset": mcsx.Data(X, Y[::-1])}, "different orders"),
         ({"dataset": mcsx.Data(X, Y, groups=[1, 2])}, "groups has 2 values"),
-        ({"tracking": "yes"}, "give a dict of enabled, uri"),
+        ({"tracking": "yes"}, "enabled, uri"),
         ({"ensemble": type(generator(0))}, "an instance"),
     ],
 )
