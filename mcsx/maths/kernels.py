@@ -1,7 +1,15 @@
-"""Every compiled loop in mcsx.
+"""All the loops in mcsx that are compiled with Numba.
 
-Entropies are carried as sums of n·log₂n over a partition's cells, in fixed point (see `entropy`).
-Integer sums are exact, so no result depends on the order of rows or the number of threads.
+Terms used in this module:
+
+- A *symbol* is a member's answer as an integer from 0. An abstention is a symbol too.
+- A *partition* groups the rows into *cells*. Splitting it by a member separates the rows of each cell by that member's
+  symbol. A `bounds` array gives the position at which each cell, or each true class, starts and ends.
+- An *n·log n sum* adds n·log₂n over the cells of a partition, where n is a cell's number of rows. It determines the
+  partition's entropy. `nlogn` is the table of these values, scaled to integers (see `entropy.FixedPoint`).
+- A *bit plane* has one bit per row, packed into 64-bit words. The bit is set if a member gives a certain symbol.
+
+Integer sums are exact, so no entropy depends on the order of the rows or on the number of threads.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,7 +22,7 @@ from numba.extending import intrinsic
 
 T = TypeVar("T")
 Array = np.ndarray
-# An unsigned index spares Numba the test for a negative one, which dominates the tightest loops.
+# With an unsigned index, Numba skips its check for negative indices. That check would dominate the tightest loops.
 index = np.uint64
 
 # Below this many elementary steps, starting threads costs more than it saves.
@@ -22,7 +30,11 @@ _THREADED_WORK = 4_000_000
 
 
 def in_threads(task: Callable[[Any], T], items: Iterable[Any], work: float) -> list[T]:
-    """Plain threads over kernels that release the GIL: unlike Numba's own pool they are safe to fork and nest."""
+    """Apply `task` to each item and return the results. Use threads if `work`, the number of steps, is large enough.
+
+    The kernels release the GIL, so ordinary Python threads run them in parallel. Unlike Numba's thread pool, these
+    threads are safe to fork and to nest.
+    """
     threads = numba.config.NUMBA_NUM_THREADS
     if threads == 1 or work < _THREADED_WORK:
         return [task(item) for item in items]
@@ -34,6 +46,7 @@ def in_threads(task: Callable[[Any], T], items: Iterable[Any], work: float) -> l
 
 
 def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function with Numba so that it releases the GIL, and cache the machine code on disk if possible."""
     try:
         return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
     except RuntimeError:  # A read-only install has nowhere to cache.
@@ -47,23 +60,29 @@ def _popcount(context: Any, word: Any) -> Any:
 
 @kernel
 def _copy(source: Array, target: Array) -> None:
-    """Assigning an array to a slice takes Numba seconds to compile, for the sake of its error message."""
-    for place in range(len(source)):
-        target[place] = source[place]
+    """Copy `source` to the start of `target`.
+
+    A slice assignment would do the same, but Numba takes seconds to compile its error message.
+    """
+    for position in range(len(source)):
+        target[position] = source[position]
 
 
 @kernel
 def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals: Array) -> None:
-    """One member's codes in the given row order, shifted to start at zero, and each symbol's count."""
-    for place in range(len(order)):
-        symbol = codes[order[place]] + shift
-        symbols[place] = symbol
+    """Write one member's codes plus `shift` to `symbols`, in the given row order, and count each one in `totals`."""
+    for position in range(len(order)):
+        symbol = codes[order[position]] + shift
+        symbols[position] = symbol
         totals[symbol] += 1
 
 
 @kernel
 def pack_symbols(symbols: Array, bounds: Array, word_bounds: Array, planes: Array, margins: Array) -> None:
-    """A bit plane for each symbol but the first; each class's rows start on a new word."""
+    """Pack one member's symbols into `planes`, and count each symbol within each true class in `margins`.
+
+    Every symbol except 0 gets a bit plane. The rows of each true class start on a new word.
+    """
     for label in range(len(bounds) - 1):
         rows = symbols[bounds[label] : bounds[label + 1]]
         margins[label, 0] = len(rows)
@@ -83,16 +102,18 @@ def count_pairs_packed(
     planes: Array,
     word_bounds: Array,
     margins: Array,
-    own: Array,
+    symbol_map: Array,
     shift: int,
     nlogn: Array,
     first: int,
     last: int,
     out: Array,
 ) -> None:
-    """For members first..last against all before them: joint and conditional n·log n, both right, same label.
+    """Count the pairs (i, j) of members with `first` <= i < `last` and j <= i, using bit planes.
 
-    `own[member, symbol]` is the number under which a member's planes hold that symbol; −1 if it never gives it.
+    `out[:, i, j]` receives four values: the pair's n·log n sum over all rows, the same sum within the true classes, the
+    number of rows on which both are right, and the number on which both give the same answer. `symbol_map[member,
+    symbol]` is the number of that symbol in the member's planes, or −1 if the member never gives it.
     """
     size = margins.shape[2]
     cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
@@ -116,14 +137,14 @@ def count_pairs_packed(
                         rest -= count
                     cells[a * size] = rest
                     cells[0] -= rest
-                if min(own[i, label + shift], own[j, label + shift]) >= 0:
-                    both_right += cells[own[i, label + shift] * size + own[j, label + shift]]
+                if min(symbol_map[i, label + shift], symbol_map[j, label + shift]) >= 0:
+                    both_right += cells[symbol_map[i, label + shift] * size + symbol_map[j, label + shift]]
                 for cell in range(size * size):
                     conditional += nlogn[cells[cell]]
                     joint[cell] += cells[cell]
-            for symbol in range(own.shape[1]):
-                if min(own[i, symbol], own[j, symbol]) >= 0:
-                    same += joint[own[i, symbol] * size + own[j, symbol]]
+            for symbol in range(symbol_map.shape[1]):
+                if min(symbol_map[i, symbol], symbol_map[j, symbol]) >= 0:
+                    same += joint[symbol_map[i, symbol] * size + symbol_map[j, symbol]]
             for cell in range(size * size):
                 total += nlogn[joint[cell]]
                 joint[cell] = 0
@@ -134,7 +155,7 @@ def count_pairs_packed(
 def count_pairs_direct(
     symbols: Array, bounds: Array, size: int, shift: int, nlogn: Array, first: int, last: int, out: Array
 ) -> None:
-    """`count_pairs_packed` by a histogram of the rows, which is faster when the classes are many."""
+    """Compute the same counts as `count_pairs_packed` with a histogram, which is faster with many classes."""
     n_rows, n_cells = index(symbols.shape[1]), index(size * size)
     cells, joint, keys = np.zeros(n_cells, np.uint32), np.zeros(n_cells, np.uint32), np.empty(n_rows, np.uint32)
     for j in range(last):
@@ -148,7 +169,7 @@ def count_pairs_direct(
                 for row in range(low, high):
                     cells[keys[row]] += 1
                 both_right += cells[(label + shift) * (size + 1)]
-                # A table with more cells than there are rows is emptied by way of the rows.
+                # If the histogram has more cells than there are rows, visit only the cells that the rows fall in.
                 for step in range(min(high - low, n_cells)):
                     cell = index(keys[low + step]) if high - low < n_cells else step
                     conditional += nlogn[cells[cell]]
@@ -163,14 +184,17 @@ def count_pairs_direct(
 
 @kernel
 def count_right(codes: Array, truth: Array, first: int, last: int) -> Array:
-    """[m, l]: how many of the rows first..last have exactly l of the first m + 1 members right."""
+    """Return a histogram of the number of members that are right, for the rows from `first` to `last`.
+
+    Entry [m, k] counts the rows on which exactly k of members 0 to m are right.
+    """
     histogram = np.zeros((len(codes), len(codes) + 1), np.int64)
     right = np.zeros(last - first, np.uint16)
     truth = truth[first:last]
     for member in range(len(codes)):
-        said, counts = codes[member, first:last], histogram[member]
+        answers, counts = codes[member, first:last], histogram[member]
         for row in range(len(right)):
-            right[row] += said[row] == truth[row]
+            right[row] += answers[row] == truth[row]
         for row in range(len(right)):
             counts[right[row]] += 1
     return histogram
@@ -178,31 +202,36 @@ def count_right(codes: Array, truth: Array, first: int, last: int) -> Array:
 
 @kernel
 def tally_votes(codes: Array, weights: Array, first: int, last: int, tally: Array) -> None:
+    """Add each member's weight to the class that it votes for in `tally`, for the rows from `first` to `last`."""
     block = tally[first:last]
     for member in range(len(codes)):
-        said = codes[member, first:last]
-        for row in range(len(said)):
-            if said[row] >= 0:
-                block[row, index(said[row])] += weights[member]
+        answers = codes[member, first:last]
+        for row in range(len(answers)):
+            if answers[row] >= 0:
+                block[row, index(answers[row])] += weights[member]
 
 
 @kernel
 def stage_votes(codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array) -> None:
-    """The vote's winner after each member. Only the class just voted for can overtake the leader."""
+    """Write the weighted vote's winner after each member to `out`, for the rows from `first` to `last`.
+
+    Only the class that has just received a vote can overtake the leader, so no other class is checked. Totals within
+    the relative tolerance `tie` are tied, and the lower class code wins.
+    """
     tally = np.zeros((last - first, n_classes))
     leader, lead, votes = np.zeros(last - first, out.dtype), np.zeros(last - first), np.zeros(last - first)
     for member in range(len(codes)):
-        said, winners, weight = codes[member, first:last], out[member, first:last], weights[member]
-        # Counting apart from judging leaves the second loop free to be vectorised.
-        for row in range(index(len(said))):
-            cell = index(max(said[row], 0))
-            votes[row] = tally[row, cell] + weight * (said[row] >= 0)
+        answers, winners, weight = codes[member, first:last], out[member, first:last], weights[member]
+        # Adding the votes and choosing the winners are separate loops, so that the second loop can be vectorised.
+        for row in range(index(len(answers))):
+            cell = index(max(answers[row], 0))
+            votes[row] = tally[row, cell] + weight * (answers[row] >= 0)
             tally[row, cell] = votes[row]
-        for row in range(index(len(said))):
-            label, best, held = said[row], lead[row], leader[row]
+        for row in range(index(len(answers))):
+            label, best, old_leader = answers[row], lead[row], leader[row]
             ahead = votes[row] * (1 - tie) > best
-            level = (votes[row] >= best * (1 - tie)) & (label < held)
-            winners[row] = leader[row] = label if (ahead | level) & (label >= 0) else held
+            tied = (votes[row] >= best * (1 - tie)) & (label < old_leader)
+            winners[row] = leader[row] = label if (ahead | tied) & (label >= 0) else old_leader
             lead[row] = max(best, votes[row])
 
 
@@ -214,44 +243,49 @@ def _refine(
     weights: Array,
     nlogn: Array,
     slots: Array,
-    to_rows: Array,
-    to: Array,
+    new_rows: Array,
+    new_bounds: Array,
 ) -> tuple[int, int]:
-    """Split each cell by a member's symbol. A row alone in its cell can split no further, so it is dropped.
+    """Split each cell of a partition by one member's symbols, and write the result to `new_rows` and `new_bounds`.
 
-    Returns the number of cells left and the dropped rows' n·log n. `slots` is zero on entry and exit.
+    A row that is alone in its cell cannot be split further, so it is dropped. Return the number of cells that remain,
+    and the n·log n sum of the dropped rows. `slots` is scratch space, which is all zero on entry and on exit.
     """
-    cells = settled = 0
-    to[0] = 0
+    cells = dropped_sum = 0
+    new_bounds[0] = 0
     for cell in range(len(bounds) - 1):
         low, high = index(bounds[cell]), index(bounds[cell + 1])
-        for place in range(low, high):
-            slots[index(column[rows[place]] + 1)] -= 1
-        for place in range(low, high):
-            row = rows[place]
+        for position in range(low, high):
+            slots[index(column[rows[position]] + 1)] -= 1
+        for position in range(low, high):
+            row = rows[position]
             symbol = index(column[row] + 1)
             slot = slots[symbol]
             if slot == -1:
-                settled += nlogn[weights[row]]
+                dropped_sum += nlogn[weights[row]]
                 continue
-            if slot < 0:  # A new cell: its count gives way to its next free place.
-                to[cells + 1] = to[cells] - slot
-                slot = to[cells]
+            # A negative slot is minus the size of a new cell. From here on, it holds the cell's next free position.
+            if slot < 0:
+                new_bounds[cells + 1] = new_bounds[cells] - slot
+                slot = new_bounds[cells]
                 cells += 1
-            to_rows[index(slot)] = row
+            new_rows[index(slot)] = row
             slots[symbol] = slot + 1
         if index(len(slots)) < high - low:
-            for place in range(index(len(slots))):
-                slots[place] = 0
+            for position in range(index(len(slots))):
+                slots[position] = 0
         else:
-            for place in range(low, high):
-                slots[index(column[rows[place]] + 1)] = 0
-    return cells, settled
+            for position in range(low, high):
+                slots[index(column[rows[position]] + 1)] = 0
+    return cells, dropped_sum
 
 
 @kernel
 def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlogn: Array) -> Array:
-    """After each member, the n·log n and the number of cells of the partition by all members so far."""
+    """Split the partition `start` by each member in turn.
+
+    Return a 2 × members array: the n·log n sum and the number of cells after each member.
+    """
     n_rows = len(order)
     rows, bounds = np.empty((2, n_rows), np.uint32), np.empty((2, n_rows + len(start)), np.int64)
     _copy(order, rows[0])
@@ -281,12 +315,12 @@ def _score_splits(
     counts: Array,
     totals: Array,
 ) -> None:
-    """Add to totals[j] the n·log n of the partition split by member first + j, for all j in one pass."""
+    """Add to `totals[j]` the n·log n sum of the partition split by member `first + j`, for all j in one pass."""
     width, offset, size = index(len(totals)), index(first), index(len(counts))
     for cell in range(len(bounds) - 1):
         low, high = index(bounds[cell]), index(bounds[cell + 1])
-        for place in range(low, high):
-            row = rows[place]
+        for position in range(low, high):
+            row = rows[position]
             weight = weights[row]
             for j in range(width):
                 counts[index(table[row, offset + j] + 1), j] += weight
@@ -310,11 +344,14 @@ def _score_packed_splits(
     sums: Array,
     totals: Array,
 ) -> None:
-    """`_score_splits` where one word holds the counts of all symbols, so that one vector addition counts a row."""
+    """Compute the same totals as `_score_splits`, with the counts of all symbols packed into one 64-bit word.
+
+    One vector addition then counts a row for all the members.
+    """
     width, offset, mask = index(len(totals)), index(first), index((1 << bits) - 1)
     for cell in range(len(bounds) - 1):
-        for place in range(index(bounds[cell]), index(bounds[cell + 1])):
-            row = rows[place]
+        for position in range(index(bounds[cell]), index(bounds[cell + 1])):
+            row = rows[position]
             for j in range(width):
                 sums[j] += packed[row, offset + j]
         for j in range(width):
@@ -339,15 +376,17 @@ def walk_subsets(
     last: int,
     nlogn: Array,
 ) -> Array:
-    """Sum n·log n over the subsets of up to `depth` members whose lowest member is in first..last.
+    """Add up the n·log n sums of all subsets of up to `depth` members, by a depth-first search.
 
-    `table` is rows × members, and `packed`, unless empty, its weights shifted by symbol · `bits`.
-    The result is [highest member, size, part], where the sum is
-    part 0 · 2³¹ + part 1, since it would overflow one integer.
+    Only subsets whose lowest member is in range(first, last) are visited. `table` holds the rows × members codes.
+    `packed` is either empty, or holds each row's weight shifted left by symbol × `bits`, for each member.
+
+    The result is indexed by [highest member of the subset, subset size, part]. A total would overflow one integer, so
+    it is stored in two parts, as part 0 × 2³¹ + part 1.
     """
     n_rows, n_members = table.shape
     rows, bounds = np.empty((depth, n_rows), np.uint32), np.empty((depth, n_rows + len(start)), np.int64)
-    cells, settled, following = (
+    cells, dropped_sum, next_member = (
         np.zeros(depth, np.int64),
         np.zeros(depth, np.int64),
         np.zeros(depth, np.int64),
@@ -356,37 +395,42 @@ def walk_subsets(
     scratch, out = np.zeros(n_members, np.int64), np.zeros((n_members, depth + 1, 2), np.int64)
     _copy(np.arange(n_rows), rows[0])
     _copy(start, bounds[0])
-    cells[0], following[0] = len(start) - 1, first
+    cells[0], next_member[0] = len(start) - 1, first
     sums = np.zeros(n_members, np.uint64)
-    level, arrived = 0, True
+    level, descended = 0, True
     while level >= 0:
-        member, end = following[level], n_members if level else last
-        here = bounds[level, : cells[level] + 1]
-        if arrived:
+        member, end = next_member[level], n_members if level else last
+        level_bounds = bounds[level, : cells[level] + 1]
+        if descended:
             totals = scratch[: end - member]
-            totals[:] = settled[level]
+            totals[:] = dropped_sum[level]
             if len(packed):
-                _score_packed_splits(packed, bits, n_classes + 1, rows[level], here, member, nlogn, sums, totals)
+                _score_packed_splits(
+                    packed, bits, n_classes + 1, rows[level], level_bounds, member, nlogn, sums, totals
+                )
             else:
-                _score_splits(table, weights, rows[level], here, member, nlogn, counts, totals)
+                _score_splits(table, weights, rows[level], level_bounds, member, nlogn, counts, totals)
             for j in range(len(totals)):
                 out[member + j, level + 1, 0] += totals[j] >> 31
                 out[member + j, level + 1, 1] += totals[j] & (2**31 - 1)
-        arrived = level + 1 < depth and member < min(end, n_members - 1)
-        if arrived:
+        descended = level + 1 < depth and member < min(end, n_members - 1)
+        if descended:
             cells[level + 1], dropped = _refine(
-                rows[level], here, table[:, member], weights, nlogn, slots, rows[level + 1], bounds[level + 1]
+                rows[level], level_bounds, table[:, member], weights, nlogn, slots, rows[level + 1], bounds[level + 1]
             )
-            settled[level + 1] = settled[level] + dropped
-            following[level] = following[level + 1] = member + 1
-        level += 1 if arrived else -1
+            dropped_sum[level + 1] = dropped_sum[level] + dropped
+            next_member[level] = next_member[level + 1] = member + 1
+        level += 1 if descended else -1
     return out
 
 
 @kernel
 def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array, out: Array) -> None:
-    """Add to `out` the n·log n of the cells split by a member's planes: over all rows, and within the classes."""
-    whole = by_class = 0
+    """Split `cells` by one member's bit planes, and add the n·log n sums to `out`.
+
+    `out[0]` gets the sum over all rows, and `out[1]` the sum within the true classes.
+    """
+    overall = by_class = 0
     for cell in range(index(len(cells))):
         for symbol in range(index(len(planes))):
             total = 0
@@ -396,24 +440,25 @@ def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array,
                     count += _popcount(cells[cell, word] & planes[symbol, word])
                 by_class += nlogn[index(count)]
                 total += count
-            whole += nlogn[index(total)]
-    out[0, 0] += whole >> 31
-    out[0, 1] += whole & (2**31 - 1)
+            overall += nlogn[index(total)]
+    out[0, 0] += overall >> 31
+    out[0, 1] += overall & (2**31 - 1)
     out[1, 0] += by_class >> 31
     out[1, 1] += by_class & (2**31 - 1)
 
 
 @kernel
 def walk_triples(planes: Array, word_bounds: Array, nlogn: Array, first: int, last: int) -> Array:
-    """`walk_subsets` to depth 3 by popcount, with and without the classes: [highest member, size, which, part].
+    """Compute the totals of `walk_subsets` for subsets of up to three members, using bit planes.
 
-    `planes` is members × symbols × words, and each class's rows start on a new word.
+    `planes` is members × symbols × words, and the rows of each true class start on a new word. The result is indexed by
+    [highest member, subset size, term, part]. Term 0 is over all rows, and term 1 is within the true classes.
     """
     n_members, size, n_words = planes.shape
     out, cells = np.zeros((n_members, 4, 2, 2), np.int64), np.zeros((size * size, n_words), np.uint64)
     for i in range(first, last):
         for j in range(i, n_members):
-            # A member paired with itself is that member alone.
+            # Pairing a member with itself (j == i) gives the subset of size 1.
             _score_planes(planes[i], planes[j], word_bounds, nlogn, out[j, 1 + (j > i)])
             for cell in range(size * size):
                 for word in range(n_words):
@@ -425,52 +470,55 @@ def walk_triples(planes: Array, word_bounds: Array, nlogn: Array, first: int, la
 
 @kernel
 def best_split(values: Array, order: Array, truth: Array, weights: Array, n_classes: int) -> tuple[int, float, Array]:
-    """The Gini stump: feature, threshold and each side's class shares. `values` is features × sorted rows."""
+    """Fit a decision stump by Gini impurity. Return its feature, its threshold and each side's class proportions.
+
+    `values` is features × rows, with each feature sorted. `order` gives the original row of each sorted value.
+    """
     total, left = np.zeros(max(2, n_classes)), np.zeros(max(2, n_classes))
     for row in range(len(truth)):
         total[truth[row]] += weights[row]
-    whole = total.sum()
-    best, best_feature, threshold, best_place = -1.0, 0, np.inf, 0
-    places = np.empty(len(truth), np.uint32)
+    total_weight = total.sum()
+    best, best_feature, threshold, best_position = -1.0, 0, np.inf, 0
+    positions = np.empty(len(truth), np.uint32)
     classes_present = 0
     for label in range(n_classes):
         classes_present += int(total[label] > 0)
     for feature in range(len(values) if classes_present > 1 else 0):
-        # Rows of no weight are ignored, as in scikit-learn. Dropping them first leaves no branch to mispredict.
+        # Rows of weight zero are ignored, as in scikit-learn. Dropping them first avoids a branch in the main loop.
         used = 0
-        for place in range(index(len(truth))):
-            places[index(used)] = place
-            used += weights[order[feature, place]] > 0
+        for position in range(index(len(truth))):
+            positions[index(used)] = position
+            used += weights[order[feature, position]] > 0
         left[:] = 0
-        mass = 0.0
+        left_weight = 0.0
         for step in range(index(max(0, used - 1))):
-            row = order[feature, places[step]]
+            row = order[feature, positions[step]]
             left[truth[row]] += weights[row]
-            mass += weights[row]
-            # With many classes, it pays to pass over equal values before the sums.
-            if n_classes > 2 and values[feature, places[step]] == values[feature, places[step + index(1)]]:
+            left_weight += weights[row]
+            # No split lies between equal values. With many classes, checking that before the sums is faster.
+            if n_classes > 2 and values[feature, positions[step]] == values[feature, positions[step + index(1)]]:
                 continue
-            # The first two classes are written out, since for so few a loop costs more than its body.
+            # The first two classes are unrolled, because a loop over so few would cost more than its body.
             on_left, on_right = left[0] ** 2 + left[1] ** 2, (total[0] - left[0]) ** 2 + (total[1] - left[1]) ** 2
             for label in range(2, n_classes):
                 on_left += left[label] * left[label]
                 on_right += (total[label] - left[label]) * (total[label] - left[label])
-            rest = whole - mass
-            if on_left * rest + on_right * mass > best * mass * rest and rest > 0:
-                below, above = values[feature, places[step]], values[feature, places[step + index(1)]]
-                purity = on_left / mass + on_right / rest
-                # scikit-learn takes values within 1e-7 as equal.
+            right_weight = total_weight - left_weight
+            if on_left * right_weight + on_right * left_weight > best * left_weight * right_weight and right_weight > 0:
+                below, above = values[feature, positions[step]], values[feature, positions[step + index(1)]]
+                purity = on_left / left_weight + on_right / right_weight
+                # scikit-learn treats values within 1e-7 as equal.
                 if above > below + np.float32(1e-7) and purity > best:
-                    best, best_feature, best_place = purity, feature, places[step + index(1)]
+                    best, best_feature, best_position = purity, feature, positions[step + index(1)]
                     threshold = below / 2.0 + above / 2.0
     sides = np.zeros((2, n_classes))
-    for place in range(values.shape[1]):
-        row = order[best_feature, place]
-        sides[int(best >= 0 and place >= best_place), truth[row]] += weights[row]
+    for position in range(values.shape[1]):
+        row = order[best_feature, position]
+        sides[int(best >= 0 and position >= best_position), truth[row]] += weights[row]
     if best < 0:
         _copy(sides[0], sides[1])
     for side in sides:
-        mass = side.sum()
+        side_weight = side.sum()
         for label in range(n_classes):
-            side[label] /= mass
+            side[label] /= side_weight
     return best_feature, threshold, sides

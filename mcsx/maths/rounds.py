@@ -1,8 +1,11 @@
-"""The rounds at which a measure is taken when it cannot be updated member by member."""
+"""The ensemble sizes (rounds) at which to compute a measure that is too costly to compute after every member."""
 
 
 def log_rounds(size: int) -> list[int]:
-    """Return log-spaced rounds from 1 to `size`. Ensembles of all sizes share these rounds, apart from the last.
+    """Return roughly log-spaced ensemble sizes (rounds) from 1 to `size`.
+
+    All values but the last come from one fixed sequence, so the curves of ensembles of different sizes share their
+    points.
 
     Examples
     --------

@@ -17,25 +17,25 @@ def measured(name, p, rule="vote", **options):
 
 def test_errors_by_round():
     p = labelled(abstain=0.1)
-    found = measured("error", p)
+    results = measured("error", p)
     for size in range(1, 6):
         first = p.first(size)
-        assert found["error"].y[size - 1] == np.mean(mcsx.combine(first) != p.y)
-        assert found["member_error"].y[size - 1] == pytest.approx(1 - first.correct.mean())
-        assert found["oracle_error"].y[size - 1] == np.mean(~first.correct.any(axis=1))
+        assert results["error"].y[size - 1] == np.mean(mcsx.combine(first) != p.y)
+        assert results["member_error"].y[size - 1] == pytest.approx(1 - first.correct.mean())
+        assert results["oracle_error"].y[size - 1] == np.mean(~first.correct.any(axis=1))
     two = labelled(members=2)
     assert measured("error", two)["tie_share"] == np.mean(two.codes[:, 0] != two.codes[:, 1])
 
 
-def test_a_rule_without_an_update_is_taken_at_log_spaced_rounds():
+def test_a_combiner_without_incremental_updates_is_measured_at_log_spaced_rounds():
     assert measured("error", soft(members=25), "median")["error"].x.tolist() == [1, 2, 3, 5, 7, 10, 15, 20, 25]
 
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_scores_agree_with_scikit_learn(classes):
     p = soft(150, classes=classes).take_rows(np.arange(101))
-    mean, found = p.probabilities.mean(axis=1), {name: c.y[-1] for name, c in measured("scores", p, "sum").items()}
-    assert found == pytest.approx(
+    mean, results = p.probabilities.mean(axis=1), {name: c.y[-1] for name, c in measured("scores", p, "sum").items()}
+    assert results == pytest.approx(
         {
             "balanced_accuracy": metrics.balanced_accuracy_score(p.y, mean.argmax(axis=1)),
             "log_loss": metrics.log_loss(p.y, mean) / np.log(2),
@@ -47,9 +47,9 @@ def test_scores_agree_with_scikit_learn(classes):
 
 def test_margins_and_the_kappa_error_diagram():
     p = labelled(classes=2)
-    margins, found = 2 * p.correct.mean(axis=1) - 1, measured("margins", p)
-    assert found["mean_margin"] == pytest.approx(margins.mean())
-    assert found["margin_distribution"].y[20] == np.mean(margins <= 0)
+    margins, results = 2 * p.correct.mean(axis=1) - 1, measured("margins", p)
+    assert results["mean_margin"] == pytest.approx(margins.mean())
+    assert results["margin_distribution"].y[20] == np.mean(margins <= 0)
     first = measured("kappa_error", p)["kappa_error"].rows[0]
     assert (first["kappa"], first["error"]) == pytest.approx(
         (metrics.cohen_kappa_score(*p.codes.T[:2]), 1 - p.correct[:, :2].mean())
@@ -72,7 +72,7 @@ def trials_on_one_test_set(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_bias_variance_and_diversity_add_up_to_the_ensemble_s_loss(seed):
+def test_bias_variance_and_diversity_add_up_to_the_ensemble_loss(seed):
     trials = trials_on_one_test_set(seed)
     product = build(mcsx.Combiner, "product")
     loss = np.mean([metrics.log_loss(p.y, product.probabilities(p)) / np.log(2) for p in trials])
@@ -96,7 +96,7 @@ def test_the_zero_one_terms_of_a_case_worked_by_hand():
 
 
 def test_the_cross_entropy_terms_of_a_case_worked_by_hand():
-    """Two members give the truth 0.8 and 0.2, then swap: every geometric mean is a half."""
+    """Two members give the true class 0.8 and 0.2, and swap in trial 2, so each normalised geometric mean is 0.5."""
     trials = [mcsx.Predictions.from_probabilities([[[1 - q, q], [q, 1 - q]]], [1], classes=[0, 1]) for q in (0.8, 0.2)]
     divergence = np.log2(0.5 / 0.4)
     assert cross_entropy_terms(trials) == pytest.approx(
@@ -104,7 +104,7 @@ def test_the_cross_entropy_terms_of_a_case_worked_by_hand():
     )
 
 
-def test_members_that_never_vary_have_bias_alone():
+def test_members_that_never_vary_have_only_bias():
     p = soft()
     assert cross_entropy_terms([p, p])["variance"] == pytest.approx(0, abs=1e-12)
     assert zero_one_terms([p, p])["bias"] == pytest.approx(1 - p.correct.mean())
@@ -112,11 +112,11 @@ def test_members_that_never_vary_have_bias_alone():
 
 def test_orders_are_means_per_subset_and_leave_no_residual_when_all_are_taken():
     p = labelled(members=6)
-    found, sums = measured("orders", p, max_order=None), mcsx.decompose(p, None)
-    assert found["diversity_by_order"].y == pytest.approx(
+    results, sums = measured("orders", p, max_order=None), mcsx.decompose(p, None)
+    assert results["diversity_by_order"].y == pytest.approx(
         [sums.diversity[k] / n for k, n in enumerate([15, 20, 15, 6, 1], 2)]
     )
-    assert found["orders_residual"] == pytest.approx(0, abs=1e-12)
+    assert results["orders_residual"] == pytest.approx(0, abs=1e-12)
     assert measured("decomposition", p)["eq8"].y[-1] == pytest.approx(sums.eq8)
 
 

@@ -24,7 +24,7 @@ def test_each_order_agrees_with_dit(members, classes, abstain):
     from dit.shannon import entropy
 
     p = labelled(150, members, classes, abstain=abstain)
-    joint, found = dit_distribution(p), mcsx.decompose(p, None)
+    joint, result = dit_distribution(p), mcsx.decompose(p, None)
     h = cache(lambda subset: entropy(joint, list(subset)))
 
     def interaction(subset, given):
@@ -34,22 +34,22 @@ def test_each_order_agrees_with_dit(members, classes, abstain):
         )
 
     for order in range(2, members + 1):
-        for term, given in ((found.redundancy, ()), (found.conditional_redundancy, (members,))):
+        for term, given in ((result.redundancy, ()), (result.conditional_redundancy, (members,))):
             expected = sum(interaction(subset, given) for subset in combinations(range(members), order))
             assert term[order] == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(("classes", "abstain"), [(2, 0), (3, 0.1)])
-def test_triples_by_popcount_equal_the_walk_to_the_bit(classes, abstain, monkeypatch):
-    p, found = labelled(700, 9, classes, abstain=abstain), []
+def test_triples_counted_by_popcount_exactly_equal_those_counted_by_row(classes, abstain, monkeypatch):
+    p, result = labelled(700, 9, classes, abstain=abstain), []
     for popcounts_allowed in (0, np.inf):
         monkeypatch.setattr("mcsx.maths.information.decomposition._WORDS_PER_ROW", popcounts_allowed)
-        found.append(Interactions(p).exact(3))
-    assert np.array_equal(*found)
-    assert found[0][:, -1, 3].all()
+        result.append(Interactions(p).exact(3))
+    assert np.array_equal(*result)
+    assert result[0][:, -1, 3].all()
 
 
-def test_the_sign_is_that_of_dit_s_interaction_information():
+def test_the_sign_of_the_interaction_information_matches_dit():
     from dit.multivariate import interaction_information
 
     p = labelled(100, 3, 2)
@@ -68,10 +68,10 @@ def test_xor_and_copies():
 
 def test_twenty_members_add_up_to_the_joint_information():
     p = labelled(285, 20, 2)
-    found = mcsx.decompose(p, None)
-    assert abs(found.residual) < 1e-6
-    assert not any(found.standard_error.values())
-    assert found.joint == pytest.approx(
+    result = mcsx.decompose(p, None)
+    assert abs(result.residual) < 1e-6
+    assert not any(result.standard_error.values())
+    assert result.joint == pytest.approx(
         literal_entropy(p.y) + literal_entropy(*p.codes.T) - literal_entropy(*p.codes.T, p.y), abs=1e-12
     )
 
@@ -80,8 +80,8 @@ def test_each_order_of_twenty_copies_survives_the_cancellation():
     from math import comb
 
     p = labelled(285, 1, 3)
-    found = mcsx.decompose(Predictions.from_labels(np.tile(p.codes, 20), p.y), None)
-    for order, value in found.redundancy.items():
+    result = mcsx.decompose(Predictions.from_labels(np.tile(p.codes, 20), p.y), None)
+    for order, value in result.redundancy.items():
         assert value == pytest.approx((-1) ** order * comb(20, order) * literal_entropy(p.codes[:, 0]), abs=1e-9)
 
 
@@ -95,7 +95,7 @@ def test_every_round_equals_a_fresh_decomposition():
         assert joint.patterns[size - 1] == len(np.unique(p.codes[:, :size], axis=0))
 
 
-def test_an_order_past_the_budget_is_sampled_with_an_honest_error():
+def test_an_order_over_the_budget_is_sampled_with_a_valid_standard_error():
     p = labelled(200, 40, 2)
     exact = mcsx.decompose(p)
     with pytest.warns(mcsx.McsxWarning, match="sampled"):
@@ -104,25 +104,25 @@ def test_an_order_past_the_budget_is_sampled_with_an_honest_error():
     assert sampled.standard_error[3] < 0.2 * abs(exact.diversity[3])
 
 
-def test_what_even_a_sample_cannot_afford_is_refused():
-    with pytest.raises(McsxError, match="Lower max_order"):
+def test_an_order_too_costly_even_to_sample_raises_an_error():
+    with pytest.raises(McsxError, match="max_order.*budget"):
         mcsx.decompose(labelled(200, 100, 2), None)
 
 
 def test_counting_noise_is_flagged_and_matched_by_the_baseline():
     rng = np.random.default_rng(0)
     p = Predictions.from_labels(rng.integers(10, size=(1000, 5)), rng.integers(10, size=1000))
-    with pytest.warns(mcsx.McsxWarning, match="Counting noise"):
-        found = mcsx.decompose(p, 2)
-    assert found.diversity[2] / 10 == pytest.approx(0.6, abs=0.05)
-    assert found.baseline["diversity"] == pytest.approx(found.diversity[2], rel=0.08)
+    with pytest.warns(mcsx.McsxWarning, match="noise.*baseline"):
+        result = mcsx.decompose(p, 2)
+    assert result.diversity[2] / 10 == pytest.approx(0.6, abs=0.05)
+    assert result.baseline["diversity"] == pytest.approx(result.diversity[2], rel=0.08)
 
 
 def test_the_plug_in_value_saturates_and_says_so():
     rng = np.random.default_rng(0)
-    found = mcsx.decompose(Predictions.from_labels(rng.integers(2, size=(300, 50)), np.arange(300) % 2), 2)
-    assert found.joint == pytest.approx(1)
-    assert found.saturated
+    result = mcsx.decompose(Predictions.from_labels(rng.integers(2, size=(300, 50)), np.arange(300) % 2), 2)
+    assert result.joint == pytest.approx(1)
+    assert result.saturated
 
 
 def test_error_bounds():
@@ -132,5 +132,5 @@ def test_error_bounds():
     assert mcsx.error_bounds(2, 4) == (0.75, 0.75)
     error = mcsx.error_bounds(1.5, 10).lower
     assert -error * np.log2(error / 9) - (1 - error) * np.log2(1 - error) == pytest.approx(1.5)
-    with pytest.raises(McsxError, match="between 0 and 1.000"):
+    with pytest.raises(McsxError, match=r"1\.000.*1\.2"):
         mcsx.error_bounds(1.2, 2)

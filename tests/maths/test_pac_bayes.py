@@ -47,21 +47,21 @@ def test_no_other_weights_give_a_lower_tandem_bound(bagged):
     assert mcsx.vote_bounds(bagged, best).tandem < min(mcsx.vote_bounds(bagged, w).tandem for w in others)
 
 
-def test_guessers_are_promised_nothing():
+def test_chance_level_members_get_bounds_of_one():
     p = labelled(500)
     noise = replace(p, truth=np.roll(p.truth, 1), in_bag=np.random.default_rng(0).random(p.codes.shape) < 0.6)
     assert mcsx.vote_bounds(noise) == (1, 1)
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, BaggingClassifier])
-def test_the_out_of_bag_error_is_scikit_learn_s(kind):
+def test_the_out_of_bag_error_matches_scikit_learn(kind):
     fitted = kind(n_estimators=30, oob_score=True, random_state=0).fit(X, Y)
     p = Predictions.from_estimator(fitted, X, Y, in_bag=True)
     result = mcsx.run(ensemble=p, combiner="sum", protocol="resubstitution", metrics="vote_bounds")
     assert result.metrics["oob/error"] == pytest.approx(1 - fitted.oob_score_)
-    first_s_own = ~p.in_bag[:, 0]
-    assert result.curves["oob/error"].mean[0] == pytest.approx(1 - p.correct[first_s_own, 0].mean())
-    assert any("promise nothing for sum" in note for note in result.notes)
+    out_of_first_bag = ~p.in_bag[:, 0]
+    assert result.curves["oob/error"].mean[0] == pytest.approx(1 - p.correct[out_of_first_bag, 0].mean())
+    assert any("bounds" in note and " sum" in note for note in result.notes)
 
 
 def test_other_rows_and_other_ensembles_are_refused():
@@ -76,14 +76,14 @@ def test_other_rows_and_other_ensembles_are_refused():
 
 
 @pytest.mark.parametrize("method", [{"learner": "knn"}, {"ensemble": "bagging", "selector": "top_k"}])
-def test_rows_that_steered_the_members_are_not_out_of_bag(method):
-    """Boosting by resampling leaves rows undrawn, and so does bagging before a selection."""
+def test_rows_that_influenced_the_ensemble_are_not_out_of_bag(method):
+    """Rows that a member never sampled still influence it through boosting's weights, or through a selector."""
     result = mcsx.run(**method, **{"ensemble.size": 8}, protocol="holdout", metrics="vote_bounds")
     assert "bound/tandem" not in result.metrics
-    assert any("are not measured" in note for note in result.notes)
+    assert any("out-of-bag" in note for note in result.notes)
 
 
-def test_a_run_s_tandem_vote_lowers_the_bound_and_both_hold():
+def test_tandem_vote_lowers_the_bound_and_the_bound_still_holds():
     options = {"ensemble": {"name": "random_forest", "size": 15}, "protocol": "holdout", "metrics": "vote_bounds"}
     plain, tuned = (mcsx.run(combiner=rule, **options).metrics for rule in ("vote", "tandem_vote"))
     assert tuned["test/error"] < tuned["bound/tandem"] < plain["bound/tandem"]
@@ -96,6 +96,6 @@ def test_a_run_s_tandem_vote_lowers_the_bound_and_both_hold():
 def test_the_published_bounds_on_letter():
     data = {"name": "file", "path": shared("tables/letter.csv.gz")}
     holdout = {"name": "holdout", "test_size": 0.2}
-    found = mcsx.run(dataset=data, ensemble="random_forest", protocol=holdout, metrics="vote_bounds").metrics
-    assert found["bound/first_order"] == pytest.approx(0.415, abs=0.02)
-    assert found["bound/tandem"] == pytest.approx(0.466, abs=0.03)
+    results = mcsx.run(dataset=data, ensemble="random_forest", protocol=holdout, metrics="vote_bounds").metrics
+    assert results["bound/first_order"] == pytest.approx(0.415, abs=0.02)
+    assert results["bound/tandem"] == pytest.approx(0.466, abs=0.03)

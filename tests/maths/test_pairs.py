@@ -12,46 +12,46 @@ from mcsx.maths.diversity.classical import diversity_by_round, right_counts
 from mcsx.maths.diversity.pairs import count_pairs
 
 
-# The first two are counted in packed bits; the others by histogram, with tables smaller and larger than the rows.
+# The first two cases use bit planes. The last two use histograms, with fewer and with more cells than rows.
 @pytest.mark.parametrize(("rows", "classes", "abstain"), [(333, 2, 0), (700, 3, 0.1), (3000, 12, 0), (400, 150, 0.1)])
 def test_pairwise_measures_agree_with_scikit_learn(rows, classes, abstain):
     p = labelled(rows, 10, classes, abstain=abstain)
-    found = mcsx.pairwise(p)
+    result = mcsx.pairwise(p)
     for i, j in [(0, 1), (9, 2), (4, 4)]:
         one, other = p.codes[:, i], p.codes[:, j]
         given = sum(np.mean(p.y == c) * mutual_info_score(one[p.y == c], other[p.y == c]) for c in p.classes)
-        assert found["mutual_information"][i, j] == pytest.approx(mutual_info_score(one, other) / np.log(2), abs=1e-11)
-        assert found["conditional_mutual_information"][i, j] == pytest.approx(given / np.log(2), abs=1e-11)
-        assert found["kappa"][i, j] == pytest.approx(cohen_kappa_score(one, other))
-        assert found["label_disagreement"][i, j] == pytest.approx(np.mean(one != other))
-        assert found["double_fault"][i, j] == pytest.approx(np.mean((one != p.truth) & (other != p.truth)))
+        assert result["mutual_information"][i, j] == pytest.approx(mutual_info_score(one, other) / np.log(2), abs=1e-11)
+        assert result["conditional_mutual_information"][i, j] == pytest.approx(given / np.log(2), abs=1e-11)
+        assert result["kappa"][i, j] == pytest.approx(cohen_kappa_score(one, other))
+        assert result["label_disagreement"][i, j] == pytest.approx(np.mean(one != other))
+        assert result["double_fault"][i, j] == pytest.approx(np.mean((one != p.truth) & (other != p.truth)))
 
 
-def test_members_with_few_symbols_among_many_classes_are_counted_on_their_own():
+def test_members_that_give_few_of_many_classes_are_counted_correctly():
     rng = np.random.default_rng(0)
-    y, said = rng.integers(20, size=4000), rng.integers(-1, 4, (8, 2))
-    codes = np.where((y[:, None] < 10) ^ (rng.random((4000, 8)) < 0.2), said[:, 0], said[:, 1])
+    y, answers = rng.integers(20, size=4000), rng.integers(-1, 4, (8, 2))
+    codes = np.where((y[:, None] < 10) ^ (rng.random((4000, 8)) < 0.2), answers[:, 0], answers[:, 1])
     p = Predictions.from_labels(np.where(codes < 0, np.nan, codes), y)
-    found = count_pairs(p)
+    result = count_pairs(p)
     for i, j in combinations(range(8), 2):
-        assert found.mutual_information[i, j] == pytest.approx(
+        assert result.mutual_information[i, j] == pytest.approx(
             mutual_info_score(*codes.T[[i, j]]) / np.log(2), abs=1e-11
         )
-        assert found.both_right[i, j] == np.sum(p.correct[:, i] & p.correct[:, j])
-        assert found.same_label[i, j] == np.sum(codes[:, i] == codes[:, j])
+        assert result.both_right[i, j] == np.sum(p.correct[:, i] & p.correct[:, j])
+        assert result.same_label[i, j] == np.sum(codes[:, i] == codes[:, j])
 
 
 def test_correctness_measures_agree_with_deslib():
     from deslib.util import diversity as peer
 
     p = labelled(200, 4, 3)
-    found = mcsx.pairwise(p)
+    result = mcsx.pairwise(p)
     for name, measure in [
         ("q", peer.Q_statistic),
         ("rho", peer.correlation_coefficient),
         ("disagreement", peer.disagreement_measure),
     ]:
-        assert found[name][0, 3] == pytest.approx(measure(p.truth, p.codes[:, 0], p.codes[:, 3]))
+        assert result[name][0, 3] == pytest.approx(measure(p.truth, p.codes[:, 0], p.codes[:, 3]))
 
 
 @pytest.mark.parametrize("members", [2, 5, 6])
@@ -74,8 +74,8 @@ def test_ensemble_measures_agree_with_their_definitions(members):
         "itd": itd,
         "its": (1 + ita) ** 3 * (1 + itd),
     }
-    found = mcsx.diversity(p)
-    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    result = mcsx.diversity(p)
+    assert {name: result[name] for name in expected} == pytest.approx(expected)
 
 
 def test_every_round_equals_a_fresh_measure():
@@ -89,9 +89,9 @@ def test_every_round_equals_a_fresh_measure():
 def test_undefined_pairs_are_left_out_and_counted():
     p = labelled(100, 2, 2)
     with pytest.warns(mcsx.McsxWarning, match="2 for q"):
-        found = mcsx.diversity(Predictions.from_labels(np.column_stack([p.codes, p.y]), p.y))
-    assert found["q"] == mcsx.diversity(p)["q"]
-    assert found.undefined_pairs == {"q": 2, "rho": 2}
+        result = mcsx.diversity(Predictions.from_labels(np.column_stack([p.codes, p.y]), p.y))
+    assert result["q"] == mcsx.diversity(p)["q"]
+    assert result.undefined_pairs == {"q": 2, "rho": 2}
     perfect = mcsx.diversity(Predictions.from_labels(np.column_stack([p.y, p.y]), p.y))
     assert perfect["coincident_failure"] == 0
     assert np.isnan(perfect["generalized"])
@@ -109,7 +109,7 @@ def test_order_of_rows_members_and_classes_changes_nothing():
     assert one.low < two.bits < one.high
 
 
-def test_threads_change_no_bit(monkeypatch):
+def test_threads_give_identical_results(monkeypatch):
     p = labelled(70_000, 20, 3)
 
     def everything():

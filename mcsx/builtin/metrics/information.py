@@ -1,4 +1,4 @@
-"""Brown's decomposition round by round, and what the ensemble knows."""
+"""Metrics of how much the members' answers tell about the true label, including Brown's decomposition."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from mcsx.maths.diversity.pairs import (
     permutation_baseline,
     running_mean,
 )
-from mcsx.maths.information.decomposition import MOST_SAMPLES, Interactions, plan_orders
+from mcsx.maths.information.decomposition import MAX_SAMPLES, Interactions, plan_orders
 from mcsx.maths.information.entropy import (
     class_counts,
     entropy,
@@ -27,25 +27,31 @@ from mcsx.maths.information.entropy import (
     joint_by_round,
     mutual_information,
 )
-from mcsx.maths.information.estimation import FEWEST_ROWS, estimate_information
+from mcsx.maths.information.estimation import MIN_ROWS, estimate_information
 from mcsx.maths.rounds import log_rounds
 
 _TERMS = ("redundancy", "conditional_redundancy", "diversity")
 
 
 def _pair_terms(redundancy: np.ndarray, conditional: np.ndarray) -> dict[str, np.ndarray]:
-    means = pair_means(redundancy), pair_means(conditional)
-    return dict(zip(_TERMS, (*means, means[1] - means[0]), strict=True))
+    """Return the mean redundancy, conditional redundancy and diversity per pair of members, at each round."""
+    mean_redundancy, mean_conditional = pair_means(redundancy), pair_means(conditional)
+    return dict(zip(_TERMS, (mean_redundancy, mean_conditional, mean_conditional - mean_redundancy), strict=True))
 
 
 def _eq8(case: Evaluation) -> np.ndarray:
+    """Return equation 8 of Brown's paper at each round: the total relevancy plus the total diversity of pairs."""
     pairs = case.pairs
     return np.cumsum(pairs.relevancy) + pair_sums(pairs.conditional_mutual_information - pairs.mutual_information)
 
 
 @dataclass
 class PairwiseTerms(Metric):
-    """Relevancy and the pairwise terms with their noise baseline; eq. 8; the plug-in information and its bounds."""
+    """How much each member tells about the true label (relevancy), and how much pairs of members overlap.
+
+    Also reports the pairwise terms of shuffled answers as a noise baseline, Brown's pairwise approximation (eq8), and
+    the information of all members together, computed from raw counts, with the error bounds that it implies.
+    """
 
     name = "decomposition"
     meanings = {
@@ -60,12 +66,14 @@ class PairwiseTerms(Metric):
     by_round = False
     sets = ("default", "study")
     headline = ("train/relevancy", *(f"train/{term}" for term in _TERMS))
-    baseline: bool = option(True, "Also measure shuffled answers, which triples the cost.")
+    baseline: bool = option(
+        True, "Also measure shuffled answers, to show what sampling noise alone gives. This triples the cost."
+    )
 
     def measure(self, case: Evaluation) -> Measurements:
         p, pairs = case.predictions, case.pairs
         joint, eq8 = joint_by_round(p), _eq8(case)
-        unknown = np.maximum(entropy(class_counts(p)) - joint.bits, 0)
+        conditional_entropy = np.maximum(entropy(class_counts(p)) - joint.bits, 0)
         curves = {
             "relevancy": running_mean(pairs.relevancy),
             **_pair_terms(pairs.mutual_information, pairs.conditional_mutual_information),
@@ -73,8 +81,8 @@ class PairwiseTerms(Metric):
             "eq8_residual": joint.bits - eq8,
             "joint_information_plug_in": joint.bits,
             "pattern_share": joint.patterns / p.n_rows,
-            "fano_bound_plug_in": fano(unknown, p.n_classes),
-            "hellman_raviv_bound_plug_in": hellman_raviv(unknown, p.n_classes),
+            "fano_bound_plug_in": fano(conditional_entropy, p.n_classes),
+            "hellman_raviv_bound_plug_in": hellman_raviv(conditional_entropy, p.n_classes),
         }
         if self.baseline:
             noise = _pair_terms(*permutation_baseline(p, case.seed))
@@ -86,7 +94,7 @@ class PairwiseTerms(Metric):
 
 @dataclass
 class HigherOrders(Metric):
-    """Redundancy, conditional redundancy and diversity of order 3 and up, as means per subset."""
+    """The information shared within subsets of three or more members: mean redundancy and diversity per subset."""
 
     name = "orders"
     unit = "bits per subset"
@@ -94,42 +102,48 @@ class HigherOrders(Metric):
     by_round = False
     sets = ("default",)
     headline = ("train/diversity_order3",)
-    max_order: int | None = option(3, "The highest order; null for all, which is exact up to 20 members.", minimum=2)
+    max_order: int | None = option(
+        3,
+        "The size of the largest subsets to measure. null measures all sizes, which is exact for up to 20 members.",
+        minimum=2,
+    )
     budget: float | None = option(
         None,
-        "Subsets × rows on each split, past which an order is sampled: 2e9, or 2.2e10 up to 20 members.",
+        "The limit on the work per split, as subsets × rows. Beyond it, random subsets are sampled. "
+        "The default is 2e9, or 2.2e10 for up to 20 members.",
         above=0,
     )
 
-    def _top(self, n_members: int) -> int:
+    def _highest_order(self, n_members: int) -> int:
         return min(self.max_order or n_members, n_members)
 
     def check(self, plan: Plan) -> None:
-        plan_orders(plan.n_members, plan.n_rows, self._top(plan.n_members), self.budget, self.option_prefix())
+        plan_orders(plan.n_members, plan.n_rows, self._highest_order(plan.n_members), self.budget, self.option_prefix())
 
     def measure(self, case: Evaluation) -> Measurements:
-        p, top = case.predictions, self._top(case.predictions.n_members)
+        p, highest_order = case.predictions, self._highest_order(case.predictions.n_members)
         interactions = Interactions(p)
-        plan = plan_orders(p.n_members, len(interactions.rows.table), top, self.budget, self.option_prefix())
+        plan = plan_orders(p.n_members, len(interactions.rows.table), highest_order, self.budget, self.option_prefix())
         curves: dict[str, Curve] = {}
         if plan.exact > 2:
-            curves |= self._exact(interactions, p.n_members, plan.exact)
+            curves |= self._exact_curves(interactions, p.n_members, plan.exact)
         for order, samples in plan.samples.items():
-            curves |= self._sampled(interactions, p.n_members, order, samples, case.seed)
-        second = _pair_terms(case.pairs.mutual_information, case.pairs.conditional_mutual_information)
-        orders = list(range(2, top + 1))
-        final = defaultdict(list)
+            curves |= self._sampled_curves(interactions, p.n_members, order, samples, case.seed)
+        pair_terms = _pair_terms(case.pairs.mutual_information, case.pairs.conditional_mutual_information)
+        orders = list(range(2, highest_order + 1))
+        by_order = defaultdict(list)
         for term in _TERMS:
             for order in orders:
-                final[term].append(second[term][-1] if order == 2 else curves[f"{term}_order{order}"].y[-1])
-        higher = sum(final["diversity"][order - 2] * comb(p.n_members, order) for order in orders[1:])
+                by_order[term].append(pair_terms[term][-1] if order == 2 else curves[f"{term}_order{order}"].y[-1])
+        higher_diversity = sum(by_order["diversity"][order - 2] * comb(p.n_members, order) for order in orders[1:])
         return {
             **curves,
-            **{f"{term}_by_order": Curve(values, orders, "order") for term, values in final.items()},
-            "orders_residual": float(joint_by_round(p).bits[-1] - _eq8(case)[-1] - higher),
+            **{f"{term}_by_order": Curve(values, orders, "order") for term, values in by_order.items()},
+            "orders_residual": float(joint_by_round(p).bits[-1] - _eq8(case)[-1] - higher_diversity),
         }
 
-    def _exact(self, interactions: Interactions, n_members: int, depth: int) -> dict[str, Curve]:
+    def _exact_curves(self, interactions: Interactions, n_members: int, depth: int) -> dict[str, Curve]:
+        """Compute the curves of orders 3 to `depth` from every subset of members."""
         sums, curves = interactions.exact(depth), {}
         for order in range(3, depth + 1):
             subsets = np.array([comb(size, order) or np.nan for size in range(1, n_members + 1)], dtype=float)
@@ -138,27 +152,33 @@ class HigherOrders(Metric):
                 curves[f"{term}_order{order}"] = Curve(values)
         return curves
 
-    def _sampled(
+    def _sampled_curves(
         self, interactions: Interactions, n_members: int, order: int, samples: int, seed: int
     ) -> dict[str, Curve]:
+        """Estimate the curves of one order from random subsets of members, at log-spaced rounds."""
         warn(
-            f"Order {order} is past the budget, so it is sampled, at log-spaced rounds: see "
-            f"diversity_order{order}_standard_error, or raise {self.option_prefix()}budget."
+            f"Measuring every subset of {order} members would exceed the budget, so the terms are estimated from "
+            f"sampled subsets, and only at some ensemble sizes. See diversity_order{order}_standard_error for their "
+            f"precision, or raise {self.option_prefix()}budget."
         )
         rounds, rng = log_rounds(n_members), np.random.default_rng(seed)
-        # The earlier rounds share what the last one spends.
-        earlier = max(min(samples, MOST_SAMPLES // 10), samples // len(rounds))
+        # Together, the earlier rounds get about as many samples as the last round, but each keeps a minimum.
+        earlier_samples = max(min(samples, MAX_SAMPLES // 10), samples // len(rounds))
         values = np.full((len(rounds), 2, 3), np.nan)
-        for place, size in enumerate(rounds):
+        for index, size in enumerate(rounds):
             if size >= order:
-                values[place] = interactions.sampled(size, order, samples if size == n_members else earlier, rng)
-        curves = {f"{term}_order{order}": Curve(values[:, 0, place], rounds) for place, term in enumerate(_TERMS)}
+                n_samples = samples if size == n_members else earlier_samples
+                values[index] = interactions.sampled(size, order, n_samples, rng)
+        curves = {f"{term}_order{order}": Curve(values[:, 0, index], rounds) for index, term in enumerate(_TERMS)}
         return {**curves, f"diversity_order{order}_standard_error": Curve(values[:, 1, 2], rounds)}
 
 
 @dataclass
 class Information(Metric):
-    """The cross-fitted information in the members' labels, the error that it allows, and the combination loss."""
+    """How much the members' answers together tell about the true label, estimated by cross-validation.
+
+    Also reports the error bounds that this information implies, and how much of it the combiner loses.
+    """
 
     name = "information"
     unit, direction = "bits", "higher"
@@ -169,14 +189,16 @@ class Information(Metric):
     by_round = False
     splits = ("test",)
     headline = ("test/information", "test/combination_loss", "test/best_error_at_most")
-    folds: int = option(5, "Folds of the cross-fitting, within the test rows.", minimum=2)
+    folds: int = option(5, "The number of cross-validation folds into which the test rows are split.", minimum=2)
 
     def check(self, plan: Plan) -> None:
-        if plan.n_rows < FEWEST_ROWS:
-            raise McsxError(f"The metric 'information' needs {FEWEST_ROWS} test rows. Give more, or leave it out.")
+        if plan.n_rows < MIN_ROWS:
+            raise McsxError(
+                f"The metric 'information' needs at least {MIN_ROWS} test rows. Use more rows, or remove this metric."
+            )
 
     def measure(self, case: Evaluation) -> Measurements:
-        # The plug-in value is not reported here, so its saturation is no news.
+        # Discard the warning that the estimate from raw counts is saturated, because this metric does not report it.
         with collecting_notes():
             estimate = estimate_information(case.predictions, folds=self.folds, seed=case.seed)
         return {

@@ -17,13 +17,17 @@ from mcsx.predictions.edits import overruled
 
 
 def _undecided_until_answered(staged: np.ndarray, p: Predictions) -> np.ndarray:
+    """Replace the rows × rounds decisions with ABSTAIN wherever no member has answered the row yet."""
     if p.codes[:, 0].min() != ABSTAIN:
         return staged
     return np.where(np.logical_or.accumulate(p.answered, axis=1), staged, ABSTAIN)
 
 
 def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]:
-    """The rounds (None for all) and the rounds × rows decisions at them."""
+    """Return the ensemble sizes (rounds) that are evaluated, and the rounds × rows decisions at those sizes.
+
+    The first value is None if every round is evaluated.
+    """
     staged = None if case.rule.trained else case.combiner.staged(case.predictions)
     if staged is not None:
         return None, _undecided_until_answered(staged, case.predictions).T
@@ -33,7 +37,11 @@ def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]
 
 @dataclass
 class Error(Metric):
-    """The error of the ensemble, its average and best members and the oracle; the share of ties. Always measured."""
+    """The error rate of the ensemble, of its average member and of its best member. Always measured.
+
+    Also reports the proportion of rows on which no member is right (the oracle error), and the proportion on which the
+    best classes tie.
+    """
 
     name = "error"
     unit, direction = "share of rows", "lower"
@@ -43,29 +51,30 @@ class Error(Metric):
     headline = ("*/error", "test/member_error", "test/oracle_error")
 
     def measure(self, case: Evaluation) -> Measurements:
-        p, shares = case.predictions, case.right_counts
+        p, right_proportions = case.predictions, case.right_counts
         rounds, decisions = decisions_by_round(case)
-        right = np.arange(p.n_members + 1)
+        n_right = np.arange(p.n_members + 1)
         tied = tied_for_best(case.combiner.checked_support(p)).sum(axis=1) > 1
         ties = float(np.mean(tied & ~p.unanswered))
         if ties > 0.1:
             warn(
-                "Over a tenth of the rows are ties (see tie_share), so the error says much about the order of the "
-                "classes. Few members, or probabilities of exactly 0 and 1 as full trees give, cause this."
+                "More than 10% of the rows are ties between classes (see tie_share). A tie goes to the first class, so "
+                "the error depends strongly on the order of the classes. Ties are common with few members, or with "
+                "probabilities of exactly 0 and 1, such as those of fully grown trees."
             )
-        best = case.training.correct.sum(axis=0).argmax()
+        best_member = case.training.correct.sum(axis=0).argmax()
         return {
-            "best_member_error": float(np.mean(p.codes[:, best] != p.truth)),
+            "best_member_error": float(np.mean(p.codes[:, best_member] != p.truth)),
             "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
-            "member_error": Curve(1 - (shares * right).sum(axis=1) / right[1:]),
-            "oracle_error": Curve(shares[:, 0]),
+            "member_error": Curve(1 - (right_proportions * n_right).sum(axis=1) / n_right[1:]),
+            "oracle_error": Curve(right_proportions[:, 0]),
             "tie_share": ties,
         }
 
 
 @dataclass
 class Scores(Metric):
-    """Balanced accuracy, log-loss, Brier score and AUC. The last three read the combiner's support as probabilities."""
+    """Balanced accuracy, log-loss, Brier score and AUC. The last three treat the class scores as probabilities."""
 
     name = "scores"
     unit, direction = "share", "higher"
@@ -86,7 +95,7 @@ class Scores(Metric):
 
 @dataclass
 class EarlyStopping(Metric):
-    """How many members the vote asks, on average, if it stops as soon as the rest cannot change it."""
+    """The mean number of members that a vote must call, if it stops once the others cannot change the result."""
 
     name = "early_stopping"
     unit, direction = "members", "lower"
@@ -97,12 +106,16 @@ class EarlyStopping(Metric):
     def measure(self, case: Evaluation) -> Measurements:
         p = case.predictions
         weights = case.combiner.vote_weights(p)
-        return {} if p.stages else {"members_asked": Curve(members_asked(p, p.weights if weights is None else weights))}
+        if p.stages:
+            return {}
+        if weights is None:
+            weights = p.weights
+        return {"members_asked": Curve(members_asked(p, weights))}
 
 
 @dataclass
 class Margins(Metric):
-    """The distribution of the voting margin: the true class's share of the weighted vote less its best rival's."""
+    """The distribution of the voting margin: the true class's share of the vote minus the best other class's share."""
 
     name = "margins"
     unit, direction = "share of the vote", "higher"
@@ -113,17 +126,21 @@ class Margins(Metric):
 
     def measure(self, case: Evaluation) -> Measurements:
         p = case.predictions
-        shares, rows = tally(p, p.weights / p.weights.sum()), np.arange(p.n_rows)
-        for_truth = shares[rows, p.truth]
-        shares[rows, p.truth] = 0
-        margins = np.sort(for_truth - shares.max(axis=1))
+        vote_shares = tally(p, p.weights / p.weights.sum())
+        rows = np.arange(p.n_rows)
+        true_class_share = vote_shares[rows, p.truth]
+        vote_shares[rows, p.truth] = 0
+        margins = np.sort(true_class_share - vote_shares.max(axis=1))
         grid = np.arange(-20, 21) / 20
-        at_most = np.searchsorted(margins, grid + 1e-9) / p.n_rows
-        return {"margin_distribution": Curve(at_most, grid, "margin"), "mean_margin": float(margins.mean())}
+        cumulative = np.searchsorted(margins, grid + 1e-9) / p.n_rows
+        return {"margin_distribution": Curve(cumulative, grid, "margin"), "mean_margin": float(margins.mean())}
 
 
 class _OutOfBag(Metric):
-    """Other generators get a note, not an error, so that one sweep can hold both."""
+    """The base class of metrics that need out-of-bag rows.
+
+    An ensemble without such rows gets a warning and not an error, so that one sweep can include both kinds of ensemble.
+    """
 
     unit, direction = "share of rows", "lower"
     splits = ("train",)
@@ -133,7 +150,7 @@ class _OutOfBag(Metric):
         try:
             case.predictions.out_of_bag()
         except McsxError as error:
-            warn(f"The out-of-bag error and the bounds are not measured. {error}")
+            warn(f"The out-of-bag error and the bounds on the vote's error are not measured. {error}")
             return {}
         return self._measure(case)
 
@@ -143,16 +160,20 @@ class _OutOfBag(Metric):
 
 @dataclass
 class OutOfBagError(_OutOfBag):
-    """The error on training rows when each is decided by the members that were fitted without it."""
+    """The error on the training rows, when each row is decided only by the members that were fitted without it."""
 
     name = "out_of_bag"
     by_round = False
 
     def _measure(self, case: Evaluation) -> Measurements:
         p = case.predictions
-        rounds, decisions = decisions_by_round(replace(case, predictions=overruled(p, ~p.out_of_bag(), ABSTAIN)))
-        has_judges = np.logical_or.accumulate(p.out_of_bag(), axis=1).T[slice(None) if rounds is None else rounds - 1]
-        errors = ((decisions != p.truth) & has_judges).sum(axis=1) / has_judges.sum(axis=1)
+        out_of_bag_only = overruled(p, ~p.out_of_bag(), ABSTAIN)
+        rounds, decisions = decisions_by_round(replace(case, predictions=out_of_bag_only))
+        # At each round, score only the rows that are out of bag for at least one of the members so far.
+        is_scored = np.logical_or.accumulate(p.out_of_bag(), axis=1).T
+        if rounds is not None:
+            is_scored = is_scored[rounds - 1]
+        errors = ((decisions != p.truth) & is_scored).sum(axis=1) / is_scored.sum(axis=1)
         return {"oob/error": Curve(errors, rounds)}
 
 
@@ -161,16 +182,22 @@ class VoteBounds(_OutOfBag):
     """The first-order and tandem PAC-Bayes bounds on the vote's error, from out-of-bag rows (Masegosa et al. 2020)."""
 
     name = "vote_bounds"
-    delta: float = option(0.05, "The chance that a bound fails.", above=0, below=1)
+    delta: float = option(0.05, "The probability that a bound does not hold.", above=0, below=1)
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
         if plan.label_noise:
-            warn("With label noise, the bounds hold for rows as noisy as the training rows, not for the test rows.")
+            warn(
+                "Noise was added to the training labels. The bounds on the vote's error hold for rows with the same "
+                "label noise, and not for the test rows."
+            )
 
     def _measure(self, case: Evaluation) -> Measurements:
         weights = case.combiner.vote_weights(case.predictions)
         if weights is None:
-            warn(f"The bounds are on the vote of these members; they promise nothing for {case.rule.title()}.")
-        found = vote_bounds(case.predictions, weights, delta=self.delta)
-        return {"bound/first_order": found.first_order, "bound/tandem": found.tandem}
+            warn(
+                "The error bounds apply to a vote of these members. They give no guarantee for the combiner "
+                f"{case.rule.title()}."
+            )
+        bounds = vote_bounds(case.predictions, weights, delta=self.delta)
+        return {"bound/first_order": bounds.first_order, "bound/tandem": bounds.tandem}

@@ -1,4 +1,4 @@
-"""How the members differ from one another, and what that is worth."""
+"""Metrics of how the members differ from one another, and of how those differences affect the error."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,11 @@ from mcsx.predictions import Predictions
 
 @dataclass
 class Diversity(Metric):
-    """Kuncheva and Whitaker's measures, label disagreement and κ, and ITA, ITD and ITS."""
+    """The classical measures of how much the members differ, such as disagreement and the Q statistic.
+
+    They are Kuncheva and Whitaker's ten measures, label disagreement, Cohen's κ, and the information-theoretic
+    accuracy, diversity and score (ita, itd and its).
+    """
 
     name = "diversity"
     unit = "index"
@@ -38,14 +42,14 @@ class Diversity(Metric):
 
 @dataclass
 class RedundancyMap(Metric):
-    """I(Xᵢ; Xⱼ) for every pair of members in the first trial, as a table."""
+    """A table of the mutual information between the answers of every pair of members, in the first trial."""
 
     name = "redundancy_map"
     unit = "bits"
     by_round = False
     splits = ("test",)
     sets = ("default",)
-    members: int = option(1000, "The most members shown, counted from the first.", minimum=2)
+    members: int = option(1000, "The maximum number of members in the table. The first members are kept.", minimum=2)
 
     def measure(self, case: Evaluation) -> Measurements:
         if case.trial:
@@ -58,21 +62,24 @@ class RedundancyMap(Metric):
 
 @dataclass
 class KappaError(Metric):
-    """The κ-error diagram of the first trial: each pair's agreement against its mean error."""
+    """The kappa-error diagram of the first trial: each pair of members' agreement (κ) against their mean error."""
 
     name = "kappa_error"
     by_round = False
     splits = ("test",)
     sets = ("study",)
-    pairs: int = option(5000, "The most pairs shown; past it they are sampled.", minimum=1)
+    pairs: int = option(5000, "The maximum number of pairs. If there are more, a random sample is shown.", minimum=1)
 
     def measure(self, case: Evaluation) -> Measurements:
         if case.trial:
             return {}
-        names, kappa, error = case.predictions.names, case.pairs.measures["kappa"], 1 - case.pairs.accuracy
+        names = case.predictions.names
+        kappa = case.pairs.measures["kappa"]
+        error = 1 - case.pairs.accuracy
         pairs = np.column_stack(np.triu_indices(len(names), 1))
         if len(pairs) > self.pairs:
-            pairs = pairs[np.sort(np.random.default_rng(case.seed).choice(len(pairs), self.pairs, replace=False))]
+            sample = np.random.default_rng(case.seed).choice(len(pairs), self.pairs, replace=False)
+            pairs = pairs[np.sort(sample)]
         rows = [
             {"first": names[i], "second": names[j], "kappa": kappa[i, j], "error": (error[i] + error[j]) / 2}
             for i, j in pairs
@@ -82,7 +89,10 @@ class KappaError(Metric):
 
 @dataclass
 class GoodBad(Metric):
-    """Good and bad diversity (Brown and Kuncheva 2010): error = member_error − good + bad."""
+    """How much the members' disagreement lowers the error (good diversity) and raises it (bad diversity).
+
+    error = member_error − good_diversity + bad_diversity (Brown and Kuncheva 2010).
+    """
 
     name = "good_bad"
     unit = "share of rows"
@@ -116,6 +126,6 @@ class BiasVariance(Metric):
     def across_trials(self, trials: list[Predictions]) -> Measurements:
         results = {f"zero_one/{name}": value for name, value in zero_one_terms(trials).items()}
         if trials[0].probabilities is None:
-            warn("The members give labels alone, so cross-entropy is not decomposed.")
+            warn("The members give no probabilities, so only the 0-1 loss is decomposed, and not the cross-entropy.")
             return results
         return results | {f"cross_entropy/{name}": value for name, value in cross_entropy_terms(trials).items()}

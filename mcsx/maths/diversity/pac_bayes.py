@@ -11,18 +11,21 @@ from mcsx.maths.pooling.voting import softmax
 from mcsx.predictions import Predictions, checked
 from mcsx.predictions.validation import are_weights
 
-_ROWS_AT_A_TIME = 8192
+# The number of rows in one matrix product. It is small enough for float32 to count them exactly.
+_BLOCK_ROWS = 8192
 
 
 class VoteBounds(NamedTuple):
-    """What `vote_bounds` returns. Each holds on its own with the confidence asked for; 1 promises nothing.
+    """Two upper bounds on a weighted vote's error rate, as returned by `vote_bounds`.
+
+    Each bound holds with the requested confidence when taken separately. A bound of 1 gives no guarantee.
 
     Attributes
     ----------
     first_order : float
-        From the members' errors.
+        The bound computed from the members' individual error rates.
     tandem : float
-        From how often two members err together.
+        The bound computed from how often two members are wrong on the same row.
     """
 
     first_order: float
@@ -30,66 +33,76 @@ class VoteBounds(NamedTuple):
 
 
 def kl_inverse(observed: float, budget: float) -> float:
-    """The largest p whose binary divergence kl(observed ‖ p) is at most `budget` nats."""
+    """Return the largest p for which the binary divergence kl(observed ‖ p) is at most `budget` nats."""
     from scipy.special import rel_entr
 
     low, high = observed, 1.0
     for _ in range(50):
         p = (low + high) / 2
-        within = rel_entr(observed, p) + rel_entr(1 - observed, 1 - p) <= budget
-        low, high = (p, high) if within else (low, p)
+        if rel_entr(observed, p) + rel_entr(1 - observed, 1 - p) <= budget:
+            low = p
+        else:
+            high = p
     return high
 
 
 @dataclass(frozen=True)
-class _Losses:
-    """`tandem[i, j]` is the share of the rows out of both bags on which both err; `rows` counts those rows."""
+class _TandemLosses:
+    """How often each pair of members is wrong together, on out-of-bag rows.
+
+    `rows[i, j]` counts the rows that are out of bag for both members i and j. `tandem[i, j]` is the proportion of those
+    rows on which both are wrong.
+    """
 
     tandem: np.ndarray
     rows: np.ndarray
 
     @classmethod
-    def of(cls, p: Predictions) -> "_Losses":
-        out = p.out_of_bag()
-        both_wrong, rows = _both(out & ~p.correct), _both(out)
+    def of(cls, p: Predictions) -> "_TandemLosses":
+        out_of_bag = p.out_of_bag()
+        both_wrong, rows = _count_both_true(out_of_bag & ~p.correct), _count_both_true(out_of_bag)
         return cls(both_wrong / np.maximum(rows, 1), rows)
 
 
-def _both(marks: np.ndarray) -> np.ndarray:
-    """Members × members counts. Single precision is exact within a block."""
-    blocks = (
-        marks[first : first + _ROWS_AT_A_TIME].astype(np.float32) for first in range(0, len(marks), _ROWS_AT_A_TIME)
-    )
+def _count_both_true(mask: np.ndarray) -> np.ndarray:
+    """Count, for each pair of columns of a rows × members mask, the rows in which both are True."""
+    blocks = (mask[first : first + _BLOCK_ROWS].astype(np.float32) for first in range(0, len(mask), _BLOCK_ROWS))
     return np.asarray(sum((block.T @ block).astype(float) for block in blocks))
 
 
-def _from_uniform(shares: np.ndarray) -> float:
-    """KL(ρ ‖ π), in nats."""
+def _kl_from_uniform(weights: np.ndarray) -> float:
+    """Return the KL divergence of the vote's weights from equal weights, KL(ρ ‖ π), in nats."""
     from scipy.special import xlogy
 
-    return max(0.0, float(xlogy(shares, shares * len(shares)).sum()))
+    return max(0.0, float(xlogy(weights, weights * len(weights)).sum()))
 
 
-def _risk(observed: float, divergence: float, rows: float, delta: float) -> float:
-    return kl_inverse(min(observed, 1), (divergence + math.log(2 * math.sqrt(rows) / delta)) / rows) if rows else 1.0
+def _risk_bound(observed: float, divergence: float, rows: float, delta: float) -> float:
+    """Return the PAC-Bayes-kl upper bound on a loss whose mean over `rows` rows is `observed`."""
+    if not rows:
+        return 1.0
+    budget = (divergence + math.log(2 * math.sqrt(rows) / delta)) / rows
+    return kl_inverse(min(observed, 1), budget)
 
 
 def vote_bounds(p: Predictions, weights: Any = None, *, delta: float = 0.05) -> VoteBounds:
-    """Upper bounds on the vote's error on new rows from the same distribution. No test rows are needed.
+    """Compute upper bounds on a weighted vote's error rate on new rows from the same distribution.
+
+    These PAC-Bayes bounds use each member's out-of-bag rows, so they need no test set.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers on their training rows, with `in_bag`.
+        The members' answers on the training rows. `p.in_bag` must say which rows each member was fitted on.
     weights : array-like of shape (members,), optional
-        The vote's; by default those of `p`. They may have been chosen from these rows.
+        The members' voting weights; by default `p.weights`. The bounds hold even if the weights were tuned on `p`.
     delta : float, default 0.05
-        The chance that a bound fails.
+        The probability that a bound does not hold. The default gives 95% confidence.
 
     Returns
     -------
     VoteBounds
-        As shares of rows.
+        The first-order bound and the tandem bound, as proportions of rows.
 
     Examples
     --------
@@ -102,30 +115,34 @@ def vote_bounds(p: Predictions, weights: Any = None, *, delta: float = 0.05) -> 
     """
     weights = checked(p).weights if weights is None else np.asarray(weights)
     if weights.shape != (p.n_members,) or not are_weights(weights):
-        raise McsxError(f"Give {p.n_members} weights, one for each member: finite, none negative and not all zero.")
+        raise McsxError(
+            f"Give {p.n_members} weights, one for each member. They must be finite, not negative and not all zero."
+        )
     if not 0 < delta < 1:
         raise McsxError(f"delta must lie between 0 and 1, not {delta}.")
-    losses, shares = _Losses.of(p), weights / weights.sum()
-    divergence = _from_uniform(shares)
-    alone = _risk(shares @ np.diag(losses.tandem), divergence, np.diag(losses.rows).min(), delta)
-    together = _risk(shares @ losses.tandem @ shares, 2 * divergence, losses.rows.min(), delta)
-    return VoteBounds(min(1.0, 2 * float(alone)), min(1.0, 4 * float(together)))
+    losses, normalised = _TandemLosses.of(p), weights / weights.sum()
+    divergence = _kl_from_uniform(normalised)
+    member_risk = _risk_bound(normalised @ np.diag(losses.tandem), divergence, np.diag(losses.rows).min(), delta)
+    tandem_risk = _risk_bound(normalised @ losses.tandem @ normalised, 2 * divergence, losses.rows.min(), delta)
+    return VoteBounds(min(1.0, 2 * float(member_risk)), min(1.0, 4 * float(tandem_risk)))
 
 
 def tandem_weights(p: Predictions, delta: float = 0.05) -> np.ndarray:
-    """The vote's weights that minimise the tandem bound, found by descent from equal ones.
+    """Return the voting weights that minimise the tandem bound on the vote's error (see `mcsx.vote_bounds`).
+
+    The weights are found by gradient-based optimisation, starting from equal weights.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers on their training rows, with `in_bag`.
+        The members' answers on the training rows. `p.in_bag` must say which rows each member was fitted on.
     delta : float, default 0.05
-        The chance that the bound fails.
+        The probability that the bound does not hold. The default gives 95% confidence.
 
     Returns
     -------
     ndarray of shape (members,)
-        They sum to one.
+        The members' voting weights, which sum to one.
 
     Examples
     --------
@@ -136,18 +153,18 @@ def tandem_weights(p: Predictions, delta: float = 0.05) -> np.ndarray:
     """
     from scipy.optimize import minimize
 
-    losses = _Losses.of(p)
+    losses = _TandemLosses.of(p)
     rows = losses.rows.min()
 
-    def bound_and_slope(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        shares = softmax(logits)
-        observed = float(np.clip(shares @ losses.tandem @ shares, 1e-12, 1 - 1e-9))
-        risk = min(_risk(observed, 2 * _from_uniform(shares), rows, delta), 1 - 1e-12)
-        # By differentiating kl(observed ‖ risk) = budget.
-        by_budget = risk * (1 - risk) / (risk - observed)
-        by_observed = by_budget * math.log(risk * (1 - observed) / (observed * (1 - risk)))
-        slope = 2 * by_observed * (losses.tandem @ shares) + 2 * by_budget / max(rows, 1) * logits
-        return risk, shares * (slope - shares @ slope)
+    def bound_and_gradient(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = softmax(logits)
+        observed = float(np.clip(weights @ losses.tandem @ weights, 1e-12, 1 - 1e-9))
+        risk = min(_risk_bound(observed, 2 * _kl_from_uniform(weights), rows, delta), 1 - 1e-12)
+        # The partial derivatives of `risk` come from implicit differentiation of kl(observed ‖ risk) = budget.
+        d_budget = risk * (1 - risk) / (risk - observed)
+        d_observed = d_budget * math.log(risk * (1 - observed) / (observed * (1 - risk)))
+        gradient = 2 * d_observed * (losses.tandem @ weights) + 2 * d_budget / max(rows, 1) * logits
+        return risk, weights * (gradient - weights @ gradient)
 
-    found = minimize(bound_and_slope, np.zeros(p.n_members), jac=True, method="L-BFGS-B", tol=1e-10)
-    return softmax(found.x)
+    solution = minimize(bound_and_gradient, np.zeros(p.n_members), jac=True, method="L-BFGS-B", tol=1e-10)
+    return softmax(solution.x)

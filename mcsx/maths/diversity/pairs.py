@@ -1,4 +1,4 @@
-"""Every measure on pairs of members, from one pass of counting."""
+"""Compute all the measures on pairs of members, from one pass of counting over the rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from mcsx.errors import listing, warn
+from mcsx.errors import counted, listing, warn
 from mcsx.maths.information.entropy import FixedPoint, bounds_of, class_counts
 from mcsx.predictions import Predictions, checked
 from mcsx.predictions.frames import Tabular
@@ -15,35 +15,37 @@ from mcsx.predictions.frames import Tabular
 if TYPE_CHECKING:
     import pandas as pd
 
-# Members counted together, so that each other member's data is fetched once for all of them.
-_BLOCK = 8
-# The fixed-point tables' rounding stays far below this; independent members then read exactly zero.
-_ROUNDING = 1e-13
+# The number of members that one task counts together. The task reads every other member's data once for the block.
+_BLOCK_MEMBERS = 8
+# Information below this many bits is set to zero, so that independent members get exactly zero. The rounding error
+# of the fixed-point arithmetic is far smaller.
+_ZERO_TOLERANCE = 1e-13
 
 T = TypeVar("T")
-_NEED_NO_TRUTH = ("mutual_information", "label_disagreement", "kappa", "itd")
+# The measures that can be computed without the true labels.
+_LABEL_FREE_MEASURES = ("mutual_information", "label_disagreement", "kappa", "itd")
 
 
 def ratio(numerator: Any, denominator: Any) -> np.ndarray:
-    """NaN where the denominator is zero."""
+    """Divide element by element, and return NaN where the denominator is zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(denominator == 0, np.nan, np.true_divide(numerator, denominator))
 
 
 @dataclass(frozen=True)
 class PairCounts:
-    """What `count_pairs` returns. Information is in bits.
+    """Counts and mutual information, in bits, for every pair of members, as returned by `count_pairs`.
 
     Attributes
     ----------
     n_rows : int
         The number of rows.
     relevancy : ndarray of shape (members,)
-        Each member's I(X; Y).
+        I(Xᵢ; Y): how much each member's answers Xᵢ tell about the true label Y.
     mutual_information, conditional_mutual_information : ndarray of shape (members, members)
-        I(Xᵢ; Xⱼ) and I(Xᵢ; Xⱼ | Y).
+        The information that two members' answers share: overall, I(Xᵢ; Xⱼ), and within the true classes, I(Xᵢ; Xⱼ | Y).
     both_right, same_label : ndarray of shape (members, members)
-        Counts of rows.
+        The number of rows on which both members are right, and on which both give the same answer.
     label_totals : ndarray
         How often each member gives each answer.
     """
@@ -58,13 +60,15 @@ class PairCounts:
 
     @property
     def accuracy(self) -> np.ndarray:
-        """Each member's share of right answers."""
+        """Return the proportion of rows on which each member is right."""
         return np.diag(self.both_right) / self.n_rows
 
     @cached_property
     def measures(self) -> dict[str, np.ndarray]:
-        """The matrices that `mcsx.pairwise` gives, by name."""
+        """Return the members × members matrix of each measure, by name, as `mcsx.pairwise` does."""
         n = float(self.n_rows)
+        # In Kuncheva and Whitaker's notation, a, b, c and d count the rows on which both members, only the first, only
+        # the second and neither are right.
         a = self.both_right.astype(float)
         right = np.diag(a)
         b, c = right[:, None] - a, right[None, :] - a
@@ -86,7 +90,7 @@ class PairCounts:
 
 
 def count_pairs(p: Predictions) -> PairCounts:
-    """Every count and information term on pairs of members, in one pass.
+    """Count how often each pair of members agrees, and compute their mutual information, in one pass over `p`.
 
     Examples
     --------
@@ -95,74 +99,85 @@ def count_pairs(p: Predictions) -> PairCounts:
     [1.0, 0.31, 0.31]
     """
     counts, fixed = class_counts(p), FixedPoint(p.n_rows)
-    out, totals = _count(p, counts, fixed.nlogn)
-    joint, conditional, both_right, same_label = (matrix + np.tril(matrix, -1).T for matrix in out)
-    alone, with_truth = np.diag(joint), np.diag(conditional)
-    everything, truth = fixed.nlogn[-1], fixed.of(counts)
+    triangles, totals = _run_pair_kernels(p, counts, fixed.nlogn)
+    joint, conditional, both_right, same_label = (matrix + np.tril(matrix, -1).T for matrix in triangles)
+    # `joint`, `conditional` and the next four values are sums of n·log n. Their differences give entropies.
+    single, with_truth = np.diag(joint), np.diag(conditional)
+    all_rows, truth_only = fixed.nlogn[-1], fixed.total(counts)
 
     def bits(difference: np.ndarray) -> np.ndarray:
         values = fixed.bits(difference)
-        return np.where(values < _ROUNDING, 0.0, values)
+        return np.where(values < _ZERO_TOLERANCE, 0.0, values)
 
     return PairCounts(
         p.n_rows,
-        relevancy=bits(with_truth - alone - truth + everything),
-        mutual_information=bits(joint - alone[:, None] - alone + everything),
-        conditional_mutual_information=bits(conditional - with_truth[:, None] - with_truth + truth),
+        relevancy=bits(with_truth - single - truth_only + all_rows),
+        mutual_information=bits(joint - single[:, None] - single + all_rows),
+        conditional_mutual_information=bits(conditional - with_truth[:, None] - with_truth + truth_only),
         both_right=both_right,
         same_label=same_label,
         label_totals=totals,
     )
 
 
-def own_symbols(p: Predictions, shift: int) -> np.ndarray:
-    """Members × (codes + shift): each member's answers numbered from 0, with −1 for those that it never gives.
+def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
+    """Number the distinct answers that each member gives, starting from 0.
 
-    Entropy does not care which labels a member gives, so a stump has two symbols however many classes there are.
+    Entry [member, code + shift] of the result is the new number, or −1 if the member never gives that answer. Entropy
+    does not depend on how answers are numbered, so a decision stump needs only two numbers however many classes there
+    are. That makes the counting faster.
     """
     given = np.array([np.bincount(codes + shift, minlength=p.n_classes + shift) > 0 for codes in p.codes.T])
     return np.where(given, given.cumsum(axis=1) - 1, -1)
 
 
-def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _run_pair_kernels(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count all pairs of members with the faster of the two kernels: bit planes or histograms.
+
+    Return the four lower-triangular matrices that `kernels.count_pairs_packed` describes, and how often each member
+    gives each answer.
+    """
     from mcsx.maths import kernels
 
-    members, shift = p.n_members, int(p.codes.min() < 0)
-    size = p.n_classes + shift
+    members = p.n_members
+    # An abstention has the code -1. If there are any, add 1 to all codes so that they can be used as indices.
+    shift = int(p.codes.min() < 0)
+    n_symbols = p.n_classes + shift
     order = np.argsort(p.truth, kind="stable").astype(np.uint32)
     bounds, word_bounds = bounds_of(counts), bounds_of(-(-counts // 64))
 
-    def packs_well(symbols: int) -> bool:
-        # A pair costs (symbols − 1)² popcounts for each word when packed, and a step for each row when not.
+    def packing_is_faster(symbols: int) -> bool:
+        # A pair costs (symbols − 1)² popcounts per 64-bit word with bit planes, and one step per row without them.
         return (symbols - 1) ** 2 * (word_bounds[-1] + 4 * p.n_classes) <= p.n_rows
 
-    renumbered = not packs_well(size)
-    own = own_symbols(p, shift) if renumbered else np.tile(np.arange(size), (members, 1))
-    own_size = max(2, own.max() + 1)
-    packed = packs_well(own_size)
-    totals = np.zeros((members, size), np.int64)
+    renumbered = not packing_is_faster(n_symbols)
+    symbol_map = renumber_answers(p, shift) if renumbered else np.tile(np.arange(n_symbols), (members, 1))
+    n_mapped = max(2, symbol_map.max() + 1)
+    packed = packing_is_faster(n_mapped)
+    totals = np.zeros((members, n_symbols), np.int64)
     out = np.zeros((4, members, members), np.int64)
     arguments: tuple[Any, ...]
     if packed:
-        planes = np.zeros((members, own_size - 1, word_bounds[-1]), np.uint64)
-        margins = np.zeros((members, p.n_classes, own_size), np.int64)
-        count, arguments = kernels.count_pairs_packed, (planes, word_bounds, margins, own)
+        planes = np.zeros((members, n_mapped - 1, word_bounds[-1]), np.uint64)
+        margins = np.zeros((members, p.n_classes, n_mapped), np.int64)
+        count, arguments = kernels.count_pairs_packed, (planes, word_bounds, margins, symbol_map)
     else:
         symbols = np.empty((members, p.n_rows), p.codes.dtype)
-        count, arguments = kernels.count_pairs_direct, (symbols, bounds, size)
+        count, arguments = kernels.count_pairs_direct, (symbols, bounds, n_symbols)
 
     def prepare(first: int) -> None:
-        for member in range(first, min(first + _BLOCK, members)):
+        for member in range(first, min(first + _BLOCK_MEMBERS, members)):
             column = np.empty(p.n_rows, p.codes.dtype) if packed else symbols[member]
             kernels.sort_symbols(p.codes.T[member], order, shift, column, totals[member])
             if packed:
-                column = own[member].astype(column.dtype)[column] if renumbered else column
+                if renumbered:
+                    column = symbol_map[member].astype(column.dtype)[column]
                 kernels.pack_symbols(column, bounds, word_bounds, planes[member], margins[member])
 
-    blocks = range(0, members, _BLOCK)[::-1]
+    blocks = range(0, members, _BLOCK_MEMBERS)[::-1]
     kernels.in_threads(prepare, blocks, p.codes.size)
     kernels.in_threads(
-        lambda first: count(*arguments, shift, nlogn, first, min(first + _BLOCK, members), out),
+        lambda first: count(*arguments, shift, nlogn, first, min(first + _BLOCK_MEMBERS, members), out),
         blocks,
         members * p.codes.size / (64 if packed else 2),
     )
@@ -170,12 +185,12 @@ def _count(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.nd
 
 
 def pair_sums(matrix: np.ndarray) -> np.ndarray:
-    """For each round m, the sum over the pairs among the first m members."""
+    """Return, for each m, the sum of a members × members matrix over the pairs among the first m members."""
     return np.cumsum(np.tril(matrix, -1).sum(axis=1))
 
 
 def pair_means(matrix: np.ndarray) -> np.ndarray:
-    """For each round, the mean over the pairs that have a value."""
+    """Return, for each m, the mean of a members × members matrix over the first m members' pairs, ignoring NaN."""
     defined = ~np.isnan(matrix)
     return ratio(pair_sums(np.where(defined, matrix, 0)), pair_sums(defined))
 
@@ -185,10 +200,10 @@ def running_mean(values: np.ndarray) -> np.ndarray:
 
 
 def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """What counting noise alone reads as I(Xᵢ; Xⱼ) and as I(Xᵢ; Xⱼ | Y), members × members.
+    """Return the members × members values of I(Xᵢ; Xⱼ) and I(Xᵢ; Xⱼ | Y) that sampling noise alone produces.
 
-    Each member's answers are shuffled over all rows for the first, and within each class for the second.
-    They are sorted beforehand, so the rows' order has no say.
+    Each member's answers are shuffled over all rows for the first matrix, and within each true class for the second.
+    The answers are sorted before shuffling, so the result does not depend on the order of the rows.
     """
     rng = np.random.default_rng(seed)
     order = np.argsort(p.known_truth(), kind="stable")
@@ -206,29 +221,35 @@ def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndar
 
 
 def noise_dominates(diversity: float, baseline: float) -> bool:
-    """Both are means per pair, in bits."""
+    """Return whether the diversity of shuffled answers (`baseline`) is too large to trust the measured `diversity`.
+
+    Both arguments are means per pair of members, in bits.
+    """
     return baseline > max(0.01, abs(diversity) / 2)
 
 
 NOISE_WARNING = (
-    "Counting noise dominates the pairwise diversity: shuffled answers read over half as much. "
-    "There are too few rows for this many classes; read the terms against their baseline."
+    "The measured diversity between pairs of members is mostly sampling noise: randomly shuffled answers give more "
+    "than half as much. There are too few rows for this many classes. Compare each term with its baseline, which is "
+    "its value on the shuffled answers."
 )
 
 
 class PairMatrices(dict[str, np.ndarray], Tabular):
-    """What `pairwise` returns: a dict of members × members matrices. NaN marks a pair for which a measure is 0/0.
+    """A dict from the name of each pairwise measure to its members × members matrix, as returned by `pairwise`.
+
+    An entry is NaN if the measure is 0/0 for that pair.
 
     Attributes
     ----------
     names : tuple of str
-        The members, in the matrices' order.
+        The members' names, in the order of the matrices' rows and columns.
     """
 
     names: tuple[str, ...] = ()
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each pair."""
+        """Return the measures as a DataFrame with one row per pair of members."""
         import pandas as pd
 
         first, second = np.triu_indices(len(self.names), 1)
@@ -237,29 +258,40 @@ class PairMatrices(dict[str, np.ndarray], Tabular):
         return pd.DataFrame({name: matrix[first, second] for name, matrix in self.items()}, index=index)
 
     def _caption(self) -> str:
-        return f"Every pair of {len(self.names)} members; information is in bits."
+        return f"Measures for every pair of the {len(self.names)} members. Mutual information is in bits."
 
 
-def as_far_as_known(measure: Callable[[Predictions], dict[str, T]], p: Predictions) -> dict[str, T]:
-    """Measures that need no truth are taken on all rows, and the others on those whose truth is known, if any."""
-    known = p.truth >= 0
-    if known.all():
+def measure_with_partial_labels(measure: Callable[[Predictions], dict[str, T]], p: Predictions) -> dict[str, T]:
+    """Call `measure` on predictions in which some rows may have no true label.
+
+    Measures that need no true labels use all the rows. The other measures use the labelled rows, and are omitted if no
+    row is labelled.
+    """
+    is_labelled = p.truth >= 0
+    if is_labelled.all():
         return measure(p)
-    blind = measure(replace(p, truth=np.zeros(p.n_rows)))
-    on_all = {name: value for name, value in blind.items() if name in _NEED_NO_TRUTH}
-    rest = f"the others are taken on the {known.sum():,} known rows" if known.any() else "the others are left out"
-    warn(f"The truth is unknown for {np.sum(~known):,} rows. {listing(on_all)} need none; {rest}.")
-    return (measure(p.take_rows(known)) if known.any() else {}) | on_all
+    with_dummy_labels = measure(replace(p, truth=np.zeros(p.n_rows)))
+    label_free = {name: value for name, value in with_dummy_labels.items() if name in _LABEL_FREE_MEASURES}
+    notice = (
+        f"The true label is missing for {counted(int(np.sum(~is_labelled)), 'row')}. "
+        f"The measures {listing(label_free)} need no true labels, so they use all rows."
+    )
+    if not is_labelled.any():
+        warn(f"{notice} The other measures are left out.")
+        return label_free
+    warn(f"{notice} The other measures use the {counted(int(is_labelled.sum()), 'labelled row')}.")
+    return measure(p.take_rows(is_labelled)) | label_free
 
 
 def pairwise(p: Predictions) -> PairMatrices:
-    """Every measure on pairs of members.
+    """Compute measures of agreement and shared information for every pair of members in `p`.
 
     Returns
     -------
     PairMatrices
-        mutual_information and conditional_mutual_information in bits, q, rho, disagreement, double_fault,
-        label_disagreement and kappa. Those that need the truth are taken on the rows that have it.
+        A members × members matrix for each of mutual_information and conditional_mutual_information (in bits), q, rho,
+        disagreement, double_fault, label_disagreement and kappa. Measures that need true labels use only the labelled
+        rows.
 
     Examples
     --------
@@ -267,6 +299,6 @@ def pairwise(p: Predictions) -> PairMatrices:
     >>> mcsx.pairwise(p)["disagreement"][1].tolist()
     [0.25, 0.0, 0.5]
     """
-    matrices = PairMatrices(as_far_as_known(lambda rows: count_pairs(rows).measures, checked(p)))
+    matrices = PairMatrices(measure_with_partial_labels(lambda rows: count_pairs(rows).measures, checked(p)))
     matrices.names = p.names
     return matrices

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations, pairwise
 from math import comb, fsum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from mcsx.maths.diversity.pairs import (
     NOISE_WARNING,
     count_pairs,
     noise_dominates,
-    own_symbols,
     pair_sums,
     permutation_baseline,
+    renumber_answers,
 )
 from mcsx.maths.information.entropy import FixedPoint, bounds_of, class_counts, joint_by_round
 from mcsx.predictions import Predictions, checked
@@ -25,46 +25,70 @@ from mcsx.predictions.frames import Tabular
 if TYPE_CHECKING:
     import pandas as pd
 
-# Budgets are in subsets × rows. Small ensembles get enough for all their orders.
-BUDGET = 2e9
-SMALL_ENSEMBLE, SMALL_BUDGET = 20, 2.2e10
-MOST_SAMPLES, FEWEST_SAMPLES = 1000, 30
-# A row of the walk costs about as much as this many popcounts.
+# The default limit on the work, measured as subsets of members × distinct rows.
+_DEFAULT_BUDGET = 2e9
+# An ensemble of up to this many members gets a larger default budget, enough to compute all its orders exactly.
+_SMALL_ENSEMBLE_SIZE = 20
+_SMALL_ENSEMBLE_BUDGET = 2.2e10
+# The limits on the number of random subsets that estimate an order which is too costly to compute exactly.
+MAX_SAMPLES = 1000
+_MIN_SAMPLES = 30
+# The fixed cost of visiting a subset, in rows. It matters for tables with only a few rows.
+_SUBSET_OVERHEAD = 16
+# Visiting one row in `kernels.walk_subsets` costs about as much as this many popcounts of a 64-bit word.
 _WORDS_PER_ROW = 2
 
 
 @dataclass(frozen=True)
 class OrderPlan:
-    """Orders up to `exact` are walked in full; each higher one is given a number of sampled subsets."""
+    """How each order (subset size) of the decomposition is computed.
+
+    Orders up to `exact` use every subset of members. `samples` maps each higher order to the number of subsets to
+    sample.
+    """
 
     exact: int
     samples: dict[int, int]
 
 
-def plan_orders(n_members: int, n_rows: int, max_order: int, budget: float | None, option: str = "") -> OrderPlan:
-    """`option` prefixes the names of max_order and budget in the refusal."""
+def plan_orders(
+    n_members: int, n_rows: int, max_order: int, budget: float | None, option_prefix: str = ""
+) -> OrderPlan:
+    """Decide which orders to compute exactly and which to sample, within a budget of subsets × rows.
+
+    Raise an error if even sampling costs too much. The message puts `option_prefix` before the option names.
+    """
     if budget is None:
-        budget = SMALL_BUDGET if n_members <= SMALL_ENSEMBLE else BUDGET
+        budget = _SMALL_ENSEMBLE_BUDGET if n_members <= _SMALL_ENSEMBLE_SIZE else _DEFAULT_BUDGET
+    subset_cost = n_rows + _SUBSET_OVERHEAD
     exact = 2
-    # Even a table of a few rows costs something for each subset.
-    while exact < max_order and sum(comb(n_members, k) for k in range(exact + 2)) * (n_rows + 16) <= budget:
+    while exact < max_order and _count_subsets(n_members, exact + 1) * subset_cost <= budget:
         exact += 1
     samples = {}
     for order in range(exact + 1, max_order + 1):
-        affordable = int(budget) // (2**order * (n_rows + 16) * (max_order - exact))
-        samples[order] = min(MOST_SAMPLES, affordable, comb(n_members, order))
-        if samples[order] < min(FEWEST_SAMPLES, comb(n_members, order)):
+        affordable = int(budget) // (2**order * subset_cost * (max_order - exact))
+        samples[order] = min(MAX_SAMPLES, affordable, comb(n_members, order))
+        if samples[order] < min(_MIN_SAMPLES, comb(n_members, order)):
             raise McsxError(
-                f"Orders up to {max_order} of {n_members} members on {n_rows:,} distinct rows are past the budget of "
-                f"{budget:.0e} subsets × rows, even when sampled. Lower {option}max_order, "
-                f"use fewer members, or raise {option}budget."
+                f"Measuring subsets of up to {max_order} of the {n_members} members on {n_rows:,} distinct rows would "
+                f"exceed the budget of {budget:.0e} subsets × rows, even with sampling. "
+                f"Lower {option_prefix}max_order, use fewer members, or raise {option_prefix}budget."
             )
     return OrderPlan(min(exact, max_order), samples)
 
 
+def _count_subsets(n_members: int, max_size: int) -> int:
+    """Return the number of subsets with at most `max_size` members."""
+    return sum(comb(n_members, size) for size in range(max_size + 1))
+
+
 @dataclass(frozen=True)
 class DistinctRows:
-    """Rows × members codes sorted by class, each distinct row of a class once, with its count."""
+    """The members' answers, with identical rows of the same true class merged.
+
+    `table` holds the rows × members class codes, sorted by true class. `weights` counts the original rows behind each
+    merged row. `class_bounds` gives the position at which each class starts and ends.
+    """
 
     table: np.ndarray
     weights: np.ndarray
@@ -73,7 +97,8 @@ class DistinctRows:
     @classmethod
     def of(cls, p: Predictions) -> "DistinctRows":
         rows = np.ascontiguousarray(np.column_stack([p.known_truth(), p.codes]))
-        _, first, weights = np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_index=True, return_counts=True)
+        row_bytes = rows.view(f"V{rows[0].nbytes}").ravel()
+        _, first, weights = np.unique(row_bytes, return_index=True, return_counts=True)
         order = np.argsort(p.truth[first], kind="stable")
         kept = first[order]
         return cls(
@@ -84,144 +109,181 @@ class DistinctRows:
 
 
 def _bit_planes(p: Predictions, distinct_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Members × symbols × words, and where each class's words start; None if the walk would be quicker."""
+    """Pack the answers into bit planes: for each member and answer, one bit per row.
+
+    Return the planes, as members × answers × 64-bit words, and the word at which each true class starts. Return None
+    if counting triples of members row by row would be faster.
+    """
     counts = class_counts(p)
     word_bounds = bounds_of(-(-counts // 64))
-    own = own_symbols(p, 1)
-    size = own.max() + 1
-    if size**3 * (word_bounds[-1] + p.n_classes) > _WORDS_PER_ROW * distinct_rows:
+    symbol_map = renumber_answers(p, 1)
+    n_symbols = symbol_map.max() + 1
+    if n_symbols**3 * (word_bounds[-1] + p.n_classes) > _WORDS_PER_ROW * distinct_rows:
         return None
     order = np.argsort(p.truth, kind="stable")
-    places = np.arange(p.n_rows) + np.repeat(64 * word_bounds[:-1] - bounds_of(counts)[:-1], counts)
-    planes, bits = np.zeros((p.n_members, size, word_bounds[-1]), np.uint64), np.zeros(64 * word_bounds[-1], bool)
+    padding = 64 * word_bounds[:-1] - bounds_of(counts)[:-1]
+    positions = np.arange(p.n_rows) + np.repeat(padding, counts)
+    planes = np.zeros((p.n_members, n_symbols, word_bounds[-1]), np.uint64)
+    bits = np.zeros(64 * word_bounds[-1], bool)
     for member, codes in enumerate(p.codes.T):
-        symbols = own[member, codes[order] + 1]
-        for symbol in range(size):
-            bits[places] = symbols == symbol
+        symbols = symbol_map[member, codes[order] + 1]
+        for symbol in range(n_symbols):
+            bits[positions] = symbols == symbol
             planes[member, symbol] = np.packbits(bits).view(np.uint64)
     return planes, word_bounds
 
 
 class Interactions:
-    """Σ I({T}) and Σ I({T} | Y) over subsets T of one ensemble's members."""
+    """A calculator of the interaction information among subsets of one ensemble's members.
+
+    For each subset size (order), it sums I({T}) over the subsets T, which is the redundancy, and I({T} | Y), which is
+    the conditional redundancy.
+    """
 
     def __init__(self, p: Predictions) -> None:
         self.rows = DistinctRows.of(p)
         self._p, self._n_classes = p, p.n_classes
         self._fixed = FixedPoint(p.n_rows)
-        self._starts = [
+        # The two partitions that the members' answers split further, each with its sum of n·log n: all rows in one
+        # cell (for the redundancy), and one cell per true class (for the conditional redundancy).
+        self._start_partitions = [
             (np.array([0, len(self.rows.weights)]), int(self._fixed.nlogn[-1])),
-            (self.rows.class_bounds, self._fixed.of(class_counts(p))),
+            (self.rows.class_bounds, self._fixed.total(class_counts(p))),
         ]
 
     def exact(self, depth: int, first_round: int = 2) -> np.ndarray:
-        """[unconditional or conditional, round, order], for the rounds from `first_round` and orders up to `depth`."""
+        """Compute the redundancy and the conditional redundancy from every subset of up to `depth` members.
+
+        The result is indexed by [term, round − 1, order], where term 0 is the redundancy and term 1 is the conditional
+        redundancy. Rounds before `first_round` are left at zero.
+        """
         members = self._p.n_members
         planes = _bit_planes(self._p, len(self.rows.table)) if depth == 3 else None
-        by_side = self._walked(depth) if planes is None else self._counted(*planes)
+        by_term = self._sums_by_rows(depth) if planes is None else self._sums_by_popcount(*planes)
         result = np.zeros((2, members, depth + 1))
-        for side, (parts, (_, uncut)) in enumerate(zip(by_side, self._starts, strict=True)):
-            sums = _whole(np.cumsum(parts, axis=0))
+        for term, (parts, (_, start_total)) in enumerate(zip(by_term, self._start_partitions, strict=True)):
+            sums = _join_parts(np.cumsum(parts, axis=0))
             for size in range(first_round, members + 1):
                 for order in range(2, min(size, depth) + 1):
-                    result[side, size - 1, order] = self._order(sums[size - 1], uncut, size, order)
+                    result[term, size - 1, order] = self._interaction_sum(sums[size - 1], start_total, size, order)
         return result
 
-    def _summed(self, walk: Callable[[int, int], np.ndarray], work: int) -> np.ndarray:
-        """Over all lowest members. The first head the most subsets, so they get a task each and later ones share."""
+    def _sum_in_threads(self, walk: Callable[[int, int], np.ndarray], work: int) -> np.ndarray:
+        """Run `walk` on ranges of the subsets' lowest member, in parallel, and add up the results."""
         from mcsx.maths import kernels
 
         members = self._p.n_members
+        # The first members are the lowest in the most subsets, so each gets a task. Later members share tasks.
         spaced = np.linspace(0, members, 2 + min(members, work // 10**6)).astype(int).tolist()
         cuts = sorted({*range(min(members, 4)), *spaced})
-        return np.sum(kernels.in_threads(lambda roots: walk(*roots), pairwise(cuts), work), axis=0)
+        return np.sum(kernels.in_threads(lambda span: walk(*span), pairwise(cuts), work), axis=0)
 
-    def _walked(self, depth: int) -> list[np.ndarray]:
+    def _sums_by_rows(self, depth: int) -> list[np.ndarray]:
+        """Return the subsets' n·log n sums for each starting partition, counted row by row."""
         n_rows, members = self.rows.table.shape
-        walk, work = self._walker(self.rows.table, depth), sum(comb(members, k) for k in range(depth + 1)) * n_rows
-        return [self._summed(partial(walk, start), work) for start, _ in self._starts]
+        walk = self._make_walk(self.rows.table, depth)
+        work = _count_subsets(members, depth) * n_rows
+        return [self._sum_in_threads(partial(walk, start), work) for start, _ in self._start_partitions]
 
-    def _counted(self, planes: np.ndarray, word_bounds: np.ndarray) -> list[np.ndarray]:
+    def _sums_by_popcount(self, planes: np.ndarray, word_bounds: np.ndarray) -> list[np.ndarray]:
+        """Return the same sums as `_sums_by_rows` for subsets of up to three members, counted from bit planes."""
         from mcsx.maths import kernels
 
         walk = partial(kernels.walk_triples, planes, word_bounds, self._fixed.nlogn)
-        sums = self._summed(walk, comb(len(planes), 3) * planes[0].size)
+        sums = self._sum_in_threads(walk, comb(len(planes), 3) * planes[0].size)
         return [sums[:, :, 0], sums[:, :, 1]]
 
     def sampled(self, members: int, order: int, samples: int, rng: np.random.Generator) -> np.ndarray:
-        """[mean or standard error, unconditional, conditional or their difference], per subset."""
+        """Estimate the mean terms per subset from random subsets of `order` members, among the first `members`.
+
+        Return a 2 × 3 array. Its rows are the mean and its standard error. Its columns are the redundancy, the
+        conditional redundancy and the diversity.
+        """
         from mcsx.maths import kernels
 
-        everything = comb(members, order) <= samples
-        subsets = (
-            list(combinations(range(members), order))
-            if everything
-            else [rng.choice(members, order, replace=False) for _ in range(samples)]
-        )
+        is_exhaustive = comb(members, order) <= samples
+        subsets: list[Any]
+        if is_exhaustive:
+            subsets = list(combinations(range(members), order))
+        else:
+            subsets = [rng.choice(members, order, replace=False) for _ in range(samples)]
 
         def interaction(subset: np.ndarray) -> list[float]:
-            walk = self._walker(np.ascontiguousarray(self.rows.table[:, subset]), order)
+            walk = self._make_walk(np.ascontiguousarray(self.rows.table[:, subset]), order)
             return [
-                self._order(_whole(walk(start, 0, order).sum(axis=0)), uncut, order, order)
-                for start, uncut in self._starts
+                self._interaction_sum(_join_parts(walk(start, 0, order).sum(axis=0)), start_total, order, order)
+                for start, start_total in self._start_partitions
             ]
 
         values = np.array(kernels.in_threads(interaction, subsets, 100 * 2**order * len(self.rows.table)))
         values = np.column_stack([values, values[:, 1] - values[:, 0]])
-        error = np.zeros(3) if everything else values.std(axis=0, ddof=1) / np.sqrt(samples)
+        error = np.zeros(3) if is_exhaustive else values.std(axis=0, ddof=1) / np.sqrt(samples)
         return np.array([values.mean(axis=0), error])
 
-    def _walker(self, table: np.ndarray, depth: int) -> Callable[[np.ndarray, int, int], np.ndarray]:
-        """The walk over this table's subsets, given the starting partition and a range of lowest members."""
+    def _make_walk(self, table: np.ndarray, depth: int) -> Callable[[np.ndarray, int, int], np.ndarray]:
+        """Return a function that runs `kernels.walk_subsets` on the members in `table`.
+
+        The function takes the starting partition, and the start and end of the range of the subsets' lowest member.
+        """
         from mcsx.maths import kernels
 
         weights, nlogn = self.rows.weights, self._fixed.nlogn
-        bits, packed = len(nlogn).bit_length(), np.empty((0, 0), np.uint64)
+        bits = len(nlogn).bit_length()
+        packed = np.empty((0, 0), np.uint64)
+        # The kernel is faster if the counts of all possible answers fit side by side in one 64-bit word.
         if bits * (self._n_classes + 1) <= 64:
             packed = weights[:, None].astype(np.uint64) << ((table + 1) * bits).astype(np.uint64)
         return lambda start, first, last: kernels.walk_subsets(
             table, packed, bits, weights, start, self._n_classes, depth, first, last, nlogn
         )
 
-    def _order(self, sums: np.ndarray, uncut: int, members: int, order: int) -> float:
-        """−Σⱼ (−1)^(k−j) C(M−j, k−j) Sⱼ, where Sⱼ sums the entropies of the subsets of size j."""
-        total = sum(
-            (-1) ** (order - size) * comb(members - size, order - size) * (comb(members, size) * uncut - sums[size])
-            for size in range(1, order + 1)
-        )
+    def _interaction_sum(self, sums: np.ndarray, start_total: int, members: int, order: int) -> float:
+        """Return the interaction information summed over all subsets of k = `order` of the M = `members` members.
+
+        It equals −Σⱼ (−1)^(k−j) C(M−j, k−j) Sⱼ, where Sⱼ sums the entropies of the subsets of size j.
+        """
+        total = 0
+        for size in range(1, order + 1):
+            entropy_sum = comb(members, size) * start_total - sums[size]
+            total += (-1) ** (order - size) * comb(members - size, order - size) * entropy_sum
         return -total / self._fixed.unit
 
 
-def _whole(parts: np.ndarray) -> np.ndarray:
-    """The kernel's two-part sums as Python integers."""
+def _join_parts(parts: np.ndarray) -> np.ndarray:
+    """Join the high and low parts of the kernels' sums into Python integers, which cannot overflow."""
     exact = parts.astype(object)
     return exact[..., 0] * 2**31 + exact[..., 1]
 
 
-# The baseline is a mean over pairs, which this many members pin down.
+# The maximum number of members that are shuffled for the noise baseline. Their pairs are enough to estimate a mean.
 _BASELINE_MEMBERS = 32
 
 
 @dataclass(frozen=True)
 class Decomposition(Tabular):
-    """What `decompose` returns: sums over members and subsets, in bits.
+    """The information in an ensemble, split into relevancy and diversity terms, as returned by `decompose`.
+
+    All terms are in bits. They are sums over the members or over subsets of members, not means. An *order* is the size
+    of the subsets: order 2 is pairs.
 
     Attributes
     ----------
     n_members : int
         The number of members.
     relevancy : float
-        The sum of each member's I(X; Y).
+        The sum over the members of I(X; Y): how much one member's answers X tell about the true label Y.
     redundancy, conditional_redundancy, diversity : dict of int to float
-        By order; diversity is the second less the first.
+        Each term, by order. Redundancy is the information that the members' answers share. Conditional redundancy is
+        the same within each true class. Diversity is conditional redundancy minus redundancy.
     standard_error : dict of int to float
-        That of `diversity`; zero for an exact order.
+        The standard error of `diversity`, by order. It is zero if the order was computed exactly, without sampling.
     baseline : dict of str to float
-        What shuffled answers read as the three terms at order 2.
+        The three terms at order 2 after the answers are shuffled. They show what sampling noise alone gives.
     joint : float
-        The plug-in joint information: the identity's left-hand side.
+        I(X₁…X_M; Y): how much all the members together tell about the true label, computed from raw counts (the
+        plug-in estimate). It equals the relevancy plus the diversity of all orders.
     saturated : bool
-        Whether rows are too few for `joint` to be an estimate.
+        True if there are too few rows per distinct combination of answers to trust `joint`.
     """
 
     n_members: int
@@ -236,16 +298,19 @@ class Decomposition(Tabular):
 
     @property
     def residual(self) -> float:
-        """What the orders not computed add up to."""
+        """Return the total diversity of the orders that were not computed, in bits."""
         return self.joint - fsum([self.relevancy, *self.diversity.values()])
 
     @property
     def eq8(self) -> float:
-        """Brown's pairwise approximation. It is no estimate of the joint information."""
+        """Return the relevancy plus the diversity of pairs, which is equation 8 of Brown's paper.
+
+        This approximation ignores all higher orders, so do not use it as an estimate of the joint information.
+        """
         return self.relevancy + self.diversity.get(2, 0.0)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each order."""
+        """Return the terms as a DataFrame with one row per order."""
         import pandas as pd
 
         terms = ("redundancy", "conditional_redundancy", "diversity", "standard_error")
@@ -254,28 +319,34 @@ class Decomposition(Tabular):
         return frame
 
     def _caption(self) -> str:
+        caveat = " (saturated: there are too few rows to trust it)" if self.saturated else ""
         return (
-            f"{self.n_members} members: relevancy {self.relevancy:.4g} bits, plug-in joint information "
-            f"{self.joint:.4g}{' (saturated)' if self.saturated else ''}, residual {self.residual:.4g}."
+            f"Separately, the {self.n_members} members tell a total of {self.relevancy:.4g} bits about the true label "
+            f"(relevancy). Together they tell {self.joint:.4g} bits, computed from raw counts{caveat}. The subset "
+            f"sizes (orders) that are not in this table account for {self.residual:.4g} bits."
         )
 
 
 def decompose(
     p: Predictions, max_order: int | None = 3, *, budget: float | None = None, seed: int = 0
 ) -> Decomposition:
-    """Brown's decomposition: split I(X₁…X_M; Y) into relevancy and the diversity of each order.
+    """Split the information that an ensemble has about the true label into relevancy and diversity.
+
+    This is Brown's decomposition of I(X₁…X_M; Y), the mutual information between the members' answers and the true
+    label. Relevancy is what the members tell separately. The diversity of order k is what subsets of k members add to
+    that, and it can be negative.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers.
+        The members' answers and the true labels.
     max_order : int or None, default 3
-        The highest order; None for all.
+        The size of the largest subsets of members to measure. None measures all sizes.
     budget : float, optional
-        Subsets × rows, past which an order is sampled; one too costly even for that is refused. By default 2e9, or
-        2.2e10 up to 20 members.
+        The limit on the work, measured as subsets × distinct rows. An order that exceeds it is estimated from random
+        subsets, and an error is raised if even that costs too much. The default is 2e9, or 2.2e10 for up to 20 members.
     seed : int, default 0
-        Decides every draw.
+        The random seed for sampling subsets and for shuffling the baseline's answers.
 
     Returns
     -------
@@ -292,17 +363,18 @@ def decompose(
     members = checked(p).n_members
     if max_order is not None and (max_order < 1 or max_order != int(max_order)):
         raise McsxError(f"max_order must be a whole number of at least 1, or None for all, not {max_order}.")
-    top = members if max_order is None else min(int(max_order), members)
-    # Each order's redundancy, conditional redundancy and standard error.
-    terms = _higher_orders(p, top, budget, seed) if top > 2 else {}
+    highest_order = members if max_order is None else min(int(max_order), members)
+    # `terms` maps each order to its redundancy, its conditional redundancy and the standard error of its diversity.
+    terms = _higher_orders(p, highest_order, budget, seed) if highest_order > 2 else {}
     pairs = count_pairs(p)
     baseline = {}
-    if top > 1:
+    if highest_order > 1:
         matrices = (pairs.mutual_information, pairs.conditional_mutual_information)
         redundancy, conditional = (float(pair_sums(matrix)[-1]) for matrix in matrices)
         terms = {2: (redundancy, conditional, 0.0), **terms}
-        baseline = _baseline(p, seed)
-        if noise_dominates((conditional - redundancy) / comb(members, 2), baseline["diversity"] / comb(members, 2)):
+        baseline = _shuffled_baseline(p, seed)
+        n_pairs = comb(members, 2)
+        if noise_dominates((conditional - redundancy) / n_pairs, baseline["diversity"] / n_pairs):
             warn(NOISE_WARNING)
     joint = joint_by_round(p)
     return Decomposition(
@@ -318,9 +390,10 @@ def decompose(
     )
 
 
-def _higher_orders(p: Predictions, top: int, budget: float | None, seed: int) -> dict[int, tuple[float, ...]]:
+def _higher_orders(p: Predictions, highest_order: int, budget: float | None, seed: int) -> dict[int, tuple[float, ...]]:
+    """Map each order from 3 up to its redundancy, conditional redundancy and standard error of the diversity."""
     interactions = Interactions(p)
-    plan = plan_orders(p.n_members, len(interactions.rows.table), top, budget)
+    plan = plan_orders(p.n_members, len(interactions.rows.table), highest_order, budget)
     terms: dict[int, tuple[float, ...]] = {}
     if plan.exact > 2:
         sums = interactions.exact(plan.exact, p.n_members)[:, -1]
@@ -330,13 +403,17 @@ def _higher_orders(p: Predictions, top: int, budget: float | None, seed: int) ->
         means, errors = interactions.sampled(p.n_members, order, samples, rng) * float(comb(p.n_members, order))
         terms[order] = (float(means[0]), float(means[1]), float(errors[2]))
     if sampled := [order for order, term in terms.items() if term[2]]:
-        warn(f"Orders from {sampled[0]} up are sampled: see standard_error, or raise budget for exact values.")
+        warn(
+            f"The terms for subsets of {sampled[0]} or more members are estimated from sampled subsets. "
+            "See standard_error for their precision, or raise budget to get exact values."
+        )
     return terms
 
 
-def _baseline(p: Predictions, seed: int) -> dict[str, float]:
-    some = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
-    scale = comb(p.n_members, 2) / comb(len(some), 2)
-    labels_alone = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(some)
-    redundancy, conditional = (float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_alone, seed))
+def _shuffled_baseline(p: Predictions, seed: int) -> dict[str, float]:
+    """Return the three pairwise terms of shuffled answers, scaled to sums over all pairs of members."""
+    chosen = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
+    scale = comb(p.n_members, 2) / comb(len(chosen), 2)
+    labels_only = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(chosen)
+    redundancy, conditional = (float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_only, seed))
     return {"redundancy": redundancy, "conditional_redundancy": conditional, "diversity": conditional - redundancy}

@@ -10,12 +10,12 @@ from mcsx.predictions import Predictions
 
 
 class ErrorBounds(NamedTuple):
-    """What `error_bounds` returns.
+    """Bounds on the error rate of the best possible combiner, as returned by `error_bounds`.
 
     Attributes
     ----------
     lower, upper : float
-        The best combiner's error lies between them.
+        The error rate of the best possible combiner lies between these two values.
     """
 
     lower: float
@@ -23,39 +23,47 @@ class ErrorBounds(NamedTuple):
 
 
 def fano(conditional_entropy: np.ndarray, n_classes: int) -> np.ndarray:
-    """The smallest error e with h(e) + e·log₂(K − 1) ≥ H(Y | X), by bisection."""
+    """Return Fano's lower bound on the error rate, found by bisection.
+
+    The bound is the smallest error e with h(e) + e·log₂(K − 1) ≥ H(Y | X), where h is the binary entropy and K is the
+    number of classes.
+    """
     low = np.zeros_like(conditional_entropy, dtype=float)
     high = low + 1 - 1 / n_classes
     for _ in range(52):
         e = (low + high) / 2
         enough = -e * np.log2(e / (n_classes - 1)) - (1 - e) * np.log2(1 - e) >= conditional_entropy
         low, high = np.where(enough, low, e), np.where(enough, e, high)
-    # The curve is flat at its top, where rounding would cost half the digits.
+    # Near its maximum the function is flat, so bisection would lose half the digits. Use the exact value there.
     return np.where(conditional_entropy >= np.log2(n_classes), 1 - 1 / n_classes, low)
 
 
 def hellman_raviv(conditional_entropy: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return Hellman and Raviv's upper bound on the best error rate: H(Y | X) / 2, capped at chance level."""
     return np.clip(conditional_entropy / 2, 0, 1 - 1 / n_classes)
 
 
 def error_bounds(
     conditional_entropy: float, n_classes: int, form: Literal["tight", "printed"] = "tight"
 ) -> ErrorBounds:
-    """Fano's lower and Hellman and Raviv's upper bound on the best combiner's error.
+    """Return a lower and an upper bound on the error rate of the best possible combiner.
+
+    The lower bound is Fano's, and the upper bound is Hellman and Raviv's.
 
     Parameters
     ----------
     conditional_entropy : float
-        H(Y | X), in bits.
+        H(Y | X): the uncertainty about the true label Y that remains once the members' answers X are known, in bits.
     n_classes : int
         The number of classes.
     form : {"tight", "printed"}, default "tight"
-        "printed" gives the lower bound as Brown's eq. 5 prints it, which is vacuous for two classes.
+        The form of the lower bound. "tight" solves Fano's inequality. "printed" is the looser formula in equation 5
+        of Brown's paper, (H(Y | X) − 1) / log₂(n_classes), which is never above zero for two classes.
 
     Returns
     -------
     ErrorBounds
-        As shares of rows.
+        The two bounds, as proportions of rows.
 
     Examples
     --------
@@ -66,7 +74,7 @@ def error_bounds(
         raise McsxError(f"n_classes must be a whole number of at least 2, not {n_classes}.")
     if not -1e-9 <= conditional_entropy <= np.log2(n_classes) + 1e-9:
         raise McsxError(
-            f"With {n_classes} classes the conditional entropy lies between 0 and "
+            f"With {n_classes} classes the conditional entropy must lie between 0 and "
             f"{np.log2(n_classes):.3f} bits, not {conditional_entropy}."
         )
     if form not in ("tight", "printed"):
@@ -76,15 +84,16 @@ def error_bounds(
     return ErrorBounds(float(lower), float(hellman_raviv(bits, n_classes)))
 
 
-# With fewer rows than this to a pattern of answers, the plug-in value mostly counts rows.
+# The minimum mean number of rows per pattern (a distinct combination of the members' answers). With fewer, the
+# information computed from raw counts is saturated: it reflects the small sample more than the members.
 ROWS_PER_PATTERN = 10
 
 
 class FixedPoint:
-    """n·log₂n for every count up to the number of rows, scaled to integers.
+    """A table of n·log₂n for every count up to the number of rows, scaled to integers.
 
-    A partition's entropy is (that of one cell − the sum over its cells) / unit. The decomposition's
-    binomial sums cancel by many orders of magnitude, and in integers they cancel exactly.
+    The entropy of a partition of the rows is (n·log₂n of all the rows − the sum of n·log₂n over the cells) / `unit`.
+    The decomposition's binomial sums cancel by many orders of magnitude, and in integers they cancel exactly.
     """
 
     def __init__(self, n_rows: int) -> None:
@@ -94,37 +103,45 @@ class FixedPoint:
         self.nlogn = np.round(values * scale).astype(np.int64)
         self.unit = n_rows * scale
 
-    def of(self, counts: np.ndarray) -> int:
+    def total(self, counts: np.ndarray) -> int:
+        """Return the sum of the scaled n·log₂n over `counts`."""
         return int(self.nlogn[counts].sum())
 
     def bits(self, difference: Any) -> Any:
+        """Convert a difference of scaled n·log₂n sums to bits."""
         return difference / float(self.unit)
 
 
 def entropy(counts: np.ndarray) -> float:
-    shares = counts[counts > 0] / counts.sum()
-    return float(-(shares * np.log2(shares)).sum()) + 0.0
+    """Return the entropy, in bits, of the distribution with these counts."""
+    proportions = counts[counts > 0] / counts.sum()
+    return float(-(proportions * np.log2(proportions)).sum()) + 0.0
 
 
 def mutual_information(one: np.ndarray, other: np.ndarray) -> float:
-    """The plug-in value for two vectors of codes."""
+    """Return the mutual information between two vectors of class codes, in bits, computed from raw counts."""
     one, other = one.astype(np.int64) + 1, other.astype(np.int64) + 1
     joint = np.unique(one * (other.max() + 1) + other, return_counts=True)[1]
     return max(0.0, entropy(np.bincount(one)) + entropy(np.bincount(other)) - entropy(joint))
 
 
 def class_counts(p: Predictions) -> np.ndarray:
+    """Return the number of rows in each true class."""
     return np.bincount(p.known_truth(), minlength=p.n_classes)
 
 
 def bounds_of(counts: np.ndarray) -> np.ndarray:
-    """Where each run starts and ends, for runs of these lengths."""
+    """Return the boundaries of consecutive segments with these lengths: [2, 3] gives [0, 2, 5]."""
     return np.concatenate([[0], np.cumsum(counts)])
 
 
 @dataclass(frozen=True)
 class JointByRound:
-    """The plug-in I(X₁…Xₘ; Y) for each m, and the number of distinct patterns of answers."""
+    """The information that the first m members together have about the true label, for each m.
+
+    `bits` is I(X₁…Xₘ; Y), computed from raw counts (the plug-in estimate). `patterns` is the number of distinct
+    combinations of those members' answers.
+    """
 
     bits: np.ndarray
     patterns: np.ndarray
@@ -132,18 +149,20 @@ class JointByRound:
 
     @property
     def saturated(self) -> bool:
+        """Return whether there are too few rows per pattern of answers to trust the last value of `bits`."""
         return bool(self.patterns[-1] * ROWS_PER_PATTERN > self.n_rows)
 
 
 def joint_by_round(p: Predictions) -> JointByRound:
+    """Compute the joint information of the first m members with the true label, for each m."""
     from mcsx.maths import kernels
 
     counts, fixed = class_counts(p), FixedPoint(p.n_rows)
     order = np.argsort(p.truth, kind="stable")
-    whole, by_class = kernels.in_threads(
+    overall, by_class = kernels.in_threads(
         lambda start: kernels.refine_in_turn(p.codes.T, order, start, p.n_classes, fixed.nlogn),
         [np.array([0, p.n_rows]), bounds_of(counts)],
         p.codes.size,
     )
-    difference = by_class[0] - whole[0] + (fixed.nlogn[-1] - fixed.of(counts))
-    return JointByRound(np.maximum(fixed.bits(difference), 0), whole[1], p.n_rows)
+    difference = by_class[0] - overall[0] + (fixed.nlogn[-1] - fixed.total(counts))
+    return JointByRound(np.maximum(fixed.bits(difference), 0), overall[1], p.n_rows)

@@ -1,4 +1,4 @@
-"""Folds, for every place that holds rows out."""
+"""Build the cross-validation folds that are used wherever mcsx holds rows out."""
 
 import numpy as np
 
@@ -6,28 +6,32 @@ from mcsx.errors import McsxError, collecting_notes
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
+# The indices of a fold's training rows and of its held-out rows.
 Fold = tuple[np.ndarray, np.ndarray]
-# More given folds than this are held out several at a time.
-_MOST_GIVEN_FOLDS = 10
+# If the user's data has more folds than this, they are merged into this many.
+_MAX_GIVEN_FOLDS = 10
 
 
 def folds_of(p: Predictions, n_folds: int, seed: int) -> list[Fold]:
-    """The folds that suit the rows: the past against the future, those given, or stratified ones.
+    """Return cross-validation folds that suit the rows of `p`.
+
+    If `p.times` varies, each fold trains on earlier rows and holds out later rows, so the earliest rows are never held
+    out. Otherwise, if `p.folds` varies, those folds are used. Otherwise the folds are stratified by true class, and
+    rows with the same value in `p.groups` stay together.
 
     Parameters
     ----------
     p : Predictions
-        Its `times` decide, else its `folds`, else its truth and `groups`. With times the earliest rows are in no
-        held-out part.
+        The predictions whose rows are split.
     n_folds : int
-        The number of folds, unless they are given.
+        The number of folds. It is ignored if the folds come from `p.folds`.
     seed : int
-        Decides the shuffle.
+        The random seed for shuffling the rows.
 
     Returns
     -------
     list of (ndarray, ndarray)
-        The training rows and the held-out rows of each fold.
+        The indices of the training rows and of the held-out rows, for each fold.
 
     Examples
     --------
@@ -38,26 +42,34 @@ def folds_of(p: Predictions, n_folds: int, seed: int) -> list[Fold]:
     if p.times is not None and len(np.unique(p.times)) > 1:
         return _forward_folds(p.times, n_folds)
     if p.folds is not None and len(set(p.folds)) > 1:
-        return _each_held_out(np.unique(p.folds, return_inverse=True)[1] % _MOST_GIVEN_FOLDS)
+        return _folds_from_assignment(np.unique(p.folds, return_inverse=True)[1] % _MAX_GIVEN_FOLDS)
     several_groups = p.groups is not None and len(set(p.groups)) > 1
     return stratified_folds(p.known_truth(), n_folds, seed, p.groups if several_groups else None)
 
 
 def _forward_folds(times: np.ndarray, n_folds: int) -> list[Fold]:
-    """Periods of about equal size, each held out from those before it. Rows of one time stay together."""
-    in_order = np.sort(times)
-    starts = in_order[np.arange(1, n_folds + 1) * len(times) // (n_folds + 1)]
-    second_time = in_order[np.searchsorted(in_order, in_order[0], side="right")]
+    """Split the rows into periods of about equal size, and hold out each period after training on the earlier ones.
+
+    Rows with the same time stay in the same period.
+    """
+    sorted_times = np.sort(times)
+    starts = sorted_times[np.arange(1, n_folds + 1) * len(times) // (n_folds + 1)]
+    second_time = sorted_times[np.searchsorted(sorted_times, sorted_times[0], side="right")]
     period = np.searchsorted(np.unique(np.maximum(starts, second_time)), times, side="right")
-    return [(np.flatnonzero(period < now), np.flatnonzero(period == now)) for now in range(1, period.max() + 1)]
+    return [
+        (np.flatnonzero(period < current), np.flatnonzero(period == current)) for current in range(1, period.max() + 1)
+    ]
 
 
-def _each_held_out(fold_of: np.ndarray) -> list[Fold]:
-    return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in np.unique(fold_of)]
+def _folds_from_assignment(assignment: np.ndarray) -> list[Fold]:
+    """Convert each row's fold number into a list of (training rows, held-out rows)."""
+    return [(np.flatnonzero(assignment != fold), np.flatnonzero(assignment == fold)) for fold in np.unique(assignment)]
 
 
 def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> list[Fold]:
-    """Folds with the classes in proportion; fewer where rows or groups run out.
+    """Return cross-validation folds that each have about the same class proportions.
+
+    There are fewer than `n_folds` folds if there are too few rows or groups.
 
     Parameters
     ----------
@@ -66,14 +78,14 @@ def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndar
     n_folds : int
         The number of folds. A class may have fewer rows than this.
     seed : int
-        Decides the shuffle.
+        The random seed for shuffling the rows.
     groups : array-like of shape (rows,), optional
-        Rows with equal values stay in one fold.
+        Each row's group. Rows of the same group stay in the same fold.
 
     Returns
     -------
     list of (ndarray, ndarray)
-        The training rows and the held-out rows of each fold.
+        The indices of the training rows and of the held-out rows, for each fold.
 
     Examples
     --------
@@ -82,30 +94,32 @@ def stratified_folds(truth: np.ndarray, n_folds: int, seed: int, groups: np.ndar
     """
     rng = np.random.default_rng(seed)
     if groups is None:
-        # Dealing each class's shuffled rows in turn balances both the classes and the folds' sizes.
+        # Assigning each class's shuffled rows to the folds in rotation balances both the classes and the fold sizes.
         shuffled = rng.permutation(len(truth))
-        fold_of = np.empty(len(truth), dtype=int)
-        fold_of[shuffled[np.argsort(truth[shuffled], kind="stable")]] = np.arange(len(truth)) % n_folds
+        assignment = np.empty(len(truth), dtype=int)
+        by_class = shuffled[np.argsort(truth[shuffled], kind="stable")]
+        assignment[by_class] = np.arange(len(truth)) % n_folds
     else:
-        fold_of = _group_folds(truth, n_folds, rng, groups)
-    if len(np.unique(fold_of)) < 2:
+        assignment = _assign_groups(truth, n_folds, rng, groups)
+    if len(np.unique(assignment)) < 2:
         unit = "rows" if groups is None else "groups"
-        raise McsxError(f"There are too few {unit} to hold any out. Give more {unit}.")
-    return _each_held_out(fold_of)
+        raise McsxError(f"There are too few {unit} to hold any out for cross-validation. Give more {unit}.")
+    return _folds_from_assignment(assignment)
 
 
-def _group_folds(truth: np.ndarray, n_folds: int, rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:
+def _assign_groups(truth: np.ndarray, n_folds: int, rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:
+    """Return each row's fold number, keeping every group in one fold and balancing the classes."""
     from sklearn.model_selection import StratifiedGroupKFold
 
     positions, distinct = factorize(groups)
     if positions.min() < 0:
-        raise McsxError(f"Row {positions.argmin() + 1} has no group. Give every row one.")
-    fold_of = np.zeros(len(truth), dtype=int)
+        raise McsxError(f"Row {positions.argmin() + 1} has no group. Give every row a group.")
+    assignment = np.zeros(len(truth), dtype=int)
     n_folds = min(n_folds, len(distinct), int(np.bincount(truth).max()))
     if n_folds > 1:
         splitter = StratifiedGroupKFold(n_folds, shuffle=True, random_state=int(rng.integers(2**31)))
         # scikit-learn warns of a class with fewer rows than folds. That is allowed here, so the note is discarded.
         with collecting_notes():
             for fold, (_, held_out) in enumerate(splitter.split(truth, truth, positions)):
-                fold_of[held_out] = fold
-    return fold_of
+                assignment[held_out] = fold
+    return assignment

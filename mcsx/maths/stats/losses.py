@@ -1,4 +1,4 @@
-"""Losses and scores of probabilities, and the error of a mean over rows."""
+"""Losses and scores for predicted probabilities, and the standard error of a mean over rows."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,18 +6,19 @@ import numpy as np
 
 from mcsx.predictions.labels import factorize
 
+# Probabilities are raised to at least this value before taking logarithms, so that the log-loss stays finite.
 FLOOR = 1e-15
 
 
 def balancing_weights(truth: np.ndarray, row_weights: np.ndarray | None = None) -> np.ndarray:
-    """Row weights of mean one under which every class present weighs the same.
+    """Return row weights, with mean one, that give every class in `truth` the same total weight.
 
     Parameters
     ----------
     truth : ndarray of shape (rows,)
         The true class codes.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts within its class; by default one.
+        The weight of each row relative to the other rows of its class. By default, all rows have equal weight.
 
     Examples
     --------
@@ -30,12 +31,12 @@ def balancing_weights(truth: np.ndarray, row_weights: np.ndarray | None = None) 
 
 
 def log_losses(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each row's log-loss in bits, with probabilities floored at 1e-15.
+    """Return each row's log-loss in bits. Probabilities below 1e-15 are treated as 1e-15.
 
     Parameters
     ----------
     probabilities : ndarray of shape (rows, classes)
-        Each row sums to one.
+        The predicted probabilities. Each row sums to one.
     truth : ndarray of shape (rows,)
         The true class codes.
 
@@ -48,22 +49,25 @@ def log_losses(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def brier_scores(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Each row's squared error, summed over the classes."""
-    actual = np.equal.outer(truth, np.arange(probabilities.shape[1]))
-    return ((probabilities - actual) ** 2).sum(axis=1)
+    """Return each row's Brier score: the squared error of its probabilities, summed over the classes."""
+    one_hot = np.equal.outer(truth, np.arange(probabilities.shape[1]))
+    return ((probabilities - one_hot) ** 2).sum(axis=1)
 
 
-def _ranked_counts(scores: np.ndarray, actual: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of the positive and of the negative rows at each distinct score, the highest first."""
-    # Rounding keeps rows that tie in exact arithmetic tied.
-    _, level = np.unique(-scores.round(14), return_inverse=True)
-    return np.bincount(level, weights * actual), np.bincount(level, weights * ~actual)
+def _ranked_counts(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the total weight of the positive rows and of the negative rows at each distinct score, highest first."""
+    # Round the scores, so that floating-point error does not break ties.
+    _, rank = np.unique(-scores.round(14), return_inverse=True)
+    return np.bincount(rank, weights * is_positive), np.bincount(rank, weights * ~is_positive)
 
 
 def ranked_counts_by_class(
     probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray, classes: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of the classes that has rows both in it and outside it."""
+    """Yield, for each class against the rest, the weights of the positive and negative rows at each probability.
+
+    The highest probability comes first. A class with no positive rows or no negative rows is skipped.
+    """
     for code in classes:
         positives, negatives = _ranked_counts(probabilities[:, code], truth == code, weights)
         if positives.any() and negatives.any():
@@ -71,7 +75,7 @@ def ranked_counts_by_class(
 
 
 def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """The mean over the classes present, each against the rest; a tie is half a win."""
+    """Return the one-against-rest ROC AUC, averaged over the classes in `truth`. A tied pair counts as half."""
     weights = np.ones(len(truth)) if weights is None else weights
     areas = [
         negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum())
@@ -81,7 +85,7 @@ def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.nda
 
 
 def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
-    """Of the mean over rows, where rows of one group need not be independent."""
+    """Return the standard error of the mean of `values`, allowing for correlation among rows of the same group."""
     deviations = values - values.mean()
     if groups is not None:
         deviations = np.bincount(factorize(groups)[0], deviations)
@@ -89,7 +93,7 @@ def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> floa
 
 
 def margin_of_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
-    """Half the 95% interval of the mean."""
+    """Return the half-width of the 95% confidence interval for the mean of `values`."""
     from scipy.special import stdtrit
 
     units = len(values) if groups is None else len(set(groups))

@@ -10,19 +10,21 @@ from mcsx.predictions import Predictions
 
 
 def derive_seed(seed: int, **coordinates: int | str) -> int:
-    """A seed for one named piece of work, so that no result depends on the order of the pieces.
+    """Derive a separate random seed for one task, such as one fold or one member.
+
+    When each task has its own seed, results do not depend on the order in which the tasks run.
 
     Parameters
     ----------
     seed : int
-        The seed that you were given.
+        The parent seed, such as the one passed to your component.
     **coordinates : int or str
-        What tells this piece from the others.
+        Names and values that identify the task, such as `fold=1`.
 
     Returns
     -------
     int
-        31 bits, which every library accepts.
+        A 31-bit seed, which is small enough for every library.
 
     Examples
     --------
@@ -34,14 +36,15 @@ def derive_seed(seed: int, **coordinates: int | str) -> int:
 
 
 def row_draws(p: Predictions, seed: int) -> np.ndarray:
-    """A number in [0, 1) for each row, which is the same whatever other rows come with it.
+    """Return a pseudo-random number in [0, 1) for each row. A row's number does not depend on the other rows.
 
     Parameters
     ----------
     p : Predictions
-        A row is told from the others by its answers, and by its id, else its features, else its place.
+        The rows. Each number is a hash of the members' answers for the row, and of the row's id. Without ids, the
+        row's features are used, and without features, its original position.
     seed : int
-        Decides the draws.
+        The random seed.
 
     Examples
     --------
@@ -56,14 +59,18 @@ def row_draws(p: Predictions, seed: int) -> np.ndarray:
     if p.probabilities is not None:
         parts.append(p.probabilities.max(axis=2))
     table = pd.concat([pd.DataFrame(part) for part in parts], axis=1, ignore_index=True)
-    # Mixed once more, since pandas joins the columns' hashes by a rule that leaves patterns.
+    # Hash a second time, because the way that pandas combines the columns' hashes leaves patterns in the result.
     hashes = pd.util.hash_array(pd.util.hash_pandas_object(table, index=False).to_numpy())
     return (hashes >> 11) / 2**53
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    """Their sums vary with the count, and these models are too small for threads to pay."""
-    # SciPy has a BLAS of its own, which can be limited only once it is loaded.
+    """Return a context manager that limits BLAS and OpenMP to one thread.
+
+    Floating-point sums vary with the number of threads, and the models fitted here are too small to gain from more
+    threads.
+    """
+    # SciPy bundles a separate BLAS library, which must be loaded before its threads can be limited.
     import scipy.linalg  # noqa: F401
     from threadpoolctl import threadpool_limits
 

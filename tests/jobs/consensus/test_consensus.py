@@ -129,7 +129,7 @@ def test_a_mark_for_an_unknown_label_is_asked_about(mark):
 
 def test_measures_that_need_no_truth_use_all_rows_and_the_others_the_known_ones():
     p = panel(rows=300)
-    with pytest.warns(McsxWarning, match="100 known rows"):
+    with pytest.warns(McsxWarning, match=r"\b100 "):
         some = mcsx.pairwise(knowing(p, range(100)))
     np.testing.assert_allclose(some["kappa"], mcsx.pairwise(p)["kappa"])
     np.testing.assert_allclose(some["q"], mcsx.pairwise(p.take_rows(range(100)))["q"])
