@@ -109,7 +109,7 @@ def test_help_loads_no_heavy_library():
 def test_what_is_ignored_or_degenerate_gets_a_note(cli):
     ended = cli(*SMALL, UNTRACKED, "ensemble=extra_trees", "learner=knn", "combiner=min", "dataset=wine")
     assert "learner=knn is ignored" in ended.out
-    assert "are ties" in ended.out
+    assert "tie_share" in ended.out
 
 
 def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
