@@ -48,7 +48,9 @@ def member_records(
     distinct = sorted(set(representative.values()))
     contributions = _contributions(sample, objective, recommended, distinct, folds_of(sample, n_folds, seed))
     similarities = _similarity_matrix(sample, pairs, p.n_rows)
-    similarities[:, duplicates] = -1
+    # A duplicate is named as the most similar member only if there is no other member.
+    without_duplicates = similarities.copy()
+    without_duplicates[:, duplicates] = -1
     beats_chance = LogLinearPool(sample).informative()
     accuracies = member_scores(p)
     scores = member_scores(p, objective)
@@ -62,7 +64,7 @@ def member_records(
             reason = f"a duplicate of {p.names[nearest]}"
         else:
             contribution = contributions[member]
-            nearest = int(similarities[member].argmax())
+            nearest = int(without_duplicates[member].argmax())
             similarity = float(similarities[member, nearest])
             effect = _contribution_text(objective, contribution, member in kept, len(kept))
             if beats_chance[member] or member in kept:

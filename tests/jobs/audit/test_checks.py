@@ -80,3 +80,9 @@ def test_a_combiner_that_cannot_be_saved_gets_one_note_and_leaves_no_earlier_rec
     assert "cannot be saved" in Path("out/report.html").read_text()
     with pytest.raises(McsxError, match="unsaveable"):
         mcsx.Recommendation.load("out")
+
+
+def test_a_member_whose_only_companion_is_its_duplicate_resembles_it_fully():
+    p = labelled(members=1)
+    twins = Predictions.from_labels(np.column_stack([p.codes, p.codes]), p.y)
+    assert mcsx.audit(twins, **QUICK).to_frame().resemblance.tolist() == [1, 1]
