@@ -13,7 +13,8 @@ from mcsx import McsxError, Predictions
 from mcsx.components.registry import build
 from mcsx.predictions.edits import overruled
 
-LITERAL = {
+# Each fixed rule's class scores for one row, from the members × classes probabilities q and the members' weights w.
+DEFINITIONS = {
     "vote": lambda q, w: w @ (q == q.max(axis=1, keepdims=True)),
     "sum": lambda q, w: w @ q,
     "product": lambda q, w: np.prod(q ** w[:, None], axis=0),
@@ -25,21 +26,22 @@ LITERAL = {
 }
 
 
-@pytest.mark.parametrize("name", LITERAL)
+@pytest.mark.parametrize("name", DEFINITIONS)
 @pytest.mark.parametrize("classes", [3, 20])
 def test_fixed_rules_agree_with_their_definitions_and_skip_abstentions(name, classes):
     rng = np.random.default_rng(0)
     p = soft(100, 8, classes, weights=rng.random(8))
     p = overruled(p, rng.random(p.codes.shape) < 0.25, -1)
     expected = [
-        LITERAL[name](q[has], p.weights[has]).argmax() for q, has in zip(p.probabilities, p.answered, strict=True)
+        DEFINITIONS[name](q[answered], p.weights[answered]).argmax()
+        for q, answered in zip(p.probabilities, p.answered, strict=True)
     ]
     assert mcsx.combine(p, name).tolist() == expected
 
 
 @pytest.mark.parametrize("name", ["vote", "sum", "product", "borda"])
 @pytest.mark.parametrize("weights", [np.ones(6), [0, 0.1, 0.2, 0.3, 0.3, 0.1]])
-def test_every_round_equals_a_fresh_decision_even_in_ties(name, weights):
+def test_staged_decisions_equal_separate_predictions_even_with_ties(name, weights):
     p = soft(300, 6, 3, weights=weights)
     p = overruled(p, np.random.default_rng(0).random(p.codes.shape) < 0.2, -1)
     rule = build(mcsx.Combiner, name)
@@ -60,7 +62,7 @@ def test_weights_ties_and_the_floor():
 
 
 def test_a_rule_that_needs_probabilities_refuses_labels():
-    with pytest.raises(McsxError, match="needs probabilities"):
+    with pytest.raises(McsxError, match="probabilities"):
         mcsx.combine(labelled(), "sum")
 
 
@@ -70,8 +72,10 @@ def test_naive_bayes_and_stacking_agree_with_scikit_learn():
     np.testing.assert_allclose(build(mcsx.Combiner, "naive_bayes").fitted(train).probabilities(test), bayes, atol=1e-8)
     for classes in (2, 3):
         train, test = soft(classes=classes, seed=1), soft(classes=classes, seed=2)
-        peer = LogisticRegression().fit(train.probabilities.reshape(200, -1), train.y)
-        assert (mcsx.combine(test, "stacking", train=train) == peer.predict(test.probabilities.reshape(200, -1))).all()
+        reference = LogisticRegression().fit(train.probabilities.reshape(200, -1), train.y)
+        assert (
+            mcsx.combine(test, "stacking", train=train) == reference.predict(test.probabilities.reshape(200, -1))
+        ).all()
 
 
 def test_bks_and_templates_agree_with_their_definitions():

@@ -1,4 +1,4 @@
-"""Combiners that read the members' confidences, and one that stops asking once it is sure."""
+"""Combiners that use the members' confidences: a pool, and a cascade that stops calling members once it is sure."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,103 +9,139 @@ from mcsx import McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import AnswerPool, AnswerScale, warn
 
-_MOST_STEPS = 30
+# The maximum number of members in a cascade. Fitting a cascade fits a separate pool for each of its steps.
+_MAX_CASCADE_MEMBERS = 30
 
 
 @dataclass(kw_only=True)
-class _Scaled(Rule):
+class _AnswerPoolRule(Rule):
+    """A base for combiners that fit an `AnswerPool`, and store its `AnswerScale` to read new rows."""
+
     needs = ("training",)
     calibrated = True
     learned_attributes: ClassVar[tuple[str, ...]] = ("counts", "knots", "soft", "weights", "offsets")
-    ridge: float = option(1.0, "The penalty on squared weights.", above=0)
+    ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
-    def _pool(self, p: Predictions) -> AnswerPool:
+    def _build_pool(self, p: Predictions) -> AnswerPool:
+        """Build the pool for the training rows, and store the statistics that are needed to read new rows."""
         pool = AnswerPool(p, self.ridge)
         self.counts, self.knots, self.soft = pool.scale.counts, pool.scale.knots, pool.scale.soft
         return pool
 
-    def _scale(self, p: Predictions) -> AnswerScale:
-        """For these rows, with a warning where their confidences are unlike those that were learned from."""
-        lacking, rescaled = [], []
+    def _checked_scale(self, p: Predictions) -> AnswerScale:
+        """Return the stored scale, and warn if the confidences in `p` are missing or unlike those seen in training."""
+        missing, rescaled = [], []
         for member, knots in enumerate(self.knots):
-            if np.isfinite(knots).any() and (answered := p.answered[:, member]).any():
-                given = np.zeros(0) if p.confidences is None else p.confidences[answered, member]
-                if np.isnan(given).all():
-                    lacking.append(p.names[member])
-                elif _is_rescaled(given[~np.isnan(given)], knots):
-                    rescaled.append(f"{p.names[member]} (then {knots[0]:g} to {knots[-1]:g})")
-        if lacking:
-            warn(f"There are no confidences of {', '.join(lacking)}, as there were before. They count as middling.")
+            if not np.isfinite(knots).any() or not p.answered[:, member].any():
+                continue
+            answered = p.answered[:, member]
+            confidences = np.zeros(0) if p.confidences is None else p.confidences[answered, member]
+            confidences = confidences[~np.isnan(confidences)]
+            if not len(confidences):
+                missing.append(p.names[member])
+            elif _is_rescaled(confidences, knots):
+                rescaled.append(f"{p.names[member]} ({knots[0]:g} to {knots[-1]:g} in training)")
+        if missing:
+            warn(
+                f"The combiner was trained with confidences from {', '.join(missing)}, but the new rows have none. "
+                "Their answers are treated as having average confidence."
+            )
         if rescaled:
-            warn(f"Confidences must keep their scale, and these lie far from before: {', '.join(rescaled)}.")
+            warn(
+                "These members' confidences are very different from those that the combiner was trained on: "
+                f"{', '.join(rescaled)}. Give the confidences on the same scale as in training."
+            )
         return AnswerScale(self.counts, self.knots, self.soft)
 
 
-def _is_rescaled(given: np.ndarray, knots: np.ndarray) -> bool:
-    """Whether they mostly lie well outside the known range, or many nearly all at its very ends."""
-    is_far = np.abs(given - (knots[0] + knots[-1]) / 2) > 1.5 * np.ptp(knots)
-    is_extreme = (given < knots[1]) | (given > knots[-2])
-    return bool(is_far.mean() > 0.5 or (len(given) >= 10 and is_extreme.mean() > 0.9))
+def _is_rescaled(confidences: np.ndarray, knots: np.ndarray) -> bool:
+    """Return whether new confidences seem to be on a different scale from the training quantiles in `knots`.
+
+    That is the case if most of them are far outside the training range, or if there are at least ten and nearly all of
+    them are in the extreme tails of the training distribution.
+    """
+    is_far = np.abs(confidences - (knots[0] + knots[-1]) / 2) > 1.5 * np.ptp(knots)
+    is_extreme = (confidences < knots[1]) | (confidences > knots[-2])
+    return bool(is_far.mean() > 0.5 or (len(confidences) >= 10 and is_extreme.mean() > 0.9))
 
 
 @dataclass(kw_only=True)
-class ConfidencePool(_Scaled):
-    """A log_pool of what each member's label has meant, and of how confident it is, on whatever scale."""
+class ConfidencePool(_AnswerPoolRule):
+    """A learned, weighted combination of the members' labels that also uses how confident each member is.
+
+    It works like `log_pool`, and learns how reliable each label from each member is. Confidences may be on any scale.
+    """
 
     name = "confidence_pool"
 
     def fit(self, p: Predictions) -> None:
-        fit = self._pool(p).fit(range(p.n_members))
+        fit = self._build_pool(p).fit(range(p.n_members))
         self.weights, self.offsets = fit.weights, fit.offsets
 
     def support(self, p: Predictions) -> np.ndarray:
-        return self._scale(p).probabilities(p, self.weights, self.offsets)
+        return self._checked_scale(p).probabilities(p, self.weights, self.offsets)
 
 
 @dataclass(kw_only=True)
-class Cascade(_Scaled):
-    """Asks the members in their order, and stops once the pooled answers are sure enough."""
+class Cascade(_AnswerPoolRule):
+    """Calls the members one at a time, in order, and stops as soon as their combined answer is confident enough."""
 
     name = "cascade"
     listed = False
-    learned_attributes = (*_Scaled.learned_attributes, "thresholds", "stakes")
+    learned_attributes = (*_AnswerPoolRule.learned_attributes, "thresholds", "stakes")
     stop_at: float = option(
-        0.9, "The probability that is sure enough. An audit's plan has its own.", minimum=0, maximum=1
+        0.9,
+        "Stop once a class has this probability. A cascade that an audit recommends has its own thresholds.",
+        minimum=0,
+        maximum=1,
     )
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
-        if plan.n_members > _MOST_STEPS and not hasattr(self, "thresholds"):
-            raise McsxError(f"A cascade takes up to {_MOST_STEPS} members, not {plan.n_members}. Add a selector.")
+        if plan.n_members > _MAX_CASCADE_MEMBERS and not hasattr(self, "thresholds"):
+            raise McsxError(
+                f"A cascade can have at most {_MAX_CASCADE_MEMBERS} members, but there are {plan.n_members}. "
+                "Add a selector to choose fewer members."
+            )
 
     def fit(self, p: Predictions) -> None:
-        pool = self._pool(p)
-        fits = [pool.fit(range(asked + 1)) for asked in range(p.n_members)]
-        # The weights of every step's pool, one step after another.
-        self.weights, self.offsets = np.vstack([fit.weights for fit in fits]), np.array([fit.offsets for fit in fits])
-        self.thresholds, self.stakes = np.full(p.n_members - 1, self.stop_at), np.ones(p.n_classes)
+        pool = self._build_pool(p)
+        fits = [pool.fit(range(step + 1)) for step in range(p.n_members)]
+        # Each step has a separate pool of the members called so far. The pools' weights are stacked in step order.
+        self.weights = np.vstack([fit.weights for fit in fits])
+        self.offsets = np.array([fit.offsets for fit in fits])
+        self.thresholds = np.full(p.n_members - 1, self.stop_at)
+        # `stakes` weights the classes when the cascade decides whether to stop. An audit may set unequal weights.
+        self.stakes = np.ones(p.n_classes)
 
-    def _walk(self, p: Predictions) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's probabilities, and how many members it asks. No row sees an answer past those."""
-        support, asked = np.empty((p.n_rows, p.n_classes)), np.zeros(p.n_rows, dtype=int)
-        rows, scale = np.arange(p.n_rows), self._scale(p)
+    def _run(self, p: Predictions) -> tuple[np.ndarray, np.ndarray]:
+        """Run the cascade, and return each row's class probabilities and the number of members called for the row.
+
+        A row's probabilities never depend on the answers of members that were not called for it.
+        """
+        support = np.empty((p.n_rows, p.n_classes))
+        n_called = np.zeros(p.n_rows, dtype=int)
+        scale = self._checked_scale(p)
+        rows = np.arange(p.n_rows)
         for step, threshold in enumerate([*self.thresholds, 0]):
             if not len(rows):
                 break
             first = step * (step + 1) // 2
-            open_rows = p.take_rows(rows)
-            pooled = scale.probabilities(open_rows, self.weights[first : first + step + 1], self.offsets[step])
-            # Without this member's answer, the pool that was fitted without it is the better one.
-            is_news = open_rows.answered[:, step] | (step == 0)
-            support[rows[is_news]] = pooled[is_news]
-            asked[rows] += 1
-            worth = support[rows] * self.stakes
-            is_sure = worth.max(axis=1) / worth.sum(axis=1) >= threshold
-            rows = rows[~(is_sure & open_rows.answered[:, step])]
-        return support, asked
+            undecided = p.take_rows(rows)
+            pooled = scale.probabilities(undecided, self.weights[first : first + step + 1], self.offsets[step])
+            # If this step's member abstains, keep the earlier probabilities: their pool was fitted without the member.
+            is_updated = undecided.answered[:, step] | (step == 0)
+            support[rows[is_updated]] = pooled[is_updated]
+            n_called[rows] += 1
+            weighted = support[rows] * self.stakes
+            is_sure = weighted.max(axis=1) / weighted.sum(axis=1) >= threshold
+            rows = rows[~(is_sure & undecided.answered[:, step])]
+        return support, n_called
 
     def support(self, p: Predictions) -> np.ndarray:
-        return self._walk(p)[0]
+        support, _ = self._run(p)
+        return support
 
     def consulted(self, p: Predictions) -> np.ndarray:
-        return np.arange(p.n_members) < self._walk(p)[1][:, None]
+        _, n_called = self._run(p)
+        return np.arange(p.n_members) < n_called[:, None]

@@ -1,4 +1,4 @@
-"""Define the fixed combining rules, which ignore abstentions, and the base class of all built-in combiners."""
+"""Define the base class of all built-in combiners, and the combiners that need no training. These skip abstentions."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,35 +8,40 @@ import numpy as np
 from mcsx import Combiner, Predictions, option
 from mcsx.toolkit import row_draws, softmax, staged_vote, tally, tied_for_best, winners
 
-# Support is computed for this many rows × members × classes, or without probabilities rows × classes, at a time.
+# To limit memory, `predict` works on blocks of rows with about this many array cells. A row has members × classes cells
+# if there are probabilities, and otherwise one cell per class.
 _BLOCK_CELLS = 2**23
 
 
 @dataclass(kw_only=True)
 class Rule(Combiner):
     tried_by_default = False
-    ties: Literal["first", "random"] = option("first", "A tie goes to the first class in sorted order, or to a draw.")
-    seed: int = option(0, "The seed of that draw.", minimum=0)
+    ties: Literal["first", "random"] = option(
+        "first", "How to break a tie between classes: take the first class in sorted order, or a random tied class."
+    )
+    seed: int = option(0, "The seed for breaking ties at random.", minimum=0)
 
     def predict(self, p: Predictions) -> np.ndarray:
-        step = max(1, _BLOCK_CELLS // (p.n_classes if p.probabilities is None else p.n_members * p.n_classes))
+        cells_per_row = p.n_classes if p.probabilities is None else p.n_members * p.n_classes
+        block_size = max(1, _BLOCK_CELLS // cells_per_row)
         codes = np.empty(p.n_rows, dtype=np.intp)
-        for first in range(0, p.n_rows, step):
-            block = p.take_rows(slice(first, first + step)) if step < p.n_rows else p
-            codes[first : first + step] = self._break_ties(tied_for_best(self.support(block)), block)
+        for first in range(0, p.n_rows, block_size):
+            rows = slice(first, first + block_size)
+            block = p.take_rows(rows) if block_size < p.n_rows else p
+            codes[rows] = self._break_ties(tied_for_best(self.support(block)), block)
         return codes
 
     def _break_ties(self, tied: np.ndarray, p: Predictions) -> np.ndarray:
         if self.ties == "first":
             return tied.argmax(axis=1)
-        passed_over = row_draws(p, self.seed) * tied.sum(axis=1)
-        return (tied.cumsum(axis=1) > passed_over[:, None]).argmax(axis=1)
+        draws = row_draws(p, self.seed) * tied.sum(axis=1)
+        return (tied.cumsum(axis=1) > draws[:, None]).argmax(axis=1)
 
 
 @dataclass(kw_only=True)
 class _Weighted(Rule):
     unanimous = True
-    weighted: bool = option(True, "Use the generator's member weights, such as AdaBoost's α.")
+    weighted: bool = option(True, "Weight the members as their generator does, such as by AdaBoost's α.")
 
     def _weights(self, p: Predictions) -> np.ndarray:
         return p.weights if self.weighted else np.ones(p.n_members)
@@ -44,7 +49,7 @@ class _Weighted(Rule):
 
 @dataclass(kw_only=True)
 class Vote(_Weighted):
-    """The class with the most votes."""
+    """Majority vote: predicts the class that gets the most votes from the members."""
 
     name = "vote"
     is_vote = True
@@ -61,7 +66,7 @@ class Vote(_Weighted):
 
 @dataclass(kw_only=True)
 class _Additive(_Weighted):
-    """The weighted mean of a function of each member's probabilities."""
+    """A base for combiners whose support is the weighted mean of `_term`, a function of a member's probabilities."""
 
     needs = ("probabilities",)
 
@@ -69,11 +74,13 @@ class _Additive(_Weighted):
         return probabilities
 
     def _finish(self, total: np.ndarray, weight: np.ndarray, p: Predictions) -> np.ndarray:
+        """Convert each row's weighted sum of terms into its support."""
         return total / np.where(weight > 0, weight, 1)[:, None]
 
     def support(self, p: Predictions) -> np.ndarray:
-        say = p.answered * self._weights(p)
-        return self._finish(np.einsum("rm,rmk->rk", say, self._term(p.known_probabilities(), p)), say.sum(axis=1), p)
+        weights = p.answered * self._weights(p)
+        total = np.einsum("rm,rmk->rk", weights, self._term(p.known_probabilities(), p))
+        return self._finish(total, weights.sum(axis=1), p)
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         if self.ties != "first":
@@ -82,40 +89,53 @@ class _Additive(_Weighted):
         total = np.zeros((p.n_rows, p.n_classes))
         weight = np.zeros(p.n_rows)
         for member, member_weight in enumerate(self._weights(p)):
-            say = member_weight * (p.codes[:, member] >= 0)
-            total += say[:, None] * self._term(p.known_probabilities()[:, member], p)
-            weight += say
+            weight_if_answered = member_weight * (p.codes[:, member] >= 0)
+            total += weight_if_answered[:, None] * self._term(p.known_probabilities()[:, member], p)
+            weight += weight_if_answered
             decisions[:, member] = winners(self._finish(total, weight, p))
         return decisions
 
 
 @dataclass(kw_only=True)
 class Sum(_Additive):
-    """The class with the highest mean probability."""
+    """Predicts the class with the highest mean probability over the members."""
 
     name = "sum"
 
 
 @dataclass(kw_only=True)
 class Product(_Additive):
-    """The class with the highest product of probabilities, taken in logs. Of stages, it is the boosted model."""
+    """Predicts the class with the highest product of the members' probabilities.
+
+    The product is computed with logarithms. Applied to the stages of a gradient-boosted model, it gives that model.
+    """
 
     name = "product"
     suits_stages = True
-    floor: float = option(1e-15, "The least probability, so that zeros cannot veto every class.", above=0, maximum=1e-4)
+    floor: float = option(
+        1e-15,
+        "Smaller probabilities are raised to this value, so that zeros cannot rule out every class.",
+        above=0,
+        maximum=1e-4,
+    )
 
     def _term(self, probabilities: np.ndarray, p: Predictions) -> np.ndarray:
-        # A later stage may undo an extreme one, which a floor would not allow.
-        return np.log(np.maximum(probabilities, np.finfo(float).tiny if p.stages else self.floor))
+        # Boosting stages get almost no floor, because a later stage may cancel an earlier stage's extreme probability.
+        floor = np.finfo(float).tiny if p.stages else self.floor
+        return np.log(np.maximum(probabilities, floor))
 
     def _finish(self, total: np.ndarray, weight: np.ndarray, p: Predictions) -> np.ndarray:
-        # Members each estimate the whole, so their product's root is taken. Stages add up to it.
+        # Boosting stages are parts of one model, so their log-probabilities are summed. Ordinary members each estimate
+        # the whole probability, so their log-probabilities are averaged, which gives the geometric mean.
         return softmax(total if p.stages else super()._finish(total, weight, p))
 
 
 @dataclass(kw_only=True)
 class Usual(Rule):
-    """Each generator's usual rule, for sweeps: the product of a boosted model's stages, and otherwise the vote."""
+    """Uses `product` for the stages of a gradient-boosted model, and `vote` for any other ensemble.
+
+    This lets one sweep combine each generator's members in the usual way for that generator.
+    """
 
     name = "usual"
     is_vote = True
@@ -123,7 +143,8 @@ class Usual(Rule):
     suits_stages = True
 
     def _rule(self, p: Predictions) -> Rule:
-        return (Product if p.stages else Vote)(ties=self.ties, seed=self.seed)
+        rule_class = Product if p.stages else Vote
+        return rule_class(ties=self.ties, seed=self.seed)
 
     def support(self, p: Predictions) -> np.ndarray:
         return self._rule(p).support(p)
@@ -137,7 +158,10 @@ class Usual(Rule):
 
 @dataclass(kw_only=True)
 class Borda(_Additive):
-    """The class with the best mean rank; equal probabilities share their ranks."""
+    """Borda count: each member ranks the classes by probability, and the class with the best mean rank wins.
+
+    Classes with equal probabilities share the mean of their ranks.
+    """
 
     name = "borda"
 
@@ -147,69 +171,74 @@ class Borda(_Additive):
             from scipy.stats import rankdata
 
             return rankdata(probabilities, axis=-1) - 1
-        # For few classes, comparing all pairs is several times faster than sorting.
+        # For few classes, comparing all pairs of classes is several times faster than sorting.
         lead = sum(np.sign(probabilities - probabilities[..., [rival]]) for rival in range(n_classes))
         return (lead + n_classes - 1) / 2
 
 
 @dataclass(kw_only=True)
 class _OrderStatistic(Rule):
-    """The mean of a run of each class's sorted probabilities. Member weights play no part."""
+    """A base for combiners that sort the members' probabilities for each class, and average a range of the sorted list.
+
+    The members' weights are ignored.
+    """
 
     needs = ("probabilities",)
     unanimous = True
 
-    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the run starts and stops, given each row's number of voters."""
+    def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the start and stop of the range to average, given how many members answered each row."""
         raise NotImplementedError
 
     def support(self, p: Predictions) -> np.ndarray:
-        # An abstention sorts last, past the end of every run.
+        # An abstention gets the value 2, so that it sorts after every probability and is never inside the range.
         ranked = np.where(p.answered[:, None, :], p.known_probabilities().transpose(0, 2, 1), 2.0).copy()
         ranked.sort(axis=2)
-        start, stop = self._run(np.maximum(p.answered.sum(axis=1), 1))
-        places = np.arange(p.n_members)
-        inside = (places >= start[:, None]) & (places < stop[:, None])
+        start, stop = self._range(np.maximum(p.answered.sum(axis=1), 1))
+        positions = np.arange(p.n_members)
+        inside = (positions >= start[:, None]) & (positions < stop[:, None])
         return np.einsum("rkm,rm->rk", ranked, inside / (stop - start)[:, None])
 
 
 @dataclass(kw_only=True)
 class Minimum(_OrderStatistic):
-    """The class whose lowest probability is highest."""
+    """Scores each class by the lowest probability that any member gives it, and predicts the best-scoring class."""
 
     name = "min"
 
-    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return 0 * voters, 0 * voters + 1
+    def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros_like(n_voters), np.ones_like(n_voters)
 
 
 @dataclass(kw_only=True)
 class Maximum(_OrderStatistic):
-    """The class with the highest probability from any member."""
+    """Scores each class by the highest probability that any member gives it, and predicts the best-scoring class."""
 
     name = "max"
 
-    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return voters - 1, voters
+    def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return n_voters - 1, n_voters
 
 
 @dataclass(kw_only=True)
 class Median(_OrderStatistic):
-    """The class with the highest median probability."""
+    """Predicts the class with the highest median probability over the members."""
 
     name = "median"
 
-    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (voters - 1) // 2, voters // 2 + 1
+    def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (n_voters - 1) // 2, n_voters // 2 + 1
 
 
 @dataclass(kw_only=True)
 class TrimmedMean(_OrderStatistic):
-    """The class with the highest mean probability once its extremes are dropped."""
+    """Predicts the class with the highest mean probability, after dropping each class's highest and lowest values."""
 
     name = "trimmed_mean"
-    trim: float = option(0.2, "The share of members dropped at each end, rounded down.", minimum=0, below=0.5)
+    trim: float = option(
+        0.2, "The fraction of members to drop at each end. Their number is rounded down.", minimum=0, below=0.5
+    )
 
-    def _run(self, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        cut = (voters * self.trim + 1e-9).astype(int).clip(max=(voters - 1) // 2)
-        return cut, voters - cut
+    def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        n_dropped = (n_voters * self.trim + 1e-9).astype(int).clip(max=(n_voters - 1) // 2)
+        return n_dropped, n_voters - n_dropped

@@ -1,4 +1,4 @@
-"""Combiners that learn without the truth, or with little of it."""
+"""Combiners that can be trained with few true labels or none."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from mcsx import McsxError, Plan, Predictions
 from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import Panel, fit_consensus, fit_dawid_skene, softmax
 
-_MOST_CELLS = 50_000_000
+# The maximum size of the confusion matrices that dawid_skene fits, as members × classes².
+_MAX_CONFUSION_CELLS = 50_000_000
 
 
 @dataclass(kw_only=True)
@@ -22,15 +23,18 @@ class _Unsupervised(Rule):
 
 @dataclass(kw_only=True)
 class DawidSkene(_Unsupervised):
-    """Dawid and Skene's model: a confusion matrix for each member, learned without the truth."""
+    """The Dawid-Skene model, which estimates a confusion matrix for each member without using true labels."""
 
     name = "dawid_skene"
     learned_attributes = ("table", "offsets")
     one_coin: ClassVar[bool] = False
 
     def check(self, plan: Plan) -> None:
-        if not self.one_coin and plan.n_members * plan.n_classes**2 > _MOST_CELLS:
-            raise McsxError("The combiner 'dawid_skene' has too many members and classes here. Use one_coin.")
+        if not self.one_coin and plan.n_members * plan.n_classes**2 > _MAX_CONFUSION_CELLS:
+            raise McsxError(
+                f"The combiner 'dawid_skene' cannot fit confusion matrices for {plan.n_members:,} members and "
+                f"{plan.n_classes:,} classes, because they would be too large. Use the combiner 'one_coin' instead."
+            )
 
     def fit(self, p: Predictions) -> None:
         self.table, self.offsets = fit_dawid_skene(Panel.of(p), self.one_coin)
@@ -41,7 +45,7 @@ class DawidSkene(_Unsupervised):
 
 @dataclass(kw_only=True)
 class OneCoin(DawidSkene):
-    """Dawid and Skene's model with one accuracy for each member, in place of a confusion matrix."""
+    """A simpler Dawid-Skene model, which estimates one accuracy for each member without using true labels."""
 
     name = "one_coin"
     one_coin = True
@@ -49,7 +53,7 @@ class OneCoin(DawidSkene):
 
 @dataclass(kw_only=True)
 class Consensus(_Unsupervised):
-    """What mcsx consensus uses: votes and Dawid-Skene models, each trusted as far as any known rows bear it out."""
+    """The model of `mcsx consensus`: a mixture of votes and Dawid-Skene models, weighted using any labelled rows."""
 
     name = "consensus"
 
@@ -64,10 +68,11 @@ class Consensus(_Unsupervised):
         return np.sum(parts, axis=0)
 
     def get_state(self) -> dict[str, Any]:
-        names = ("share", "table", "offsets")
-        return {
-            f"{n}.{name}": value for n, part in enumerate(self.parts) for name, value in zip(names, part, strict=True)
-        }
+        state: dict[str, Any] = {}
+        for index, (share, table, offsets) in enumerate(self.parts):
+            state |= {f"{index}.share": share, f"{index}.table": table, f"{index}.offsets": offsets}
+        return state
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        self.parts = [(state[f"{n}.share"], state[f"{n}.table"], state[f"{n}.offsets"]) for n in range(len(state) // 3)]
+        n_parts = len(state) // 3
+        self.parts = [(state[f"{n}.share"], state[f"{n}.table"], state[f"{n}.offsets"]) for n in range(n_parts)]

@@ -1,4 +1,4 @@
-"""Trained combiners whose support is a calibrated probability."""
+"""Trained combiners that give calibrated class probabilities."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,63 +10,80 @@ from mcsx import Combiner, McsxError, Plan, Predictions, option
 from mcsx.builtin.combiners.fixed import Rule
 from mcsx.toolkit import LogLinearPool, PoolFit, build, fit_linear_pool, label_counts
 
-# Past this many members × classes², the default blend does without tables of class by class.
-_MOST_STACKED = 20_000
-# In a blend, stacking has the penalty that C = 1 would give to this many members.
-_STACKED_MEMBERS = 20
-# The ridges among which the pull of a slice's weights to the shared ones is chosen.
+# If members × classes² exceeds this limit, the default blend leaves out stacking and confusion_pool, whose number of
+# parameters grows with that product.
+_MAX_BLEND_PARAMETERS = 20_000
+# In a blend with fewer members than this, stacking's C is raised from 1 to this number divided by the member count.
+_STACKING_REFERENCE_MEMBERS = 20
+# The candidate strengths of the penalty that shrinks each slice's weights towards the weights shared by all slices.
 _SLICE_RIDGES = 4.0 ** np.arange(9)
 
 
 def _as_one_member(probabilities: np.ndarray, p: Predictions) -> Predictions:
-    codes = probabilities.argmax(axis=1)[:, None]
-    pooled = {"codes": codes, "names": ("pooled",), "weights": np.ones(1), "probabilities": probabilities[:, None]}
-    return replace(p, **pooled, in_bag=None, confidences=None)
+    """Return the rows of `p` with a single member, which predicts the given rows × classes probabilities."""
+    return replace(
+        p,
+        codes=probabilities.argmax(axis=1)[:, None],
+        names=("pooled",),
+        weights=np.ones(1),
+        probabilities=probabilities[:, None],
+        in_bag=None,
+        confidences=None,
+    )
 
 
-def _nested(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+def _add_prefix(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{prefix}.{name}": value for name, value in state.items()}
 
 
-def _under(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+def _strip_prefix(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `state` whose names start with the prefix, and remove the prefix from their names."""
     return {name.removeprefix(f"{prefix}."): value for name, value in state.items() if name.startswith(f"{prefix}.")}
 
 
 @dataclass(kw_only=True)
 class _Pool(Rule):
+    """A base for combiners that fit a log-linear pool to the predictions that `_pool_inputs` returns."""
+
     needs: ClassVar[tuple[str, ...]] = ("training",)
     calibrated = True
     learned_attributes: ClassVar[tuple[str, ...]] = ("weights", "offsets")
-    ridge: float = option(1.0, "The penalty on squared weights.", above=0)
+    ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
-    def _opinions(self, p: Predictions) -> Predictions:
+    def _pool_inputs(self, p: Predictions) -> Predictions:
         return p
 
     def fit(self, p: Predictions) -> None:
-        opinions = self._opinions(p)
-        fit = LogLinearPool(opinions, self.ridge).fit(range(opinions.n_members))
+        inputs = self._pool_inputs(p)
+        fit = LogLinearPool(inputs, self.ridge).fit(range(inputs.n_members))
         self.weights, self.offsets = fit.weights, fit.offsets
 
     def support(self, p: Predictions) -> np.ndarray:
-        return _pooled(self.weights, self.offsets, self._opinions(p))
+        return _apply_pool(self.weights, self.offsets, self._pool_inputs(p))
 
 
-def _pooled(weights: np.ndarray, offsets: np.ndarray, p: Predictions) -> np.ndarray:
-    """Read as at the fit: one weight a member is for its vote."""
-    p = replace(p, probabilities=None if weights.shape[1] == 1 else p.known_probabilities())
+def _apply_pool(weights: np.ndarray, offsets: np.ndarray, p: Predictions) -> np.ndarray:
+    """Return a fitted pool's class probabilities for the rows of `p`."""
+    # A pool with one weight per member was fitted to labels, so it must ignore any probabilities in the new rows.
+    was_fitted_to_labels = weights.shape[1] == 1
+    p = replace(p, probabilities=None if was_fitted_to_labels else p.known_probabilities())
     return PoolFit(tuple(range(p.n_members)), weights, offsets).probabilities(p)
 
 
 @dataclass(kw_only=True)
 class LogPool(_Pool):
-    """The softmax of class offsets and a weighted sum of the members' log-probabilities and probabilities, or votes."""
+    """Learns a weight for each member, and takes the softmax of the weighted sum of the members' predictions.
+
+    The sum includes the members' log-probabilities and probabilities, or their votes if they give only labels. It also
+    includes a learned offset for each class.
+    """
 
     name = "log_pool"
 
 
 @dataclass(kw_only=True)
 class LinearPool(_Pool):
-    """A weighted mean of the members' probabilities, with learned weights, then calibrated."""
+    """Learns a weighted mean of the members' probabilities, and then calibrates that mean."""
 
     name = "linear_pool"
     needs = ("training", "probabilities")
@@ -76,42 +93,49 @@ class LinearPool(_Pool):
         self.shares = fit_linear_pool(p)
         super().fit(p)
 
-    def _opinions(self, p: Predictions) -> Predictions:
+    def _pool_inputs(self, p: Predictions) -> Predictions:
         return _as_one_member(np.einsum("rmk,m->rk", p.known_probabilities(), self.shares), p)
 
 
 @dataclass(kw_only=True)
 class ConfusionPool(_Pool):
-    """A log_pool of what each member's label has meant: for members that are good at some classes only."""
+    """Learns how reliable each label from each member is, which suits members that are good at only some classes.
+
+    Each label is converted to class probabilities with the member's confusion matrix. These are combined by `log_pool`.
+    """
 
     name = "confusion_pool"
     learned_attributes = ("meanings", "weights", "offsets")
 
     def check(self, plan: Plan) -> None:
-        if plan.n_members * plan.n_classes**2 > 50 * _MOST_STACKED:
-            raise McsxError("The combiner 'confusion_pool' has too many members and classes here. Use log_pool.")
+        if plan.n_members * plan.n_classes**2 > 50 * _MAX_BLEND_PARAMETERS:
+            raise McsxError(
+                f"The combiner 'confusion_pool' cannot fit confusion matrices for {plan.n_members:,} members and "
+                f"{plan.n_classes:,} classes, because they would be too large. Use the combiner 'log_pool' instead."
+            )
 
     def fit(self, p: Predictions) -> None:
-        seen = label_counts(p)
-        self.meanings = seen / seen.sum(axis=2, keepdims=True)
-        # A row's own truth must not vouch for its answers.
-        others = seen[np.arange(p.n_members), p.codes]
-        others[np.arange(p.n_rows), :, p.truth] -= p.relative_weights[:, None]
-        opinions = replace(p, probabilities=others / others.sum(axis=2, keepdims=True))
-        fit = LogLinearPool(opinions, self.ridge).fit(range(p.n_members))
+        counts = label_counts(p)
+        # `meanings` holds P(true class | answer) for each member.
+        self.meanings = counts / counts.sum(axis=2, keepdims=True)
+        # Remove each training row from its counts, or the row's true label would leak into the pool's inputs.
+        left_out = counts[np.arange(p.n_members), p.codes]
+        left_out[np.arange(p.n_rows), :, p.truth] -= p.relative_weights[:, None]
+        inputs = replace(p, probabilities=left_out / left_out.sum(axis=2, keepdims=True))
+        fit = LogLinearPool(inputs, self.ridge).fit(range(p.n_members))
         self.weights, self.offsets = fit.weights, fit.offsets
 
-    def _opinions(self, p: Predictions) -> Predictions:
+    def _pool_inputs(self, p: Predictions) -> Predictions:
         return replace(p, probabilities=self.meanings[np.arange(p.n_members), p.codes])
 
 
 @dataclass(kw_only=True)
 class Calibrated(_Pool):
-    """Another combiner's support, turned into calibrated probabilities by a temperature and class offsets."""
+    """Converts another combiner's class scores into calibrated probabilities, with a temperature and class offsets."""
 
     name = "calibrated"
     example = {"combiner": "vote"}
-    combiner: str = option("sum", "The combiner to calibrate.")
+    combiner: str = option("sum", "The name of the combiner to calibrate.")
 
     def check(self, plan: Plan) -> None:
         build(Combiner, self.combiner).check(plan)
@@ -120,21 +144,24 @@ class Calibrated(_Pool):
         self.inner = build(Combiner, self.combiner).fitted(p)
         super().fit(p)
 
-    def _opinions(self, p: Predictions) -> Predictions:
+    def _pool_inputs(self, p: Predictions) -> Predictions:
         return _as_one_member(self.inner.probabilities(p), p)
 
     def get_state(self) -> dict[str, Any]:
-        return _nested("own", super().get_state()) | _nested("inner", self.inner.get_state())
+        return _add_prefix("own", super().get_state()) | _add_prefix("inner", self.inner.get_state())
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        super().set_state(_under("own", state))
+        super().set_state(_strip_prefix("own", state))
         self.inner = build(Combiner, self.combiner)
-        self.inner.set_state(_under("inner", state))
+        self.inner.set_state(_strip_prefix("inner", state))
 
 
 @dataclass(kw_only=True)
 class SlicedPool(_Pool):
-    """A log_pool for each slice of the rows, drawn to the shared one as far as the slices agree."""
+    """Learns separate member weights for each slice of the rows, such as each language or topic.
+
+    Each slice's weights are shrunk towards those of one `log_pool` for all rows: the more alike the slices, the more.
+    """
 
     name = "sliced_pool"
     needs = ("training", "slices")
@@ -147,82 +174,89 @@ class SlicedPool(_Pool):
         super().fit(p)
         shared = PoolFit(tuple(range(p.n_members)), self.weights, self.offsets)
         self.slices = np.unique(p.slices).astype(str)
-        size, counts = self.weights.size, p.relative_weights
-        pulls, curvatures, axes = [], [], []
+        n_weights, row_weights = self.weights.size, p.relative_weights
+        # Each slice's weights are one Newton step from the shared weights, computed in the eigenbasis of its Hessian.
+        negative_gradients, curvatures, bases = [], [], []
         for name in self.slices:
             inside = p.slices == name
-            gradient, hessian = LogLinearPool(p.take_rows(inside), self.ridge, counts[inside]).derivatives(shared)
-            curvature, own_axes = np.linalg.eigh(hessian[:size, :size])
-            pulls.append(-own_axes.T @ gradient[:size])
-            curvatures.append(np.maximum(curvature, 0))
-            axes.append(own_axes)
-        steps = _shrunk_steps(np.array(pulls), np.array(curvatures))
-        self.changes = np.einsum("sij,sj->si", axes, steps).reshape(-1, *self.weights.shape)
+            gradient, hessian = LogLinearPool(p.take_rows(inside), self.ridge, row_weights[inside]).derivatives(shared)
+            eigenvalues, eigenvectors = np.linalg.eigh(hessian[:n_weights, :n_weights])
+            negative_gradients.append(-eigenvectors.T @ gradient[:n_weights])
+            curvatures.append(np.maximum(eigenvalues, 0))
+            bases.append(eigenvectors)
+        steps = _shrunk_steps(np.array(negative_gradients), np.array(curvatures))
+        self.changes = np.einsum("sij,sj->si", bases, steps).reshape(-1, *self.weights.shape)
 
     def support(self, p: Predictions) -> np.ndarray:
-        # A slice that was never seen gets the shared weights.
+        # Rows of a slice that did not occur in training keep this support, which comes from the shared weights.
         support = super().support(p)
         for name, change in zip(self.slices, self.changes, strict=True):
-            if (inside := p.slices == name).any():
-                support[inside] = _pooled(np.maximum(self.weights + change, 0), self.offsets, p.take_rows(inside))
+            inside = p.slices == name
+            if inside.any():
+                weights = np.maximum(self.weights + change, 0)
+                support[inside] = _apply_pool(weights, self.offsets, p.take_rows(inside))
         return support
 
 
-def _shrunk_steps(pulls: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """Each slice's Newton step, under the ridge of the highest marginal likelihood by Laplace's approximation."""
+def _shrunk_steps(negative_gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+    """Return each slice's Newton step, with the penalty that maximises the Laplace-approximated marginal likelihood."""
 
-    def evidence(ridge: float) -> float:
-        return float(np.sum(pulls**2 / (curvatures + ridge) - np.log1p(curvatures / ridge)))
+    def log_evidence(ridge: float) -> float:
+        return float(np.sum(negative_gradients**2 / (curvatures + ridge) - np.log1p(curvatures / ridge)))
 
-    return pulls / (curvatures + max(_SLICE_RIDGES, key=evidence))
+    return negative_gradients / (curvatures + max(_SLICE_RIDGES, key=log_evidence))
 
 
 @dataclass(kw_only=True)
 class Blend(Rule):
-    """The mean of several combiners' probabilities, which is steadier than picking one of them."""
+    """Averages the probabilities of several combiners, which is more stable than choosing one combiner."""
 
     name = "blend"
     needs = ("training",)
     tried_by_default = True
     combiners: list[str] | None = option(
         None,
-        "By default log_pool, linear_pool and stacking; for labels, confusion_pool, or with confidences "
-        "confidence_pool. Past 20,000 members × classes², stacking is left out and log_pool reads the labels.",
+        "The combiners to average. The default is log_pool, linear_pool and stacking if the members give "
+        "probabilities, confidence_pool if they give labels with confidences, and confusion_pool if they give only "
+        "labels. If members × classes² exceeds 20,000, stacking is left out and log_pool replaces confusion_pool.",
     )
 
     @property
     def calibrated(self) -> bool:  # type: ignore[override]
         return all(build(Combiner, name).calibrated for name in self.combiners or ())
 
-    def _names(self, plan: Plan) -> list[str]:
+    def _combiner_names(self, plan: Plan) -> list[str]:
         if self.combiners:
             return self.combiners
-        affordable = plan.n_members * plan.n_classes**2 <= _MOST_STACKED
+        is_small = plan.n_members * plan.n_classes**2 <= _MAX_BLEND_PARAMETERS
         if plan.confidences and not plan.probabilities:
             return ["confidence_pool"]
         if not plan.probabilities:
-            return ["confusion_pool" if affordable else "log_pool"]
-        return ["log_pool", "linear_pool", "stacking"] if affordable else ["log_pool", "linear_pool"]
+            return ["confusion_pool" if is_small else "log_pool"]
+        return ["log_pool", "linear_pool", "stacking"] if is_small else ["log_pool", "linear_pool"]
 
     def check(self, plan: Plan) -> None:
-        for name in self._names(plan):
+        for name in self._combiner_names(plan):
             build(Combiner, name).check(plan)
 
     def fit(self, p: Predictions) -> None:
-        # Members largely repeat one another, so with a fixed penalty few of them would be shrunk far more than many.
-        options = {"stacking": {"C": max(1, _STACKED_MEMBERS / p.n_members)}}
-        self.parts = [build(Combiner, name, **options.get(name, {})).fitted(p) for name in self._names(Plan.of(p))]
+        # Members mostly repeat one another, so many members can spread one weight among them and pay less L2 penalty.
+        # With a fixed C, a small ensemble would therefore be regularised much more strongly than a large one.
+        options = {"stacking": {"C": max(1, _STACKING_REFERENCE_MEMBERS / p.n_members)}}
+        self.parts = [
+            build(Combiner, name, **options.get(name, {})).fitted(p) for name in self._combiner_names(Plan.of(p))
+        ]
 
     def support(self, p: Predictions) -> np.ndarray:
         return sum(part.probabilities(p) for part in self.parts) / len(self.parts)  # type: ignore[return-value]
 
     def get_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"parts": np.array([part.name for part in self.parts])}
-        for place, part in enumerate(self.parts):
-            state |= _nested(str(place), part.get_state())
+        for index, part in enumerate(self.parts):
+            state |= _add_prefix(str(index), part.get_state())
         return state
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.parts = [build(Combiner, str(name)) for name in state["parts"]]
-        for place, part in enumerate(self.parts):
-            part.set_state(_under(str(place), state))
+        for index, part in enumerate(self.parts):
+            part.set_state(_strip_prefix(str(index), state))

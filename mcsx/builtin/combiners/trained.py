@@ -1,4 +1,4 @@
-"""Combiners that learn from held-out predictions. All work on labels alone."""
+"""Combiners that are trained on held-out predictions. All of them also work if the members give only labels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,13 +20,14 @@ from mcsx.toolkit import (
     tandem_weights,
 )
 
-_MOST_PARAMETERS = 50_000_000
+# The maximum of members × classes², for combiners that learn a parameter for each member, answer and true class.
+_MAX_PARAMETERS = 50_000_000
 
 
 @dataclass(kw_only=True)
 class _Trained(Rule):
     needs = ("training",)
-    balanced: bool = option(False, "Learn as if all classes were equally common.")
+    balanced: bool = option(False, "Weight the training rows as if all classes were equally common.")
 
     def _row_weights(self, p: Predictions) -> np.ndarray:
         return balancing_weights(p.truth, p.row_weights) if self.balanced else p.relative_weights
@@ -42,24 +43,25 @@ class _TrainedVote(_Trained):
 
 @dataclass(kw_only=True)
 class LogOdds(_TrainedVote):
-    """A vote weighted by each member's log-odds of being right: the best vote of independent members."""
+    """A vote weighted by each member's log-odds of being right, which is optimal if the members are independent."""
 
     name = "log_odds"
 
     def fit(self, p: Predictions) -> None:
-        counts = self._row_weights(p)
-        right, answered = counts @ p.correct, counts @ p.answered
-        # One imagined row of guessing keeps a perfect member finite, and a silent one at zero.
+        row_weights = self._row_weights(p)
+        n_correct, n_answered = row_weights @ p.correct, row_weights @ p.answered
+        # One pseudo-count at chance accuracy keeps a perfect member's weight finite, and gives weight zero to a member
+        # that never answers.
         chance = 1 / p.n_classes
-        self.weights = np.log((right + chance) / (answered - right + 1 - chance) * (p.n_classes - 1))
+        self.weights = np.log((n_correct + chance) / (n_answered - n_correct + 1 - chance) * (p.n_classes - 1))
 
 
 @dataclass(kw_only=True)
 class LearnedVote(_TrainedVote):
-    """A vote whose weights are learned together, by log-loss, so that similar members share one say."""
+    """A vote whose weights are fitted jointly to minimise log-loss, so that similar members share their weight."""
 
     name = "learned_vote"
-    ridge: float = option(1.0, "The penalty on squared weights.", above=0)
+    ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
     def fit(self, p: Predictions) -> None:
         self.weights = fit_vote_weights(p, self.ridge, self._row_weights(p))
@@ -67,12 +69,15 @@ class LearnedVote(_TrainedVote):
 
 @dataclass(kw_only=True)
 class TandemVote(Rule):
-    """A vote whose weights minimise the tandem bound on out-of-bag rows (Masegosa et al. 2020)."""
+    """A vote whose weights minimise an upper bound on its error: the tandem bound of Masegosa et al. (2020).
+
+    The bound is computed from how often pairs of members are both wrong on their out-of-bag rows.
+    """
 
     name = "tandem_vote"
     needs = ("training", "out_of_bag")
     learned_attributes = ("weights",)
-    delta: float = option(0.05, "The chance that the bound fails.", above=0, below=1)
+    delta: float = option(0.05, "The probability that the tandem bound is allowed to be wrong.", above=0, below=1)
 
     def fit(self, p: Predictions) -> None:
         self.weights = tandem_weights(p, self.delta)
@@ -85,26 +90,26 @@ class TandemVote(Rule):
 
 
 @dataclass(kw_only=True)
-class _ByMemberAndClasses(_Trained):
-    """Learns a number for each member, answer and true class."""
+class _SizeLimited(_Trained):
+    """A base for combiners that learn a parameter for each member, answer and true class. It limits their number."""
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
         parameters = plan.n_members * plan.n_classes**2
-        if parameters > _MOST_PARAMETERS:
+        if parameters > _MAX_PARAMETERS:
             raise McsxError(
-                f"{parameters:,} learned parameters are past the limit of {_MOST_PARAMETERS:,}. "
-                "Use the combiner learned_vote."
+                f"The combiner '{self.name}' would have to learn {parameters:,} parameters (members × classes²), but "
+                f"the limit is {_MAX_PARAMETERS:,}. Use the combiner 'learned_vote' instead."
             )
 
 
 @dataclass(kw_only=True)
-class NaiveBayes(_ByMemberAndClasses):
-    """Bayes' rule on each member's confusion matrix, as if members were independent given the class."""
+class NaiveBayes(_SizeLimited):
+    """Applies Bayes' rule to the members' confusion matrices, assuming that members are independent given the class."""
 
     name = "naive_bayes"
     learned_attributes = ("evidence", "prior")
-    smoothing: float = option(1.0, "Imagined rows in each cell of a confusion matrix.", above=0)
+    smoothing: float = option(1.0, "The pseudo-count that is added to each cell of a confusion matrix.", above=0)
 
     def fit(self, p: Predictions) -> None:
         counts = confusion_counts(p, p.relative_weights)[:, :-1] + self.smoothing
@@ -118,10 +123,13 @@ class NaiveBayes(_ByMemberAndClasses):
 
 @dataclass(kw_only=True)
 class BehaviourKnowledgeSpace(_Trained):
-    """The class most often true for this exact pattern of answers; the vote settles ties and new patterns."""
+    """Behaviour-knowledge space: predicts the commonest true class of the training rows with exactly the same answers.
+
+    A majority vote breaks ties, and decides any combination of answers that did not occur in training.
+    """
 
     name = "bks"
-    # For members that tell the truth only together, which no pool can read.
+    # Audits try this combiner because it can learn interactions between members, such as XOR, which no pool can learn.
     tried_by_default = True
     learned_attributes = ("patterns", "counts")
 
@@ -130,13 +138,16 @@ class BehaviourKnowledgeSpace(_Trained):
         self.patterns, self.counts = pattern_counts(p, weights / weights[weights > 0].min())
 
     def support(self, p: Predictions) -> np.ndarray:
-        # Less than one row's worth, so it never overrules the table.
+        # The vote is scaled to less than the count of one training row, so that it never overrules the counts.
         votes = (tally(p, np.ones(p.n_members)) + 1 / p.n_classes) / (p.n_members + 2)
         return look_up_patterns(self.patterns, self.counts, p) + votes
 
 
-def _profile(p: Predictions, soft: bool) -> Any:
-    """Rows × (members · classes): the probabilities, or the labels one-hot and sparse. An abstention is all zeros."""
+def _output_features(p: Predictions, soft: bool) -> Any:
+    """Return the members' outputs as a rows × (members · classes) feature matrix, with zeros for an abstention.
+
+    The features are the probabilities if `soft` is true, and otherwise the labels in sparse one-hot form.
+    """
     from scipy.sparse import csr_array
 
     if soft:
@@ -148,8 +159,8 @@ def _profile(p: Predictions, soft: bool) -> Any:
 
 
 @dataclass(kw_only=True)
-class DecisionTemplates(_ByMemberAndClasses):
-    """The class whose mean profile of the members' outputs is nearest (Kuncheva et al. 2001)."""
+class DecisionTemplates(_SizeLimited):
+    """Predicts the class whose mean member outputs in training are nearest to the row's (Kuncheva et al. 2001)."""
 
     name = "decision_templates"
     learned_attributes = ("soft", "seen", "templates")
@@ -159,22 +170,23 @@ class DecisionTemplates(_ByMemberAndClasses):
         membership = np.equal.outer(np.arange(p.n_classes), p.truth) * p.relative_weights
         self.seen = membership.any(axis=1)
         totals = np.where(self.seen, membership.sum(axis=1), 1)
-        self.templates = (membership / totals[:, None]) @ _profile(p, self.soft)
+        self.templates = (membership / totals[:, None]) @ _output_features(p, self.soft)
 
     def support(self, p: Predictions) -> np.ndarray:
-        lengths = (self.templates.reshape(p.n_classes, p.n_members, -1) ** 2).sum(axis=2)
-        # The squared distance over the members that answered, less the part that all classes share.
-        distances = p.answered @ lengths.T - 2 * (_profile(p, self.soft) @ self.templates.T)
+        squared_norms = (self.templates.reshape(p.n_classes, p.n_members, -1) ** 2).sum(axis=2)
+        # This is the squared distance to each class's template, over the members that answered. The row's squared norm
+        # is left out, because it is the same for every class.
+        distances = p.answered @ squared_norms.T - 2 * (_output_features(p, self.soft) @ self.templates.T)
         return softmax(np.where(self.seen, -distances, -np.inf))
 
 
 @dataclass(kw_only=True)
-class Stacking(_ByMemberAndClasses):
-    """A second model (logistic regression) learns the truth from the members' probabilities, or their labels."""
+class Stacking(_SizeLimited):
+    """Trains a logistic regression to predict the true label from the members' probabilities, or from their labels."""
 
     name = "stacking"
     learned_attributes = ("soft", "seen", "slopes", "intercepts")
-    C: float = option(1.0, "The inverse of the ridge penalty.", above=0)
+    C: float = option(1.0, "The inverse of the strength of the logistic regression's L2 penalty.", above=0)
 
     @property
     def calibrated(self) -> bool:  # type: ignore[override]
@@ -187,12 +199,12 @@ class Stacking(_ByMemberAndClasses):
         self.intercepts = np.zeros(len(self.seen))
         if len(self.seen) > 1:
             model = logistic_regression(self.C, max_iter=1000)
-            model.fit(_profile(p, self.soft), p.truth, sample_weight=self._row_weights(p))
-            # With two classes scikit-learn gives the second's logit alone.
+            model.fit(_output_features(p, self.soft), p.truth, sample_weight=self._row_weights(p))
+            # With two classes, scikit-learn has coefficients only for the second class. The first class's stay zero.
             self.slopes[-len(model.coef_) :] = model.coef_
             self.intercepts[-len(model.coef_) :] = model.intercept_
 
     def support(self, p: Predictions) -> np.ndarray:
         support = np.zeros((p.n_rows, p.n_classes))
-        support[:, self.seen] = softmax(_profile(p, self.soft) @ self.slopes.T + self.intercepts)
+        support[:, self.seen] = softmax(_output_features(p, self.soft) @ self.slopes.T + self.intercepts)
         return support

@@ -5,9 +5,10 @@ from mcsx.cli.commands.read import read_panel_aloud
 from mcsx.cli.flags import PanelFlags, add_flags, given, request_of
 from mcsx.cli.summaries import show_how_to_apply, show_places_of
 from mcsx.jobs.consensus import page
-from mcsx.jobs.consensus.api import Source, run_consensus
+from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
 
-_MOST_ROWS = 15
+# The maximum number of members in the table that is printed at the terminal.
+_MAX_PRINTED_MEMBERS = 15
 
 
 def run(arguments: list[str]) -> int:
@@ -16,21 +17,23 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--chosen",
         metavar="FILE",
-        help="the known rows that are no random sample: a table with their id, or all, or none; by default those that "
-        "earlier results in or beside --out suggested. A filled-in to_label.csv speaks for its own rows",
+        help="the labelled rows that were chosen on purpose, and so are left out of the random sample that measures "
+        "accuracy: a table with their ids in a column 'id', or 'all', or 'none'. By default, they are read from "
+        "earlier results in --out and its sibling folders. For rows labelled in a to_label.csv, that file's 'kind' "
+        "column decides",
     )
-    parser.add_argument("--seed", type=int, default=0, help="decides every draw")
+    parser.add_argument("--seed", type=int, default=0, help="the seed for every random draw")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
     files = given(flags, PanelFlags)
     reading, notes = read_panel_aloud(files)
     request = request_of(flags, terminal.command_line("consensus", *arguments))
-    source = Source(reading.panel, files.label(), files.listed("abstain") or None, notes, files, reading.lists)
-    found = run_consensus(source, flags.chosen, flags.seed, request)
-    terminal.say("\n\n".join(found.findings()) + "\n")
-    terminal.show_records(page.member_rows(found), _MOST_ROWS, "members.csv", right=(1, 2))
-    terminal.show_notes(found.notes)
+    source = ConsensusInput(reading.panel, files.label(), files.listed("abstain") or None, notes, files, reading.lists)
+    consensus = run_consensus(source, flags.chosen, flags.seed, request)
+    terminal.say("\n\n".join(consensus.findings()) + "\n")
+    terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2))
+    terminal.show_notes(consensus.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
-    show_places_of(found.result, flags.out)
+    show_places_of(consensus.result, flags.out)
     show_how_to_apply(flags.out)
     return 0

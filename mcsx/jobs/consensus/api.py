@@ -13,7 +13,7 @@ from mcsx.components.options import option_values, with_options
 from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
-from mcsx.jobs.consensus.outcome import ConsensusOutcome, reach_consensus
+from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import blocks, sentences
 from mcsx.predictions import Predictions
 from mcsx.predictions.panel import Panel
@@ -32,7 +32,8 @@ from mcsx.results.result import Result
 if TYPE_CHECKING:
     import pandas as pd
 
-_STORED = (
+# The attributes of a `Consensus` that are saved in consensus.json.
+_JSON_ATTRIBUTES = (
     "n_random",
     "trust",
     "doubt",
@@ -42,7 +43,8 @@ _STORED = (
     "independent_members",
     "duplicates",
 )
-_TABLES = {
+# The attributes of a `Consensus` that are saved as CSV files, and the columns of each file.
+_CSV_COLUMNS = {
     "members": ("member", "answers", "accuracy", "low", "high"),
     "pairs": ("first", "second", "error_correlation", "shared_rows"),
     "disputed": ("id", "known", "panel", "probability_of_known"),
@@ -52,63 +54,97 @@ _TABLES = {
 
 @dataclass(repr=False)
 class Consensus(ConsensusOutcome, Report):
-    """What `consensus` returns. In a notebook it shows its report.
+    """The result of `mcsx.consensus`: a label for every row, and an assessment of the labels and the members.
+
+    In a notebook, it displays as its report.
 
     Attributes
     ----------
-    labels, probabilities, classes, ids
-        For each row its label, and rows × `classes` probabilities. A known label is kept, with probability one.
-    is_known, n_random
-        Which rows' truth was given, and how many of them count as a random sample.
-    is_calibrated, trust, doubt
-        Whether known rows were learned from; each model's share; and without them, why Dawid-Skene was set aside.
+    labels : ndarray of shape (rows,)
+        The consensus label of each row. A row that was given a true label keeps it.
+    probabilities : ndarray of shape (rows, classes)
+        Each row's class probabilities. A true label has probability one.
+    classes, ids : ndarray
+        The class of each column of `probabilities`, and the id of each row.
+    is_known : ndarray of bool, shape (rows,)
+        Whether each row was given a true label.
+    n_random : int
+        The number of labelled rows that count as a random sample. Accuracy is measured on these rows.
+    is_calibrated : bool
+        Whether there were enough true labels for the consensus to learn from them.
+    trust : dict of str to float
+        The weight of each model, such as "vote" or "dawid_skene", in the mixture that makes the consensus.
+    doubt : str or None
+        If there were too few true labels and the plain vote was used instead of the Dawid-Skene model, the reason.
     held_out : dict of str to float
-        On the random sample: the accuracy of the "consensus", its 95% interval "low" to "high", and that of the "vote".
+        Accuracies on the random sample: "consensus", with its 95% interval from "low" to "high", and "vote" for the
+        plain majority vote. It is empty if there is no random sample.
     members : list of dict
-        Each one's accuracy on the rows that it answered, with a 95% interval if there is a random sample.
-    answers_per_row, independent_members, pairs
-        The answers that a row has, how many independent ones they are worth, and the pairs that err together most.
+        Each member's estimated accuracy on the rows that it answered, with a 95% interval if there is a random sample.
+    answers_per_row, independent_members : float
+        The mean number of answers per row, and the equivalent number of independent answers.
+    pairs : list of dict
+        The pairs of members whose errors are most correlated.
     duplicates : list of list of str
-        Members with the very same answers, which count once.
+        The groups of members that give identical answers. Each group counts as one member.
     disputed : list of dict
-        Known labels that the panel strongly disputes.
-    to_label, chosen_before
-        The rows to label next, each "random" or "chosen"; and the ids of those that were chosen before.
+        The labelled rows on which the consensus strongly disagrees with the given true label.
+    to_label : list of dict
+        The rows to label next. Each has an "id", and a "kind": "random", or "chosen" because its label is uncertain.
+    chosen_before : list
+        The ids of the rows that had already been chosen on purpose, rather than at random, before this consensus.
     recommendation : Recommendation
-        For new rows of the same members.
-    notes, result, panel
-        The cautions, what is stored and tracked, and the answers.
+        The fitted rule, which labels new rows that the same members have answered.
+    notes : list of str
+        The warnings that were raised while the consensus was computed.
+    result : Result
+        The configuration and metrics that are saved and tracked.
+    panel : Panel
+        The members' answers and the given true labels.
     """
 
     @property
     def chosen(self) -> list[Any]:
-        """The ids to give as `chosen` next time: those so far, and those now suggested that are not random."""
+        """Return the ids to pass as `chosen` to the next consensus.
+
+        These are the rows that were chosen on purpose earlier, and the rows in `to_label` that are not random.
+        """
         kinds = dict.fromkeys(self.chosen_before, "chosen") | {row["id"]: row["kind"] for row in self.to_label}
         return [key for key, kind in kinds.items() if kind == "chosen"]
 
     def confusion(self, member: str) -> "pd.DataFrame":
-        """Return the named member's expected counts, with a row per true class and a column per answer."""
+        """Return the named member's estimated confusion matrix, with a row per true class and a column per answer.
+
+        The counts can be fractional, because an unlabelled row is divided among the classes by its probabilities.
+        """
         import pandas as pd
 
         if member not in self.panel.names:
             raise McsxError(f"There is no member '{member}'. {suggestion(member, self.panel.names)}")
-        own = self.panel.members == self.panel.names.index(member)
-        counts = self.probabilities[self.panel.rows[own]].T @ np.eye(len(self.classes))[self.panel.codes[own]]
+        is_by_member = self.panel.members == self.panel.names.index(member)
+        one_hot_answers = np.eye(len(self.classes))[self.panel.codes[is_by_member]]
+        counts = self.probabilities[self.panel.rows[is_by_member]].T @ one_hot_answers
         return pd.DataFrame(counts, pd.Index(self.classes, name="truth"), pd.Index(self.classes, name="answer"))
 
-    def _columns(self) -> dict[str, Any]:
-        columns = {"id": self.ids, "label": self.labels, "probability": self.probabilities.max(axis=1)}
-        by_class = zip((f"probability:{label}" for label in self.classes), self.probabilities.T, strict=True)
-        return columns | {"known": self.is_known.astype(int)} | dict(by_class)
+    def _label_columns(self) -> dict[str, Any]:
+        columns = {
+            "id": self.ids,
+            "label": self.labels,
+            "probability": self.probabilities.max(axis=1),
+            "known": self.is_known.astype(int),
+        }
+        for label, probabilities in zip(self.classes, self.probabilities.T, strict=True):
+            columns[f"probability:{label}"] = probabilities
+        return columns
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each row: its label and probabilities, as in labels.csv."""
+        """Return every row's label and class probabilities as a data frame, indexed by id, as in labels.csv."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns()).set_index("id")
+        return pd.DataFrame(self._label_columns()).set_index("id")
 
     def findings(self) -> list[str]:
-        """What was found, in sentences."""
+        """Return the main findings as text, as `mcsx consensus` prints them."""
         return list(sentences(self))
 
     def __repr__(self) -> str:
@@ -131,24 +167,30 @@ class Consensus(ConsensusOutcome, Report):
         }
 
     def _confusion_rows(self) -> list[tuple[Any, ...]]:
-        """Only the answers that a member has given, and the truths that they may have met."""
+        """Return the rows of confusion.csv: (member, true class, answer, expected count), leaving out zero counts."""
         from scipy.sparse import coo_array, csr_array
 
-        size, classes = len(self.classes), self.classes.tolist()
+        classes = self.classes.tolist()
         counts = coo_array(self.panel.marks.T @ csr_array(self.probabilities.round(4)))
         cells = zip(counts.row.tolist(), counts.col.tolist(), counts.data.round(2).tolist(), strict=True)
-        return [
-            (self.panel.names[at // size], classes[true], classes[at % size], n) for at, true, n in sorted(cells) if n
-        ]
+        rows = []
+        for member_and_answer, truth, count in sorted(cells):
+            if count:
+                member, answer = divmod(member_and_answer, len(classes))
+                rows.append((self.panel.names[member], classes[truth], classes[answer], count))
+        return rows
 
     def _data_files(self, page: Page) -> Files:
-        columns = {name: values.tolist() for name, values in self._columns().items()}
+        columns = {name: values.tolist() for name, values in self._label_columns().items()}
         content = {"format": FORMAT, "members": sorted(self.panel.names), "chosen": self.chosen}
         return {
             "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
             "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),
-            **{f"{name}.csv": records_text(getattr(self, name), columns=own) for name, own in _TABLES.items()},
-            FILE: json_text(content | {name: getattr(self, name) for name in _STORED}),
+            **{
+                f"{name}.csv": records_text(getattr(self, name), columns=header)
+                for name, header in _CSV_COLUMNS.items()
+            },
+            FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),
         }
 
@@ -167,30 +209,32 @@ def consensus(
     tracking: bool | Mapping[str, Any] = False,
     **options: Any,
 ) -> Consensus:
-    """A label for every row from a panel of judges, annotators or rules, with few true labels or none.
+    """Estimate every row's label from the answers of several judges, annotators or rules, with few true labels or none.
 
     Parameters
     ----------
     p : Predictions, DataFrame, path, or list of frames and paths
-        The members' labels, with None or NaN wherever the truth is unknown. A long table is read sparsely. Filled-in
-        lists of rows to label may follow it.
+        The members' answers, and any true labels. Use None or NaN where a true label is unknown. A long table, which
+        has one line per answer, is stored sparsely. In a list, the answers may be followed by `to_label` tables from
+        earlier results, with their "label" column filled in.
     chosen : collection of ids, mask, table, Consensus, "all" or "none", optional
-        The known rows that were picked on purpose, or the earlier result that picked them. A table, or its path, has
-        their ids in the column "id", as `to_label` has. The other known rows are taken as a random sample. By default,
-        those that results in or beside `out` suggested. Rows without ids are counted from 0; a frame's have its index.
+        The labelled rows that were chosen on purpose rather than at random, or the earlier result that suggested them.
+        The other labelled rows are treated as a random sample, on which accuracy is measured. A table, or its path,
+        must have the ids in a column "id", as `to_label` does. By default, the chosen rows are read from earlier
+        results in `out` and its sibling folders. Rows without ids use a data frame's index, or are numbered from 0.
     seed : int, default 0
-        Decides every draw.
+        The seed for every random draw.
     out : str or Path, optional
-        A folder for the files that `mcsx consensus` writes.
+        A folder in which to save the same files that `mcsx consensus` writes.
     tracking : bool or dict, default False
-        Log it to MLflow; a dict may give "uri" and "experiment".
+        Whether to log the result to MLflow. A dict may set the "uri" and the "experiment".
     **options
-        For reading a table, as for `read_predictions`.
+        Options for reading a table, as in `read_predictions`.
 
     Returns
     -------
     Consensus
-        The labels, their probabilities, and how far to trust them.
+        The labels, their probabilities, and estimates of how accurate the labels and the members are.
 
     Examples
     --------
@@ -201,23 +245,27 @@ def consensus(
     """
     tables = p if isinstance(p, list) else [p]
     if tables and all(isinstance(table, str | Path) or hasattr(table, "columns") for table in tables):
-        source = _read(tables, options)
+        source = _read_tables(tables, options)
     elif options:
-        raise McsxError(f"'{next(iter(options))}' is no argument here: options for reading go with a table.")
+        raise McsxError(
+            f"consensus() cannot use the argument '{next(iter(options))}' here. Remove it: options for reading apply "
+            "only when the input is a data frame or a path."
+        )
     elif not isinstance(p, Predictions):
         raise McsxError(
-            f"Give a data frame, a path or Predictions, not {type(p).__name__}. From an array, build them with "
-            "Predictions.from_labels(labels, y, classes=classes), where y may be None."
+            f"consensus() needs a data frame, a path or Predictions, but got {type(p).__name__}. To convert an array, "
+            "use Predictions.from_labels(labels, y, classes=classes), where y may be None."
         )
     else:
-        source = Source(Panel.of(p), "predictions", p.reading.get("abstain"), [])
-    picked = chosen.chosen if isinstance(chosen, Consensus) else chosen
-    return run_consensus(source, picked, seed, Request.from_python(out, tracking))
+        source = ConsensusInput(Panel.of(p), "predictions", p.reading.get("abstain"), [])
+    if isinstance(chosen, Consensus):
+        chosen = chosen.chosen
+    return run_consensus(source, chosen, seed, Request.from_python(out, tracking))
 
 
 @dataclass(frozen=True)
-class Source:
-    """The answers, and how they were read."""
+class ConsensusInput:
+    """The input of a consensus: the panel, the settings and notes from reading it, and any filled-in to_label files."""
 
     panel: Panel
     label: str
@@ -228,67 +276,72 @@ class Source:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the answers alone."""
+        """Return a hash of the members' names and answers. It does not change when true labels are added."""
         panel = self.panel
         return fingerprint(panel.rows, panel.members, panel.classes[panel.codes].astype(str), panel.names)
 
 
-def _read(tables: list[Any], options: dict[str, Any]) -> Source:
-    """Paths and data frames."""
-    frames = {place: table for place, table in enumerate(tables) if hasattr(table, "columns")}
-    paths = [
-        (f"DataFrame {place + 1}" if place else "the DataFrame") if place in frames else table
-        for place, table in enumerate(tables)
-    ]
+def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
+    """Read a panel from a list of paths and data frames."""
+    frames = {position: table for position, table in enumerate(tables) if hasattr(table, "columns")}
+    # A data frame has no path, so it gets a name by which messages can refer to it.
+    paths = list(tables)
+    for position in frames:
+        paths[position] = f"DataFrame {position + 1}" if position else "the DataFrame"
     files = with_options(PanelArguments, path=paths if len(paths) > 1 else paths[0], **options)
     index = getattr(frames.get(0), "index", None)
     ids = index.to_numpy() if index is not None and index.is_unique and index.nlevels == 1 else None
     with collecting_notes() as notes:
         if frames:
             sheets = [
-                Sheet.of_frame(frames[place], replace(files, path=path)) if place in frames else Sheet.read(path, files)
-                for place, path in enumerate(files.paths)
+                Sheet.of_frame(frames[position], replace(files, path=path))
+                if position in frames
+                else Sheet.read(path, files)
+                for position, path in enumerate(files.paths)
             ]
         else:
             sheets = sheets_of(files)
         panel, _, lists = read_panel(sheets, files, ids)
-    return Source(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
+    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
 
 
 def run_consensus(
-    source: Source, chosen: Collection[Any] | Path | str | None, seed: int, request: Request
+    source: ConsensusInput, chosen: Collection[Any] | Path | str | None, seed: int, request: Request
 ) -> Consensus:
-    """Check the panel and its labels, reach the consensus and publish it."""
+    """Check the panel and its labels, compute the consensus, and save and track the result as `request` asks."""
     panel = source.panel
     if len(np.unique(panel.members)) < 2:
-        raise McsxError(f"A consensus needs answers from two members. Here they are: {listing(panel.names)}.")
+        raise McsxError(
+            "A consensus needs answers from at least two members, but fewer than two gave any. The members that were "
+            f"read are: {listing(panel.names)}."
+        )
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise McsxError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
     folder = request.out
     if folder:
         history.check_no_labels_are_lost(folder)
-    with collecting_notes() as doubts:
+    with collecting_notes() as notes:
         if source.abstain not in ([], ["none"]):
-            labelling.check_unknown_is_no_class(panel)
-            labelling.check_silence_is_no_class(panel)
-        history.check_lists_fit(panel, source.fingerprint, source.lists)
+            labelling.check_label_placeholders(panel)
+            labelling.check_answer_placeholders(panel)
+        history.warn_of_mismatched_lists(panel, source.fingerprint, source.lists)
         earlier = history.earlier_results(panel, folder) if folder else {}
-        history.point_out_unused_labels(panel, earlier)
+        history.warn_of_unused_labels(panel, earlier)
         is_random, is_chosen = panels.labelled_rows(panel, source.lists)
         if chosen is None:
-            is_chosen |= history.suggested_earlier(panel, earlier, is_random | is_chosen)
+            is_chosen |= history.chosen_earlier(panel, earlier, is_random | is_chosen)
         else:
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
-    def work(result: Result, progress: Progress) -> Consensus:
-        outcome = reach_consensus(panel, is_chosen, seed, source.abstain, result)
+    def compute(result: Result, progress: Progress) -> Consensus:
+        outcome = compute_outcome(panel, is_chosen, seed, source.abstain, result)
         report = Consensus(**vars(outcome))
         record_metrics(result, report._metrics())
         return report
 
     n_rows, n_members, n_classes = panel.shape
     return publish(
-        work,
+        compute,
         request,
         kind="consensus",
         name=f"consensus of {source.label}",
@@ -303,6 +356,6 @@ def run_consensus(
             "classes": n_classes,
             "fingerprint": source.fingerprint,
         },
-        notes=[*source.notes, *doubts],
+        notes=[*source.notes, *notes],
         inputs=source.files.paths if source.files else [],
     )

@@ -1,4 +1,4 @@
-"""What earlier results on disk say of a panel, and the labels that people have put among them."""
+"""Check a new consensus against earlier results on disk, and against the to_label.csv files that users filled in."""
 
 import csv
 from contextlib import suppress
@@ -14,25 +14,29 @@ from mcsx.readers import panels
 from mcsx.results.files import read_json, read_records
 from mcsx.results.result import Result
 
+# The format version and the name of the JSON file that marks a folder as a consensus result.
 FORMAT = 1
 FILE = "consensus.json"
-_LIST = "to_label.csv"
+_TO_LABEL_FILE = "to_label.csv"
 
 
 def check_no_labels_are_lost(out: Path) -> None:
-    """Labels cost somebody's time, so no result replaces a file that may hold them."""
-    to_label, labels = out / _LIST, out / "labels.csv"
-    mend = f"Choose another folder, such as '{out.resolve().name}-2'"
+    """Raise an error if saving a consensus in the folder `out` would overwrite labels that a user may have entered."""
+    to_label, labels = out / _TO_LABEL_FILE, out / "labels.csv"
+    fix = f"Choose another output folder, such as '{out.resolve().name}-2'"
     if to_label.is_file() and not _is_blank_list(to_label):
         raise McsxError(
-            f"'{to_label}' has been edited, and a result in '{out}' would replace it. {mend}, and give that file "
-            "after the members' answers."
+            f"'{to_label}' has been edited, and saving the result in '{out}' would overwrite it. {fix}. To use the "
+            "labels in the edited file, pass it as another input, after the file of the members' answers."
         )
     if labels.is_file() and not (out / FILE).is_file():
-        raise McsxError(f"'{labels}' is not from a consensus, and a result in '{out}' would replace it. {mend}.")
+        raise McsxError(
+            f"'{labels}' was not written by mcsx consensus, and saving the result in '{out}' would overwrite it. {fix}."
+        )
 
 
 def _is_blank_list(path: Path) -> bool:
+    """Return whether a to_label.csv file can be read and holds nothing apart from its `id` and `kind` columns."""
     with suppress(OSError, ValueError, IndexError, csv.Error):
         return not any(
             cell for row in read_records(path) for name, cell in row.items() if name not in panels.LIST_COLUMNS[:2]
@@ -40,57 +44,78 @@ def _is_blank_list(path: Path) -> bool:
     return False
 
 
-def _is_of(panel: Panel, stored: dict[str, Any]) -> bool:
+def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
+    """Return whether more than half of a stored consensus's members are also in `panel`."""
     return 2 * len(set(stored["members"]) & set(panel.names)) > len(stored["members"])
 
 
 def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
-    """The ids that each result for the same members, in or beside `out`, has as chosen."""
-    found = {}
+    """Find earlier results for the same members, in `out` and its sibling folders.
+
+    Map each result's folder to the ids of the rows that it recorded as chosen on purpose rather than at random.
+    """
+    chosen_ids = {}
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
         with suppress(McsxError, KeyError):
-            if _is_of(panel, stored := read_json(path, "a consensus", FORMAT)):
-                found[path.parent] = stored["chosen"]
-    return found
+            stored = read_json(path, "a consensus", FORMAT)
+            if _has_same_members(panel, stored):
+                chosen_ids[path.parent] = stored["chosen"]
+    return chosen_ids
 
 
-def suggested_earlier(panel: Panel, earlier: dict[Path, list[Any]], is_settled: np.ndarray) -> np.ndarray:
-    """A mask of the rows that were picked, so that nobody has to remember them."""
-    ids = [*map(label_key, row_ids(panel))] if earlier else []
-    is_chosen = np.zeros_like(is_settled)
-    for folder, chosen in earlier.items():
-        picked = set(map(label_key, chosen))
-        is_new = np.array([key in picked for key in ids]) & ~is_settled & ~is_chosen
+def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows that earlier results recorded as chosen, so that the user need not list them again.
+
+    Rows in the mask `has_known_kind` are skipped, because a filled-in to_label.csv already says how they were selected.
+    """
+    ids = [label_key(row_id) for row_id in row_ids(panel)] if earlier else []
+    is_chosen = np.zeros_like(has_known_kind)
+    for folder, chosen_ids in earlier.items():
+        chosen = set(map(label_key, chosen_ids))
+        is_new = np.array([key in chosen for key in ids]) & ~has_known_kind & ~is_chosen
         if count := np.count_nonzero(is_new & (panel.truth >= 0)):
             warn(
-                f"The result in '{folder}' has {count:,} of the known rows as picked on purpose, so they are no part "
-                "of the random sample. If that is wrong, give --chosen none (in Python, chosen=)."
+                f"The earlier result in '{folder}' lists {count:,} of the labelled rows as chosen on purpose rather "
+                "than at random, so those rows are left out of the random sample that measures accuracy. If they were "
+                "labelled at random, pass --chosen none (in Python, chosen='none')."
             )
         is_chosen |= is_new
     return is_chosen
 
 
-def point_out_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
+def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
+    """Warn if an earlier result's to_label.csv has labels for rows that are still unlabelled in `panel`."""
     unused = []
-    for path in (folder / _LIST for folder in earlier if not _is_blank_list(folder / _LIST)):
+    for folder in earlier:
+        path = folder / _TO_LABEL_FILE
+        if _is_blank_list(path):
+            continue
         with suppress(McsxError), collecting_notes():
-            listed = panels.FilledList.of(panel, panels.read_list(path))
-            if np.any((listed.codes >= 0) & (panel.truth[listed.rows] < 0)):
+            filled = panels.FilledList.of(panel, panels.read_list(path))
+            if np.any((filled.codes >= 0) & (panel.truth[filled.rows] < 0)):
                 unused.append(path)
     if unused:
-        warn(f"There are labels in {listing(unused)} that this result lacks. Give each list after the answers.")
+        warn(
+            f"This result does not use some of the true labels in {listing(unused)}. To use them, pass each such file "
+            "as another input, after the file of the members' answers."
+        )
 
 
-def check_lists_fit(panel: Panel, fingerprint: str, lists: list[panels.FilledList]) -> None:
-    """Against the result beside each. Rows without ids are known by their place alone."""
-    for path in (listed.sheet.path for listed in lists):
+def warn_of_mismatched_lists(panel: Panel, fingerprint: str, lists: list[panels.FilledList]) -> None:
+    """Warn if a filled-in to_label.csv was made for different answers, according to the result in the same folder."""
+    for filled in lists:
+        path = filled.sheet.path
         with suppress(McsxError, KeyError):
             stored = read_json(path.parent / FILE, "a consensus", FORMAT)
-            made_for = Result.load(path.parent, tables=False).data["fingerprint"]
-            if not _is_of(panel, stored):
-                warn(f"'{path}' was made for other members. Check that its ids mean the same rows here.")
-            elif panel.ids is None and made_for != fingerprint:
+            stored_fingerprint = Result.load(path.parent, tables=False).data["fingerprint"]
+            if not _has_same_members(panel, stored):
                 warn(
-                    f"The answers have changed since '{path}' was made, and their rows have no ids. If they were "
-                    "sorted or some removed, its labels are on the wrong rows: give the answers in their first order."
+                    f"'{path}' was made by a consensus of different members. Check that its ids refer to the same rows "
+                    "in the current answers."
+                )
+            elif panel.ids is None and stored_fingerprint != fingerprint:
+                warn(
+                    f"The members' answers have changed since '{path}' was made. The rows have no ids, so its labels "
+                    "are matched to rows by position. If rows were sorted or removed, the labels are now on the wrong "
+                    "rows: restore the original order of the answers."
                 )

@@ -1,4 +1,4 @@
-"""Which rows to label next, and which of those already labelled are a random sample."""
+"""Check a panel's labels, find which labelled rows are a random sample, and suggest the rows to label next."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,92 +12,121 @@ from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.panels import chosen_ids, read_list
 
-# This many random labels put an accuracy within about ten points.
-ENOUGH_RANDOM = 100
-_DOUBTFUL_ROWS = 20
-_NO_ANSWER = ("abstain", "abstained", "abstention", "skip", "skipped", "error", "refused", "invalid", "timeout")
-_NO_LABEL = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
+# The number of random rows that the user is asked to label. It measures an accuracy to within about ten points.
+TARGET_SAMPLE_SIZE = 100
+# The number of rows with the least certain consensus that the user is asked to label, after the random rows.
+_N_UNCERTAIN_ROWS = 20
+# Words that probably mean "the member gave no answer" or "the true label is unknown", and are not class names.
+_NO_ANSWER_WORDS = ("abstain", "abstained", "abstention", "skip", "skipped", "error", "refused", "invalid", "timeout")
+_NO_LABEL_WORDS = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
 
 
-def check_unknown_is_no_class(panel: Panel) -> None:
-    """A mark for "not labelled" must not pass for a class."""
-    shares = np.bincount(panel.truth + 1, minlength=len(panel.classes) + 1)[1:] / len(panel.truth)
-    keys, answered = [*map(label_key, panel.classes)], np.bincount(panel.codes, minlength=len(panel.classes)) > 0
-    for key, share, is_answered in zip(keys, shares, answered, strict=True):
-        is_mark = key == -1 and {0, 1} <= set(keys)
-        if (share > 0.5 and is_mark) or (
-            not is_answered and (share > 0.3 or (share and str(key).casefold() in _NO_LABEL))
-        ):
+def check_label_placeholders(panel: Panel) -> None:
+    """Raise an error if a true label looks like a placeholder for "not labelled", and warn if it looks like a typo."""
+    n_classes = len(panel.classes)
+    fractions = np.bincount(panel.truth + 1, minlength=n_classes + 1)[1:] / len(panel.truth)
+    answered = np.bincount(panel.codes, minlength=n_classes) > 0
+    keys = [label_key(label) for label in panel.classes]
+    for key, fraction, is_answered in zip(keys, fractions, answered, strict=True):
+        is_mostly_minus_one = key == -1 and {0, 1} <= set(keys) and fraction > 0.5
+        is_never_an_answer = fraction > 0 and not is_answered
+        is_placeholder_word = str(key).casefold() in _NO_LABEL_WORDS
+        if is_mostly_minus_one or (is_never_an_answer and (fraction > 0.3 or is_placeholder_word)):
             raise McsxError(
-                f"'{key}' is the true label of {share:.0%} of the rows, and seems to mean that it is unknown. If so, "
-                f"leave those cells empty, or give --abstain={key} (in Python, abstain=). If it is a class, give "
-                "--abstain none."
+                f"'{key}' is the true label of {fraction:.0%} of the rows, but it looks like a placeholder for an "
+                f"unknown label. If it is a placeholder, leave those cells empty, or pass --abstain={key} (in Python, "
+                "abstain=). If it is a real class, pass --abstain none."
             )
-        if share and not is_answered:
-            warn(f"'{key}' is a true label that no member ever gives, and counts as a class. Mend it if it is a slip.")
+        if is_never_an_answer:
+            warn(
+                f"'{key}' appears as a true label, but no member ever gives it as an answer. It is treated as a class. "
+                "If it is a typo, correct it."
+            )
 
 
-def check_silence_is_no_class(panel: Panel) -> None:
-    """Nor may a mark for "no answer", which no known row has as its truth."""
-    known = panel.truth[panel.truth >= 0]
-    shares = np.bincount(panel.codes, minlength=len(panel.classes)) / len(panel.codes)
-    for code in np.setdiff1d(np.flatnonzero(shares), known):
-        key, share = label_key(panel.classes[code]), shares[code]
-        mend = f"If it means no answer, give --abstain={key} (in Python, abstain=); if not, --abstain none."
-        if str(key).casefold() in _NO_ANSWER:
-            raise McsxError(f"'{key}' is {share:.0%} of the answers, and seems to be no class. {mend}")
-        is_mark = str(key).casefold() in (*_NO_LABEL, "unsure") or (key == -1 and share > 0.6)
-        if is_mark or (len(set(known)) > 1 and (1 - share) ** len(known) < 0.001):
-            warn(f"'{key}' is taken as a class, since it is {share:.0%} of the answers. {mend}")
+def check_answer_placeholders(panel: Panel) -> None:
+    """Raise an error or warn if an answer that is never a true label looks like a placeholder for "no answer"."""
+    true_codes = panel.truth[panel.truth >= 0]
+    fractions = np.bincount(panel.codes, minlength=len(panel.classes)) / len(panel.codes)
+    for code in np.setdiff1d(np.flatnonzero(fractions), true_codes):
+        key, fraction = label_key(panel.classes[code]), fractions[code]
+        word = str(key).casefold()
+        fix = (
+            f"If it means that the member gave no answer, pass --abstain={key} (in Python, abstain=). If it is a real "
+            "class, pass --abstain none."
+        )
+        if word in _NO_ANSWER_WORDS:
+            raise McsxError(f"'{key}' makes up {fraction:.0%} of the answers, but does not look like a class. {fix}")
+        is_placeholder = word in (*_NO_LABEL_WORDS, "unsure") or (key == -1 and fraction > 0.6)
+        # A real class that is this common among the answers would almost certainly appear among the true labels.
+        is_suspiciously_absent = len(set(true_codes)) > 1 and (1 - fraction) ** len(true_codes) < 0.001
+        if is_placeholder or is_suspiciously_absent:
+            warn(f"'{key}' makes up {fraction:.0%} of the answers, and is treated as a class. {fix}")
 
 
 def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
-    """A mask of the rows that were picked on purpose."""
+    """Convert the user's `chosen` argument to a mask of the rows that were chosen on purpose rather than at random."""
     if isinstance(chosen, str) and chosen in ("all", "none"):
         return (panel.truth >= 0) & (chosen == "all")
-    given = _listed_ids(panel, chosen)
-    if given and all(isinstance(flag, bool | np.bool_) for flag in given):
-        return as_vector(given, "The mask of chosen rows", len(panel.truth))
-    if not (picked := set(map(label_key, given))):
+    values = _read_chosen(panel, chosen)
+    if values and all(isinstance(value, bool | np.bool_) for value in values):
+        return as_vector(values, "The mask of chosen rows", len(panel.truth))
+    chosen_keys = set(map(label_key, values))
+    if not chosen_keys:
         return np.zeros(len(panel.truth), dtype=bool)
-    ids = [*map(label_key, row_ids(panel))]
-    if strangers := picked - set(ids):
-        raise McsxError(f"No row has the id '{next(iter(strangers))}', which is among those chosen. Check the ids.")
-    return np.array([key in picked for key in ids])
+    keys = [label_key(row_id) for row_id in row_ids(panel)]
+    if unknown := chosen_keys - set(keys):
+        raise McsxError(
+            f"The chosen rows include the id '{next(iter(unknown))}', but no row of the answers has that id. Check the "
+            "ids in --chosen (in Python, chosen=)."
+        )
+    return np.array([key in chosen_keys for key in keys])
 
 
-def _listed_ids(panel: Panel, chosen: Any) -> list[Any]:
-    """Of a table, the ids that it does not call random."""
+def _read_chosen(panel: Panel, chosen: Any) -> list[Any]:
+    """Return the ids, or the mask, in a `chosen` argument. In a table, skip the rows whose `kind` is "random"."""
     if isinstance(chosen, str | Path):
-        if not Path(chosen).expanduser().is_file():
-            raise McsxError(f"The chosen rows are all, none or a table of their ids, and there is no file '{chosen}'.")
-        return chosen_ids(panel, read_list(Path(chosen).expanduser()))
+        path = Path(chosen).expanduser()
+        if not path.is_file():
+            raise McsxError(
+                f"There is no file '{chosen}'. --chosen (in Python, chosen=) must be 'all', 'none', or the path of a "
+                "table with the ids of the chosen rows."
+            )
+        return chosen_ids(panel, read_list(path))
     rows = chosen.to_dict("records") if hasattr(chosen, "columns") else list(chosen)
     if not any(isinstance(row, Mapping) for row in rows):
         return rows
     if any("id" not in row for row in rows):
-        raise McsxError("A table of the chosen rows needs their ids in a column 'id'.")
+        raise McsxError("The table of chosen rows has no column 'id'. Put the rows' ids in a column with that name.")
     return [row["id"] for row in rows if row.get("kind") != "random"]
 
 
 def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """A mask of the known rows that can stand for the rest: not those that were chosen, nor any that look chosen."""
-    known = panel.truth >= 0
-    sampled = known & (~is_chosen | known.all())
+    """Return a mask of the labelled rows that count as a random sample of all rows.
+
+    Rows that were chosen on purpose are left out, unless every row is labelled. If the remaining rows do not look
+    random, warn and return a mask with no rows.
+    """
+    is_labelled = panel.truth >= 0
+    sampled = is_labelled & (~is_chosen | is_labelled.all())
     if looks_random(panel, sampled, probabilities):
         return sampled
     warn(
-        "The known rows are no random sample: they differ from the rest in their classes, or in how far the members "
-        "agree. So there are no intervals, and the probabilities may lean to their classes. If some were picked on "
-        "purpose, name those with --chosen (in Python, chosen=)."
+        "The labelled rows do not look like a random sample: they differ from the other rows in their classes, or in "
+        "how much the members agree. So no confidence intervals are given, and the probabilities may be biased towards "
+        "the classes of the labelled rows. If you chose some rows on purpose, list them with --chosen (in Python, "
+        "chosen=)."
     )
     return np.zeros_like(sampled)
 
 
 def next_rows(panel: Panel, probabilities: np.ndarray, n_random: int, seed: int) -> list[dict[str, Any]]:
-    """Random rows until there are enough, and then those most in doubt."""
-    unknown = np.random.default_rng(seed).permutation(np.flatnonzero(panel.truth < 0))
-    drawn, rest = np.split(unknown, [max(0, ENOUGH_RANDOM - n_random)])
-    doubtful = rest[np.argsort(probabilities[rest].max(axis=1), kind="stable")[:_DOUBTFUL_ROWS]]
+    """Suggest rows to label: enough random rows to complete the sample, then the rows with the least certain label."""
+    unlabelled = np.random.default_rng(seed).permutation(np.flatnonzero(panel.truth < 0))
+    random_rows, rest = np.split(unlabelled, [max(0, TARGET_SAMPLE_SIZE - n_random)])
+    uncertain_rows = rest[np.argsort(probabilities[rest].max(axis=1), kind="stable")[:_N_UNCERTAIN_ROWS]]
     ids = row_ids(panel).tolist()
-    return [{"id": ids[row], "kind": kind} for kind, rows in (("random", drawn), ("chosen", doubtful)) for row in rows]
+    return [
+        *({"id": ids[row], "kind": "random"} for row in random_rows),
+        *({"id": ids[row], "kind": "chosen"} for row in uncertain_rows),
+    ]

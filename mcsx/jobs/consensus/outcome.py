@@ -9,7 +9,7 @@ from mcsx.components import Combiner
 from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling
-from mcsx.maths.diversity.dependence import independent_members, moving_together
+from mcsx.maths.diversity.dependence import error_correlations, independent_members
 from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.prediction_powered import member_accuracies
@@ -19,14 +19,16 @@ from mcsx.predictions.panel import Panel, row_ids
 from mcsx.recommendation.api import Recommendation
 from mcsx.results.result import Result
 
-# A known label is disputed where, without it, the panel gives it less than this.
-_DISPUTED = 0.05
-_MOST_PAIRS = 10
+# A true label is listed as disputed if a consensus fitted without that label gives it less than the first probability,
+# and gives another class more than the second.
+_DISPUTED_BELOW, _RIVAL_ABOVE = 0.05, 0.8
+# The number of pairs of members, those with the most correlated errors, that a consensus reports.
+_MAX_PAIRS = 10
 
 
 @dataclass(repr=False)
 class ConsensusOutcome:
-    """What fitting the consensus found. `Consensus` adds the report, and documents each field."""
+    """The numbers that a consensus computes. The subclass `Consensus` documents each field, and adds the report."""
 
     labels: np.ndarray
     probabilities: np.ndarray
@@ -52,62 +54,101 @@ class ConsensusOutcome:
     panel: Panel = field(repr=False)
 
 
-def _cross_fitted(fitter: ConsensusFitter, known: np.ndarray, unaided: np.ndarray, seed: int) -> np.ndarray:
-    """Each known row's probabilities from a fit without it, and each other row's from all those fits."""
-    folds = stratified_folds(fitter.panel.truth[known], FOLDS, seed)
-    probabilities, own = np.zeros_like(unaided), np.empty((len(known), unaided.shape[1]))
-    for rows, held_out in folds:
-        fitted = fitter.with_truth(fitter.panel.take_rows(known[rows])).probabilities(fitter.panel)
-        probabilities += fitted / len(folds)
-        own[held_out] = fitted[known[held_out]]
-    probabilities[known] = own
+def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarray, seed: int) -> np.ndarray:
+    """Return every row's class probabilities from cross-validation over the labelled rows.
+
+    A labelled row gets the prediction of the fit that held it out. An unlabelled row gets the mean of all the fits.
+    """
+    panel = fitter.panel
+    n_rows, _, n_classes = panel.shape
+    folds = stratified_folds(panel.truth[labelled_rows], FOLDS, seed)
+    probabilities = np.zeros((n_rows, n_classes))
+    out_of_fold = np.empty((len(labelled_rows), n_classes))
+    for training, test in folds:
+        fold_probabilities = fitter.fit_supervised(panel.take_rows(labelled_rows[training])).probabilities(panel)
+        probabilities += fold_probabilities / len(folds)
+        out_of_fold[test] = fold_probabilities[labelled_rows[test]]
+    probabilities[labelled_rows] = out_of_fold
     return probabilities
 
 
-def _held_out(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> dict[str, float]:
-    """On the random sample. A tied vote is right by its share of the tie."""
+def _sample_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> dict[str, float]:
+    """Return the accuracy of the consensus, with its interval, and of the plain vote, on the random labelled sample.
+
+    If the vote is tied between k classes that include the true class, the row counts as 1/k correct.
+    """
     if not sampled.any():
         return {}
     truth, votes = panel.truth[sampled], panel.votes()[sampled]
+    n_correct = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
+    low, high = exact_interval(n_correct, len(truth))
     tied = votes == votes.max(axis=1, keepdims=True)
-    right = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
-    low, high = exact_interval(right, len(truth))
-    vote = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
-    return {"consensus": right / len(truth), "low": low, "high": high, "vote": vote}
+    vote_accuracy = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
+    return {"consensus": n_correct / len(truth), "low": low, "high": high, "vote": vote_accuracy}
 
 
-def _disputed(panel: Panel, probabilities: np.ndarray, known: np.ndarray) -> list[dict[str, Any]]:
+def _disputed_labels(panel: Panel, probabilities: np.ndarray, labelled_rows: np.ndarray) -> list[dict[str, Any]]:
+    """Return the labelled rows whose held-out probabilities strongly contradict their label, most disputed first."""
     ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
-    given = probabilities[known, panel.truth[known]]
+    label_probabilities = probabilities[labelled_rows, panel.truth[labelled_rows]]
     return [
-        {"id": ids[row], "known": classes[panel.truth[row]], "panel": classes[probabilities[row].argmax()]}
-        | {"probability_of_known": float(share)}
-        for share, row in sorted(zip(given, known, strict=True))
-        if share < _DISPUTED and probabilities[row].max() > 0.8
+        {
+            "id": ids[row],
+            "known": classes[panel.truth[row]],
+            "panel": classes[probabilities[row].argmax()],
+            "probability_of_known": float(probability),
+        }
+        for probability, row in sorted(zip(label_probabilities, labelled_rows, strict=True))
+        if probability < _DISPUTED_BELOW and probabilities[row].max() > _RIVAL_ABOVE
     ]
 
 
-def reach_consensus(
+def _member_records(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[dict[str, Any]]:
+    """Return the rows of members.csv: each member's number of answers, and its estimated accuracy with an interval."""
+    counts = np.bincount(panel.members, minlength=len(panel.names))
+    accuracies = member_accuracies(panel, probabilities, sampled)
+    return [
+        {"member": name, "answers": int(count), "accuracy": estimate, "low": low, "high": high}
+        for name, count, (estimate, low, high) in zip(panel.names, counts, accuracies, strict=True)
+    ]
+
+
+def _warn_of_unanswered_rows(panel: Panel) -> None:
+    n_answers = np.bincount(panel.rows, minlength=len(panel.truth))
+    if count := np.count_nonzero((n_answers == 0) & (panel.truth < 0)):
+        warn(
+            f"No member answered {count:,} of the unlabelled rows. Each such row gets the class with the highest prior "
+            "probability."
+        )
+
+
+def compute_outcome(
     panel: Panel, is_chosen: np.ndarray, seed: int, abstain: list[str] | None, result: Result
 ) -> ConsensusOutcome:
     """Fit the consensus and assess it. `is_chosen` marks the labelled rows that are not a random sample."""
-    known = np.flatnonzero(panel.truth >= 0)
+    labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
         fitter = ConsensusFitter(panel, seed)
-        is_calibrated = fitter.can_learn(known)
-        mixture = fitter.mixture(known)
+        is_calibrated = fitter.can_learn(labelled_rows)
+        mixture = fitter.fit(labelled_rows)
         probabilities = mixture.probabilities(panel)
-        held_out = _cross_fitted(fitter, known, probabilities, seed) if is_calibrated else probabilities.copy()
+        held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
-    probabilities[known] = np.eye(len(panel.classes))[panel.truth[known]]
-    if silent_rows := np.count_nonzero(np.bincount(panel.rows, minlength=len(panel.truth))[panel.truth < 0] == 0):
-        warn(f"No member answers {silent_rows:,} of the rows, which get the class that is likeliest beforehand.")
-    drawn, answers = fitter.drawn_truth(probabilities), np.bincount(panel.members, minlength=len(panel.names))
-    # Known rows show a mistake that most members share; the panel's own guesses cannot.
-    on_sample = sampled.sum() >= labelling.ENOUGH_RANDOM / 2 and len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
-    judged = fitter.panel.take_rows(np.flatnonzero(sampled)) if on_sample else fitter.panel
-    _, worth = independent_members(judged, judged.truth if on_sample else drawn)
-    per_row = len(panel.rows) / len(np.unique(panel.rows))
+    n_random = int(sampled.sum())
+    probabilities[labelled_rows] = np.eye(len(panel.classes))[panel.truth[labelled_rows]]
+    _warn_of_unanswered_rows(panel)
+
+    # Only true labels can reveal a mistake that most members share. So the members' dependence is measured on the
+    # random sample if that has enough answers, and otherwise against labels drawn from the consensus.
+    drawn_labels = fitter.sample_labels(probabilities)
+    is_dense = len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
+    if is_dense and n_random >= labelling.TARGET_SAMPLE_SIZE / 2:
+        sample = fitter.panel.take_rows(np.flatnonzero(sampled))
+        _, n_independent = independent_members(sample, sample.truth)
+    else:
+        _, n_independent = independent_members(fitter.panel, drawn_labels)
+    answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
+
     combiner = build(Combiner, "consensus", seed=seed)
     combiner.parts = mixture.parts()  # type: ignore[attr-defined]
     return ConsensusOutcome(
@@ -116,21 +157,18 @@ def reach_consensus(
         classes=panel.classes,
         ids=row_ids(panel),
         is_known=panel.truth >= 0,
-        n_random=int(sampled.sum()),
-        trust=mixture.shares,
-        doubt=None if is_calibrated else fitter.doubt,
+        n_random=n_random,
+        trust=mixture.weights,
+        doubt=None if is_calibrated else fitter.fallback_reason,
         is_calibrated=is_calibrated,
-        held_out=_held_out(panel, held_out, sampled),
-        members=[
-            {"member": name, "answers": int(count), "accuracy": own.estimate, "low": own.low, "high": own.high}
-            for name, count, own in zip(panel.names, answers, member_accuracies(panel, held_out, sampled), strict=True)
-        ],
-        answers_per_row=per_row,
-        independent_members=min(worth, per_row),
+        held_out=_sample_accuracies(panel, held_out, sampled),
+        members=_member_records(panel, held_out, sampled),
+        answers_per_row=answers_per_row,
+        independent_members=min(n_independent, answers_per_row),
         duplicates=[[panel.names[member] for member in group] for group in fitter.duplicates],
-        pairs=moving_together(fitter.panel, drawn)[:_MOST_PAIRS],
-        disputed=_disputed(panel, held_out, known),
-        to_label=labelling.next_rows(panel, probabilities, int(sampled.sum()), seed),
+        pairs=error_correlations(fitter.panel, drawn_labels)[:_MAX_PAIRS],
+        disputed=_disputed_labels(panel, held_out, labelled_rows),
+        to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
         recommendation=Recommendation(panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=abstain),
         notes=result.notes,

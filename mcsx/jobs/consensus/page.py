@@ -1,4 +1,4 @@
-"""A consensus in sentences, and its page."""
+"""Write the findings of a consensus as sentences, and build the figures and tables of its report."""
 
 import math
 from collections.abc import Iterator
@@ -6,154 +6,222 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import listing
-from mcsx.jobs.consensus.labelling import ENOUGH_RANDOM
+from mcsx.errors import counted, listing
+from mcsx.jobs.consensus.labelling import TARGET_SAMPLE_SIZE
 from mcsx.jobs.consensus.outcome import ConsensusOutcome
-from mcsx.maths.pooling.consensus import FEWEST_KNOWN
+from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Listing
 
-_MODELS = {
-    "vote": "the plain vote",
-    "one_coin": "a vote weighted by how each member agrees with the rest",
-    "dawid_skene": "Dawid and Skene's model of each member's confusions",
-    "by_accuracy": "a vote weighted by accuracy on the known rows",
-    "learned_vote": "a vote whose weights are learned together on the known rows",
+_MODEL_DESCRIPTIONS = {
+    "vote": "a majority vote",
+    "one_coin": "a vote weighted by how often each member agrees with the others",
+    "dawid_skene": "the Dawid-Skene model, which estimates how often each member confuses each pair of classes",
+    "by_accuracy": "a vote weighted by each member's accuracy on the labelled rows",
+    "learned_vote": "a vote whose weights are fitted jointly to the labelled rows",
 }
-_MOST_BARS = 30
-# Members whose errors correlate by this much are named as moving together.
-_TOGETHER = 0.3
+# The maximum number of members in the report's bar chart.
+_MAX_BARS = 30
+# The findings name a pair of members only if the correlation of their errors is above this value.
+_NOTABLE_CORRELATION = 0.3
+# The title and caption of the report's table for each of these fields of the outcome.
+_TABLES = {
+    "pairs": (
+        "Members that make the same errors",
+        "The correlation of two members' errors, among rows of the same true class. It is 0 for independent members, "
+        "and 1 for members that are always wrong on the same rows.",
+    ),
+    "disputed": (
+        "Disputed labels",
+        "On these rows, a consensus fitted without the row's label strongly prefers another class ('panel') to the "
+        "label that you gave ('known'). Check each row: either your label is wrong, or the members share a mistake.",
+    ),
+    "to_label": (
+        "Rows to label next",
+        "Fill in the 'label' column of to_label.csv, taking the random rows in the order shown. Then run mcsx "
+        "consensus again, with that file after the file of answers, and with a different --out folder.",
+    ),
+}
 
 
-def sentences(found: ConsensusOutcome) -> Iterator[str]:
-    yield from _with_truth(found) if found.is_calibrated else _without_truth(found)
-    unseen = "" if found.is_calibrated else " at most"
-    together = [pair for pair in found.pairs[:3] if pair["error_correlation"] > _TOGETHER]
-    named = "; ".join(f"{pair['first']} and {pair['second']} ({pair['error_correlation']:.2f})" for pair in together)
-    yield (
-        f"A row has {found.answers_per_row:.1f} answers, which are worth{unseen} about {found.independent_members:.1f} "
-        f"independent ones.{f' Errors correlate most for {named}.' * bool(named)}"
-    )
-    if found.duplicates:
-        yield f"Duplicates, which count once: {listing((' = '.join(group) for group in found.duplicates), 4)}."
-    if found.disputed:
-        ids = listing((row["id"] for row in found.disputed), 6)
-        yield f"The panel strongly disputes {len(found.disputed)} of the known labels, which are kept: {ids}."
-    if found.to_label:
-        yield _next(found)
+def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
+    """Yield the findings of a consensus, starting with how its rows were labelled or how accurate the labels are."""
+    if outcome.is_calibrated:
+        yield from _describe_supervised(outcome)
+    else:
+        yield from _describe_unsupervised(outcome)
+    yield _describe_dependence(outcome)
+    if outcome.duplicates:
+        groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
+        yield f"Some members give identical answers, so each of these groups counts as one member: {groups}."
+    if outcome.disputed:
+        ids = listing((row["id"] for row in outcome.disputed), 6)
+        yield (
+            f"The consensus strongly disagrees with {len(outcome.disputed)} of the true labels that you gave (row ids: "
+            f"{ids}). Your labels are kept."
+        )
+    if outcome.to_label:
+        yield _describe_rows_to_label(outcome)
 
 
-def _accuracy(found: ConsensusOutcome) -> str:
-    own, rows = found.held_out, "rows" if found.n_random > 1 else "row"
+def _describe_accuracy(outcome: ConsensusOutcome) -> str:
+    scores = outcome.held_out
     return (
-        f"is right on {own['consensus']:.1%} of the {found.n_random:,} random known {rows}, held out (95% interval "
-        f"{own['low']:.1%} to {own['high']:.1%}), and the plain vote on {own['vote']:.1%}."
+        f"The consensus is {scores['consensus']:.1%} accurate (95% interval {scores['low']:.1%} to "
+        f"{scores['high']:.1%}), and a plain majority vote is {scores['vote']:.1%} accurate. Both were measured on a "
+        f"random sample of {counted(outcome.n_random, 'labelled row')}, each predicted without using its true label."
     )
 
 
-def _with_truth(found: ConsensusOutcome) -> Iterator[str]:
-    if found.held_out:
-        yield f"The consensus {_accuracy(found)}"
+def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
+    """Yield the accuracy and the models of a consensus that learned from true labels."""
+    if outcome.held_out:
+        yield _describe_accuracy(outcome)
     else:
-        yield "Every row has a label, but its accuracy cannot be told: none of the known rows is a random sample."
-    trusted = sorted(((share, name) for name, share in found.trust.items() if share >= 0.05), reverse=True)
-    models = "; ".join(f"{_MODELS[name]} ({share:.0%})" for share, name in trusted)
-    n_chosen = found.is_known.sum() - found.n_random
-    chosen = f" ({n_chosen:,} of them chosen, and so no part of the sample)" * bool(n_chosen and found.n_random)
-    yield f"Calibrated on the {found.is_known.sum():,} known rows{chosen}, it trusts {models}."
+        yield (
+            "Every row now has a label, but the accuracy of these labels is unknown, because none of the rows with a "
+            "true label counts as a random sample."
+        )
+    n_labelled = outcome.is_known.sum()
+    n_chosen = n_labelled - outcome.n_random
+    text = f"The consensus learned from the {n_labelled:,} labelled rows"
+    if n_chosen and outcome.n_random:
+        text += f", including {n_chosen:,} chosen on purpose and therefore not in the random sample"
+    main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
+    models = "; ".join(f"{weight:.0%} to {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
+    yield f"{text}. It is a weighted mean of several models, and gives a weight of {models}."
 
 
-def _without_truth(found: ConsensusOutcome) -> Iterator[str]:
-    known, (name,) = int(found.is_known.sum()), found.trust
-    if known >= FEWEST_KNOWN:
-        lack = f"The {known:,} true labels are all of one class, which is too little to learn from"
-    elif known:
-        lack = f"It takes {FEWEST_KNOWN} true labels to learn from, and the panel has {known}"
+def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
+    """Yield the model, the accuracy and the assumptions of a consensus that had too few true labels to learn from."""
+    n_labelled = int(outcome.is_known.sum())
+    (model,) = outcome.trust
+    if n_labelled >= MIN_LABELLED_ROWS:
+        cause = f"The {n_labelled:,} true labels all have the same class, which is not enough to learn from"
+    elif n_labelled:
+        cause = f"Learning needs at least {MIN_LABELLED_ROWS} true labels and the data has only {n_labelled}"
     else:
-        lack = "There are no true labels"
-    why = f", the cautious choice: {found.doubt}" if found.doubt else ""
-    yield f"{lack}, so the consensus is {_MODELS[name]}{why}."
-    if found.held_out:
-        is_refuted = found.held_out["high"] < float(found.probabilities.max(axis=1).mean())
-        yield f"It {_accuracy(found)}" + " That is less than it claims: do not trust it yet." * is_refuted
+        cause = "There are no true labels"
+    text = f"{cause}, so the rows were labelled by {_MODEL_DESCRIPTIONS[model]}."
+    if outcome.doubt:
+        text += f" A vote is the safer choice here, because {outcome.doubt}."
+        text += " Ties go to the members that usually agree with the others."
+    yield text
+
+    if outcome.held_out:
+        text = _describe_accuracy(outcome)
+        if outcome.held_out["high"] < float(outcome.probabilities.max(axis=1).mean()):
+            text += " The consensus is less accurate than its probabilities claim, so do not trust it yet."
+        yield text
     else:
-        yield "Its accuracy is unknown."
-    assumed = "" if found.doubt else ", and that they err independently of one another"
+        yield "The accuracy of the consensus labels is unknown."
+
+    assumptions = "the members are right more often than chance"
+    if not outcome.doubt:
+        assumptions += ", and that they make their errors independently"
     yield (
-        f"It assumes that the members are right more often than chance{assumed}. A mistake that most of them share "
-        "cannot be seen, so the probabilities and the members' accuracies may be too high."
+        f"The consensus assumes that {assumptions}. It cannot detect a mistake that most members share, so its "
+        "probabilities and its estimates of the members' accuracies may be too high."
     )
-    best_two = np.sort(found.probabilities, axis=1)[:, -2:]
-    if (tied := np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)) >= 0.01:
-        yield f"On {tied:.0%} of the rows it is a tie, and the label little more than a guess."
+
+    best_two = np.sort(outcome.probabilities, axis=1)[:, -2:]
+    tied_fraction = np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)
+    if tied_fraction >= 0.01:
+        yield f"On {tied_fraction:.0%} of the rows, the top classes are tied and the label is little more than a guess."
 
 
-def _next(found: ConsensusOutcome) -> str:
-    drawn = sum(row["kind"] == "random" for row in found.to_label)
-    doubtful = len(found.to_label) - drawn
-    purpose = "to fill the sample" if found.n_random else "to tell the accuracy within ten points and weigh the members"
-    parts = [f"{drawn} random row{'s' * (drawn > 1)}, {purpose}"] * bool(drawn)
-    parts += [f"the {doubtful} rows most in doubt, which will not count as a random sample"] * bool(doubtful)
-    counted = " The rows have no ids, and so are counted from 0." * (found.panel.ids is None)
-    return f"To label next: {'; then '.join(parts)}.{counted}"
-
-
-def member_rows(found: ConsensusOutcome) -> list[dict[str, Any]]:
-    def interval(record: dict[str, Any]) -> dict[str, str]:
-        return {"95% interval": f"{record['low']:.1%} to {record['high']:.1%}"} if found.n_random else {}
-
-    return [
-        {
-            "member": record["member"],
-            "answers": record["answers"],
-            "accuracy": f"{record['accuracy']:.1%}",
-            **interval(record),
-        }
-        for record in _busiest_and_best(found)
+def _describe_dependence(outcome: ConsensusOutcome) -> str:
+    # Without true labels, errors that most members share are invisible, so the estimate is only an upper bound.
+    about = "about" if outcome.is_calibrated else "at most about"
+    text = (
+        f"A row has {outcome.answers_per_row:.1f} answers on average. Allowing for errors that the members share, "
+        f"these are worth {about} {outcome.independent_members:.1f} independent answers."
+    )
+    pairs = [
+        f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f})"
+        for pair in outcome.pairs[:3]
+        if pair["error_correlation"] > _NOTABLE_CORRELATION
     ]
+    if pairs:
+        text += f" The members with the most similar errors are {'; '.join(pairs)}."
+    return text
 
 
-def _busiest_and_best(found: ConsensusOutcome) -> list[dict[str, Any]]:
-    """A worker with three answers should not lead the table."""
-    answering = [record for record in found.members if not math.isnan(record["accuracy"])]
-    return sorted(answering, key=lambda record: (record["answers"] < ENOUGH_RANDOM / 2, -record["accuracy"]))
+def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
+    n_random = sum(row["kind"] == "random" for row in outcome.to_label)
+    n_uncertain = len(outcome.to_label) - n_random
+    parts = []
+    if n_random:
+        if outcome.n_random:
+            purpose = "to complete the random sample"
+        else:
+            purpose = "to measure the accuracy to within ten percentage points and learn which members to trust"
+        parts.append(f"{counted(n_random, 'random row')}, {purpose}")
+    if n_uncertain:
+        parts.append(
+            f"the {counted(n_uncertain, 'row')} where the consensus is least certain, which will improve the model but "
+            "will not count as a random sample"
+        )
+    text = f"Next, label the rows listed in to_label.csv (in Python, .to_label): {'; then '.join(parts)}."
+    if outcome.panel.ids is None:
+        text += " Your rows have no ids, so they are numbered from 0."
+    return text
 
 
-def blocks(found: ConsensusOutcome) -> Iterator[Block]:
+def member_rows(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
+    """Return the formatted table of the members' accuracies, for the terminal and the report."""
+    rows = []
+    for record in _ranked_members(outcome):
+        row = {"member": record["member"], "answers": record["answers"], "accuracy": f"{record['accuracy']:.1%}"}
+        if outcome.n_random:
+            row["95% interval"] = f"{record['low']:.1%} to {record['high']:.1%}"
+        rows.append(row)
+    return rows
+
+
+def _ranked_members(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
+    """Sort the members by accuracy, but put members with few answers last, because their accuracy may be luck."""
+    answering = [record for record in outcome.members if not math.isnan(record["accuracy"])]
+    return sorted(answering, key=lambda record: (record["answers"] < TARGET_SAMPLE_SIZE / 2, -record["accuracy"]))
+
+
+def _members_figure(outcome: ConsensusOutcome) -> Figure:
+    shown = _ranked_members(outcome)[:_MAX_BARS]
+    caption = "Each member's estimated accuracy on the rows that it answered. "
+    if outcome.n_random:
+        caption += (
+            "The 95% intervals are based on the random sample of labelled rows, and are valid even if the consensus is "
+            "wrong."
+        )
+        intervals = [(record["low"], record["high"]) for record in shown]
+    else:
+        caption += (
+            "There is no random sample of labelled rows, so this shows only how often each member agrees with the "
+            "consensus."
+        )
+        intervals = []
+    names = [record["member"] for record in shown]
+    accuracies = [record["accuracy"] for record in shown]
+    bars = Bars(names, accuracies, "accuracy (share of rows)", intervals=intervals)
+    title = "Accuracy of the members" if len(shown) == len(outcome.members) else "Accuracy of the best members"
+    return Figure("members", title, caption, [bars], "members.csv")
+
+
+def blocks(outcome: ConsensusOutcome) -> Iterator[Block]:
+    """Yield the sections of a consensus's report, in order."""
     yield Advice(
-        "Use it",
-        "labels.csv, beside this page, has every row's label and probabilities. For new rows of the same members:",
+        "Use the labels",
+        "labels.csv, in the same folder as this report, has every row's label and class probabilities. To label new "
+        "rows that the same members have answered, run:",
         "mcsx apply recommendation.json NEW_FILE --probabilities",
     )
-    shown = _busiest_and_best(found)[:_MOST_BARS]
-    reading = "On the rows that each answered. " + (
-        "The 95% intervals rest on the random known rows, and hold however wrong the consensus is."
-        if found.n_random
-        else "With no random known rows, this is only how far each agrees with the consensus."
-    )
-    intervals = [(record["low"], record["high"]) for record in shown if found.n_random]
-    bars = Bars(
-        [r["member"] for r in shown], [r["accuracy"] for r in shown], "accuracy (share of rows)", intervals=intervals
-    )
-    yield Figure(
-        "members",
-        "The members" if len(shown) == len(found.members) else "The best members",
-        reading,
-        [bars],
+    yield _members_figure(outcome)
+    yield Listing(
+        "Each member",
+        "Each member's number of answers and estimated accuracy. confusion.csv shows which classes a member confuses.",
+        member_rows(outcome),
         "members.csv",
     )
-    yield Listing("Each member", "confusion.csv has what each mistakes for what.", member_rows(found), "members.csv")
-    tables = {
-        "pairs": (
-            "Who moves together",
-            "The correlation of two members' errors within a class: 0 if independent, 1 for copies.",
-        ),
-        "disputed": ("Disputed labels", "Judged without their own label. Check them, or the panel's blind spot."),
-        "to_label": (
-            "Rows to label next",
-            "Fill in the labels in to_label.csv, random rows in this order. Then run again with that file after the "
-            "answers, and another --out.",
-        ),
-    }
-    for name, (title, text) in tables.items():
-        if rows := [{key.replace("_", " "): cell for key, cell in row.items()} for row in getattr(found, name)]:
-            yield Listing(title, text, rows, f"{name}.csv")
+    for name, (title, caption) in _TABLES.items():
+        rows = [{key.replace("_", " "): cell for key, cell in row.items()} for row in getattr(outcome, name)]
+        if rows:
+            yield Listing(title, caption, rows, f"{name}.csv")

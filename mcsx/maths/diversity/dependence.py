@@ -9,12 +9,14 @@ import numpy as np
 from mcsx.predictions import Predictions
 from mcsx.predictions.panel import Panel
 
-# Probabilities that agree to this many decimals differ by rounding alone.
+# Probabilities that agree to this many decimals are treated as equal, because they differ only by rounding error.
 _DECIMALS = 9
-# Annotators who share only a few rows often agree on all of them by chance.
-_FEWEST_SAME = 100
-# Pairs are taken among this many of the busiest members, where they share this many rows.
-_MOST_MEMBERS, _FEWEST_SHARED = 300, 20
+# A panel member needs this many answers to count as a duplicate, because a few answers often agree by chance.
+_MIN_DUPLICATE_ANSWERS = 100
+# Error correlations are computed only among this many members: those with the most answers.
+_MAX_CORRELATED_MEMBERS = 300
+# Two members' error correlation is reported only if both members answered at least this many of the same rows.
+_MIN_SHARED_ROWS = 20
 
 
 def _group_identical(members: Iterable[int], answers_of: Callable[[int], np.ndarray]) -> list[list[int]]:
@@ -29,7 +31,8 @@ def _group_identical(members: Iterable[int], answers_of: Callable[[int], np.ndar
 def same_answers(p: Predictions) -> list[list[int]]:
     """Group all members by their answers, in order of first appearance.
 
-    Where there are probabilities, equal labels are not enough: on a rare class, good models and noise share them.
+    If the members give probabilities, those must be identical too. Equal labels are not enough, because when one class
+    is rare, good models and useless models may all predict the common class on every row.
     """
     by_labels = _group_identical(range(p.n_members), lambda member: p.codes[:, member])
     probabilities = p.probabilities
@@ -43,6 +46,7 @@ def same_answers(p: Predictions) -> list[list[int]]:
 
 
 def distinct_members(p: Predictions) -> list[int]:
+    """Return the members' indices, keeping only the first of any members whose answers are identical."""
     return [group[0] for group in same_answers(p)]
 
 
@@ -51,51 +55,66 @@ def duplicates(panel: Panel) -> list[list[int]]:
     counts = np.bincount(panel.members, minlength=len(panel.names))
     cells = panel.rows * len(panel.classes) + panel.codes
     answers = np.split(cells[np.lexsort((panel.rows, panel.members))], np.cumsum(counts)[:-1])
-    candidates = np.flatnonzero(counts >= _FEWEST_SAME).tolist()
+    candidates = np.flatnonzero(counts >= _MIN_DUPLICATE_ANSWERS).tolist()
     groups = _group_identical(candidates, lambda member: answers[member])
     return [group for group in groups if len(group) > 1]
 
 
-def _errors(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each answer: whether it is wrong, less its member's rate of that on the class; and that rate's deviation."""
-    n_classes = len(panel.classes)
-    wrong, cells = panel.codes != truth[panel.rows], panel.members * n_classes + truth[panel.rows]
-    rates = (np.bincount(cells, wrong) / np.maximum(np.bincount(cells), 1))[cells]
-    return wrong - rates, np.sqrt(rates * (1 - rates))
+def _error_residuals(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each answer's centred error, and the standard deviation of that error.
+
+    The centred error is 1 for a wrong answer or 0 for a right one, minus the member's error rate on the row's class.
+    """
+    true_codes = truth[panel.rows]
+    is_wrong = panel.codes != true_codes
+    cells = panel.members * len(panel.classes) + true_codes
+    rates = (np.bincount(cells, is_wrong) / np.maximum(np.bincount(cells), 1))[cells]
+    return is_wrong - rates, np.sqrt(rates * (1 - rates))
 
 
 def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
-    """The answers that a row has on average, and how many independent ones they are worth (Kish's design effect)."""
+    """Return the mean number of answers per row, and the equivalent number of independent answers.
 
-    def over_pairs(values: np.ndarray) -> float:
+    The second number is Kish's effective sample size, computed from the mean correlation of the members' errors.
+    """
+
+    def sum_of_pair_products(values: np.ndarray) -> float:
         return float(np.sum(np.bincount(panel.rows, values) ** 2) - values @ values)
 
-    residuals, deviations = _errors(panel, truth)
-    correlation = np.clip(over_pairs(residuals) / max(over_pairs(deviations), 1e-12), 0, 1)
-    answers = len(panel.rows) / len(np.unique(panel.rows))
-    return answers, float(answers / (1 + (answers - 1) * correlation))
+    residuals, deviations = _error_residuals(panel, truth)
+    correlation = np.clip(sum_of_pair_products(residuals) / max(sum_of_pair_products(deviations), 1e-12), 0, 1)
+    n_answers = len(panel.rows) / len(np.unique(panel.rows))
+    return n_answers, float(n_answers / (1 + (n_answers - 1) * correlation))
 
 
-def _pair_sums(panel: Panel, chosen: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Chosen × chosen: over the rows that both answered, the first's value times the second's."""
+def _pair_sums(panel: Panel, members: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return a matrix whose entry (i, j) sums member i's `left` times member j's `right`, over the rows both answered.
+
+    `left` and `right` have one value for each answer in the panel.
+    """
     from scipy.sparse import csc_array
 
-    one, other = (csc_array((v, (panel.rows, panel.members)), shape=panel.shape[:2])[:, chosen] for v in (left, right))
-    return (one.T @ other).toarray()
+    def rows_by_members(values: np.ndarray) -> Any:
+        return csc_array((values, (panel.rows, panel.members)), shape=panel.shape[:2])[:, members]
+
+    return (rows_by_members(left).T @ rows_by_members(right)).toarray()
 
 
-def moving_together(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
-    """Each pair with rows enough: the correlation of their errors within the classes, the highest first."""
-    chosen = np.argsort(-np.bincount(panel.members, minlength=len(panel.names)), kind="stable")[:_MOST_MEMBERS]
-    residuals, ones = _errors(panel, truth)[0], np.ones(len(panel.rows))
-    shared, squares = _pair_sums(panel, chosen, ones, ones), _pair_sums(panel, chosen, residuals**2, ones)
+def error_correlations(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
+    """Return the within-class error correlation of each pair of members that share enough rows, highest first."""
+    n_answers = np.bincount(panel.members, minlength=len(panel.names))
+    members = np.argsort(-n_answers, kind="stable")[:_MAX_CORRELATED_MEMBERS]
+    residuals, _ = _error_residuals(panel, truth)
+    ones = np.ones(len(panel.rows))
+    shared = _pair_sums(panel, members, ones, ones)
+    squares = _pair_sums(panel, members, residuals**2, ones)
     scale = np.sqrt(squares * squares.T)
-    correlations = _pair_sums(panel, chosen, residuals, residuals) / np.maximum(scale, 1e-12)
-    firsts, seconds = np.nonzero(np.triu((shared >= _FEWEST_SHARED) & (scale > 1e-9), 1))
+    correlations = _pair_sums(panel, members, residuals, residuals) / np.maximum(scale, 1e-12)
+    firsts, seconds = np.nonzero(np.triu((shared >= _MIN_SHARED_ROWS) & (scale > 1e-9), 1))
     pairs = [
         {
-            "first": panel.names[chosen[i]],
-            "second": panel.names[chosen[j]],
+            "first": panel.names[members[i]],
+            "second": panel.names[members[j]],
             "error_correlation": float(correlations[i, j]),
             "shared_rows": int(shared[i, j]),
         }

@@ -1,4 +1,4 @@
-"""What a member's answer says of the truth: its label, what that label has meant, and its confidence."""
+"""Define a log-linear pool that uses each member's label, the label's past reliability, and the member's confidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,45 +9,55 @@ from mcsx.maths.pooling.models import confusion_counts
 from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, terms_of
 from mcsx.predictions import Predictions
 
-# With more classes than this, a table of class by class is mostly empty, and large.
-_MOST_TABLED_CLASSES = 100
+# With more classes than this, no confusion matrices are used, because they would be large and mostly empty.
+_MAX_CONFUSION_CLASSES = 100
+# The quantiles of each member's confidences that are stored, so that a new confidence can be converted to a rank.
 _QUANTILES = np.linspace(0, 1, 51)
-# A confidence counts by its rank, through a line that may bend at these. Doubt lies mostly in the lowest ranks.
-_BENDS = np.array([0, 0.1, 0.3, 0.6, 1])
+# The pool learns a piecewise linear function of a confidence's rank, with these breakpoints. They are closer together
+# at the low ranks, where most of a member's uncertain answers are.
+_BREAKPOINTS = np.array([0, 0.1, 0.3, 0.6, 1])
 
 
 def label_counts(p: Predictions) -> np.ndarray:
-    """Members × answers × true classes: how often each label has meant each class, with a few imagined rows.
+    """Return each member's smoothed confusion matrix, as counts of shape (members, answers, true classes).
 
-    A rare label is so taken to be as trustworthy as the member's others. The last answer is an abstention.
+    The smoothing adds a few pseudo-counts that follow the member's overall accuracy. A label that a member rarely gives
+    is therefore assumed to be about as reliable as the member's other labels. The last answer is an abstention.
 
     Examples
     --------
     >>> toolkit.label_counts(mcsx.Predictions.from_labels([[0], [1]], [0, 1]))[0].tolist()
     [[4.0, 1.0], [1.0, 4.0], [2.0, 2.0]]
     """
-    size, seen = p.n_classes, confusion_counts(p, p.relative_weights)
-    right = (np.einsum("mkk->m", seen[:, :size]) + 1) / (seen[:, :size].sum(axis=(1, 2)) + 2)
-    usual = np.where(np.eye(size + 1, size), right[:, None, None], (1 - right[:, None, None]) / (size - 1))
-    usual[:, size] = 1 / size
-    return seen + 2 * size * usual
+    n_classes = p.n_classes
+    counts = confusion_counts(p, p.relative_weights)
+    answered = counts[:, :n_classes]
+    accuracy = ((np.einsum("mkk->m", answered) + 1) / (answered.sum(axis=(1, 2)) + 2))[:, None, None]
+    prior = np.where(np.eye(n_classes + 1, n_classes), accuracy, (1 - accuracy) / (n_classes - 1))
+    prior[:, n_classes] = 1 / n_classes
+    return counts + 2 * n_classes * prior
 
 
-def _meaning(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    return np.log(shares + 1e-3), shares
+def _posterior_terms(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return log P(true class | answer) and P(true class | answer), from a row of class counts for each answer."""
+    posterior = counts / counts.sum(axis=1, keepdims=True)
+    return np.log(posterior + 1e-3), posterior
 
 
 @dataclass(frozen=True)
 class AnswerScale:
-    """Turns answers into the terms that an `AnswerPool` weighs. Probabilities are read as they are.
+    """The statistics that convert members' labels and confidences into the features ("terms") of an `AnswerPool`.
+
+    If the members give probabilities, the pool uses those directly and needs no statistics.
 
     Attributes
     ----------
     counts : ndarray of shape (members, answers, classes)
-        As `label_counts` gives them; without answers if the classes are too many, or the members give probabilities.
+        Each member's confusion matrix, from `label_counts`. The answers axis is empty if there are too many classes, or
+        if the members give probabilities.
     knots : ndarray of shape (members, quantiles)
-        Of each member's confidences; NaN for one that gives none, and without quantiles if none does.
+        The quantiles of each member's confidences, or NaN for a member that gives no confidences. The quantiles axis is
+        empty if no member gives any.
     soft : bool
         Whether the members give probabilities.
     """
@@ -60,72 +70,86 @@ class AnswerScale:
         """Return the scale of only the members with the given indices, in the given order."""
         return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
 
-    def _terms(self, p: Predictions, member: int, learned_from: bool = False) -> np.ndarray:
-        """Terms × classes × rows. They are measured from the member's mean answer, so that silence favours no class."""
+    def _terms(self, p: Predictions, member: int, leave_one_out: bool = False) -> np.ndarray:
+        """Return one member's features for the pool, as terms × classes × rows.
+
+        Features from the confusion matrix are centred on the member's mean answer, so an abstention favours no class.
+        Set `leave_one_out` if `p` holds the same rows that the confusion matrix was counted on.
+        """
         if self.soft:
-            p.known_probabilities()
+            p.known_probabilities()  # This raises an error if the new rows have no probabilities.
             return terms_of(p, [member])[0]
         codes = p.codes[:, member]
         vote = (np.arange(p.n_classes)[:, None] == codes).astype(np.float32)
-        ramps = [vote * height for height in self._heights(p, member)]
+        confidence_terms = [vote * feature for feature in self._confidence_features(p, member)]
         if not self.counts.size:
-            return np.array([vote, *ramps], dtype=np.float32)
+            return np.array([vote, *confidence_terms], dtype=np.float32)
         counts = self.counts[member, :-1]
-        seen, usual = counts[codes], counts.sum(axis=1) / counts.sum()
-        if learned_from:  # A row's own truth must not vouch for its answer.
-            seen[np.arange(p.n_rows), p.truth] -= p.relative_weights * (codes >= 0)
-        terms = [
-            (own - usual @ by_answer).T for own, by_answer in zip(_meaning(seen), _meaning(counts), strict=True)
-        ] + [vote - usual[:, None]] * bool(self.knots.size)
-        return np.array([*(term * (codes >= 0) for term in terms), *ramps], dtype=np.float32)
+        answer_frequencies = counts.sum(axis=1) / counts.sum()
+        row_counts = counts[codes]
+        if leave_one_out:
+            # Remove each row from its counts, or the row's true label would leak into its features.
+            row_counts[np.arange(p.n_rows), p.truth] -= p.relative_weights * (codes >= 0)
+        label_terms = [
+            (by_row - answer_frequencies @ by_answer).T
+            for by_row, by_answer in zip(_posterior_terms(row_counts), _posterior_terms(counts), strict=True)
+        ]
+        if self.knots.size:
+            label_terms.append(vote - answer_frequencies[:, None])
+        label_terms = [term * (codes >= 0) for term in label_terms]
+        return np.array([*label_terms, *confidence_terms], dtype=np.float32)
 
-    def _heights(self, p: Predictions, member: int) -> np.ndarray:
-        """A rising ramp between each two bends, and a falling line for a scale that runs the other way.
+    def _confidence_features(self, p: Predictions, member: int) -> np.ndarray:
+        """Return piecewise linear features of the rank of a member's confidence, as features × rows.
 
-        Each has a mean of zero, which is also what a missing confidence gets.
+        There is a rising ramp between each two breakpoints, and one falling line in case a lower number means more
+        confidence. Every feature has mean zero, and is zero where the confidence is missing.
         """
         knots = self.knots[member]
         if p.confidences is None or np.isnan(knots).all():
-            return np.zeros((len(_BENDS) * bool(self.knots.size), p.n_rows))
-        given = p.confidences[:, member]
-        ranks = (np.searchsorted(knots, given, "left") + np.searchsorted(knots, given, "right")) / (2 * len(knots))
-        low, high = _BENDS[:-1, None], _BENDS[1:, None]
+            n_features = len(_BREAKPOINTS) if self.knots.size else 0
+            return np.zeros((n_features, p.n_rows))
+        confidences = p.confidences[:, member]
+        n_below = np.searchsorted(knots, confidences, "left")
+        n_below_or_equal = np.searchsorted(knots, confidences, "right")
+        ranks = (n_below + n_below_or_equal) / (2 * len(knots))
+        low, high = _BREAKPOINTS[:-1, None], _BREAKPOINTS[1:, None]
         ramps = np.clip((ranks - low) / (high - low), 0, 1) - (1 - (low + high) / 2)
-        return np.vstack([ramps, 0.5 - ranks]) * ~np.isnan(given)
+        return np.vstack([ramps, 0.5 - ranks]) * ~np.isnan(confidences)
 
     def probabilities(self, p: Predictions, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Rows × classes, from the first members alone: one for each row of `weights`.
+        """Return the pooled class probabilities, as rows × classes. Only the first `len(weights)` members are used.
 
         Parameters
         ----------
         p : Predictions
-            Any rows, with the members in this scale's order.
+            The rows to predict. Their members must be in the same order as in this scale.
         weights, offsets : ndarray
-            As in a `PoolFit`.
+            The members' weights and the class offsets, as in a `PoolFit`.
         """
         from scipy.special import softmax
 
         logits = np.repeat(offsets[:, None], p.n_rows, axis=1)
-        for member, own in enumerate(weights):
-            for weight, term in zip(own, self._terms(p, member), strict=True):
+        for member, member_weights in enumerate(weights):
+            for weight, term in zip(member_weights, self._terms(p, member), strict=True):
                 logits += weight * term
         return np.ascontiguousarray(softmax(logits, axis=0).T)
 
 
 class AnswerPool(LogLinearPool):
-    """A `LogLinearPool` that also reads what each label has meant, and each member's confidence.
+    """A `LogLinearPool` that also uses each member's confusion matrix and confidences, if the members give labels.
 
     Parameters
     ----------
     p : Predictions
-        Held-out predictions.
+        Held-out predictions, with their true labels.
     ridge : float, default 1
-        The penalty on squared weights and offsets.
+        The strength of the L2 penalty on the weights and offsets.
 
     Attributes
     ----------
     scale : AnswerScale
-        For reading new rows.
+        The statistics learned from `p`. Use `scale.probabilities` to apply a fit to new rows.
 
     Examples
     --------
@@ -141,25 +165,32 @@ class AnswerPool(LogLinearPool):
     def __init__(self, p: Predictions, ridge: float = 1.0) -> None:
         super().__init__(p, ridge)
 
-    def _terms_for(self, sample: Predictions) -> np.ndarray:
+    def _build_terms(self, sample: Predictions) -> np.ndarray:
         soft = sample.probabilities is not None
-        is_tabled = not soft and sample.n_classes <= _MOST_TABLED_CLASSES
-        counts = label_counts(sample) if is_tabled else np.zeros((sample.n_members, 0, sample.n_classes))
-        knots = np.zeros((sample.n_members, 0)) if soft else _knots(sample)
+        if soft or sample.n_classes > _MAX_CONFUSION_CLASSES:
+            counts = np.zeros((sample.n_members, 0, sample.n_classes))
+        else:
+            counts = label_counts(sample)
+        knots = np.zeros((sample.n_members, 0)) if soft else _confidence_quantiles(sample)
         self.scale = AnswerScale(counts, knots, soft)
-        return np.array([self.scale._terms(sample, member, learned_from=True) for member in range(sample.n_members)])
+        return np.array([self.scale._terms(sample, member, leave_one_out=True) for member in range(sample.n_members)])
 
     def fitted_probabilities(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that `fit` learned from, and their probabilities, with no row vouching for its own label."""
-        _, shares = self._evaluate(self._stacked(fit.members), self._values(fit.members, fit))
-        return self._rows, shares.T.astype(float)
+        """Return the indices of this pool's training rows, and the class probabilities that `fit` gives those rows.
+
+        Each row is left out of the confusion matrices from which its probabilities are computed.
+        """
+        _, probabilities = self._evaluate(self._stack_terms(fit.members), self._parameter_vector(fit.members, fit))
+        return self._rows, probabilities.T.astype(float)
 
 
-def _knots(p: Predictions) -> np.ndarray:
+def _confidence_quantiles(p: Predictions) -> np.ndarray:
+    """Return the quantiles of each member's confidences on the rows that it answered, or NaN if it gave none."""
     if p.confidences is None:
         return np.zeros((p.n_members, 0))
-    knots = np.full((p.n_members, len(_QUANTILES)), np.nan)
-    for member, given in enumerate(np.where(p.answered, p.confidences, np.nan).T):
-        if len(given := given[~np.isnan(given)]):
-            knots[member] = np.quantile(given, _QUANTILES, method="nearest")
-    return knots
+    quantiles = np.full((p.n_members, len(_QUANTILES)), np.nan)
+    for member, column in enumerate(np.where(p.answered, p.confidences, np.nan).T):
+        confidences = column[~np.isnan(column)]
+        if len(confidences):
+            quantiles[member] = np.quantile(confidences, _QUANTILES, method="nearest")
+    return quantiles

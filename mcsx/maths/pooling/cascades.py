@@ -1,18 +1,23 @@
-"""The cost and the worth of every way to stop a cascade, from one pass over the rows."""
+"""Compute a cascade's mean cost and utility for every combination of stopping thresholds, in one pass over the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-# No certainty reaches it.
+# A threshold that means "never stop at this step", because a certainty is at most 1.
 NEVER = 2.0
-_MOST_COMBINATIONS, _MOST_THRESHOLDS = 7_000, 40
+# Approximate limits on the search: the combinations of thresholds in all, and the candidate thresholds per step.
+_MAX_COMBINATIONS, _MAX_THRESHOLDS = 7_000, 40
 
 
 @dataclass(frozen=True)
 class Step:
-    """By row, with the members up to this one asked. `certainty` is negative where this one abstains."""
+    """One step of a cascade, which calls one more member at the given `cost` per row.
+
+    For each row, `certainty` is how sure the cascade is after this step, or negative if the step's member abstains.
+    `worth` is the row's utility (higher is better) if the cascade stops after this step.
+    """
 
     cost: float
     certainty: np.ndarray
@@ -21,7 +26,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Stops:
-    """A row of `thresholds` for each way to stop, with its mean worth, mean cost and the cost's deviation."""
+    """A set of stopping rules for a cascade. Each rule is a row of `thresholds`, and an entry in the other arrays.
+
+    `worth` is the rule's mean utility, `cost` is its mean cost per row, and `spread` is the cost's standard deviation.
+    """
 
     thresholds: np.ndarray
     worth: np.ndarray
@@ -29,45 +37,54 @@ class Stops:
     spread: np.ndarray
 
 
-def _thresholds(certainty: np.ndarray, count: int) -> np.ndarray:
-    """At quantiles, and between two rows' values so that none sits on one."""
-    levels = np.unique(certainty[certainty >= 0].round(5))
+def _candidate_thresholds(certainty: np.ndarray, count: int) -> np.ndarray:
+    """Return thresholds near the quantiles of `certainty`, each halfway between two values so that no row equals it."""
+    answered = certainty[certainty >= 0]
+    levels = np.unique(answered.round(5))
     if len(levels) < 2:
         return np.array([0, NEVER])
-    places = np.searchsorted(levels, np.quantile(certainty[certainty >= 0], np.linspace(0, 1, count)[1:-1]).round(5))
-    places = np.unique(np.clip(np.concatenate([places, places[:1] - 1]), 0, len(levels) - 2))
-    return np.concatenate([[0], (levels[places] + levels[places + 1]) / 2, [NEVER]])
+    quantiles = np.quantile(answered, np.linspace(0, 1, count)[1:-1])
+    indices = np.searchsorted(levels, quantiles.round(5))
+    indices = np.unique(np.clip(np.concatenate([indices, indices[:1] - 1]), 0, len(levels) - 2))
+    return np.concatenate([[0], (levels[indices] + levels[indices + 1]) / 2, [NEVER]])
 
 
-def efficient(cost: np.ndarray, worth: np.ndarray) -> np.ndarray:
-    """The places of those that nothing as cheap matches, the cheapest first. Of equals, the first."""
-    order = np.lexsort((-worth.round(12), cost.round(12)))
-    best_before = np.maximum.accumulate(np.append(-np.inf, worth[order][:-1]))
-    return order[worth[order] > best_before + 1e-12]
+def efficient(cost: np.ndarray, utility: np.ndarray) -> np.ndarray:
+    """Return the indices on the Pareto front of low cost and high utility, cheapest first. Ties keep the first."""
+    order = np.lexsort((-utility.round(12), cost.round(12)))
+    best_before = np.maximum.accumulate(np.append(-np.inf, utility[order][:-1]))
+    return order[utility[order] > best_before + 1e-12]
 
 
-def efficient_stops(steps: Sequence[Step], shares: np.ndarray) -> Stops:
-    """A row goes on while it is below every threshold so far, so each total is a histogram's cumulative sum."""
-    count = min(_MOST_THRESHOLDS, int(_MOST_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
-    grids = [_thresholds(step.certainty, count) for step in steps[:-1]]
+def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
+    """Return a cascade's stopping rules on the Pareto front of cost and utility. `row_weights` must sum to one.
+
+    A row reaches a step only if its certainty was below the threshold at every earlier step. So the totals for all
+    combinations of thresholds are cumulative sums of one histogram.
+    """
+    n_thresholds = min(_MAX_THRESHOLDS, int(_MAX_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
+    grids = [_candidate_thresholds(step.certainty, n_thresholds) for step in steps[:-1]]
     bins = [np.searchsorted(grid, step.certainty, "right") for grid, step in zip(grids, steps, strict=False)]
     spent = np.cumsum([step.cost for step in steps])
-    worth, cost, square = (np.array(value) for value in (shares @ steps[0].worth, spent[0], spent[0] ** 2))
-    for place in range(1, len(steps)):
-        reach = _below(bins[:place], grids[:place], shares)
-        gained = _below(bins[:place], grids[:place], shares * (steps[place].worth - steps[place - 1].worth))
-        worth = worth[..., None] + gained
-        cost = cost[..., None] + reach * steps[place].cost
-        square = square[..., None] + reach * (spent[place] ** 2 - spent[place - 1] ** 2)
-    kept = efficient(cost.ravel(), worth.ravel())
-    places = np.unravel_index(kept, cost.shape) if grids else ()
-    thresholds = np.array([grid[own] for grid, own in zip(grids, places, strict=True)]).reshape(-1, len(kept)).T
-    spread = np.sqrt(np.maximum(square - cost**2, 0))
-    return Stops(thresholds, *(values.ravel()[kept] for values in (worth, cost, spread)))
+    utility = np.array(row_weights @ steps[0].worth)
+    cost = np.array(spent[0])
+    squared_cost = np.array(spent[0] ** 2)
+    for index in range(1, len(steps)):
+        row_gains = row_weights * (steps[index].worth - steps[index - 1].worth)
+        fraction_reached = _sum_below_thresholds(bins[:index], grids[:index], row_weights)
+        utility = utility[..., None] + _sum_below_thresholds(bins[:index], grids[:index], row_gains)
+        cost = cost[..., None] + fraction_reached * steps[index].cost
+        squared_cost = squared_cost[..., None] + fraction_reached * (spent[index] ** 2 - spent[index - 1] ** 2)
+    kept = efficient(cost.ravel(), utility.ravel())
+    grid_indices = np.unravel_index(kept, cost.shape) if grids else ()
+    by_step = [grid[indices] for grid, indices in zip(grids, grid_indices, strict=True)]
+    thresholds = np.array(by_step).reshape(-1, len(kept)).T
+    cost_std = np.sqrt(np.maximum(squared_cost - cost**2, 0))
+    return Stops(thresholds, utility.ravel()[kept], cost.ravel()[kept], cost_std.ravel()[kept])
 
 
-def _below(bins: list[np.ndarray], grids: list[np.ndarray], values: np.ndarray) -> np.ndarray:
-    """For each choice of thresholds, the sum of the values of the rows that are below all of them."""
+def _sum_below_thresholds(bins: list[np.ndarray], grids: list[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Sum `values`, for each combination of thresholds, over the rows whose certainty is below every threshold."""
     shape = tuple(map(len, grids))
     sums = np.bincount(np.ravel_multi_index(tuple(bins), shape), values, int(np.prod(shape))).reshape(shape)
     for axis in range(len(shape)):

@@ -14,33 +14,57 @@ from mcsx.maths.stats.folds import stratified_folds
 from mcsx.predictions.edits import at_most
 from mcsx.predictions.panel import Panel
 
-# Imagined answers in each cell of a confusion matrix: just enough that no answer is a veto.
+# A consensus learns from true labels only if at least this many rows have one.
+MIN_LABELLED_ROWS = 20
+# The number of cross-validation folds over the labelled rows.
+FOLDS = 5
+# The pseudo-count in each cell of a confusion matrix. It is just large enough that no answer can rule out a class.
 _SMOOTHING = 0.01
-_MOST_STEPS, _TOLERANCE = 100, 1e-6
+# Expectation-maximisation stops after this many steps, or once the probabilities change by less than this on average.
+_MAX_STEPS, _TOLERANCE = 100, 1e-6
+# A sample of about this many answers × classes is enough to fit a temperature.
+_MAX_SAMPLED_CELLS = 400_000
+# The pseudo-count in each cell of a leave-one-out confusion matrix.
+_LEAVE_ONE_OUT_SMOOTHING = 0.5
+# If members × classes² exceeds this limit, the consensus fits no confusion matrices.
+_MAX_CONFUSION_CELLS = 20_000_000
+# The Dawid-Skene model is rejected if a row has more than this many answers per effectively independent answer.
+_MAX_DESIGN_EFFECT = 2
+# The pseudo-counts per class that shrink each member's confusion matrix towards the whole panel's matrix. Without
+# them, Dawid-Skene overfits a crowd whose members answer only a few rows each, and is less accurate than the vote.
+_POOLING = 4
+# A tied vote should go to the members that are usually right, not to the first class. So each member's estimated
+# log-odds of being right, multiplied by this tiny factor, is added to the weight of its vote.
+_TIE_BREAK = 1e-5
 
 
-def log_odds(right: np.ndarray, answered: np.ndarray, n_classes: int, usual: float, strength: float) -> np.ndarray:
-    """The best weights for independent members, each accuracy drawn to `usual` by so many imagined answers."""
-    accuracy = (right + strength * usual) / (answered + strength)
+def _log_odds_weights(
+    n_correct: np.ndarray, n_answered: np.ndarray, n_classes: int, prior_accuracy: float, pseudo_counts: float
+) -> np.ndarray:
+    """Return the optimal vote weights for independent members, with each accuracy shrunk towards `prior_accuracy`."""
+    accuracy = (n_correct + pseudo_counts * prior_accuracy) / (n_answered + pseudo_counts)
     return np.log(accuracy / (1 - accuracy) * (n_classes - 1))
 
 
 def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Expectation-maximisation from the vote. It assumes that members err independently, given the class.
+    """Fit the Dawid-Skene model by expectation-maximisation, starting from the majority vote.
+
+    The model assumes that the members make their errors independently, given the true class.
 
     Parameters
     ----------
     panel : Panel
-        Its truth is not read.
+        The members' answers. Any true labels are ignored.
     one_coin : bool, default False
-        Give each member one accuracy, in place of a confusion matrix, and take the classes as equally likely.
+        Fit one accuracy per member instead of a confusion matrix, and assume that the classes are equally likely.
     pooling : float, default 0
-        Imagined answers to each class, spread as all members' are against the vote. They steady a sparse crowd.
+        The number of pseudo-counts to add for each true class in a member's confusion matrix. They are distributed
+        like all the members' answers, compared with the vote. Use this when each member answers only a few rows.
 
     Returns
     -------
     table, offsets : ndarray
-        A row's probabilities are the softmax of `panel.evidence(table) + offsets`.
+        The fitted model. A row's class probabilities are the softmax of `panel.evidence(table) + offsets`.
 
     Examples
     --------
@@ -52,113 +76,115 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) ->
     _, n_members, n_classes = panel.shape
     votes = panel.votes()
     is_answered = votes.any(axis=1)
-    shares = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-    answered = np.bincount(panel.members, minlength=n_members)
-    imagined = _SMOOTHING + (pooling * _pooled_confusion(panel, shares) if pooling else 0)
-    for _ in range(_MOST_STEPS):
+    posterior = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+    n_answered = np.bincount(panel.members, minlength=n_members)
+    pseudo_counts = _SMOOTHING + (pooling * _pooled_confusion(panel, posterior) if pooling else 0)
+    for _ in range(_MAX_STEPS):
         if one_coin:
-            # Were the classes' shares learned too, a member that always gives one class could explain everything.
+            # The class prior stays uniform. If it were learned, the model could decide that every row has the same
+            # class, and that a member who always gives that class is perfect.
             offsets = np.zeros(n_classes)
-            right = np.bincount(panel.members, shares[panel.rows, panel.codes], n_members)
-            table = log_odds(right, answered, n_classes, 1 / n_classes, 1)
+            n_correct = np.bincount(panel.members, posterior[panel.rows, panel.codes], n_members)
+            table = _log_odds_weights(n_correct, n_answered, n_classes, 1 / n_classes, pseudo_counts=1)
         else:
-            prior = is_answered @ shares + _SMOOTHING
+            prior = is_answered @ posterior + _SMOOTHING
             offsets = np.log(prior / prior.sum())
-            counts = panel.confusions(shares) + imagined
+            counts = panel.confusions(posterior) + pseudo_counts
             table = np.log(counts / counts.sum(axis=1, keepdims=True))
-        before, shares = shares, _softmax(panel.evidence(table) + offsets)
-        if np.abs(shares - before).mean() < _TOLERANCE:
+        previous = posterior
+        posterior = _fast_softmax(panel.evidence(table) + offsets)
+        if np.abs(posterior - previous).mean() < _TOLERANCE:
             break
     return table, offsets
 
 
-def _pooled_confusion(panel: Panel, shares: np.ndarray) -> np.ndarray:
-    counts = panel.confusions(shares).sum(axis=0) + _SMOOTHING
+def _pooled_confusion(panel: Panel, posterior: np.ndarray) -> np.ndarray:
+    """Return P(answer | true class) for all the members together, as an answers × classes matrix."""
+    counts = panel.confusions(posterior).sum(axis=0) + _SMOOTHING
     return counts / counts.sum(axis=0)
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    """With the classes first, NumPy reduces over a few of them several times faster."""
+def _fast_softmax(logits: np.ndarray) -> np.ndarray:
+    """Return each row's softmax. It is computed on the transpose, which is several times faster for few classes."""
     from scipy.special import softmax
 
     return np.ascontiguousarray(softmax(np.ascontiguousarray(logits.T), axis=0).T)
 
 
-# One factor is settled by about this many answers × classes.
-_MOST_SAMPLED_CELLS = 400_000
-_IMAGINED = 0.5
-
-
-def _pairs_by_row(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's ordered pairs of answers that agree, and all its pairs."""
+def _count_answer_pairs(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each row, the number of ordered pairs of answers that agree, and the number of all ordered pairs."""
     votes = panel.votes()
-    answers = votes.sum(axis=1)
-    return (votes**2).sum(axis=1) - answers, answers * (answers - 1)
+    n_answers = votes.sum(axis=1)
+    return (votes**2).sum(axis=1) - n_answers, n_answers * (n_answers - 1)
 
 
-def agreement_beyond_chance(panel: Panel) -> float:
-    """In standard errors, against members that each answer by their own habit and ignore the row."""
+def _agreement_z_score(panel: Panel) -> float:
+    """Return how far the members' agreement exceeds chance, in standard errors.
+
+    Chance means that each member ignores the row, and draws its answer from its usual distribution of answers.
+    """
     from scipy.sparse import csr_array
 
     n_rows, n_members, n_classes = panel.shape
-    given = np.bincount(panel.members * n_classes + panel.codes, minlength=n_members * n_classes)
-    habits = given.reshape(n_members, -1) / np.maximum(np.bincount(panel.members, minlength=n_members), 1)[:, None]
-    answering = csr_array((np.ones(len(panel.rows)), (panel.rows, panel.members)), shape=(n_rows, n_members))
-    by_chance = ((answering @ habits) ** 2).sum(axis=1) - answering @ (habits**2).sum(axis=1)
-    excess = _pairs_by_row(panel)[0] - by_chance
+    counts = np.bincount(panel.members * n_classes + panel.codes, minlength=n_members * n_classes)
+    n_answered = np.bincount(panel.members, minlength=n_members)
+    marginals = counts.reshape(n_members, -1) / np.maximum(n_answered, 1)[:, None]
+    answered = csr_array((np.ones(len(panel.rows)), (panel.rows, panel.members)), shape=(n_rows, n_members))
+    by_chance = ((answered @ marginals) ** 2).sum(axis=1) - answered @ (marginals**2).sum(axis=1)
+    agreeing, _ = _count_answer_pairs(panel)
+    excess = agreeing - by_chance
     return float(excess.mean() * np.sqrt(n_rows) / max(excess.std(), 1e-9))
 
 
-def common_accuracy(panel: Panel) -> float:
-    """That of equal, independent members that agree as often as these; a little above chance at least."""
-    (agreeing, pairs), size = _pairs_by_row(panel), len(panel.classes)
-    rate = (agreeing.sum() + 1 + 1 / size) / (pairs.sum() + 2)
-    return float(np.clip((1 + np.sqrt(max(0, (size - 1) * (size * rate - 1)))) / size, 1 / size + 0.005, 0.99))
+def _accuracy_from_agreement(panel: Panel) -> float:
+    """Return the accuracy at which equally good, independent members would agree as often as this panel's members.
+
+    The result is clipped to between a little above chance and 0.99.
+    """
+    agreeing, pairs = _count_answer_pairs(panel)
+    n_classes = len(panel.classes)
+    agreement = (agreeing.sum() + 1 + 1 / n_classes) / (pairs.sum() + 2)
+    accuracy = (1 + np.sqrt(max(0, (n_classes - 1) * (n_classes * agreement - 1)))) / n_classes
+    return float(np.clip(accuracy, 1 / n_classes + 0.005, 0.99))
 
 
 def _best_factor(loss: Callable[[float], float]) -> float:
+    """Return the factor between 0.01 and 1 that minimises `loss`."""
     from scipy.optimize import minimize_scalar
 
     return float(minimize_scalar(loss, bounds=(0.01, 1), method="bounded", options={"xatol": 0.005}).x)
 
 
-def honest_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray) -> float:
-    """What shrinks the logits of Dawid and Skene's model, whose matrices were fitted to the very rows that they judge.
+def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray) -> float:
+    """Return the factor (an inverse temperature) by which to shrink a Dawid-Skene model's logits.
 
-    Each row is judged again by matrices counted without it, and softened until its answers best foretell one another.
+    The model is overconfident, because its confusion matrices were fitted to the same rows that it labels. So each row
+    is scored again with matrices that leave the row out. These scores get the temperature at which a row's other
+    answers best predict each of its answers. The returned factor brings `logits` closest to the resulting
+    probabilities.
     """
     n_rows, _, n_classes = panel.shape
-    shares = softmax(logits)
-    counts = panel.confusions(shares)
-    rows = at_most(np.arange(n_rows), max(200, _MOST_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
-    some, logits = panel.take_rows(rows), logits[rows]
-    own = shares[rows][some.rows]
-    totals = counts.sum(axis=1)[some.members] - own + _IMAGINED * n_classes
-    likelihoods = (counts[some.members, some.codes] - own + _IMAGINED) / totals
-    left_out = np.tile(offsets, (len(rows), 1))
-    np.add.at(left_out, some.rows, np.log(likelihoods))
-    by_the_others = left_out[some.rows] - np.log(likelihoods)
-    softening = _best_factor(lambda f: -np.log((softmax(f * by_the_others) * likelihoods).sum(axis=1)).sum())
-    honest = softmax(softening * left_out)
-    return _best_factor(lambda f: -np.sum(honest * np.log(softmax(f * logits) + 1e-12)))
+    posterior = softmax(logits)
+    counts = panel.confusions(posterior)
+    rows = at_most(np.arange(n_rows), max(200, _MAX_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
+    sample, logits = panel.take_rows(rows), logits[rows]
 
+    # For each answer, compute P(answer | class) after subtracting what the answer's row added to the counts.
+    row_counts = posterior[rows][sample.rows]
+    totals = counts.sum(axis=1)[sample.members] - row_counts + _LEAVE_ONE_OUT_SMOOTHING * n_classes
+    likelihoods = (counts[sample.members, sample.codes] - row_counts + _LEAVE_ONE_OUT_SMOOTHING) / totals
+    left_out_logits = np.tile(offsets, (len(rows), 1))
+    np.add.at(left_out_logits, sample.rows, np.log(likelihoods))
 
-# With fewer known rows than this, nothing is learned from them.
-FEWEST_KNOWN = 20
-FOLDS = 5
-# Past this many members × classes², no member has a confusion matrix.
-_MOST_CELLS = 20_000_000
-# Members plainly depend on one another where Dawid and Skene's model would count each opinion more often than this.
-_MOST_COUNTED = 2
-# Without these imagined answers, a crowd whose members each answer a few rows is overfitted, and loses to the vote.
-_POOLING = 4
-# Enough to settle a tied vote by who is usually right, and not by the order of the classes.
-_TIE_BREAK = 1e-5
+    other_answers_logits = left_out_logits[sample.rows] - np.log(likelihoods)
+    factor = _best_factor(lambda f: -np.log((softmax(f * other_answers_logits) * likelihoods).sum(axis=1)).sum())
+    target = softmax(factor * left_out_logits)
+    return _best_factor(lambda f: -np.sum(target * np.log(softmax(f * logits) + 1e-12)))
 
 
 @dataclass(frozen=True)
 class LogLinearModel:
-    """A row's probabilities are the softmax of `Panel.evidence(table)` plus the offsets."""
+    """A model of the true label, whose class probabilities are the softmax of `panel.evidence(table) + offsets`."""
 
     table: np.ndarray
     offsets: np.ndarray
@@ -169,154 +195,186 @@ class LogLinearModel:
 
 @dataclass(frozen=True)
 class Mixture:
-    """Models by name, each with its mixture weight."""
+    """A weighted mean of several models' class probabilities. Both dictionaries are keyed by the model's name."""
 
     models: dict[str, LogLinearModel]
-    shares: dict[str, float]
+    weights: dict[str, float]
 
     def probabilities(self, panel: Panel) -> np.ndarray:
-        return np.sum([self.shares[name] * softmax(own.logits(panel)) for name, own in self.models.items()], axis=0)
+        weighted = [self.weights[name] * softmax(model.logits(panel)) for name, model in self.models.items()]
+        return np.sum(weighted, axis=0)
 
     def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        return [(self.shares[name], own.table, own.offsets) for name, own in self.models.items()]
+        """Return each model's mixture weight, table and offsets, which the `consensus` combiner stores."""
+        return [(self.weights[name], model.table, model.offsets) for name, model in self.models.items()]
 
 
-def _by_accuracy(known: Panel) -> LogLinearModel:
-    """Each member's vote weighs its log-odds of being right, drawn to the panel's."""
-    _, n_members, n_classes = known.shape
-    is_right = known.codes == known.truth[known.rows]
-    right, answered = (np.bincount(known.members, counts, n_members) for counts in (is_right, None))
-    usual = (is_right.sum() + 1 / n_classes) / (len(is_right) + 1)
-    return LogLinearModel(log_odds(right, answered, n_classes, usual, 4), np.zeros(n_classes))
+def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
+    """Fit a vote weighted by each member's log-odds of being right, with accuracies shrunk towards the panel's mean."""
+    _, n_members, n_classes = labelled.shape
+    is_correct = labelled.codes == labelled.truth[labelled.rows]
+    n_correct = np.bincount(labelled.members, is_correct, n_members)
+    n_answered = np.bincount(labelled.members, minlength=n_members)
+    mean_accuracy = (is_correct.sum() + 1 / n_classes) / (len(is_correct) + 1)
+    weights = _log_odds_weights(n_correct, n_answered, n_classes, mean_accuracy, pseudo_counts=4)
+    return LogLinearModel(weights, np.zeros(n_classes))
 
 
-def _learned_together(known: Panel) -> LogLinearModel:
-    """Weights by log-loss, so that members that repeat one another share one say. Each departs from a common one."""
+def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
+    """Fit all the members' vote weights jointly by log-loss, so that members that repeat one another share a weight.
+
+    Each weight is the sum of a weight common to all members and a penalised deviation for that member.
+    """
     from scipy.sparse import csr_array, eye_array, hstack, kron
 
-    n_rows, n_members, n_classes = known.shape
-    heard, places = np.unique(known.members, return_inverse=True)
-    own = csr_array(
-        (np.ones(len(places)), (known.codes * n_rows + known.rows, places)), (n_classes * n_rows, len(heard))
-    )
-    per_row = max(1.0, len(known.rows) / n_rows)
-    design = hstack([own, own.sum(axis=1)[:, None] / per_row, kron(eye_array(n_classes), np.ones((n_rows, 1)))], "csr")
-    ridge = np.concatenate([np.ones(len(heard)), [0.01], np.full(n_classes, 0.5)])
-    values = fit_softmax(design, known.truth, ridge, tolerance=1e-6)
-    weights = np.full(n_members, values[len(heard)] / per_row)
-    weights[heard] += values[: len(heard)]
-    return LogLinearModel(weights, values[len(heard) + 1 :])
+    n_rows, n_members, n_classes = labelled.shape
+    active, columns = np.unique(labelled.members, return_inverse=True)
+    n_active = len(active)
+    cells = labelled.codes * n_rows + labelled.rows
+    member_votes = csr_array((np.ones(len(columns)), (cells, columns)), (n_classes * n_rows, n_active))
+    answers_per_row = max(1.0, len(labelled.rows) / n_rows)
+    common_vote = member_votes.sum(axis=1)[:, None] / answers_per_row
+    class_indicators = kron(eye_array(n_classes), np.ones((n_rows, 1)))
+    design = hstack([member_votes, common_vote, class_indicators], "csr")
+    ridge = np.concatenate([np.ones(n_active), [0.01], np.full(n_classes, 0.5)])
+    coefficients = fit_softmax(design, labelled.truth, ridge, tolerance=1e-6)
+    weights = np.full(n_members, coefficients[n_active] / answers_per_row)
+    weights[active] += coefficients[:n_active]
+    return LogLinearModel(weights, coefficients[n_active + 1 :])
 
 
-def _calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-    """A factor on the logits, and an offset for each class."""
+def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the factor on the logits, and the offset for each class, that minimise the penalised log-loss."""
     n_rows, n_classes = logits.shape
     centred = logits - logits.mean(axis=1, keepdims=True)
     scale = max(float(centred.std()), 1e-9)
     design = np.column_stack([centred.T.ravel() / scale, np.repeat(np.eye(n_classes), n_rows, axis=0)])
-    values = fit_softmax(design, truth, np.append(0.05, np.full(n_classes, 1.0)), tolerance=1e-6)
-    return values[0] / scale, values[1:]
+    coefficients = fit_softmax(design, truth, np.append(0.05, np.full(n_classes, 1.0)), tolerance=1e-6)
+    return coefficients[0] / scale, coefficients[1:]
 
 
 class ConsensusFitter:
-    """Fits mixtures to a panel, with or without labelled rows. Only the first of a group of duplicates is used."""
+    """A fitter of consensus models to one panel, with or without labelled rows.
+
+    If several members give identical answers, only the first of them is used.
+    """
 
     def __init__(self, panel: Panel, seed: int) -> None:
-        self.duplicates, self.seed = duplicates(panel), seed
-        self._unheard = [member for group in self.duplicates for member in group[1:]]
-        heard = ~np.isin(panel.members, self._unheard)
-        self.panel = panel = replace(
-            panel, rows=panel.rows[heard], members=panel.members[heard], codes=panel.codes[heard]
-        )
+        self.seed = seed
+        self.duplicates = duplicates(panel)
+        self._ignored_members = [member for group in self.duplicates for member in group[1:]]
+        is_kept = ~np.isin(panel.members, self._ignored_members)
+        panel = replace(panel, rows=panel.rows[is_kept], members=panel.members[is_kept], codes=panel.codes[is_kept])
+        self.panel = panel
         _, n_members, n_classes = panel.shape
+        # The models that need no true labels, from the simplest to the most detailed.
         self.unsupervised = {
             "vote": LogLinearModel(np.ones(n_members), np.zeros(n_classes)),
             "one_coin": LogLinearModel(*fit_dawid_skene(panel, one_coin=True)),
         }
-        if n_members * n_classes**2 <= _MOST_CELLS:
+        if n_members * n_classes**2 <= _MAX_CONFUSION_CELLS:
             self.unsupervised["dawid_skene"] = LogLinearModel(*fit_dawid_skene(panel, pooling=_POOLING))
 
-    def drawn_truth(self, probabilities: np.ndarray) -> np.ndarray:
-        """The likeliest classes would understate how often members err together."""
-        luck = np.random.default_rng(self.seed).random((len(probabilities), 1))
-        return np.minimum((probabilities.cumsum(axis=1) < luck).sum(axis=1), probabilities.shape[1] - 1)
+    def sample_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """Draw a class for each row from its probabilities, as a substitute for the unknown true label.
+
+        Taking the most probable class instead would understate how often the members make the same error.
+        """
+        uniform = np.random.default_rng(self.seed).random((len(probabilities), 1))
+        return np.minimum((probabilities.cumsum(axis=1) < uniform).sum(axis=1), probabilities.shape[1] - 1)
 
     @cached_property
-    def doubt(self) -> str | None:
-        """Why Dawid and Skene's model is not to be trusted on these answers; None if nothing speaks against it."""
-        panel, model = self.panel, list(self.unsupervised.values())[-1]
-        given = np.bincount(np.unique(panel.members * len(panel.classes) + panel.codes) // len(panel.classes))
-        if np.mean(given[panel.members] == 1) > 0.5:
+    def fallback_reason(self) -> str | None:
+        """Return the reason to use the plain vote instead of the Dawid-Skene model, or None if there is no reason."""
+        panel = self.panel
+        n_classes = len(panel.classes)
+        n_classes_given = np.bincount(np.unique(panel.members * n_classes + panel.codes) // n_classes)
+        if np.mean(n_classes_given[panel.members] == 1) > 0.5:
             return "most answers come from members that only ever give one class, as labelling rules do"
-        heard = len(np.unique(panel.members))
-        if heard > 1 and agreement_beyond_chance(panel) < 3:
+        n_active = len(np.unique(panel.members))
+        if n_active > 1 and _agreement_z_score(panel) < 3:
             return "these rows do not show that the members agree more often than by chance"
-        if heard < 5:
-            return "so few members leave no way to check that they are independent"
-        answers, worth = independent_members(panel, self.drawn_truth(softmax(model.logits(panel))))
-        if answers > _MOST_COUNTED * worth:
-            return "the members plainly depend on one another, which misleads a model that weighs them"
+        if n_active < 5:
+            return "there are too few members to check that their errors are independent"
+        model = list(self.unsupervised.values())[-1]
+        n_answers, n_independent = independent_members(panel, self.sample_labels(softmax(model.logits(panel))))
+        if n_answers > _MAX_DESIGN_EFFECT * n_independent:
+            return "the members' errors are strongly correlated, which would mislead a model that weights the members"
         return None
 
     @cached_property
-    def _without_truth(self) -> Mixture:
-        """Dawid and Skene's model, or the vote where that is in doubt; softened to the independent answers' worth."""
-        name = "vote" if self.doubt else list(self.unsupervised)[-1]
+    def _unsupervised_mixture(self) -> Mixture:
+        """Fit the consensus without true labels: the Dawid-Skene model, or the vote if that model is unsuitable.
+
+        The logits are scaled down, so that correlated answers do not count as independent evidence.
+        """
+        name = "vote" if self.fallback_reason else list(self.unsupervised)[-1]
         panel, model = self.panel, self.unsupervised[name]
         if name == "vote":
-            accuracy, weights = common_accuracy(panel), 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
+            accuracy = _accuracy_from_agreement(panel)
             vote_weight = np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1))
-            model = LogLinearModel(weights * vote_weight, model.offsets)
+            tie_breakers = 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
+            model = LogLinearModel(tie_breakers * vote_weight, model.offsets)
         logits = model.logits(panel)
-        answers, worth = independent_members(panel, self.drawn_truth(softmax(logits)))
-        factor = min(worth / answers, honest_factor(panel, logits, model.offsets) if name == "dawid_skene" else 1)
+        n_answers, n_independent = independent_members(panel, self.sample_labels(softmax(logits)))
+        max_factor = _leave_one_out_factor(panel, logits, model.offsets) if name == "dawid_skene" else 1
+        factor = min(n_independent / n_answers, max_factor)
         return Mixture({name: LogLinearModel(model.table * factor, model.offsets * factor)}, {name: 1.0})
 
-    def can_learn(self, known: np.ndarray) -> bool:
-        return len(known) >= FEWEST_KNOWN and bool(np.ptp(self.panel.truth[known]))
+    def can_learn(self, labelled_rows: np.ndarray) -> bool:
+        """Return whether there are enough labelled rows to learn from, and they include at least two classes."""
+        return len(labelled_rows) >= MIN_LABELLED_ROWS and bool(np.ptp(self.panel.truth[labelled_rows]))
 
-    def mixture(self, known: np.ndarray) -> Mixture:
-        """With the truth of these rows, if they are enough."""
-        mixture = self.with_truth(self.panel.take_rows(known)) if self.can_learn(known) else self._without_truth
+    def fit(self, labelled_rows: np.ndarray) -> Mixture:
+        """Fit the consensus, using the true labels of `labelled_rows` if there are enough of them."""
+        if self.can_learn(labelled_rows):
+            mixture = self.fit_supervised(self.panel.take_rows(labelled_rows))
+        else:
+            mixture = self._unsupervised_mixture
         for model in mixture.models.values():
-            model.table[self._unheard] = 0
+            model.table[self._ignored_members] = 0
         return mixture
 
-    def with_truth(self, known: Panel) -> Mixture:
-        """A model that learns from the known rows is calibrated and judged on those that it did not see."""
+    def fit_supervised(self, labelled: Panel) -> Mixture:
+        """Calibrate every candidate model on the labelled rows, and mix the models by their likelihood on those rows.
+
+        Two of the candidates are themselves trained on true labels, so their logits come from cross-validation.
+        """
         learners: dict[str, Callable[[Panel], LogLinearModel]] = {
-            "by_accuracy": _by_accuracy,
-            "learned_vote": _learned_together,
+            "by_accuracy": _fit_accuracy_vote,
+            "learned_vote": _fit_learned_vote,
         }
-        models = self.unsupervised | {name: learn(known) for name, learn in learners.items()}
-        logits = {name: model.logits(known) for name, model in models.items()}
-        for rows, held_out in stratified_folds(known.truth, FOLDS, self.seed):
-            training, test = known.take_rows(rows), known.take_rows(held_out)
+        models = self.unsupervised | {name: learn(labelled) for name, learn in learners.items()}
+        logits = {name: model.logits(labelled) for name, model in models.items()}
+        for training_rows, test_rows in stratified_folds(labelled.truth, FOLDS, self.seed):
+            training, test = labelled.take_rows(training_rows), labelled.take_rows(test_rows)
             for name, learn in learners.items():
-                logits[name][held_out] = learn(training).logits(test)
+                logits[name][test_rows] = learn(training).logits(test)
         calibrated, likelihoods = {}, []
         for name, model in models.items():
-            factor, offsets = _calibration(logits[name], known.truth)
+            factor, offsets = _fit_calibration(logits[name], labelled.truth)
             calibrated[name] = LogLinearModel(factor * model.table, factor * model.offsets + offsets)
-            likelihoods.append(softmax(factor * logits[name] + offsets)[np.arange(len(known.truth)), known.truth])
-        shares = mixture_weights(np.array(likelihoods) + 1e-9)
-        return Mixture(calibrated, dict(zip(calibrated, shares.tolist(), strict=True)))
+            probabilities = softmax(factor * logits[name] + offsets)
+            likelihoods.append(probabilities[np.arange(len(labelled.truth)), labelled.truth])
+        weights = mixture_weights(np.array(likelihoods) + 1e-9)
+        return Mixture(calibrated, dict(zip(calibrated, weights.tolist(), strict=True)))
 
 
 def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, np.ndarray]]:
-    """The model behind `mcsx.consensus`, from all answers and whatever truth is known.
+    """Fit the mixture of models that `mcsx.consensus` uses to label rows.
 
     Parameters
     ----------
     panel : Panel
-        The answers.
+        The members' answers, with any true labels that are known.
     seed : int, default 0
-        Decides the folds.
+        The seed for the cross-validation folds and other random draws.
 
     Returns
     -------
     list of (share, table, offsets)
-        A row's probabilities are the sum of each share times the softmax of `panel.evidence(table) + offsets`.
+        One tuple per model. A row's class probabilities are the sum, over the models, of `share` times the softmax of
+        `panel.evidence(table) + offsets`.
 
     Examples
     --------
@@ -324,4 +382,4 @@ def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, 
     >>> [share for share, table, offsets in toolkit.fit_consensus(toolkit.Panel.of(p))]
     [1.0]
     """
-    return ConsensusFitter(panel, seed).mixture(np.flatnonzero(panel.truth >= 0)).parts()
+    return ConsensusFitter(panel, seed).fit(np.flatnonzero(panel.truth >= 0)).parts()

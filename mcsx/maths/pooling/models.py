@@ -1,4 +1,4 @@
-"""Small models of the truth given the members' answers, shared by trained combiners and the information estimate."""
+"""Small models that predict the true label from members' answers, for trained combiners and information estimates."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from mcsx.predictions import Predictions
 
 
 def vote_design(p: Predictions) -> Any:
-    """Sparse (classes · rows) × members: one where the member votes for that class on that row."""
+    """Build a sparse (classes · rows) × members design matrix, with 1 where a member votes for a class on a row."""
     from scipy.sparse import csc_array
 
     codes = p.codes.T
@@ -19,7 +19,7 @@ def vote_design(p: Predictions) -> Any:
 
 
 def design_probabilities(design: Any, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    """Classes × rows, a layout in which NumPy reduces over few classes much faster."""
+    """Return the softmax of `design @ weights` as classes × rows, a layout that is fast for few classes."""
     logits = (design @ weights).reshape(n_classes, -1)
     logits -= logits.max(axis=0)
     np.exp(logits, out=logits)
@@ -35,39 +35,40 @@ def fit_softmax(
     non_negative: bool = False,
     tolerance: float = 1e-8,
 ) -> np.ndarray:
-    """The weights of the design's columns that minimise log-loss plus ridge · weight² / 2."""
+    """Return the weights of the design matrix's columns that minimise the log-loss plus ridge · weight² / 2."""
     from scipy.optimize import minimize
 
-    rows = len(truth)
-    n_classes, transposed = design.shape[0] // rows, design.T
-    true_cells = truth.astype(np.int64) * rows + np.arange(rows)
-    counts = np.ones(rows) if row_weights is None else row_weights
+    n_rows = len(truth)
+    n_classes = design.shape[0] // n_rows
+    transposed = design.T
+    true_cells = truth.astype(np.int64) * n_rows + np.arange(n_rows)
+    counts = np.ones(n_rows) if row_weights is None else row_weights
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
         residual = design_probabilities(design, weights, n_classes)
         flat = residual.reshape(-1)
         value = -(counts * np.log(flat[true_cells] + 1e-300)).sum() + (ridge * weights**2).sum() / 2
         flat[true_cells] -= 1
         residual *= counts
-        return value / rows, (transposed @ flat + ridge * weights) / rows
+        return value / n_rows, (transposed @ flat + ridge * weights) / n_rows
 
     start = np.zeros(design.shape[1])
     bounds = [(0, None)] * len(start) if non_negative else None
     options = {"maxiter": 200, "ftol": tolerance}
-    return minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
 def fit_vote_weights(p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> np.ndarray:
-    """The members' weights, none negative, under which the softmax of their votes has the least log-loss.
+    """Fit a non-negative weight for each member, to minimise the log-loss of the softmax of the weighted vote counts.
 
     Parameters
     ----------
     p : Predictions
-        The members' answers.
+        The members' answers, with the true labels.
     ridge : float, default 1
-        The penalty on squared weights.
+        The strength of the L2 penalty on the members' weights.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts; by default one.
+        The weight of each row. By default, every row has weight one.
 
     Examples
     --------
@@ -79,14 +80,16 @@ def fit_vote_weights(p: Predictions, ridge: float = 1.0, row_weights: np.ndarray
 
 
 def logistic_regression(C: float, max_iter: int) -> Any:
-    """An unfitted `LogisticRegression`, whether this scikit-learn calls its penalty C or, from 1.10, alpha.
+    """Return an unfitted scikit-learn `LogisticRegression` with the given penalty.
+
+    This works both with versions of scikit-learn that call the penalty `C`, and with 1.10 and later, which use `alpha`.
 
     Parameters
     ----------
     C : float
-        The inverse of the ridge penalty.
+        The inverse of the strength of the L2 penalty.
     max_iter : int
-        The most iterations.
+        The maximum number of solver iterations.
 
     Examples
     --------
@@ -96,23 +99,26 @@ def logistic_regression(C: float, max_iter: int) -> Any:
     from sklearn.linear_model import LogisticRegression
 
     model = LogisticRegression(max_iter=max_iter)
-    return model.set_params(**({"alpha": 1 / C} if hasattr(model, "alpha") else {"C": C}))
+    if hasattr(model, "alpha"):
+        return model.set_params(alpha=1 / C)
+    return model.set_params(C=C)
 
 
 def confusion_counts(p: Predictions, row_weights: np.ndarray | None = None) -> np.ndarray:
-    """How often each member gave each answer for each true class.
+    """Count how often each member gave each answer for each true class.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts; by default one.
+        The weight of each row. By default, every row has weight one.
 
     Returns
     -------
     ndarray of shape (members, classes + 1, classes)
-        By member, answer and true class. The last answer is the abstention, so that code -1 finds it.
+        The counts, indexed by member, answer and true class. Abstentions are counted as the last answer, so their
+        code, -1, works as an index.
 
     Examples
     --------
@@ -120,27 +126,27 @@ def confusion_counts(p: Predictions, row_weights: np.ndarray | None = None) -> n
     >>> toolkit.confusion_counts(p)[1].tolist()
     [[2.0, 1.0], [0.0, 1.0], [0.0, 0.0]]
     """
-    size = p.n_classes
+    n_classes = p.n_classes
     truth = p.known_truth()
-    cells = ((codes.astype(np.int64) % (size + 1)) * size + truth for codes in p.codes.T)
-    counts = [np.bincount(cell, row_weights, (size + 1) * size) for cell in cells]
-    return np.array(counts, dtype=float).reshape(p.n_members, size + 1, size)
+    cells = ((codes.astype(np.int64) % (n_classes + 1)) * n_classes + truth for codes in p.codes.T)
+    counts = [np.bincount(cell, row_weights, (n_classes + 1) * n_classes) for cell in cells]
+    return np.array(counts, dtype=float).reshape(p.n_members, n_classes + 1, n_classes)
 
 
 def summed_over_members(table: np.ndarray, p: Predictions) -> np.ndarray:
-    """For each row, the sum of the entries that the members' answers point to.
+    """Look up each member's answer in a table of class scores, and sum the scores over the members.
 
     Parameters
     ----------
     table : ndarray of shape (members, classes + 1, classes)
-        Laid out like `confusion_counts`.
+        The scores, indexed by member, answer and class. The last answer is an abstention, as in `confusion_counts`.
     p : Predictions
         The members' answers.
 
     Returns
     -------
     ndarray of shape (rows, classes)
-        The sums.
+        Each row's total score for each class.
 
     Examples
     --------
@@ -155,24 +161,29 @@ def summed_over_members(table: np.ndarray, p: Predictions) -> np.ndarray:
 
 
 def _as_keys(codes: np.ndarray) -> np.ndarray:
+    """Pack each row of answers into one value, so that NumPy can sort and search whole rows."""
     rows = np.ascontiguousarray(codes, dtype=np.int16)
     return rows.view(f"V{rows[0].nbytes}").ravel()
 
 
 def pattern_counts(p: Predictions, row_weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct patterns of answers, and how often each class is true with them.
+    """Find the distinct patterns of answers, and count the true classes of the rows that have each pattern.
+
+    A pattern is the list of all the members' answers on one row.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts; by default one.
+        The weight of each row. By default, every row has weight one.
 
     Returns
     -------
-    (ndarray, ndarray)
-        Patterns × members codes, in the order that `look_up_patterns` needs, and patterns × classes counts.
+    patterns : ndarray of shape (patterns, members)
+        The class codes of each pattern, sorted in the order that `look_up_patterns` needs.
+    counts : ndarray of shape (patterns, classes)
+        How often each class is the true label, for each pattern.
 
     Examples
     --------
@@ -186,12 +197,12 @@ def pattern_counts(p: Predictions, row_weights: np.ndarray | None = None) -> tup
 
 
 def look_up_patterns(patterns: np.ndarray, counts: np.ndarray, p: Predictions) -> np.ndarray:
-    """Each row's pattern's counts; zeros for a pattern never seen.
+    """Return the stored class counts for each row's pattern of answers, or zeros if the pattern was never seen.
 
     Parameters
     ----------
     patterns, counts : ndarray
-        What `pattern_counts` returned.
+        The two arrays that `pattern_counts` returned.
     p : Predictions
         The members' answers.
 
@@ -201,6 +212,7 @@ def look_up_patterns(patterns: np.ndarray, counts: np.ndarray, p: Predictions) -
     >>> toolkit.look_up_patterns(*toolkit.pattern_counts(p), p)[1].tolist()
     [0.0, 1.0]
     """
-    known, asked = _as_keys(patterns), _as_keys(p.codes)
-    places = np.searchsorted(known, asked).clip(max=len(known) - 1)
-    return counts[places] * (known[places] == asked)[:, None]
+    stored, queries = _as_keys(patterns), _as_keys(p.codes)
+    indices = np.searchsorted(stored, queries).clip(max=len(stored) - 1)
+    is_found = stored[indices] == queries
+    return counts[indices] * is_found[:, None]

@@ -1,4 +1,4 @@
-"""Pools of the members' opinions, with a weight or two for each member: small convex problems."""
+"""Fit linear and log-linear pools of the members' predictions. Each has only one or two weights per member."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,31 +9,36 @@ import numpy as np
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import at_most
 
-# Added before the logarithm, so that a probability of zero is strong evidence and no veto.
-_SOFTENING = 1e-3
-# With more classes than this, their offsets cost more than all else and are poorly determined.
-_MOST_OFFSETS = 64
-# A few dozen weights are settled by this many rows × classes, and this many times the terms.
-_MOST_CELLS, _MOST_TERM_CELLS = 500_000, 30_000_000
-_FEWEST_ROWS = 500
-# Candidates are weighed in blocks that stay in the processor's cache.
+# This is added to a probability before taking its logarithm, so that a zero cannot rule out a class completely.
+_LOG_EPSILON = 1e-3
+# With more classes than this, a pool has no class offsets. They would dominate the fitting time and be poorly fitted.
+_MAX_OFFSETS = 64
+# A pool has only a few dozen weights, so a sample of the rows is enough to fit it. The sample has at most _MAX_CELLS
+# rows × classes and at most _MAX_TERM_CELLS rows × classes × terms, but is never cut below _MIN_SAMPLE_ROWS rows.
+_MAX_CELLS, _MAX_TERM_CELLS = 500_000, 30_000_000
+_MIN_SAMPLE_ROWS = 500
+# Candidate members are scored in blocks of about this many array cells, which fit in the CPU cache.
 _BLOCK_CELLS = 200_000
-# In nats over all rows: far below what one row more or less would change.
+# Newton's method stops when it expects to reduce the total log-loss by less than this many nats. Adding or removing one
+# row would change the loss by far more.
 _TOLERANCE = 0.02
 
 
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
-    """Members × terms × classes × rows: the vote, or the probability's logarithm and the probability.
+    """Return the features ("terms") that a log-linear pool weights, as members × terms × classes × rows.
 
-    An abstention says the same of every class, and so nothing. NumPy sums over few classes fastest in this layout.
+    A member that gives labels has one term, its one-hot vote. A member that gives probabilities has two terms, the
+    log-probability and the probability. An abstention has the same value for every class, so it favours no class.
+    The rows come last because NumPy sums over a few classes fastest in that layout.
     """
-    terms = np.empty((len(members), 1 if p.probabilities is None else 2, p.n_classes, p.n_rows), np.float32)
-    for place, member in enumerate(members):
+    n_terms = 1 if p.probabilities is None else 2
+    terms = np.empty((len(members), n_terms, p.n_classes, p.n_rows), np.float32)
+    for index, member in enumerate(members):
         if p.probabilities is None:
-            terms[place, 0] = np.arange(p.n_classes)[:, None] == p.codes[:, member]
+            terms[index, 0] = np.arange(p.n_classes)[:, None] == p.codes[:, member]
         else:
-            terms[place, 1] = p.probabilities[:, member].T
-            np.log(terms[place, 1] + _SOFTENING, out=terms[place, 0])
+            terms[index, 1] = p.probabilities[:, member].T
+            np.log(terms[index, 1] + _LOG_EPSILON, out=terms[index, 0])
     return terms
 
 
@@ -44,13 +49,14 @@ class PoolFit:
     Attributes
     ----------
     members : tuple of int
-        Their places.
+        The indices of the members in the pool.
     weights : ndarray of shape (members, terms)
-        Of a member's vote; or of its log-probabilities and of its probabilities. None is negative.
+        The non-negative weights. A member that gives labels has one weight, for its vote. A member that gives
+        probabilities has two: one for its log-probabilities and one for its probabilities.
     offsets : ndarray of shape (classes,)
-        Added to each class's logit.
+        The intercept that is added to each class's logit.
     loss : float
-        The log-loss in nats, summed over the rows, plus the ridge.
+        The log-loss in nats, summed over the rows, plus the L2 penalty.
     """
 
     members: tuple[int, ...]
@@ -69,22 +75,25 @@ class PoolFit:
                 codes = p.codes[:, member]
                 logits[codes, rows] += weights[0] * (codes >= 0)
             elif weights.any():
-                said = p.probabilities[:, member].T
-                logits += weights[0] * np.log(said + _SOFTENING) + weights[1] * said
+                predicted = p.probabilities[:, member].T
+                logits += weights[0] * np.log(predicted + _LOG_EPSILON) + weights[1] * predicted
         return np.ascontiguousarray(softmax(logits, axis=0).T)
 
 
 class LogLinearPool:
-    """Fits a softmax of weighted opinions and class offsets, to any subset of the members, by Newton's method.
+    """A log-linear pool that can be fitted quickly, by Newton's method, to any subset of the members.
+
+    The pool's class probabilities are the softmax of a weighted sum of the members' predictions plus an offset for each
+    class.
 
     Parameters
     ----------
     p : Predictions
-        Held-out predictions. Of very many rows, a sample is used.
+        Held-out predictions, with their true labels. If there are very many rows, a sample of them is used.
     ridge : float, default 1
-        The penalty on squared weights and offsets.
+        The strength of the L2 penalty on the weights and offsets.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts; by default `p.relative_weights`.
+        The weight of each row. The default is `p.relative_weights`.
 
     Examples
     --------
@@ -95,193 +104,225 @@ class LogLinearPool:
     """
 
     def __init__(self, p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> None:
-        most_cells = min(_MOST_CELLS, _MOST_TERM_CELLS // (2 * p.n_members))
-        rows = at_most(np.arange(p.n_rows), max(_FEWEST_ROWS, most_cells // p.n_classes))
+        max_cells = min(_MAX_CELLS, _MAX_TERM_CELLS // (2 * p.n_members))
+        rows = at_most(np.arange(p.n_rows), max(_MIN_SAMPLE_ROWS, max_cells // p.n_classes))
         sample = p if len(rows) == p.n_rows else p.take_rows(rows)
-        self._ridge, self._n_classes = ridge, p.n_classes
-        self._n_offsets = p.n_classes if p.n_classes <= _MOST_OFFSETS else 0
-        self._rows, self._terms = rows, self._terms_for(sample)
-        self._counts = (p.relative_weights if row_weights is None else row_weights)[rows].astype(np.float32)
+        if row_weights is None:
+            row_weights = p.relative_weights
+        self._ridge = ridge
+        self._n_classes = p.n_classes
+        self._n_offsets = p.n_classes if p.n_classes <= _MAX_OFFSETS else 0
+        self._rows = rows
+        self._terms = self._build_terms(sample)
+        self._row_weights = row_weights[rows].astype(np.float32)
         self._true_cells = sample.known_truth().astype(np.intp), np.arange(len(rows))
-        self._class_counts = np.bincount(self._true_cells[0], self._counts, p.n_classes)
-        # Measured from the true class, a confident and right row adds nothing to a sum, so rounding costs little.
+        self._class_counts = np.bincount(self._true_cells[0], self._row_weights, p.n_classes)
+        # Subtracting the true class's value leaves the softmax unchanged. A row that is predicted confidently and
+        # correctly then adds almost nothing to any sum, which keeps the float32 rounding error small.
         self._terms -= self._terms[:, :, *self._true_cells][:, :, None]
 
-    def _terms_for(self, sample: Predictions) -> np.ndarray:
+    def _build_terms(self, sample: Predictions) -> np.ndarray:
         return terms_of(sample, range(sample.n_members))
 
     def fit(self, members: Sequence[int], start: PoolFit | None = None) -> PoolFit:
-        """The weights of least penalised log-loss.
+        """Fit the weights and offsets that minimise the penalised log-loss.
 
         Parameters
         ----------
         members : sequence of int
-            Their places; with none, the classes' shares are fitted.
+            The indices of the members to pool. If it is empty, only the class frequencies are fitted.
         start : PoolFit, optional
-            A fit to similar members, from which a step or two will do.
+            An earlier fit to start from. If it has similar members, one or two Newton steps are enough.
         """
-        terms = self._stacked(members)
-        values = self._values(members, start)
-        loss, shares = self._evaluate(terms, values)
+        terms = self._stack_terms(members)
+        parameters = self._parameter_vector(members, start)
+        loss, probabilities = self._evaluate(terms, parameters)
         for _ in range(50):
-            gradient, hessian = self._derivatives(terms, values, shares)
-            step, expected_gain = _bounded_step(values, gradient, hessian, len(terms))
+            gradient, hessian = self._derivatives(terms, parameters, probabilities)
+            step, expected_gain = _bounded_step(parameters, gradient, hessian, len(terms))
             if expected_gain < _TOLERANCE:
                 break
-            before = loss
+            previous_loss = loss
             for length in 0.5 ** np.arange(12):
-                new_loss, new_shares = self._evaluate(terms, values + length * step)
+                new_parameters = parameters + length * step
+                new_loss, new_probabilities = self._evaluate(terms, new_parameters)
                 if new_loss < loss:
-                    values, loss, shares = values + length * step, new_loss, new_shares
+                    parameters, loss, probabilities = new_parameters, new_loss, new_probabilities
                     break
-            # Where a step gains what it expected, the loss is quadratic and its minimum is reached.
-            if loss == before or abs(before - loss - expected_gain) < 5 * _TOLERANCE:
+            # If the step gained as much as Newton's method predicted, the loss is nearly quadratic here, so the step
+            # has reached the minimum.
+            if loss == previous_loss or abs(previous_loss - loss - expected_gain) < 5 * _TOLERANCE:
                 break
-        offsets = values[len(terms) :] if self._n_offsets else np.zeros(self._n_classes)
-        weights = values[: len(terms)].reshape(len(members), self._terms.shape[1])
+        offsets = parameters[len(terms) :] if self._n_offsets else np.zeros(self._n_classes)
+        weights = parameters[: len(terms)].reshape(len(members), self._terms.shape[1])
         return PoolFit(tuple(members), weights, offsets, loss)
 
     def gains(self, fit: PoolFit, candidates: Sequence[int]) -> np.ndarray:
-        """About how many nats each candidate would take off the loss, by one Newton step and no refitting.
+        """Estimate how much adding each candidate member to a fitted pool would reduce its loss, in nats.
+
+        The estimate comes from one Newton step, so the pool is not refitted.
 
         Parameters
         ----------
         fit : PoolFit
-            Of the members chosen so far.
+            The fit of the members that have been chosen so far.
         candidates : sequence of int
-            Other members' places.
+            The indices of the other members to score.
         """
-        terms, values = self._stacked(fit.members), self._values(fit.members, fit)
-        _, shares = self._evaluate(terms, values)
-        _, hessian = self._derivatives(terms, values, shares)
-        # What the chosen members and the offsets could make up for themselves is no gain.
+        terms = self._stack_terms(fit.members)
+        parameters = self._parameter_vector(fit.members, fit)
+        _, probabilities = self._evaluate(terms, parameters)
+        _, hessian = self._derivatives(terms, parameters, probabilities)
         inverse = np.linalg.inv(hessian)
-        mass = shares * self._counts
-        curved = ((terms - _expected(terms, shares)[:, None]) * mass).reshape(len(terms), shares.size)
-        n_terms, step = self._terms.shape[1], max(1, _BLOCK_CELLS // self._terms[0].size)
+        mass = probabilities * self._row_weights
+        centred = ((terms - _expected(terms, probabilities)[:, None]) * mass).reshape(len(terms), probabilities.size)
+        n_terms = self._terms.shape[1]
+        block_size = max(1, _BLOCK_CELLS // self._terms[0].size)
         gains = []
-        for first in range(0, len(candidates), step):
-            own = self._stacked(candidates[first : first + step])
-            weighted, expected = own * mass, _expected(own, shares)
-            with_offsets = (weighted.sum(axis=2) - expected @ mass.T)[:, : self._n_offsets]
-            shared = np.hstack([own.reshape(len(own), -1) @ curved.T, with_offsets]).astype(float)
-            shared = shared.reshape(len(own) // n_terms, n_terms, len(values))
-            curvature = _products(weighted, own, n_terms) - _products(expected * self._counts, expected, n_terms)
-            left = curvature - shared @ inverse @ shared.transpose(0, 2, 1)
-            gains.append(_bounded_gains(-(expected @ self._counts).reshape(-1, n_terms), left, self._ridge))
+        for first in range(0, len(candidates), block_size):
+            block = self._stack_terms(candidates[first : first + block_size])
+            weighted = block * mass
+            expected = _expected(block, probabilities)
+            # `cross` holds the second derivatives between each candidate's weights and the fitted parameters.
+            cross_offsets = (weighted.sum(axis=2) - expected @ mass.T)[:, : self._n_offsets]
+            cross = np.hstack([block.reshape(len(block), -1) @ centred.T, cross_offsets]).astype(float)
+            cross = cross.reshape(len(block) // n_terms, n_terms, len(parameters))
+            second_moments = _inner_products(weighted, block, n_terms)
+            curvature = second_moments - _inner_products(expected * self._row_weights, expected, n_terms)
+            # The Schur complement gives a candidate no credit for what the fitted members and offsets could also do.
+            remaining_curvature = curvature - cross @ inverse @ cross.transpose(0, 2, 1)
+            negative_gradients = -(expected @ self._row_weights).reshape(-1, n_terms)
+            gains.append(_bounded_gains(negative_gradients, remaining_curvature, self._ridge))
         return np.concatenate(gains) if gains else np.zeros(0)
 
     @cached_property
     def lone_gains(self) -> np.ndarray:
-        """`gains` of each member over the classes' shares alone."""
+        """Estimate how much each member alone reduces the loss, in nats, compared with predicting class frequencies."""
         return self.gains(self.fit([]), range(len(self._terms)))
 
     def informative(self) -> np.ndarray:
-        """For each member, whether it alone tells more of the truth than the luckiest of as many guessers would."""
+        """Return a mask of the members that predict the true label better than luck can explain.
+
+        A member alone must reduce the loss by more than the luckiest of equally many chance-level models would.
+        """
         return self.lone_gains > 2 + np.log(len(self._terms))
 
     def derivatives(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """The log-loss's gradient and Hessian at `fit`, without the ridge: flattened weights, then any offsets."""
-        terms, values = self._stacked(fit.members), self._values(fit.members, fit)
-        gradient, hessian = self._derivatives(terms, values, self._evaluate(terms, values)[1])
-        return gradient - self._ridge * values, hessian - self._ridge * np.eye(len(values))
+        """Return the gradient and Hessian of the unpenalised log-loss on this pool's rows, at the parameters of `fit`.
 
-    def _stacked(self, members: Sequence[int]) -> np.ndarray:
+        The parameters are ordered with the flattened weights first, and then any class offsets.
+        """
+        terms = self._stack_terms(fit.members)
+        parameters = self._parameter_vector(fit.members, fit)
+        _, probabilities = self._evaluate(terms, parameters)
+        gradient, hessian = self._derivatives(terms, parameters, probabilities)
+        return gradient - self._ridge * parameters, hessian - self._ridge * np.eye(len(parameters))
+
+    def _stack_terms(self, members: Sequence[int]) -> np.ndarray:
+        """Return the given members' terms, as (members · terms) × classes × rows."""
         return self._terms[list(members)].reshape(-1, *self._terms.shape[2:])
 
-    def _values(self, members: Sequence[int], start: PoolFit | None) -> np.ndarray:
-        """The weights and then the offsets, as one vector."""
-        weights, offsets = np.zeros((len(members), self._terms.shape[1])), np.zeros(self._n_offsets)
+    def _parameter_vector(self, members: Sequence[int], start: PoolFit | None) -> np.ndarray:
+        """Return the members' weights followed by the class offsets, taken from `start` if it is given."""
+        weights = np.zeros((len(members), self._terms.shape[1]))
         if start is None:
             weights[:, 0] = 1 / max(1, len(members))
+            offsets = np.zeros(self._n_offsets)
         else:
-            known = dict(zip(start.members, start.weights, strict=True))
-            weights[:] = [known.get(member, 0 * weights[0]) for member in members] or 0
+            fitted = dict(zip(start.members, start.weights, strict=True))
+            for index, member in enumerate(members):
+                weights[index] = fitted.get(member, 0)
             offsets = start.offsets[: self._n_offsets]
         return np.concatenate([weights.ravel(), offsets])
 
-    def _evaluate(self, terms: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
-        """The loss, and classes × rows probabilities."""
-        single = values.astype(np.float32)
-        logits = np.tensordot(single[: len(terms)], terms, 1)
+    def _evaluate(self, terms: np.ndarray, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the penalised log-loss, and the pool's probabilities as classes × rows."""
+        as_float32 = parameters.astype(np.float32)
+        logits = np.tensordot(as_float32[: len(terms)], terms, 1)
         if self._n_offsets:
-            logits += single[len(terms) :, None]
+            logits += as_float32[len(terms) :, None]
         logits -= logits.max(axis=0)
-        shares = np.exp(logits)
-        totals = shares.sum(axis=0)
-        shares /= totals
-        losses = self._counts * (np.log(totals) - logits[self._true_cells])
-        return float(losses.sum(dtype=float) + self._ridge * (values @ values) / 2), shares
+        probabilities = np.exp(logits)
+        totals = probabilities.sum(axis=0)
+        probabilities /= totals
+        losses = self._row_weights * (np.log(totals) - logits[self._true_cells])
+        return float(losses.sum(dtype=float) + self._ridge * (parameters @ parameters) / 2), probabilities
 
-    def _derivatives(self, terms: np.ndarray, values: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        expected, mass = _expected(terms, shares), shares * self._counts
-        gradient, weighted = expected @ self._counts, terms * mass
-        flat = (len(terms), shares.size)
-        hessian = weighted.reshape(flat) @ terms.reshape(flat).T - (expected * self._counts) @ expected.T
+    def _derivatives(
+        self, terms: np.ndarray, parameters: np.ndarray, probabilities: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gradient and Hessian of the penalised log-loss."""
+        expected = _expected(terms, probabilities)
+        mass = probabilities * self._row_weights
+        weighted = terms * mass
+        flat = (len(terms), probabilities.size)
+        gradient = expected @ self._row_weights
+        hessian = weighted.reshape(flat) @ terms.reshape(flat).T - (expected * self._row_weights) @ expected.T
         if self._n_offsets:
-            foreseen = mass.sum(axis=1)
-            gradient = np.append(gradient, foreseen - self._class_counts)
-            mixed = weighted.sum(axis=2) - expected @ mass.T
-            hessian = np.block([[hessian, mixed], [mixed.T, np.diag(foreseen) - mass @ shares.T]])
-        return gradient + self._ridge * values, hessian + self._ridge * np.eye(len(values))
+            predicted_counts = mass.sum(axis=1)
+            gradient = np.append(gradient, predicted_counts - self._class_counts)
+            cross = weighted.sum(axis=2) - expected @ mass.T
+            hessian = np.block([[hessian, cross], [cross.T, np.diag(predicted_counts) - mass @ probabilities.T]])
+        return gradient + self._ridge * parameters, hessian + self._ridge * np.eye(len(parameters))
 
 
-def _expected(terms: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Each term's expectation on each row."""
-    return np.einsum("tkr,kr->tr", terms, shares)
+def _expected(terms: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Return the expected value of each term on each row, under the row's class probabilities."""
+    return np.einsum("tkr,kr->tr", terms, probabilities)
 
 
-def _products(one: np.ndarray, other: np.ndarray, n_terms: int) -> np.ndarray:
-    """Members × terms × terms: the inner products within each member."""
-    by_member = (len(one) // n_terms, n_terms, -1)
-    return one.reshape(by_member) @ other.reshape(by_member).transpose(0, 2, 1)
+def _inner_products(left: np.ndarray, right: np.ndarray, n_terms: int) -> np.ndarray:
+    """Return the inner products of each member's terms in `left` and `right`, as members × terms × terms."""
+    by_member = (len(left) // n_terms, n_terms, -1)
+    return left.reshape(by_member) @ right.reshape(by_member).transpose(0, 2, 1)
 
 
-def _bounded_gains(pulls: np.ndarray, curvatures: np.ndarray, ridge: float) -> np.ndarray:
-    """For each member, what a Newton step from zero gains with its one or two weights, none negative."""
-    own = np.maximum(np.diagonal(curvatures, axis1=1, axis2=2), 0) + ridge
-    singly = (np.maximum(pulls, 0) ** 2 / own).max(axis=1) / 2
-    if pulls.shape[1] == 1:
-        return singly
+def _bounded_gains(negative_gradients: np.ndarray, curvatures: np.ndarray, ridge: float) -> np.ndarray:
+    """Return each member's loss reduction from a Newton step that starts its weights at zero and keeps them ≥ 0."""
+    diagonal = np.maximum(np.diagonal(curvatures, axis1=1, axis2=2), 0) + ridge
+    one_weight_gains = (np.maximum(negative_gradients, 0) ** 2 / diagonal).max(axis=1) / 2
+    if negative_gradients.shape[1] == 1:
+        return one_weight_gains
+    # With two weights, solve the 2 × 2 system directly. Its solution is allowed only if both weights are positive.
     cross = curvatures[:, :1, 1]
-    determinants = np.maximum(own.prod(axis=1, keepdims=True) - cross**2, ridge**2)
-    steps = (own[:, ::-1] * pulls - cross * pulls[:, ::-1]) / determinants
-    return np.where(steps.min(axis=1) > 0, (steps * pulls).sum(axis=1) / 2, singly)
+    determinants = np.maximum(diagonal.prod(axis=1, keepdims=True) - cross**2, ridge**2)
+    steps = (diagonal[:, ::-1] * negative_gradients - cross * negative_gradients[:, ::-1]) / determinants
+    return np.where(steps.min(axis=1) > 0, (steps * negative_gradients).sum(axis=1) / 2, one_weight_gains)
 
 
 def _bounded_step(
-    values: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, n_bounded: int
+    parameters: np.ndarray, gradient: np.ndarray, hessian: np.ndarray, n_bounded: int
 ) -> tuple[np.ndarray, float]:
-    """The Newton step that leaves none of the first `n_bounded` values negative, and the gain that it expects."""
+    """Return the Newton step that keeps the first `n_bounded` parameters ≥ 0, and its expected loss reduction."""
     from scipy.optimize import nnls
 
-    if not len(values):
-        return values, 0.0
-    # Rounding may leave near copies without curvature.
-    curvatures, axes = np.linalg.eigh(hessian)
-    roots = np.sqrt(np.maximum(curvatures, 1e-9 * max(1.0, curvatures[-1])))
-    matrix = roots[:, None] * axes.T
-    wanted = matrix @ values - (axes.T @ gradient) / roots
-    # A free value is the difference of two that are not negative.
+    if not len(parameters):
+        return parameters, 0.0
+    # Nearly identical members can make the Hessian singular after rounding, so its eigenvalues get a floor.
+    eigenvalues, eigenvectors = np.linalg.eigh(hessian)
+    roots = np.sqrt(np.maximum(eigenvalues, 1e-9 * max(1.0, eigenvalues[-1])))
+    matrix = roots[:, None] * eigenvectors.T
+    target = matrix @ parameters - (eigenvectors.T @ gradient) / roots
+    # nnls allows only non-negative variables, so each unbounded parameter is written as the difference of two.
     both_signs = np.hstack([matrix, -matrix[:, n_bounded:]])
-    parts = nnls(both_signs, wanted, maxiter=50 * len(values))[0]
-    reached = parts[: len(values)]
-    reached[n_bounded:] -= parts[len(values) :]
-    step = reached - values
+    solution = nnls(both_signs, target, maxiter=50 * len(parameters))[0]
+    new_parameters = solution[: len(parameters)]
+    new_parameters[n_bounded:] -= solution[len(parameters) :]
+    step = new_parameters - parameters
     return step, float(-gradient @ step - np.sum((matrix @ step) ** 2) / 2)
 
 
 def mixture_weights(likelihoods: np.ndarray, row_weights: np.ndarray | None = None, steps: int = 200) -> np.ndarray:
-    """The shares under which a mixture best explains the rows, by expectation-maximisation.
+    """Fit the maximum-likelihood weights of a mixture of models, by expectation-maximisation. They sum to one.
 
     Parameters
     ----------
-    likelihoods : ndarray of shape (parts, rows)
-        Each part's probability of each row's true class, above zero.
+    likelihoods : ndarray of shape (models, rows)
+        The probability that each model gives to each row's true class. Every value must be above zero.
     row_weights : ndarray of shape (rows,), optional
-        How much each row counts; by default one.
+        The weight of each row. By default, every row has weight one.
     steps : int, default 200
-        The number of steps, from equal shares.
+        The number of expectation-maximisation steps. The first step starts from equal weights.
 
     Examples
     --------
@@ -289,14 +330,14 @@ def mixture_weights(likelihoods: np.ndarray, row_weights: np.ndarray | None = No
     [1.0, 0.0]
     """
     counts = np.ones(likelihoods.shape[1]) if row_weights is None else row_weights
-    shares = np.full(len(likelihoods), 1 / len(likelihoods))
+    weights = np.full(len(likelihoods), 1 / len(likelihoods))
     for _ in range(steps):
-        shares *= likelihoods @ (counts / (shares @ likelihoods)) / counts.sum()
-    return shares
+        weights *= likelihoods @ (counts / (weights @ likelihoods)) / counts.sum()
+    return weights
 
 
 def fit_linear_pool(p: Predictions, steps: int = 100) -> np.ndarray:
-    """Return the members' weights under which the weighted mean of their probabilities has the least log-loss.
+    """Fit a weight for each member, to minimise the log-loss of the weighted mean of the members' probabilities.
 
     Parameters
     ----------

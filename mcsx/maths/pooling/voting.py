@@ -4,12 +4,13 @@ import numpy as np
 
 from mcsx.predictions import Predictions
 
-# Supports this close, relative to the best, are tied: sums of weights differ by rounding alone.
+# A class is tied with the best class if their supports differ by less than this fraction. Sums of weights that should
+# be equal can differ by rounding error.
 TIE = 1e-12
 
 
 def tied_for_best(support: np.ndarray) -> np.ndarray:
-    """Mark the classes that have a row's highest support, apart from rounding error.
+    """Mark the classes with the highest score in each row of `support`, ignoring differences from rounding error.
 
     Returns
     -------
@@ -37,7 +38,9 @@ def winners(support: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """SciPy's softmax along the last axis. SciPy loads on first use, so a plugin may import this at its top.
+    """Return the softmax of `logits` along the last axis.
+
+    This function imports SciPy only when it is first called, so a plugin can import it without slowing down start-up.
 
     Examples
     --------
@@ -50,25 +53,25 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _row_blocks(p: Predictions) -> list[tuple[int, int]]:
-    """Blocks whose tallies stay in the processor's cache."""
+    """Split the rows into (start, stop) blocks whose vote counts fit in the CPU cache."""
     step = max(256, 32_768 // p.n_classes)
     return [(first, min(first + step, p.n_rows)) for first in range(0, p.n_rows, step)]
 
 
 def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """The weight of the members that voted for each class.
+    """Return the total weight of the members that voted for each class, on each row.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     weights : ndarray of shape (members,)
-        Each member's votes.
+        The weight of each member's vote.
 
     Returns
     -------
     ndarray of shape (rows, classes)
-        An abstention adds nothing.
+        The weighted vote counts. A member that abstains on a row adds nothing to that row.
 
     Examples
     --------
@@ -78,25 +81,26 @@ def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
     """
     from mcsx.maths import kernels
 
-    votes, weights = np.zeros((p.n_rows, p.n_classes)), np.array(weights, dtype=float)
+    weights = np.array(weights, dtype=float)
+    votes = np.zeros((p.n_rows, p.n_classes))
     kernels.in_threads(lambda rows: kernels.tally_votes(p.codes.T, weights, *rows, votes), _row_blocks(p), p.codes.size)
     return votes
 
 
 def staged_vote(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """The vote's winner after each member.
+    """Return the winner of the weighted vote of the first m members, for every m.
 
     Parameters
     ----------
     p : Predictions
         The members' answers.
     weights : ndarray of shape (members,)
-        Each member's votes.
+        The weight of each member's vote.
 
     Returns
     -------
     ndarray of shape (rows, members)
-        Class codes; a tie goes to the first.
+        The winning class codes. A tie goes to the first class.
 
     Examples
     --------
@@ -106,7 +110,8 @@ def staged_vote(p: Predictions, weights: np.ndarray) -> np.ndarray:
     """
     from mcsx.maths import kernels
 
-    out, weights = np.empty(p.codes.T.shape, p.codes.dtype), np.array(weights, dtype=float)
+    weights = np.array(weights, dtype=float)
+    out = np.empty(p.codes.T.shape, p.codes.dtype)
     kernels.in_threads(
         lambda rows: kernels.stage_votes(p.codes.T, weights, p.n_classes, TIE, *rows, out),
         _row_blocks(p),
@@ -116,24 +121,30 @@ def staged_vote(p: Predictions, weights: np.ndarray) -> np.ndarray:
 
 
 def members_asked(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """For each round m, the mean number of the first m members asked, in order, until the rest cannot change the vote.
+    """Return, for each m, the mean number of members that must be called to decide the vote of the first m members.
 
-    The vote is settled after member j once its lead exceeds the weight still to come, that is, once lead plus the
-    weight cast exceeds the round's total. That sum never falls, so one pass serves every round.
+    Members are called in order, until the leading class is ahead by more than the weight of the remaining members.
+    Equivalently, the vote is decided once the lead plus the weight already cast exceeds the total weight of the m
+    members. That sum never decreases, so one pass over the members gives the result for every m.
     """
-    cast, rows = np.cumsum(weights), np.arange(p.n_rows)
-    # A tie goes to the first class, so each starts a hair behind the one before.
-    hair = 1e-10 * cast[-1]
-    tally = np.tile(-hair * np.arange(p.n_classes), (p.n_rows, 1))
-    leader, first, second = np.zeros(p.n_rows, dtype=int), tally[:, 0].copy(), tally[:, 1].copy()
-    asked, has_answer = np.ones(p.n_members), np.zeros(p.n_rows, dtype=bool)
-    for member, (said, weight) in enumerate(zip(p.codes.T[:-1], weights, strict=False)):
-        has_answer |= said >= 0
-        tally[rows, said] += weight * (said >= 0)
-        votes = tally[rows, said]
-        second = np.where(said % p.n_classes == leader, second, np.maximum(second, np.minimum(first, votes)))
-        leader = np.where(votes > first, said, leader)
-        first = np.maximum(first, votes)
-        settles_up_to = np.sort(np.where(has_answer, first - second + cast[member], -np.inf))
-        asked[member + 1 :] += np.searchsorted(settles_up_to, cast[member + 1 :]) / p.n_rows
+    weight_cast = np.cumsum(weights)
+    rows = np.arange(p.n_rows)
+    # A tie goes to the first class, so each class starts very slightly behind the previous class.
+    handicap = 1e-10 * weight_cast[-1]
+    totals = np.tile(-handicap * np.arange(p.n_classes), (p.n_rows, 1))
+    leader = np.zeros(p.n_rows, dtype=int)
+    best, runner_up = totals[:, 0].copy(), totals[:, 1].copy()
+    has_answer = np.zeros(p.n_rows, dtype=bool)
+    asked = np.ones(p.n_members)
+    for member, (codes, weight) in enumerate(zip(p.codes.T[:-1], weights, strict=False)):
+        has_answer |= codes >= 0
+        totals[rows, codes] += weight * (codes >= 0)
+        votes = totals[rows, codes]
+        is_for_leader = codes % p.n_classes == leader
+        runner_up = np.where(is_for_leader, runner_up, np.maximum(runner_up, np.minimum(best, votes)))
+        leader = np.where(votes > best, codes, leader)
+        best = np.maximum(best, votes)
+        # A row's vote is now decided in every round whose total weight is at most the row's value here.
+        decided_up_to = np.sort(np.where(has_answer, best - runner_up + weight_cast[member], -np.inf))
+        asked[member + 1 :] += np.searchsorted(decided_up_to, weight_cast[member + 1 :]) / p.n_rows
     return asked

@@ -1,4 +1,4 @@
-"""Each member's accuracy, from a consensus and a few known rows: prediction-powered inference."""
+"""Estimate each member's accuracy from a consensus and a few labelled rows, by prediction-powered inference."""
 
 from typing import NamedTuple
 
@@ -7,89 +7,115 @@ import numpy as np
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel
 
-# With fewer known answers than this, a member gets the exact binomial interval of those alone.
-_FEWEST_ANSWERS = 30
-# Each sign of a picked sample must be this unlikely, so that a random one is doubted about once in 500.
-_CHANCE = 4e-4
-_DOUBTFUL_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2)
+# A member with fewer answers than this in the labelled sample gets an exact binomial interval from those answers alone.
+_MIN_SAMPLED_ANSWERS = 30
+# The significance level of each test of whether the labelled rows are a random sample. Together, the tests wrongly
+# reject about one random sample in 500.
+_ALPHA = 4e-4
+# The tests check whether the labelled rows are over-represented in the least certain 1%, 2%, ... of all rows.
+_UNCERTAIN_FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 class Accuracy(NamedTuple):
-    """On the rows that a member answered, with a 95% interval; NaN where there is none."""
+    """A member's accuracy on the rows that it answered, with a 95% interval. A value that is unknown is NaN."""
 
     estimate: float
     low: float
     high: float
 
 
-def _rectified(foreseen: np.ndarray, right: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
-    """The model's mean over all answers, corrected by its mean mistake on the sample (Angelopoulos et al. 2023).
+def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
+    """Estimate one member's accuracy by prediction-powered inference (Angelopoulos et al. 2023).
 
-    The model counts only as far as it follows the truth there, so a wrong one costs width and never coverage.
+    `predicted` is the consensus's probability that each answer is correct. The estimate is the mean of `predicted`,
+    corrected by its mean error on the labelled sample. The predictions are weighted by how well they match `correct` on
+    that sample, so a bad consensus widens the interval but does not reduce its coverage.
     """
     from scipy.special import stdtrit
 
-    own, count = foreseen[is_sampled], int(is_sampled.sum())
-    if count < _FEWEST_ANSWERS:
-        low, high = exact_interval(right[is_sampled].sum(), count)
-        expected = np.where(is_sampled, right, foreseen).mean()
-        estimate = expected if low <= expected <= high else right[is_sampled].mean()
+    sample_predicted, sample_correct = predicted[is_sampled], correct[is_sampled]
+    n_sampled = len(sample_correct)
+    if n_sampled < _MIN_SAMPLED_ANSWERS:
+        low, high = exact_interval(sample_correct.sum(), n_sampled)
+        expected = np.where(is_sampled, correct, predicted).mean()
+        estimate = expected if low <= expected <= high else sample_correct.mean()
         return Accuracy(float(estimate), low, high)
-    trust = np.clip(np.cov(own, right[is_sampled])[0, 1] / max(own.var(ddof=1), 1e-12), 0, 1)
-    mistakes = right[is_sampled] - trust * own
-    estimate = trust * foreseen.mean() + mistakes.mean()
-    # Two imagined mistakes: a sample may hold none of a rare kind.
-    variance = (count * mistakes.var() + 2) / count**2 + trust**2 * foreseen.var() / len(foreseen)
-    margin = stdtrit(count - 2, 0.975) * np.sqrt(variance)
+    slope = np.cov(sample_predicted, sample_correct)[0, 1] / max(sample_predicted.var(ddof=1), 1e-12)
+    weight = np.clip(slope, 0, 1)
+    residuals = sample_correct - weight * sample_predicted
+    estimate = weight * predicted.mean() + residuals.mean()
+    # The variance includes two errors as pseudo-counts, because a sample may contain no example of a rare error.
+    variance = (n_sampled * residuals.var() + 2) / n_sampled**2 + weight**2 * predicted.var() / len(predicted)
+    margin = stdtrit(n_sampled - 2, 0.975) * np.sqrt(variance)
     return Accuracy(*np.clip([estimate, estimate - margin, estimate + margin], 0, 1).tolist())
 
 
 def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[Accuracy]:
-    """`sampled` marks the known rows that are a random sample; the other known rows stand for themselves alone.
+    """Estimate each member's accuracy, with an interval if some of the labelled rows are a random sample.
 
-    `probabilities` must not have been learned from the row that they are for.
+    `sampled` is the mask of those rows. An answer on any other labelled row counts as right or wrong, but is not used
+    to estimate the member's accuracy on unlabelled rows. Each row's `probabilities` must come from a consensus that was
+    fitted without that row's true label.
     """
-    truth, accuracies = panel.truth[panel.rows], []
-    foreseen, right = probabilities[panel.rows, panel.codes], (panel.codes == truth).astype(float)
+    # These arrays have one entry per answer.
+    truth = panel.truth[panel.rows]
+    predicted = probabilities[panel.rows, panel.codes]
+    correct = (panel.codes == truth).astype(float)
     is_sampled = sampled[panel.rows]
     is_chosen = (truth >= 0) & ~is_sampled
+
     counts = np.bincount(panel.members, minlength=len(panel.names))
-    for own in np.split(np.argsort(panel.members, kind="stable"), np.cumsum(counts)[:-1]):
-        chosen, rest = own[is_chosen[own]], own[~is_chosen[own]]
-        if not len(own):
+    answers_by_member = np.split(np.argsort(panel.members, kind="stable"), np.cumsum(counts)[:-1])
+    accuracies = []
+    for answers in answers_by_member:
+        if not len(answers):
             accuracies.append(Accuracy(np.nan, np.nan, np.nan))
             continue
-        found = _rectified(foreseen[rest], right[rest], is_sampled[rest]) if len(rest) else Accuracy(0, 0, 0)
-        whole = Accuracy(*(float(right[chosen].sum() + len(rest) * value) / len(own) for value in found))
-        accuracies.append(whole if sampled.any() else Accuracy(whole.estimate, np.nan, np.nan))
+        chosen, rest = answers[is_chosen[answers]], answers[~is_chosen[answers]]
+        on_rest = Accuracy(0, 0, 0)
+        if len(rest):
+            on_rest = _estimate_accuracy(predicted[rest], correct[rest], is_sampled[rest])
+        overall = Accuracy(*(float(correct[chosen].sum() + len(rest) * value) / len(answers) for value in on_rest))
+        accuracies.append(overall if sampled.any() else Accuracy(overall.estimate, np.nan, np.nan))
     return accuracies
 
 
 def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
-    """They may have been drawn from all rows, or from those left once the other known ones were picked."""
-    return any(
-        _are_alike(panel, sampled, compared, probabilities)
-        for compared in (np.ones_like(sampled), sampled | (panel.truth < 0))
-    )
+    """Return whether the rows in the mask `sampled` could be a random sample.
+
+    The sample may have been drawn from all rows, or from the rows that remained after the other labelled rows were
+    chosen. It passes if it resembles either population.
+    """
+    populations = (np.ones_like(sampled), sampled | (panel.truth < 0))
+    return any(_resembles_population(panel, sampled, population, probabilities) for population in populations)
 
 
-def _are_alike(panel: Panel, sampled: np.ndarray, compared: np.ndarray, probabilities: np.ndarray) -> bool:
-    """In the members' agreement, in their class, and in doubt."""
+def _resembles_population(panel: Panel, sampled: np.ndarray, population: np.ndarray, probabilities: np.ndarray) -> bool:
+    """Test whether the sampled rows match the population in vote margin, winning class and consensus certainty."""
     from scipy.stats import chi2_contingency, hypergeom, mannwhitneyu
 
-    votes, certainty, is_sampled = panel.votes()[compared], probabilities[compared].max(axis=1), sampled[compared]
+    is_sampled = sampled[population]
     if is_sampled.all() or not is_sampled.any():
         return True
+    votes = panel.votes()[population]
+    p_values = []
+
     ranked = np.sort(votes, axis=1)
-    leads = (ranked[:, -1] - ranked[:, -2]) / np.maximum(votes.sum(axis=1), 1)
-    chances = [mannwhitneyu(leads[is_sampled], leads[~is_sampled]).pvalue] if np.ptp(leads) else []
-    by_class = np.array(
-        [np.bincount(votes[own].argmax(axis=1), None, votes.shape[1]) for own in (is_sampled, ~is_sampled)]
-    )
-    if (is_common := by_class.sum(axis=0) * min(is_sampled.mean(), 1 - is_sampled.mean()) >= 5).any():
+    margins = (ranked[:, -1] - ranked[:, -2]) / np.maximum(votes.sum(axis=1), 1)
+    if np.ptp(margins):
+        p_values.append(mannwhitneyu(margins[is_sampled], margins[~is_sampled]).pvalue)
+
+    winners = votes.argmax(axis=1)
+    by_class = np.array([np.bincount(winners[mask], minlength=votes.shape[1]) for mask in (is_sampled, ~is_sampled)])
+    # The chi-squared test needs an expected count of five in each cell, so rarer classes are merged into one column.
+    is_common = by_class.sum(axis=0) * min(is_sampled.mean(), 1 - is_sampled.mean()) >= 5
+    if is_common.any():
         table = np.column_stack([by_class[:, is_common], by_class[:, ~is_common].sum(axis=1)])
-        chances.append(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
-    for share in _DOUBTFUL_SHARES:
-        in_doubt = certainty <= np.quantile(certainty, share)
-        chances.append(hypergeom.sf(np.sum(in_doubt & is_sampled) - 1, len(in_doubt), in_doubt.sum(), is_sampled.sum()))
-    return bool(min(chances) > _CHANCE)
+        p_values.append(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
+
+    certainty = probabilities[population].max(axis=1)
+    for fraction in _UNCERTAIN_FRACTIONS:
+        is_uncertain = certainty <= np.quantile(certainty, fraction)
+        overlap = np.sum(is_uncertain & is_sampled)
+        p_values.append(hypergeom.sf(overlap - 1, len(is_uncertain), is_uncertain.sum(), is_sampled.sum()))
+    return bool(min(p_values) > _ALPHA)

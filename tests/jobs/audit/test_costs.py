@@ -269,7 +269,7 @@ def test_with_rounded_confidences_the_plan_still_matches_the_best_member_by_auc(
 
 @pytest.mark.parametrize("factor", [100, 0.001])
 def test_confidences_on_another_scale_give_a_warning(audit, factor):
-    with pytest.warns(mcsx.McsxWarning, match="keep their scale"):
+    with pytest.warns(mcsx.McsxWarning, match="confidences.*scale"):
         audit.recommendation.predict(replace(NEW, confidences=NEW.confidences * factor))
 
 

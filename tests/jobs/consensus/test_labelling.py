@@ -1,4 +1,4 @@
-"""The loop of labelling what a consensus suggests, and running it again."""
+"""Tests of labelling the rows that a consensus suggests, and then running the consensus again."""
 
 from pathlib import Path
 
@@ -35,16 +35,16 @@ def answers():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_filled_in_lists_come_back_as_they_are_and_the_sample_stays_random(layout):
+def test_filled_in_lists_are_read_back_and_the_sample_stays_random(layout):
     table, ids = LAYOUTS[layout]
     table.to_csv("a.csv", index=False)
     files = ["a.csv"]
     for turn in range(3):
         mcsx.consensus(files, out=f"{turn}/out")
         files.append(fill_in(f"{turn}/out", ids, remark="hard"))
-    found = mcsx.consensus(files)
-    assert (found.is_known.sum(), found.n_random, found.panel.names) == (160, 100, P.names)
-    assert np.array_equal(found.labels[found.is_known], P.y[found.is_known])
+    consensus = mcsx.consensus(files)
+    assert (consensus.is_known.sum(), consensus.n_random, consensus.panel.names) == (160, 100, P.names)
+    assert np.array_equal(consensus.labels[consensus.is_known], P.y[consensus.is_known])
 
 
 def test_a_filled_in_list_is_never_written_over(cli, answers):
@@ -53,14 +53,14 @@ def test_a_filled_in_list_is_never_written_over(cli, answers):
     filled = fill_in("out").read_text()
     for files in [answers], [answers, "out/to_label.csv"]:
         assert "'out-2'" in cli("consensus", *files, "--out", "out", "--no-tracking", status=2).err
-    with pytest.raises(McsxError, match="would replace it"):
+    with pytest.raises(McsxError, match=r"to_label\.csv.*'out-2'"):
         first.save("out")
     assert Path("out/to_label.csv").read_text() == filled
 
 
-def test_somebody_s_own_labels_are_never_written_over(answers):
+def test_a_users_own_labels_file_is_never_overwritten(answers):
     Path("labels.csv").write_text("mine")
-    with pytest.raises(McsxError, match="is not from a consensus"):
+    with pytest.raises(McsxError, match=r"labels\.csv.*overwrite"):
         mcsx.consensus(answers, out=".")
     assert Path("labels.csv").read_text() == "mine"
 
@@ -88,21 +88,22 @@ def test_a_wrongly_filled_list_gets_a_message(answers, text, message):
         mcsx.consensus([answers, "list.csv"])
 
 
-def test_the_chosen_rows_may_be_given_as_they_were_got():
+def test_chosen_accepts_records_a_frame_a_path_or_a_mask():
     first = mcsx.consensus(knowing(P, []), out="out")
     more = knowing(P, [int(row["id"][1:]) for row in first.to_label])
     for chosen in first.to_label, pd.DataFrame(first.to_label), "out/to_label.csv", np.isin(P.ids, first.chosen):
         assert set(mcsx.consensus(more, chosen=chosen).chosen_before) == set(first.chosen)
 
 
-def test_a_remembered_choice_names_its_folder():
+def test_the_note_on_rows_chosen_earlier_names_the_earlier_folder():
     p = knowing(P, range(100))
     mcsx.consensus(p, chosen="all", out="earlier")
-    assert "The result in 'earlier' has 100 of the known rows" in mcsx.consensus(p, out="later").notes[0]
+    note = mcsx.consensus(p, out="later").notes[0]
+    assert all(fact in note for fact in ("'earlier'", "100", "--chosen none"))
     assert mcsx.consensus(p, chosen="none", out="later").n_random == 100
 
 
-def test_a_list_decides_for_the_rows_that_it_labels_whatever_is_remembered(answers):
+def test_the_kind_column_of_a_list_overrides_earlier_results(answers):
     mcsx.consensus(answers, out="first")
     files = [answers, fill_in("first")]
     mcsx.consensus(files[:1], seed=1, out="stray")
@@ -110,11 +111,11 @@ def test_a_list_decides_for_the_rows_that_it_labels_whatever_is_remembered(answe
     assert [mcsx.consensus(files, chosen=chosen, out="next").n_random for chosen in (None, "none")] == [100, 100]
 
 
-def test_a_row_left_blank_may_be_drawn_at_random_later_and_frames_come_back_too():
+def test_a_row_left_blank_in_a_frame_may_be_drawn_at_random_later():
     tables, truth = [ANSWERS.set_axis(P.ids)], dict(zip(P.ids, P.y, strict=True))
-    for most in 10, 120:
+    for n_filled in 10, 120:
         listed = pd.DataFrame(mcsx.consensus(tables).to_label)
-        tables.append(listed.assign(label=listed.id[:most].map(truth), kind=listed.kind.str.title()))
+        tables.append(listed.assign(label=listed.id[:n_filled].map(truth), kind=listed.kind.str.title()))
     assert set(tables[1].query("kind == 'Chosen'").id) & set(tables[2].query("kind == 'Random'").id)
     assert mcsx.consensus(tables).n_random == 100
 
@@ -122,19 +123,20 @@ def test_a_row_left_blank_may_be_drawn_at_random_later_and_frames_come_back_too(
 def test_a_forgotten_list_is_pointed_out(answers):
     mcsx.consensus(answers, out="first")
     filled = fill_in("first")
-    for files, is_said in ([answers], True), ([answers, filled], False):
-        assert (f"labels in {filled} that" in repr(mcsx.consensus(files, out="next"))) == is_said
+    for files, expects_note in ([answers], True), ([answers, filled], False):
+        assert any(str(filled) in note for note in mcsx.consensus(files, out="next").notes) == expects_note
 
 
 @pytest.mark.parametrize(
     ("table", "note"),
-    [(ANSWERS, None), (ANSWERS[::-1], "on the wrong rows"), (ANSWERS.add_prefix("other_"), "for other members")],
+    [(ANSWERS, None), (ANSWERS[::-1], "order"), (ANSWERS.add_prefix("other_"), "different members")],
 )
 def test_a_list_for_other_answers_is_pointed_out(table, note):
     mcsx.consensus(ANSWERS, out="first")
     table.to_csv("a.csv", index=False)
-    said = [text for text in mcsx.consensus(["a.csv", fill_in("first", range(400))]).notes if "to_label" in text]
-    assert [note in text for text in said] == [True] * bool(note)
+    notes = [text for text in mcsx.consensus(["a.csv", fill_in("first", range(400))]).notes if "to_label" in text]
+    assert len(notes) == (1 if note else 0)
+    assert all(note in text for text in notes)
 
 
 def test_a_blank_list_is_pointed_out_once(answers):
