@@ -10,7 +10,8 @@ import mcsx
 
 INTRODUCTION = """# Python API
 
-Written from the docstrings by `make docs`; `help()` shows the same. The examples assume:
+This page lists every public function and class. `make docs` generates it from the docstrings, so `help()` shows the
+same text. The examples assume these imports:
 
 ```python
 from dataclasses import dataclass
@@ -22,15 +23,15 @@ import mcsx
 from mcsx import toolkit
 ```
 
-Start with [`audit`](#mcsxaudit-1) for predictions that you hold, and with [`run`](#mcsxrun), [`sweep`](#mcsxsweep) and
-[`compare`](#mcsxcompare) for a study.
+If you already have predictions, start with [`audit`](#mcsxaudit-1). To fit and compare ensembles, start with
+[`run`](#mcsxrun), [`sweep`](#mcsxsweep) and [`compare`](#mcsxcompare).
 
 `@mcsx.hookimpl` marks a plugin's [hooks](plugins.md#components). `toolkit.ABSTAIN` is −1, the code of an
-abstention, and `toolkit.Fold` the type of a pair of training and held-out row numbers."""
+abstention. `toolkit.Fold` is the type of a pair of arrays: the training and the held-out row indices."""
 
 
 def exported(module):
-    """Its functions and classes, by full name."""
+    """Return a module's public functions and classes, by full name."""
     names = sorted(sorted(module.__all__), key=str.casefold)
     values = {f"{module.__name__}.{name}": getattr(module, name) for name in names}
     return {name: value for name, value in values.items() if inspect.isfunction(value) or inspect.isclass(value)}
@@ -56,7 +57,7 @@ def methods(cls):
 
 
 def signature(value):
-    """Without the annotations, which the table of parameters gives in words."""
+    """Format a signature without annotations, because the table of parameters gives the types."""
     parameters = inspect.signature(value).parameters.values()
     plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
     return re.sub(r"<[^>]* at 0x\w+>", "…", str(inspect.Signature(plain)))
@@ -83,10 +84,11 @@ def section(heading, value):
 
 
 def links(names):
-    """A heading that repeats an earlier one but for case, as audit does Audit, has a number in its anchor."""
+    """Yield a link to each name. If two names differ only in case, such as Audit and audit, the second gets "-1"."""
     anchors = [name.replace(".", "").lower() for name in names]
     for place, (name, anchor) in enumerate(zip(names, anchors, strict=True)):
-        yield f"[{name.rpartition('.')[2]}](#{anchor}{'-1' * (anchor in anchors[:place])})"
+        suffix = "-1" if anchor in anchors[:place] else ""
+        yield f"[{name.rpartition('.')[2]}](#{anchor}{suffix})"
 
 
 def page():

@@ -11,21 +11,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selection, Selector, Training
 from mcsx.components.learner import learner_spec
-from mcsx.components.registry import Spec, build, with_defaults
+from mcsx.components.registry import Spec, build, build_with_defaults
 from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
 from mcsx.fitting.members import (
     FittedMembers,
-    following_depth,
     generate,
     in_bag,
+    inherit_max_depth,
     kept_members,
     predictions_to_learn_from,
 )
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import as_vector
-from mcsx.predictions.validation import by_row
+from mcsx.predictions.validation import optional_row_vector
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -107,20 +107,20 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
         check_classification_targets(y)
-        groups = by_row(groups, "groups", len(y))
+        groups = optional_row_vector(groups, "groups", len(y))
         self.classes_, truth = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise McsxError("The target holds only one class. Give at least two.")
-        ensemble = with_defaults(Ensemble, self.ensemble, size=self.size)
+        ensemble = build_with_defaults(Ensemble, self.ensemble, size=self.size)
         if isinstance(ensemble, Pool):
             raise McsxError(
                 f"The ensemble '{ensemble.name}' fits no members, because it reads existing predictions. To combine "
                 "existing predictions, use mcsx.audit."
             )
         learner = build(Learner, learner_spec(self.learner))
-        ensemble = following_depth(ensemble, learner)
+        ensemble = inherit_max_depth(ensemble, learner)
         rule = build(Combiner, self.combiner)
-        selector = with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
+        selector = build_with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
         table = self._table(X)
         learners = ensemble.member_learners(learner)
         has_probabilities = all(learner.gives_probabilities for learner in learners)

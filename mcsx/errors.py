@@ -142,7 +142,7 @@ def warning_text(message: Warning | str, category: type[Warning]) -> str:
     return f"{category.__name__}: {first_line}"
 
 
-def located(error: BaseException) -> str:
+def error_text(error: BaseException) -> str:
     """Describe an error in one line. An unexpected error also gets its type, file and line."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     where = f" in {frames[-1].filename}, line {frames[-1].lineno}" if frames else ""

@@ -11,7 +11,7 @@ from mcsx.readers.features import FeatureSettings, read_data
 from mcsx.readers.settings import TableSettings
 
 
-class SpeltAsOverrides(Component):
+class OptionsAsOverrides(Component):
     """A base class whose error messages write an option as a command-line override, such as dataset.target=class."""
 
     def spell(self, name: str, value: object) -> str:
@@ -56,7 +56,7 @@ class Digits(_Bundled):
 
 
 @dataclass(kw_only=True)
-class File(SpeltAsOverrides, FeatureSettings, Dataset):
+class File(OptionsAsOverrides, FeatureSettings, Dataset):
     """A table in a CSV, TSV, Parquet, Excel, JSON Lines or ARFF file.
 
     If you give several files, they must hold different features (views) of the same rows.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mcsx.builtin.datasets import SpeltAsOverrides
+from mcsx.builtin.datasets import OptionsAsOverrides
 from mcsx.components import Pool
 from mcsx.jobs.stress.densities import from_scores
 from mcsx.predictions import Predictions
@@ -15,7 +15,7 @@ from mcsx.readers.settings import PredictionSettings, TableSettings
 
 
 @dataclass(kw_only=True)
-class PredictionFiles(SpeltAsOverrides, PredictionSettings, Pool):
+class PredictionFiles(OptionsAsOverrides, PredictionSettings, Pool):
     """Held-out predictions from files, in any form that `mcsx audit` reads."""
 
     name = "predictions"

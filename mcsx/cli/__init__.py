@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("MCSX_TRACEBACK"):
             raise
-        terminal.show_error(terminal.explained(error))
+        terminal.show_error(terminal.describe_error(error))
         return 2 if isinstance(error, McsxError) else 1
     finally:
         signal.signal(signal.SIGTERM, previous_handler)

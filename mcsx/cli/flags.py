@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcsx.components.options import Option, T, options_of, with_options
+from mcsx.components.options import Option, T, build_settings, options_of
 from mcsx.readers.settings import AuditedSettings
 from mcsx.results.publish import Progress, Request, TrackingSettings, experiment_name, silent
 
@@ -68,13 +68,13 @@ def _argparse_keywords(spec: Option) -> dict[str, Any]:
     return keywords
 
 
-def request_of(flags: argparse.Namespace, command: str, progress: Progress = silent) -> Request:
+def request_from_flags(flags: argparse.Namespace, command: str, progress: Progress = silent) -> Request:
     """Build the `Request` that says where to save and track a result, from the flags of `add_result_options`."""
     tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
     return Request(flags.out.expanduser(), tracking, command, progress)
 
 
-def given(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:
+def settings_from_flags(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:
     """Build the dataclass `cls` from the flags that the user gave. `defaults` replaces the defaults of the class."""
     values = {name: value for name, value in vars(flags).items() if name in options_of(cls)}
-    return with_options(cls, "--", **{**defaults, **values})
+    return build_settings(cls, "--", **{**defaults, **values})

@@ -31,7 +31,7 @@ def show_locations(out: Path, tracked: bool) -> None:
         terminal.say("MLflow:  mcsx ui")
 
 
-def show_places_of(result: Result, out: Path) -> None:
+def show_result_locations(result: Result, out: Path) -> None:
     tracking = result.config["tracking"]
     # A plain `mcsx ui` opens only the default store, so it is not suggested for a result that was logged elsewhere.
     show_locations(out, tracking["enabled"] and not tracking["uri"])
@@ -91,7 +91,7 @@ def show_sweep(summary: "SweepSummary", out: Path) -> int:
     if summary.comparison is not None:
         show_comparison(summary.comparison)
         terminal.show_notes(list(dict.fromkeys(note for result in summary.results for note in result.notes)))
-        show_places_of(summary.results[0], out)
+        show_result_locations(summary.results[0], out)
     for message in summary.warnings:
         warn(message)
     if not summary.failed:

@@ -17,7 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcsx.errors import McsxError, McsxWarning, located, warning_text
+from mcsx.errors import McsxError, McsxWarning, error_text, warning_text
 from mcsx.results.configs import redacted
 
 # The most notes to print for one result. The saved result has all of them.
@@ -53,7 +53,7 @@ def show_notes(notes: Sequence[str]) -> None:
         say(f"Note: See the saved results for {len(notes) - _MAX_NOTES} more.")
 
 
-def explained(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return the message to show the user for an exception, with advice on what to do."""
     if isinstance(error, McsxError):
         return str(error)
@@ -62,7 +62,7 @@ def explained(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         location = f", at {error.filename}" if error.filename else ""
         return f"The disk is full{location}. Free some space, and run the command again."
-    return f"{located(error)}. This is a bug in mcsx or a plugin. Set MCSX_TRACEBACK=1 to see the full traceback."
+    return f"{error_text(error)}. This is a bug in mcsx or a plugin. Set MCSX_TRACEBACK=1 to see the full traceback."
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:

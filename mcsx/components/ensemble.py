@@ -126,7 +126,7 @@ _TRUE_LABELS = Targets()
 View = Callable[[np.ndarray], np.ndarray] | np.ndarray | None
 
 
-def seen_through(view: View, features: np.ndarray) -> np.ndarray:
+def apply_view(view: View, features: np.ndarray) -> np.ndarray:
     """Return the features that a member sees: all of them, a subset of the columns, or a function of them."""
     if view is None:
         return features
@@ -289,7 +289,7 @@ class Member:
         if self.targets.model is not None:
             return self.targets.model
         if self.targets.scores is not None:
-            return self.targets.fit_regressors(seen_through(self.view, training.features), weights, seed)
+            return self.targets.fit_regressors(apply_view(self.view, training.features), weights, seed)
         y = training.y if self.targets.labels is None else self.targets.labels
         rows: Any = slice(None)
         if weights is not None and not learner.takes_weights:
@@ -304,7 +304,7 @@ class Member:
         if self.view is None and isinstance(rows, slice) and y is training.y:
             prepared = training.prepared(learner)
         else:
-            prepared = learner.prepare(seen_through(self.view, training.features[rows]), y[rows], training.n_classes)
+            prepared = learner.prepare(apply_view(self.view, training.features[rows]), y[rows], training.n_classes)
         weights = None if weights is None else weights.astype(float)
         return learner.fit(prepared, weights, seed)
 
@@ -314,12 +314,12 @@ class Member:
         known = self.training.known_codes
         if known is not None and self.index < known.shape[1]:
             return known[:, self.index]
-        return self.model.predict(seen_through(self.view, self.training.features))
+        return self.model.predict(apply_view(self.view, self.training.features))
 
     @property
     def training_scores(self) -> np.ndarray:
         """The predicted scores on the training rows, for a member created with `scores`, in the same shape."""
-        return self.model.scores(seen_through(self.view, self.training.features))
+        return self.model.scores(apply_view(self.view, self.training.features))
 
     @property
     def in_bag(self) -> np.ndarray:

@@ -184,7 +184,7 @@ def validate(instance: Any, prefix: str) -> None:
         object.__setattr__(instance, name, value)
 
 
-def with_options(cls: type[T], prefix: str = "", /, **options: Any) -> T:
+def build_settings(cls: type[T], prefix: str = "", /, **options: Any) -> T:
     """Build and validate a dataclass that has options but is not a component, such as a job's settings."""
     known = options_of(cls)
     for name in options:

@@ -17,7 +17,7 @@ from mcsx.maths.stats.folds import Fold
 from mcsx.maths.stats.reproducibility import derive_seed
 
 # The defaults of the options that every protocol has. They are assumed for a stored run that does not record them.
-CONDITIONS = {"label_noise": 0.0, "train_share": 1.0}
+COMMON_OPTION_DEFAULTS = {"label_noise": 0.0, "train_share": 1.0}
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Protocol(Component):
         raise McsxError(f"The protocol '{self.name}' must implement split.")
 
 
-def trials_of(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
+def make_trials(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
     """Build the trials of all repeats: validate each split, give it a seed, and apply the protocol's options."""
     if rows.groups is not None and not protocol.uses_groups:
         warn(

@@ -25,7 +25,7 @@ from mcsx.components.objective import Objective
 from mcsx.components.options import REQUIRED, options_of, validate
 from mcsx.components.protocol import Protocol
 from mcsx.components.selector import Selector
-from mcsx.errors import McsxError, listing, located, suggestion, warn
+from mcsx.errors import McsxError, error_text, listing, suggestion, warn
 from mcsx.predictions import estimators
 
 C = TypeVar("C", bound=Component)
@@ -72,8 +72,8 @@ class Registry:
             try:
                 self.add(point.load(), package, version)
             except (Exception, SystemExit) as error:
-                self.failures[package] = located(error)
-                warn(f"The plugin '{package}' failed to load, so it is left out. Fix or uninstall it. {located(error)}")
+                self.failures[package] = error_text(error)
+                warn(f"The plugin '{package}' failed to load and is left out. Fix or uninstall it. {error_text(error)}")
 
     def add(self, plugin: object, package: str, version: str = "") -> None:
         """Register a plugin's hooks and components. If any of them is invalid, register nothing and raise."""
@@ -157,7 +157,7 @@ class Registry:
             except McsxError as error:
                 warn(str(error))
             except Exception as error:
-                warn(f"The plugin '{self._packages[id(observer.plugin)]}' failed in {hook}: {located(error)}")
+                warn(f"The plugin '{self._packages[id(observer.plugin)]}' failed in {hook}: {error_text(error)}")
 
 
 def _validated_class(cls: Any, base: type[Component]) -> type[Component]:
@@ -193,7 +193,7 @@ def registry() -> Registry:
 
 
 # Let `Predictions.from_estimator` read the boosted models that plugins support.
-estimators.READERS.append(lambda estimator, X: registry().stage_scores(estimator, X))
+estimators.STAGE_SCORE_READERS.append(lambda estimator, X: registry().stage_scores(estimator, X))
 
 
 def _check_option_names(cls: type[Component], names: Iterable[str]) -> None:
@@ -266,7 +266,7 @@ def build(base: type[C], spec: Spec, **options: Any) -> C:
     return construct(registry().classes(base), base.kind, spec, **options)
 
 
-def with_defaults(base: type[C], spec: Spec, **defaults: Any) -> C:
+def build_with_defaults(base: type[C], spec: Spec, **defaults: Any) -> C:
     """Build a component, using `defaults` for the options that it has and that `spec` does not set.
 
     If `spec` is already an instance, it is returned unchanged.

@@ -10,8 +10,8 @@ from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Sele
 from mcsx.components.objective import best_decisions
 from mcsx.components.registry import Spec, build
 from mcsx.errors import warn
-from mcsx.predictions import ABSTAIN, Predictions, checked
-from mcsx.predictions.edits import at_most, part
+from mcsx.predictions import ABSTAIN, Predictions, check_predictions
+from mcsx.predictions.edits import sample_rows, take_block
 
 
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
@@ -72,7 +72,7 @@ class Combination:
 
     def outcomes(self, p: Predictions, rows: np.ndarray) -> Outcomes:
         """Return the combined probabilities and decisions for the given rows, ready for an objective to score."""
-        chosen = part(p, rows, self.selection.members)
+        chosen = take_block(p, rows, self.selection.members)
         chosen = replace(self.selection, members=range(chosen.n_members)).apply(chosen)
         decisions = None if self.combiner.calibrated else self.combiner.decide(chosen)
         return Outcomes.of(chosen, self.combiner.probabilities(chosen), decisions).under(self.gains)
@@ -105,10 +105,12 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     ['dog', 'cat']
     """
     rule = build(Combiner, combiner, **options)
-    check_combination(None, rule, Plan.of(checked(p) if train is None else checked(train)))
+    check_combination(None, rule, Plan.of(check_predictions(p) if train is None else check_predictions(train)))
     if train is None:
-        return checked(p).decode(rule.cross_fitted(p, seed=0))
-    return train.decode(rule.fitted(checked(train)).decide(checked(p).aligned(train.names, train.classes)))
+        return check_predictions(p).decode(rule.cross_fitted(p, seed=0))
+    return train.decode(
+        rule.fitted(check_predictions(train)).decide(check_predictions(p).aligned(train.names, train.classes))
+    )
 
 
 # The threshold search samples the rows, so that rows × classes is about this large at most.
@@ -137,7 +139,7 @@ def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> n
     if optimal is not None and calibrated:
         return np.asarray(optimal, dtype=float)
     n_classes = len(outcomes.classes)
-    sample = outcomes.take(at_most(np.arange(len(outcomes.truth)), max(2000, _MAX_CELLS // n_classes)))
+    sample = outcomes.take(sample_rows(np.arange(len(outcomes.truth)), max(2000, _MAX_CELLS // n_classes)))
     gains = np.ones(n_classes)
     if n_classes > 2:
         class_counts = np.bincount(sample.truth, sample.weights / sample.weights.mean(), n_classes) + 1

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Ensemble, Learner, Member, Selection, Training
-from mcsx.components.ensemble import View, seen_through
+from mcsx.components.ensemble import View, apply_view
 from mcsx.components.options import options_of
 from mcsx.components.registry import build
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import stacked
+from mcsx.predictions.edits import concatenate_rows
 from mcsx.predictions.labels import code_type
 from mcsx.predictions.validation import are_weights
 
@@ -22,7 +22,7 @@ from mcsx.predictions.validation import are_weights
 _N_INNER_FOLDS = 5
 
 
-def following_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
+def inherit_max_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
     """Apply learner.max_depth to a generator that builds its own trees, unless the generator's max_depth is set."""
     depth_option = options_of(ensemble).get("max_depth")
     learner_depth = getattr(learner, "max_depth", None)
@@ -82,7 +82,7 @@ class FittedMembers:
         codes = np.empty((len(self.models), rows), code_type(n_classes))
         probabilities = np.empty((rows, len(self.models), n_classes)) if self.probabilities else None
         for member, (model, view) in enumerate(zip(self.models, self.views, strict=True)):
-            inputs = seen_through(view, features)
+            inputs = apply_view(view, features)
             codes[member] = model.predict(inputs)
             if probabilities is not None:
                 probabilities[:, member] = _replace_nan_rows(_predict_probabilities(model, inputs, n_classes))
@@ -198,5 +198,5 @@ def inner_fold_predictions(
         clones = FittedMembers.of([member.on_rows(fold_training, rows) for member in members], classes, probabilities)
         parts.append(clones.predict(training.features[held_out], training.y[held_out]))
         order.append(held_out)
-    in_order = stacked(parts).take_rows(np.argsort(np.concatenate(order)))
+    in_order = concatenate_rows(parts).take_rows(np.argsort(np.concatenate(order)))
     return replace(in_order, groups=groups, features=training.features)

@@ -8,7 +8,7 @@ import numpy as np
 from mcsx.errors import McsxError, listing
 from mcsx.predictions import validation
 from mcsx.predictions.alignment import class_order
-from mcsx.predictions.estimators import members_of
+from mcsx.predictions.estimators import collect_member_outputs
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, encode_members, warn_if_miscoded
 from mcsx.predictions.limits import check_size
 
@@ -24,7 +24,7 @@ def encode_labels(
     check_size(n_rows, n_members)
     names = validation.member_names(found_names if names is None else names, n_members)
     if y is not None:
-        y = validation.without_marks(as_vector(y, "y", n_rows), abstain)
+        y = validation.blank_abstentions(as_vector(y, "y", n_rows), abstain)
     vocabulary = validation.build_vocabulary(y, classes)
     codes, marks = encode_members(columns, names, n_rows, vocabulary, y, abstain)
     fields = _answer_fields(codes, y, vocabulary, names)
@@ -66,7 +66,7 @@ def probabilities_from_logits(logits: Any, y: Any, classes: Any) -> tuple[np.nda
 
 def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> Fields:
     """Predict with each member of a fitted ensemble, and return the fields of the resulting `Predictions`."""
-    members = members_of(estimator, X)
+    members = collect_member_outputs(estimator, X)
     if y is not None:
         members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
     vocabulary = Vocabulary(np.concatenate([classes.astype(object) for classes in members.classes]))
@@ -100,8 +100,8 @@ def complete_fields(answers: Fields, weights: Any, ids: Any, groups: Any, featur
     return {
         **answers,
         "weights": weights.astype(float),
-        "ids": validation.by_row(ids, "ids", n_rows),
-        "groups": validation.by_row(groups, "groups", n_rows),
+        "ids": validation.optional_row_vector(ids, "ids", n_rows),
+        "groups": validation.optional_row_vector(groups, "groups", n_rows),
         "features": None if features is None else np.array(features),
     }
 

@@ -74,7 +74,7 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
     return replace(p, codes=new_codes, probabilities=probabilities)
 
 
-def stacked(parts: list[Predictions]) -> Predictions:
+def concatenate_rows(parts: list[Predictions]) -> Predictions:
     """Concatenate the rows of several predictions that have the same members and classes."""
     joined: dict[str, Any] = {}
     for name in Predictions.BY_ROW:
@@ -83,7 +83,7 @@ def stacked(parts: list[Predictions]) -> Predictions:
     return replace(parts[0], **joined)
 
 
-def part(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
+def take_block(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
     """Return the given rows of the given members, without copying any other row's or member's probabilities."""
     block = replace(p, probabilities=None).take_members(members).take_rows(rows)
     if p.probabilities is None:
@@ -91,7 +91,7 @@ def part(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Prediction
     return replace(block, probabilities=p.probabilities[np.ix_(rows, np.asarray(members))])
 
 
-def at_most(rows: np.ndarray, max_rows: int) -> np.ndarray:
+def sample_rows(rows: np.ndarray, max_rows: int) -> np.ndarray:
     """Return `rows`, or a random sample of `max_rows` of them if there are more.
 
     The sample keeps the rows' order, and is the same on every call.
@@ -101,10 +101,10 @@ def at_most(rows: np.ndarray, max_rows: int) -> np.ndarray:
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), max_rows, replace=False))]
 
 
-def within(p: Predictions, rows: np.ndarray, max_cells: int = 20_000_000) -> Predictions:
+def take_rows_capped(p: Predictions, rows: np.ndarray, max_cells: int = 20_000_000) -> Predictions:
     """Return the predictions for `rows`, or for a sample of them if they would hold more than `max_cells` numbers.
 
     The sample has at least 1,000 rows.
     """
     cells_per_row = p.n_members + p.n_classes if p.probabilities is None else p.n_members * p.n_classes
-    return p.take_rows(at_most(rows, max(1000, max_cells // cells_per_row)))
+    return p.take_rows(sample_rows(rows, max(1000, max_cells // cells_per_row)))

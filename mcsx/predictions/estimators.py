@@ -14,7 +14,7 @@ from mcsx.predictions.validation import softmax_of
 
 # Functions through which plugins support more boosting libraries. Each takes a fitted model and features, and returns
 # the scores that each stage adds, or None if it does not recognise the model.
-READERS: list[Callable[[Any, Any], np.ndarray | None]] = []
+STAGE_SCORE_READERS: list[Callable[[Any, Any], np.ndarray | None]] = []
 # How far the probabilities rebuilt from the stages may differ from the model's. XGBoost sums in single precision.
 _TOLERANCE = 1e-4
 
@@ -36,7 +36,7 @@ def stage_probabilities(model: Any, X: Any) -> np.ndarray | None:
 
     Returns None if neither mcsx nor a plugin recognises the model.
     """
-    for read_scores in (_sklearn_stage_scores, *READERS):
+    for read_scores in (_sklearn_stage_scores, *STAGE_SCORE_READERS):
         scores = read_scores(model, X)
         if scores is not None:
             break
@@ -170,7 +170,7 @@ def _na_to_nan(X: Any) -> Any:
     return converted
 
 
-def members_of(estimator: Any, X: Any) -> MemberOutputs:
+def collect_member_outputs(estimator: Any, X: Any) -> MemberOutputs:
     """Predict `X` with each member of a fitted ensemble, or with each classifier in a list or dict."""
     from sklearn.exceptions import NotFittedError
 
@@ -236,7 +236,7 @@ def _predict_stages(fitted: Any, X: Any) -> MemberOutputs:
     by_stage = list(probabilities.transpose(1, 0, 2))
     names = [f"m{stage + 1}" for stage in range(len(by_stage))]
     labels = [classes[stage.argmax(axis=1)] for stage in by_stage]
-    return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, numbers_of(X), stages=True)
+    return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, numeric_features(X), stages=True)
 
 
 def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
@@ -276,7 +276,7 @@ def _leaf_counts_match(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
     return np.array_equal(counts, first.tree_.n_node_samples[leaves])
 
 
-def numbers_of(X: Any) -> np.ndarray | None:
+def numeric_features(X: Any) -> np.ndarray | None:
     """Return the features as an array if they are dense and numeric, and None otherwise."""
     is_numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
     return np.asarray(X) if is_numeric else None
@@ -328,7 +328,9 @@ def _predict_each(
             model_classes = decoding[model_classes.astype(int)]
         labels.append(answers)
         classes.append(model_classes)
-    return MemberOutputs(names, labels, classes, weights, probabilities if has_probabilities else None, numbers_of(X))
+    return MemberOutputs(
+        names, labels, classes, weights, probabilities if has_probabilities else None, numeric_features(X)
+    )
 
 
 def _predicts_class_indices(model: Any, model_classes: np.ndarray, n_classes: int) -> bool:

@@ -22,7 +22,7 @@ _BOOLEANS = {"false": 0, "true": 1}
 _BINARY_CODINGS = ({0, 1}, {-1, 1})
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """Remove invisible differences from text: outer spaces, no-break spaces and the Unicode form of accents."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
 
@@ -39,7 +39,7 @@ def label_key(label: Any) -> Key | None:
         return int(label)
     if isinstance(label, float):
         return label
-    text = tidy(str(label))
+    text = normalise_text(str(label))
     if whole := _WHOLE.fullmatch(text):
         return int(whole[1])
     # "01" and "1.10" stay as text, because they may be different classes from "1" and "1.1".

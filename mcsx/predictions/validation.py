@@ -73,7 +73,7 @@ def check_rows_agree(table: Any, **by_row: Any) -> None:
     check_same_rows(parts | by_row)
 
 
-def without_marks(y: np.ndarray, abstain: Any) -> np.ndarray:
+def blank_abstentions(y: np.ndarray, abstain: Any) -> np.ndarray:
     """Return the true labels, with None (unknown) in place of each value that the user listed in `abstain`."""
     if abstain is None:
         return y
@@ -211,7 +211,7 @@ def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarra
     return None if np.isnan(values).all() else values
 
 
-def by_row(values: Any, what: str, n_rows: int) -> np.ndarray | None:
+def optional_row_vector(values: Any, what: str, n_rows: int) -> np.ndarray | None:
     """Check that an optional input has one value per row, and return a copy. `what` names the input in errors."""
     return None if values is None else as_vector(values, what, n_rows).copy()
 

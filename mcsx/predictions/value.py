@@ -293,8 +293,8 @@ class Predictions:
             p = estimator.member_predictions(X, y)
             return replace(
                 p,
-                ids=validation.by_row(ids, "ids", p.n_rows),
-                groups=validation.by_row(groups, "groups", p.n_rows),
+                ids=validation.optional_row_vector(ids, "ids", p.n_rows),
+                groups=validation.optional_row_vector(groups, "groups", p.n_rows),
             )
         return cls(**building.estimator_fields(estimator, X, y, ids, groups))
 
@@ -474,7 +474,7 @@ class Predictions:
         return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
 
 
-def checked(p: Any) -> Predictions:
+def check_predictions(p: Any) -> Predictions:
     """Return `p` if it is a `Predictions`. Raise a helpful error if a user passed something else, such as an array."""
     if not isinstance(p, Predictions):
         raise McsxError(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components.options import with_options
+from mcsx.components.options import build_settings
 from mcsx.errors import McsxError, listing, warn
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.significance import agreement_z, ranking_z
@@ -30,7 +30,7 @@ KEPT_OPTIONS = ("positive", "logits", "slices")
 _RARE_CLASS_RATIO = 0.2
 
 
-def sheets_of(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
+def read_sheets(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
     """Read each of the files in `settings` into a sheet."""
     numpy_files = {path: load_arrays(path) for path in settings.paths if path.suffix.lower() in NUMPY_FILES}
     cells = array_cells(numpy_files, settings, expected.classes if expected else None)
@@ -38,7 +38,7 @@ def sheets_of(settings: PredictionSettings, expected: Expected | None = None) ->
 
 
 def read_schema(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Schema:
-    return infer_schema(sheets_of(settings, expected), settings, expected, labelled)
+    return infer_schema(read_sheets(settings, expected), settings, expected, labelled)
 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
@@ -47,7 +47,7 @@ def read_answers(settings: PredictionSettings, expected: Expected | None = None,
     if not expected:
         for sentence in describe_guesses(schema):
             warn(sentence)
-    return predictions_of(schema)
+    return build_predictions(schema)
 
 
 def describe_guesses(schema: Schema) -> list[str]:
@@ -81,7 +81,7 @@ def _check_members(schema: Schema) -> None:
     check_logits(schema.members, schema.settings)
 
 
-def predictions_of(schema: Schema) -> Predictions:
+def build_predictions(schema: Schema) -> Predictions:
     """Read the schema's answers into `Predictions`, which holds a dense array of rows × members."""
     settings, expected = schema.settings, schema.expected
     _check_members(schema)
@@ -101,10 +101,10 @@ def predictions_of(schema: Schema) -> Predictions:
     return p
 
 
-def panel_of(schema: Schema) -> Panel:
+def build_panel(schema: Schema) -> Panel:
     """Read the schema's answers into a `Panel`. A long table takes time and memory in proportion to its answers."""
     if not schema.is_sparse:
-        return Panel.of(predictions_of(schema))
+        return Panel.of(build_predictions(schema))
     _check_members(schema)
     labels = _clean_labels(schema)
     members_by_column = defaultdict(list)
@@ -333,7 +333,7 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     >>> mcsx.read_predictions("answers.csv").names
     ('forest', 'net')
     """
-    return read_answers(with_options(PredictionArguments, path=path, target=target, **options))
+    return read_answers(build_settings(PredictionArguments, path=path, target=target, **options))
 
 
 def describe_files(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> str:
@@ -356,5 +356,5 @@ def describe_files(path: str | Path | Sequence[str | Path], target: str | None =
     true labels  column 'class', with 2 classes: cat, dog
     predictions  labels from 2 members: forest, net
     """
-    settings = with_options(PredictionArguments, path=path, target=target, **options)
+    settings = build_settings(PredictionArguments, path=path, target=target, **options)
     return "\n".join(read_schema(settings).describe())

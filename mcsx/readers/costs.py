@@ -16,7 +16,7 @@ from mcsx.readers.settings import PredictionArguments
 from mcsx.readers.sheet import Column, Sheet
 
 
-def read_matrix(path: Path) -> dict[str, dict[str, float]]:
+def read_cost_matrix(path: Path) -> dict[str, dict[str, float]]:
     """Read a square cost matrix as `costs[row name][column name]`. The file's first column holds the row names."""
     settings = PredictionArguments(path=path, header=True, missing=[])
     cells = read_cells(path.expanduser(), settings)

@@ -175,7 +175,7 @@ def _pairs_identify_lines(item: Column, member: Column) -> bool:
 
 
 def label_positions(truth: Column) -> np.ndarray:
-    """Number the true labels so that equal labels have equal numbers, with -1 for a missing label."""
+    """Encode the true labels as integers, with -1 for a missing label."""
     return factorize(truth.true_labels())[0]
 
 

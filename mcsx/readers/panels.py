@@ -13,7 +13,7 @@ import numpy as np
 from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.answers import describe_guesses, panel_of
+from mcsx.readers.answers import build_panel, describe_guesses
 from mcsx.readers.schema import infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
@@ -40,7 +40,7 @@ class FilledList:
         return cls(sheet, _panel_rows(panel, sheet), _label_codes(panel, sheet), _kinds(sheet) == "random")
 
 
-def read_list(path: Path) -> Sheet:
+def read_label_list(path: Path) -> Sheet:
     """Read a list of rows to label."""
     return Sheet.read(path, PredictionArguments(path=path, header=True))
 
@@ -176,7 +176,7 @@ def _read_answer_sheets(sheets: list[Sheet], settings: PredictionSettings) -> tu
     schema = infer_schema(sheets, settings, None, labelled=True)
     for sentence in describe_guesses(schema):
         warn(sentence)
-    panel = panel_of(schema)
+    panel = build_panel(schema)
     n_rows, n_members, _ = panel.shape
     if schema.y is None and not schema.long_layouts and n_members > 2:
         # A single mostly empty column among full ones may be the true labels under an unusual name.

@@ -13,8 +13,8 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
 from mcsx.predictions.frames import check_same_rows, named_columns
-from mcsx.predictions.labels import factorize, label_key, tidy
-from mcsx.predictions.validation import without_marks
+from mcsx.predictions.labels import factorize, label_key, normalise_text
+from mcsx.predictions.validation import blank_abstentions
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
 from mcsx.readers.settings import MISSING_CELLS, TARGET_NAMES, TableSettings
@@ -66,7 +66,7 @@ class Column:
         missing = {"", *marks}
         missing |= {f"{mark}.0" for mark in missing if is_number(mark)}
         positions, distinct = factorize(self.cells)
-        texts = (tidy(str(value)) for value in distinct)
+        texts = (normalise_text(str(value)) for value in distinct)
         merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
         return np.append(merged, -1)[positions], np.array(distinct, dtype=object)
 
@@ -235,7 +235,7 @@ class Column:
                 "mcsx read --consensus shows how it would read the file."
             )
             return self.complete_labels("true label", advice)
-        return without_marks(self.labels(), getattr(self.sheet.settings, "abstain", None))
+        return blank_abstentions(self.labels(), getattr(self.sheet.settings, "abstain", None))
 
     def warn_about_typos(self) -> None:
         """Warn about a rare value that differs from a common one only in case or punctuation. Both values are kept."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, counted, listing, located, warn
+from mcsx.errors import McsxError, counted, error_text, listing, warn
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.estimators import members_of, numbers_of
+from mcsx.predictions.estimators import collect_member_outputs, numeric_features
 from mcsx.predictions.labels import Vocabulary, as_array, factorize, label_key
 from mcsx.recommendation.rule import DecisionRule
 
@@ -36,7 +36,7 @@ def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, An
 
 def _call_classifier(rule: DecisionRule, name: str, model: Any, X: Any) -> Predictions:
     """Call a fitted classifier, and return its answers in the form that the rule was fitted to."""
-    output = members_of({name: model}, X).in_terms_of(rule.classes, by_row=False)
+    output = collect_member_outputs({name: model}, X).in_terms_of(rule.classes, by_row=False)
     labels = output.labels[0]
     if output.probabilities is None:
         return _parse_answer(rule, name, labels)
@@ -126,7 +126,7 @@ def _call_member(rule: DecisionRule, name: str, member: Any, X: Any, is_first: b
             raise McsxError(message) from None
         warn(f"{message} The rows of this call are passed on to the other members.")
     except Exception as error:
-        warn(f"The member '{name}' failed, so its rows are passed on to the other members: {located(error)}")
+        warn(f"The member '{name}' failed, so its rows are passed on to the other members: {error_text(error)}")
     return None
 
 
@@ -149,7 +149,7 @@ def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: An
     slice_column = rule.reading["slices"]
     if slices is None and slice_column in getattr(X, "columns", ()):
         slices = X[slice_column]
-    features = numbers_of(X) if "features" in rule.combiner.needs else None
+    features = numeric_features(X) if "features" in rule.combiner.needs else None
 
     def answers_so_far() -> Predictions:
         no_truth = np.full(n_rows, ABSTAIN)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Combiner, Plan, Selection
-from mcsx.components.options import with_options
+from mcsx.components.options import build_settings
 from mcsx.errors import McsxError, listing
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
 from mcsx.predictions.validation import member_names
-from mcsx.readers.answers import predictions_of, read_answers
+from mcsx.readers.answers import build_predictions, read_answers
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
@@ -55,14 +55,14 @@ class DecisionRule:
             isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source)
         )
         path = source if in_files else Path("the DataFrame")
-        settings = with_options(PredictionArguments, path=path, **self.reading | options)
+        settings = build_settings(PredictionArguments, path=path, **self.reading | options)
         if in_files:
             return read_answers(settings, self.expected, labelled=False)
         columns = named_columns(source) or self._name_array_columns(source)
         if any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
-        return predictions_of(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
+        return build_predictions(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
 
     def _name_array_columns(self, source: Any) -> dict[str, Any]:
         """Split an array into members named m1, m2, …, which are the names that an audit gives to an array's members.

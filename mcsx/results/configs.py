@@ -8,14 +8,14 @@ from typing import Any
 _INCIDENTAL = ("out", "tracking", "cache", "report", "n_jobs")
 
 
-def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yield a nested configuration as pairs of dotted key and text.
 
     A component's name is listed under its group, as the user types it: ("ensemble", "adaboost").
     """
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from flat(value, f"{prefix}{key}.")
+            yield from flatten(value, f"{prefix}{key}.")
         else:
             is_component_name = key == "name" and prefix
             yield prefix.removesuffix(".") if is_component_name else f"{prefix}{key}", str(value)
@@ -24,10 +24,10 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str
 def settings_of(config: Mapping[str, Any]) -> dict[str, str]:
     """Return the settings that can change a result, by dotted key."""
     metrics = {"metrics": f"[{','.join(config['metrics'])}]"} if "metrics" in config else {}
-    return metrics | dict(flat({key: value for key, value in config.items() if key not in _INCIDENTAL}))
+    return metrics | dict(flatten({key: value for key, value in config.items() if key not in _INCIDENTAL}))
 
 
-def differing(settings: Sequence[Mapping[str, str]]) -> list[str]:
+def varying_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
     """List the keys whose value varies. A key that only some configurations have is compared among those."""
     keys = dict.fromkeys(key for config in settings for key in config)
     return [key for key in keys if len({config[key] for config in settings if key in config}) > 1]

@@ -77,7 +77,7 @@ def write_all(folder: Path, contents: Mapping[str, str | bytes], marker: str | N
 
 
 @contextmanager
-def holding(folder: Path, wait: bool = True) -> Iterator[bool]:
+def locked_folder(folder: Path, wait: bool = True) -> Iterator[bool]:
     """Lock a folder against other mcsx commands, if the operating system can lock folders.
 
     Without `wait`, yield False at once if another command holds the lock.

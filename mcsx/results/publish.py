@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from mcsx.components import Component, Meaning
 from mcsx.components.hooks import Run
-from mcsx.components.options import T, option, option_values, options_of, with_options
+from mcsx.components.options import T, build_settings, option, option_values, options_of
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, listing
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import Files, check_inputs_are_kept, holding, make_folder, write_all
+from mcsx.results.files import Files, check_inputs_are_kept, locked_folder, make_folder, write_all
 from mcsx.results.html.page import Page
 from mcsx.results.provenance import versions
 from mcsx.results.result import CURVE_FILES, Result
@@ -43,7 +43,7 @@ def experiment_name(given: str | None) -> str:
     return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or TrackingSettings.experiment
 
 
-def section(cls: type[T], given: Any) -> T:
+def build_section(cls: type[T], given: Any) -> T:
     """Build a settings object from a dict of its options. True or False is short for {"enabled": ...}."""
     prefix = cls.option_prefix()  # type: ignore[attr-defined]
     if isinstance(given, bool) and "enabled" in options_of(cls):
@@ -53,7 +53,7 @@ def section(cls: type[T], given: Any) -> T:
             f"{prefix[:-1]}={given!r} is not valid. Give a dict with any of these keys: {listing(options_of(cls))}."
         )
     from_environment = {"experiment": experiment_name(None)} if cls is TrackingSettings else {}
-    return with_options(cls, prefix, **{**from_environment, **given})
+    return build_settings(cls, prefix, **{**from_environment, **given})
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Request:
     @classmethod
     def from_python(cls, out: str | Path | None, tracking: bool | Mapping[str, Any]) -> "Request":
         """Build the request from the `out` and `tracking` arguments of a public function."""
-        return cls(Path(out).expanduser() if out else None, section(TrackingSettings, tracking))
+        return cls(Path(out).expanduser() if out else None, build_section(TrackingSettings, tracking))
 
 
 class Report:
@@ -152,7 +152,7 @@ def publish(
                 report = work(result, progress)
             files = report._files(figure_formats)
             # Until the observers have read the folder, no other command may write its own result there.
-            stack.enter_context(holding(folder))
+            stack.enter_context(locked_folder(folder))
             save(folder, files, result, inputs)
             try:
                 if request.show:

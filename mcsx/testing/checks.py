@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.cli.hydra.schema import through_hydra
+from mcsx.cli.hydra.schema import round_trip_through_hydra
 from mcsx.components import Attack, Combiner, Component, Learner, Metric, Objective, Protocol, Selector
 from mcsx.components.options import REQUIRED, options_of
 from mcsx.components.registry import construct
@@ -65,7 +65,7 @@ def options_survive_hydra(cls: type[Any]) -> None:
     except McsxError:
         component = make_instance(cls)
     try:
-        rebuilt = construct({cls.name: cls}, cls.kind, through_hydra(component))
+        rebuilt = construct({cls.name: cls}, cls.kind, round_trip_through_hydra(component))
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise AssertionError(f"Options must be numbers, strings, paths, lists or dicts ({reason}).") from None

@@ -30,7 +30,7 @@ from mcsx.components import (
     Victim,
 )
 from mcsx.components.options import REQUIRED, options_of
-from mcsx.components.protocol import Trial, trials_of
+from mcsx.components.protocol import Trial, make_trials
 from mcsx.components.registry import build, construct
 from mcsx.fitting.members import FittedMembers, generate
 from mcsx.jobs.run.trials import checked_measurements, measure
@@ -134,7 +134,7 @@ def rows_for(protocol: Protocol, inputs: Inputs) -> Rows:
 
 
 def run_protocol(protocol: Protocol, inputs: Inputs) -> list[Trial]:
-    return trials_of(protocol, rows_for(protocol, inputs), 7)
+    return make_trials(protocol, rows_for(protocol, inputs), 7)
 
 
 def victim_for(inputs: Inputs) -> Victim:

@@ -78,7 +78,15 @@ def test_the_reference_is_the_registry_s(cli):
     assert cli("plugins", "--markdown", "mcsx").out == (ROOT / "docs" / "reference.md").read_text()
 
 
-def test_the_manual_s_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_manual_s_links_lead_to_a_file_and_a_heading():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *ROOT.glob("plugins/*/README.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                assert anchor.removesuffix("-1") in anchors(target), (page.name, file, anchor)

@@ -15,7 +15,7 @@ import pytest
 from support import ROOT, SMALL, labelled
 
 from mcsx.cli import COMMANDS
-from mcsx.components.protocol import trials_of
+from mcsx.components.protocol import make_trials
 from mcsx.fitting.members import generate
 
 pytestmark = pytest.mark.slow
@@ -40,7 +40,7 @@ def small(monkeypatch):
     monkeypatch.setattr("mcsx.jobs.run.sources.generate", few_members)
     # The check for sequential members generates them again, and would find more than eight.
     monkeypatch.setattr("mcsx.fitting.members.zip_longest", zip)
-    monkeypatch.setattr("mcsx.jobs.run.job.trials_of", lambda *arguments: trials_of(*arguments)[:2])
+    monkeypatch.setattr("mcsx.jobs.run.job.make_trials", lambda *arguments: make_trials(*arguments)[:2])
     monkeypatch.setattr("mcsx.results.mlflow.ui.serving", serving)
 
 

@@ -8,10 +8,10 @@ import pytest
 
 import mcsx
 from mcsx import McsxError, read_predictions
-from mcsx.components.options import with_options
+from mcsx.components.options import build_settings
 from mcsx.errors import collecting_notes
 from mcsx.predictions.panel import Panel
-from mcsx.readers.answers import sheets_of
+from mcsx.readers.answers import read_sheets
 from mcsx.readers.panels import PanelArguments, read_panel
 
 CLASS_SETS = [["no", "yes"], [0, 1, 2], ["bird", "cat", "dog", "fish"]]
@@ -85,8 +85,8 @@ def read_dense(paths, **options):
 
 
 def read_sparse(paths, **options):
-    settings = with_options(PanelArguments, path=paths, **options)
-    return read_panel(sheets_of(settings), settings).panel
+    settings = build_settings(PanelArguments, path=paths, **options)
+    return read_panel(read_sheets(settings), settings).panel
 
 
 def answers_of(panel):

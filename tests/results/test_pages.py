@@ -100,7 +100,10 @@ def test_long_tables_say_so_and_print_whole_beside_their_headings(audited, page)
     page.pdf(path="page.pdf")
     sheets = [" ".join(sheet.extract_text().split()) for sheet in PdfReader("page.pdf").pages]
     assert len(re.findall("; most like|; a near copy of", " ".join(sheets))) == 40
-    for heading, axis in (("What each further member is worth", "maximum ensemble size"), ("similar answers", "(bits)")):
+    for heading, axis in (
+        ("What each further member is worth", "maximum ensemble size"),
+        ("similar answers", "(bits)"),
+    ):
         assert [axis in sheet for sheet in sheets if heading in sheet] == [True]
 
 

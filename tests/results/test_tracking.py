@@ -10,8 +10,8 @@ import pytest
 from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
 
 import mcsx
-from mcsx.cli.terminal import explained
-from mcsx.results.files import holding
+from mcsx.cli.terminal import describe_error
+from mcsx.results.files import locked_folder
 from mcsx.results.mlflow.store import Store, _silence_mlflow
 from mcsx.results.mlflow.ui import free_port, serving
 
@@ -164,7 +164,7 @@ def test_no_other_command_writes_between_saving_and_logging(cli, install):
     free = []
 
     def mcsx_run_ended(run, status):
-        with holding(run.out, wait=False) as is_free:
+        with locked_folder(run.out, wait=False) as is_free:
             free.append(is_free)
 
     install(mcsx_run_ended=mcsx_run_ended)
@@ -184,7 +184,7 @@ def test_a_rerun_on_a_full_disk_loses_nothing(cli, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", until_full)
     assert "disk space" in cli(*SMALL, UNTRACKED, "combiner=sum", "out=out", status=2).err
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
-    assert explained(OSError(errno.ENOSPC, "No space left on device")).startswith("The disk is full")
+    assert describe_error(OSError(errno.ENOSPC, "No space left on device")).startswith("The disk is full")
 
 
 @pytest.mark.parametrize("uri", ["file:./mlruns", "mlruns", "file:///nowhere/mlruns"])

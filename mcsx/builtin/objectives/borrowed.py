@@ -11,7 +11,7 @@ import numpy as np
 
 from mcsx import McsxError, Outcomes, option
 from mcsx.builtin.objectives.standard import PositiveClassObjective
-from mcsx.errors import collecting_notes, located
+from mcsx.errors import collecting_notes, error_text
 
 
 def _fill_undecided(outcomes: Outcomes) -> np.ndarray:
@@ -31,7 +31,9 @@ class _ExternalObjective(PositiveClassObjective):
             with collecting_notes(), np.errstate(all="ignore"):
                 return float(function(*arguments, **weighted))
         except Exception as error:
-            raise McsxError(f"The objective '{self.label()}' failed on these predictions. {located(error)}") from error
+            raise McsxError(
+                f"The objective '{self.label()}' failed on these predictions. {error_text(error)}"
+            ) from error
 
 
 @dataclass(kw_only=True)

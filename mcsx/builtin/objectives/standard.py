@@ -228,9 +228,9 @@ class Cost(Objective):
         self.matrix = plain(self.matrix)
         super().__post_init__()
         if isinstance(self.matrix, Path):
-            from mcsx.readers.costs import read_matrix
+            from mcsx.readers.costs import read_cost_matrix
 
-            self.matrix = read_matrix(self.matrix)
+            self.matrix = read_cost_matrix(self.matrix)
 
     def _costs(self, classes: np.ndarray) -> np.ndarray:
         """Return the cost matrix as an array, with its rows and columns in the order of `classes`."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from mcsx.cli import terminal
-from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
+from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
 from mcsx.errors import McsxError, counted, listing, warn
-from mcsx.readers.answers import panel_of, read_answers, read_schema
+from mcsx.readers.answers import build_panel, read_answers, read_schema
 from mcsx.readers.submissions import Sample
 from mcsx.recommendation.api import Recommendation
 from mcsx.results.files import check_inputs_are_kept, csv_text, write_atomically
@@ -36,7 +36,7 @@ def run(arguments: list[str]) -> int:
     flags = _build_parser().parse_intermixed_args(arguments)
     recommendation = Recommendation.load(flags.recommendation)
     is_panel = recommendation.combiner.implements("panel_support")
-    files = given(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
+    files = settings_from_flags(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
     if flags.out:
         check_inputs_are_kept([flags.out], filter(None, [*files.paths, flags.recommendation, flags.like]))
     decisions = _apply_to_panel(recommendation, files) if is_panel else _apply_to_predictions(recommendation, files)
@@ -92,7 +92,7 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
 
 def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisions:
     """Read the new answers as a sparse panel, and combine them. In a crowd, each member answers only a few rows."""
-    panel = panel_of(read_schema(files, recommendation.expected, labelled=False))
+    panel = build_panel(read_schema(files, recommendation.expected, labelled=False))
     support = recommendation.combiner.panel_support(panel)
     is_answered = panel.votes().any(axis=1)
     if not is_answered.all():

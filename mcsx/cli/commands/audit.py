@@ -1,9 +1,9 @@
 """Say which models' predictions to keep, how to combine them, and whether that beats the best single model."""
 
 from mcsx.cli import terminal
-from mcsx.cli.commands.read import read_aloud
-from mcsx.cli.flags import FileFlags, add_flags, given, request_of
-from mcsx.cli.summaries import show_how_to_apply, show_places_of
+from mcsx.cli.commands.read import read_and_describe
+from mcsx.cli.flags import FileFlags, add_flags, request_from_flags, settings_from_flags
+from mcsx.cli.summaries import show_how_to_apply, show_result_locations
 from mcsx.jobs.audit import cost_page, page
 from mcsx.jobs.audit.api import Audit, run_audit
 from mcsx.jobs.audit.settings import AuditSettings
@@ -18,15 +18,15 @@ def run(arguments: list[str]) -> int:
     add_flags(parser, FileFlags, "reading the files")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
-    files = given(flags, FileFlags)
-    settings = given(flags, AuditSettings)
-    p, notes = read_aloud(files)
+    files = settings_from_flags(flags, FileFlags)
+    settings = settings_from_flags(flags, AuditSettings)
+    p, notes = read_and_describe(files)
     with terminal.progress_bar("Folds") as progress:
-        request = request_of(flags, terminal.command_line("audit", *arguments), progress)
+        request = request_from_flags(flags, terminal.command_line("audit", *arguments), progress)
         audit = run_audit(p, settings, request, files, notes)
     # The notes about reading the files have already been printed.
     _show_audit(audit, [note for note in audit.notes if note not in notes])
-    show_places_of(audit.result, flags.out)
+    show_result_locations(audit.result, flags.out)
     show_how_to_apply(flags.out)
     return 0
 

@@ -1,7 +1,7 @@
 """Test that a plugin package, or one component, behaves as mcsx expects, by running the conformance checks."""
 
 from mcsx.cli import terminal
-from mcsx.errors import located
+from mcsx.errors import error_text
 from mcsx.testing import Skipped, checks_for
 
 
@@ -19,7 +19,7 @@ def run(arguments: list[str]) -> int:
             terminal.say(f"skipped  {check}: {reason}")
         except Exception as error:
             failed += 1
-            message = str(error) if isinstance(error, AssertionError) else located(error)
+            message = str(error) if isinstance(error, AssertionError) else error_text(error)
             terminal.say(f"FAILED   {check}: {message}")
     terminal.say(f"\nChecks: {len(checks) - failed - skipped} ok, {failed} failed, {skipped} skipped.")
     return 1 if failed else 0

@@ -1,9 +1,9 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
 from mcsx.cli import terminal
-from mcsx.cli.commands.read import read_panel_aloud
-from mcsx.cli.flags import PanelFlags, add_flags, given, request_of
-from mcsx.cli.summaries import show_how_to_apply, show_places_of
+from mcsx.cli.commands.read import read_and_describe_panel
+from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
+from mcsx.cli.summaries import show_how_to_apply, show_result_locations
 from mcsx.jobs.consensus import page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
 
@@ -25,15 +25,15 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--seed", type=int, default=0, help="the seed for every random draw")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
-    files = given(flags, PanelFlags)
-    reading, notes = read_panel_aloud(files)
-    request = request_of(flags, terminal.command_line("consensus", *arguments))
+    files = settings_from_flags(flags, PanelFlags)
+    reading, notes = read_and_describe_panel(files)
+    request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
     source = ConsensusInput(reading.panel, files.label(), files.listed("abstain") or None, notes, files, reading.lists)
     consensus = run_consensus(source, flags.chosen, flags.seed, request)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
     terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2))
     terminal.show_notes(consensus.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
-    show_places_of(consensus.result, flags.out)
+    show_result_locations(consensus.result, flags.out)
     show_how_to_apply(flags.out)
     return 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.results.files import holding
+from mcsx.results.files import locked_folder
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.result import Result, result_folders
@@ -18,7 +18,7 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_args(arguments)
     for root in flags.folders:
         for folder in result_folders(root):
-            with holding(folder):
+            with locked_folder(folder):
                 _log(folder, flags.uri, flags.experiment)
     return 0
 

@@ -1,10 +1,10 @@
 """Show how mcsx reads files of predictions, without auditing them."""
 
 from mcsx.cli import terminal
-from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, given
+from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
 from mcsx.errors import collecting_notes
 from mcsx.predictions import Predictions
-from mcsx.readers.answers import describe_guesses, predictions_of, read_schema, sheets_of
+from mcsx.readers.answers import build_predictions, describe_guesses, read_schema, read_sheets
 from mcsx.readers.panels import PanelReading, read_panel
 
 
@@ -16,27 +16,27 @@ def run(arguments: list[str]) -> int:
     )
     flags = parser.parse_intermixed_args(arguments)
     if flags.consensus:
-        _, notes = read_panel_aloud(given(flags, PanelFlags))
+        _, notes = read_and_describe_panel(settings_from_flags(flags, PanelFlags))
         terminal.show_notes(notes)
     else:
-        read_aloud(given(flags, FileFlags))
+        read_and_describe(settings_from_flags(flags, FileFlags))
     return 0
 
 
-def read_aloud(files: FileFlags) -> tuple[Predictions, list[str]]:
+def read_and_describe(files: FileFlags) -> tuple[Predictions, list[str]]:
     """Print how the files are read, and return the predictions and the notes that a report should show about them."""
     with collecting_notes() as notes:
         schema = read_schema(files)
         # Print the columns' roles first, so that the user can trace an error in the next step to a wrong guess.
         terminal.say("\n".join(schema.describe()))
-        p = predictions_of(schema)
+        p = build_predictions(schema)
     terminal.show_notes(notes)
     return p, [*describe_guesses(schema), *notes]
 
 
-def read_panel_aloud(files: PanelFlags) -> tuple[PanelReading, list[str]]:
+def read_and_describe_panel(files: PanelFlags) -> tuple[PanelReading, list[str]]:
     """Print how the input of a consensus is read, and return the panel and the notes. The notes are not printed."""
     with collecting_notes() as notes:
-        reading = read_panel(sheets_of(files), files)
+        reading = read_panel(read_sheets(files), files)
     terminal.say("\n".join(reading.lines) + "\n")
     return reading, notes

@@ -23,11 +23,11 @@ from mcsx.cli.hydra.messages import check_launcher, check_study, explain_hydra_e
 from mcsx.cli.hydra.overrides import Grid, key_of, pick_sweep_job, rewrite_override
 from mcsx.cli.hydra.schema import CONF, choices, store_schema, to_override_value
 from mcsx.cli.hydra.task import SweepTask, build_job, job_label, run_single, without_hydra
-from mcsx.cli.summaries import show_places_of, show_sweep
+from mcsx.cli.summaries import show_result_locations, show_sweep
 from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion, warn
 from mcsx.jobs.sweep.engine import Outcome, Sweep
-from mcsx.results.files import holding, make_folder, write_atomically
+from mcsx.results.files import locked_folder, make_folder, write_atomically
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import TrackingSettings
 
@@ -112,7 +112,7 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
     result = app.run(functools.partial(run_single, _config_flags(flags)), overrides)
     if isinstance(result, Exception):
         raise result
-    show_places_of(result, out)
+    show_result_locations(result, out)
     return 0
 
 
@@ -163,7 +163,7 @@ def _run_sweep(app: HydraApp, params: Any, flags: argparse.Namespace) -> int:
         # Replace only Hydra's default sweeper. If the user chose another sweeper, keep it.
         if config.hydra.runtime.choices["hydra/sweeper"] == "basic":
             overrides.append(f"hydra.sweeper._target_={_GRID_SWEEPER}")
-        sweep = Sweep(out, command, _has_local_workers(config), terminal.explained)
+        sweep = Sweep(out, command, _has_local_workers(config), terminal.describe_error)
         try:
             batches = app.multirun(SweepTask(sweep, _config_flags(flags), grid.swept, grid.partial), overrides)
         finally:
@@ -236,7 +236,7 @@ def _sweep_folder(requested: str | None, command: str) -> Iterator[Path]:
     unfinished = [marker.parent for marker in markers if marker.read_bytes() == command.encode()]
     for out in (*unfinished, new):
         make_folder(out)
-        with holding(out, wait=False) as is_free:
+        with locked_folder(out, wait=False) as is_free:
             if is_free:
                 write_atomically(out / _UNFINISHED, command)
                 yield out

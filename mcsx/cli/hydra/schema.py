@@ -61,7 +61,7 @@ def store_schema() -> None:
         store.store(title, {name: defaults(metrics[name]) for name in names}, "metrics")
 
 
-def through_hydra(component: Component) -> Any:
+def round_trip_through_hydra(component: Component) -> Any:
     """Pass a component's defaults and option values through Hydra, and return the configuration that comes out."""
     from hydra import compose, initialize
     from omegaconf import OmegaConf

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.components import Meaning, Objective
-from mcsx.components.options import option_values, with_options
+from mcsx.components.options import build_settings, option_values
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import McsxError
 from mcsx.jobs.audit.outcome import AuditOutcome, NestedCV
 from mcsx.jobs.audit.page import background_findings, main_findings, page_blocks
 from mcsx.jobs.audit.settings import AuditSettings
 from mcsx.maths.stats.reproducibility import one_thread
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation import api as recommendation
 from mcsx.results.files import Files, csv_text, json_text, records_text
@@ -277,7 +277,7 @@ def audit(
     >>> audit.verdict, len(audit.selected)
     ('shown', 3)
     """
-    settings = with_options(
+    settings = build_settings(
         AuditSettings,
         keep=keep,
         objective=objective,
@@ -289,7 +289,7 @@ def audit(
         folds=folds,
         seed=seed,
     )
-    return run_audit(checked(p), settings, Request.from_python(out, tracking))
+    return run_audit(check_predictions(p), settings, Request.from_python(out, tracking))
 
 
 def run_audit(

@@ -11,10 +11,10 @@ import numpy as np
 from mcsx.components import Combiner, Component, Objective, Plan, Selector
 from mcsx.components.options import changed_options, option_values, options_of
 from mcsx.components.registry import Spec, build, usable
-from mcsx.errors import McsxError, located, warn
+from mcsx.errors import McsxError, error_text, warn
 from mcsx.jobs.audit.settings import AuditSettings
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import at_most, part
+from mcsx.predictions.edits import sample_rows, take_block
 
 C = TypeVar("C", bound=Component)
 DEFAULT_SELECTOR = "stepwise"
@@ -57,7 +57,7 @@ class Candidates:
         """Build the components that the user named, or else the installed ones that work on these predictions."""
         plan = Plan.of(p)
         kept_plan = replace(plan, n_members=keep)
-        sample = part(p, at_most(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
+        sample = take_block(p, sample_rows(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
 
         selectors = {}
         for spec in settings.selectors or _names_to_try(_working_components(Selector, plan, sample), DEFAULT_SELECTOR):
@@ -123,7 +123,9 @@ def _working_components(base: type[C], plan: Plan, sample: Predictions) -> dict[
                 _smoke_test(component, sample)
             working[name] = component
         except Exception as error:
-            warn(f"The {component.kind} '{name}' is left out of the audit, because it failed a test: {located(error)}")
+            warn(
+                f"The {component.kind} '{name}' is left out of the audit, because it failed a test: {error_text(error)}"
+            )
     return working
 
 
@@ -178,6 +180,6 @@ def naming_failures(component: Component) -> Iterator[None]:
         raise
     except Exception as error:
         raise McsxError(
-            f"The {component.kind} '{component.name}' failed: {located(error)}. Fix its code, or choose other "
+            f"The {component.kind} '{component.name}' failed: {error_text(error)}. Fix its code, or choose other "
             f"{component.kind}s for the audit."
         ) from error

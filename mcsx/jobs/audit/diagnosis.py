@@ -14,7 +14,7 @@ from mcsx.jobs.audit.search import CrossValidator
 from mcsx.maths.information.entropy import mutual_information
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import at_most, within
+from mcsx.predictions.edits import sample_rows, take_rows_capped
 
 # Trained combiners are left out of the comparison of combiners if members × classes² is larger than this.
 _MAX_PARAMETERS = 200_000
@@ -40,7 +40,7 @@ def combination_losses(
     `bits` is the information that the members' answers hold about the true label. A combiner's loss is `bits` minus
     the information in its decisions.
     """
-    p = within(p, np.arange(p.n_rows), _MAX_CELLS)
+    p = take_rows_capped(p, np.arange(p.n_rows), _MAX_CELLS)
     folds = folds_of(p, n_folds, seed)
     held_out = p.take_rows(np.concatenate([rows for _, rows in folds]))
     is_too_large = p.n_members * p.n_classes**2 > _MAX_PARAMETERS
@@ -64,7 +64,7 @@ def combination_losses(
 def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
     """Fit the combiner to a sample of the fold's training rows, and predict the fold's held-out rows."""
     training_rows, held_out_rows = fold
-    training = p.take_rows(at_most(training_rows, max(_ENOUGH_ROWS, 200 * p.n_classes)))
+    training = p.take_rows(sample_rows(training_rows, max(_ENOUGH_ROWS, 200 * p.n_classes)))
     return combiner.fitted(training).decide(p.take_rows(held_out_rows))
 
 

@@ -18,7 +18,7 @@ from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import part, within
+from mcsx.predictions.edits import take_block, take_rows_capped
 
 # The report calls two members near copies if their correlation, or their rate of agreement, is at least this.
 _NEAR_COPY_SIMILARITY = 0.98
@@ -44,7 +44,7 @@ def member_records(
         representative |= dict.fromkeys(group, first_kept)
     duplicates = [member for member in representative if representative[member] != member]
 
-    sample = within(p, np.arange(p.n_rows))
+    sample = take_rows_capped(p, np.arange(p.n_rows))
     distinct = sorted(set(representative.values()))
     contributions = _contributions(sample, objective, recommended, distinct, folds_of(sample, n_folds, seed))
     similarities = _similarity_matrix(sample, pairs, p.n_rows)
@@ -131,7 +131,7 @@ def _similarity_matrix(p: Predictions, pairs: PairCounts, n_rows: int) -> np.nda
 
 def most_similar_pairs(p: Predictions, pairs: PairCounts) -> list[dict[str, Any]]:
     """Build the rows of pairs.csv: the most similar pairs of members, most similar first."""
-    similarities = _similarity_matrix(within(p, np.arange(p.n_rows)), pairs, p.n_rows)
+    similarities = _similarity_matrix(take_rows_capped(p, np.arange(p.n_rows)), pairs, p.n_rows)
     firsts, seconds = np.triu_indices(p.n_members, 1)
     top = np.argsort(-similarities[firsts, seconds], kind="stable")[:_MAX_PAIRS]
     records = []
@@ -184,7 +184,7 @@ def _build_subset_predictor(
             with naming_failures(recommended.combiner):
                 combination = Combination.of(Selection(members), recommended.combiner, training, objective)
                 return combination.outcomes(p, held_out_rows)
-        held_out = part(p, held_out_rows, members or range(p.n_members))
+        held_out = take_block(p, held_out_rows, members or range(p.n_members))
         fit = pool.fit(members, warm_start)
         if isinstance(pool, AnswerPool):
             probabilities = pool.scale.of(members).probabilities(held_out, fit.weights, fit.offsets)

@@ -29,7 +29,7 @@ from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import within
+from mcsx.predictions.edits import take_rows_capped
 from mcsx.readers.costs import member_costs
 from mcsx.recommendation.api import Recommendation, build_recommendation
 
@@ -141,7 +141,7 @@ def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
 
 def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None:
     """Warn if the recommendation leaves many rows undecided, or predicts the same class for nearly all rows."""
-    sample = within(p, np.arange(p.n_rows))
+    sample = take_rows_capped(p, np.arange(p.n_rows))
     decisions = recommended.decide(sample)
     undecided = np.mean(decisions < 0)
     if undecided >= 0.01:
@@ -271,7 +271,7 @@ class NestedCV:
         )
 
     def _build_search(self, rows: np.ndarray, seed: int) -> Search:
-        return Search(self.candidates, self.objective, within(self.p, rows), seed, self.sizes[-1])
+        return Search(self.candidates, self.objective, take_rows_capped(self.p, rows), seed, self.sizes[-1])
 
     def _fit_predictors(self, search: Search) -> dict[str | int, Combination]:
         """Fit everything that is scored in one fold.

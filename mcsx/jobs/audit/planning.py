@@ -20,7 +20,7 @@ from mcsx.maths.pooling.cascades import NEVER, Step, efficient, efficient_stops
 from mcsx.maths.pooling.pools import PoolFit
 from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.edits import part
+from mcsx.predictions.edits import take_block
 
 # The members to call, in order, as indices into `Planner.members`.
 Order = tuple[int, ...]
@@ -100,7 +100,7 @@ class Planner:
         self._combinations: dict[Route, Combination] = {}
 
         self._rows, probabilities = self.pool.fitted_probabilities(self._fit_pool(range(len(self.members))))
-        self.p = part(training, self._rows, self.members)
+        self.p = take_block(training, self._rows, self.members)
         self._row_weights = self.p.relative_weights / self.p.n_rows
         self.gains = tuned_gains(objective, Outcomes.of(self.p, probabilities), calibrated=True)
         self.class_weights = np.ones(self.p.n_classes) if self.gains is None else _class_weights(self.gains)

@@ -11,7 +11,7 @@ from mcsx.jobs.audit.planning import Planner
 from mcsx.jobs.audit.scoring import Estimate
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import part
+from mcsx.predictions.edits import take_block
 
 # The frontier of score against cost shows the best plans at this many budgets, and up to `_MAX_SINGLES` single members.
 _N_BUDGETS = 12
@@ -110,7 +110,7 @@ class CostConstraints:
 
 def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
     """Return a boolean array of rows × the plan's members, which is True where the plan calls the member."""
-    return plan.combiner.consulted(part(p, rows, plan.selection.members))
+    return plan.combiner.consulted(take_block(p, rows, plan.selection.members))
 
 
 class CostEvaluator:

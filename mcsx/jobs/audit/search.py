@@ -19,7 +19,7 @@ from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import within
+from mcsx.predictions.edits import take_rows_capped
 
 K = TypeVar("K", bound=Hashable)
 _INNER_FOLDS = 3
@@ -161,7 +161,12 @@ class Search:
             if sum(len(held_out) for _, held_out in folds) < _ENOUGH_HELD_OUT_ROWS:
                 folds.append(fold)
         searches = [
-            Search(self.candidates, self.objective, within(self.training, rows), derive_seed(self.seed, fold=index))
+            Search(
+                self.candidates,
+                self.objective,
+                take_rows_capped(self.training, rows),
+                derive_seed(self.seed, fold=index),
+            )
             for index, (rows, _) in enumerate(folds)
         ]
         return CrossValidator(self.objective, self.training, folds), searches

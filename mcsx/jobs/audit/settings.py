@@ -11,7 +11,7 @@ from mcsx.components.options import option, options_of
 from mcsx.components.registry import build, registry
 from mcsx.errors import McsxError, suggestion, warn
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import at_most
+from mcsx.predictions.edits import sample_rows
 from mcsx.predictions.labels import Vocabulary
 
 
@@ -126,7 +126,7 @@ def _guess_positive_class(p: Predictions) -> str | None:
 
 def _perfect_outcomes(p: Predictions) -> Outcomes:
     """Build correct predictions for a sample of rows that covers every class, to try an objective on."""
-    rows = np.union1d(at_most(np.arange(p.n_rows), 500), np.unique(p.truth, return_index=True)[1])
+    rows = np.union1d(sample_rows(np.arange(p.n_rows), 500), np.unique(p.truth, return_index=True)[1])
     truth = p.truth[rows].astype(np.intp)
     probabilities = 0.9 * (truth[:, None] == np.arange(p.n_classes)) + 0.1 / p.n_classes
     return Outcomes(truth, truth, probabilities, p.relative_weights[rows], p.classes)

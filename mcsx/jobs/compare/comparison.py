@@ -16,7 +16,7 @@ from mcsx.jobs.run.config import ReportSettings
 from mcsx.results.files import ALL_CURVES, Files, csv_text, records_text
 from mcsx.results.html.charts import Block, Figure, Lines
 from mcsx.results.html.page import Page
-from mcsx.results.publish import Report, save, section
+from mcsx.results.publish import Report, build_section, save
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,7 +154,7 @@ class Exportable(Report):
             The formats in which to also save each figure as a separate file.
         """
         formats = [figures] if isinstance(figures, str) else figures
-        report = section(ReportSettings, {"figures": formats})
+        report = build_section(ReportSettings, {"figures": formats})
         save(folder, self._files(report.figures))
 
     def __repr__(self) -> str:

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components.protocol import CONDITIONS
+from mcsx.components.protocol import COMMON_OPTION_DEFAULTS
 from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare import page as pages
 from mcsx.jobs.compare.comparison import Comparison, Exportable
 from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
-from mcsx.results.configs import differing, settings_of
+from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, Block, Figure, Line, Lines
 from mcsx.results.html.page import Page
@@ -28,7 +28,7 @@ from mcsx.results.result import Result
 
 _DEPTH = "learner.max_depth"
 # The default values of protocol.label_noise and protocol.train_share. These options become factors whenever they vary.
-_CONDITIONS = {f"protocol.{name}": str(value) for name, value in CONDITIONS.items()}
+_CONDITIONS = {f"protocol.{name}": str(value) for name, value in COMMON_OPTION_DEFAULTS.items()}
 
 
 def _settings(run: Result) -> dict[str, str]:
@@ -120,7 +120,9 @@ class FactorComparison(Exportable):
         for key in self.by:
             values = {options[key] for options in settings if key in options}
             if not values:
-                raise McsxError(f"No run has the option '{key}' to compare by. {suggestion(key, differing(settings))}")
+                raise McsxError(
+                    f"No run has the option '{key}' to compare by. {suggestion(key, varying_keys(settings))}"
+                )
             values_by_key.append(_sort_values(values))
         levels: dict[tuple[str, ...], list[Result]] = {}
         for level in product(*values_by_key):
@@ -191,7 +193,7 @@ def build_comparison(
     """Return a `FactorComparison` if `by` names an option or the training conditions vary, or else a `Comparison`."""
     requested = [by] if isinstance(by, str) else list(by or ())
     # Runs with different label noise, or a different share of the training rows, are never comparable.
-    varied = [key for key in differing([_settings(run) for run in results]) if key in _CONDITIONS]
+    varied = [key for key in varying_keys([_settings(run) for run in results]) if key in _CONDITIONS]
     keys = list(dict.fromkeys([*requested, *varied]))
     return FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
 

@@ -10,7 +10,7 @@ from typing import Any
 from mcsx.components.options import changed_options, option_text, title_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, listing, suggestion
-from mcsx.results.configs import differing, settings_of
+from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.result import Result
 
 _METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
@@ -44,7 +44,7 @@ def _title_suffixes(name: str, runs: list[Result], notes: list[str]) -> list[str
     start of the data's fingerprint.
     """
     settings = [{k: v for k, v in settings_of(run.config).items() if k.startswith("dataset.")} for run in runs]
-    keys = differing(settings)
+    keys = varying_keys(settings)
     # Show only the file name of a path, unless the full path is needed to distinguish the data sets.
     for shorten in (lambda value: Path(value).name, str):
         suffixes = [

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components.protocol import CONDITIONS, Protocol
+from mcsx.components.protocol import COMMON_OPTION_DEFAULTS, Protocol
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
@@ -22,7 +22,11 @@ def _protocol(run: Result) -> dict[str, Any]:
 
     Earlier releases did not record these two options, and their runs must stay comparable with new ones.
     """
-    return {name: value for name, value in run.config["protocol"].items() if (name, value) not in CONDITIONS.items()}
+    return {
+        name: value
+        for name, value in run.config["protocol"].items()
+        if (name, value) not in COMMON_OPTION_DEFAULTS.items()
+    }
 
 
 def _describe_splits(run: Result) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.components import Meaning
-from mcsx.components.options import option_values, with_options
+from mcsx.components.options import build_settings, option_values
 from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
@@ -18,7 +18,7 @@ from mcsx.jobs.consensus.page import blocks, sentences
 from mcsx.predictions import Predictions
 from mcsx.predictions.panel import Panel
 from mcsx.readers import panels
-from mcsx.readers.answers import sheets_of
+from mcsx.readers.answers import read_sheets
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Sheet
@@ -288,7 +288,7 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
     paths = list(tables)
     for position in frames:
         paths[position] = f"DataFrame {position + 1}" if position else "the DataFrame"
-    files = with_options(PanelArguments, path=paths if len(paths) > 1 else paths[0], **options)
+    files = build_settings(PanelArguments, path=paths if len(paths) > 1 else paths[0], **options)
     index = getattr(frames.get(0), "index", None)
     ids = index.to_numpy() if index is not None and index.is_unique and index.nlevels == 1 else None
     with collecting_notes() as notes:
@@ -300,7 +300,7 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
                 for position, path in enumerate(files.paths)
             ]
         else:
-            sheets = sheets_of(files)
+            sheets = read_sheets(files)
         panel, _, lists = read_panel(sheets, files, ids)
     return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
 

@@ -10,7 +10,7 @@ from mcsx.errors import McsxError, warn
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.panels import chosen_ids, read_list
+from mcsx.readers.panels import chosen_ids, read_label_list
 
 # The number of random rows that the user is asked to label. It measures an accuracy to within about ten points.
 TARGET_SAMPLE_SIZE = 100
@@ -92,7 +92,7 @@ def _read_chosen(panel: Panel, chosen: Any) -> list[Any]:
                 f"There is no file '{chosen}'. --chosen (in Python, chosen=) must be 'all', 'none', or the path of a "
                 "table with the ids of the chosen rows."
             )
-        return chosen_ids(panel, read_list(path))
+        return chosen_ids(panel, read_label_list(path))
     rows = chosen.to_dict("records") if hasattr(chosen, "columns") else list(chosen)
     if not any(isinstance(row, Mapping) for row in rows):
         return rows

@@ -13,11 +13,11 @@ import numpy as np
 
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
 from mcsx.components.options import changed_options, option_values, options_of
-from mcsx.components.protocol import Trial, trials_of
+from mcsx.components.protocol import Trial, make_trials
 from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.fitting.combination import check_combination
-from mcsx.fitting.members import following_depth
+from mcsx.fitting.members import inherit_max_depth
 from mcsx.jobs.run.cache import Cache, default_folder
 from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
 from mcsx.jobs.run.page import run_page
@@ -26,12 +26,12 @@ from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
 from mcsx.jobs.run.trials import TrialResult, gather, named_by_split, run_trial_in_worker
 from mcsx.results import provenance
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import Files, holding, write_atomically
+from mcsx.results.files import Files, locked_folder, write_atomically
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.provenance import are_built_in, code_version, fingerprint
-from mcsx.results.publish import Progress, Report, Request, TrackingSettings, publish, section, silent
+from mcsx.results.publish import Progress, Report, Request, TrackingSettings, build_section, publish, silent
 from mcsx.results.result import Result
 
 _RESUME_RECORD = ".resume.json"
@@ -61,13 +61,13 @@ class Job:
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self.settings = RunSettings(**{name: config[name] for name in options_of(RunSettings)})
-        self.tracking = section(TrackingSettings, config["tracking"])
-        self.cache = section(CacheSettings, config["cache"])
-        self.report = section(ReportSettings, config["report"] or {})
+        self.tracking = build_section(TrackingSettings, config["tracking"])
+        self.cache = build_section(CacheSettings, config["cache"])
+        self.report = build_section(ReportSettings, config["report"] or {})
         self.ensemble = build(Ensemble, config["ensemble"])
         self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
         self.learner = build(Learner, config["learner"])
-        self.ensemble = following_depth(self.ensemble, self.learner)
+        self.ensemble = inherit_max_depth(self.ensemble, self.learner)
         self.selector = build(Selector, config["selector"]) if config.get("selector") else None
         self.combiner = build(Combiner, config["combiner"])
         self.protocol = build(Protocol, config["protocol"])
@@ -137,7 +137,7 @@ class Job:
         with collecting_notes() as notes:
             self._warn_if_learner_is_ignored()
             source = self._source()
-            trials = trials_of(self.protocol, source.rows, self.settings.seed)
+            trials = make_trials(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
         data = self._describe(source, trials)
         key = self._resume_key(source, data) if resume and out else None
@@ -193,7 +193,7 @@ class Job:
         result.config["tracking"] = redacted_config(self.config(out))["tracking"]
         if self.tracking.enabled:
             try:
-                with holding(out):
+                with locked_folder(out):
                     runs.log_saved(Store(self.tracking.uri), self.tracking.experiment, result, out)
             except McsxError as error:
                 warn(f"{error} The results are kept on disk.")

@@ -16,7 +16,7 @@ from mcsx.fitting.encoding import Encoder
 from mcsx.fitting.members import FittedMembers, generate, in_bag, predictions_to_learn_from
 from mcsx.jobs.run.cache import Arrays, Cache
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import stacked
+from mcsx.predictions.edits import concatenate_rows
 from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_vector
 from mcsx.predictions.limits import LIMITS, check_size
@@ -99,7 +99,7 @@ class PoolSource:
 
     def __init__(self, pool: Pool, test_paths: list[Path]) -> None:
         loaded = pool.load()
-        self._pool = stacked([loaded, pool.load_test(test_paths, loaded)]) if test_paths else loaded
+        self._pool = concatenate_rows([loaded, pool.load_test(test_paths, loaded)]) if test_paths else loaded
         self.rows = Rows(self._pool.known_truth(), loaded.classes, self._pool.groups, loaded.n_rows)
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}

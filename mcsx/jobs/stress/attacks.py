@@ -10,7 +10,7 @@ from mcsx.errors import McsxError, warn
 from mcsx.jobs.stress.densities import OutsideTheorem
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 
 # The default maximum number of rows to attack. Larger test sets are sampled.
 MAX_ROWS = 2000
@@ -25,10 +25,10 @@ def fit_combiners(
     p: Predictions, combiners: Spec | Sequence[Spec] | None, train: Predictions | None, seed: int
 ) -> tuple[dict[str, Combiner], Predictions, Predictions]:
     """Fit the combiners, and return them by title, along with the rows to attack and the training rows."""
-    truth = checked(p).known_truth()
+    truth = check_predictions(p).known_truth()
     rules = fixed_rules(p) if combiners is None else [build(Combiner, spec) for spec in as_list(combiners)]
     if train is not None:
-        p = p.aligned(checked(train).names, train.classes)
+        p = p.aligned(check_predictions(train).names, train.classes)
     elif any(rule.trained for rule in rules):
         warn(
             "Trained combiners learn from half of the rows, and only the other half is attacked. To attack all the "

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.components import Combiner
-from mcsx.components.options import with_options
+from mcsx.components.options import build_settings
 from mcsx.components.registry import Spec, build
 from mcsx.errors import McsxError
 from mcsx.jobs.stress.densities import (
@@ -22,7 +22,7 @@ from mcsx.jobs.stress.densities import (
     wrong_balls,
 )
 from mcsx.maths.stats.significance import exact_interval
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -213,7 +213,7 @@ def no_panacea(
     >>> mcsx.no_panacea(p, "sum", epsilon=0.1).certified
     True
     """
-    settings = with_options(Construction, epsilon=epsilon, **options)
+    settings = build_settings(Construction, epsilon=epsilon, **options)
     rule = build(Combiner, combiner)
     check_reads_scores_alone(rule)
-    return certify(p, rule.fitted(checked(p)), settings, seed)
+    return certify(p, rule.fitted(check_predictions(p)), settings, seed)

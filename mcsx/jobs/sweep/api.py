@@ -20,7 +20,7 @@ from mcsx.jobs.run.job import Job
 from mcsx.jobs.sweep.engine import JobInfo, Outcome, Sweep, launch_with_retries
 from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 from mcsx.predictions.frames import Tabular
-from mcsx.results.configs import differing, settings_of
+from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ def _describe_jobs(jobs: list[Job], variants: list[dict[str, Any]]) -> list[JobI
     for job in jobs:
         data_set = {"dataset": job.dataset.label()} if job.dataset else {}
         settings.append(settings_of(job.config(None)) | data_set)
-    swept_keys = [key for key in differing(settings) if key != "dataset.path"]
+    swept_keys = [key for key in varying_keys(settings) if key != "dataset.path"]
     infos = []
     for number, (job, variant) in enumerate(zip(jobs, variants, strict=True)):
         swept = {key: settings[number][key] for key in swept_keys if key in settings[number]}

@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from mcsx.components.registry import KINDS, registry
-from mcsx.errors import McsxError, collecting_notes, located
+from mcsx.errors import McsxError, collecting_notes, error_text
 from mcsx.jobs.run.config import ReportSettings
 from mcsx.jobs.run.job import Job
 from mcsx.jobs.run.trials import exit_with_process
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
-from mcsx.results.publish import Progress, TrackingSettings, save, section, silent
+from mcsx.results.publish import Progress, TrackingSettings, build_section, save, silent
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class Sweep:
     command: str
     # Whether the workers exit when the launching process does. This is false on a cluster, where jobs should continue.
     has_local_workers: bool = True
-    describe_error: Callable[[BaseException], str] = located
+    describe_error: Callable[[BaseException], str] = error_text
     # The prefix of every job's id. If a cluster runs a job twice, the id lets the second attempt find the first.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     pid: int = field(default_factory=os.getpid)
@@ -190,7 +190,7 @@ def _save_comparison(results: list[Result], out: Path, command: str) -> "Compari
     from mcsx.jobs.compare.factors import build_comparison
     from mcsx.jobs.sweep.papers import page_for_paper
 
-    report = section(ReportSettings, results[0].config["report"])
+    report = build_section(ReportSettings, results[0].config["report"])
     try:
         comparison = build_comparison(results, report.by, command=command, names=report.names)
     except McsxError as error:

@@ -13,7 +13,7 @@ from mcsx.maths.diversity.pairs import (
     ratio,
     running_mean,
 )
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ def diversity(p: Predictions) -> DiversityMeasures:
         undefined_by_n_rows[rows.n_rows] = undefined_pairs(pairs)
         return {name: float(values[-1]) for name, values in diversity_by_round(pairs, right_counts(rows)).items()}
 
-    measures = DiversityMeasures(measure_with_partial_labels(measure, checked(p)))
+    measures = DiversityMeasures(measure_with_partial_labels(measure, check_predictions(p)))
     undefined = undefined_by_n_rows[min(undefined_by_n_rows)]
     measures.undefined_pairs = {name: count for name, count in undefined.items() if name in measures}
     if measures.undefined_pairs:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.errors import McsxError
 from mcsx.maths.pooling.voting import softmax
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.predictions.validation import are_weights
 
 # The number of rows in one matrix product. It is small enough for float32 to count them exactly.
@@ -113,7 +113,7 @@ def vote_bounds(p: Predictions, weights: Any = None, *, delta: float = 0.05) -> 
     >>> mcsx.vote_bounds(mcsx.Predictions.from_estimator(forest, X, y, in_bag=True)).first_order < 0.4
     True
     """
-    weights = checked(p).weights if weights is None else np.asarray(weights)
+    weights = check_predictions(p).weights if weights is None else np.asarray(weights)
     if weights.shape != (p.n_members,) or not are_weights(weights):
         raise McsxError(
             f"Give {p.n_members} weights, one for each member. They must be finite, not negative and not all zero."

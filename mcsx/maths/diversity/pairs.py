@@ -9,7 +9,7 @@ import numpy as np
 
 from mcsx.errors import counted, listing, warn
 from mcsx.maths.information.entropy import FixedPoint, bounds_of, class_counts
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def count_pairs(p: Predictions) -> PairCounts:
 
 
 def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
-    """Number the distinct answers that each member gives, starting from 0.
+    """Give each member's distinct answers consecutive codes, starting from 0.
 
     Entry [member, code + shift] of the result is the new number, or −1 if the member never gives that answer. Entropy
     does not depend on how answers are numbered, so a decision stump needs only two numbers however many classes there
@@ -299,6 +299,6 @@ def pairwise(p: Predictions) -> PairMatrices:
     >>> mcsx.pairwise(p)["disagreement"][1].tolist()
     [0.25, 0.0, 0.5]
     """
-    matrices = PairMatrices(measure_with_partial_labels(lambda rows: count_pairs(rows).measures, checked(p)))
+    matrices = PairMatrices(measure_with_partial_labels(lambda rows: count_pairs(rows).measures, check_predictions(p)))
     matrices.names = p.names
     return matrices

@@ -19,7 +19,7 @@ from mcsx.maths.diversity.pairs import (
     renumber_answers,
 )
 from mcsx.maths.information.entropy import FixedPoint, bounds_of, class_counts, joint_by_round
-from mcsx.predictions import Predictions, checked
+from mcsx.predictions import Predictions, check_predictions
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -360,7 +360,7 @@ def decompose(
     >>> terms.relevancy, terms.diversity[2]
     (0.0, 1.0)
     """
-    members = checked(p).n_members
+    members = check_predictions(p).n_members
     if max_order is not None and (max_order < 1 or max_order != int(max_order)):
         raise McsxError(f"max_order must be a whole number of at least 1, or None for all, not {max_order}.")
     highest_order = members if max_order is None else min(int(max_order), members)

@@ -20,8 +20,8 @@ from mcsx.maths.pooling.voting import tally
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.losses import log_losses, margin_of_error
 from mcsx.maths.stats.reproducibility import derive_seed, one_thread
-from mcsx.predictions import Predictions, checked
-from mcsx.predictions.edits import part
+from mcsx.predictions import Predictions, check_predictions
+from mcsx.predictions.edits import take_block
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -274,7 +274,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     >>> 0.5 < mcsx.estimate_information(p).bits < 1
     True
     """
-    if checked(p).n_rows < MIN_ROWS or folds < 2:
+    if check_predictions(p).n_rows < MIN_ROWS or folds < 2:
         raise McsxError(
             f"Estimating the information needs at least {MIN_ROWS} rows and 2 folds, but got "
             f"{counted(p.n_rows, 'row')} and folds={folds}."
@@ -305,7 +305,7 @@ def _subsample(p: Predictions, seed: int) -> Predictions:
         max_rows = min(max_rows, 2 * _MAX_CELLS // (len(members) * p.n_classes))
     if p.n_rows > max(2000, max_rows):
         rows = np.sort(np.random.default_rng(seed).choice(p.n_rows, max(2000, max_rows), replace=False))
-    return part(replace(p, row_weights=None, features=None), rows, members)
+    return take_block(replace(p, row_weights=None, features=None), rows, members)
 
 
 def _fit_decoder_mixture(training: Predictions, seed: int) -> Predictor:

@@ -11,7 +11,7 @@ from mcsx.maths.pooling.models import fit_softmax
 from mcsx.maths.pooling.pools import mixture_weights
 from mcsx.maths.pooling.voting import softmax
 from mcsx.maths.stats.folds import stratified_folds
-from mcsx.predictions.edits import at_most
+from mcsx.predictions.edits import sample_rows
 from mcsx.predictions.panel import Panel
 
 # A consensus learns from true labels only if at least this many rows have one.
@@ -166,7 +166,7 @@ def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray)
     n_rows, _, n_classes = panel.shape
     posterior = softmax(logits)
     counts = panel.confusions(posterior)
-    rows = at_most(np.arange(n_rows), max(200, _MAX_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
+    rows = sample_rows(np.arange(n_rows), max(200, _MAX_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
     sample, logits = panel.take_rows(rows), logits[rows]
 
     # For each answer, compute P(answer | class) after subtracting what the answer's row added to the counts.

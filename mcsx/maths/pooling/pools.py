@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import at_most
+from mcsx.predictions.edits import sample_rows
 
 # This is added to a probability before taking its logarithm, so that a zero cannot rule out a class completely.
 _LOG_EPSILON = 1e-3
@@ -105,7 +105,7 @@ class LogLinearPool:
 
     def __init__(self, p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> None:
         max_cells = min(_MAX_CELLS, _MAX_TERM_CELLS // (2 * p.n_members))
-        rows = at_most(np.arange(p.n_rows), max(_MIN_SAMPLE_ROWS, max_cells // p.n_classes))
+        rows = sample_rows(np.arange(p.n_rows), max(_MIN_SAMPLE_ROWS, max_cells // p.n_classes))
         sample = p if len(rows) == p.n_rows else p.take_rows(rows)
         if row_weights is None:
             row_weights = p.relative_weights

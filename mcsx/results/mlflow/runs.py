@@ -16,7 +16,7 @@ import numpy as np
 
 from mcsx.errors import LaterFormatError, McsxError, suggestion, warn
 from mcsx.maths.rounds import log_rounds
-from mcsx.results.configs import differing, flat, settings_of
+from mcsx.results.configs import flatten, settings_of, varying_keys
 from mcsx.results.files import write_atomically
 from mcsx.results.mlflow.internals import StoredRun, finished_runs
 from mcsx.results.mlflow.store import Store
@@ -98,7 +98,7 @@ def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
 
     A run that the user has renamed keeps its name.
     """
-    keys = differing([run.data.params for run in same_title])
+    keys = varying_keys([run.data.params for run in same_title])
     for run in same_title:
         distinctive = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
         new_name = ", ".join([name, *distinctive])[:250]
@@ -141,7 +141,7 @@ def _log_result(store: Store, run_id: str, folder: Path) -> None:
 
         now = int(time.time() * 1000)
         points = [Metric(_valid_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
-        tags = _storable(flat({"data": result.data, "versions": result.versions}))
+        tags = _storable(flatten({"data": result.data, "versions": result.versions}))
         tags |= {"mcsx.method": result.method, "mcsx.command": result.command}
         client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
         local = store.local_files(client.get_run(run_id).info.artifact_uri)

@@ -12,7 +12,7 @@ from support import SMALL, UNTRACKED, labelled, shared
 
 import mcsx
 from mcsx.components import Rows
-from mcsx.components.protocol import trials_of
+from mcsx.components.protocol import make_trials
 from mcsx.components.registry import build
 from mcsx.jobs.run.trials import _band
 from mcsx.maths.rounds import log_rounds
@@ -166,7 +166,7 @@ def test_the_six_views_of_mfeat_give_what_a_plain_script_gives(cli):
     )
     views = [pd.read_csv(file) for file in files]
     y, errors = views[0]["class"].to_numpy(), []
-    for trial in trials_of(build(mcsx.Protocol, "kfold", repeats=1), Rows(y, np.arange(10), None, 2000), 0):
+    for trial in make_trials(build(mcsx.Protocol, "kfold", repeats=1), Rows(y, np.arange(10), None, 2000), 0):
         model, logs = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)), 0
         for X in (view.drop(columns="class").to_numpy() for view in views):
             logs += np.log(model.fit(X[trial.train], y[trial.train]).predict_proba(X[trial.test]).clip(1e-15))
