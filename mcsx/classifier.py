@@ -42,13 +42,15 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         The rule that turns the members' answers into one decision. A trained combiner is fitted on cross-validated
         predictions of the training rows. With boosting, it is fitted on the members' training predictions instead.
     size : int, default 100
-        The number of members. It is ignored if the generator has no `size` option, or if `ensemble` already sets one.
+        The number of members. It is ignored if the generator has no `size` option, or if `ensemble` is an instance or
+        a dict that sets `size`.
     learner : component or scikit-learn classifier, default "stump"
         The algorithm that fits each member.
     selector : component, optional
         The method that chooses which members to keep. By default, all members are kept.
     keep : int, default 5
-        The maximum number of members that the selector keeps. It is ignored if `selector` already sets `keep`.
+        The maximum number of members that the selector keeps. It is ignored if `selector` is an instance or a dict that
+        sets `keep`.
     random_state : int, RandomState or None
         The seed for all random choices.
 

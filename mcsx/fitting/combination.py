@@ -105,15 +105,14 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     ['dog', 'cat']
     """
     rule = build(Combiner, combiner, **options)
-    check_combination(None, rule, Plan.of(check_predictions(p) if train is None else check_predictions(train)))
+    check_predictions(p)
+    check_combination(None, rule, Plan.of(p if train is None else check_predictions(train)))
     if train is None:
-        return check_predictions(p).decode(rule.cross_fitted(p, seed=0))
-    return train.decode(
-        rule.fitted(check_predictions(train)).decide(check_predictions(p).aligned(train.names, train.classes))
-    )
+        return p.decode(rule.cross_fitted(p, seed=0))
+    return train.decode(rule.fitted(train).decide(p.aligned(train.names, train.classes)))
 
 
-# The threshold search samples the rows, so that rows × classes is about this large at most.
+# The threshold search samples the rows to keep rows × classes within this size, but never to fewer than 2,000 rows.
 _MAX_CELLS = 100_000
 # The number of thresholds that are tried for each class.
 _N_THRESHOLDS = 32
@@ -123,7 +122,6 @@ _MAX_TUNED_CLASSES = 6
 
 
 def has_thresholds(objective: Objective) -> bool:
-    """Return whether decision thresholds should be tuned for this objective."""
     return objective.reads == "decisions" and objective.tunes_thresholds
 
 

@@ -104,7 +104,7 @@ def _predict_probabilities(model: Any, features: np.ndarray, n_classes: int) -> 
 
 
 def _replace_nan_rows(probabilities: np.ndarray) -> np.ndarray:
-    """Give uniform probabilities to each row that has a NaN, as naive Bayes produces on a constant feature."""
+    """Give uniform probabilities to each row that has a NaN. Naive Bayes, for one, gives NaN on a constant feature."""
     if not np.isnan(np.sum(probabilities)):
         return probabilities
     return np.where(np.isnan(probabilities).any(axis=1, keepdims=True), 1 / probabilities.shape[1], probabilities)
@@ -185,10 +185,10 @@ def _members_change(ensemble: Ensemble, training: Training, members: list[Member
 def inner_fold_predictions(
     members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
-    """Return held-out predictions for every training row, by refitting a clone of each member on each inner fold.
+    """Return held-out predictions for every training row.
 
-    A clone keeps its member's learner, feature view, seed, row weights and targets, so column j of the result still
-    describes member j.
+    Each inner fold is predicted by clones of the members that are fitted on the other folds. A clone keeps its member's
+    learner, feature view, seed, row weights and targets, so column j of the result still describes member j.
     """
     training = members[0].training
     seed = derive_seed(training.seed, use="inner folds")

@@ -22,11 +22,6 @@ def with_probabilities(p: Predictions, probabilities: np.ndarray) -> Predictions
     probabilities : ndarray of shape (rows, members, classes)
         The new probabilities. The array is changed in place and kept by the result, so do not reuse it.
 
-    Returns
-    -------
-    Predictions
-        The new predictions. `p` is unchanged.
-
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -52,11 +47,6 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
         True for the answers to replace.
     codes : ndarray or int
         The new class codes, broadcast against `where`. The code `ABSTAIN` makes a member abstain.
-
-    Returns
-    -------
-    Predictions
-        The new predictions. `p` is unchanged.
 
     Examples
     --------

@@ -244,9 +244,8 @@ def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
     samples = getattr(fitted, "estimators_samples_", None)
     if samples is None:
         raise McsxError(f"in_bag=True needs a fitted forest or bagging classifier, not {type(fitted).__name__}.")
-    full_size_samples = fitted.max_samples is None or (
-        isinstance(fitted.max_samples, float) and fitted.max_samples == 1
-    )
+    max_samples = fitted.max_samples
+    full_size_samples = max_samples is None or (isinstance(max_samples, float) and max_samples == 1)
     min_training_rows = 1 + max(sample.max() for sample in samples)
     sample_size = len(samples[0])
     has_too_few_rows = n_rows < min_training_rows

@@ -57,7 +57,6 @@ def loose_key(key: Key) -> Key:
 
 
 def code_type(n_classes: int) -> type[np.signedinteger]:
-    """Return the small integer type that stores the codes of this many classes."""
     return np.int8 if n_classes < 127 else np.int16
 
 

@@ -11,7 +11,7 @@ from mcsx.predictions.frames import check_same_rows, check_unique_names, named_c
 from mcsx.predictions.labels import Vocabulary, as_array, as_vector, factorize, label_key
 from mcsx.predictions.limits import check_size
 
-# How far a row's probabilities may sum from 1. Rounding to two decimals causes errors of about this size.
+# How far the sum of a row's probabilities may be from 1. Rounding to two decimals causes errors of about this size.
 SUM_TOLERANCE = 0.03
 
 
@@ -75,9 +75,7 @@ def check_rows_agree(table: Any, **by_row: Any) -> None:
 
 def blank_abstentions(y: np.ndarray, abstain: Any) -> np.ndarray:
     """Return the true labels, with None (unknown) in place of each value that the user listed in `abstain`."""
-    if abstain is None:
-        return y
-    marks = Vocabulary([]).abstention_marks(abstain)
+    marks = set() if abstain is None else Vocabulary([]).abstention_marks(abstain)
     if not marks:
         return y
     positions, distinct = factorize(y)

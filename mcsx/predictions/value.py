@@ -94,10 +94,7 @@ class Predictions:
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))
         # In column-major order, the codes of one member, or of the first m members, are contiguous in memory.
-        contiguous = {
-            "codes": np.asfortranarray(self.codes, dtype),
-            "truth": np.ascontiguousarray(self.truth, dtype),
-        }
+        contiguous = {"codes": np.asfortranarray(self.codes, dtype), "truth": np.ascontiguousarray(self.truth, dtype)}
         for name, value in {**vars(self), **contiguous}.items():
             if isinstance(value, np.ndarray):
                 view = value.view()
@@ -148,11 +145,6 @@ class Predictions:
             confidence was given. Named columns are matched to members by name, and need not cover every member.
         **rows
             Any of `row_weights`, `folds`, `times` and `slices`. See `with_rows`.
-
-        Returns
-        -------
-        Predictions
-            Predictions that hold labels but no probabilities.
         """
         validation.check_rows_agree(
             labels, y=y, confidences=confidences, ids=ids, groups=groups, features=features, **rows
@@ -176,7 +168,7 @@ class Predictions:
     ) -> "Predictions":
         """Build predictions from each member's class probabilities.
 
-        A member abstains on a row if all its probabilities for that row are NaN.
+        A member's label is its most probable class. It abstains on a row if all its probabilities for that row are NaN.
 
         Parameters
         ----------
@@ -188,23 +180,10 @@ class Predictions:
             The true labels, with None or NaN for an unknown label. If `classes` is given, `y` itself may be None.
         classes : array-like, optional
             The class labels, in the order of the last axis. By default, the distinct true labels in sorted order.
-        names : sequence of str, optional
-            The members' names. By default, the column names or dict keys, or else m1, m2, …
-        weights : array-like of shape (members,), optional
-            The members' voting weights. By default, all are equal.
-        ids : array-like of shape (rows,), optional
-            Each row's id.
-        groups : array-like of shape (rows,), optional
-            Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
-        features : array-like of shape (rows, features), optional
-            The rows' input features, which only some combiners need.
+        names, weights, ids, groups, features : optional
+            As in `from_labels`.
         **rows
             Any of `row_weights`, `folds`, `times` and `slices`. See `with_rows`.
-
-        Returns
-        -------
-        Predictions
-            Predictions that hold the probabilities. Each member's label is its most probable class.
 
         Examples
         --------
@@ -219,7 +198,7 @@ class Predictions:
     def from_logits(cls, logits: Any, y: Any, classes: Any = None, **options: Any) -> "Predictions":
         """Build predictions from each member's logits or log-probabilities.
 
-        A member abstains on a row if all its logits for that row are NaN.
+        The softmax turns them into probabilities. A member abstains on a row if all its logits for that row are NaN.
 
         Parameters
         ----------
@@ -232,11 +211,6 @@ class Predictions:
             The class labels, in the order of the last axis. By default, the distinct true labels in sorted order.
         **options
             Any other argument of `from_probabilities`.
-
-        Returns
-        -------
-        Predictions
-            Predictions whose probabilities are the softmax of the logits.
 
         Examples
         --------
@@ -264,10 +238,8 @@ class Predictions:
             The features of the rows to predict.
         y : array-like of shape (rows,), optional
             The true labels, if they are known.
-        ids : array-like of shape (rows,), optional
-            Each row's id.
-        groups : array-like of shape (rows,), optional
-            Each row's group, such as a patient id. Cross-validation keeps the rows of a group in the same fold.
+        ids, groups : array-like of shape (rows,), optional
+            As in `from_labels`.
         in_bag : bool, default False
             If True, record which rows each member of a forest or bagging classifier was fitted on. `X` must then be
             the ensemble's training rows, in their original order.

@@ -31,7 +31,6 @@ _RARE_CLASS_RATIO = 0.2
 
 
 def read_sheets(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
-    """Read each of the files in `settings` into a sheet."""
     numpy_files = {path: load_arrays(path) for path in settings.paths if path.suffix.lower() in NUMPY_FILES}
     cells = array_cells(numpy_files, settings, expected.classes if expected else None)
     return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
@@ -89,8 +88,7 @@ def build_predictions(schema: Schema) -> Predictions:
     labels = _clean_labels(schema)
     p = _encode(schema, schema.members, labels, schema.n_rows, y=schema.y, ids=schema.joined.ids, **row_values)
     _warn_about_inferred_classes(schema, p.classes, p.codes)
-    kept_options = {name: getattr(settings, name) for name in KEPT_OPTIONS}
-    p = replace(p, reading={**p.reading, **kept_options})
+    p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
     if expected:
         return p.aligned(expected.members, expected.classes)
     if not settings.may_lack_truth:
@@ -132,7 +130,7 @@ def build_panel(schema: Schema) -> Panel:
 def _encode_column(
     schema: Schema, member_indices: list[int], labels: dict[Column, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, Predictions]:
-    """Return the row, the member and the encoded answer for each line of members that share a long table's column.
+    """Return the row, the member and the encoded answer for each line of a long table's column of answers.
 
     The answers are encoded as if one member had given them all, so that the same rules apply as for any other table.
     """
@@ -167,7 +165,7 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
 
 
 def _row_values(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
-    """Return each joined row's group, weight, fold, time or slice. `role` says which of these `columns` hold."""
+    """Return each joined row's group, weight, fold, time or slice. `role` says which of these it is."""
     columns = [schema.joined_column(column) for column in columns]
     if role == "groups":
         return schema.joined.merge_labels(columns, "group")
@@ -223,7 +221,7 @@ def _encode(
 
 
 def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
-    """Return the labels in each column of labels, with answers that are not classes replaced by None (an abstention).
+    """Return the answers in each column of labels, with None (an abstention) for each answer that is not a class.
 
     An unknown answer that several members give is kept, unless the classes are fixed. It may be a real class that
     these rows lack, and so it must be able to win a vote.

@@ -15,8 +15,6 @@ from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
 
 @dataclass(kw_only=True)
 class FeatureSettings(TableSettings):
-    """The options for reading tables of features."""
-
     text: list[str] | str = option([], "Columns to read as categories even though they hold numbers.")
 
 

@@ -20,6 +20,7 @@ import numpy as np
 from mcsx.errors import McsxError, listing, suggestion
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_limit
+from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.layout import Cells, find_table
 from mcsx.readers.settings import TARGET_NAMES, TableSettings, stem, uncompressed
 
@@ -31,16 +32,15 @@ _MEMBER_MATRIX_NAMES = ("labels", "predictions")
 _DELIMITERS = "\t;|,"
 # A regular expression for a string in single or double quotes.
 _QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-# The advice in the error for a file with too many cells.
 _SIZE_ADVICE = "Use a sample of the rows."
 
 
 @contextmanager
 def _explaining_errors(path: Path, format_name: str, *error_types: type[BaseException]) -> Iterator[None]:
     """Check that the file exists, and turn a library's error in reading it into an `McsxError`."""
+    if path.is_dir():
+        raise McsxError(f"'{path}' is a folder. Give the paths of the files in it.")
     if not path.is_file():
-        if path.is_dir():
-            raise McsxError(f"'{path}' is a folder. Give the paths of the files in it.")
         raise McsxError(f"'{path}' does not exist. Check the path.")
     error_types += (OSError, EOFError, ValueError, zlib.error)
     try:
@@ -335,7 +335,7 @@ def _rows_sum_to_one(array: np.ndarray) -> bool:
     if array.dtype.kind != "f":
         return False
     answered_rows = array[~np.isnan(array).all(axis=1)]
-    return bool(np.allclose(answered_rows.sum(axis=1), 1, atol=0.03))
+    return bool(np.allclose(answered_rows.sum(axis=1), 1, atol=SUM_TOLERANCE))
 
 
 def _member_names(key: str, array: np.ndarray, given: np.ndarray | None, content: dict[str, np.ndarray]) -> list[str]:

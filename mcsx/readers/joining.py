@@ -188,8 +188,7 @@ def _find_id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str 
         if len(text_ids) == 1:
             shared = text_ids
     if shared:
-        best = max(shared, key=lambda column: len(column.distinct))
-        return columns_named(sheets, best.name)
+        return columns_named(sheets, max(shared, key=lambda column: len(column.distinct)).name)
     if candidates:
         lacking = next(sheet for sheet in sheets if not sheet.find(candidates[0].name))
         message = (

@@ -125,7 +125,7 @@ def _labels_to_keep(labels: np.ndarray, items: np.ndarray, has_one_member: np.nd
     """Return a mask of the labels that only one member gives, but that must still be read as classes.
 
     `labels` and `items` describe each answer. A label is kept if it is some item's only answer, which would otherwise
-    be lost. All such labels are kept if they are common, as they are when there are many classes.
+    be lost. If labels from only one member are common, as they are when there are many classes, all are kept.
     """
     if has_one_member[labels].sum() > _MAX_MISTAKE_RATE * len(labels):
         return has_one_member

@@ -18,7 +18,6 @@ from mcsx.readers.schema import infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
-# The columns of a list of rows to label.
 LIST_COLUMNS = ("id", "kind", "label")
 
 
@@ -41,7 +40,6 @@ class FilledList:
 
 
 def read_label_list(path: Path) -> Sheet:
-    """Read a list of rows to label."""
     return Sheet.read(path, PredictionArguments(path=path, header=True))
 
 

@@ -170,10 +170,10 @@ class Roles:
         With the classes 0 and 1, the relation is symmetric: each of the two columns records whether the other is right.
         The column that predicts the true labels better is then kept as the member.
         """
-        label_members = [member for member in self.members if member.labels]
         is_labelled = self.truth >= 0
         if is_labelled.sum() < 20:
             return
+        label_members = [member for member in self.members if member.labels]
         by_correctness = {(self._codes(m.columns[0]) == self.truth)[is_labelled].tobytes(): m for m in label_members}
         for member in label_members:
             column = member.columns[0]
@@ -336,7 +336,9 @@ class Roles:
                 owners[0].confidence = column
                 del self.skipped[column]
             elif is_declared:
-                self.skipped[column] = "is a confidence that matches no member (name it MEMBER:confidence)"
+                self.skipped[column] = (
+                    "is a confidence, but it is not clear of which member (name it MEMBER:confidence)"
+                )
             elif owners and column.is_numeric and not self.is_one_model:
                 option = self.settings.spell("as_confidences", [column.name])
                 self.skipped[column] = f"may be the confidence of '{owners[0].name}' (if so, give {option})"

@@ -33,7 +33,7 @@ _MIN_MODEL_Z = 3
 # The fewest lines needed to suspect that a table is long. With fewer, two members' answers may by chance form a
 # different pair on every line, as an item column and a member column do.
 _MIN_LONG_LINES = 30
-# The most reasons for skipping columns that are printed.
+# `describe` prints at most this many reasons for skipping columns.
 _MAX_REASONS = 8
 
 
@@ -397,7 +397,7 @@ class Schema:
         return not self._assign_roles(columns, self._truth_codes(sheet), is_one_model=True).members
 
     def _is_copied_across_files(self, column: Column) -> bool:
-        """Return whether a column is the same in at least three files, and is absent from at most one.
+        """Return whether a column of 30 or more rows is the same in at least three files, and absent from at most one.
 
         Some tools copy the features into every model's file. Two models may well give the same answers, but not three.
         """
