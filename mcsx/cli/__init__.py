@@ -42,7 +42,6 @@ def _reduce_garbage_collection() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the `mcsx` command with the arguments `argv`, and return its exit status."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     module = "hydra.launch"
     if arguments and arguments[0] in COMMANDS:

@@ -37,7 +37,6 @@ def _comma_list(text: str) -> list[str]:
 
 
 def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Collection[str] = ()) -> None:
-    """Add a flag for each option of the dataclass `cls`, under the heading `title` in the help text."""
     group = parser.add_argument_group(title)
     for name, spec in options_of(cls).items():
         if name == "path":

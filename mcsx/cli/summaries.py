@@ -19,12 +19,10 @@ if TYPE_CHECKING:
 
 
 def _format_number(value: float, prefix: str = "") -> str:
-    """Return the value with four decimals, or an empty string if it is NaN."""
     return "" if math.isnan(value) else f"{prefix}{value:.4f}"
 
 
 def show_locations(out: Path, tracked: bool) -> None:
-    """Print where the results and the report were saved, and how to open MLflow if `tracked` is true."""
     terminal.say(f"Results: {out}")
     terminal.say(f"Report:  {out / REPORT}")
     if tracked:
@@ -81,7 +79,6 @@ def show_comparison(comparison: "Comparison | FactorComparison") -> None:
 
 
 def _show_attack_table(stress: StressSummary) -> None:
-    """Print which combiners break under each attack. Print nothing if no attack was run."""
     if rows := stress.rows():
         terminal.show_table(list(rows[0]), [list(row.values()) for row in rows])
 

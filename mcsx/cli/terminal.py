@@ -20,7 +20,6 @@ from typing import Any, NoReturn
 from mcsx.errors import McsxError, McsxWarning, error_text, warning_text
 from mcsx.results.configs import redacted
 
-# The most notes to print for one result. The saved result has all of them.
 _MAX_NOTES = 12
 
 

@@ -66,7 +66,9 @@ def _build_parser() -> terminal.Parser:
         "--like", type=Path, help="a competition's sample submission; the output copies its columns, ids and row order"
     )
     content = parser.add_mutually_exclusive_group()
-    content.add_argument("--probabilities", action="store_true", help="write the probability of each class")
+    content.add_argument(
+        "--probabilities", action="store_true", help="add each class's probability; with --like, write no labels"
+    )
     content.add_argument(
         "--labels", action="store_true", help="with --like, write labels even if the sample holds probabilities"
     )
@@ -74,7 +76,6 @@ def _build_parser() -> terminal.Parser:
 
 
 def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> Decisions:
-    """Read the members' new predictions, and combine them. Warn if a cascade needs answers that are blank."""
     p = read_answers(files, recommendation.expected, labelled=False)
     labels = recommendation.predict(p)
     decisions = Decisions(p.ids, labels, recommendation.classes, lambda: recommendation.predict_proba(p))

@@ -32,7 +32,6 @@ def run(arguments: list[str]) -> int:
 
 
 def _show_audit(audit: Audit, notes: list[str]) -> None:
-    """Print the recommendation, then the tables, the background findings and the notes."""
     terminal.say("\n" + "\n\n".join(page.main_findings(audit)) + "\n")
     if audit.pricing:
         terminal.say(cost_page.FRONTIER_CAPTION + "\n")

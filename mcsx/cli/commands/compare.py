@@ -32,10 +32,7 @@ def run(arguments: list[str]) -> int:
         help="rename a method, generator or data set in the tables and figures",
     )
     parser.add_argument(
-        "--figures",
-        default="",
-        metavar="FORMATS",
-        help="also save each figure as a file, in any of the formats pdf,svg,png",
+        "--figures", default="", metavar="FORMATS", help="also save each figure as a file, in any of pdf,svg,png"
     )
     parser.add_out_option()
     flags = parser.parse_args(arguments)
@@ -63,5 +60,4 @@ def run(arguments: list[str]) -> int:
 
 
 def _split_words(texts: list[str]) -> list[str]:
-    """Split each text at commas and spaces, and return all the words in one list."""
     return [word for text in texts for word in text.replace(",", " ").split()]

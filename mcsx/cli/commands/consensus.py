@@ -7,7 +7,6 @@ from mcsx.cli.summaries import show_how_to_apply, show_result_locations
 from mcsx.jobs.consensus import page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
 
-# The maximum number of members in the table that is printed at the terminal.
 _MAX_PRINTED_MEMBERS = 15
 
 

@@ -70,7 +70,6 @@ def _user_folder(config_dir: str | None) -> Path | None:
 
 
 def _dispatch(app: HydraApp, flags: argparse.Namespace) -> int:
-    """Print help or the configuration if a flag asks for it, or else start the run or sweep."""
     overrides = [rewrite_override(override, flags.multirun) for override in flags.overrides]
     if flags.help:
         _show_help(app, app.compose(overrides))
@@ -98,7 +97,6 @@ def _show_help(app: HydraApp, config: DictConfig) -> None:
 
 
 def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> int:
-    """Start a sweep if -m or the configuration asks for one, or else a single run. Return the exit status."""
     study_is_sweep, params = _sweep_of_study(app, overrides)
     if flags.multirun or study_is_sweep:
         return _run_sweep(app, params, flags)
@@ -107,8 +105,7 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
         return _run_sweep(app, config.hydra.sweeper.get("params"), flags)
     check_study(config, overrides, sweep=False)
     out = Path(config.out).expanduser() if config.out else terminal.new_folder()
-    overrides = _with_tracking_variables(config, overrides)
-    overrides = _with_out(overrides, out)
+    overrides = _with_out(_with_tracking_variables(config, overrides), out)
     result = app.run(functools.partial(run_single, _config_flags(flags)), overrides)
     if isinstance(result, Exception):
         raise result
@@ -132,7 +129,6 @@ def _config_flags(flags: argparse.Namespace) -> list[str]:
 
 
 def _with_out(overrides: list[str], out: Path) -> list[str]:
-    """Return the overrides with the `out` option set to the given folder."""
     others = [override for override in overrides if not override.startswith("out=")]
     return [*others, f"out={to_override_value(str(out))}"]
 
@@ -173,7 +169,6 @@ def _run_sweep(app: HydraApp, params: Any, flags: argparse.Namespace) -> int:
 
 
 def _has_local_workers(config: DictConfig) -> bool:
-    """Return whether the launcher starts its worker processes on this machine."""
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     return launcher in ("joblib", "submitit_local") or (launcher == "dask" and not config.hydra.launcher.address)
 

@@ -24,7 +24,6 @@ _EXTRAS = {
 
 
 def check_launcher(config: DictConfig) -> None:
-    """Raise an error if the chosen launcher needs a package that is not installed."""
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     if launcher in _EXTRAS and not find_spec(_EXTRAS[launcher][1]):
         raise McsxError(_missing_extra_message(launcher))

@@ -74,7 +74,6 @@ def pick_sweep_job(overrides: list[str], index: int) -> list[str]:
 
 
 def _check_choice(group: str, value: str) -> None:
-    """Raise an error unless `value` names one or more components that the group has."""
     if _SWEEP_FUNCTION.fullmatch(value):
         return
     if "[" in value and group != "metrics":

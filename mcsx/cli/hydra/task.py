@@ -120,7 +120,6 @@ def _interrupting_on_sigterm() -> Iterator[None]:
 
 
 def _summary_line(outcome: Outcome, swept: Mapping[str, str]) -> str:
-    """Summarise a job's outcome in one line."""
     if not outcome.result:
         return "failed"
     # A run's name shows its method, data set and seed, so add the swept options for its splits, metrics and data.

@@ -67,15 +67,13 @@ def compare(
         if results is None:
             store, experiment = Store(uri), experiment_name(experiment)
             runs = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
-            no_runs_message = f"The experiment '{experiment}' at {store} has no finished run to compare."
+            if_empty = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:
             runs = _load_results(results)
-            no_runs_message = (
-                "There is no run to compare. Give the results of mcsx.run or mcsx.sweep, or their folders."
-            )
+            if_empty = "There is no run to compare. Give the results of mcsx.run or mcsx.sweep, or their folders."
     runs = [result for result in runs if result.kind == "run"]
     if not runs:
-        raise McsxError(" ".join([no_runs_message, *notes[:1]]))
+        raise McsxError(" ".join([if_empty, *notes[:1]]))
     comparison = build_comparison(runs, by, metric=metric, direction=direction, alpha=alpha, names=names)
     comparison.notes += notes
     return comparison

@@ -67,9 +67,10 @@ def _level_text(keys: Sequence[str], values: Sequence[str]) -> str:
 
 
 class FactorComparison(Exportable):
-    """A separate comparison of the methods for each value of some options. `compare` returns it when given `by`.
+    """A separate comparison of the methods for each value of some options. A notebook shows its report.
 
-    Each combination of the options' values is called a level. A notebook shows this object as its report.
+    `compare` returns it when given `by`, or when the runs differ in label noise or in the share of training rows. Each
+    combination of the options' values is called a level.
 
     Attributes
     ----------
@@ -306,16 +307,12 @@ def _panel(series: Series, stds: Series, levels: list[str], key: str, y_label: s
 
 
 def _unit(comparison: FactorComparison, metric: str) -> str:
-    """Return a metric's unit, from the first run that measured the metric."""
     cells = (cell for within in comparison.levels.values() for row in within.cells.values() for cell in row.values())
     return next(run.meanings[metric].unit for cell in cells for run in cell if metric in run.meanings)
 
 
 def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> Iterator[Figure]:
-    """Yield a figure of a metric against the first factor, with panels for the data sets and for their mean.
-
-    Yield nothing if no run has the metric.
-    """
+    """Yield a figure of a metric against the first factor, for each data set and their mean, if any run has it."""
     means = _series(comparison, metric)
     if not means:
         return

@@ -38,11 +38,7 @@ def by_data_set(results: list[Result], notes: list[str]) -> dict[str, list[Resul
 
 
 def _title_suffixes(name: str, runs: list[Result], notes: list[str]) -> list[str]:
-    """Return a distinct suffix for each of several data sets that share a name, given one run on each.
-
-    The suffix shows the options in which the data sets differ. If the options do not distinguish them, it shows the
-    start of the data's fingerprint.
-    """
+    """Return a suffix for each data set called `name`: the options in which it differs, or else its fingerprint."""
     settings = [{k: v for k, v in settings_of(run.config).items() if k.startswith("dataset.")} for run in runs]
     keys = varying_keys(settings)
     # Show only the file name of a path, unless the full path is needed to distinguish the data sets.
@@ -138,6 +134,4 @@ def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], t
 
 def _check_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise McsxError(
-            f"Two methods or two data sets would both be called '{repeated[0]}'. Give them different names."
-        )
+        raise McsxError(f"Two methods or data sets would both be called '{repeated[0]}'. Give them different names.")

@@ -14,7 +14,6 @@ from mcsx.results.html.page import Page
 
 # The most panels in one figure. Each data set normally has one panel.
 MAX_PANELS = 12
-# The most data sets for which the report shows the results of attacks.
 _MAX_ATTACKED_DATA_SETS = 4
 # With more methods than this, a chart has no standard deviation bands, because they would hide one another.
 _MAX_METHODS_WITH_BANDS = 4
@@ -32,10 +31,7 @@ def axis_label(metric: str, unit: str) -> str:
 
 
 def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: str) -> Iterator[Figure]:
-    """Yield a figure of a metric against the number of members, with a line per method and a panel per data set.
-
-    Yield nothing if no run has a curve for the metric.
-    """
+    """Yield a figure of a metric by round, with a line per method and a panel per data set, if any run has a curve."""
     has_bands = len(comparison.methods) <= _MAX_METHODS_WITH_BANDS
     panels = []
     for data_set, row in list(comparison.cells.items())[:MAX_PANELS]:
@@ -67,7 +63,6 @@ def stress_summaries(comparison: MethodTable) -> dict[str, StressSummary]:
 
 
 def main_table(metric: str, unit: str, table_rows: list[list[str]]) -> Listing:
-    """Build the report's table of methods by data sets, from a header and rows of text."""
     header, *rows = table_rows
     # Column names must be unique, so add trailing spaces to a repeated name, such as a data set called "method".
     columns = [title + " " * header[:index].count(title) for index, title in enumerate(header)]
@@ -128,7 +123,6 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
 
 
 def ranking_figure(comparison: MethodTable) -> Iterator[Figure]:
-    """Yield a bar chart of each diversity measure's correlation with the gain, if any measure was ranked."""
     ranking = comparison.diversity_ranking
     if not ranking:
         return

@@ -18,8 +18,7 @@ MEASURES = (
 )
 # A data set with fewer runs than this gives no correlation.
 _MIN_RUNS = 4
-# A measure is ranked only if at least this proportion of the runs have it. The runs that lack a ranked measure are then
-# left out.
+# A measure is ranked only if at least this share of the runs have it.
 _MIN_COVERAGE = 0.8
 
 

@@ -58,8 +58,8 @@ class ReportSettings(Component):
     )
     by: list[str] | str | None = option(
         None,
-        "Compare a sweep's runs separately for each value of these config keys. The default is the label_noise and "
-        "train_share options.",
+        "Compare a sweep's runs separately for each value of these config keys. protocol.label_noise and "
+        "protocol.train_share are added automatically if they vary.",
     )
     names: dict[str, str] = option(
         {}, "Display names for methods, generators and data sets in a sweep's report, such as {adaboost:SAMME}."
@@ -141,7 +141,6 @@ def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _unknown_argument_hint(name: str) -> str:
-    """Return a hint for an unknown argument: the component that has this option, or the closest valid name."""
     for entry in registry().all_entries():
         if entry.cls.kind in DEFAULT_CHOICES and name in options_of(entry.cls):
             return f'It is an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
@@ -184,10 +183,7 @@ def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
 
 
 def call_text(function: str, arguments: Mapping[str, Any]) -> str:
-    """Return the Python call that repeats this job, for the report.
-
-    The call leaves out `out`, so that running it does not overwrite the results.
-    """
+    """Return the Python call that repeats this job. It omits `out`, so that a repeat does not overwrite the results."""
     texts = {key: _argument_text(value) for key, value in arguments.items() if key != "out"}
     written = [f"{key}={text}" for key, text in texts.items() if key in _DEFAULTS and text != repr(_DEFAULTS[key])]
     if dotted := [f"{key!r}: {text}" for key, text in texts.items() if "." in key]:

@@ -50,7 +50,6 @@ def _single_model_baseline(result: Result) -> tuple[str, float]:
 
 
 def bounds_and_label_noise(result: Result) -> Iterator[str]:
-    """Yield a sentence on the vote's error bounds and one on label noise, if the run has them."""
     noise = result.config["protocol"].get("label_noise")
     if "bound/tandem" in result.metrics:
         confidence = 1 - result.config["metrics"]["vote_bounds"]["delta"]
@@ -98,7 +97,6 @@ def explanation(result: Result) -> Iterator[str]:
 
 
 def _definitions(diversity: float) -> str:
-    """Define relevancy, bits and diversity, and say how to read a diversity of this sign."""
     if diversity < 0:
         sign = "It is negative when members repeat each other, so nearer zero is better."
     else:
@@ -136,7 +134,7 @@ def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.nd
     if errors[-1] > errors[0] + _HALF_A_POINT:
         return f"The error rises from {errors[0]:.1%} as members are added: this combiner does not suit these members."
     if errors[-1] > errors[0] - _HALF_A_POINT:
-        return "The error does not fall as members are added, so the later members add nothing that this combiner uses."
+        return "The error does not fall as members are added, so the later members do not help this combiner."
     if _trend(*diversity) > 0 and _trend(*relevancy) < 0:
         return (
             "The error falls because the ensemble trades relevancy for diversity: each member knows less, but adds "
@@ -170,7 +168,7 @@ def details(result: Result) -> Iterator[str]:
     is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
     if "test/members_asked" in metrics and is_vote:
         yield (
-            "If it stops as soon as the remaining members cannot change the result, the vote asks "
+            "If voting stops as soon as the remaining members cannot change the result, it asks "
             f"{metrics['test/members_asked']:.1f} of the {size} members on average."
         )
     triple_diversity = metrics.get("train/diversity_order3", math.nan)

@@ -239,7 +239,6 @@ class Job:
         return measured
 
     def _gather(self, result: Result, measured: list[TrialResult], size: int) -> None:
-        """Summarise the trials' measurements and selected members into `result`."""
         for metric in self.metrics:
             gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
             if "fixed_test_set" in metric.needs:

@@ -54,7 +54,6 @@ def components(result: Result, title: str = "") -> Lines:
 
 
 def by_order(result: Result, title: str = "") -> Lines:
-    """Build a chart of diversity by order, with the line that identical members would give."""
     chart = panel(result, {"train/diversity_by_order": "diversity"}, "bits per subset", title)
     if chart.lines and "train/relevancy" in result.metrics:
         orders = np.asarray(chart.lines[0].x)
@@ -87,7 +86,6 @@ _HAS_FIGURE = re.compile(
     r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
     r"|(good_|bad_)?diversity|diversity_order3|redundancy_map|members_asked)"
 )
-# The maximum number of charts under "Further metrics".
 _MAX_FURTHER_CHARTS = 12
 
 

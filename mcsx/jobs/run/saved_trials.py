@@ -26,10 +26,7 @@ def predictions_file(number: int, split: str) -> str:
 
 
 def to_npz(p: Predictions) -> bytes:
-    """Return the predictions as the bytes of an .npz file.
-
-    Arrays of numbers or strings are stored directly. All other fields are stored as JSON, under the key "about".
-    """
+    """Return the bytes of an .npz file. Fields that are not arrays of numbers or strings go under "about", as JSON."""
     values = {field.name: getattr(p, field.name) for field in fields(p)}
     arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype != object}
     objects = {name: v.tolist() for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype == object}

@@ -86,8 +86,6 @@ def data_fingerprint(table: Any, rows: Rows) -> str:
 
 @dataclass(frozen=True)
 class TrialPredictions:
-    """The members' predictions on one trial's training and test rows."""
-
     train: Predictions
     test: Predictions
     # Returns the predictions that selectors and trained combiners learn from. They are costly, so are made on demand.
@@ -189,7 +187,6 @@ class _FittedTrial:
 
     @cached_property
     def by_split(self) -> dict[str, Predictions]:
-        """Return the members' predictions on the "train" and "test" rows."""
         return self._cached("members", self._predict)
 
     def held_out(self) -> Predictions:

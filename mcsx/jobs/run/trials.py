@@ -31,22 +31,9 @@ from mcsx.results.result import Band, Result
 class TrialResult:
     """Everything that was measured in one trial.
 
-    Attributes
-    ----------
-    results
-        The values, by the metric's name and then by the value's full name, such as "test/error".
-    generated
-        The number of members before selection.
-    selected
-        The names of the members that were kept.
-    test
-        The test predictions, kept only if a metric needs those of all the trials.
-    files
-        The contents of the prediction files to save, by path.
-    notes
-        The warnings raised in the trial.
-    sources
-        The source files that a worker process loaded, or None if their versions are not known.
+    `results` is keyed by the metric's name and then by the value's full name, such as "test/error". `generated` counts
+    the members before selection. `test` is kept only if a metric needs the test predictions of all the trials.
+    `sources` lists the source files that a worker process loaded, if their versions are known.
     """
 
     results: dict[str, dict[str, float | Curve | Table]] = field(default_factory=lambda: defaultdict(dict))
@@ -65,10 +52,7 @@ class TrialResult:
 def run_trial(
     source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], save: bool = False
 ) -> TrialResult:
-    """Get one trial's predictions, select members, fit the combiner and compute the metrics.
-
-    With `save`, the result also holds the predictions as files.
-    """
+    """Select members, fit the combiner and measure one trial. With `save`, also return the predictions as files."""
     # BLAS sums vary with the number of threads. Using one thread makes the results independent of n_jobs.
     with collecting_notes() as notes, one_thread():
         predictions = source.predictions(trial)

@@ -72,7 +72,6 @@ def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, A
 
 
 def checked_curve(attack: Attack, victim: Victim, rng: np.random.Generator) -> AttackCurve:
-    """Run one attack, and check that it returns a valid curve."""
     curve = attack.run(victim, rng)
     if not isinstance(curve, AttackCurve):
         raise McsxError(f"The attack '{attack.name}' must return victim.curve(axis, severities, errors).")

@@ -54,7 +54,7 @@ class OutsideTheorem(McsxError):
 
 @dataclass(frozen=True)
 class Ball:
-    """A ball of scores on which the combiner always gives `decision`. If not `proved`, that was only sampled."""
+    """A ball of scores on which the combiner gives `decision`. Unless `proved`, only random points were tried."""
 
     centre: np.ndarray
     radius: float
@@ -111,7 +111,7 @@ class BlackBox:
         return bool((decisions == decision).all())
 
     def ball_at(self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None) -> Ball | None:
-        """Return a ball around `centre` on which the combiner's decision is constant, or None if none is balls_found.
+        """Return a ball around `centre` on which the combiner's decision is constant, or None if none is found.
 
         If `radius` is not given, use the proved radius. If no radius is proved, try smaller and smaller radii, and use
         half of the first radius on which random points all get the same decision.
@@ -195,8 +195,6 @@ _MAX_DENSITY_WORK = 5e8
 
 @dataclass(kw_only=True)
 class Construction:
-    """The options for building the No Panacea densities and for checking them."""
-
     epsilon: float = option(0.1, "The theorem's ε: the combiner's error must exceed 1 − ε.", minimum=1e-4, below=1)
     density: float = option(2.0, "The theorem's P: the density at every training row must exceed it.", above=0)
     training_mass: Literal["half", "paper"] = option(
@@ -274,7 +272,6 @@ def _log_mixture(scores: np.ndarray, centres: np.ndarray, sigma: float) -> np.nd
 
 
 def class_density(points: np.ndarray, ball: Ball, settings: Construction) -> ClassDensity:
-    """Build one class's density from its training points and a ball where the combiner is wrong."""
     from scipy.special import chdtri
 
     count, dimensions = points.shape

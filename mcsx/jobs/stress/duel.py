@@ -37,14 +37,12 @@ def _random_rows(like: Predictions, n: int, rng: np.random.Generator) -> Predict
 
 
 def _row_as_json(p: Predictions, row: int) -> str:
-    """Return the members' probabilities on one row as JSON, or their labels if there are no probabilities."""
     one_row = p.take_rows([row])
     outputs = one_row.labels if one_row.probabilities is None else one_row.probabilities
     return json.dumps(outputs[0].tolist(), default=str)
 
 
 def _describe_row(p: Predictions, row: int, truth: int, mistake: int) -> str:
-    """Describe the votes and probabilities that the true class and the wrongly chosen class get on one row."""
     parts = []
     for role, code in (("The true class", truth), ("The wrong class", mistake)):
         text = f"{role}, {p.classes[code]}, has {np.count_nonzero(p.codes[row] == code)} of {p.n_members} votes"

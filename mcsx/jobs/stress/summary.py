@@ -60,7 +60,7 @@ RULES_TABLE = "stress/rules"
 # The unit that marks stored errors as lower bounds, because the attack's search may have missed worse cases.
 LOWER_BOUND = Meaning("share of rows, at least", "lower")
 _BREAK_DEFINITION = (
-    f"A combiner “breaks” at the weakest attack that raises its error by {100 * MARGIN:.0f} percentage points."
+    f"A combiner “breaks” once an attack is strong enough to raise its error by {100 * MARGIN:.0f} percentage points."
 )
 _NO_RIVALS = (
     "No other combiner was attacked for comparison: either none was requested, or the others need probabilities and "
@@ -83,7 +83,6 @@ def _heading(attack: str) -> str:
 
 
 def _attack_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
-    """Yield each attack's name and its curve for the run's combiner."""
     for name, band in result.curves.items():
         if name.startswith("stress/") and f"{name}_mean_error" in result.metrics:
             is_bound = result.meanings[name] == LOWER_BOUND
@@ -92,16 +91,10 @@ def _attack_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]
 
 @dataclass
 class StressSummary:
-    """The results of attacks on several combiners, which it ranks and turns into findings, a table and a figure.
+    """The findings, the table and the figure that rank combiners by their error curves, `curves[attack][combiner]`.
 
-    Attributes
-    ----------
-    curves
-        The error curves, as `curves[attack][combiner]`.
-    numbers
-        The data file that the table and the figure link to.
-    chosen
-        The run's combiner, if the other combiners were attacked only for comparison.
+    `numbers` is the data file that the table and the figure link to. `chosen` is the run's combiner, if the other
+    combiners were attacked only for comparison.
     """
 
     curves: dict[str, dict[str, Attacked]]
@@ -125,7 +118,7 @@ class StressSummary:
         for row in rows:
             points[row["attack"], row["combiner"]].append((float(row["severity"]), row["error"]))
         for (attack, rule), curve_points in points.items():
-            # Skip an attack that did not apply to the run's combiner, as theorem_mix does not to some combiners.
+            # Skip an attack that did not apply to the run's combiner. For example, theorem_mix excludes some combiners.
             if attack in curves and rule != chosen:
                 x, y = np.array(sorted(curve_points)).T
                 line = Line(rule, x if (x % 1).any() else x.astype(int), y)
@@ -220,7 +213,6 @@ class StressSummary:
         return breaks[rule].error - mean_error
 
     def _describe_combiner(self, rule: str) -> str:
-        """Say how many attacks break this combiner, and name the attacks that do not."""
         breaks = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
         survived = [f"“{_heading(attack)}”" for attack, outcome in breaks.items() if not outcome.breaks]
         subject = f"This run's combiner, {rule}," if self.chosen else rule

@@ -28,7 +28,6 @@ from mcsx.predictions.frames import Tabular
 if TYPE_CHECKING:
     import pandas as pd
 
-# The confidence level of the interval around the combiner's error.
 CONFIDENCE = 0.99
 
 

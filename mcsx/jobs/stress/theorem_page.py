@@ -18,7 +18,6 @@ from mcsx.results.result import Result
 _CERTIFICATE = "no_panacea/certificate"
 _DENSITIES = "no_panacea/densities"
 _DUEL = "stress/duel"
-# The display name and the description of each of the certificate's values.
 _QUANTITIES = {
     "error": ("error", "the combiner's error on rows drawn from the hostile distribution"),
     "low": ("error, at least", "the lower end of the error's 99% interval; it must exceed 1 − ε for a defeat"),
@@ -27,12 +26,11 @@ _QUANTITIES = {
     "least_log_density": ("least log-density", "the lowest at any training row; it must exceed ln P for a defeat"),
     "sigma_train": ("σ, training", "the width of the narrow peaks on the training rows"),
     "sigma_wrong": ("σ, wrong", "the width of the main peak, which is placed where the combiner is wrong"),
-    "radius": ("wrong region", "whether the combiner is proved wrong around the main peak, or was only sampled there"),
+    "radius": ("wrong region", "whether the combiner is proved wrong around the main peak, or only at sampled points"),
 }
 
 
 def findings(result: Result) -> Iterator[str]:
-    """Yield a finding on whether the No Panacea construction defeated the combiner, if the run tried it."""
     certificates = result.tables.get(_CERTIFICATE)
     if not certificates:
         return
@@ -45,8 +43,8 @@ def findings(result: Result) -> Iterator[str]:
         verdict = f"The defeat is confirmed in {defeats} of {len(certificates)} trials"
     yield (
         "On artificial data built to fit the training rows and still defeat this combiner (the No Panacea theorem), "
-        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict}. Every combiner can be defeated in this "
-        "way, so this result does not rank combiners."
+        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict}. This result does not rank "
+        "combiners, because the theorem defeats any combiner that is not constant and reads only the members' outputs."
     )
 
 

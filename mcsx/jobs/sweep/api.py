@@ -75,8 +75,8 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
         `metrics` and `learners` do, give a list of lists to sweep it.
 
         With `out`, that folder gets one subfolder per job and a comparison of the jobs. A job that has already finished
-        there with the same options, data and code is not run again. The exception is a job that uses an estimator
-        object or a component that no package registers: mcsx cannot tell whether those have changed.
+        there with the same options, data and code is not run again. The exception is a job that uses a function, an
+        estimator object or a component that no package registers: mcsx cannot tell whether those have changed.
 
     Returns
     -------

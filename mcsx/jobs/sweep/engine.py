@@ -36,8 +36,6 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class JobInfo:
-    """The number, names and swept values that identify one job of a sweep."""
-
     number: int
     # The job's name in messages.
     label: str
@@ -78,8 +76,6 @@ class Outcome:
 
 @dataclass(frozen=True)
 class SweepSummary:
-    """The results, failed jobs, warnings and comparison of a sweep that has ended."""
-
     results: list[Result]
     failed: list[Outcome]
     warnings: list[str]
