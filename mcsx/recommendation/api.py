@@ -185,7 +185,6 @@ def encoded_state(combiner: Combiner) -> dict[str, str]:
 
 
 def decoded_state(texts: Mapping[str, str]) -> dict[str, Any]:
-    """Decode the output of `encoded_state` into the dict that `Combiner.set_state` takes."""
     state = {}
     for name, text in texts.items():
         content = base64.b64decode(text, validate=True)

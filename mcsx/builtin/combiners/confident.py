@@ -32,9 +32,9 @@ class _AnswerPoolRule(Rule):
         """Return the stored scale, and warn if the confidences in `p` are missing or unlike those seen in training."""
         missing, rescaled = [], []
         for member, knots in enumerate(self.knots):
-            if not np.isfinite(knots).any() or not p.answered[:, member].any():
+            answered = p.codes[:, member] >= 0
+            if not np.isfinite(knots).any() or not answered.any():
                 continue
-            answered = p.answered[:, member]
             confidences = np.zeros(0) if p.confidences is None else p.confidences[answered, member]
             confidences = confidences[~np.isnan(confidences)]
             if not len(confidences):

@@ -37,7 +37,6 @@ def _add_prefix(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _strip_prefix(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the entries of `state` whose names start with the prefix, and remove the prefix from their names."""
     return {name.removeprefix(f"{prefix}."): value for name, value in state.items() if name.startswith(f"{prefix}.")}
 
 

@@ -21,8 +21,6 @@ def _fill_undecided(outcomes: Outcomes) -> np.ndarray:
 
 @dataclass
 class _ExternalObjective(PositiveClassObjective):
-    """The base class of objectives that call scoring code from outside mcsx."""
-
     def _call(self, function: Callable[..., Any], outcomes: Outcomes, *arguments: Any) -> float:
         """Call the scoring function, passing `sample_weight` only if the rows' weights are not all equal."""
         weighted = {"sample_weight": outcomes.weights} if np.ptp(outcomes.weights) else {}

@@ -158,9 +158,8 @@ class F1(PositiveClassObjective):
         return super()._positive_index(classes)
 
     def score(self, outcomes: Outcomes) -> float:
-        actual, predicted, correct = (
-            counts[self._positive_index(outcomes.classes)] for counts in _class_totals(outcomes)
-        )
+        positive = self._positive_index(outcomes.classes)
+        actual, predicted, correct = (counts[positive] for counts in _class_totals(outcomes))
         return 2 * correct / (actual + predicted) if correct else 0.0
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
@@ -252,7 +251,6 @@ class Cost(Objective):
 
 
 def _in_class_order(by_label: dict[str, T], classes: np.ndarray) -> list[T]:
-    """Return the values of a dict keyed by class label, in the order of `classes`."""
     vocabulary = Vocabulary(classes)
     by_key = {vocabulary.find(label): value for label, value in by_label.items()}
     missing = [key for key in vocabulary.keys if key not in by_key]

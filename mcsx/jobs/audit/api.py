@@ -182,7 +182,6 @@ class Audit(AuditOutcome, Report):
         return files
 
     def _score_meaning(self) -> Meaning:
-        """Return the objective's unit, and whether a higher or a lower score is better."""
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
 
     def fill(self, result: Result) -> None:

@@ -103,7 +103,6 @@ class Candidates:
 
 
 def _names_to_try(components: Mapping[str, Selector] | Mapping[str, Combiner], default: str) -> list[str]:
-    """Return the name `default`, followed by the names of the other components that set `tried_by_default`."""
     others = [name for name, component in components.items() if component.tried_by_default and name != default]
     return [default, *others]
 
@@ -130,7 +129,6 @@ def _working_components(base: type[C], plan: Plan, sample: Predictions) -> dict[
 
 
 def _smoke_test(component: Component, sample: Predictions) -> None:
-    """Run a selector or a combiner once on the sample, to see whether it raises an error."""
     if isinstance(component, Selector):
         component.choose(sample, 0)
     elif isinstance(component, Combiner):

@@ -11,11 +11,14 @@ from mcsx.jobs.audit.pricing import Pricing
 from mcsx.results.html.charts import Block, Figure, Line, Lines, Listing
 
 _LEGEND_LABELS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
+_KINDS_OF_PLAN = (
+    "A fixed subset (A + B) asks all its members on every row, and a cascade (A → B) asks the next member only when it "
+    "is not yet certain enough."
+)
 FRONTIER_CAPTION = (
-    "The table shows what other budgets would buy. A fixed subset (A + B) asks all its members on every row, and a "
-    "cascade (A → B) asks the next member only when it is not yet certain enough. Price is the listed plan's mean cost "
-    "per row. The last two columns, with 95% intervals, come from held-out rows, where each cross-validation fold "
-    "chooses its own plan for the same budget."
+    f"The table shows what other budgets would buy. {_KINDS_OF_PLAN} Price is the listed plan's mean cost per row. The "
+    "last two columns, with 95% intervals, come from held-out rows, where each cross-validation fold chooses its own "
+    "plan for the same budget."
 )
 
 
@@ -41,7 +44,6 @@ def _compare_prices(price: float, baseline: float) -> str:
 
 
 def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
-    """Compare the recommended plan's cost and score with those of the best single member."""
     single_price = pricing.costs[audit.best_single]
     costs = (
         f"costs {cost_text(pricing.price)} per row, {_compare_prices(pricing.price, single_price)} the best single "
@@ -67,7 +69,6 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
 
 
 def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
-    """Say which members the plan asks, in what order, and when it stops."""
     first, *later = pricing.steps
     if not later:
         return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
@@ -102,7 +103,6 @@ def _percent(proportion: float) -> str:
 
 
 def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
-    """Give the held-out cost and the held-out difference in score, with their intervals."""
     cost = pricing.cost
     plan_cost = _with_interval(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
     single_cost = cost_text(pricing.single_cost)
@@ -177,8 +177,7 @@ def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
         if records
     ]
     caption = (
-        "Each point is a plan's cost and score on held-out rows. A fixed subset asks all its members on every row. A "
-        "cascade asks the next member only when it is not yet certain enough. The plan is chosen again in every "
+        f"Each point is a plan's cost and score on held-out rows. {_KINDS_OF_PLAN} The plan is chosen again in every "
         "cross-validation fold, and the point is named after the plan chosen from all the rows."
     )
     y_title = axis_title(audit.goal).replace(audit.goal.heading(), _score_name(audit), 1)

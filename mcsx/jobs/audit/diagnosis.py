@@ -62,7 +62,6 @@ def combination_losses(
 
 
 def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.ndarray:
-    """Fit the combiner to a sample of the fold's training rows, and predict the fold's held-out rows."""
     training_rows, held_out_rows = fold
     training = p.take_rows(sample_rows(training_rows, max(_ENOUGH_ROWS, 200 * p.n_classes)))
     return combiner.fitted(training).decide(p.take_rows(held_out_rows))

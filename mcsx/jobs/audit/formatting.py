@@ -20,7 +20,6 @@ def axis_title(objective: Objective) -> str:
 
 
 def score_text(objective: Objective, score: float) -> str:
-    """Format a score: a proportion of rows as a percentage, and any other score with four decimals."""
     if not math.isfinite(score):
         return "undefined"
     if objective.unit == "share of rows":
@@ -52,5 +51,4 @@ def gain_text(objective: Objective, gain: dict[str, float]) -> str:
 
 
 def cost_text(cost: float) -> str:
-    """Format a cost with three significant digits, or as a whole number if it is 1,000 or more."""
     return f"{cost:,.0f}" if cost >= 1000 else f"{cost:.3g}"

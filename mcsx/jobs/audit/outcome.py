@@ -86,7 +86,6 @@ class AuditOutcome:
 
 
 def _check_auditable(p: Predictions, n_folds: int) -> None:
-    """Raise an error if the predictions cannot be cross-validated, for example because there are too few rows."""
     if p.n_members < 2:
         raise McsxError(
             f"An audit needs at least two members, but there is only one ({p.names[0]}). Add other models' "
@@ -124,7 +123,6 @@ def _check_auditable(p: Predictions, n_folds: int) -> None:
 
 
 def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
-    """Warn if a class is too rare for cross-validation, or if the folds split a group of rows."""
     counts = class_counts(p)
     is_rare = (counts > 0) & (counts < 2 * len(folds))
     if is_rare.any():
@@ -140,7 +138,6 @@ def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
 
 
 def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None:
-    """Warn if the recommendation leaves many rows undecided, or predicts the same class for nearly all rows."""
     sample = take_rows_capped(p, np.arange(p.n_rows))
     decisions = recommended.decide(sample)
     undecided = np.mean(decisions < 0)
@@ -156,7 +153,6 @@ def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None
 
 
 def _verdict(ensemble: Evaluation, single: Evaluation) -> Verdict:
-    """Judge whether the ensemble beats the best single member: clearly ("shown"), probably ("likely") or not."""
     if ensemble.gain_over(single)["low"] > 0:
         return "shown"
     return "likely" if ensemble.z_score_over(single) > 0 else "none"
@@ -221,10 +217,9 @@ class NestedCV:
         # Make the choice once more on all the rows. This gives the recommendation.
         search = self._build_search(np.arange(p.n_rows), settings.seed)
         if self.constraints:
-            cost_evaluator = CostEvaluator(
-                self.constraints, validator, fold_plans, self.constraints.choose_plan(search)
-            )
-            best_ensemble = cost_evaluator.final.plan
+            final = self.constraints.choose_plan(search)
+            cost_evaluator = CostEvaluator(self.constraints, validator, fold_plans, final)
+            best_ensemble = final.plan
         else:
             cost_evaluator = None
             best_ensemble = search.recommend()

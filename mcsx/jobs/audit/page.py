@@ -47,7 +47,6 @@ def main_findings(audit: AuditOutcome) -> list[str]:
 
 
 def _describe_recommendation(audit: AuditOutcome) -> str:
-    """Say which members to keep, or why one member alone is recommended."""
     if audit.use_ensemble:
         text = (
             f"Keep {len(audit.selected)} of the {len(audit.members)} members: {listing(audit.selected, 12)}. The "
@@ -68,7 +67,6 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
 
 
 def _describe_scores(audit: AuditOutcome) -> str:
-    """Give the held-out scores of the ensemble and its baselines."""
     objective = audit.goal
     scores = {name: score_text(objective, value) for name, value in audit.scores.items()}
     unit = " nats" if objective.unit == "bits" else ""
@@ -87,7 +85,6 @@ def _describe_scores(audit: AuditOutcome) -> str:
 
 
 def _describe_verdict(audit: AuditOutcome) -> str:
-    """Say how sure it is that the ensemble beats the best single member, and name the verdict."""
     gain = gain_text(audit.goal, audit.gain)
     if audit.verdict == "shown":
         return (
@@ -108,7 +105,6 @@ def _describe_verdict(audit: AuditOutcome) -> str:
 
 
 def _describe_component(audit: AuditOutcome, title: str) -> str:
-    """Return a selector's or combiner's title in quotes, followed by its description in brackets if it has one."""
     description = audit.descriptions.get(title, "").rstrip(".")
     if not description:
         return f"'{title}'"
@@ -121,7 +117,6 @@ def background_findings(audit: AuditOutcome) -> list[str]:
 
 
 def _describe_similarity(audit: AuditOutcome) -> str:
-    """Name the members that are exact duplicates, and the three most similar pairs."""
     if audit.duplicates:
         groups = [" = ".join(group if len(group) <= 6 else [*group[:6], "…"]) for group in audit.duplicates]
         text = f"These members are duplicates, with the same answer on every row: {listing(groups, 4)}."
@@ -138,7 +133,6 @@ def _pair_text(pair: dict[str, Any]) -> str:
 
 
 def _describe_information(audit: AuditOutcome) -> str:
-    """Say how much the members' answers tell about the true label, and what bounds this puts on the error."""
     information = audit.information
     bounds = information.error_bounds
     lowest_error = 1 - max(audit.held_out.values())
@@ -153,7 +147,6 @@ def _describe_information(audit: AuditOutcome) -> str:
 
 
 def _describe_combination_loss(audit: AuditOutcome) -> str:
-    """Name the combiners that lose the least and the most of the information in the members' answers."""
     best, worst = audit.combiners[0], audit.combiners[-1]
     if best is worst:
         losses = f"'{best['combiner']}' loses {best['loss_bits']:.3f} bits of that information"
@@ -170,7 +163,6 @@ def _describe_combination_loss(audit: AuditOutcome) -> str:
 
 
 def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
-    """Format the table of members, with each member's scores and the reason for keeping it or leaving it out."""
     rows = []
     for record in audit.members:
         row = {"member": record["member"], "kept": record["kept"]}
@@ -184,7 +176,6 @@ def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 
 
 def _pair_rows(audit: AuditOutcome) -> list[dict[str, str]]:
-    """Format the table of the most similar pairs of members."""
     rows = []
     for pair in audit.alike:
         row = {"pair": f"{pair['first']} and {pair['second']}"}
@@ -197,7 +188,6 @@ def _pair_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 
 
 def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
-    """Format the table that compares the ensemble with the best single member within each slice of the rows."""
     objective = audit.goal
     return [
         {
@@ -280,7 +270,6 @@ def _member_scores_figure(audit: AuditOutcome) -> Figure:
 
 
 def _combiner_blocks(audit: AuditOutcome) -> Iterator[Block]:
-    """Yield the figure that compares the combiners, and a table that says what each combiner does."""
     names = [record["combiner"] for record in audit.combiners]
     yield Figure(
         "combination_loss",

@@ -64,7 +64,6 @@ class Pricing:
 
 
 def _mean_cost(steps: list[dict[str, Any]]) -> float:
-    """Return a plan's mean cost per row: the sum of each step's cost times the proportion of rows that reach it."""
     return float(sum(step["cost"] * step["reached"] for step in steps))
 
 
@@ -114,7 +113,7 @@ def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.n
 
 
 class CostEvaluator:
-    """The measurement of plans' costs and scores on held-out rows.
+    """An evaluator of what plans cost and score on held-out rows.
 
     `by_fold` holds the plan chosen from each fold's training rows, and `final` is the plan chosen from all the rows.
     """

@@ -104,7 +104,7 @@ class Search:
 
     @cached_property
     def best_single(self) -> Combination:
-        """The best single member. For a fair comparison, it is recalibrated as well as the ensemble's members are."""
+        """The best single member. For a fair comparison, it may be recalibrated by the ensemble's combiner too."""
         required_z = {DEFAULT_COMBINER: 0.0}
         if self._can_recalibrate_one_member(self.candidates.combiners[self.method.combiner]):
             required_z[self.method.combiner] = 0.0

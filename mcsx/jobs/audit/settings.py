@@ -84,7 +84,6 @@ def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
 
 
 def _is_unset(objective: Objective, option_name: str) -> bool:
-    """Return whether the objective has this option and its value is None."""
     return option_name in options_of(objective) and getattr(objective, option_name) is None
 
 
@@ -113,7 +112,7 @@ def _to_component_spec(spec: Any) -> Any:
 def _guess_positive_class(p: Predictions) -> str | None:
     """Take the second of two classes as the positive class, and warn that this is a guess.
 
-    Return None if no guess is needed: there are more than two classes, or the second is a label such as 1 or "yes".
+    Return None instead if there are more than two classes, or if the second is clearly positive, such as 1 or "yes".
     """
     if p.n_classes > 2 or Vocabulary(p.classes).positive_key == Vocabulary(p.classes).keys[1]:
         return None

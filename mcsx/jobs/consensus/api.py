@@ -183,13 +183,11 @@ class Consensus(ConsensusOutcome, Report):
     def _data_files(self, page: Page) -> Files:
         columns = {name: values.tolist() for name, values in self._label_columns().items()}
         content = {"format": FORMAT, "members": sorted(self.panel.names), "chosen": self.chosen}
+        tables = {f"{name}.csv": records_text(getattr(self, name), columns=keys) for name, keys in _CSV_COLUMNS.items()}
         return {
             "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
             "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),
-            **{
-                f"{name}.csv": records_text(getattr(self, name), columns=header)
-                for name, header in _CSV_COLUMNS.items()
-            },
+            **tables,
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),
         }
@@ -282,7 +280,6 @@ class ConsensusInput:
 
 
 def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
-    """Read a panel from a list of paths and data frames."""
     frames = {position: table for position, table in enumerate(tables) if hasattr(table, "columns")}
     # A data frame has no path, so it gets a name by which messages can refer to it.
     paths = list(tables)

@@ -207,7 +207,6 @@ def _members_figure(outcome: ConsensusOutcome) -> Figure:
 
 
 def blocks(outcome: ConsensusOutcome) -> Iterator[Block]:
-    """Yield the sections of a consensus's report, in order."""
     yield Advice(
         "Use the labels",
         "labels.csv, in the same folder as this report, has every row's label and class probabilities. To label new "
