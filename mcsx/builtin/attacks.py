@@ -19,7 +19,6 @@ from mcsx.toolkit import ABSTAIN, log_rounds, overruled, softmax, with_probabili
 
 # The severities of the shift attack: how much probability each member may move.
 SHIFTS = [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5]
-# The number of bisection steps in the search for a row's smallest shift.
 _BISECTIONS = 12
 # A search tries only this many wrong classes for each row: those with the highest support.
 _MAX_WRONG_CLASSES = 3

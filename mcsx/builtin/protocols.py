@@ -10,7 +10,6 @@ from mcsx.toolkit import Fold, derive_seed, stratified_folds
 
 
 def _check_class_sizes(rows: Rows, n_folds: int) -> None:
-    """Raise an error if a class has too few rows to appear in every fold."""
     counts = np.bincount(rows.truth)
     small = np.flatnonzero((counts > 0) & (counts < n_folds))
     if len(small) > max(10, np.count_nonzero(counts) / 3):

@@ -215,7 +215,7 @@ class Cmim(_InformationCriterion):
 
 @dataclass
 class Eq8(_InformationCriterion):
-    """Forward selection by Brown's equation 8, which estimates an ensemble's information from pairs of members.
+    """Forward selection by Brown's equation 8, which keeps only the information terms of members and of pairs.
     Each step adds the member with the highest relevancy plus total diversity with the members already chosen.
     """
 

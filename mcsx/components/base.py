@@ -8,7 +8,6 @@ from mcsx.components.options import changed_options, option_values, title_of, va
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
-# The values that a component may list in its `needs`.
 NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag")
 # The error for each need that can be unmet. Each text continues a sentence such as "The combiner 'sum' …".
 _UNMET_NEED_MESSAGES = {

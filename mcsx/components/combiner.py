@@ -100,7 +100,8 @@ class Combiner(Component):
     def staged(self, p: Predictions) -> np.ndarray | None:
         """Return the decisions of the first member, the first two members, and so on.
 
-        Implement this method if the combiner can update its decisions one member at a time.
+        Implement this method if the combiner can update its decisions one member at a time. It is not used for a
+        trained combiner, which must be refitted for each number of members.
 
         Returns
         -------

@@ -19,7 +19,7 @@ class Data:
     y : array-like of shape (rows,)
         The true labels.
     groups : array-like of shape (rows,), optional
-        The group of each row. Rows of the same group stay in the same fold.
+        The group of each row. With `protocol=grouped`, rows of the same group stay in the same fold.
     views : dict of str to list of str, optional
         Named sets of columns, for `ensemble=multiview`.
     name : str, optional

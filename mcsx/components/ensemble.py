@@ -86,17 +86,14 @@ class Targets:
 
     @property
     def values(self) -> np.ndarray | None:
-        """The replacement labels or the scores, or None if the member has neither."""
         return self.scores if self.labels is None else self.labels
 
     def on_rows(self, rows: np.ndarray) -> "Targets":
-        """Return the targets of a subset of the training rows."""
         labels = None if self.labels is None else self.labels[rows]
         scores = None if self.scores is None else self.scores[rows]
         return replace(self, labels=labels, scores=scores)
 
     def fit_regressors(self, X: np.ndarray, weights: np.ndarray | None, seed: int) -> ScoreModel:
-        """Fit one regressor to each column of `scores`."""
         from sklearn.base import clone
         from sklearn.tree import DecisionTreeRegressor
 
@@ -283,8 +280,7 @@ class Member:
     @cached_property
     def model(self) -> Any:
         """The fitted classifier. It is fitted on first use."""
-        training, learner = self.training, self.learner
-        weights = self.row_weights
+        training, learner, weights = self.training, self.learner, self.row_weights
         seed = derive_seed(training.seed, member=self.index)
         if self.targets.model is not None:
             return self.targets.model

@@ -18,8 +18,8 @@ class Learner(Component):
     ----------
     is_decision_tree : bool, default False
         Whether the learner fits one ordinary decision tree. A forest has its own trees, and normally adds a note that
-        it ignores the run's learner. If this attribute is True, the forest uses the learner's `max_depth` without that
-        note.
+        it ignores the run's learner. There is no such note for a decision tree on which only `max_depth` is set,
+        because the forest does use that depth.
 
     Examples
     --------
@@ -170,8 +170,6 @@ class _Aligned:
 
 @dataclass
 class _Given(SklearnLearner):
-    """A learner that wraps a scikit-learn classifier instance that the user passed."""
-
     name = "given"
     model: Any
 

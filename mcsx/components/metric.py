@@ -14,7 +14,6 @@ from mcsx.maths.diversity.classical import right_counts
 from mcsx.maths.diversity.pairs import PairCounts, count_pairs
 from mcsx.predictions import Predictions
 
-# The allowed values of a metric's `direction`, which says whether lower or higher results are better.
 DIRECTIONS = ("lower", "higher", "none")
 
 

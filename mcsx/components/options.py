@@ -132,7 +132,6 @@ def plain(value: Any) -> Any:
 
 
 def option_values(instance: Any) -> dict[str, Any]:
-    """Return the value of each option of an instance, converted to YAML and JSON types."""
     return {name: plain(getattr(instance, name)) for name in options_of(instance)}
 
 

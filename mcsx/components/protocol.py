@@ -162,8 +162,6 @@ def _add_label_noise(truth: np.ndarray, n_classes: int, share: float, seed: int)
 
 
 def _checked_split(protocol: Protocol, parts: Any, n_rows: int) -> list[np.ndarray]:
-    """Return a protocol's split as two index arrays, raising `McsxError` if the split is invalid."""
-
     def are_row_numbers(part: np.ndarray) -> bool:
         is_vector = part.ndim == 1 and part.dtype.kind in "iu" and len(part) > 0
         return is_vector and part.min() >= 0 and part.max() < n_rows

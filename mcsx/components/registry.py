@@ -32,7 +32,6 @@ C = TypeVar("C", bound=Component)
 # The ways to specify a component: its registered name, a mapping of "name" and options, or an instance.
 Spec = str | Mapping[str, Any] | Component
 
-# The base class of each kind of component, by the kind's name.
 KINDS: dict[str, type[Component]] = {
     base.kind: base for base in (Dataset, Learner, Ensemble, Combiner, Selector, Metric, Protocol, Attack, Objective)
 }
@@ -44,8 +43,6 @@ STARTED_AT = time.time_ns()
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """A registered component class, with the package and version that provide it."""
-
     cls: type[Component]
     package: str
     version: str
@@ -100,7 +97,6 @@ class Registry:
         return getattr(self._manager.hook, hook).get_hookimpls()
 
     def _check_hook_names(self, plugin: object) -> None:
-        """Raise `McsxError` if a plugin has a misspelled hook, or a hook without its decorator."""
         known = [name for name in vars(hooks) if name.startswith("mcsx_")]
         decorated = [caller.name for caller in self._manager.get_hookcallers(plugin) or ()]
         for name in decorated:
@@ -161,7 +157,6 @@ class Registry:
 
 
 def _validated_class(cls: Any, base: type[Component]) -> type[Component]:
-    """Return a plugin's component class, raising `McsxError` if it is not declared correctly."""
     if not (isinstance(cls, type) and issubclass(cls, base) and dataclasses.is_dataclass(cls)):
         raise McsxError(f"{cls!r} must be a dataclass that extends mcsx.{base.__name__}.")
     if "name" in options_of(cls) or not re.fullmatch(r"[A-Za-z][\w-]*", str(getattr(cls, "name", "")), re.ASCII):
@@ -204,7 +199,6 @@ def _check_option_names(cls: type[Component], names: Iterable[str]) -> None:
 
 
 def _check_is_dataclass(cls: type[Component]) -> None:
-    """Raise `McsxError` if the class declares options but lacks the @dataclass decorator."""
     if any(isinstance(value, dataclasses.Field) for base in cls.__mro__ for value in vars(base).values()):
         raise McsxError(f"{cls.__name__} has options, so it must be decorated with @dataclass.")
 

@@ -46,9 +46,14 @@ def _equal(one: Any, other: Any) -> bool:
     return True
 
 
+def _instance_and_inputs(cls: type[Any]) -> tuple[Any, Inputs]:
+    """Build the component, and inputs that have every optional part."""
+    component = make_instance(cls)
+    return component, Inputs.for_component(component, everything=True)
+
+
 @contextmanager
 def _errors_as_failures() -> Iterator[None]:
-    """Turn an `McsxError` into a failed check with the same message."""
     try:
         yield
     except McsxError as error:
@@ -56,12 +61,10 @@ def _errors_as_failures() -> Iterator[None]:
 
 
 def options_survive_hydra(cls: type[Any]) -> None:
-    """Check that a component keeps its option values when it passes through Hydra and through pickling."""
-    placeholders = {name: "x" for name, spec in options_of(cls).items() if spec.default == REQUIRED}
+    required = [name for name, spec in options_of(cls).items() if spec.default == REQUIRED]
+    placeholders = {name: "x" for name in required if name not in cls.example}
     try:
-        component = make_instance(
-            cls, **{name: value for name, value in placeholders.items() if name not in cls.example}
-        )
+        component = make_instance(cls, **placeholders)
     except McsxError:
         component = make_instance(cls)
     try:
@@ -82,7 +85,6 @@ def options_survive_hydra(cls: type[Any]) -> None:
 
 
 def one_seed_gives_one_result(cls: type[Any]) -> None:
-    """Check that the same input and seed give the same result, on a reused instance and on a new one."""
     component = make_instance(cls)
     results = [
         run_component(used, Inputs.for_component(component, everything=True))
@@ -95,8 +97,7 @@ def one_seed_gives_one_result(cls: type[Any]) -> None:
 
 
 def inputs_are_untouched(cls: type[Any]) -> None:
-    component = make_instance(cls)
-    inputs = Inputs.for_component(component, everything=True)
+    component, inputs = _instance_and_inputs(cls)
     before = [array.copy() for array in inputs.arrays()]
     try:
         run_component(component, inputs)
@@ -110,8 +111,7 @@ def global_random_state_is_untouched(cls: type[Any]) -> None:
     def state() -> Any:
         return random.getstate(), np.random.get_state()  # noqa: NPY002
 
-    component = make_instance(cls)
-    inputs = Inputs.for_component(component, everything=True)
+    component, inputs = _instance_and_inputs(cls)
     # Run once first, because a library may draw a random number when it is imported.
     run_component(component, inputs)
     # Advance the global state, so that a component that always sets the same seed is detected.
@@ -125,10 +125,9 @@ def global_random_state_is_untouched(cls: type[Any]) -> None:
 
 
 def declared_needs_suffice(cls: type[Any]) -> None:
-    """Check that a component works when its input has only the optional parts that its `needs` list."""
-    component = make_instance(cls)
+    component, complete_inputs = _instance_and_inputs(cls)
     # Run on complete inputs first, so that an unrelated failure is not blamed on the declared needs.
-    run_component(component, Inputs.for_component(component, everything=True))
+    run_component(component, complete_inputs)
     try:
         run_component(component, Inputs.for_component(component))
     except (TypeError, AttributeError, ValueError, IndexError) as error:
@@ -139,7 +138,6 @@ def declared_needs_suffice(cls: type[Any]) -> None:
 
 
 def learner_capabilities_are_true(cls: type[Learner]) -> None:
-    """Check that a learner predicts class codes, and supports probabilities and weights if it says so."""
     learner = make_instance(cls)
     inputs = Inputs.for_component(learner)
     n_classes = inputs.train.n_classes
@@ -160,9 +158,7 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
 
 
 def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
-    """Check that a combiner's `fit`, `support`, `staged` and `unanimous` agree with its needs and its decisions."""
-    rule = make_instance(cls)
-    inputs = Inputs.for_component(rule, everything=True)
+    rule, inputs = _instance_and_inputs(cls)
     assert rule.trained or cls.fit is Combiner.fit, (
         'The combiner has a fit method that will never be called. Add "training" to its needs.'
     )
@@ -186,9 +182,7 @@ def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
 
 
 def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
-    """Check that a row's decision is valid, and depends on neither the other rows nor the row's true label."""
-    rule = make_instance(cls)
-    inputs = Inputs.for_component(rule, everything=True)
+    rule, inputs = _instance_and_inputs(cls)
     # Abstentions become more common from row to row, until every member abstains on the last rows.
     abstains = np.random.default_rng(0).random(inputs.test.codes.shape) < np.linspace(0, 1.2, N_ROWS)[:, None]
     fitted = rule.fitted(inputs.train)
@@ -211,8 +205,7 @@ def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
 
 
 def learned_state_survives_saving(cls: type[Combiner]) -> None:
-    rule = make_instance(cls)
-    inputs = Inputs.for_component(rule, everything=True)
+    rule, inputs = _instance_and_inputs(cls)
     fitted = rule.fitted(inputs.train)
     restored = make_instance(cls)
     try:
@@ -251,8 +244,7 @@ def rows_are_held_out(cls: type[Protocol]) -> None:
 
 
 def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
-    attack = make_instance(cls)
-    inputs = Inputs.for_component(attack, everything=True)
+    attack, inputs = _instance_and_inputs(cls)
     one_member = replace(inputs, train=inputs.train.first(1), test=inputs.test.first(1))
     for case in (inputs, one_member):
         with _errors_as_failures():
@@ -267,8 +259,7 @@ def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
 
 
 def row_order_changes_nothing(cls: type[Metric]) -> None:
-    metric = make_instance(cls)
-    inputs = Inputs.for_component(metric, everything=True)
+    metric, inputs = _instance_and_inputs(cls)
     order = np.random.default_rng(0).permutation(N_ROWS)
     before = run_metric(metric, inputs)
     after = run_metric(metric, replace(inputs, test=inputs.test.take_rows(order), train=inputs.train.take_rows(order)))
@@ -285,8 +276,7 @@ def _check_degenerate_case(
     cls: type[Metric], description: str, degenerate: Callable[[Predictions], Predictions]
 ) -> None:
     """Check that a metric gives no error and no infinite result on predictions that `degenerate` has altered."""
-    metric = make_instance(cls)
-    inputs = Inputs.for_component(metric, everything=True)
+    metric, inputs = _instance_and_inputs(cls)
     try:
         results = run_metric(metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test)))
     except Exception as error:
@@ -310,7 +300,6 @@ def survives_perfect_members(cls: type[Metric]) -> None:
 
 
 def stays_within_its_budget(cls: type[Selector]) -> None:
-    """Check that a selector chooses at most `keep` members, and gives them valid weights."""
     for keep in (1, 3, 7, 20):
         selector = make_instance(cls, keep=keep)
         p = Inputs.for_component(selector, everything=True).train
@@ -321,9 +310,8 @@ def stays_within_its_budget(cls: type[Selector]) -> None:
 
 
 def the_truth_scores_best(cls: type[Objective]) -> None:
-    """Check that an objective gives correct answers a better score than wrong answers."""
-    objective = make_instance(cls)
-    p = Inputs.for_component(objective, everything=True).test
+    objective, inputs = _instance_and_inputs(cls)
+    p = inputs.test
     truth = p.truth[:, None]
     correct = outcomes_of(overruled(p, p.answered, truth))
     wrong = outcomes_of(overruled(p, p.answered, (truth + 1) % p.n_classes))
@@ -334,9 +322,8 @@ def the_truth_scores_best(cls: type[Objective]) -> None:
 
 
 def reads_what_it_declares(cls: type[Objective]) -> None:
-    """Check that an objective depends only on the part of the outcomes that its `reads` attribute names."""
-    objective = make_instance(cls)
-    outcomes = outcomes_of(Inputs.for_component(objective, everything=True).test)
+    objective, inputs = _instance_and_inputs(cls)
+    outcomes = outcomes_of(inputs.test)
     unread = "probabilities" if objective.reads == "decisions" else "decisions"
     changed = replace(outcomes, **{unread: getattr(outcomes, unread)[::-1]})
     assert _equal(objective.merit(changed), objective.merit(outcomes)), (

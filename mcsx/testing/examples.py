@@ -100,7 +100,6 @@ class Inputs:
         )
 
     def arrays(self) -> list[np.ndarray]:
-        """Return every array in these inputs, including the arrays inside the predictions."""
         inside = [value for p in (self.train, self.test) for value in vars(p).values() if isinstance(value, np.ndarray)]
         return [self.X, self.y, *inside]
 
@@ -182,7 +181,6 @@ def run_component(component: Component, inputs: Inputs) -> Any:
 
 
 def _run_generator(ensemble: Ensemble, inputs: Inputs) -> Any:
-    """Generate and fit an ensemble's members, and return their answers and their weights."""
     import pandas as pd
 
     columns = [f"x{index}" for index in range(inputs.X.shape[1])]

@@ -13,8 +13,6 @@ import mcsx
 
 @dataclass
 class _Booster(mcsx.SklearnLearner):
-    """The options that the LightGBM and XGBoost learners share."""
-
     example = {"n_estimators": 10}
     n_estimators: int = mcsx.option(100, "The number of trees in one member.", minimum=1)
     learning_rate: float = mcsx.option(0.1, "The factor that shrinks each tree's contribution.", above=0)

@@ -94,7 +94,7 @@ class PairwiseTerms(Metric):
 
 @dataclass
 class HigherOrders(Metric):
-    """The information shared within subsets of three or more members: mean redundancy and diversity per subset."""
+    """The mean redundancy, conditional redundancy and diversity of subsets of three or more members."""
 
     name = "orders"
     unit = "bits per subset"

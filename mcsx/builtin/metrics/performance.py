@@ -58,9 +58,9 @@ class Error(Metric):
         ties = float(np.mean(tied & ~p.unanswered))
         if ties > 0.1:
             warn(
-                "More than 10% of the rows are ties between classes (see tie_share). A tie goes to the first class, so "
-                "the error depends strongly on the order of the classes. Ties are common with few members, or with "
-                "probabilities of exactly 0 and 1, such as those of fully grown trees."
+                "More than 10% of the rows are ties between classes (see tie_share). By default a tie goes to the "
+                "first class, so the error depends strongly on the order of the classes. Ties are common with few "
+                "members, or with probabilities of exactly 0 and 1, such as those of fully grown trees."
             )
         best_member = case.training.correct.sum(axis=0).argmax()
         return {
@@ -74,7 +74,7 @@ class Error(Metric):
 
 @dataclass
 class Scores(Metric):
-    """Balanced accuracy, log-loss, Brier score and AUC. The last three treat the class scores as probabilities."""
+    """Balanced accuracy, log-loss, Brier score and AUC. The last three read the combiner's support as probabilities."""
 
     name = "scores"
     unit, direction = "share", "higher"
@@ -108,14 +108,12 @@ class EarlyStopping(Metric):
         weights = case.combiner.vote_weights(p)
         if p.stages:
             return {}
-        if weights is None:
-            weights = p.weights
-        return {"members_asked": Curve(members_asked(p, weights))}
+        return {"members_asked": Curve(members_asked(p, p.weights if weights is None else weights))}
 
 
 @dataclass
 class Margins(Metric):
-    """The distribution of the voting margin: the true class's share of the vote minus the best other class's share."""
+    """The distribution of the margin: the true class's share of the weighted vote minus the best other class's."""
 
     name = "margins"
     unit, direction = "share of the vote", "higher"

@@ -23,7 +23,6 @@ _USUAL_RULES = ("vote", "sum", "product", "min", "median")
 
 
 def _needs_of(combiners: list[str] | None) -> tuple[str, ...]:
-    """Return everything that the named combiners need, such as probabilities or training rows."""
     return tuple({need for name in combiners or () for need in build(Combiner, name).needs})
 
 
@@ -98,7 +97,10 @@ class Attacks(_Stress):
 
 @dataclass(kw_only=True)
 class NoPanacea(Construction, _Stress):
-    """The combiner's error on data built to fit its training rows and still defeat it (Hu and Damper's theorem)."""
+    """The combiner's error on data built to fit its training rows and still defeat it (Hu and Damper's theorem).
+
+    Each trial gets its own certificate.
+    """
 
     name = "no_panacea"
     direction = "none"

@@ -60,12 +60,12 @@ class PairCounts:
 
     @property
     def accuracy(self) -> np.ndarray:
-        """Return the proportion of rows on which each member is right."""
+        """The proportion of rows on which each member is right."""
         return np.diag(self.both_right) / self.n_rows
 
     @cached_property
     def measures(self) -> dict[str, np.ndarray]:
-        """Return the members × members matrix of each measure, by name, as `mcsx.pairwise` does."""
+        """The members × members matrix of each measure, by name, as `mcsx.pairwise` returns them."""
         n = float(self.n_rows)
         # In Kuncheva and Whitaker's notation, a, b, c and d count the rows on which both members, only the first, only
         # the second and neither are right.

@@ -78,7 +78,6 @@ def plan_orders(
 
 
 def _count_subsets(n_members: int, max_size: int) -> int:
-    """Return the number of subsets with at most `max_size` members."""
     return sum(comb(n_members, size) for size in range(max_size + 1))
 
 
@@ -173,7 +172,7 @@ class Interactions:
         from mcsx.maths import kernels
 
         members = self._p.n_members
-        # The first members are the lowest in the most subsets, so each gets a task. Later members share tasks.
+        # Most subsets start with one of the first members, so each of those gets a task. Later members share tasks.
         spaced = np.linspace(0, members, 2 + min(members, work // 10**6)).astype(int).tolist()
         cuts = sorted({*range(min(members, 4)), *spaced})
         return np.sum(kernels.in_threads(lambda span: walk(*span), pairwise(cuts), work), axis=0)
@@ -298,12 +297,12 @@ class Decomposition(Tabular):
 
     @property
     def residual(self) -> float:
-        """Return the total diversity of the orders that were not computed, in bits."""
+        """The total diversity of the orders that were not computed, in bits."""
         return self.joint - fsum([self.relevancy, *self.diversity.values()])
 
     @property
     def eq8(self) -> float:
-        """Return the relevancy plus the diversity of pairs, which is equation 8 of Brown's paper.
+        """The relevancy plus the diversity of pairs, which is equation 8 of Brown's paper.
 
         This approximation ignores all higher orders, so do not use it as an estimate of the joint information.
         """
@@ -364,7 +363,6 @@ def decompose(
     if max_order is not None and (max_order < 1 or max_order != int(max_order)):
         raise McsxError(f"max_order must be a whole number of at least 1, or None for all, not {max_order}.")
     highest_order = members if max_order is None else min(int(max_order), members)
-    # `terms` maps each order to its redundancy, its conditional redundancy and the standard error of its diversity.
     terms = _higher_orders(p, highest_order, budget, seed) if highest_order > 2 else {}
     pairs = count_pairs(p)
     baseline = {}

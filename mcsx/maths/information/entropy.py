@@ -104,7 +104,6 @@ class FixedPoint:
         self.unit = n_rows * scale
 
     def total(self, counts: np.ndarray) -> int:
-        """Return the sum of the scaled n·log₂n over `counts`."""
         return int(self.nlogn[counts].sum())
 
     def bits(self, difference: Any) -> Any:
@@ -126,7 +125,6 @@ def mutual_information(one: np.ndarray, other: np.ndarray) -> float:
 
 
 def class_counts(p: Predictions) -> np.ndarray:
-    """Return the number of rows in each true class."""
     return np.bincount(p.known_truth(), minlength=p.n_classes)
 
 
@@ -149,12 +147,11 @@ class JointByRound:
 
     @property
     def saturated(self) -> bool:
-        """Return whether there are too few rows per pattern of answers to trust the last value of `bits`."""
+        """Whether there are too few rows per pattern of answers to trust the last value of `bits`."""
         return bool(self.patterns[-1] * ROWS_PER_PATTERN > self.n_rows)
 
 
 def joint_by_round(p: Predictions) -> JointByRound:
-    """Compute the joint information of the first m members with the true label, for each m."""
     from mcsx.maths import kernels
 
     counts, fixed = class_counts(p), FixedPoint(p.n_rows)

@@ -188,7 +188,6 @@ def decoders_for(p: Predictions) -> list[Decoder]:
     return label_decoders if p.probabilities is None else [*label_decoders, log_pool, linear_pool]
 
 
-# The minimum number of rows needed to estimate the information.
 MIN_ROWS = 20
 # If rows × (members + classes) exceeds this, the information is estimated on a random sample of the rows.
 _MAX_CELLS = 5_000_000
@@ -227,7 +226,7 @@ class InformationEstimate(Tabular):
 
     @property
     def error_bounds(self) -> ErrorBounds:
-        """Return the bounds that the estimate implies for the error rate of the best possible combiner.
+        """The bounds that the estimate implies for the error rate of the best possible combiner.
 
         The estimate is biased downward, so the upper bound is valid, but the lower bound may be too high.
         """

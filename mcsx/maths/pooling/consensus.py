@@ -149,7 +149,6 @@ def _accuracy_from_agreement(panel: Panel) -> float:
 
 
 def _best_factor(loss: Callable[[float], float]) -> float:
-    """Return the factor between 0.01 and 1 that minimises `loss`."""
     from scipy.optimize import minimize_scalar
 
     return float(minimize_scalar(loss, bounds=(0.01, 1), method="bounded", options={"xatol": 0.005}).x)
@@ -159,9 +158,8 @@ def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray)
     """Return the factor (an inverse temperature) by which to shrink a Dawid-Skene model's logits.
 
     The model is overconfident, because its confusion matrices were fitted to the same rows that it labels. So each row
-    is scored again with matrices that leave the row out. These scores get the temperature at which a row's other
-    answers best predict each of its answers. The returned factor brings `logits` closest to the resulting
-    probabilities.
+    is scored again with matrices that leave the row out. These scores are shrunk until each answer is best predicted
+    from the other answers on its row. The returned factor brings `logits` closest to the resulting probabilities.
     """
     n_rows, _, n_classes = panel.shape
     posterior = softmax(logits)
@@ -285,7 +283,7 @@ class ConsensusFitter:
 
     @cached_property
     def fallback_reason(self) -> str | None:
-        """Return the reason to use the plain vote instead of the Dawid-Skene model, or None if there is no reason."""
+        """The reason to use the plain vote instead of the Dawid-Skene model, or None if there is no reason."""
         panel = self.panel
         n_classes = len(panel.classes)
         n_classes_given = np.bincount(np.unique(panel.members * n_classes + panel.codes) // n_classes)
@@ -304,7 +302,7 @@ class ConsensusFitter:
 
     @cached_property
     def _unsupervised_mixture(self) -> Mixture:
-        """Fit the consensus without true labels: the Dawid-Skene model, or the vote if that model is unsuitable.
+        """The consensus fitted without true labels: the Dawid-Skene model, or the vote if that model is unsuitable.
 
         The logits are scaled down, so that correlated answers do not count as independent evidence.
         """
@@ -322,7 +320,6 @@ class ConsensusFitter:
         return Mixture({name: LogLinearModel(model.table * factor, model.offsets * factor)}, {name: 1.0})
 
     def can_learn(self, labelled_rows: np.ndarray) -> bool:
-        """Return whether there are enough labelled rows to learn from, and they include at least two classes."""
         return len(labelled_rows) >= MIN_LABELLED_ROWS and bool(np.ptp(self.panel.truth[labelled_rows]))
 
     def fit(self, labelled_rows: np.ndarray) -> Mixture:

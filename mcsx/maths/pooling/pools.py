@@ -197,13 +197,13 @@ class LogLinearPool:
 
     @cached_property
     def lone_gains(self) -> np.ndarray:
-        """Estimate how much each member alone reduces the loss, in nats, compared with predicting class frequencies."""
+        """The estimated loss reduction of each member alone, in nats, compared with predicting class frequencies."""
         return self.gains(self.fit([]), range(len(self._terms)))
 
     def informative(self) -> np.ndarray:
         """Return a mask of the members that predict the true label better than luck can explain.
 
-        A member alone must reduce the loss by more than the luckiest of equally many chance-level models would.
+        A member alone must reduce the loss by more than the luckiest member would if all members only guessed.
         """
         return self.lone_gains > 2 + np.log(len(self._terms))
 

@@ -62,7 +62,6 @@ def _forward_folds(times: np.ndarray, n_folds: int) -> list[Fold]:
 
 
 def _folds_from_assignment(assignment: np.ndarray) -> list[Fold]:
-    """Convert each row's fold number into a list of (training rows, held-out rows)."""
     return [(np.flatnonzero(assignment != fold), np.flatnonzero(assignment == fold)) for fold in np.unique(assignment)]
 
 
