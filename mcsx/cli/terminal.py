@@ -17,7 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcsx.errors import McsxError, McsxWarning, error_text, warning_text
+from mcsx.errors import McsxError, McsxWarning, closest_match, error_text, warning_text
 from mcsx.results.configs import redacted
 
 _MAX_NOTES = 12
@@ -153,7 +153,11 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        raise McsxError(f"{message}. See {self.prog} --help.")
+        # argparse reports an unknown flag only as text, so the flag is read back from its message.
+        unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
+        close = unknown and closest_match(unknown[1], re.findall(r"--[\w-]+", self.format_usage()))
+        hint = f" Did you mean {close}?" if close else ""
+        raise McsxError(f"{message}.{hint} See {self.prog} --help.")
 
     def add_store_options(self) -> None:
         self.add_argument(

@@ -428,7 +428,10 @@ class Predictions:
             The class labels that the new codes refer to. They must include every label that these predictions use.
         """
         if missing := [name for name in names if name not in self.names]:
-            raise McsxError(f"The predictions lack the members {listing(missing)}. They have {listing(self.names)}.")
+            raise McsxError(
+                f"The predictions lack {listing(missing)}. They have {listing(self.names)}. Add the missing members, "
+                "or rename the columns to match."
+            )
         chosen = self.take_members([self.names.index(name) for name in names])
         codes, truth, probabilities = alignment.recode(
             chosen.codes, self.truth, chosen.probabilities, self.classes, classes

@@ -27,7 +27,8 @@ def read_cost_matrix(path: Path) -> dict[str, dict[str, float]]:
     if not is_square or not all(column.number_mask.all() and column.positions.min() >= 0 for column in columns):
         raise McsxError(
             f"'{path}' is not a valid cost matrix. It must name the classes in its header and in its first column, and "
-            "hold a number in every other cell, as in the three lines ',no,yes', 'no,0,1' and 'yes,5,0'."
+            "hold a number in every other cell, as in the three lines ',no,yes', 'no,0,1' and 'yes,5,0'. "
+            "For the cost of calling each member, use --costs instead."
         )
     rows = np.column_stack([_read_numbers(column) for column in columns]).tolist()
     titles = [column.name for column in columns]

@@ -33,9 +33,11 @@ class TableSettings:
     groups: str | None = option(
         None, "A column that groups the rows, such as a patient id. A group's rows always stay in the same fold."
     )
-    header: bool | None = option(None, "Whether the file has a header row. If not, the columns are named 1, 2, 3, …")
+    header: bool | None = option(
+        None, "true or false: whether the file has a header. If not, the columns are named 1, 2, 3, …"
+    )
     delimiter: str | None = option(None, "The character between cells, or 'tab'. Detected by default.")
-    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark in numbers. Detected by default.")
+    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark: point or comma. Detected by default.")
     encoding: str | None = option(None, "The file's text encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = option(None, "The sheet to read, if a workbook has several.")
     missing: list[str] | str = option(MISSING_CELLS, "Texts that mean a missing value. An empty cell always does.")

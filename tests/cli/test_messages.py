@@ -118,3 +118,11 @@ def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
     )
     (row,) = [line for line in ended.out.splitlines() if "worst case" in line and "members that lie  " in line]
     assert row.index("product") < row.index("median")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [(["run", "ensemble=bagging"], "mcsx ensemble=bagging"), (["audit", "a.csv", "--cost", "c.csv"], "mean --costs")],
+)
+def test_a_natural_mistake_on_the_command_line_gets_its_fix(cli, arguments, named):
+    assert named in cli(*arguments, status=2).err

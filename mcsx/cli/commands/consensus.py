@@ -16,8 +16,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--chosen",
         metavar="FILE",
-        help="the labelled rows that were chosen on purpose, and so are left out of the random sample that measures "
-        "accuracy: a table with their ids in a column 'id', or 'all', or 'none'. By default, they are read from "
+        help="which labelled rows were picked on purpose, not at random; these are not used to measure accuracy. "
+        "Give a table with their ids in a column 'id', or the word 'all' or 'none'. By default, they are read from "
         "earlier results in --out and its sibling folders. For rows labelled in a to_label.csv, that file's 'kind' "
         "column decides",
     )
@@ -30,6 +30,7 @@ def run(arguments: list[str]) -> int:
     source = ConsensusInput(reading.panel, files.label(), files.listed("abstain") or None, notes, files, reading.lists)
     consensus = run_consensus(source, flags.chosen, flags.seed, request)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
+    terminal.say(page.MEMBER_ORDER + "\n")
     terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2))
     terminal.show_notes(consensus.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")

@@ -57,6 +57,8 @@ def run(arguments: list[str]) -> int:
 def _unknown_command_message(word: str) -> str:
     if word.partition(".")[0] in choices():
         return f"'{word}' is an option and needs a value. Write it with no spaces, as {word}=VALUE."
+    if word in ("run", "sweep"):
+        return f"There is no command '{word}'. Leave the word out: mcsx ensemble=bagging, or mcsx -m for a sweep."
     return f"There is no command '{word}'. {suggestion(word, COMMANDS)}"
 
 

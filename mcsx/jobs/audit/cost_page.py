@@ -63,8 +63,8 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
             f"its {scores}. Give --cautious to require a safety margin, or --budget to spend more."
         )
     return (
-        f"The recommended plan {costs}. Its {scores}. It is the cheapest plan that is as good as that member, as far "
-        "as these rows can tell."
+        f"The recommended plan {costs}. Its {scores}. It is the cheapest plan that matched that member on the "
+        "training rows, and it is not significantly worse on held-out rows."
     )
 
 
@@ -110,8 +110,8 @@ def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
         single_cost += " (the best member differs between folds)"
     text = (
         "The scores come from cross-validation: a plan was chosen again in each fold, and tested on held-out rows. "
-        f"There the mean cost per row was {plan_cost} for the plans, and {single_cost} for the best single member, "
-        f"which was tuned in the same way. The plans' gain over that member was {gain_text(audit.goal, audit.gain)}."
+        f"On those rows, the folds' plans cost {plan_cost} per row. The best single member, tuned in the same way, "
+        f"cost {single_cost}. The plans' gain over that member was {gain_text(audit.goal, audit.gain)}."
     )
     if pricing.weighted:
         text += " The row weights apply to the costs too: a row of weight 3 counts as three rows."

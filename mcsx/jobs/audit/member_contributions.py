@@ -93,7 +93,7 @@ def member_records(
 
 
 def _contribution_text(objective: Objective, contribution: dict[str, float], is_kept: bool, n_kept: int) -> str:
-    """Say what a member adds to the ensemble's score, such as "would add +0.12 points if kept, within noise"."""
+    """Say what a member adds to the ensemble's score, such as "would add +0.12 points if kept, which may be chance"."""
     change = difference_text(objective, contribution["mean"])
     if not is_kept:
         text = f"would add {change} if kept"
@@ -103,7 +103,7 @@ def _contribution_text(objective: Objective, contribution: dict[str, float], is_
         text = f"scores {change} over guessing"
     low, high = contribution["low"], contribution["high"]
     is_clear = low > 0 or high < 0 or low == high
-    return text if is_clear else f"{text}, within noise"
+    return text if is_clear else f"{text}, which may be chance"
 
 
 def _similarity_text(p: Predictions, nearest: int, similarity: float) -> str:

@@ -136,13 +136,13 @@ def _describe_information(audit: AuditOutcome) -> str:
     information = audit.information
     bounds = information.error_bounds
     lowest_error = 1 - max(audit.held_out.values())
-    remark = " (the audit already does better than this bound)" if bounds.upper > lowest_error else ""
+    remark = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
     return (
         f"Knowing a row's true label takes {information.entropy:.3f} bits of information, where one bit is one "
-        f"yes-or-no answer. All the members' answers together give at least about {information.bits:.3f} of these "
-        f"bits (95% interval {information.low:.3f} to {information.high:.3f}). So the best possible way to combine "
-        f"them has at most {bounds.upper:.1%} error{remark}. An error below {bounds.lower:.1%} may be impossible, but "
-        "this is not certain, because the estimate of the information tends to be too low."
+        f"yes-or-no answer. Together, the members' answers give an estimated {information.bits:.3f} of these bits "
+        f"(95% interval {information.low:.3f} to {information.high:.3f}), and this estimate tends to be too low. It "
+        f"implies that the best possible combiner has at most {bounds.upper:.1%} error{remark}. It also suggests, but "
+        f"does not prove, that no combiner can get below {bounds.lower:.1%}."
     )
 
 
@@ -159,7 +159,10 @@ def _describe_combination_loss(audit: AuditOutcome) -> str:
         caution = "a loss can be negative when the estimate of the information is too low"
     else:
         caution = "a predicted label does not say how confident it is, so even the best combiner loses some information"
-    return f"Using all the members, the combiner {losses}. Compare losses with each other, not with zero: {caution}."
+    return (
+        f"Using all the members, the combiner {losses}. "
+        f"Compare these information losses with each other, not with zero: {caution}."
+    )
 
 
 def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:

@@ -111,10 +111,10 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
     gain = "the ensemble's gain over its average member"
     if best["low"] <= 0 <= best["high"]:
         return [
-            f"No diversity measure is clearly correlated with {gain}. The strongest is {best['measure']}, with "
+            f"No diversity measure is clearly correlated with {gain}. The strongest is '{best['measure']}', with "
             f"{evidence}."
         ]
-    finding = f"The diversity measure that correlates best with {gain} is {best['measure']}, with {evidence}."
+    finding = f"The diversity measure that correlates best with {gain} is '{best['measure']}', with {evidence}."
     weakest_in_interval = min(abs(best["low"]), abs(best["high"]))
     similar = [record["measure"] for record in others if abs(record["spearman"]) >= weakest_in_interval]
     if similar:

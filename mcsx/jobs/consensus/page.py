@@ -20,6 +20,7 @@ _MODEL_DESCRIPTIONS = {
     "learned_vote": "a vote whose weights are fitted jointly to the labelled rows",
 }
 # The maximum number of members in the report's bar chart.
+MEMBER_ORDER = f"Members are sorted by accuracy, but those with fewer than {TARGET_SAMPLE_SIZE // 2} answers come last."
 _MAX_BARS = 30
 # The findings name a pair of members only if the correlation of their errors is above this value.
 _NOTABLE_CORRELATION = 0.3
@@ -87,8 +88,8 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
     if n_chosen and outcome.n_random:
         text += f", including {n_chosen:,} chosen on purpose and therefore not in the random sample"
     main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
-    models = "; ".join(f"{weight:.0%} to {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
-    yield f"{text}. It is a weighted mean of several models, and gives a weight of {models}."
+    models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
+    yield f"{text}. It mixes several models: {models}."
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
@@ -133,8 +134,8 @@ def _describe_dependence(outcome: ConsensusOutcome) -> str:
     # Without true labels, errors that most members share are invisible, so the estimate is only an upper bound.
     about = "about" if outcome.is_calibrated else "at most about"
     text = (
-        f"A row has {outcome.answers_per_row:.1f} answers on average. Allowing for errors that the members share, "
-        f"these are worth {about} {outcome.independent_members:.1f} independent answers."
+        f"A row has {outcome.answers_per_row:.1f} answers on average. Because members tend to make the same "
+        f"mistakes, these tell as much as {about} {outcome.independent_members:.1f} independent answers would."
     )
     pairs = [
         f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f})"
@@ -149,22 +150,21 @@ def _describe_dependence(outcome: ConsensusOutcome) -> str:
 def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
     n_random = sum(row["kind"] == "random" for row in outcome.to_label)
     n_uncertain = len(outcome.to_label) - n_random
-    parts = []
+    sentences = ["Next, label the rows listed in to_label.csv (in Python, .to_label)."]
     if n_random:
         if outcome.n_random:
             purpose = "to complete the random sample"
         else:
             purpose = "to measure the accuracy to within ten percentage points and learn which members to trust"
-        parts.append(f"{counted(n_random, 'random row')}, {purpose}")
+        sentences.append(f"The list has {counted(n_random, 'random row')}, {purpose}.")
     if n_uncertain:
-        parts.append(
-            f"the {counted(n_uncertain, 'row')} where the consensus is least certain, which will improve the model but "
-            "will not count as a random sample"
+        sentences.append(
+            f"It ends with the {counted(n_uncertain, 'row')} where the consensus is least certain. Labels there "
+            "improve the model, but do not count as a random sample."
         )
-    text = f"Next, label the rows listed in to_label.csv (in Python, .to_label): {'; then '.join(parts)}."
     if outcome.panel.ids is None:
-        text += " Your rows have no ids, so they are numbered from 0."
-    return text
+        sentences.append("Your rows have no ids, so they are numbered from 0.")
+    return " ".join(sentences)
 
 
 def member_rows(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
@@ -216,7 +216,7 @@ def blocks(outcome: ConsensusOutcome) -> Iterator[Block]:
     yield _members_figure(outcome)
     yield Listing(
         "Each member",
-        "Each member's number of answers and estimated accuracy. confusion.csv shows which classes a member confuses.",
+        f"{MEMBER_ORDER} confusion.csv shows which classes each member confuses.",
         member_rows(outcome),
         "members.csv",
     )

@@ -143,7 +143,7 @@ def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.nd
     if _trend(*relevancy) > 0:
         return "The error falls as better members are added: the later members tell more about the true label."
     if _trend(*diversity) > 0:
-        return "The error falls as the members complement each other more, while each member knows no less."
+        return "The error falls as diversity rises, and the later members are no worse than the first ones."
     return (
         "The error falls although diversity does not rise and the members get no better: the later members are much "
         "like the first ones."
