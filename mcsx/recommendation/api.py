@@ -48,9 +48,9 @@ class Recommendation(DecisionRule):
     positive, logits, slices, abstain
         The options of `read_predictions` with which the audited files were read. New files are read in the same way.
     gains : ndarray or None
-        The tuned decision thresholds, if there are any. With one gain per class, the prediction is the class with the
-        highest probability times gain. A matrix holds the utility of each prediction (column) for each true class
-        (row), and the prediction is the class with the highest expected utility.
+        The tuned decision thresholds, if there are any. A vector holds one weight per class, and the prediction is the
+        class with the highest probability times weight. A matrix holds the utility of each prediction (column) for each
+        true class (row), and the prediction is the class with the highest expected utility.
     scored_by_probabilities : bool
         Whether the audit's objective scores probabilities. If so, `mcsx apply --like` writes probabilities by default.
     left_out : tuple of str
@@ -70,7 +70,8 @@ class Recommendation(DecisionRule):
         X : array, data frame or list
             The new rows, in the form that the members accept.
         slices : array-like of shape (rows,), optional
-            The slice of each row. Needed only if the combiner weights the members differently in each slice.
+            The slice (subgroup, such as the language) of each row. Needed only if the combiner weights the members
+            differently in each slice.
 
         Returns
         -------
@@ -152,7 +153,7 @@ class Recommendation(DecisionRule):
 
 
 def build_recommendation(combination: Combination, p: Predictions, objective: Objective) -> Recommendation:
-    """Turn the combination that an audit chose into a recommendation, which records how `p` was read."""
+    """Turn the members and combiner that an audit chose into a `Recommendation`, which records how `p` was read."""
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
     return Recommendation(

@@ -25,8 +25,8 @@ def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, An
     missing = [name for name in rule.members if name not in members]
     if missing:
         raise McsxError(
-            f"The recommendation needs models that were not given: {listing(missing)}. Add them to the dict, which "
-            f"has the keys {listing(members)}."
+            f"The recommendation needs models that were not given: {listing(missing)}. Add them to your dict of "
+            f"models, which has the keys {listing(members)}."
         )
     for name in rule.members:
         if not (hasattr(members[name], "predict") or callable(members[name])):
@@ -78,7 +78,8 @@ def _parse_answer(rule: DecisionRule, name: str, answer: Any) -> Predictions:
         return replace(p, probabilities=None, confidences=confidences)
     if rule.soft:
         raise McsxError(
-            "It returned labels, but the recommendation combines probabilities. A classifier needs predict_proba."
+            "It returned labels, but the recommendation combines probabilities. Give a classifier that has "
+            "predict_proba, or a function that returns probabilities."
         )
     p = Predictions.from_labels(
         {name: _drop_unknown_labels(rule, name, values)},

@@ -1,4 +1,4 @@
-"""A scikit-learn classifier made from a recommendation and its fitted models."""
+"""A scikit-learn classifier made from fitted models and the combiner that an audit recommends for them."""
 
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         return self.recommendation.classes
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit clones of the kept models. The combiner and the decision thresholds are not refitted."""
+        """Fit clones of the models that the audit kept. The combiner and the decision thresholds are not refitted."""
         self.models_ = {name: clone(model).fit(X, y) for name, model in self.models.items()}
         return self
 
@@ -39,7 +39,8 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any, slices: Any = None) -> np.ndarray:
         """Predict a label for each row, using the tuned decision thresholds if there are any.
 
-        `slices` gives each row's slice. It is needed only if the members are weighted differently in each slice.
+        `slices` gives each row's slice (its subgroup, such as its language). It is needed only if the members are
+        weighted differently in each slice.
         """
         return self.recommendation.predict(self._call_models(X, slices))
 

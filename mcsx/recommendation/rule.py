@@ -40,7 +40,7 @@ class DecisionRule:
 
     @property
     def expected(self) -> Expected:
-        """The members, classes and kind of answers that the reader should look for in new files."""
+        """The members, classes and kind of answers (labels or probabilities) to expect when reading new files."""
         return Expected(self.members, self.classes, self.soft, self.left_out)
 
     @property

@@ -1,4 +1,4 @@
-"""Combiners that use the members' confidences: a pool, and a cascade that stops calling members once it is sure."""
+"""Combiners that use the members' confidences: a weighted vote, and a cascade that stops early once it is sure."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -15,7 +15,10 @@ _MAX_CASCADE_MEMBERS = 30
 
 @dataclass(kw_only=True)
 class _AnswerPoolRule(Rule):
-    """A base for combiners that fit an `AnswerPool`, and store its `AnswerScale` to read new rows."""
+    """A base for combiners that fit an `AnswerPool`, a softmax model of the members' labels and confidences.
+
+    They store its training statistics (an `AnswerScale`), to compute the same features for new rows.
+    """
 
     needs = ("training",)
     calibrated = True
@@ -23,13 +26,13 @@ class _AnswerPoolRule(Rule):
     ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
     def _build_pool(self, p: Predictions) -> AnswerPool:
-        """Build the pool for the training rows, and store the statistics that are needed to read new rows."""
+        """Build an `AnswerPool` on the training rows, and store the statistics that it needs for new rows."""
         pool = AnswerPool(p, self.ridge)
         self.counts, self.knots, self.soft = pool.scale.counts, pool.scale.knots, pool.scale.soft
         return pool
 
     def _checked_scale(self, p: Predictions) -> AnswerScale:
-        """Return the stored scale, and warn if the confidences in `p` are missing or unlike those seen in training."""
+        """Return the stored training statistics, and warn if the confidences in `p` are missing or on another scale."""
         missing, rescaled = [], []
         for member, knots in enumerate(self.knots):
             answered = p.codes[:, member] >= 0
@@ -91,7 +94,8 @@ class Cascade(_AnswerPoolRule):
     learned_attributes = (*_AnswerPoolRule.learned_attributes, "thresholds", "stakes")
     stop_at: float = option(
         0.9,
-        "Stop once a class has this probability. A cascade that an audit recommends has its own thresholds.",
+        "Stop calling more members for a row once a class has this probability. A cascade recommended by "
+        "`mcsx audit` ignores this option, and uses its own tuned thresholds.",
         minimum=0,
         maximum=1,
     )

@@ -1,4 +1,4 @@
-"""Define the base class of all built-in combiners, and the combiners that need no training. These skip abstentions."""
+"""Define the base class of all built-in combiners, and the combiners that need no training and ignore abstentions."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -41,7 +41,9 @@ class Rule(Combiner):
 @dataclass(kw_only=True)
 class _Weighted(Rule):
     unanimous = True
-    weighted: bool = option(True, "Weight the members as their generator does, such as by AdaBoost's α.")
+    weighted: bool = option(
+        True, "Use the member weights set by the method that built the ensemble, such as AdaBoost's α."
+    )
 
     def _weights(self, p: Predictions) -> np.ndarray:
         return p.weights if self.weighted else np.ones(p.n_members)
@@ -66,7 +68,7 @@ class Vote(_Weighted):
 
 @dataclass(kw_only=True)
 class _Additive(_Weighted):
-    """A base for combiners whose support is the weighted mean of `_term`, a function of a member's probabilities."""
+    """A base for combiners that score each class by a weighted mean, over members, of `_term(probabilities)`."""
 
     needs = ("probabilities",)
 
@@ -74,7 +76,7 @@ class _Additive(_Weighted):
         return probabilities
 
     def _finish(self, total: np.ndarray, weight: np.ndarray, p: Predictions) -> np.ndarray:
-        """Convert each row's weighted sum of terms into its support."""
+        """Convert each row's weighted sum over the members into class scores. `weight` is the row's total weight."""
         return total / np.where(weight > 0, weight, 1)[:, None]
 
     def support(self, p: Predictions) -> np.ndarray:
@@ -107,14 +109,15 @@ class Sum(_Additive):
 class Product(_Additive):
     """Predicts the class with the highest product of the members' probabilities.
 
-    The product is computed with logarithms. Applied to the stages of a gradient-boosted model, it gives that model.
+    The product is computed with logarithms. If the members are the stages (boosting iterations) of a gradient-boosted
+    model, it reproduces that model's predictions.
     """
 
     name = "product"
     suits_stages = True
     floor: float = option(
         1e-15,
-        "Smaller probabilities are raised to this value, so that zeros cannot rule out every class.",
+        "Probabilities below this value are replaced by it, so that zeros cannot make every class's product zero.",
         above=0,
         maximum=1e-4,
     )
@@ -132,9 +135,9 @@ class Product(_Additive):
 
 @dataclass(kw_only=True)
 class Usual(Rule):
-    """Uses `product` for the stages of a gradient-boosted model, and `vote` for any other ensemble.
+    """Uses the combiner `product` if the members come from gradient boosting, and `vote` for any other ensemble.
 
-    This lets one sweep combine each generator's members in the usual way for that generator.
+    A sweep over ensemble methods, such as bagging and boosting, can then combine each in its usual way.
     """
 
     name = "usual"
@@ -187,7 +190,7 @@ class _OrderStatistic(Rule):
     unanimous = True
 
     def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the start and stop of the range to average, given how many members answered each row."""
+        """Return the range (start, stop) of sorted probabilities to average, given each row's number of answers."""
         raise NotImplementedError
 
     def support(self, p: Predictions) -> np.ndarray:
@@ -236,7 +239,10 @@ class TrimmedMean(_OrderStatistic):
 
     name = "trimmed_mean"
     trim: float = option(
-        0.2, "The fraction of members to drop at each end. Their number is rounded down.", minimum=0, below=0.5
+        0.2,
+        "The fraction of a class's sorted probabilities to drop at each end. The count is rounded down.",
+        minimum=0,
+        below=0.5,
     )
 
     def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -42,7 +42,7 @@ def _strip_prefix(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(kw_only=True)
 class _Pool(Rule):
-    """A base for combiners that fit a log-linear pool to the predictions that `_pool_inputs` returns."""
+    """A base for combiners that take the softmax of a learned, weighted sum of the predictions from `_pool_inputs`."""
 
     needs: ClassVar[tuple[str, ...]] = ("training",)
     calibrated = True
@@ -62,7 +62,7 @@ class _Pool(Rule):
 
 
 def _apply_pool(weights: np.ndarray, offsets: np.ndarray, p: Predictions) -> np.ndarray:
-    """Return a fitted pool's class probabilities for the rows of `p`."""
+    """Return class probabilities for `p`: the softmax of the members' weighted predictions plus class `offsets`."""
     # A pool with one weight per member was fitted to labels, so it must ignore any probabilities in the new rows.
     was_fitted_to_labels = weights.shape[1] == 1
     p = replace(p, probabilities=None if was_fitted_to_labels else p.known_probabilities())
@@ -159,7 +159,7 @@ class Calibrated(_Pool):
 class SlicedPool(_Pool):
     """Learns separate member weights for each slice of the rows, such as each language or topic.
 
-    Each slice's weights are shrunk towards those of one `log_pool` for all rows: the more alike the slices, the more.
+    Each slice's weights are shrunk towards those of one `log_pool` for all rows. Similar slices are shrunk more.
     """
 
     name = "sliced_pool"
@@ -198,7 +198,10 @@ class SlicedPool(_Pool):
 
 
 def _shrunk_steps(negative_gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """Return each slice's Newton step, with the penalty that maximises the Laplace-approximated marginal likelihood."""
+    """Return a Newton step from the shared member weights towards the best weights for each slice of the rows.
+
+    The steps are shrunk by the L2 penalty that maximises the Laplace-approximated marginal likelihood.
+    """
 
     def log_evidence(ridge: float) -> float:
         return float(np.sum(negative_gradients**2 / (curvatures + ridge) - np.log1p(curvatures / ridge)))

@@ -77,7 +77,12 @@ class TandemVote(Rule):
     name = "tandem_vote"
     needs = ("training", "out_of_bag")
     learned_attributes = ("weights",)
-    delta: float = option(0.05, "The probability that the tandem bound is allowed to be wrong.", above=0, below=1)
+    delta: float = option(
+        0.05,
+        "The allowed probability that the tandem bound, an upper bound on the vote's error, does not hold.",
+        above=0,
+        below=1,
+    )
 
     def fit(self, p: Predictions) -> None:
         self.weights = tandem_weights(p, self.delta)
@@ -91,7 +96,7 @@ class TandemVote(Rule):
 
 @dataclass(kw_only=True)
 class _SizeLimited(_Trained):
-    """A base for combiners that learn a parameter for each member, answer and true class. It limits their number."""
+    """A base for combiners with a parameter per member, answer and true class. It rejects too many parameters."""
 
     def check(self, plan: Plan) -> None:
         super().check(plan)
@@ -160,7 +165,10 @@ def _output_features(p: Predictions, soft: bool) -> Any:
 
 @dataclass(kw_only=True)
 class DecisionTemplates(_SizeLimited):
-    """Predicts the class whose mean member outputs in training are nearest to the row's (Kuncheva et al. 2001)."""
+    """Predicts the class whose template is nearest to the members' outputs for the row (Kuncheva et al. 2001).
+
+    A class's template is the mean of the members' outputs over the training rows of that class.
+    """
 
     name = "decision_templates"
     learned_attributes = ("soft", "seen", "templates")

@@ -15,7 +15,7 @@ from mcsx.errors import collecting_notes, error_text
 
 
 def _fill_undecided(outcomes: Outcomes) -> np.ndarray:
-    """Return the decisions with a wrong class in each undecided row, as external scorers do not accept abstentions."""
+    """Return the predicted classes, with each abstention replaced by a wrong class so that any scorer accepts it."""
     return np.where(outcomes.decisions < 0, (outcomes.truth + 1) % len(outcomes.classes), outcomes.decisions)
 
 
@@ -40,7 +40,7 @@ class Scorer(_ExternalObjective):
 
     name = "scorer"
     example = {"scorer": "f1_weighted"}
-    scorer: Any = option(help="The scorer's name, or a scorer created by sklearn.metrics.make_scorer.")
+    scorer: Any = option(help="The name of a scikit-learn scorer, or a scorer created by sklearn.metrics.make_scorer.")
 
     @cached_property
     def _scorer(self) -> Any:
@@ -79,7 +79,7 @@ class Function(_ExternalObjective):
 
     name = "function"
     example = {"function": "sklearn.metrics:accuracy_score"}
-    function: Any = option(help="The function itself, or its location as module:name or file.py:name.")
+    function: Any = option(help="The scoring function itself, or its location as module:name or file.py:name.")
     takes: Literal["labels", "probabilities"] | None = option(
         None,
         "Whether the function's second argument is predicted labels or probabilities. By default it is probabilities "

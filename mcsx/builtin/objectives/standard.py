@@ -163,7 +163,9 @@ class F1(PositiveClassObjective):
         return 2 * correct / (actual + predicted) if correct else 0.0
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Return the class gains that put the decision threshold where it maximises F1, or None for over two classes.
+        """Return weights for the class probabilities that put the decision threshold where it maximises F1.
+
+        Return None if there are more than two classes.
 
         For calibrated probabilities, the best threshold is half of the best achievable F1 (Lipton et al. 2014).
         """
@@ -211,7 +213,7 @@ class Mcc(Objective):
 
 @dataclass
 class Cost(Objective):
-    """The mean cost of the predictions, from a cost matrix. An undecided row costs as much as its worst prediction."""
+    """The mean cost of the predictions, from a cost matrix. A row with no prediction costs as much as the worst one."""
 
     name = "cost"
     direction, unit = "lower", COST_UNIT

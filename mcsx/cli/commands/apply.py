@@ -86,13 +86,14 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
         missing = [f"{name} on {counted(count, 'row')}" for name, count in zip(p.names, n_blanks, strict=True) if count]
         if missing:
             warn(
-                f"Some answers that the plan needs are blank: {listing(missing)}. Those rows were decided without them."
+                f"Some answers that the cascade needs are blank: {listing(missing)}. Those rows were decided without "
+                "them."
             )
     return decisions
 
 
 def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisions:
-    """Read the new answers as a sparse panel, and combine them. In a crowd, each member answers only a few rows."""
+    """Read the new answers into a sparse table, and combine them. This suits annotators who each answer few rows."""
     panel = build_panel(read_schema(files, recommendation.expected, labelled=False))
     support = recommendation.combiner.panel_support(panel)
     is_answered = panel.votes().any(axis=1)
@@ -103,7 +104,7 @@ def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisio
 
 
 def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
-    """Return the header and the rows of the table that `mcsx apply` writes without --like."""
+    """Return the header and the rows of the default output of `mcsx apply`, when no sample submission is given."""
     columns = {}
     if decisions.ids is not None:
         columns["id"] = decisions.ids
@@ -117,7 +118,7 @@ def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
 
 
 def _submission_rows(decisions: Decisions, sample: Sample, as_probabilities: bool, positive: str | None) -> list[Any]:
-    """Return the header and the rows of a table that has the same layout as the sample submission."""
+    """Return the header and the rows of a table with the layout of a competition's sample submission file."""
     if as_probabilities:
         answers = sample.probability_columns(decisions.probabilities(), decisions.classes, positive)
     elif len(sample.answers) > 1:

@@ -91,8 +91,9 @@ class Audit(AuditOutcome, Report):
     descriptions : dict of str to str
         A short description of each selector and combiner that was tried.
     pricing : Pricing or None
-        If costs were given: the recommended plan's steps, cost and saving, and the plans for other budgets. The key
-        "recommended" in `scores` and `held_out` then refers to the plan.
+        If costs were given: the recommended plan (which members to call, and when to stop), with its steps, cost and
+        saving, and the plans for other budgets. The key "recommended" in `scores` and `held_out` then refers to the
+        plan.
     slices : list of dict
         The held-out scores and the gain within each slice of the rows, as in slices.csv.
     information : InformationEstimate
@@ -185,7 +186,7 @@ class Audit(AuditOutcome, Report):
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
 
     def fill(self, result: Result) -> None:
-        """Record the audit's metrics, notes and score by ensemble size in `result`, and keep it as `self.result`."""
+        """Record the audit's metrics, warnings and score at each ensemble size in `result`, and set `self.result`."""
         record_metrics(result, self.metrics())
         sizes, scores = np.array(list(self.by_size)), np.array(list(self.by_size.values()))
         name = f"by_members_kept/{self.objective}"
@@ -298,7 +299,10 @@ def run_audit(
     files: PredictionSettings | None = None,
     notes: Sequence[str] = (),
 ) -> Audit:
-    """Audit the predictions and publish the result. `files` and `notes` describe how the predictions were read."""
+    """Audit the predictions, and save and log the result as `request` asks.
+
+    `files` holds the settings with which the predictions were read, and `notes` holds the warnings from reading them.
+    """
     nested_cv = NestedCV(p, settings)
     costs = None
     if nested_cv.constraints:

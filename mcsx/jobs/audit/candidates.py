@@ -1,4 +1,4 @@
-"""The selectors and combiners that an audit tries."""
+"""The selectors (which choose members) and combiners (which merge their answers) that an audit tries."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,7 +29,7 @@ _FILL_TO = 32
 
 @dataclass(frozen=True)
 class Method:
-    """One way to build an ensemble: a selector and a combiner, each given by its title.
+    """One way to build an ensemble: a selector and a combiner, each given by its name and non-default options.
 
     With `allows_chance_level`, the selector may also pick members that alone are no better than chance.
     """
@@ -41,7 +41,7 @@ class Method:
 
 @dataclass
 class Candidates:
-    """The components that an audit may use, keyed by title (the name plus any non-default options).
+    """The selectors and combiners that an audit may use, keyed by title (the name plus any non-default options).
 
     The first entries of `selectors` and `combiners` are used unless another entry beats them. `compared` holds the
     combiners for the report's comparison of how much information each combiner loses.
@@ -54,7 +54,7 @@ class Candidates:
 
     @classmethod
     def collect(cls, p: Predictions, settings: AuditSettings, objective: Objective, keep: int) -> "Candidates":
-        """Build the components that the user named, or else the installed ones that work on these predictions."""
+        """Build the selectors and combiners that the user named, or else the installed ones that work on `p`."""
         plan = Plan.of(p)
         kept_plan = replace(plan, n_members=keep)
         sample = take_block(p, sample_rows(np.arange(p.n_rows), 300), range(min(8, p.n_members)))
@@ -78,7 +78,7 @@ class Candidates:
         return cls(selectors, combiners, compared, settings)
 
     def descriptions(self, chosen: Combiner) -> dict[str, str]:
-        """Map the title of each selector and combiner, including the `chosen` one, to its help's first paragraph."""
+        """Map the name of each selector and combiner, including `chosen`, to the first paragraph of its help."""
         components = {"vote": build(Combiner, "vote"), **self.selectors, **self.compared, chosen.title(): chosen}
         descriptions = {}
         for title, component in components.items():
@@ -87,7 +87,7 @@ class Candidates:
         return descriptions
 
     def required_z_scores(self) -> dict[Method, float]:
-        """Map each method to the z-score that it needs to beat the default method, which is the first key."""
+        """Map each selector-combiner pair to the z-score by which it must beat the default pair, the first key."""
         required = {}
         for allows_chance_level, selector, combiner in product((False, True), self.selectors, self.combiners):
             is_unrequested_selector = not self.settings.selectors and selector != DEFAULT_SELECTOR
@@ -138,7 +138,10 @@ def _smoke_test(component: Component, sample: Predictions) -> None:
 
 
 def _configure_selector(spec: Spec, keep: int, objective: Objective, unlimited: bool) -> Selector:
-    """Build a selector with the audit's maximum ensemble size and objective, unless the user set those options."""
+    """Build a selector with the audit's maximum ensemble size and objective, unless the user set those options.
+
+    `unlimited` means that the user set no limit on the ensemble size.
+    """
     selector = build(Selector, spec)
     declared = options_of(selector)
     changed = changed_options(type(selector), option_values(selector))

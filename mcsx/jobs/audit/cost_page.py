@@ -1,4 +1,4 @@
-"""The part of an audit's report that deals with costs: the recommended plan, and the score at each cost."""
+"""The part of an audit's report that deals with costs: which members to call and when, and the score at each cost."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,14 +16,14 @@ _KINDS_OF_PLAN = (
     "is not yet certain enough."
 )
 FRONTIER_CAPTION = (
-    f"The table shows what other budgets would buy. {_KINDS_OF_PLAN} Price is the listed plan's mean cost per row. The "
-    "last two columns, with 95% intervals, come from held-out rows, where each cross-validation fold chooses its own "
-    "plan for the same budget."
+    f"The table shows the best plans (which members to ask, and when) for other budgets. {_KINDS_OF_PLAN} Price is the "
+    "listed plan's mean cost per row. The last two columns, with 95% intervals, come from held-out rows, where each "
+    "cross-validation fold chooses its own plan for the same budget."
 )
 
 
 def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
-    """Return the opening paragraphs of an audit with costs: the result, the plan's steps and the evidence."""
+    """Return the opening paragraphs of a report with costs: the result, which members to call, and the evidence."""
     return [_describe_result(audit, pricing), _describe_steps(audit, pricing), _describe_evidence(audit, pricing)]
 
 
@@ -87,7 +87,8 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     )
     if audit.recommendation.gains is not None:
         sentences.append(
-            "The classes' probabilities are first weighted by how much each class matters to the objective."
+            "Before the decision to stop, each class's probability is weighted by how much that class matters to the "
+            "objective."
         )
     return " ".join(sentences)
 
@@ -126,7 +127,7 @@ def _with_interval(mean: float, low: float, high: float, to_text: Callable[[floa
 
 
 def _recommended_record(audit: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
-    """Describe the recommended plan with the same keys as the records in `Pricing.frontier`."""
+    """Describe the recommended cascade or ensemble with the same keys as the records in `Pricing.frontier`."""
     return {
         "members": " → ".join(audit.selected),
         "kind": "recommended",
@@ -139,7 +140,10 @@ def _recommended_record(audit: AuditOutcome, pricing: Pricing) -> dict[str, Any]
 
 
 def frontier_rows(audit: AuditOutcome) -> list[dict[str, str]]:
-    """Format the table of plans with their costs and scores, cheapest first. It is empty if no costs were given."""
+    """Format the table of cascades and ensembles with their costs and scores, cheapest first.
+
+    The table is empty if no costs were given.
+    """
     if not audit.pricing:
         return []
     records = [*audit.pricing.frontier, _recommended_record(audit, audit.pricing)]
@@ -159,7 +163,7 @@ def frontier_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 
 
 def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
-    """Yield the figure and the table that show each plan's score against its cost."""
+    """Yield the figure and the table that show the score of each cascade or ensemble against its cost."""
     records_by_label = {
         label: [record for record in pricing.frontier if record["kind"] == kind]
         for kind, label in _LEGEND_LABELS.items()
@@ -177,8 +181,8 @@ def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
         if records
     ]
     caption = (
-        f"Each point is a plan's cost and score on held-out rows. {_KINDS_OF_PLAN} The plan is chosen again in every "
-        "cross-validation fold, and the point is named after the plan chosen from all the rows."
+        f"Each point is the held-out cost and score of one plan for asking the members. {_KINDS_OF_PLAN} The plan is "
+        "chosen again in every cross-validation fold, and the point is named after the plan chosen from all the rows."
     )
     y_title = axis_title(audit.goal).replace(audit.goal.heading(), _score_name(audit), 1)
     yield Figure(

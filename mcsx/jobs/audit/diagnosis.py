@@ -1,4 +1,4 @@
-"""Two diagnostics in an audit's report: the information that each combiner loses, and the scores within each slice."""
+"""Two diagnostics in an audit's report: the information that each combiner loses, and scores by slice of the rows."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ _ENOUGH_ROWS = 2000
 
 
 def count_diagnostic_folds(p: Predictions, n_folds: int) -> int:
-    """Return the number of folds to use for results that do not affect the recommendation.
+    """Return the number of cross-validation folds for diagnostics, which do not affect the recommendation.
 
     On a large data set, half of the rows are enough to train on, and two folds take a quarter of the time of five.
     """
@@ -70,7 +70,7 @@ def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.nd
 def slice_records(
     validator: CrossValidator, ensembles: list[Combination], singles: list[Combination]
 ) -> list[dict[str, Any]]:
-    """Score the ensemble and the best single member on the held-out rows of each slice, largest slice first."""
+    """Score the ensemble and the best single member on each slice (subgroup) of the held-out rows, largest first."""
     p = validator.p
     if p.slices is None:
         return []

@@ -1,4 +1,4 @@
-"""Text formats for an objective's scores and for costs. Stored values are never converted."""
+"""Text formats for an objective's scores and for costs. Units are converted for display only, not for storage."""
 
 import math
 
@@ -28,7 +28,7 @@ def score_text(objective: Objective, score: float) -> str:
 
 
 def difference_text(objective: Objective, difference: float, with_unit: bool = True) -> str:
-    """Format a difference between two scores, with its sign. A positive `difference` must mean an improvement."""
+    """Format a difference between two scores, with its sign. Pass it signed so that positive means better."""
     if not math.isfinite(difference):
         return "undefined"
     if objective.unit == "share of rows":

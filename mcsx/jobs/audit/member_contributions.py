@@ -35,7 +35,10 @@ def member_records(
     n_folds: int,
     seed: int,
 ) -> list[dict[str, Any]]:
-    """Build the rows of members.csv: the kept members in the order they were chosen, then the others by tuned score."""
+    """Build the rows of members.csv: the kept members in the order they were chosen, then the others, best first.
+
+    The others are ranked by their score after calibration and threshold tuning.
+    """
     kept = list(recommended.selection.members)
     # Each group of identical members is represented by its kept member, or else by its first member.
     representative: dict[int, int] = {}

@@ -81,7 +81,7 @@ class AuditOutcome:
 
     @property
     def reasons(self) -> dict[str, str]:
-        """The reason for leaving out each member that is not kept, by name. `members` also covers the kept members."""
+        """Map the name of each member that is not kept to the reason. For the kept members, see `members`."""
         return {record["member"]: record["reason"] for record in self.members if record["kept"] == "no"}
 
 
@@ -106,7 +106,7 @@ def _check_auditable(p: Predictions, n_folds: int) -> None:
         )
     if p.folds is not None and p.times is not None:
         raise McsxError(
-            "The rows have both folds and times, but they can be split either by fold or in time order. Give only "
+            "The rows have both folds and times, but they cannot be split both by fold and in time order. Give only "
             "one of the two."
         )
     for values, kind in ((p.folds, "fold"), (p.times, "time")):
@@ -132,8 +132,8 @@ def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
         )
     if p.groups is not None and any(set(p.groups[rows]) & set(p.groups[held_out]) for rows, held_out in folds):
         warn(
-            "Some groups have rows in both the training and the held-out part of a fold. This is because the folds "
-            "or times that you gave take precedence over the groups."
+            "Some groups have rows in both the training and the held-out part of a fold, so the scores may be too "
+            "optimistic. This is because the folds or times that you gave take precedence over the groups."
         )
 
 
@@ -175,8 +175,8 @@ class NestedCV:
         with collecting_notes() as self.notes:
             if p.stages:
                 warn(
-                    "These members are the stages of one boosted model, which are useful only all together. Audit "
-                    "whole models instead."
+                    "These members are the stages of one boosted model (one per boosting iteration), which are useful "
+                    "only all together. Audit whole models instead."
                 )
             costs = member_costs(settings.costs, settings.budget, p.names)
             if costs is not None:
@@ -185,14 +185,17 @@ class NestedCV:
                 self.sizes = [self.keep]
                 if settings.combiners:
                     warn(
-                        "With costs, the recommended plan always uses the combiner 'cascade'. The combiners that you "
-                        "named are only compared with each other."
+                        "With costs, the recommendation always uses the combiner 'cascade'. The combiners that you "
+                        "named are only compared with each other in the report."
                     )
             self.objective = build_objective(settings, p)
             self.candidates = Candidates.collect(p, settings, self.objective, self.keep)
 
     def run(self, progress: Callable[[int, int], None], notes: list[str]) -> AuditOutcome:
-        """Run the audit. `notes` is the list in which the caller collects warnings."""
+        """Run the audit. `notes` is the list in which the caller collects warnings.
+
+        `progress` is called with the number of steps done and the total number.
+        """
         p, settings, objective = self.p, self.settings, self.objective
         folds = folds_of(p, settings.folds, settings.seed)
         _warn_about_folds(p, folds)
@@ -269,10 +272,10 @@ class NestedCV:
         return Search(self.candidates, self.objective, take_rows_capped(self.p, rows), seed, self.sizes[-1])
 
     def _fit_predictors(self, search: Search) -> dict[str | int, Combination]:
-        """Fit everything that is scored in one fold.
+        """Fit the ensembles and baselines that are scored in one fold, and return them in a dict.
 
-        The text keys are the recommended ensemble and its two baselines. Each integer key is a maximum ensemble size,
-        and holds the ensemble that would be recommended at that size.
+        The string keys hold the recommended ensemble, the best single member and the vote of all members. Each integer
+        key is a maximum ensemble size, and holds the ensemble that would be recommended at that size.
         """
         predictors: dict[str | int, Combination] = {
             "recommended": search.recommend(),

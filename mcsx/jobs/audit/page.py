@@ -57,7 +57,7 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
         if len(audit.best_ensemble) == 1:
             reason = "Adding other members does not improve it."
         elif audit.verdict == "likely":
-            reason = f"{ensemble} may be better, but a cautious audit needs a clear gain."
+            reason = f"{ensemble} may be better, but a cautious audit needs a clear gain (a 95% interval above zero)."
         else:
             reason = f"{ensemble} is not expected to beat it."
         text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
@@ -265,8 +265,8 @@ def _member_scores_figure(audit: AuditOutcome) -> Figure:
     return Figure(
         "members",
         "Each member's score" if shows_all else "Scores of the kept members and the best of the rest",
-        f"The score of each member alone, after tuning, on all rows; {objective.direction} is better. The kept "
-        "members are orange.",
+        f"The score of each member alone on all rows, after calibration and threshold tuning; {objective.direction} is "
+        "better. The kept members are orange.",
         [Bars([record["member"] for record in records], scores, axis_title(objective), audit.selected)],
         "members.csv",
     )

@@ -1,7 +1,7 @@
 """The search for a cost-aware plan: which members to call, in what order, and when to stop.
 
-A plan is a single member, a fixed subset that is called on every row, or a cascade that stops once it is certain
-enough. This module sees training rows only. `pricing.py` measures the chosen plans on held-out rows.
+A plan is a single member, a fixed subset of members that is called on every row, or a cascade that stops once it is
+confident enough. This module sees training rows only. `pricing.py` measures the chosen plans on held-out rows.
 """
 
 from collections.abc import Sequence
@@ -38,10 +38,10 @@ _MAX_BUDGET_RATIO = 1.05
 
 @dataclass(frozen=True)
 class Route:
-    """A candidate plan, with its results on the training rows.
+    """A candidate plan (a cascade or a fixed ensemble), with its results on the training rows.
 
-    The members are called in `order`. A row stops after step i if its certainty reaches `thresholds[i]`. `utility`
-    is the plan's score, signed so that higher is better. `cost` and `cost_std` are the mean and the standard
+    The members are called in `order`. A row stops after step i if its top-class probability reaches `thresholds[i]`.
+    `utility` is the plan's score, signed so that higher is better. `cost` and `cost_std` are the mean and the standard
     deviation of the cost per row.
     """
 
@@ -53,7 +53,7 @@ class Route:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether the plan never stops early, and so calls all its members on every row."""
+        """Whether the cascade never stops early, and so calls all its members on every row."""
         return all(threshold == NEVER for threshold in self.thresholds)
 
 
@@ -61,7 +61,8 @@ def shortlist_members(scores: np.ndarray, costs: np.ndarray, chosen: Sequence[in
     """Pick the few members that cascades are built from.
 
     The `best` member comes first. Next come members that no cheaper member matches, spread over the range of costs
-    and including the cheapest. The `chosen` members, and then other good members, fill any remaining places.
+    and including the cheapest. The `chosen` members (those kept if costs are ignored), and then other good members,
+    fill any remaining places.
     """
     good_value = efficient(costs, scores).tolist()
     spaced = np.linspace(0, len(good_value) - 1, min(len(good_value), _SHORTLIST_SIZE - 2)).round().astype(int)
@@ -71,7 +72,7 @@ def shortlist_members(scores: np.ndarray, costs: np.ndarray, chosen: Sequence[in
 
 
 class Planner:
-    """The search for cheap and accurate plans on one set of training rows.
+    """The search for cheap and accurate cascades or fixed ensembles, on one set of training rows.
 
     `shortlist` holds the members that cascades may use, with the best single member first. `chosen` holds the members
     that the audit would keep if they were free. `self.members` joins the two lists, and all other member indices in
@@ -133,7 +134,7 @@ class Planner:
         return self.class_weights[outcomes.truth] * (outcomes.decisions == outcomes.truth)
 
     def _step(self, members: Order) -> Step:
-        """Return the last member's cost, with each row's certainty and utility after all these members are called."""
+        """Return the cascade step that calls the last of `members`: its cost, and each row's confidence and score."""
         key = frozenset(members)
         if key not in self._steps:
             outcomes = self._subset_outcomes(members)
@@ -145,7 +146,7 @@ class Planner:
         return Step(self.costs[members[-1]], np.where(last_abstains, -1, certainty), utilities)
 
     def _fixed_route(self, members: Order) -> Route:
-        """Return the plan that calls all these members on every row."""
+        """Return a cascade that never stops early, and so calls all these members on every row."""
         utility = float(self._row_weights @ self._step(members).worth)
         cost = float(self.costs[list(members)].sum())
         return Route(members, (NEVER,) * (len(members) - 1), utility, cost)
@@ -161,13 +162,13 @@ class Planner:
         ]
 
     def _has_unreachable_step(self, route: Route) -> bool:
-        """Return whether some step runs only if the previous member abstains, although that member never abstained."""
+        """Return whether a cascade step runs only if the previous member abstains, which it never did in training."""
         stops = zip(route.order, route.thresholds, strict=False)
         return any(threshold == 0 and self.p.codes[:, member].min() != ABSTAIN for member, threshold in stops)
 
     @cached_property
     def routes(self) -> list[Route]:
-        """All candidate plans, from a beam search that extends the most promising orders by one member at a time."""
+        """All candidate cascades, from a beam search that extends the best sequences of members by one at a time."""
         routes: list[Route] = []
         orders: list[Order] = [(member,) for member in self.shortlist]
         for _ in range(min(self.keep, _MAX_STEPS, len(self.shortlist))):
@@ -188,11 +189,14 @@ class Planner:
 
     @cached_property
     def _fixed_frontier(self) -> list[Route]:
-        """The Pareto-optimal plans among the plans that never stop early, cheapest first."""
+        """The ensembles that never stop early and are Pareto-optimal in cost and score, cheapest first."""
         return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
 
     def _rescore(self, routes: list[Route]) -> list[Route]:
-        """If the plans were scored by a proxy, score a sample by the real objective and return its Pareto front."""
+        """Return the cascades on the Pareto front of cost and the real objective.
+
+        If `routes` were scored by a proxy, such as log-loss for AUC, a sample of them is scored again.
+        """
         if self.objective.row_scores(self._subset_outcomes(routes[0].order)) is not None:
             return routes
         spaced = np.unique(np.linspace(0, len(routes) - 1, _MAX_RESCORED).round().astype(int))
@@ -200,7 +204,7 @@ class Planner:
         return _pareto_front([replace(route, utility=self.objective.merit(self._simulate(route))) for route in sample])
 
     def _simulate(self, route: Route) -> Outcomes:
-        """Follow the plan on the training rows, and return its predictions."""
+        """Run the cascade `route` on the training rows, and return its predictions."""
         if self.objective.reads == "probabilities":
             # The pool's leave-one-out probabilities break every tie against the true label, which would lower a
             # ranking score such as AUC. So use the plan exactly as it would be saved.
@@ -215,7 +219,10 @@ class Planner:
         return outcomes
 
     def best_within_budget(self, budget: float, fixed_only: bool = False) -> Route:
-        """Return the best plan whose mean cost per row is safely within the budget, or else the cheapest member."""
+        """Return the best cascade whose mean cost per row is safely within the budget, or else the cheapest member.
+
+        With `fixed_only`, consider only ensembles that call all their members on every row.
+        """
         # The mean cost has sampling error both on the training rows and on new rows, which doubles the variance.
         margin = 1.96 * np.sqrt(2 * self._row_weights @ self._row_weights)
         limit = budget * (1 + 1e-9)
@@ -227,9 +234,9 @@ class Planner:
         return affordable[-1] if affordable else self._fixed_route((int(self.costs.argmin()),))
 
     def cheapest_as_good_as_best(self, cautious: bool) -> Route:
-        """Return the cheapest plan that scores as well as the best single member, or else that member alone.
+        """Return the cheapest cascade that scores as well as the best single member, or else that member alone.
 
-        With `cautious`, the plan must beat the best single member by a standard error.
+        With `cautious`, the cascade must beat the best single member by a standard error.
         """
         single = self._fixed_route(_BEST_MEMBER_ALONE)
         outcomes = self._simulate(single)
@@ -247,7 +254,7 @@ class Planner:
         return single
 
     def to_combination(self, route: Route) -> Combination:
-        """Turn a plan into its members and a fitted `cascade` combiner, which can be saved and applied to new rows."""
+        """Turn `route` into its members and a fitted `cascade` combiner, to be saved and applied to new rows."""
         if route not in self._combinations:
             order = list(route.order)
             scale = self.pool.scale.of(route.order)
@@ -272,21 +279,24 @@ class Planner:
 
 
 def _class_weights(gains: np.ndarray) -> np.ndarray:
-    """Return how much a correct decision matters for each true class, from a vector or a matrix of gains."""
+    """Return how much a correct decision matters for each true class.
+
+    `gains` holds either a weight for each class, or the utility of each prediction (column) for each true class (row).
+    """
     return np.maximum(gains if gains.ndim == 1 else np.ptp(gains, axis=1), 1e-12)
 
 
 def _pareto_front(routes: list[Route]) -> list[Route]:
-    """Return the plans that score better than every cheaper plan, cheapest first."""
+    """Return the cascades that score better than every cheaper one, cheapest first."""
     costs, utilities = np.array([(route.cost, route.utility) for route in routes]).T
     return [routes[index] for index in efficient(costs, utilities)]
 
 
 def _rank_orders(cascades_by_order: dict[Order, list[Route]]) -> list[Order]:
-    """Sort the orders of members so that the most promising ones for the beam search come first.
+    """Sort the sequences in which members could be called, with the most promising for the beam search first.
 
-    The orders are ranked by their best `utility - rate * cost`, for several rates. The winners at each rate come first,
-    then the runners-up, and so on. The beam thus holds both cheap orders and accurate ones.
+    Each sequence is ranked by its best cascade's `utility - rate * cost`, for several rates. The winners at each rate
+    come first, then the runners-up, and so on. The beam thus holds both cheap sequences and accurate ones.
     """
     tables = {
         order: np.array([(route.utility, route.cost) for route in routes])

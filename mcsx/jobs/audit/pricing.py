@@ -1,4 +1,4 @@
-"""The scores and costs of an audit's cost-aware plans, measured on rows that were not used to choose the plans."""
+"""The held-out scores and costs of an audit's plans. A plan says which members to call, and when to stop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,8 @@ class Pricing:
         The cost of the best single member on held-out rows.
     steps : list of dict
         The plan's steps, in order. Each has the "member" to call, its "cost", the proportion of rows that have
-        "reached" the step, and "stop_at": the certainty at which a row stops after the step, or None for no threshold.
+        "reached" the step, and "stop_at": the top-class probability at which a row stops after the step, or None for no
+        threshold.
     frontier : list of dict
         Single members, fixed subsets and cascades, cheapest first. "price" is the cost of the listed plan on all the
         audited rows. "cost" and "score" are measured on held-out rows, where each fold chooses a plan for the same
@@ -59,7 +60,7 @@ class Pricing:
 
     @property
     def price(self) -> float:
-        """The saved plan's mean cost per row, on all the audited rows."""
+        """The mean cost per row of the recommended cascade or ensemble, on all the audited rows."""
         return _mean_cost(self.steps)
 
 
@@ -69,7 +70,7 @@ def _mean_cost(steps: list[dict[str, Any]]) -> float:
 
 @dataclass(frozen=True)
 class ChosenPlan:
-    """The plan chosen from one set of training rows, with the search and the planner that found it."""
+    """The plan (which members to call, and when to stop) for one training set, and the searches that found it."""
 
     search: Search
     planner: Planner
@@ -78,7 +79,7 @@ class ChosenPlan:
 
 @dataclass(frozen=True)
 class CostConstraints:
-    """The members' costs, and the conditions that a recommended plan must meet."""
+    """The cost of calling each member, and the conditions that a recommended cascade or ensemble must meet."""
 
     costs: np.ndarray
     budget: float | None
@@ -86,7 +87,10 @@ class CostConstraints:
     cautious: bool
 
     def choose_plan(self, search: Search) -> ChosenPlan:
-        """Choose the best plan within the budget or, without a budget, the cheapest that matches the best member."""
+        """Choose the best cascade or ensemble within the budget.
+
+        Without a budget, choose the cheapest one that scores as well as the best single member.
+        """
         planner = search.build_planner(self.costs, self.keep)
         if self.budget is None:
             route = planner.cheapest_as_good_as_best(self.cautious)
@@ -108,12 +112,12 @@ class CostConstraints:
 
 
 def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
-    """Return a boolean array of rows × the plan's members, which is True where the plan calls the member."""
+    """Return a boolean array of rows × the members of the cascade `plan`, which is True where a member is called."""
     return plan.combiner.consulted(take_block(p, rows, plan.selection.members))
 
 
 class CostEvaluator:
-    """An evaluator of what plans cost and score on held-out rows.
+    """An evaluator of what plans (cascades or fixed ensembles) cost and score on held-out rows.
 
     `by_fold` holds the plan chosen from each fold's training rows, and `final` is the plan chosen from all the rows.
     """
@@ -128,7 +132,7 @@ class CostEvaluator:
         self.p = validator.p
 
     def _held_out_cost(self, fold_plans: list[Combination]) -> Estimate:
-        """Estimate the mean cost per row, by running each fold's plan on that fold's held-out rows."""
+        """Estimate the mean cost per row, by running each fold's cascade on that fold's held-out rows."""
         row_costs = [
             _called_members(plan, self.p, rows) @ self.constraints.costs[list(plan.selection.members)]
             for plan, (_, rows) in zip(fold_plans, self.validator.folds, strict=True)
@@ -137,7 +141,11 @@ class CostEvaluator:
         return self.validator.scorer.estimate_mean(np.concatenate(row_costs), weights)
 
     def _frontier_record(self, kind: str, listed_plan: Combination, fold_plans: list[Combination]) -> dict[str, Any]:
-        """Build a row of frontier.csv: the members and price of `listed_plan`, with the folds' held-out results."""
+        """Build a row of frontier.csv, the table of score against cost, for one cascade or ensemble.
+
+        The members and price are those of `listed_plan`, which was chosen on all rows. The held-out cost and score are
+        those of `fold_plans`, which were chosen in the cross-validation folds.
+        """
         evaluation = self.validator.evaluate(fold_plans)
         cost = self._held_out_cost(fold_plans).interval()
         signed_score = evaluation.by_objective.interval()
@@ -157,9 +165,10 @@ class CostEvaluator:
         }
 
     def _frontier(self) -> list[dict[str, Any]]:
-        """List the single members, and the best fixed subset and cascade at each budget, cheapest first.
+        """List the single members, and the best fixed ensemble and cascade at each budget, cheapest first.
 
-        Each fold chooses its own plan for a budget. The row is named after the plan that all the rows choose.
+        For each budget, the score comes from a separate choice in each fold. The listed members are those chosen on the
+        whole data set.
         """
         planner = self.final.planner
         records = []
@@ -187,7 +196,7 @@ class CostEvaluator:
         return sorted(distinct.values(), key=lambda record: record["price"])
 
     def _steps(self, plan: Combination) -> list[dict[str, Any]]:
-        """Describe each step of the plan on all the rows, in the form of `Pricing.steps`."""
+        """Describe each step of the cascade `plan`, measured on all the rows, in the form of `Pricing.steps`."""
         called = _called_members(plan, self.p, np.arange(self.p.n_rows))
         proportions = np.average(called, axis=0, weights=self.p.row_weights).tolist()
         # A threshold above 1 can never be reached, and the last step has no threshold.

@@ -50,8 +50,8 @@ class Estimate:
     def interval(self) -> dict[str, float]:
         """Return the value and its 95% confidence interval, under the keys "mean", "low" and "high".
 
-        The t-interval is widened by the largest effect of any one row, group or block. As in an exact sign test,
-        winning on five rows and losing on none is then not significant.
+        The t-interval is widened by the most that any one row, group of rows or jackknife block moves the value. As in
+        an exact sign test, beating another model on five rows and losing on none is then not significant.
         """
         from scipy.special import stdtrit
 
@@ -64,8 +64,8 @@ class Estimate:
 class Evaluation:
     """How well one predictor (an ensemble or a single member) did on some rows.
 
-    `score` is the objective's value. The two estimates are signed so that higher is better. `by_log_loss` is None
-    unless the predictor's probabilities are calibrated.
+    `score` is the objective's value. The estimates `by_objective` and `by_log_loss` are signed so that higher is
+    better. `by_log_loss` is None unless the predictor's probabilities are calibrated.
     """
 
     score: float
@@ -81,8 +81,8 @@ class Evaluation:
         """Return the evidence that this predictor is better than `other`, in standard errors.
 
         If both are calibrated, this is the mean of the z-scores for the objective and for log-loss, because log-loss
-        detects a gain with far fewer rows than a count of errors does. Log-loss cannot make up for being a standard
-        error or more behind on the objective.
+        detects a gain with far fewer rows than a count of errors does. If the objective's z-score is -1 or lower, the
+        result is never above that z-score.
         """
         objective_z = (self.by_objective - other.by_objective).z
         if self.by_log_loss is None or other.by_log_loss is None:
@@ -92,7 +92,7 @@ class Evaluation:
 
 
 class FoldScorer:
-    """A scorer of predictions for a fixed set of rows. Its standard errors count each group of rows as one unit."""
+    """A scorer of predictions for a fixed set of rows. Standard errors count a group of rows as one observation."""
 
     def __init__(self, objective: Objective, p: Predictions, rows: np.ndarray) -> None:
         self.objective = objective

@@ -32,10 +32,10 @@ _N_FINALISTS = 3
 
 
 class CrossValidator:
-    """A scorer of predictors on the held-out rows of some folds.
+    """A scorer of predictors (ensembles or single members) on the held-out rows of some folds.
 
-    A predictor is given as a list of combinations, one fitted to each fold's training rows. Results are cached, so
-    two predictors that use the same combination in every fold are scored only once.
+    A predictor is given as a list with one `Combination` (chosen members and their fitted combiner) per fold. Results
+    are cached, so two predictors that use the same combination in every fold are scored only once.
     """
 
     def __init__(self, objective: Objective, p: Predictions, folds: list[Fold]) -> None:
@@ -46,7 +46,7 @@ class CrossValidator:
         self._cache: dict[tuple[int, ...], tuple[list[Combination], Evaluation]] = {}
 
     def outcomes(self, combinations: list[Combination]) -> Outcomes:
-        """Predict each fold's held-out rows with that fold's combination, and join the results."""
+        """Predict each fold's held-out rows with the ensemble fitted for that fold, and join the results."""
         by_fold = []
         for (_, rows), combination in zip(self.folds, combinations, strict=True):
             with naming_failures(combination.combiner):
@@ -54,7 +54,7 @@ class CrossValidator:
         return concatenate_outcomes(by_fold)
 
     def evaluate(self, combinations: list[Combination]) -> Evaluation:
-        """Score a predictor, given as one combination per fold, on all the held-out rows."""
+        """Score `combinations`, which holds one fitted ensemble per fold, on all the held-out rows."""
         key = tuple(map(id, combinations))
         if key not in self._cache:
             calibrated = all(combination.combiner.calibrated for combination in combinations)
@@ -111,7 +111,7 @@ class Search:
         return self._fit_best_member(self._choose(required_z, Search._fit_best_member))
 
     def recommend(self, size: int | None = None) -> Combination:
-        """Return the winning method's ensemble, or the best single member if the ensemble has only one member.
+        """Return the best ensemble by inner cross-validation, or the best single member if that ensemble has size 1.
 
         `size`, if given, replaces the selector's maximum ensemble size.
         """
@@ -119,7 +119,10 @@ class Search:
         return ensemble if len(ensemble.selection.members) > 1 else self.best_single
 
     def ensemble(self, method: Method, size: int | None = None) -> Combination:
-        """Select up to `size` members with the method (by default the selector's `keep`), and fit its combiner."""
+        """Select members with the method's selector, and fit the method's combiner to them.
+
+        `size` is the maximum number of members. The default is the selector's option `keep`.
+        """
         # The default selector adds members one at a time, so a smaller selection is a prefix of the largest one.
         # Running it once at the largest size therefore serves every size.
         use_max_size = size or method.selector == DEFAULT_SELECTOR
@@ -135,7 +138,7 @@ class Search:
         return Planner(self.training, self.objective, costs, shortlist, chosen, keep)
 
     def calibrate_member(self, member: int) -> Combination:
-        """Calibrate one member's answers in the same way as a cascade would."""
+        """Fit the combiner `confidence_pool` to one member, which turns its answers into calibrated probabilities."""
         return self._fit_combiner(Selection([member], [1.0]), "confidence_pool")
 
     def _choose(self, required_z: Mapping[K, float], fit: Callable[["Search", K], Combination]) -> K:
@@ -188,7 +191,7 @@ class Search:
         return ranked, informative or ranked[:1]
 
     def _select(self, method: Method, keep: int | None) -> Selection:
-        """Run the method's selector on a shortlist of the best members. `keep` replaces the selector's own limit."""
+        """Run the method's selector on a shortlist of the best members. `keep` overrides how many it may pick."""
         selector = self.candidates.selectors[method.selector]
         if keep is not None:
             selector = build(Selector, selector, keep=keep)
@@ -203,7 +206,7 @@ class Search:
         return self._selections[key]
 
     def _fit_combiner(self, selection: Selection, title: str) -> Combination:
-        """Fit the combiner with this title to the selected members, and tune its thresholds for the objective."""
+        """Fit the combiner named `title` to the selected members, and tune its decision thresholds."""
         weights = np.ones(len(selection.members)) if selection.weights is None else selection.weights
         key = (frozenset(zip(selection.members, weights, strict=True)), title)
         if key not in self._combinations:
@@ -218,7 +221,7 @@ class Search:
 
     @cached_property
     def _best_member(self) -> int:
-        """The index of the member with the best tuned score. Only a few finalists are tuned."""
+        """The index of the best member after calibration and threshold tuning. Only the top few are tuned."""
         ranked = self._ranking[0]
         finalists = ranked[:_N_FINALISTS]
         if self.training.probabilities is not None or self.objective.reads == "decisions":

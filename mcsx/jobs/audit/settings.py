@@ -35,14 +35,20 @@ class AuditSettings:
         "A table of what each member costs to call, with the columns member and cost. The audit then plans which "
         "members to call, in what order, and when to stop.",
     )
-    budget: float | None = option(None, "The highest mean cost per row that a plan may have. Needs --costs.", minimum=0)
+    budget: float | None = option(
+        None, "The limit on the mean cost per row of calling the recommended members. Needs --costs.", minimum=0
+    )
     cautious: bool = option(
         False,
         "Recommend an ensemble only if the whole confidence interval of its gain is above zero. With --costs and no "
-        "budget, require the plan to beat the best single member by a standard error.",
+        "budget, require the recommendation to beat the best single member by a standard error.",
     )
-    selectors: list[Any] | None = option(None, "The methods of choosing members to try, instead of the default ones.")
-    combiners: list[Any] | None = option(None, "The methods of combining answers to try, instead of the default ones.")
+    selectors: list[Any] | None = option(
+        None, "The selectors (methods that choose members) to try, instead of the default ones."
+    )
+    combiners: list[Any] | None = option(
+        None, "The combiners (methods that merge the members' answers) to try, instead of the default ones."
+    )
     folds: int = option(5, "The number of cross-validation folds used to score the recommendation.", minimum=2)
     seed: int = option(0, "The random seed for splitting the rows into folds.", minimum=0)
 
@@ -55,7 +61,8 @@ class AuditSettings:
 def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
     """Build the audit's objective, and check that it can score these predictions.
 
-    If the objective has the option `positive` or `better` and the user did not set it, its value is inferred.
+    The options `positive` (the positive class) and `better` (whether higher or lower is better) are inferred, if the
+    objective has them and the user did not set them.
     """
     spec = settings.objective
     if settings.cost_matrix:

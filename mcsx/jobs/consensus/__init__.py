@@ -1,1 +1,1 @@
-"""Label every row from a panel's answers, with few true labels or none."""
+"""Label every row from the answers of several judges, annotators or rules, with few true labels or none."""

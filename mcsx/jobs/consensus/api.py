@@ -105,7 +105,7 @@ class Consensus(ConsensusOutcome, Report):
 
     @property
     def chosen(self) -> list[Any]:
-        """Return the ids to pass as `chosen` to the next consensus.
+        """Return the ids of the rows picked for labelling on purpose, to pass as `chosen` to the next consensus.
 
         These are the rows that were chosen on purpose earlier, and the rows in `to_label` that are not random.
         """
@@ -263,7 +263,7 @@ def consensus(
 
 @dataclass(frozen=True)
 class ConsensusInput:
-    """The input of a consensus: the panel, the settings and notes from reading it, and any filled-in to_label files."""
+    """The input of a consensus: the members' answers, how they were read, and any filled-in to_label.csv files."""
 
     panel: Panel
     label: str
@@ -305,7 +305,10 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
 def run_consensus(
     source: ConsensusInput, chosen: Collection[Any] | Path | str | None, seed: int, request: Request
 ) -> Consensus:
-    """Check the panel and its labels, compute the consensus, and save and track the result as `request` asks."""
+    """Check the answers and true labels, compute the consensus, and save and log the result as `request` asks.
+
+    `chosen` gives the rows that were picked for labelling on purpose, not at random.
+    """
     panel = source.panel
     if len(np.unique(panel.members)) < 2:
         raise McsxError(

@@ -50,9 +50,9 @@ def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
 
 
 def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
-    """Find earlier results for the same members, in `out` and its sibling folders.
+    """Find earlier consensus results for the same members, in the folder `out` and its sibling folders.
 
-    Map each result's folder to the ids of the rows that it recorded as chosen on purpose rather than at random.
+    Map each result's folder to the ids of the rows that it recorded as picked for labelling on purpose, not at random.
     """
     chosen_ids = {}
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
@@ -64,9 +64,10 @@ def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
 
 
 def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows that earlier results recorded as chosen, so that the user need not list them again.
+    """Return a mask of the rows that earlier results recorded as picked for labelling on purpose, not at random.
 
-    Rows in the mask `has_known_kind` are skipped, because a filled-in to_label.csv already says how they were selected.
+    The user then need not list them again. Rows in the mask `has_known_kind` are skipped, because a filled-in
+    to_label.csv already says how they were selected.
     """
     ids = [label_key(row_id) for row_id in row_ids(panel)] if earlier else []
     is_chosen = np.zeros_like(has_known_kind)
@@ -102,7 +103,10 @@ def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
 
 
 def warn_of_mismatched_lists(panel: Panel, fingerprint: str, lists: list[panels.FilledList]) -> None:
-    """Warn if a filled-in to_label.csv was made for different answers, according to the result in the same folder."""
+    """Warn if a to_label.csv that the user filled in was made for different answers than those in `panel`.
+
+    `fingerprint`, a hash of the current answers, is compared with the hash saved in that file's folder.
+    """
     for filled in lists:
         path = filled.sheet.path
         with suppress(McsxError, KeyError):

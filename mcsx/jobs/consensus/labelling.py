@@ -1,4 +1,4 @@
-"""Check a panel's labels, find which labelled rows are a random sample, and suggest the rows to label next."""
+"""Check the answers and true labels, find which labelled rows are a random sample, and suggest rows to label next."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,7 +35,7 @@ def check_label_placeholders(panel: Panel) -> None:
             raise McsxError(
                 f"'{key}' is the true label of {fraction:.0%} of the rows, but it looks like a placeholder for an "
                 f"unknown label. If it is a placeholder, leave those cells empty, or pass --abstain={key} (in Python, "
-                "abstain=). If it is a real class, pass --abstain none."
+                "abstain=). If it is a real class, pass --abstain none, which means that there is no placeholder."
             )
         if is_never_an_answer:
             warn(
@@ -53,7 +53,7 @@ def check_answer_placeholders(panel: Panel) -> None:
         word = str(key).casefold()
         fix = (
             f"If it means that the member gave no answer, pass --abstain={key} (in Python, abstain=). If it is a real "
-            "class, pass --abstain none."
+            "class, pass --abstain none, which means that every answer is a class."
         )
         if word in _NO_ANSWER_WORDS:
             raise McsxError(f"'{key}' makes up {fraction:.0%} of the answers, but does not look like a class. {fix}")
@@ -65,7 +65,7 @@ def check_answer_placeholders(panel: Panel) -> None:
 
 
 def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
-    """Convert the user's `chosen` argument to a mask of the rows that were chosen on purpose rather than at random."""
+    """Convert the user's `chosen` argument to a mask of the rows picked for labelling on purpose, not at random."""
     if isinstance(chosen, str) and chosen in ("all", "none"):
         return (panel.truth >= 0) & (chosen == "all")
     values = _read_chosen(panel, chosen)
@@ -84,7 +84,10 @@ def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
 
 
 def _read_chosen(panel: Panel, chosen: Any) -> list[Any]:
-    """Return the ids, or the mask, in a `chosen` argument. In a table, skip the rows whose `kind` is "random"."""
+    """Return the ids, or the mask, of the rows that `chosen` lists as labelled on purpose rather than at random.
+
+    If `chosen` is a table, skip the rows whose `kind` is "random".
+    """
     if isinstance(chosen, str | Path):
         path = Path(chosen).expanduser()
         if not path.is_file():
@@ -121,7 +124,10 @@ def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray
 
 
 def next_rows(panel: Panel, probabilities: np.ndarray, n_random: int, seed: int) -> list[dict[str, Any]]:
-    """Suggest rows to label: enough random rows to complete the sample, then the rows with the least certain label."""
+    """Suggest rows to label: random rows until the random sample is large enough, then the least certain rows.
+
+    `n_random` is the number of random rows that are already labelled.
+    """
     unlabelled = np.random.default_rng(seed).permutation(np.flatnonzero(panel.truth < 0))
     random_rows, rest = np.split(unlabelled, [max(0, TARGET_SAMPLE_SIZE - n_random)])
     uncertain_rows = rest[np.argsort(probabilities[rest].max(axis=1), kind="stable")[:_N_UNCERTAIN_ROWS]]

@@ -1,4 +1,4 @@
-"""Fit a panel's consensus, and assess the consensus and each member."""
+"""Fit a consensus of the members' answers, and estimate how accurate the consensus and each member are."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -125,7 +125,11 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
 def compute_outcome(
     panel: Panel, is_chosen: np.ndarray, seed: int, abstain: list[str] | None, result: Result
 ) -> ConsensusOutcome:
-    """Fit the consensus and assess it. `is_chosen` marks the labelled rows that are not a random sample."""
+    """Fit the consensus and estimate its accuracy.
+
+    `is_chosen` marks the labelled rows that were picked on purpose, not at random. `abstain` lists the values that mean
+    "no answer".
+    """
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
         fitter = ConsensusFitter(panel, seed)

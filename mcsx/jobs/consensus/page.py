@@ -74,13 +74,13 @@ def _describe_accuracy(outcome: ConsensusOutcome) -> str:
 
 
 def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield the accuracy and the models of a consensus that learned from true labels."""
+    """Yield sentences on the accuracy of a consensus that learned from true labels, and on the models it mixes."""
     if outcome.held_out:
         yield _describe_accuracy(outcome)
     else:
         yield (
             "Every row now has a label, but the accuracy of these labels is unknown, because none of the rows with a "
-            "true label counts as a random sample."
+            "true label counts as a random sample. To measure it, label some rows picked at random."
         )
     n_labelled = outcome.is_known.sum()
     n_chosen = n_labelled - outcome.n_random
@@ -93,7 +93,7 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield the model, the accuracy and the assumptions of a consensus that had too few true labels to learn from."""
+    """Yield sentences on the model, accuracy and assumptions of a consensus with too few true labels to learn from."""
     n_labelled = int(outcome.is_known.sum())
     (model,) = outcome.trust
     if n_labelled >= MIN_LABELLED_ROWS:

@@ -1,1 +1,1 @@
-"""Models that combine the members' answers: votes, pools, Dawid-Skene and cascades."""
+"""Models that combine the members' answers: votes, weighted pools of probabilities, Dawid-Skene and cascades."""

@@ -1,4 +1,4 @@
-"""Define a log-linear pool that uses each member's label, the label's past reliability, and the member's confidence."""
+"""Define a softmax model of the true class from each member's label, its past reliability, and its confidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,11 +67,11 @@ class AnswerScale:
     soft: bool
 
     def of(self, members: Sequence[int]) -> "AnswerScale":
-        """Return the scale of only the members with the given indices, in the given order."""
+        """Return these statistics for only the members with the given indices, in the given order."""
         return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
 
     def _terms(self, p: Predictions, member: int, leave_one_out: bool = False) -> np.ndarray:
-        """Return one member's features for the pool, as terms × classes × rows.
+        """Return one member's features ("terms") for the log-linear model, as terms × classes × rows.
 
         Features from the confusion matrix are centred on the member's mean answer, so an abstention favours no class.
         Set `leave_one_out` if `p` holds the same rows that the confusion matrix was counted on.
@@ -102,8 +102,9 @@ class AnswerScale:
     def _confidence_features(self, p: Predictions, member: int) -> np.ndarray:
         """Return piecewise linear features of the rank of a member's confidence, as features × rows.
 
-        There is a rising ramp between each two breakpoints, and one falling line in case a lower number means more
-        confidence. Every feature has mean zero, and is zero where the confidence is missing.
+        One feature rises linearly between each pair of neighbouring breakpoints. One more feature falls with the rank,
+        in case a lower number means more confidence. Every feature has mean zero, and is zero where the confidence is
+        missing.
         """
         knots = self.knots[member]
         if p.confidences is None or np.isnan(knots).all():
@@ -123,7 +124,7 @@ class AnswerScale:
         Parameters
         ----------
         p : Predictions
-            The rows to predict. Their members must be in the same order as in this scale.
+            The rows to predict. Their members must be in the same order as in training.
         weights, offsets : ndarray
             The members' weights and the class offsets, as in a `PoolFit`.
         """

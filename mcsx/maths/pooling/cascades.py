@@ -1,4 +1,4 @@
-"""Compute a cascade's mean cost and utility for every combination of stopping thresholds, in one pass over the rows."""
+"""Compute a cascade's mean cost and score for every combination of stopping thresholds, in one pass over the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _MAX_COMBINATIONS, _MAX_THRESHOLDS = 7_000, 40
 class Step:
     """One step of a cascade, which calls one more member at the given `cost` per row.
 
-    For each row, `certainty` is how sure the cascade is after this step, or negative if the step's member abstains.
+    For each row, `certainty` is the top-class probability after this step, or negative if the step's member abstains.
     `worth` is the row's utility (higher is better) if the cascade stops after this step.
     """
 
@@ -38,7 +38,10 @@ class Stops:
 
 
 def _candidate_thresholds(certainty: np.ndarray, count: int) -> np.ndarray:
-    """Return thresholds near the quantiles of `certainty`, each halfway between two values so that no row equals it."""
+    """Return candidate stopping thresholds for a cascade step, near the quantiles of the confidences `certainty`.
+
+    Each threshold is halfway between two values, so that no row's confidence equals it.
+    """
     answered = certainty[certainty >= 0]
     levels = np.unique(answered.round(5))
     if len(levels) < 2:
@@ -59,8 +62,8 @@ def efficient(cost: np.ndarray, utility: np.ndarray) -> np.ndarray:
 def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
     """Return a cascade's stopping rules on the Pareto front of cost and utility. `row_weights` must sum to one.
 
-    A row reaches a step only if its certainty was below the threshold at every earlier step. So the totals for all
-    combinations of thresholds are cumulative sums of one histogram.
+    A row reaches a step only if its top-class probability was below the threshold at every earlier step. So the totals
+    for all combinations of thresholds are cumulative sums of one histogram.
     """
     n_thresholds = min(_MAX_THRESHOLDS, int(_MAX_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
     grids = [_candidate_thresholds(step.certainty, n_thresholds) for step in steps[:-1]]
@@ -84,7 +87,10 @@ def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
 
 
 def _sum_below_thresholds(bins: list[np.ndarray], grids: list[np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Sum `values`, for each combination of thresholds, over the rows whose certainty is below every threshold."""
+    """Sum `values`, for each combination of stopping thresholds, over the rows that no step of the cascade stops.
+
+    `grids` holds each step's candidate thresholds, and `bins` holds the position of each row's confidence among them.
+    """
     shape = tuple(map(len, grids))
     sums = np.bincount(np.ravel_multi_index(tuple(bins), shape), values, int(np.prod(shape))).reshape(shape)
     for axis in range(len(shape)):

@@ -1,4 +1,7 @@
-"""Fit a panel's consensus: a mixture of votes and Dawid-Skene models (1979), calibrated on any labelled rows."""
+"""Fit a consensus of the members' answers: a mixture of votes and Dawid-Skene models (1979).
+
+The mixture is calibrated on any labelled rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -58,13 +61,15 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) ->
     one_coin : bool, default False
         Fit one accuracy per member instead of a confusion matrix, and assume that the classes are equally likely.
     pooling : float, default 0
-        The number of pseudo-counts to add for each true class in a member's confusion matrix. They are distributed
-        like all the members' answers, compared with the vote. Use this when each member answers only a few rows.
+        The number of pseudo-counts to add for each true class in a member's confusion matrix. They follow the confusion
+        matrix of all the members together, with the majority vote taken as the true label. Use this when each member
+        answers only a few rows.
 
     Returns
     -------
     table, offsets : ndarray
-        The fitted model. A row's class probabilities are the softmax of `panel.evidence(table) + offsets`.
+        Each answer's score for each class, and the class intercepts. A row's class probabilities are the softmax of
+        `panel.evidence(table) + offsets`.
 
     Examples
     --------
@@ -137,7 +142,7 @@ def _agreement_z_score(panel: Panel) -> float:
 
 
 def _accuracy_from_agreement(panel: Panel) -> float:
-    """Return the accuracy at which equally good, independent members would agree as often as this panel's members.
+    """Return the accuracy at which equally good, independent members would agree as often as the real members do.
 
     The result is clipped to between a little above chance and 0.99.
     """
@@ -182,7 +187,10 @@ def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray)
 
 @dataclass(frozen=True)
 class LogLinearModel:
-    """A model of the true label, whose class probabilities are the softmax of `panel.evidence(table) + offsets`."""
+    """A model of the true label, whose logits are the class `offsets` plus a score from each member's answer.
+
+    `table` holds these scores, as members × answers × classes, or as one vote weight per member.
+    """
 
     table: np.ndarray
     offsets: np.ndarray
@@ -193,7 +201,7 @@ class LogLinearModel:
 
 @dataclass(frozen=True)
 class Mixture:
-    """A weighted mean of several models' class probabilities. Both dictionaries are keyed by the model's name."""
+    """A weighted mean of several models' class probabilities. The models and their weights are keyed by name."""
 
     models: dict[str, LogLinearModel]
     weights: dict[str, float]
@@ -203,12 +211,12 @@ class Mixture:
         return np.sum(weighted, axis=0)
 
     def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        """Return each model's mixture weight, table and offsets, which the `consensus` combiner stores."""
+        """Return each model's mixture weight, answer scores and class offsets, for the `consensus` combiner."""
         return [(self.weights[name], model.table, model.offsets) for name, model in self.models.items()]
 
 
 def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
-    """Fit a vote weighted by each member's log-odds of being right, with accuracies shrunk towards the panel's mean."""
+    """Fit a vote weighted by each member's log-odds of being right, with accuracies shrunk towards their mean."""
     _, n_members, n_classes = labelled.shape
     is_correct = labelled.codes == labelled.truth[labelled.rows]
     n_correct = np.bincount(labelled.members, is_correct, n_members)
@@ -252,7 +260,7 @@ def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.n
 
 
 class ConsensusFitter:
-    """A fitter of consensus models to one panel, with or without labelled rows.
+    """A fitter of consensus models to one set of members' answers, with or without labelled rows.
 
     If several members give identical answers, only the first of them is used.
     """
@@ -370,8 +378,8 @@ def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, 
     Returns
     -------
     list of (share, table, offsets)
-        One tuple per model. A row's class probabilities are the sum, over the models, of `share` times the softmax of
-        `panel.evidence(table) + offsets`.
+        One tuple per model: its weight, each answer's score for each class, and the class intercepts. A row's class
+        probabilities are the sum, over the models, of `share` times the softmax of `panel.evidence(table) + offsets`.
 
     Examples
     --------

@@ -35,7 +35,10 @@ def fit_softmax(
     non_negative: bool = False,
     tolerance: float = 1e-8,
 ) -> np.ndarray:
-    """Return the weights of the design matrix's columns that minimise the log-loss plus ridge · weight² / 2."""
+    """Fit a softmax regression, and return the weights that minimise the log-loss plus ridge · weight² / 2.
+
+    `design` has a row for each pair of a class and a data row, and a column for each weight.
+    """
     from scipy.optimize import minimize
 
     n_rows = len(truth)

@@ -1,4 +1,7 @@
-"""Fit linear and log-linear pools of the members' predictions. Each has only one or two weights per member."""
+"""Fit weighted means (linear pools) and softmax models (log-linear pools) of the members' predictions.
+
+Each has only one or two weights per member.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -219,7 +222,7 @@ class LogLinearPool:
         return gradient - self._ridge * parameters, hessian - self._ridge * np.eye(len(parameters))
 
     def _stack_terms(self, members: Sequence[int]) -> np.ndarray:
-        """Return the given members' terms, as (members · terms) × classes × rows."""
+        """Return the given members' features ("terms"), as (members · terms) × classes × rows."""
         return self._terms[list(members)].reshape(-1, *self._terms.shape[2:])
 
     def _parameter_vector(self, members: Sequence[int], start: PoolFit | None) -> np.ndarray:
@@ -236,7 +239,7 @@ class LogLinearPool:
         return np.concatenate([weights.ravel(), offsets])
 
     def _evaluate(self, terms: np.ndarray, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the penalised log-loss, and the pool's probabilities as classes × rows."""
+        """Return the penalised log-loss, and the combined class probabilities as classes × rows."""
         as_float32 = parameters.astype(np.float32)
         logits = np.tensordot(as_float32[: len(terms)], terms, 1)
         if self._n_offsets:
@@ -267,18 +270,21 @@ class LogLinearPool:
 
 
 def _expected(terms: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Return the expected value of each term on each row, under the row's class probabilities."""
+    """Return the expected value of each feature in `terms` on each row, under the row's class probabilities."""
     return np.einsum("tkr,kr->tr", terms, probabilities)
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray, n_terms: int) -> np.ndarray:
-    """Return the inner products of each member's terms in `left` and `right`, as members × terms × terms."""
+    """Return the inner products of each member's features in `left` and `right`, as members × n_terms × n_terms."""
     by_member = (len(left) // n_terms, n_terms, -1)
     return left.reshape(by_member) @ right.reshape(by_member).transpose(0, 2, 1)
 
 
 def _bounded_gains(negative_gradients: np.ndarray, curvatures: np.ndarray, ridge: float) -> np.ndarray:
-    """Return each member's loss reduction from a Newton step that starts its weights at zero and keeps them ≥ 0."""
+    """Return how much adding each member would reduce the loss, estimated by one Newton step.
+
+    The step starts the member's weights at zero, and keeps them ≥ 0.
+    """
     diagonal = np.maximum(np.diagonal(curvatures, axis1=1, axis2=2), 0) + ridge
     one_weight_gains = (np.maximum(negative_gradients, 0) ** 2 / diagonal).max(axis=1) / 2
     if negative_gradients.shape[1] == 1:

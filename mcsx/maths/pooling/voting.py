@@ -1,4 +1,4 @@
-"""Count votes, choose the winning class, and find how early a vote is settled."""
+"""Count votes, choose the winning class, and find how many members must vote before the winner cannot change."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def tied_for_best(support: np.ndarray) -> np.ndarray:
 
 
 def winners(support: np.ndarray) -> np.ndarray:
-    """Return each row's best class code, given rows × classes support. A tie goes to the first class.
+    """Return the index of each row's highest class score in `support` (rows × classes). Ties go to the first.
 
     Examples
     --------
