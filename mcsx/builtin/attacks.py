@@ -48,7 +48,7 @@ def _shifted(p: Predictions, rival: np.ndarray, budget: np.ndarray) -> Predictio
 
 
 def smallest_shifts(victim: Victim) -> np.ndarray:
-    """Return, for each row, the smallest probability found that every member must move to make the decision wrong.
+    """Search each row for the least probability that every member must move to a wrong class to cause an error.
 
     The value is 0 for a row that is already wrong, and inf if no shift makes the row wrong.
     """
@@ -85,8 +85,8 @@ class Shift(Attack):
 def liar_counts(n_members: int) -> list[int]:
     """Return the numbers of lying members to try, from one up to a majority.
 
-    For a large ensemble the counts are spaced out, and skip exactly half of the members. A tied vote there would
-    distort the curve over the whole gap from the previous count.
+    For a large ensemble only some counts are tried, and never exactly half of the members. That count gives tied votes,
+    which would distort the error curve over the whole gap from the previous count.
     """
     majority, minority = n_members // 2 + 1, (n_members - 1) // 2
     if majority <= 10:
@@ -95,7 +95,7 @@ def liar_counts(n_members: int) -> list[int]:
 
 
 def _harm_estimates(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield estimates of how much each member would hurt by lying for `rival`, as arrays of rows × members.
+    """Yield estimates of the harm that each member would do by answering the wrong class `rival`, as rows × members.
 
     Each estimate suits a different kind of combiner, such as a vote, a sum or a product.
     """
@@ -231,7 +231,7 @@ class Abstention(Attack):
 
 @dataclass
 class Dropout(Attack):
-    """An attack that removes a random share of the members (rounded down) from all rows."""
+    """An attack that removes randomly chosen members from all rows. The severity is the share removed, rounded down."""
 
     name = "dropout"
     heading = "Members drop out"
@@ -248,7 +248,7 @@ class Dropout(Attack):
 
 @dataclass
 class Noise(Attack):
-    """An attack that adds Gaussian noise to the members' log-probabilities, after clipping them."""
+    """An attack that adds Gaussian noise to the members' log-probabilities. Probabilities below 1e-6 count as 1e-6."""
 
     name = "noise"
     heading = "Noise on the scores"
@@ -289,7 +289,10 @@ class PriorShift(Attack):
 
 @dataclass
 class TheoremMix(Attack):
-    """An attack that replaces a share of the rows with data built to defeat the combiner (No Panacea, ε = 0.1)."""
+    """An attack that replaces a share of the rows with data built to defeat the combiner.
+
+    The data comes from Hu and Damper's No Panacea theorem, with ε = 0.1: it aims at an error above 90%.
+    """
 
     name = "theorem_mix"
     heading = "Hostile data mixed in"

@@ -81,7 +81,9 @@ class OpenML(Dataset):
     name = "openml"
     id: int | str = option(help="The data set's OpenML number or name, such as 31 or credit-g.")
     version: int | None = option(
-        None, "The version, if id is a name. By default, the oldest active version.", minimum=1
+        None,
+        "The data set's version on OpenML, if dataset.id is a name. By default, the oldest active version.",
+        minimum=1,
     )
     target: str | None = option(None, "The column of true labels. By default, the target that OpenML lists.")
 

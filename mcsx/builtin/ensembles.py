@@ -54,13 +54,18 @@ class AdaBoost(Ensemble):
 
 @dataclass
 class GradientBoosting(Ensemble):
-    """Gradient-boosted trees with Newton steps on the log-loss. Each member is a stage, so use combiner=product."""
+    """Gradient-boosted trees with Newton steps on the log-loss. Use it with combiner=product.
+
+    Each member holds the trees of one boosting round. The product of their probabilities is the boosted model.
+    """
 
     name = "gradient_boosting"
     uses_learner = False
     gives_stages = True
     size: int = option(100, "The number of boosting stages.", minimum=1)
-    learning_rate: float = option(0.1, "The factor that multiplies every stage's step.", above=0, maximum=1)
+    learning_rate: float = option(
+        0.1, "The factor that shrinks the contribution of each boosting round.", above=0, maximum=1
+    )
     max_depth: int = option(
         3, "The maximum depth of the trees. It defaults to learner.max_depth if that is set.", minimum=1
     )
@@ -107,7 +112,9 @@ class Bagging(_Sized):
     """Bagging: each member is fitted on a bootstrap sample of the training rows."""
 
     name = "bagging"
-    sample: float = option(1.0, "The size of each sample, as a fraction of the training rows.", above=0, maximum=10)
+    sample: float = option(
+        1.0, "The size of each member's bootstrap sample, as a fraction of the training rows.", above=0, maximum=10
+    )
 
     def generate(self, training: Training) -> Iterator[Member]:
         for index in range(self.size):
@@ -169,7 +176,7 @@ class ExtraTrees(RandomForest):
 
 @dataclass
 class Rotation:
-    """A rotation forest member's view of the features. Each block holds a group of columns and their new axes."""
+    """The feature transform of one rotation forest member. Each block holds a group of columns and their PCA axes."""
 
     centre: np.ndarray
     blocks: list[tuple[np.ndarray, np.ndarray]]
@@ -187,7 +194,8 @@ class RotationForest(_Forest):
     group_size: int = option(3, "How many features are rotated together.", minimum=1)
     sample: float = option(
         0.75,
-        "The size of the bootstrap sample for each PCA, as a fraction of the rows in a random subset of the classes.",
+        "Each PCA is fitted on a bootstrap sample from the rows of some randomly chosen classes. This is the "
+        "sample's size, as a fraction of those rows.",
         above=0,
         maximum=1,
     )
@@ -248,8 +256,8 @@ class Multiview(Ensemble):
     example = {"views": {"left": ["x0", "x1"], "right": "x[234]"}}
     views: dict[str, list[str] | str] = option(
         {},
-        "Each view's columns, by name or glob pattern, such as {size:[mean*],shape:[a,b]}. By default, each data file "
-        "is one view.",
+        "The views, which are named groups of columns with one member each. Give the columns by name or glob "
+        "pattern, such as {size:[mean*],shape:[a,b]}. By default, each data file is one view.",
     )
 
     def _columns(self, names: Sequence[str], data_views: dict[str, list[str]]) -> dict[str, np.ndarray]:

@@ -105,7 +105,9 @@ class NaiveBayes(SklearnLearner):
 
     name = "naive_bayes"
     var_smoothing: float = option(
-        1e-9, "The fraction of the largest feature variance that is added to every variance.", minimum=0
+        1e-9,
+        "The fraction of the largest feature variance that is added to every variance, for numerical stability.",
+        minimum=0,
     )
 
     def estimator(self) -> Any:

@@ -16,7 +16,7 @@ from mcsx.readers.settings import PredictionSettings, TableSettings
 
 @dataclass(kw_only=True)
 class PredictionFiles(OptionsAsOverrides, PredictionSettings, Pool):
-    """Held-out predictions from files, in any form that `mcsx audit` reads."""
+    """The members' held-out predictions, read from files in any format that the command `mcsx audit` accepts."""
 
     name = "predictions"
     label = TableSettings.label

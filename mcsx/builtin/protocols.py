@@ -22,7 +22,7 @@ def _check_class_sizes(rows: Rows, n_folds: int) -> None:
         if counts[rarest] > 1:
             fix = "Lower protocol.folds, or merge or remove the class."
         else:
-            fix = "Merge it with another class, or remove it."
+            fix = "Merge this class with another class, or remove its rows."
         raise McsxError(
             f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {n_folds} folds. {fix}"
         )
@@ -128,7 +128,7 @@ class TestFile(Protocol):
 
 @dataclass
 class Resubstitution(Protocol):
-    """Train and test on the same rows, to describe existing predictions. Any fitted method will score too well."""
+    """Train and test on the same rows, to describe existing predictions. Scores of fitted methods are optimistic."""
 
     name = "resubstitution"
     one_test_set = True

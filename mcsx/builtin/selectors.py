@@ -48,7 +48,7 @@ def _members_with_distinct_labels(p: Predictions) -> list[int]:
 def _abstention_penalty(p: Predictions, members: Sequence[int]) -> np.ndarray:
     """Return each row's extra log-loss, in nats, if all the given members abstain on it. Other rows get zero.
 
-    A log pool still gives probabilities for such a row, but mcsx counts the row as wrong.
+    The penalty is needed because mcsx counts such a row as wrong, although the combined model gives it probabilities.
     """
     all_abstain = (p.codes[:, list(members)] < 0).all(axis=1)
     return np.log(p.n_classes) * p.relative_weights * all_abstain
@@ -69,8 +69,8 @@ class Stepwise(_Forward):
     )
     fill_to: int = option(
         0,
-        "If fewer members than this are selected, add others whose probabilities are better than chance, up to this "
-        "number. Extra members make the blend combiner more stable.",
+        "If fewer members than this are selected, add others whose probabilities are better than chance, up to "
+        "this number. Extra members make combiner=blend more stable.",
         minimum=0,
     )
 
@@ -102,10 +102,10 @@ class Stepwise(_Forward):
         return Selection(chosen)
 
     def _extend(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
-        """Return the pool refitted with the best candidate, or the best few, added to its members.
+        """Add the best candidate, or the best few, to the members of `fit`, and refit their log-linear combination.
 
-        One Newton step estimates each candidate's gain. The estimates are rough while the pool is small, so up to three
-        candidates are fitted and compared. In a large pool they are accurate enough to add several members at once.
+        One Newton step estimates how much each candidate lowers the log-loss. With few members the estimates are rough,
+        so up to three candidates are fitted and compared. With many, they are accurate enough to add several at once.
         """
         size = len(fit.members)
         penalty = _abstention_penalty(p, fit.members)
@@ -216,7 +216,8 @@ class Cmim(_InformationCriterion):
 @dataclass
 class Eq8(_InformationCriterion):
     """Forward selection by Brown's equation 8, which keeps only the information terms of members and of pairs.
-    Each step adds the member with the highest relevancy plus total diversity with the members already chosen.
+    A candidate's score is its mutual information with the true label. For each chosen member, the information that the
+    two share is subtracted, and the information that they share given the true label is added.
     """
 
     name = "eq8"
@@ -231,11 +232,13 @@ class Greedy(_Forward):
 
     name = "greedy"
     combiner: str = option("learned_vote", "The combiner that is used to score each candidate set of members.")
-    loss: Any = option("log_loss", "The objective that scores each candidate set. log_loss is the least noisy.")
+    loss: Any = option(
+        "log_loss", "The objective that scores each candidate set of members. 'log_loss' is the least noisy."
+    )
     shortlist: int = option(
         4,
-        "How many candidates are scored at each step. The shortlist holds the members that most improve a log pool "
-        "(a weighted mean of log-probabilities).",
+        "How many candidate members are scored with the combiner at each step. They are picked by a faster "
+        "estimate: how much each improves a weighted mean of the chosen members' log-probabilities.",
         minimum=1,
     )
 
@@ -280,8 +283,8 @@ class Caruana(_ByObjective):
     name = "caruana"
     steps: int = option(
         4,
-        "The number of selection steps per member to keep. If too few different members have been picked, the last "
-        "steps must pick new ones.",
+        "Selection makes this many picks times selector.keep, and may pick a member again. The last picks are "
+        "limited to new members if that is needed to reach selector.keep different members.",
         minimum=1,
     )
 

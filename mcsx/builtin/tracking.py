@@ -15,7 +15,7 @@ _open_runs: dict[str, tuple[Store, str]] = {}
 
 @contextmanager
 def _offering_to_log_later(run: Run) -> Iterator[None]:
-    """Add to a tracking error what the user can do to log the result later."""
+    """Catch an error from logging to MLflow, and raise it again with advice on how to keep or log the result."""
     try:
         yield
     except McsxError as error:

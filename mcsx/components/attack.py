@@ -73,7 +73,7 @@ class Victim:
 
     @classmethod
     def of(cls, combiner: Combiner, p: Predictions, training: Predictions, most_rows: int, seed: int) -> "Victim":
-        """Build a victim, sampling the rows to attack if there are more than `most_rows`.
+        """Build the input of an attack, sampling the rows to attack if there are more than `most_rows`.
 
         Parameters
         ----------
@@ -105,7 +105,7 @@ class Victim:
         return self.combiner.decide(attacked) != attacked.known_truth()
 
     def error(self, attacked: Predictions) -> float:
-        """Return the combiner's error on `attacked`, which holds the rows of `p` after an attack."""
+        """Return the combiner's error on `attacked`, which is `self.p` after an attack has changed the answers."""
         return float(self.shares @ self.wrong(attacked))
 
     @cached_property
@@ -115,7 +115,7 @@ class Victim:
 
     @cached_property
     def rivals(self) -> np.ndarray:
-        """The wrong classes of each row, ordered from the combiner's highest support to its lowest.
+        """The wrong classes of each row, ordered from the combiner's highest score to its lowest.
 
         The array holds class codes and has the shape (classes − 1, rows).
         """

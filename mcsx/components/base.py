@@ -71,7 +71,7 @@ class Plan:
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
-        """Build the plan that describes existing predictions."""
+        """Describe existing predictions: their size, and which optional parts they have."""
         return cls(
             n_members=p.n_members,
             n_rows=p.n_rows,
@@ -140,7 +140,7 @@ class Component:
         return [cls.__module__ for cls in type(self).__mro__ if issubclass(cls, Component)]
 
     def unmet_need(self, plan: Plan) -> str | None:
-        """Return a message about the first of `needs` that the plan does not meet, or None if all are met."""
+        """Return a message about the first of `needs` that the data described by `plan` lacks, or None."""
         is_met = {
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
@@ -156,7 +156,7 @@ class Component:
         return None
 
     def check(self, plan: Plan) -> None:
-        """Raise `McsxError` if this component cannot work on the predictions that the plan describes.
+        """Raise `McsxError` if this component cannot work on the predictions that `plan` describes.
 
         Extend this method to check conditions that `needs` cannot express.
         """

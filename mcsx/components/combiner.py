@@ -21,26 +21,28 @@ class Combiner(Component):
     """The base class of combiners, which turn the members' answers into one decision per row.
 
     Implement `support` or `predict`. A combiner that learns from data also implements `fit`, and lists "training" in
-    its `needs`. In the methods below, `p` holds the members' predictions.
+    its `needs`. In the methods below, `p` holds the members' predictions. An *audit* (`mcsx audit`) compares combiners
+    and subsets of members on existing predictions, and saves the best as a *recommendation*.
 
     Attributes
     ----------
     unanimous : bool, default False
-        Set it to True if a class always wins when every member ranks it strictly first. The No Panacea stress test can
-        then prove the radius of its region of wrong decisions, instead of checking it by sampling.
+        Set it to True if a class always wins when every member ranks it strictly first. The No Panacea stress test,
+        which builds a region of inputs on which the combiner is wrong, can then prove that region's radius instead of
+        checking it by sampling.
     learned_attributes : tuple of str, optional
         The names of the attributes that `fit` sets. A recommendation saves these attributes. By default it saves every
         attribute that is not an option.
     calibrated : bool, default False
-        Set it to True if the support is a probability that was fitted by minimising log-loss. Decision thresholds are
-        then derived from theory where the objective allows it, instead of being searched for.
+        Set it to True if `support` returns probabilities that were fitted by minimising log-loss. Decision thresholds
+        are then derived from theory where the objective allows it, instead of being searched for.
     tried_by_default : bool, default True
         Whether an audit tries this combiner when the user names no combiners.
     needs_truth : bool, default True
         Set it to False if `fit` accepts rows whose true label is unknown. Such rows have -1 in `truth`.
     listed : bool, default True
         Whether this combiner is included when the user names no combiners: in an audit's candidates and its table of
-        combiners, and, unless it is trained, in stress tests and duels.
+        combiners, and, unless it is trained, in stress tests and in pairwise comparisons of combiners (duels).
     suits_stages : bool, default False
         Whether the combiner makes sense for the stages of a gradient-boosted model. If not, using it on stages adds a
         note to the result.
@@ -48,9 +50,9 @@ class Combiner(Component):
         Whether the combiner is the plain vote, weighted by the members' weights. A run's report then says how many
         members must answer before the vote can no longer change.
     without_slices : str, optional
-        For a combiner that needs "slices": the name of the combiner that fits the same model without slices. An audit
-        recommends the sliced combiner only if it beats the named one. By default it must beat the audit's default
-        combiner.
+        For a combiner that needs "slices" (categories of rows, such as languages): the name of the combiner that fits
+        the same model without slices. An audit recommends the sliced combiner only if it beats the named one. By
+        default it must beat the audit's default combiner.
 
     Examples
     --------
@@ -94,7 +96,7 @@ class Combiner(Component):
         return np.eye(p.n_classes)[self.predict(p)]
 
     def predict(self, p: Predictions) -> np.ndarray:
-        """Return a class code for each row. By default it is the class with the highest support."""
+        """Return a class code for each row. By default it is the class with the highest score from `support`."""
         return winners(self.checked_support(p))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
@@ -114,15 +116,16 @@ class Combiner(Component):
     def consulted(self, p: Predictions) -> np.ndarray:
         """Return a mask of shape (rows, members) that is True where the decision needs the member's answer.
 
-        By default every answer is needed. Whether a member's answer is needed may depend only on the answers of the
-        members before it.
+        By default every answer is needed. The members are asked in order, so use only the earlier members' answers to
+        decide whether a member is needed.
         """
         return np.ones(p.codes.shape, dtype=bool)
 
     def panel_support(self, panel: Panel) -> np.ndarray:
         """Compute `support` from a `toolkit.Panel`, which stores only the answers that were given.
 
-        If you implement this method, `mcsx apply` does not expand a crowd's sparse answers into a dense table.
+        If you implement this method, `mcsx apply` saves memory when each member answers only a few rows, as in
+        crowdsourcing, because it builds no dense rows × members table.
         """
         raise NotImplementedError
 
@@ -135,9 +138,9 @@ class Combiner(Component):
         return None
 
     def probabilities(self, p: Predictions) -> np.ndarray:
-        """Return class probabilities, by scaling each row's support to sum to 1.
+        """Return class probabilities, by scaling each row's class scores from `support` to sum to 1.
 
-        If any support is negative, all of the support is read as logits and passed through a softmax.
+        If any score is negative, all the scores are read as logits and passed through a softmax.
         """
         support = self.checked_support(p)
         if support.min() < 0:

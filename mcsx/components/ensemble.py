@@ -421,5 +421,5 @@ class Pool(Ensemble):
         raise McsxError(f"The ensemble '{self.name}' cannot read a test file. Use another protocol.")
 
     def label(self) -> str:
-        """Return the name of this pool's data as it appears in results and tables."""
+        """Return the name of these predictions' data as it appears in results and tables."""
         return self.name

@@ -26,7 +26,7 @@ Status = Literal["finished", "failed", "interrupted"]
 
 @dataclass(frozen=True)
 class Run:
-    """The description of a run or an audit that the observer hooks receive.
+    """The description of a run or of an `mcsx audit` job, which the `mcsx_run_*` hooks receive.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ def mcsx_learners() -> Iterable[type[Learner]]:
 
 @hookspec
 def mcsx_ensembles() -> Iterable[type[Ensemble]]:
-    """Return the plugin's generator and pool classes, which users choose with `ensemble=`."""
+    """Return the plugin's classes for `ensemble=`: generators of members, and pools of existing predictions."""
 
 
 @hookspec
@@ -93,7 +93,7 @@ def mcsx_objectives() -> Iterable[type[Objective]]:
 
 @hookspec(firstresult=True)
 def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
-    """Return the scores that each stage of a fitted boosted model adds, or None if the plugin cannot read the model.
+    """Return the scores that each stage (round) of a boosted model adds, or None if the plugin cannot read it.
 
     The shape is (rows, stages, classes). For two classes it may be (rows, stages), holding log-odds. Add the model's
     initial scores to the first stage.
@@ -102,14 +102,14 @@ def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
 
 @hookspec
 def mcsx_run_started(run: Run) -> None:
-    """Observe the start of a run or an audit. The input has been read and checked, but nothing is fitted yet."""
+    """Observe the start of a run or of `mcsx audit`. The input has been read and checked, but nothing is fitted yet."""
 
 
 @hookspec
 def mcsx_run_progress(run: Run, done: int, total: int) -> None:
-    """Observe progress: `done` of the `total` trials of a run, or folds of an audit, have finished."""
+    """Observe progress: `done` of the `total` trials of a run, or folds of `mcsx audit`, have finished."""
 
 
 @hookspec
 def mcsx_run_ended(run: Run, status: Status) -> None:
-    """Observe the end of a run or an audit. If `status` is "finished", the result's files are in `run.out`."""
+    """Observe the end of a run or of `mcsx audit`. If `status` is "finished", the result's files are in `run.out`."""

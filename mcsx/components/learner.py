@@ -17,9 +17,9 @@ class Learner(Component):
     Attributes
     ----------
     is_decision_tree : bool, default False
-        Whether the learner fits one ordinary decision tree. A forest has its own trees, and normally adds a note that
-        it ignores the run's learner. There is no such note for a decision tree on which only `max_depth` is set,
-        because the forest does use that depth.
+        Whether the learner fits one ordinary decision tree. Generators such as `random_forest` build their own trees,
+        and warn that they ignore the run's learner. They do not warn for a decision tree on which only `max_depth` is
+        set, because they do use that depth.
 
     Examples
     --------

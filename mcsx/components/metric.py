@@ -144,7 +144,7 @@ class Evaluation:
 
     @cached_property
     def pairs(self) -> PairCounts:
-        """The `toolkit.PairCounts` of the members. They are counted once and shared by all metrics."""
+        """The agreement counts and mutual information of every pair of members, computed once for all metrics."""
         return count_pairs(self.predictions)
 
     @cached_property

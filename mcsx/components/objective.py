@@ -1,4 +1,4 @@
-"""The base class of objectives, the scores that an audit optimises, and the `Outcomes` that they score."""
+"""The base class of objectives, the scores that `mcsx audit` optimises, and the `Outcomes` that they score."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -72,7 +72,7 @@ class Outcomes:
         )
 
     def under(self, gains: np.ndarray | None) -> "Outcomes":
-        """Return a copy in which each row's decision is the class with the highest expected gain.
+        """Return a copy in which each row's decision is the class with the highest expected gain (utility).
 
         `gains` is an array as `Objective.gains` returns it. If it is None, the decisions do not change.
         """
@@ -82,13 +82,13 @@ class Outcomes:
 
 
 def best_decisions(probabilities: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Return the class with the highest expected gain for each row. `Objective.gains` describes `gains`."""
+    """Return each row's class with the highest expected utility. `gains` holds the utilities: see `Objective.gains`."""
     expected_gains = probabilities * gains if gains.ndim == 1 else probabilities @ gains
     return expected_gains.argmax(axis=1)
 
 
 class Objective(Component):
-    """The base class of objectives, the scores by which an audit chooses members and a combiner.
+    """The base class of objectives, the scores by which an audit (`mcsx audit`) chooses members and a combiner.
 
     Implement `row_scores` if the score is a mean over the rows. Otherwise, implement `score`.
 
@@ -146,7 +146,7 @@ class Objective(Component):
         return float(outcomes.weights @ scores / outcomes.weights.sum())
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Return the gain of each possible decision, if it can be derived from the objective's formula.
+        """Return the gain (utility) of each possible decision, if it can be derived from the objective's formula.
 
         `outcomes` holds training rows with calibrated probabilities. By default, return None, and mcsx then searches
         for the best decision thresholds.

@@ -142,7 +142,7 @@ def changed_options(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def option_text(name: str, value: Any) -> str:
-    """Format an option as it appears in a component's title."""
+    """Format an option for a component's title, such as the "size=20" in "bagging(size=20)"."""
     return f"{name}={value}".replace("'", "")
 
 

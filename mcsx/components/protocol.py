@@ -64,7 +64,7 @@ class Protocol(Component):
     ----------
     uses_groups : bool, default False
         Whether the protocol avoids splitting a group between training and test rows. If it does not, a run on data with
-        groups gets a note.
+        groups gets a warning in its report.
     holds_out : bool, default True
         Set it to False if a test row may also be a training row.
     one_test_set : bool, default False

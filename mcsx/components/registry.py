@@ -142,7 +142,7 @@ class Registry:
         return dict(sets)
 
     def stage_scores(self, estimator: Any, X: Any) -> Any:
-        """Ask the plugins for the per-stage scores of a fitted boosted model. Return None if no plugin can read it."""
+        """Ask the plugins for the scores that each round of a boosted model adds. Return None if none can read it."""
         return self._manager.hook.mcsx_stage_scores(estimator=estimator, X=X)
 
     def notify(self, hook: str, **arguments: Any) -> None:
@@ -220,7 +220,7 @@ def construct(classes: Mapping[str, type[C]], kind: str, spec: Spec, **options: 
     options = {"name": spec, **options} if isinstance(spec, str) else {**spec, **options}
     name = str(options.pop("name", ""))
     if name in ("", "None"):
-        raise McsxError(f"Options are given for the {kind}, but none is chosen. {suggestion('', classes)}")
+        raise McsxError(f"Options are given for the {kind}, but no {kind} is chosen. {suggestion('', classes)}")
     if name not in classes:
         raise McsxError(f"There is no {kind} '{name}'. {suggestion(name, classes)}")
     cls = classes[name]
@@ -274,12 +274,12 @@ def build_with_defaults(base: type[C], spec: Spec, **defaults: Any) -> C:
 
 
 def as_list(specs: Any) -> list[Spec]:
-    """Return an argument that may be one component or several as a list."""
+    """Return `specs` as a list, whether it specifies one component or several."""
     return list(specs) if isinstance(specs, list | tuple) else [specs]
 
 
 def usable(base: type[C], plan: Plan) -> dict[str, C]:
-    """Build every registered component of one kind that, with its default options, can work on the plan."""
+    """Build each registered component of one kind that, with default options, suits the data that `plan` describes."""
     components = {}
     for name in registry().classes(base):
         with suppress(McsxError):

@@ -45,8 +45,9 @@ class Selector(Component):
 
     Give the subclass an option `keep`, the maximum number of members to choose, and implement `select`.
 
-    An audit passes its own `keep` to the selector. If the selector has an option `objective`, the audit passes its
-    objective too. Values that the user set on the selector take precedence.
+    An audit (`mcsx audit`, which recommends members and a combiner) passes its own `keep` to the selector. If the
+    selector has an option `objective`, the audit passes its objective too. Values that the user set on the selector
+    take precedence.
 
     Attributes
     ----------

@@ -70,7 +70,7 @@ def _copy(source: Array, target: Array) -> None:
 
 @kernel
 def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals: Array) -> None:
-    """Write one member's codes plus `shift` to `symbols`, in the given row order, and count each one in `totals`."""
+    """Write one member's class codes plus `shift` to `symbols`, in the row order `order`. Count them in `totals`."""
     for position in range(len(order)):
         symbol = codes[order[position]] + shift
         symbols[position] = symbol
@@ -79,9 +79,9 @@ def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals:
 
 @kernel
 def pack_symbols(symbols: Array, bounds: Array, word_bounds: Array, planes: Array, margins: Array) -> None:
-    """Pack one member's symbols into `planes`, and count each symbol within each true class in `margins`.
+    """Pack one member's answers (symbols) into `planes`, and count each symbol within each true class in `margins`.
 
-    Every symbol except 0 gets a bit plane. The rows of each true class start on a new word.
+    Every symbol except 0 gets a bit plane: a mask with one bit per row. Each true class starts on a new 64-bit word.
     """
     for label in range(len(bounds) - 1):
         rows = symbols[bounds[label] : bounds[label + 1]]
@@ -246,7 +246,7 @@ def _refine(
     new_rows: Array,
     new_bounds: Array,
 ) -> tuple[int, int]:
-    """Split each cell of a partition by one member's symbols, and write the result to `new_rows` and `new_bounds`.
+    """Split each group of rows (cell) by one member's answers, and write the result to `new_rows` and `new_bounds`.
 
     A row that is alone in its cell cannot be split further, so it is dropped. Return the number of cells that remain,
     and the n·log n sum of the dropped rows. `slots` is scratch space, which is all zero on entry and on exit.
@@ -282,9 +282,9 @@ def _refine(
 
 @kernel
 def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlogn: Array) -> Array:
-    """Split the partition `start` by each member in turn.
+    """Split groups of rows (cells) by each member's answers in turn. `start` holds the initial cells' boundaries.
 
-    Return a 2 × members array: the n·log n sum and the number of cells after each member.
+    Return a 2 × members array: the sum of n·log n over the cells' sizes, and the number of cells, after each member.
     """
     n_rows = len(order)
     rows, bounds = np.empty((2, n_rows), np.uint32), np.empty((2, n_rows + len(start)), np.int64)
@@ -315,7 +315,7 @@ def _score_splits(
     counts: Array,
     totals: Array,
 ) -> None:
-    """Add to `totals[j]` the n·log n sum of the partition split by member `first + j`, for all j in one pass."""
+    """Split groups of rows by member `first + j`'s answers, and add n·log n of each part's size to `totals[j]`."""
     width, offset, size = index(len(totals)), index(first), index(len(counts))
     for cell in range(len(bounds) - 1):
         low, high = index(bounds[cell]), index(bounds[cell + 1])
@@ -344,7 +344,7 @@ def _score_packed_splits(
     sums: Array,
     totals: Array,
 ) -> None:
-    """Compute the same totals as `_score_splits`, with the counts of all symbols packed into one 64-bit word.
+    """Compute the same totals as `_score_splits`, with the counts of all possible answers packed into one 64-bit word.
 
     One vector addition then counts a row for all the members.
     """
@@ -378,8 +378,9 @@ def walk_subsets(
 ) -> Array:
     """Add up the n·log n sums of all subsets of up to `depth` members, by a depth-first search.
 
-    Only subsets whose lowest member is in range(first, last) are visited. `table` holds the rows × members codes.
-    `packed` is either empty, or holds each row's weight shifted left by symbol × `bits`, for each member.
+    A subset's sum adds n·log n over the counts of its combinations of answers, and so gives its entropy. Only subsets
+    whose lowest member is in range(first, last) are visited. `table` holds the rows × members codes. `packed` is either
+    empty, or holds each row's weight shifted left by symbol × `bits`, for each member.
 
     The result is indexed by [highest member of the subset, subset size, part]. A total would overflow one integer, so
     it is stored in two parts, as part 0 × 2³¹ + part 1.
@@ -426,7 +427,7 @@ def walk_subsets(
 
 @kernel
 def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array, out: Array) -> None:
-    """Split `cells` by one member's bit planes, and add the n·log n sums to `out`.
+    """Split the row masks `cells` by one member's answer masks `planes`, and sum n·log n of the sizes into `out`.
 
     `out[0]` gets the sum over all rows, and `out[1]` the sum within the true classes.
     """
@@ -451,8 +452,9 @@ def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array,
 def walk_triples(planes: Array, word_bounds: Array, nlogn: Array, first: int, last: int) -> Array:
     """Compute the totals of `walk_subsets` for subsets of up to three members, using bit planes.
 
-    `planes` is members × symbols × words, and the rows of each true class start on a new word. The result is indexed by
-    [highest member, subset size, term, part]. Term 0 is over all rows, and term 1 is within the true classes.
+    `planes` holds bit masks of the rows, as members × answers × 64-bit words, and the rows of each true class start on
+    a new word. The result is indexed by [highest member, subset size, term, part]. Term 0 is over all rows, and term 1
+    is within the true classes.
     """
     n_members, size, n_words = planes.shape
     out, cells = np.zeros((n_members, 4, 2, 2), np.int64), np.zeros((size * size, n_words), np.uint64)

@@ -166,12 +166,13 @@ def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
     fitted = rule.fitted(inputs.train)
     decisions = fitted.decide(p)
     assert _equal(winners(fitted.checked_support(p)), decisions), (
-        "The combiner's predict does not return the class with the highest support."
+        "The combiner's predict method does not return the class with the highest support. It must agree with the "
+        "class scores from the support method."
     )
     if not rule.trained and (staged := fitted.staged(p)) is not None:
         expected = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
         assert _equal(staged, expected), (
-            "Column m of staged must equal the result of predict on the first m + 1 members."
+            "Column m of the result of staged() must equal the result of predict() on the first m + 1 members."
         )
     if rule.unanimous:
         logits = np.random.default_rng(0).normal(size=p.known_probabilities().shape)
@@ -200,8 +201,12 @@ def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
             raise AssertionError(
                 f"{error} A combiner must allow for abstentions and for unknown true labels."
             ) from None
-        assert batches_agree, "The decision for a row depends on the other rows in the same batch."
-        assert _equal(without_truth, decisions), "The combiner reads the true labels of the rows that it decides."
+        assert batches_agree, (
+            "The decision for a row depends on the other rows in the batch. Decide each row independently."
+        )
+        assert _equal(without_truth, decisions), (
+            "The combiner reads the true labels of the rows that it decides. Read p.truth only in fit."
+        )
 
 
 def learned_state_survives_saving(cls: type[Combiner]) -> None:
@@ -224,7 +229,8 @@ def learned_state_survives_saving(cls: type[Combiner]) -> None:
             f"or get_state. The error was {error!r}."
         ) from None
     assert _equal(support, fitted.checked_support(inputs.test)), (
-        "The combiner's support changes after it is saved and loaded."
+        "The combiner's support (its class scores) changes after it is saved and loaded. Include everything that "
+        "fit learns in learned_attributes or get_state."
     )
 
 
@@ -251,10 +257,12 @@ def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
             curve = run_attack(attack, case)
         start = (curve.severity[0], curve.error[0])
         assert np.allclose(start, (0, victim_for(case).error(case.test))), (
-            "The curve must start at severity 0 with the error before any attack. Build it with victim.curve."
+            "The attack's error curve must start at severity 0 with the error before any attack. In the run method, "
+            "build the curve with victim.curve()."
         )
         assert attack.searches or curve.evidence != "lower bound", (
-            "The attack returns a lower bound, so it must set searches = True."
+            "The attack returns a lower bound on the error, so its class must set searches = True. This declares that "
+            "a better search could find a stronger attack."
         )
 
 
@@ -317,7 +325,8 @@ def the_truth_scores_best(cls: type[Objective]) -> None:
     wrong = outcomes_of(overruled(p, p.answered, (truth + 1) % p.n_classes))
     with _errors_as_failures():
         assert objective.merit(correct) > objective.merit(wrong), (
-            "The objective does not prefer correct answers to wrong ones. Check its direction attribute."
+            "The objective does not prefer correct answers to wrong ones. Check its direction attribute, which must "
+            "be 'lower' for a loss and 'higher' otherwise."
         )
 
 

@@ -48,7 +48,7 @@ class Skipped(SkipTest):
 
 
 def make_instance(cls: type[Any], **options: Any) -> Any:
-    """Build a component from its `example` options and `options`. Raise `Skipped` if a required option is missing."""
+    """Build a component from `cls.example`, overridden by `options`. Raise `Skipped` if a required option is unset."""
     options = cls.example | options
     for name, spec in options_of(cls).items():
         if spec.default == REQUIRED and name not in options:

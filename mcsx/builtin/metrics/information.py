@@ -34,13 +34,13 @@ _TERMS = ("redundancy", "conditional_redundancy", "diversity")
 
 
 def _pair_terms(redundancy: np.ndarray, conditional: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the mean redundancy, conditional redundancy and diversity per pair of members, at each round."""
+    """Return the mean redundancy, conditional redundancy and diversity per pair of members, at each ensemble size."""
     mean_redundancy, mean_conditional = pair_means(redundancy), pair_means(conditional)
     return dict(zip(_TERMS, (mean_redundancy, mean_conditional, mean_conditional - mean_redundancy), strict=True))
 
 
 def _eq8(case: Evaluation) -> np.ndarray:
-    """Return equation 8 of Brown's paper at each round: the total relevancy plus the total diversity of pairs."""
+    """Return the total relevancy plus the total diversity of pairs (Brown 2009, equation 8), at each ensemble size."""
     pairs = case.pairs
     return np.cumsum(pairs.relevancy) + pair_sums(pairs.conditional_mutual_information - pairs.mutual_information)
 
@@ -67,7 +67,9 @@ class PairwiseTerms(Metric):
     sets = ("default", "study")
     headline = ("train/relevancy", *(f"train/{term}" for term in _TERMS))
     baseline: bool = option(
-        True, "Also measure shuffled answers, to show what sampling noise alone gives. This triples the cost."
+        True,
+        "Whether to also measure the members' answers after shuffling them, to show what sampling noise alone "
+        "gives. This triples the computing time.",
     )
 
     def measure(self, case: Evaluation) -> Measurements:
@@ -104,13 +106,15 @@ class HigherOrders(Metric):
     headline = ("train/diversity_order3",)
     max_order: int | None = option(
         3,
-        "The size of the largest subsets to measure. null measures all sizes, which is exact for up to 20 members.",
+        "The size of the largest subsets of members to measure. 'null' measures all sizes, which by default needs "
+        "no sampling for up to 20 members.",
         minimum=2,
     )
     budget: float | None = option(
         None,
-        "The limit on the work per split, as subsets × rows. Beyond it, random subsets are sampled. "
-        "The default is 2e9, or 2.2e10 for up to 20 members.",
+        "The limit on the work for each training or test set, counted as subsets of members × distinct rows. "
+        "Above it, only a random sample of the subsets is measured. The default is 2e9, or 2.2e10 for up to 20 "
+        "members.",
         above=0,
     )
 
@@ -143,7 +147,7 @@ class HigherOrders(Metric):
         }
 
     def _exact_curves(self, interactions: Interactions, n_members: int, depth: int) -> dict[str, Curve]:
-        """Compute the curves of orders 3 to `depth` from every subset of members."""
+        """Compute the redundancy and diversity curves for subset sizes 3 to `depth`, from every subset of members."""
         sums, curves = interactions.exact(depth), {}
         for order in range(3, depth + 1):
             subsets = np.array([comb(size, order) or np.nan for size in range(1, n_members + 1)], dtype=float)
@@ -155,7 +159,7 @@ class HigherOrders(Metric):
     def _sampled_curves(
         self, interactions: Interactions, n_members: int, order: int, samples: int, seed: int
     ) -> dict[str, Curve]:
-        """Estimate the curves of one order from random subsets of members, at log-spaced rounds."""
+        """Estimate redundancy and diversity from random subsets of `order` members, at log-spaced ensemble sizes."""
         warn(
             f"Measuring every subset of {order} members would exceed the budget, so the terms are estimated from "
             f"sampled subsets, and only at some ensemble sizes. See diversity_order{order}_standard_error for their "

@@ -58,8 +58,9 @@ class Error(Metric):
         ties = float(np.mean(tied & ~p.unanswered))
         if ties > 0.1:
             warn(
-                "More than 10% of the rows are ties between classes (see tie_share). By default a tie goes to the "
-                "first class, so the error depends strongly on the order of the classes. Ties are common with few "
+                "In at least one trial, more than 10% of the training or test rows are ties between classes (tie_share "
+                "gives the mean over the trials). By default a tie goes to the first class, so the error depends on "
+                "the order of the classes. To break ties at random, set combiner.ties=random. Ties are common with few "
                 "members, or with probabilities of exactly 0 and 1, such as those of fully grown trees."
             )
         best_member = case.training.correct.sum(axis=0).argmax()
@@ -74,7 +75,7 @@ class Error(Metric):
 
 @dataclass
 class Scores(Metric):
-    """Balanced accuracy, log-loss, Brier score and AUC. The last three read the combiner's support as probabilities."""
+    """Balanced accuracy, log-loss, Brier score and AUC. The last three use the combiner's normalised class scores."""
 
     name = "scores"
     unit, direction = "share", "higher"
@@ -95,7 +96,7 @@ class Scores(Metric):
 
 @dataclass
 class EarlyStopping(Metric):
-    """The mean number of members that a vote must call, if it stops once the others cannot change the result."""
+    """The mean number of members asked per row, if voting stops once the remaining members cannot change the winner."""
 
     name = "early_stopping"
     unit, direction = "members", "lower"
@@ -137,7 +138,8 @@ class Margins(Metric):
 class _OutOfBag(Metric):
     """The base class of metrics that need out-of-bag rows.
 
-    An ensemble without such rows gets a warning and not an error, so that one sweep can include both kinds of ensemble.
+    An ensemble without such rows gets a warning and not an error, so that one sweep can include both bagging, which has
+    them, and boosting, which does not.
     """
 
     unit, direction = "share of rows", "lower"
@@ -177,10 +179,18 @@ class OutOfBagError(_OutOfBag):
 
 @dataclass
 class VoteBounds(_OutOfBag):
-    """The first-order and tandem PAC-Bayes bounds on the vote's error, from out-of-bag rows (Masegosa et al. 2020)."""
+    """The first-order and tandem PAC-Bayes bounds on the vote's error, from out-of-bag rows (Masegosa et al. 2020).
+
+    The first-order bound uses each member's error rate. The tandem bound uses how often two members are both wrong.
+    """
 
     name = "vote_bounds"
-    delta: float = option(0.05, "The probability that a bound does not hold.", above=0, below=1)
+    delta: float = option(
+        0.05,
+        "The probability that a bound on the vote's error does not hold. 0.05 gives 95% confidence.",
+        above=0,
+        below=1,
+    )
 
     def check(self, plan: Plan) -> None:
         super().check(plan)

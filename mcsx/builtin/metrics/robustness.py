@@ -1,4 +1,4 @@
-"""The metrics that run the stress tests: the attacks, the No Panacea certificate and the duel."""
+"""Metrics that stress-test a combiner: with corrupted answers, with data built to defeat it, and against others."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +60,7 @@ class Attacks(_Stress):
         chosen_attacks(self.attacks, plan)
 
     def _rivals(self, case: Evaluation) -> dict[str, Combiner]:
-        """Return the other combiners to attack, fitted, by title."""
+        """Return the fitted combiners that are attacked for comparison with the run's combiner, keyed by title."""
         usual = [rule.name for rule in fixed_rules(case.predictions) if rule.name in _USUAL_RULES]
         rules = [build(Combiner, name) for name in (usual if self.rivals is None else self.rivals)]
         return {rule.title(): rule.fitted(case.training) for rule in rules if rule.title() != case.rule.title()}
@@ -131,7 +131,10 @@ class NoPanacea(Construction, _Stress):
 
 
 def _density_grid(certificate: Certificate) -> Table:
-    """Return both classes' densities on a square grid that covers the training points and the main peaks."""
+    """Tabulate the two class densities that were built to defeat the combiner, on a square grid for plotting.
+
+    The grid covers the training points and the main peaks of the densities.
+    """
     centres = np.vstack([to_scores(certificate.training), *(density.ball.centre for density in certificate.densities)])
     axis = np.linspace(-1, 1, _GRID) * 1.25 * np.abs(centres).max()
     points = np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2)
@@ -145,10 +148,15 @@ class Duel(_Stress):
 
     name = "duel"
     combiners: list[str] | None = option(
-        None, "The combiners to compare with the run's. The default is all that apply and need no training."
+        None,
+        "The combiners to compare with the run's combiner. The default is all that work on these members and need "
+        "no training.",
     )
     points: int = option(
-        SEARCH_ROWS, "The number of random rows to search if no real row separates two combiners.", minimum=200
+        SEARCH_ROWS,
+        "If no real row has one combiner right and the other wrong, the number of synthetic rows to search for "
+        "such an example.",
+        minimum=200,
     )
 
     @property

@@ -49,7 +49,11 @@ class RedundancyMap(Metric):
     by_round = False
     splits = ("test",)
     sets = ("default",)
-    members: int = option(1000, "The maximum number of members in the table. The first members are kept.", minimum=2)
+    members: int = option(
+        1000,
+        "The maximum number of members in the table of pairwise mutual information. The first members are kept.",
+        minimum=2,
+    )
 
     def measure(self, case: Evaluation) -> Measurements:
         if case.trial:
@@ -68,7 +72,9 @@ class KappaError(Metric):
     by_round = False
     splits = ("test",)
     sets = ("study",)
-    pairs: int = option(5000, "The maximum number of pairs. If there are more, a random sample is shown.", minimum=1)
+    pairs: int = option(
+        5000, "The maximum number of pairs of members to show. If there are more, a random sample is shown.", minimum=1
+    )
 
     def measure(self, case: Evaluation) -> Measurements:
         if case.trial:

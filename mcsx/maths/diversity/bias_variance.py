@@ -63,7 +63,8 @@ def cross_entropy_terms(trials: list[Predictions]) -> dict[str, float]:
 def zero_one_terms(trials: list[Predictions]) -> dict[str, float]:
     """Decompose the weighted vote's error rate as loss = bias + variance_effect − diversity_effect.
 
-    The two effects can be negative.
+    The two effects are how much the members' variance raises the error, and how much their diversity lowers it. Each
+    can be negative.
     """
     member_weights, truth = _member_weights(trials), trials[0].known_truth()
     rows = np.arange(len(truth))

@@ -42,7 +42,8 @@ def right_counts(p: Predictions) -> np.ndarray:
 def diversity_by_round(pairs: PairCounts, right_proportions: np.ndarray) -> dict[str, np.ndarray]:
     """Compute every diversity measure for the first m members, for each m.
 
-    `right_proportions` is the result of `right_counts`. docs/metrics.md defines the measures.
+    `right_proportions[m, k]` is the proportion of rows on which exactly k of members 0 to m are right. docs/metrics.md
+    defines the measures.
     """
     size = np.arange(1.0, len(right_proportions) + 1)
     right = np.arange(len(right_proportions) + 1.0)

@@ -51,7 +51,7 @@ def distinct_members(p: Predictions) -> list[int]:
 
 
 def duplicates(panel: Panel) -> list[list[int]]:
-    """Return the groups of two or more members that give identical answers to the same, sufficiently many, rows."""
+    """Return the groups of members that answer the same rows identically. Ignore members with few answers."""
     counts = np.bincount(panel.members, minlength=len(panel.names))
     cells = panel.rows * len(panel.classes) + panel.codes
     answers = np.split(cells[np.lexsort((panel.rows, panel.members))], np.cumsum(counts)[:-1])
@@ -90,7 +90,7 @@ def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
 def _pair_sums(panel: Panel, members: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Return a matrix whose entry (i, j) sums member i's `left` times member j's `right`, over the rows both answered.
 
-    `left` and `right` have one value for each answer in the panel.
+    `left` and `right` have one value for each answer in `panel`, the sparse list of all the members' answers.
     """
     from scipy.sparse import csc_array
 

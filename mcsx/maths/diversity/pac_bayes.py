@@ -78,7 +78,10 @@ def _kl_from_uniform(weights: np.ndarray) -> float:
 
 
 def _risk_bound(observed: float, divergence: float, rows: float, delta: float) -> float:
-    """Return the PAC-Bayes-kl upper bound on a loss whose mean over `rows` rows is `observed`."""
+    """Return the PAC-Bayes-kl upper bound on a loss whose mean over `rows` rows is `observed`.
+
+    `divergence` is the KL term, in nats. The bound fails with probability at most `delta`.
+    """
     if not rows:
         return 1.0
     budget = (divergence + math.log(2 * math.sqrt(rows) / delta)) / rows
@@ -130,6 +133,7 @@ def vote_bounds(p: Predictions, weights: Any = None, *, delta: float = 0.05) -> 
 def tandem_weights(p: Predictions, delta: float = 0.05) -> np.ndarray:
     """Return the voting weights that minimise the tandem bound on the vote's error (see `mcsx.vote_bounds`).
 
+    That bound uses how often two members are wrong on the same row.
     The weights are found by gradient-based optimisation, starting from equal weights.
 
     Parameters

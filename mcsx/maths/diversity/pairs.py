@@ -123,9 +123,9 @@ def count_pairs(p: Predictions) -> PairCounts:
 def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
     """Give each member's distinct answers consecutive codes, starting from 0.
 
-    Entry [member, code + shift] of the result is the new number, or −1 if the member never gives that answer. Entropy
-    does not depend on how answers are numbered, so a decision stump needs only two numbers however many classes there
-    are. That makes the counting faster.
+    Entry [member, code + shift] of the result is the new number, or −1 if the member never gives that answer. `shift`
+    makes room for the code of an abstention, which is −1. Entropy does not depend on how answers are numbered, so a
+    decision stump needs only two numbers however many classes there are. That makes the counting faster.
     """
     given = np.array([np.bincount(codes + shift, minlength=p.n_classes + shift) > 0 for codes in p.codes.T])
     return np.where(given, given.cumsum(axis=1) - 1, -1)

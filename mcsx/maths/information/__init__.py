@@ -1,1 +1,1 @@
-"""Entropy, Brown's decomposition, information estimates and error bounds."""
+"""Entropy, estimates and decompositions of the information in members' answers, and error bounds."""

@@ -54,9 +54,10 @@ class OrderPlan:
 def plan_orders(
     n_members: int, n_rows: int, max_order: int, budget: float | None, option_prefix: str = ""
 ) -> OrderPlan:
-    """Decide which orders to compute exactly and which to sample, within a budget of subsets × rows.
+    """Decide for which sizes to measure every subset of members, and for which to sample subsets.
 
-    Raise an error if even sampling costs too much. The message puts `option_prefix` before the option names.
+    `budget` limits the number of subsets × rows. Raise an error if even sampling exceeds it. The message puts
+    `option_prefix` before the option names.
     """
     if budget is None:
         budget = _SMALL_ENSEMBLE_BUDGET if n_members <= _SMALL_ENSEMBLE_SIZE else _DEFAULT_BUDGET
@@ -135,8 +136,8 @@ def _bit_planes(p: Predictions, distinct_rows: int) -> tuple[np.ndarray, np.ndar
 class Interactions:
     """A calculator of the interaction information among subsets of one ensemble's members.
 
-    For each subset size (order), it sums I({T}) over the subsets T, which is the redundancy, and I({T} | Y), which is
-    the conditional redundancy.
+    For each subset size (order), it sums the interaction information I({T}) over the subsets T, which gives the
+    redundancy. The same sum given the true label Y, I({T} | Y), is the conditional redundancy.
     """
 
     def __init__(self, p: Predictions) -> None:
@@ -154,7 +155,8 @@ class Interactions:
         """Compute the redundancy and the conditional redundancy from every subset of up to `depth` members.
 
         The result is indexed by [term, round − 1, order], where term 0 is the redundancy and term 1 is the conditional
-        redundancy. Rounds before `first_round` are left at zero.
+        redundancy. Round m uses the first m members, and the order is the subset size. Rounds before `first_round` are
+        left at zero.
         """
         members = self._p.n_members
         planes = _bit_planes(self._p, len(self.rows.table)) if depth == 3 else None
@@ -168,7 +170,7 @@ class Interactions:
         return result
 
     def _sum_in_threads(self, walk: Callable[[int, int], np.ndarray], work: int) -> np.ndarray:
-        """Run `walk` on ranges of the subsets' lowest member, in parallel, and add up the results."""
+        """Split the subsets of members by their first member, run `walk` on the parts in parallel, and sum."""
         from mcsx.maths import kernels
 
         members = self._p.n_members
@@ -178,7 +180,11 @@ class Interactions:
         return np.sum(kernels.in_threads(lambda span: walk(*span), pairwise(cuts), work), axis=0)
 
     def _sums_by_rows(self, depth: int) -> list[np.ndarray]:
-        """Return the subsets' n·log n sums for each starting partition, counted row by row."""
+        """Return the subsets' n·log n sums for each starting partition, counted row by row.
+
+        The n·log n sums (see `kernels`) give the entropies of subsets of up to `depth` members. One starting partition
+        holds all the rows together, and the other separates the true classes.
+        """
         n_rows, members = self.rows.table.shape
         walk = self._make_walk(self.rows.table, depth)
         work = _count_subsets(members, depth) * n_rows
@@ -222,7 +228,8 @@ class Interactions:
     def _make_walk(self, table: np.ndarray, depth: int) -> Callable[[np.ndarray, int, int], np.ndarray]:
         """Return a function that runs `kernels.walk_subsets` on the members in `table`.
 
-        The function takes the starting partition, and the start and end of the range of the subsets' lowest member.
+        The function takes the initial partition of the rows, and the start and end of a range of member indices. It
+        visits the subsets whose first member is in that range.
         """
         from mcsx.maths import kernels
 
@@ -297,14 +304,15 @@ class Decomposition(Tabular):
 
     @property
     def residual(self) -> float:
-        """The total diversity of the orders that were not computed, in bits."""
+        """The total diversity of the subset sizes (orders) that were not computed, in bits."""
         return self.joint - fsum([self.relevancy, *self.diversity.values()])
 
     @property
     def eq8(self) -> float:
-        """The relevancy plus the diversity of pairs, which is equation 8 of Brown's paper.
+        """The relevancy plus the diversity of pairs, which is equation 8 of Brown (2009).
 
-        This approximation ignores all higher orders, so do not use it as an estimate of the joint information.
+        This approximation ignores interactions among three or more members, so do not use it as an estimate of the
+        information that all the members have together.
         """
         return self.relevancy + self.diversity.get(2, 0.0)
 
@@ -342,8 +350,9 @@ def decompose(
     max_order : int or None, default 3
         The size of the largest subsets of members to measure. None measures all sizes.
     budget : float, optional
-        The limit on the work, measured as subsets × distinct rows. An order that exceeds it is estimated from random
-        subsets, and an error is raised if even that costs too much. The default is 2e9, or 2.2e10 for up to 20 members.
+        The limit on the work, measured as subsets × distinct rows. A subset size that exceeds it is estimated from
+        random subsets, and an error is raised if even that costs too much. The default is 2e9, or 2.2e10 for up to 20
+        members.
     seed : int, default 0
         The random seed for sampling subsets and for shuffling the baseline's answers.
 
@@ -389,7 +398,7 @@ def decompose(
 
 
 def _higher_orders(p: Predictions, highest_order: int, budget: float | None, seed: int) -> dict[int, tuple[float, ...]]:
-    """Map each order from 3 up to its redundancy, conditional redundancy and standard error of the diversity."""
+    """Return the redundancy, conditional redundancy and diversity's standard error for each subset size above 2."""
     interactions = Interactions(p)
     plan = plan_orders(p.n_members, len(interactions.rows.table), highest_order, budget)
     terms: dict[int, tuple[float, ...]] = {}
@@ -409,7 +418,7 @@ def _higher_orders(p: Predictions, highest_order: int, budget: float | None, see
 
 
 def _shuffled_baseline(p: Predictions, seed: int) -> dict[str, float]:
-    """Return the three pairwise terms of shuffled answers, scaled to sums over all pairs of members."""
+    """Return the redundancy, conditional redundancy and diversity of shuffled answers, as sums over all pairs."""
     chosen = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
     scale = comb(p.n_members, 2) / comb(len(chosen), 2)
     labels_only = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(chosen)

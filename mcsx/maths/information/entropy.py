@@ -57,8 +57,8 @@ def error_bounds(
     n_classes : int
         The number of classes.
     form : {"tight", "printed"}, default "tight"
-        The form of the lower bound. "tight" solves Fano's inequality. "printed" is the looser formula in equation 5
-        of Brown's paper, (H(Y | X) − 1) / log₂(n_classes), which is never above zero for two classes.
+        The form of the lower bound. "tight" solves Fano's inequality. "printed" is the looser formula in equation 5 of
+        Brown (2009), (H(Y | X) − 1) / log₂(n_classes), which is never above zero for two classes.
 
     Returns
     -------
@@ -93,7 +93,8 @@ class FixedPoint:
     """A table of n·log₂n for every count up to the number of rows, scaled to integers.
 
     The entropy of a partition of the rows is (n·log₂n of all the rows − the sum of n·log₂n over the cells) / `unit`.
-    The decomposition's binomial sums cancel by many orders of magnitude, and in integers they cancel exactly.
+    Integers are used because the information decomposition adds and subtracts huge multiples of entropies, where
+    floating-point rounding errors would swamp the result.
     """
 
     def __init__(self, n_rows: int) -> None:
@@ -107,7 +108,7 @@ class FixedPoint:
         return int(self.nlogn[counts].sum())
 
     def bits(self, difference: Any) -> Any:
-        """Convert a difference of scaled n·log₂n sums to bits."""
+        """Convert a difference between two results of `total` to a difference of entropies, in bits."""
         return difference / float(self.unit)
 
 
@@ -147,7 +148,7 @@ class JointByRound:
 
     @property
     def saturated(self) -> bool:
-        """Whether there are too few rows per pattern of answers to trust the last value of `bits`."""
+        """Whether there are too few rows per distinct combination of answers to trust `bits[-1]`."""
         return bool(self.patterns[-1] * ROWS_PER_PATTERN > self.n_rows)
 
 

@@ -49,7 +49,7 @@ def _class_prior(training: Predictions) -> np.ndarray:
 
 
 def prior(training: Predictions) -> Predictor:
-    """Fit a decoder that always predicts the class proportions. It suits members that carry no information."""
+    """Fit a model that always predicts the class proportions. It suits members that carry no information."""
     proportions = _class_prior(training)
     return lambda p: np.tile(proportions, (p.n_rows, 1))
 
@@ -80,7 +80,7 @@ def _fit_softmax(
 def linear(training: Predictions) -> Predictor:
     """Fit a weighted vote whose weights are shrunk towards a common value.
 
-    This decoder suits members of unequal skill, and members that are near copies of each other.
+    This model suits members of unequal skill, and members that are near copies of each other.
     """
 
     def design(p: Predictions) -> list[Any]:
@@ -93,7 +93,7 @@ def linear(training: Predictions) -> Predictor:
 def confusions(training: Predictions) -> Predictor:
     """Fit naive Bayes on the members' confusion matrices, with temperature scaling.
 
-    This decoder suits independent members, and members whose mistakes depend on the true class.
+    This model suits independent members, and members whose mistakes depend on the true class.
     """
     if training.n_members * training.n_classes**2 > _MAX_CONFUSION_CELLS:
         return prior(training)
@@ -118,9 +118,9 @@ def confusions(training: Predictions) -> Predictor:
 
 
 def vote_count(training: Predictions) -> Predictor:
-    """Fit a piecewise linear function of the number of votes for each class.
+    """Predict the true label by fitting a piecewise linear function of the number of votes for each class.
 
-    This decoder suits members that tend to be wrong on the same rows.
+    This model suits members that tend to be wrong on the same rows.
     """
     from scipy import sparse
 
@@ -145,7 +145,7 @@ def vote_count(training: Predictions) -> Predictor:
 def pattern_table(training: Predictions) -> Predictor:
     """Fit a lookup table of the true classes seen with each combination of all the members' answers.
 
-    This decoder suits a few members that interact, as when the true label is the parity of their answers.
+    This model suits a few members that interact, as when the true label is the parity of their answers.
     """
     patterns, counts = models.pattern_counts(training)
     proportions = _class_prior(training)
@@ -166,7 +166,7 @@ def pattern_table(training: Predictions) -> Predictor:
 def log_pool(training: Predictions) -> Predictor:
     """Fit a weighted sum of the members' log-probabilities.
 
-    This decoder suits members whose probabilities are independent pieces of evidence.
+    This model suits members whose probabilities are independent pieces of evidence.
     """
     pool = LogLinearPool(training)
     best_members = np.argsort(-pool.lone_gains, kind="stable")[:_MAX_POOLED_MEMBERS]
@@ -176,14 +176,14 @@ def log_pool(training: Predictions) -> Predictor:
 def linear_pool(training: Predictions) -> Predictor:
     """Fit a weighted mean of the members' probabilities.
 
-    This decoder suits members whose probabilities are noisy versions of the same evidence.
+    This model suits members whose probabilities are noisy versions of the same evidence.
     """
     weights = fit_linear_pool(training, steps=50)
     return lambda p: np.einsum("rmk,m->rk", p.known_probabilities(), weights)
 
 
 def decoders_for(p: Predictions) -> list[Decoder]:
-    """Return the decoders that can be fitted to `p`. The first one is always `prior`."""
+    """Return the models of the true label (decoders) that can be fitted to `p`. The first one is always `prior`."""
     label_decoders: list[Decoder] = [prior, linear, confusions, vote_count, pattern_table]
     return label_decoders if p.probabilities is None else [*label_decoders, log_pool, linear_pool]
 
@@ -297,7 +297,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
 
 
 def _subsample(p: Predictions, seed: int) -> Predictions:
-    """Drop duplicate members and row weights, and sample the rows if there are too many to fit the decoders on."""
+    """Drop duplicate members and row weights, and sample the rows if there are too many to fit models on."""
     members, rows = distinct_members(p), np.arange(p.n_rows)
     max_rows = _MAX_CELLS // (len(members) + p.n_classes)
     if p.probabilities is not None:
@@ -308,7 +308,7 @@ def _subsample(p: Predictions, seed: int) -> Predictions:
 
 
 def _fit_decoder_mixture(training: Predictions, seed: int) -> Predictor:
-    """Fit all the decoders and mix them, with the weights that best predict a held-out third of the training rows."""
+    """Fit every model of the true label (decoder), and mix them with weights fitted on a held-out third of the rows."""
     several_groups = training.groups is not None and len(set(training.groups)) > 1
     groups = training.groups if several_groups else None
     fit_rows, validation_rows = stratified_folds(training.truth, 3, seed, groups)[0]

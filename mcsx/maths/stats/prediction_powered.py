@@ -1,4 +1,7 @@
-"""Estimate each member's accuracy from a consensus and a few labelled rows, by prediction-powered inference."""
+"""Estimate each member's accuracy from a consensus and a few labelled rows, by prediction-powered inference.
+
+The consensus is an estimate of each row's true label from all the members' answers.
+"""
 
 from typing import NamedTuple
 
@@ -27,9 +30,10 @@ class Accuracy(NamedTuple):
 def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
     """Estimate one member's accuracy by prediction-powered inference (Angelopoulos et al. 2023).
 
-    `predicted` is the consensus's probability that each answer is correct. The estimate is the mean of `predicted`,
-    corrected by its mean error on the labelled sample. The predictions are weighted by how well they match `correct` on
-    that sample, so a bad consensus widens the interval but does not reduce its coverage.
+    `predicted` is the probability that each answer is correct, according to the consensus of all the members. The
+    estimate is the mean of `predicted`, corrected by its mean error on the labelled sample. The predictions are
+    weighted by how well they match `correct` on that sample, so a bad consensus widens the interval but does not reduce
+    its coverage.
     """
     from scipy.special import stdtrit
 
@@ -53,9 +57,10 @@ def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: n
 def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[Accuracy]:
     """Estimate each member's accuracy, with an interval if some of the labelled rows are a random sample.
 
-    `sampled` is the mask of those rows. An answer on any other labelled row counts as right or wrong, but is not used
-    to estimate the member's accuracy on unlabelled rows. Each row's `probabilities` must come from a consensus that was
-    fitted without that row's true label.
+    `panel` holds the members' answers, and `sampled` is the mask of the randomly sampled rows. An answer on any other
+    labelled row counts as right or wrong, but is not used to estimate the member's accuracy on unlabelled rows.
+    `probabilities` holds each row's class probabilities, inferred from the answers by a model that was fitted without
+    that row's true label.
     """
     # These arrays have one entry per answer.
     truth = panel.truth[panel.rows]
@@ -91,7 +96,7 @@ def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -
 
 
 def _resembles_population(panel: Panel, sampled: np.ndarray, population: np.ndarray, probabilities: np.ndarray) -> bool:
-    """Test whether the sampled rows match the population in vote margin, winning class and consensus certainty."""
+    """Test whether the `sampled` rows match the `population` rows in vote margin, winning class and top probability."""
     from scipy.stats import chi2_contingency, hypergeom, mannwhitneyu
 
     is_sampled = sampled[population]
