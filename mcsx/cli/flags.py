@@ -26,7 +26,7 @@ class FileFlags(AuditedSettings):
 
 @dataclass(kw_only=True)
 class PanelFlags(FileFlags):
-    """The options for reading the files of a consensus, in which some or all of the true labels may be missing."""
+    """The options for reading files in `mcsx consensus`, where some or all of the true labels may be missing."""
 
     allows_gaps = may_lack_truth = True
 

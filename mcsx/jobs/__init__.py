@@ -1,1 +1,1 @@
-"""A folder for each thing that a user does, with its logic and its report."""
+"""One subpackage for each task, such as a run or a comparison, with the task's logic and its report."""

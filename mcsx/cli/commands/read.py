@@ -1,4 +1,4 @@
-"""Show how mcsx reads files of predictions, without auditing them."""
+"""Show how mcsx reads files of predictions, without analysing them."""
 
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
@@ -35,7 +35,7 @@ def read_and_describe(files: FileFlags) -> tuple[Predictions, list[str]]:
 
 
 def read_and_describe_panel(files: PanelFlags) -> tuple[PanelReading, list[str]]:
-    """Print how the input of a consensus is read, and return the panel and the notes. The notes are not printed."""
+    """Print how `mcsx consensus` reads the files, and return the members' answers and the unprinted warnings."""
     with collecting_notes() as notes:
         reading = read_panel(read_sheets(files), files)
     terminal.say("\n".join(reading.lines) + "\n")

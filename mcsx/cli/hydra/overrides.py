@@ -173,7 +173,7 @@ class Grid:
 
 
 def one_job_per_choice(jobs: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """Return the first job, and each later job that is the first to choose some component or study."""
+    """Return a sample of a sweep's jobs: the first, and each one that uses a component or study not seen before."""
     groups = {*choices(), "experiment"}
     sample: list[Sequence[str]] = []
     seen: set[str] = set()

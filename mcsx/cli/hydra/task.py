@@ -31,7 +31,7 @@ def without_hydra(config: DictConfig) -> DictConfig:
 
 
 def build_job(config: DictConfig, partial: Collection[str] = ()) -> Job:
-    """Build a `Job` from a Hydra configuration. Drop the `partial` options that the job's components do not accept."""
+    """Build a `Job` from a Hydra configuration. Drop any option listed in `partial` that its component lacks."""
     try:
         return Job(accepted_config(OmegaConf.to_container(config, resolve=True), partial))  # type: ignore[arg-type]
     except OmegaConfBaseException as error:

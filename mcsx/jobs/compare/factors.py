@@ -54,7 +54,7 @@ def _sort_values(values: set[str]) -> list[str]:
 
 
 def _name_within_level(run: Result, keys: Sequence[str]) -> MethodName:
-    """Return the name of a run's method without the options in `keys`, so that it is the same at every level."""
+    """Return the name of a run's method without the options in `keys`, so that their values do not change it."""
     requested_depth = run.data.get(_DEPTH) if _DEPTH in keys else None
     if requested_depth is not None and requested_depth == run.config["ensemble"].get("max_depth"):
         # The generator copied its depth from the learner, so its depth option is the same factor.
@@ -115,7 +115,7 @@ class FactorComparison(Exportable):
         self.notes = list(dict.fromkeys(note for level in self.levels.values() for note in level.notes))
 
     def _group_by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
-        """Return the runs at each level. A run that lacks one of the options matches every value of that option."""
+        """Group the runs by their values of the options in `by`. A run that lacks an option matches all its values."""
         settings = [_settings(run) for run in results]
         values_by_key = []
         for key in self.by:
@@ -138,7 +138,7 @@ class FactorComparison(Exportable):
         return _level_text(self.by, level)
 
     def _with_levels(self, by_level: Mapping[tuple[str, ...], list[dict[str, Any]]]) -> list[dict[str, Any]]:
-        """Join the levels' rows into one list, and add a leading column for each option in `by`."""
+        """Join the rows of the separate comparisons into one list, with a leading column for each option in `by`."""
         return [dict(zip(self.by, level, strict=True)) | row for level, rows in by_level.items() for row in rows]
 
     def records(self) -> list[dict[str, Any]]:
@@ -146,7 +146,7 @@ class FactorComparison(Exportable):
         return self._with_levels({level: within.records() for level, within in self.levels.items()})
 
     def table_rows(self) -> list[list[str]]:
-        """Return the table of results as text cells: a header, then one row per level and method.
+        """Return the table of results as text cells: a header, then one row per method and level (value of `by`).
 
         A star marks the best mean on each data set, within each level.
         """
@@ -167,14 +167,15 @@ class FactorComparison(Exportable):
         return rows
 
     def findings(self) -> list[str]:
-        """Return sentences on how the results change with the first option in `by`, and on each level's tests."""
+        """Return sentences on how the results change with the first option in `by`, and on the tests at each value."""
         by_level = [f"At {self.label(level)}: {' '.join(within.findings())}" for level, within in self.levels.items()]
         return [*_trend_findings(self), *by_level]
 
     def _page(self) -> Page:
         return Page(
             f"Comparison by {listing(self.by)}",
-            f"The methods are compared and tested separately at {counted(len(self.levels), 'level')}.",
+            f"The methods are compared and tested separately at {counted(len(self.levels), 'level')} (values of "
+            f"{listing(self.by)}).",
             self.findings(),
             list(_blocks(self)),
             self.notes,
@@ -191,7 +192,7 @@ class FactorComparison(Exportable):
 def build_comparison(
     results: list[Result], by: str | Sequence[str] | None = None, **options: Any
 ) -> Comparison | FactorComparison:
-    """Return a `FactorComparison` if `by` names an option or the training conditions vary, or else a `Comparison`."""
+    """Return a `FactorComparison` if `by` is given or label noise or training share varies, else a `Comparison`."""
     requested = [by] if isinstance(by, str) else list(by or ())
     # Runs with different label noise, or a different share of the training rows, are never comparable.
     varied = [key for key in varying_keys([_settings(run) for run in results]) if key in _CONDITIONS]
@@ -228,9 +229,9 @@ def _cell_std(within: Comparison, title: str, method: str, metric: str) -> float
 def _series(
     comparison: FactorComparison, metric: str, statistic: Callable[[Comparison, str, str, str], float] = _cell_mean
 ) -> dict[str, dict[str, Series]]:
-    """Return a metric's values against the first factor, as `series[other_factors][data_set][method][value]`.
+    """Return a metric against the first option in `by`, as `series[other_factors][data_set][method][value]`.
 
-    `other_factors` is the text of the remaining factors' values, and is empty if there is only one factor.
+    `other_factors` is the text of the remaining options' values, and is empty if `by` has only one option.
     """
     series: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for level, within in comparison.levels.items():
@@ -244,7 +245,7 @@ def _series(
 
 
 def _mean_over_data_sets(by_title: dict[str, Series], levels: list[str]) -> Series:
-    """Average each method's series over the data sets that have every method at every level."""
+    """Average each method's series over the data sets that have every method at every option value in `levels`."""
     methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
     complete = [
         series for series in by_title.values() if all(len(series.get(method, ())) == len(levels) for method in methods)
@@ -262,14 +263,14 @@ def _first_factor_levels(comparison: FactorComparison) -> list[str]:
 
 
 def _describe_leaders(means: Series, factor: str, levels: list[str], direction: str) -> str:
-    """Return the best method at each level as text, such as "AdaBoost at noise=0, 0.1; and Bagging at noise=0.2"."""
+    """Name the best method at each option value, as in "AdaBoost at noise=0, 0.1; and Bagging at noise=0.2"."""
     best = min if direction == "lower" else max
     leaders = {level: best((means[method][level], method) for method in means)[1] for level in levels}
     return "; and ".join(f"{method} at {factor}={listing(span)}" for method, span in groupby(levels, leaders.get))
 
 
 def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
-    """Yield sentences on the best method at each value of the first factor, and on how each method's results change."""
+    """Yield sentences on the best method at each value of the first option in `by`, and on each method's trend."""
     levels = _first_factor_levels(comparison)
     if len(levels) < 2:
         return
@@ -292,7 +293,7 @@ def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
 
 
 def _panel(series: Series, stds: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:
-    """Build one chart, with a line per method. The levels are evenly spaced unless they are all numbers."""
+    """Build one chart, with a line per method. The x values, `levels`, are evenly spaced unless all are numbers."""
     try:
         positions = {level: float(level) for level in levels}
         x_names = []
@@ -312,7 +313,7 @@ def _unit(comparison: FactorComparison, metric: str) -> str:
 
 
 def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> Iterator[Figure]:
-    """Yield a figure of a metric against the first factor, for each data set and their mean, if any run has it."""
+    """Yield a figure of a metric, if measured, against the first option in `by`, for each data set and their mean."""
     means = _series(comparison, metric)
     if not means:
         return
@@ -336,7 +337,7 @@ def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> I
 
 
 def _blocks(comparison: FactorComparison) -> Iterator[Block]:
-    """Yield the report's figures and tables in order: first those that cover all levels, then each level's tests."""
+    """Yield the report's figures and tables in order: the overview, then the tests at each value of `by`."""
     caption = f"Each point is a mean over the trials, and a {comparison.direction} value is better. {BANDS}"
     yield from _factor_figure(comparison, comparison.metric, caption)
     yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows())

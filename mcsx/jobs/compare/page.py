@@ -100,7 +100,7 @@ def significance_blocks(comparison: MethodTable) -> Iterator[Block]:
 
 
 def ranking_findings(comparison: MethodTable) -> list[str]:
-    """Return a finding on the diversity measure that correlates best with the gain, or [] if none was ranked."""
+    """Name the diversity measure, if any, that correlates best with the ensemble's gain over its average member."""
     if not comparison.diversity_ranking:
         return []
     best, *others = comparison.diversity_ranking

@@ -23,7 +23,7 @@ _MIN_COVERAGE = 0.8
 
 
 def _gain_and_measures(runs: list[Result]) -> np.ndarray:
-    """Return a matrix with one row per run. Column 0 is the gain, and the other columns are the `MEASURES`.
+    """Return a matrix with one row per run: the ensemble's gain over its average member, then the `MEASURES`.
 
     Runs that have no diversity measure are left out. So are gradient-boosted runs, whose members are stages and not
     whole classifiers.
@@ -60,7 +60,7 @@ def _interval(correlations: np.ndarray, sizes: list[int]) -> tuple[float, float]
 
 
 def ranked_measures(runs_by_data_set: Iterable[list[Result]]) -> list[dict[str, Any]]:
-    """Return a record of each diversity measure's mean correlation with the gain, strongest (in either sign) first."""
+    """Rank the diversity measures by absolute mean correlation with the ensemble's gain over its average member."""
     tables = [_gain_and_measures(runs) for runs in runs_by_data_set]
     tables = [table for table in tables if len(table) >= _MIN_RUNS]
     if not tables:

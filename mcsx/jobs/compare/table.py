@@ -80,8 +80,8 @@ class MethodTable:
         self.notes: list[str] = []
         if metric.startswith("stress/") and metric.endswith("_mean_error"):
             self.notes.append(
-                "The mean error over all the severities of an attack does not show which method breaks first. For "
-                "that, see the table of attacks."
+                "The mean error over all the severities (strengths) of an attack does not show which method breaks "
+                "first. For that, see the table of attacks."
             )
         if len(measured) < len(results):
             self.notes.append(f"Left out {counted(len(results) - len(measured), 'run')} with no value for {metric}.")
@@ -163,7 +163,7 @@ class MethodTable:
         return {key: significance.mean_and_spread(self.trials(*key)) for key in keys}
 
     def _loss(self, title: str, method: str) -> float:
-        """Return a cell's mean, with its sign set so that lower is better. Rounding makes near-equal means tie."""
+        """Return a method's mean on a data set, signed so that lower is better. Rounding makes near-equal means tie."""
         mean = self.cell(title, method)[0]
         return round(mean if self.direction == "lower" else -mean, 12)
 

@@ -1,1 +1,1 @@
-"""One run: fit an ensemble in each trial, and measure it round by round."""
+"""One run: fit an ensemble in each trial, and measure it as members are added one by one."""

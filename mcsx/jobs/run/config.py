@@ -54,7 +54,7 @@ class ReportSettings(Component):
     )
     trials: bool = option(False, "Also save each trial's curves and predictions, for mcsx.load_trials.")
     paper: Literal["brown2009", "kuncheva2003"] | None = option(
-        None, "Start a sweep's report with this paper's figures, or with the question that the paper asks."
+        None, "The published paper to follow: a sweep's report then starts with its figures, or answers its question."
     )
     by: list[str] | str | None = option(
         None,
@@ -143,7 +143,7 @@ def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def _unknown_argument_hint(name: str) -> str:
     for entry in registry().all_entries():
         if entry.cls.kind in DEFAULT_CHOICES and name in options_of(entry.cls):
-            return f'It is an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
+            return f'Give it as an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
     return suggestion(name, _DEFAULTS)
 
 

@@ -57,8 +57,8 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
         yield (
             f"On new rows {similar} the training rows, the vote's error is at most "
             f"{result.metrics['bound/first_order']:.1%} by the first-order bound, and at most "
-            f"{result.metrics['bound/tandem']:.1%} by the tandem bound. Each bound holds with {100 * confidence:g}% "
-            "confidence, and is computed without any test row."
+            f"{result.metrics['bound/tandem']:.1%} by the tandem bound, which uses pairs of members. Each bound holds "
+            f"with {100 * confidence:g}% confidence, and is computed without any test row."
         )
     if noise:
         yield (
@@ -98,9 +98,9 @@ def explanation(result: Result) -> Iterator[str]:
 
 def _definitions(diversity: float) -> str:
     if diversity < 0:
-        sign = "It is negative when members repeat each other, so nearer zero is better."
+        sign = "Diversity is negative when members repeat each other, so nearer zero is better."
     else:
-        sign = "It is above zero when two members tell more together than separately."
+        sign = "Diversity is above zero when two members tell more together than separately."
     return (
         "Relevancy is how much one member tells about the true label (1 bit decides between two equally common "
         f"classes). Diversity is what two members tell together, minus what they tell separately. {sign}"
@@ -127,9 +127,9 @@ def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.nd
     errors = result.curves["test/error"].mean
     if result.data.get("stages"):
         return (
-            "These members are stages of a boosted model: each stage corrects the sum of the earlier stages, and may "
-            "be worse than chance alone. Falling relevancy means that later stages work on the remaining errors, not "
-            "that they are useless."
+            "These members are stages of a boosted model: each stage corrects the sum of the earlier stages, and on "
+            "its own may be worse than chance. Falling relevancy (what one member tells about the true label) means "
+            "that later stages work on the remaining errors, not that they are useless."
         )
     if errors[-1] > errors[0] + _HALF_A_POINT:
         return f"The error rises from {errors[0]:.1%} as members are added: this combiner does not suit these members."
@@ -137,8 +137,8 @@ def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.nd
         return "The error does not fall as members are added, so the later members do not help this combiner."
     if _trend(*diversity) > 0 and _trend(*relevancy) < 0:
         return (
-            "The error falls because the ensemble trades relevancy for diversity: each member knows less, but adds "
-            "more to what the other members know."
+            "The error falls because the ensemble trades relevancy for diversity: each member tells less about the "
+            "true label, but adds more to what the other members tell."
         )
     if _trend(*relevancy) > 0:
         return "The error falls as better members are added: the later members tell more about the true label."
@@ -175,8 +175,9 @@ def details(result: Result) -> Iterator[str]:
     if triple_diversity > 0.01 and metrics.get("train/diversity", 0) < -triple_diversity:
         yield (
             f"The diversity of three members at a time is {triple_diversity:+.3f} bits. This positive value is not "
-            "hidden diversity. When members repeat each other, the terms for pairs subtract the same information more "
-            "than once, and the term for triples adds it back."
+            "hidden diversity: it does not mean that three members reveal something new. When members repeat each "
+            "other, the terms for pairs subtract the same information more than once, and the term for triples adds it "
+            "back."
         )
     if "test/information" in metrics:
         yield (

@@ -332,6 +332,6 @@ def _warn_of_short_trials(measured: list[TrialResult], planned: int) -> None:
         return
     span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
     warn(
-        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members. "
-        "In the curves, such a trial keeps its last value for the remaining rounds."
+        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members. In the curves, such "
+        "a trial keeps its last value for the larger ensemble sizes."
     )

@@ -22,8 +22,8 @@ from mcsx.results.result import Result
 BY_ORDER = (
     "Diversity of order k is the information about the true label that k members give together, beyond what all their "
     "smaller groups give. If the members are copies of each other, its sign alternates, as the dashed line shows: each "
-    "order corrects the double counting of the order before. So a positive value near that line is not hidden "
-    "diversity."
+    "order corrects the double counting of the order before. So a positive value near that line does not mean that the "
+    "members complement each other."
 )
 
 
@@ -64,7 +64,7 @@ def by_order(result: Result, title: str = "") -> Lines:
 
 
 def bounds(result: Result) -> Lines:
-    """Build a chart of the error and its plug-in bounds, for the rounds with enough rows per pattern of answers."""
+    """Chart the error and its bounds, for the ensemble sizes with enough rows per combination of members' answers."""
     labels = {
         "test/error": "this combiner's error",
         "test/hellman_raviv_bound_plug_in": "the best combiner: at most (Hellman-Raviv)",
@@ -164,9 +164,9 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
         "bounds",
         "What the best combiner could reach",
         "The best possible combiner of the members' answers on these test rows has an error between the two bounds. "
-        "If this combiner's error is above both, a better combiner exists. The chart ends where there are too few rows "
-        "per pattern of answers, because the bounds would then fall to zero however poor the members are. For a bound "
-        "that covers all the members, run with metrics=[default,information].",
+        "If this combiner's error is above both, a better combiner exists. The chart ends where there are too few "
+        "rows per pattern (combination of the members' answers), because the bounds would then fall to zero however "
+        "poor the members are. For a bound that covers all the members, run with metrics=[default,information].",
         bounds(result),
     )
     yield from _figure(
@@ -225,7 +225,7 @@ def _table_blocks(result: Result) -> Iterator[Block]:
 
 
 def _further_blocks(result: Result) -> Iterator[Block]:
-    """Yield the headline curves and tables that have no dedicated figure, such as those from a plugin's metric."""
+    """Yield the curves and tables that a metric, such as a plugin's, marks as important but that have no figure."""
     names = [name for name in result.headline if not _HAS_FIGURE.fullmatch(name)]
     by_title: dict[str, dict[str, str]] = defaultdict(dict)
     for name in (name for name in names if name in result.curves):

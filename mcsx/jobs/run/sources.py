@@ -1,4 +1,4 @@
-"""Provide each trial's predictions, from members fitted on a data set or from an existing pool."""
+"""Provide each trial's predictions, from members fitted on a data set or from existing predictions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -134,8 +134,8 @@ class FittedSource:
         has_probabilities = all(learner.gives_probabilities for learner in learners)
         if has_probabilities and len(table) * size * n_classes > LIMITS["probability cells"]:
             warn(
-                "The members' probabilities (rows × members × classes) exceed the limit on probability cells, so only "
-                "their predicted labels are kept."
+                "The members' probabilities (rows × members × classes) exceed the limit on probability cells "
+                f"({LIMITS['probability cells']:,} values), so only their predicted labels are kept."
             )
             has_probabilities = False
         self.plan = Plan(

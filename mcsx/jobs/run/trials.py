@@ -108,7 +108,7 @@ def exit_with_process(pid: int) -> None:
 
 
 def measure(metric: Metric, case: Evaluation) -> Measurements:
-    """Compute a metric. If it is measured by round, return each of its numbers as a curve over the ensemble size."""
+    """Compute a metric. If it sets `by_round`, return each of its numbers as a curve over the ensemble size."""
     final = metric.measure(case)
     numbers = [name for name, value in checked_measurements(final, metric).items() if isinstance(value, float)]
     if not metric.by_round or not numbers:
@@ -139,7 +139,7 @@ def named_by_split(results: Measurements, split: str, metric: Metric) -> dict[st
 
 
 def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: int) -> None:
-    """Summarise one metric over the trials, and add it to `result`. Shorter curves are extended to round `size`."""
+    """Summarise one metric over the trials, and add it to `result`. Shorter curves are extended to `size` members."""
     for name in dict.fromkeys(name for trial in trials for name in trial):
         if name in result.meanings:
             raise McsxError(f"Two metrics give the result '{name}'. Leave out either '{metric.name}' or the other one.")
@@ -172,7 +172,7 @@ def _mean_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _band(curves: list[Curve], size: int) -> Band:
-    """Return the mean and spread of the trials' curves. A curve by round keeps its last value up to round `size`."""
+    """Return the mean and spread of the trials' curves. One that ends before `size` members keeps its last value."""
     axis = curves[0].axis
     points = [curve.points for curve in curves]
     x = np.unique(np.concatenate([xs for xs, _ in points]))

@@ -40,7 +40,7 @@ class Stress(Report):
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """The mean error over each attack's severities, as attacks × combiners. To rank combiners, use `breaks`."""
+        """The mean error over each attack's strengths, as attacks × combiners. To rank combiners, use `breaks`."""
         import pandas as pd
 
         means = {
@@ -50,7 +50,7 @@ class Stress(Report):
 
     @property
     def breaks(self) -> "pd.DataFrame":
-        """The lowest severity that raises the error by 10 percentage points, as attacks × combiners.
+        """The lowest attack strength (severity) that raises the error by 10 percentage points, as attacks × combiners.
 
         The value is inf if no severity that was tried raises the error that much.
         """

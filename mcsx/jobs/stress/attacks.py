@@ -80,6 +80,7 @@ def checked_curve(attack: Attack, victim: Victim, rng: np.random.Generator) -> A
     are_shares = ((curve.error >= 0) & (curve.error <= 1 + 1e-9)).all()
     if not (paired and rising and are_shares):
         raise McsxError(
-            f"The attack '{attack.name}' must give rising severities above zero, each with an error from 0 to 1."
+            f"The attack '{attack.name}' must give rising severities (attack strengths) above zero, each with an error "
+            "from 0 to 1."
         )
     return curve

@@ -54,7 +54,7 @@ class OutsideTheorem(McsxError):
 
 @dataclass(frozen=True)
 class Ball:
-    """A ball of scores on which the combiner gives `decision`. Unless `proved`, only random points were tried."""
+    """A ball of member outputs where the combiner gives `decision`. Unless `proved`, only random points were tried."""
 
     centre: np.ndarray
     radius: float
@@ -64,7 +64,7 @@ class Ball:
 
 @dataclass(frozen=True)
 class BlackBox:
-    """A fitted combiner as a function from scores to decisions. `like` gives the members and the classes."""
+    """A fitted combiner as a function of the members' log-ratio scores. `like` gives the members and the classes."""
 
     combiner: Combiner
     like: Predictions
@@ -103,7 +103,7 @@ class BlackBox:
         return max(0.0, float(distances.min()))
 
     def holds_on(self, centre: np.ndarray, radius: float, decision: int, rng: np.random.Generator) -> bool:
-        """Return whether the combiner gives `decision` at random points on and inside the sphere."""
+        """Return whether the combiner gives `decision` at random points up to `radius` away from `centre`."""
         directions = rng.standard_normal((_PROBES, len(centre)))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         distances = radius * np.minimum(1, 2 * rng.random((_PROBES, 1)))  # Half lie on the sphere.
@@ -128,7 +128,7 @@ class BlackBox:
 
 
 def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
-    """Return points to try as centres of balls: points where all members agree, training rows, and random points."""
+    """Return member outputs near which the decision may be constant: unanimous, from training rows, and random."""
     like = box.like
     some_classes = range(min(like.n_classes, 32))
     unanimous = [box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes]
@@ -139,7 +139,7 @@ def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
 
 
 def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
-    """Return, for each class, a ball on which the combiner chooses a different class.
+    """Return, for each class, a ball of member outputs on which the combiner chooses a different class.
 
     Two balls with different decisions are enough for any number of classes.
     """
@@ -149,8 +149,8 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
     if len(set(decisions.tolist())) == 1:
         raise OutsideTheorem(
             f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} "
-            "points tried. The No Panacea theorem does not cover a constant combiner (its “diverse” "
-            "assumption fails), so there is no certificate."
+            "points tried. The No Panacea theorem does not cover a constant combiner (its “diverse” assumption fails), "
+            "so there is no certificate (data on which the combiner is shown to fail)."
         )
     balls_found: list[Ball] = []
     for decision in dict.fromkeys(decisions.tolist()):
@@ -161,8 +161,9 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
             first, second = balls_found
             return [second if label == first.decision else first for label in range(like.n_classes)]
     raise OutsideTheorem(
-        f"The search did not find two regions of scores in which the combiner '{box.combiner.name}' gives constant but "
-        "different decisions. The No Panacea theorem's continuity assumption seems to fail, so there is no certificate."
+        f"The search did not find two regions of member outputs in which the combiner '{box.combiner.name}' gives "
+        "constant but different decisions. The No Panacea theorem's continuity assumption seems to fail, so there is "
+        "no certificate (data on which the combiner is shown to fail)."
     )
 
 
@@ -179,8 +180,9 @@ def given_balls(
         ball = box.ball_at(centre, rng, radius)
         if ball is None or ball.decision == label:
             raise McsxError(
-                f"The ball around {centre.tolist()} is for the class '{like.classes[label]}', but the combiner is "
-                "not wrong everywhere in it. Move the centre, lower the radius, or leave out both options."
+                f"The ball around {centre.tolist()} is for the class '{like.classes[label]}', but the combiner is not "
+                "wrong everywhere in it. Move the centre, lower the radius, or leave out the options centres and "
+                "radius."
             )
         balls.append(ball)
     return balls
@@ -195,12 +197,19 @@ _MAX_DENSITY_WORK = 5e8
 
 @dataclass(kw_only=True)
 class Construction:
-    epsilon: float = option(0.1, "The theorem's ε: the combiner's error must exceed 1 − ε.", minimum=1e-4, below=1)
-    density: float = option(2.0, "The theorem's P: the density at every training row must exceed it.", above=0)
+    epsilon: float = option(
+        0.1,
+        "The No Panacea theorem's ε: the combiner's error on the artificial data must exceed 1 − ε.",
+        minimum=1e-4,
+        below=1,
+    )
+    density: float = option(
+        2.0, "The No Panacea theorem's P: the artificial data's density must exceed P at every training row.", above=0
+    )
     training_mass: Literal["half", "paper"] = option(
         "half",
-        "The probability mass placed on a class's n training rows: half is ε/2; paper is εn/(n+1), which leaves the "
-        "error only just above 1 − ε.",
+        "The probability mass placed on a class's n training rows: 'half' is ε/2; 'paper' is εn/(n+1), which leaves "
+        "the combiner's error only just above 1 − ε.",
     )
     tail: Literal["exact", "chernoff"] = option(
         "exact",
@@ -208,15 +217,21 @@ class Construction:
         "paper's Chernoff bound.",
     )
     centres: list[list[float]] | None = option(
-        None, "For each class, a point of scores at which the combiner is wrong. By default mcsx searches for them."
+        None,
+        "For each class, a point (the members' log-ratio scores) at which the combiner chooses another class. By "
+        "default mcsx searches for these points.",
     )
     radius: float | None = option(
         None,
-        "The theorem's δ: the combiner is wrong within this distance of each given centre. By default mcsx finds it.",
+        "The No Panacea theorem's δ: the combiner is wrong within this distance of each point in the option centres. "
+        "By default mcsx finds it.",
         above=0,
     )
     samples: int | None = option(
-        None, "The number of rows drawn to measure the error. The default is 200/ε, and at least 10,000.", minimum=100
+        None,
+        "The number of artificial rows drawn to measure the combiner's error. The default is 200/ε, and at least "
+        "10,000.",
+        minimum=100,
     )
 
 

@@ -138,6 +138,7 @@ def duel(
     fitted, p, _ = fit_combiners(p, combiners, train, seed)
     if len(fitted) < 2:
         raise McsxError(
-            "A duel needs two combiners that suit these predictions. Name them, as in ['vote', 'log_odds']."
+            "A duel compares combiners in pairs, so it needs two combiners that suit these predictions. Name them, as "
+            "in ['vote', 'log_odds']."
         )
     return pd.DataFrame(duel_records(p, fitted, SEARCH_ROWS, seed))

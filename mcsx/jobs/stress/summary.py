@@ -23,14 +23,14 @@ MARGIN = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Break:
-    """One combiner's errors under one attack, and the severity at which the combiner breaks."""
+    """One combiner's errors under one attack, and the attack strength (severity) at which its error rises sharply."""
 
     severities: np.ndarray
     errors: np.ndarray
 
     @property
     def severity(self) -> float:
-        """Return the lowest measured severity at which the combiner is broken, or infinity. It is not interpolated."""
+        """Return the lowest attack strength tried that raises the error by `MARGIN`, or infinity if none does."""
         broken = self.severities[self.errors >= self.errors[0] + MARGIN - 1e-12]
         return float(broken[0]) if len(broken) else math.inf
 
@@ -40,7 +40,7 @@ class Break:
 
     @property
     def error(self) -> float:
-        """Return the error at the severity where the combiner breaks, or at the last severity if it never breaks."""
+        """Return the error at the first attack strength that raises it by `MARGIN`, or else at the last strength."""
         return self.error_at(self.severity)
 
     def error_at(self, severity: float) -> float:
@@ -69,7 +69,7 @@ _NO_RIVALS = (
 
 
 class Attacked(NamedTuple):
-    """One combiner's error curve under one attack, what the severity measures, and whether errors are lower bounds."""
+    """One combiner's error against an attack's strength, the x axis label, and whether the errors are lower bounds."""
 
     line: Line
     axis: str
@@ -139,7 +139,7 @@ class StressSummary:
         return list(dict.fromkeys(rule for by_rule in self.curves.values() for rule in by_rule))
 
     def breaks(self, attack: str) -> dict[str, Break]:
-        """Return where each combiner breaks under this attack, with the most fragile combiner first."""
+        """Return the attack strength at which each combiner's error rises by `MARGIN`, with the most fragile first."""
         breaks = {rule: Break(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()}
         return dict(sorted(breaks.items(), key=lambda item: (item[1].severity, -item[1].error)))
 
@@ -245,7 +245,7 @@ class StressSummary:
             return
         caption = (
             "An attack's severity is its strength. Each cell gives the lowest severity tried at which a combiner is "
-            "broken, and the combiner's error at that severity."
+            f"broken (its error rises by {100 * MARGIN:g} percentage points), and the error at that severity."
         )
         yield Listing(f"What breaks first{where}", caption, self.rows(), self.numbers)
         panels = []

@@ -66,12 +66,16 @@ class Certificate(Tabular):
 
     @property
     def certified(self) -> bool:
-        """Whether the combiner is confirmed to fail: each training row's density exceeds P, and `low` exceeds 1 − ε."""
+        """Whether the combiner is confirmed to fail on data that fits the training rows.
+
+        The density at each training row must exceed `required_density`, and the whole confidence interval of the
+        error must lie above 1 − `epsilon`.
+        """
         return self.least_log_density > math.log(self.required_density) and self.low > 1 - self.epsilon
 
     @property
     def radius_proved(self) -> bool:
-        """Whether the combiner is proved wrong in a ball around each main Gaussian, not just at sampled points."""
+        """Whether the combiner is proved wrong in a ball holding most of each class's mass, not at samples only."""
         return all(density.ball.proved for density in self.densities)
 
     @property
@@ -85,7 +89,7 @@ class Certificate(Tabular):
         return min(density.sigma_wrong for density in self.densities)
 
     def sample(self, n: int, seed: int = 0) -> Predictions:
-        """Draw labelled rows from the densities, with the same class proportions as the training rows.
+        """Draw labelled rows from the densities built to defeat the combiner, in the training class proportions.
 
         Parameters
         ----------
@@ -95,7 +99,7 @@ class Certificate(Tabular):
             The seed for the random draws.
         """
         if n < 1:
-            raise McsxError(f"Draw at least one row, not {n}.")
+            raise McsxError(f"The number of rows to draw must be at least one, not {n}.")
         return draw_rows(self.densities, self.training, n, np.random.default_rng(seed))
 
     def log_density(self, scores: Predictions | np.ndarray) -> np.ndarray:
@@ -128,11 +132,11 @@ class Certificate(Tabular):
 
     def _caption(self) -> str:
         verdict = "is certified" if self.certified else "is not certified"
-        evidence = "proved" if self.radius_proved else "sampled"
+        evidence = "proved" if self.radius_proved else "only checked at sampled points"
         return (
-            f"{self.combiner} has {self.error:.1%} error on the drawn rows ({self.low:.1%} to {self.high:.1%}). Its "
-            f"defeat, an error above {1 - self.epsilon:.4g}, {verdict}. The radius within which it is wrong is "
-            f"{evidence}."
+            f"{self.combiner} has {self.error:.1%} error on artificial rows built to defeat it ({self.low:.1%} to "
+            f"{self.high:.1%}). Its defeat, an error above {1 - self.epsilon:.4g}, {verdict}. That it is wrong "
+            f"throughout the region that holds most of these rows is {evidence}."
         )
 
     def __repr__(self) -> str:
@@ -148,7 +152,7 @@ def check_reads_scores_alone(combiner: Combiner) -> None:
 
 
 def certify(training: Predictions, combiner: Combiner, settings: Construction, seed: int) -> Certificate:
-    """Build the No Panacea densities for a fitted combiner, and measure its error on rows drawn from them."""
+    """Build class densities that make a fitted combiner fail, and measure its error on rows drawn from them."""
     check_reads_scores_alone(combiner)
     box = BlackBox(combiner, training)
     rng = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""The parts of a run's report that show the No Panacea certificate and the duel between combiners."""
+"""Report on artificial data that defeats the combiner, and on rows where one combiner beats another."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -
 
 
 def accepted_config(config: Mapping[str, Any], partial: Collection[str]) -> dict[str, Any]:
-    """Return a nested configuration without the partial options that its components do not accept."""
+    """Return a nested configuration without those option keys in `partial` that its components do not accept."""
     accepted = dict(config)
     for group, spec in config.items():
         if isinstance(spec, Mapping):
