@@ -108,7 +108,7 @@ class _WarningRouter:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """Keep the filter and the hook in place until the last thread has stopped collecting."""
+        """Keep the warnings filter and `showwarning` hook installed until no thread is collecting warnings."""
         with self._lock:
             self._open_blocks += 1
             # A result's notes must not depend on the user's filters, or on which warnings were shown before.

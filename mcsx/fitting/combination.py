@@ -17,7 +17,8 @@ from mcsx.predictions.edits import sample_rows, take_block
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
     """Check that the selector and the combiner can work with the members that `plan` describes.
 
-    Returns the plan for the members that remain after selection.
+    `plan` describes the members' predictions before anything is fitted. Returns the same description for the members
+    that remain after selection.
     """
     if selector:
         selector.check(plan)
@@ -28,8 +29,8 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
         method = "a selection of the stages" if selector else f"the combiner '{rule.name}'"
         warn(
             "These members are a boosted model's stages, and each stage corrects the earlier ones. Only the product of "
-            f"all the stages equals the model, so {method} says little about the model. Use combiner=product, or "
-            "combiner=usual in a sweep."
+            f"all the stages equals the model, so {method} says little about the model. Use combiner=product. In a "
+            "sweep, combiner=usual gives each ensemble its own standard combiner."
         )
     return plan
 
@@ -38,8 +39,8 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
 class Combination:
     """A selection of members, a combiner that is fitted to them, and optional decision thresholds.
 
-    The thresholds are stored in `gains`, in the form that `Objective.gains` returns. Each row is then assigned to the
-    class with the highest expected gain.
+    The thresholds are stored in `gains`, the reward for each decision, in the form that `Objective.gains` returns. Each
+    row is then assigned to the class with the highest expected gain.
     """
 
     selection: Selection
@@ -128,8 +129,9 @@ def has_thresholds(objective: Objective) -> bool:
 def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> np.ndarray | None:
     """Return the class gains (decision thresholds) that suit the objective, or None to leave the decisions unchanged.
 
-    If the probabilities are calibrated and the objective has a formula for its best gains, that formula is used.
-    Otherwise the gains are found by a search.
+    A gain is the reward for a decision, and each row gets the class with the highest expected gain. If the
+    probabilities are calibrated and the objective has a formula for its best gains, that formula is used. Otherwise the
+    gains are found by a search.
     """
     if not has_thresholds(objective):
         return None
@@ -153,8 +155,9 @@ def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> n
 def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[np.ndarray]:
     """Return copies of `gains` that each set a different threshold for the class `code`.
 
-    The thresholds are quantiles of that class's margin over the best other class. The rows that truly belong to the
-    class get extra weight, so the thresholds are closest together among these rows.
+    `gains` multiplies each class's probability before the highest is chosen. The thresholds are quantiles of that
+    class's margin over the best other class. The rows that truly belong to the class get extra weight, so the
+    thresholds are closest together among these rows.
     """
     log_utility = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
     margins = np.clip(log_utility[:, code] - np.delete(log_utility, code, axis=1).max(axis=1), -40, 40)
@@ -171,7 +174,8 @@ def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[n
 def _best_gains(candidates: Sequence[np.ndarray], objective: Objective, outcomes: Outcomes) -> np.ndarray:
     """Return the candidate gains with the best score, after averaging each score with those of its neighbours.
 
-    The scores are smoothed because the highest single point of a noisy curve is mostly luck.
+    Each candidate holds a multiplier (gain) for each class's probability, and so sets the decision thresholds. The
+    scores are smoothed because the highest single point of a noisy curve is mostly luck.
     """
     scores = np.array([objective.merit(outcomes.under(gains)) for gains in candidates])
     smoothed = np.convolve(np.pad(scores, 1, mode="edge"), [1, 2, 1], "valid")

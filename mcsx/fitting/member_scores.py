@@ -48,7 +48,7 @@ def _raw_outcomes(member: Predictions) -> Outcomes:
 
 
 def _tuned_outcomes(member: Predictions, objective: Objective) -> Outcomes:
-    """Return one member's outcomes after calibrating it and tuning its thresholds for the objective."""
+    """Return one member's probabilities and decisions, calibrated and with thresholds tuned for the objective."""
     if member.confidences is None:
         probabilities = LogLinearPool(member).fit([0]).probabilities(member)
     else:

@@ -39,8 +39,8 @@ def generate(ensemble: Ensemble, training: Training) -> list[Member]:
     numbered = all(isinstance(member, Member) and member.index == index for index, member in enumerate(members))
     if not members or not numbered or len({member.name for member in members}) < len(members):
         raise McsxError(
-            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) for index 0, 1, 2, …. "
-            "It must yield at least one member, and no two members may have the same name."
+            f"The ensemble '{ensemble.name}' must yield training.member(index, ...) from its generate method, for "
+            "index 0, 1, 2, …. It must yield at least one member, and no two members may have the same name."
         )
     weights = np.array([member.weight for member in members], dtype=float)
     if not are_weights(weights):
@@ -97,8 +97,9 @@ def _predict_probabilities(model: Any, features: np.ndarray, n_classes: int) -> 
     probabilities = model.predict_proba(features) if hasattr(model, "predict_proba") else None
     if probabilities is None or np.shape(probabilities) != (len(features), n_classes):
         raise McsxError(
-            f"A member's model ({type(model).__name__}) needs predict_proba, with a column for each of the {n_classes} "
-            "classes. Add that method, or use a learner that gives no probabilities."
+            f"The learner declares that it gives probabilities, so its model ({type(model).__name__}) needs "
+            f"predict_proba, with a column for each of the {n_classes} classes. Add that method, or make the learner's "
+            "gives_probabilities False."
         )
     return probabilities
 

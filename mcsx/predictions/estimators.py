@@ -32,7 +32,7 @@ def _sklearn_stage_scores(model: Any, X: Any) -> np.ndarray | None:
 
 
 def stage_probabilities(model: Any, X: Any) -> np.ndarray | None:
-    """Return the softmax of the scores that each stage of a boosted model adds, as rows × stages × classes.
+    """Return the softmax of the scores that each boosting stage (iteration) adds, as rows × stages × classes.
 
     Returns None if neither mcsx nor a plugin recognises the model.
     """
@@ -48,8 +48,8 @@ def stage_probabilities(model: Any, X: Any) -> np.ndarray | None:
     rebuilt = softmax_of(scores.sum(axis=1, keepdims=True))[:, 0]
     if not np.allclose(rebuilt, model.predict_proba(X), rtol=0, atol=_TOLERANCE):
         raise McsxError(
-            f"This {type(model).__name__} cannot be split into stages, because the stages' probabilities do not "
-            "multiply to the model's. Its objective or its type of boosting is not a softmax of summed scores. Pass "
+            f"This {type(model).__name__} cannot be split into stages (one member per boosting iteration). With its "
+            "objective or type of boosting, its probabilities are not the softmax of the stages' summed scores. Pass "
             "it in a list, as [model], to treat it as one member."
         )
     return softmax_of(scores)
@@ -254,7 +254,7 @@ def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
     if has_too_few_rows or has_too_many_rows:
         raise McsxError(
             f"{requirement}, but X has {n_rows:,} rows and the ensemble saw about "
-            f"{max(min_training_rows, sample_size):,}. For other rows, leave out in_bag."
+            f"{max(min_training_rows, sample_size):,}. To predict other rows, leave out in_bag."
         )
     if not _leaf_counts_match(fitted, X, np.unique(samples[0])):
         raise McsxError(f"{requirement}, but X has different rows or a different order.")

@@ -49,7 +49,7 @@ def label_key(label: Any) -> Key | None:
 
 
 def loose_key(key: Key) -> Key:
-    """Normalise a label's key further, to ignore case, spaces and the way a number or a boolean is written."""
+    """Normalise the result of `label_key` further, to ignore case, spaces and how a number or boolean is written."""
     if not isinstance(key, str):
         return key
     text = "".join(key.casefold().split())
@@ -133,7 +133,7 @@ class Vocabulary:
 
     @property
     def keys(self) -> list[Key]:
-        """The classes' keys in code order: numbers sorted by value, then strings."""
+        """The classes' keys (normalised labels) in the order of their codes: numbers sorted by value, then strings."""
         return sorted(self._spelling, key=lambda key: (isinstance(key, str), key))
 
     @property
@@ -157,7 +157,7 @@ class Vocabulary:
         return None
 
     def find(self, label: Any) -> Key | None:
-        """Return the key of the class that `label` names, or None if it matches no class or several."""
+        """Return the key (normalised label) of the class that `label` names, or None unless exactly one matches."""
         key = label_key(label)
         if key is None or key in self._spelling:
             return key
@@ -199,7 +199,7 @@ class Vocabulary:
         ]
 
     def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
-        """Return the class keys of one member's distinct labels, adding each unknown label as a new class.
+        """Return the class that each of one member's distinct labels names, adding each unknown label as a new class.
 
         `source` and `verb` start the warning about a new class and the errors, as in "'tree' predicts".
         """
@@ -237,7 +237,7 @@ class Vocabulary:
         return keys
 
     def codes_of(self, keys: Iterable[Key | None]) -> np.ndarray:
-        """Return the class code of each key, followed by one `ABSTAIN`.
+        """Return the class code of each key (normalised label), followed by one `ABSTAIN`.
 
         The result can be indexed with the positions from `factorize`, where -1 means a missing value.
         """
@@ -261,7 +261,8 @@ def encode_members(
     """Encode the members' labels as a rows × members array of class codes.
 
     Also returns the values that were read as abstentions, or None if the user gave no `abstain` and no member used the
-    usual value. The labels are encoded one column at a time, so the whole table is never copied.
+    default abstention value (usually -1). The labels are encoded one column at a time, so the whole table is never
+    copied.
     """
     # Until the last step, `codes` holds each answer's position among its member's distinct labels.
     codes = np.empty((len(names), n_rows), dtype=np.int8)
@@ -297,7 +298,7 @@ def _infer_abstention_marks(
     vocabulary: Vocabulary,
     y: Any,
 ) -> set[Key | None] | None:
-    """Decide whether the usual abstention value means an abstention or the first class in these predictions.
+    """Decide whether the one value in `marks`, such as -1, means an abstention or the first class.
 
     With the classes 0 and 1, an answer of -1 may be an abstention, or it may come from a member that writes the classes
     as -1 and +1. An answer of 0 with the classes -1 and +1 is ambiguous in the same way.
@@ -336,7 +337,8 @@ def _infer_abstention_marks(
 def _is_too_frequent_for_first_class(marked: np.ndarray, truth: np.ndarray) -> bool:
     """Return whether a member gives an ambiguous value on far more rows than belong to the first class.
 
-    A classifier predicts the first class about as often as that class occurs. A labelling rule that detects only the
+    `marked` is True where the member gives the value, such as -1, which may mean the first class or an abstention. A
+    classifier predicts the first class about as often as that class occurs. A labelling rule that detects only the
     second class abstains much more often.
     """
     rate = np.mean(truth[truth >= 0] == 0) if truth.max() >= 0 else 0.5

@@ -42,7 +42,7 @@ class Panel:
 
     @classmethod
     def of(cls, p: Predictions) -> "Panel":
-        """Build a panel from the labels in the predictions `p`, leaving out the abstentions."""
+        """Store the members' labels in `p` sparsely as a `Panel`, leaving out the abstentions."""
         rows_by_member = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
         rows = np.concatenate(rows_by_member)
         members = np.repeat(np.arange(p.n_members), [len(answered) for answered in rows_by_member])
@@ -81,9 +81,10 @@ class Panel:
         return totals.reshape(n_rows, n_classes)
 
     def evidence(self, table: np.ndarray) -> np.ndarray:
-        """Look up each answer's evidence for every class in `table`, and return the sums as rows × classes.
+        """Sum the scores that each row's answers add to each class, and return the sums as rows × classes.
 
-        `table` has shape (members, answered classes, classes). It can also be a vector of voting weights.
+        `table[member, answer, class]` is the score that this answer by this member adds to the class. `table` can also
+        be a vector of voting weights.
         """
         return self.votes(table) if table.ndim == 1 else self.marks @ table.reshape(-1, len(self.classes))
 

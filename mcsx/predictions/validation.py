@@ -66,8 +66,8 @@ def check_rows_agree(table: Any, **by_row: Any) -> None:
     """Raise an error if the pandas indexes of the members' table and of the other per-row inputs do not line up."""
     if isinstance(table, list | tuple) and table and all(hasattr(part, "iloc") for part in table):
         raise McsxError(
-            "A list is read as rows, so it cannot hold one pandas object per member. Give a dict that maps each "
-            "member's name to its predictions."
+            "Each element of a list is read as one row, so a list cannot hold one pandas object per member. Give a "
+            "dict that maps each member's name to its predictions."
         )
     parts = {f"'{name}'": part for name, part in table.items()} if isinstance(table, Mapping) else {"the table": table}
     check_same_rows(parts | by_row)
@@ -157,7 +157,10 @@ def probability_array(values: np.ndarray) -> np.ndarray:
 
 
 def _columns_look_like_classes(values: np.ndarray) -> bool:
-    """Return whether the columns sum to 1, in pairs or all together, in a matrix that is not constant."""
+    """Return whether the columns sum to 1, in pairs or all together, in a matrix that is not constant.
+
+    Such columns are probably one model's probabilities for each class, and not one column per member.
+    """
     n_rows, n_columns = values.shape
     if n_rows < 2 or n_columns < 2:
         return False
@@ -195,7 +198,7 @@ def confidence_array(given: Any, names: Sequence[str], n_rows: int) -> np.ndarra
             by_member = {name.removesuffix(":confidence"): column for name, column in columns.items()}
             if unknown := [name for name in by_member if name not in names]:
                 raise McsxError(
-                    f"The confidences name '{unknown[0]}', which is not a member. {suggestion(unknown[0], names)}"
+                    f"Confidences are given for '{unknown[0]}', which is not a member. {suggestion(unknown[0], names)}"
                 )
             values = np.column_stack([np.array(by_member.get(name, [np.nan] * n_rows), dtype=float) for name in names])
     except McsxError:

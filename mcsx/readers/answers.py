@@ -132,7 +132,8 @@ def _encode_column(
 ) -> tuple[np.ndarray, np.ndarray, Predictions]:
     """Return the row, the member and the encoded answer for each line of a long table's column of answers.
 
-    The answers are encoded as if one member had given them all, so that the same rules apply as for any other table.
+    Only the lines of the members in `member_indices` are used. The answers are encoded as if one member had given them
+    all, so that the same rules apply as for any other table.
     """
     members = [schema.members[index] for index in member_indices]
     lines = np.concatenate([member.lines for member in members])

@@ -62,7 +62,10 @@ def read_data(settings: FeatureSettings, like: Data | None = None) -> Data:
 
 
 def _is_feature(column: Column, settings: FeatureSettings) -> bool:
-    """Return False if the column looks like an id or other metadata. Warn in that case, and in a doubtful one."""
+    """Return False if the column looks like an id or other metadata. Warn in that case.
+
+    If the column only might be an id, warn and return True.
+    """
     if kind := metadata_kind(column):
         warn(
             f"Column '{column.name}' looks like {kind}, so it is left out. To use it as a feature, give "

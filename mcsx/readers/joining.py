@@ -100,8 +100,8 @@ class Join:
                     location = column.sheet.describe_row(self.rows[column.sheet][row])
                     raise McsxError(
                         f"{location} has the {role} '{labels[row]}', but an earlier file has '{merged[row]}' for that "
-                        "row. Fix the cell, or check that the files' rows are matched correctly: set the option id to "
-                        "the column to match them on, or to none to match them by position."
+                        "row. Fix the cell, or check that the files' rows are matched correctly: set the option 'id' "
+                        "to the column to match them on, or to 'none' to match them by position."
                     )
         return merged
 

@@ -103,9 +103,9 @@ class LongLayout:
     def count_members_by_label(self, answers: Column) -> dict[object, int]:
         """Count the members that give each label.
 
-        A labelling rule is a member that gives only one label and skips some items. If there are more than two rules,
-        each counts twice, so that a single rule is enough to establish a class. A label that cannot be dismissed as
-        one member's mistake also counts twice: see `_labels_to_keep`.
+        A labelling rule is a member that gives only one label and skips some items. A label needs a count of 2 to be
+        accepted as a class. If there are more than two rules, each counts twice, so that one rule is enough. A label
+        that cannot be dismissed as one member's mistake also counts twice: see `_labels_to_keep`.
         """
         is_answered = (answers.positions >= 0) & (self.member.positions >= 0)
         n_labels = len(answers.distinct)

@@ -62,7 +62,10 @@ class Expected:
     left_out: Sequence[str] = ()
 
     def knows(self, name: str) -> bool:
-        """Return whether `name` matches an earlier member, kept or left out, ignoring words such as "oof" or "test"."""
+        """Return whether `name` matches a member of the earlier predictions, even one that was not selected.
+
+        Words such as "oof" or "test" in the names are ignored.
+        """
         known_names = (*self.members, *self.left_out)
         core = _core_words(name)
         return name in known_names or (bool(core) and core in map(_core_words, known_names))
@@ -80,7 +83,10 @@ class Expected:
             if len(candidates) == 1 and sum(_core_words(name) == core for name in known_names) == 1:
                 matches[candidates[0]] = member
         if len(self.members) == len(names) == 1 and not self.knows(names[0]):
-            warn(f"'{names[0]}' is read as the predictions of '{self.members[0]}', the only model that is expected.")
+            warn(
+                f"'{names[0]}' is read as the predictions of '{self.members[0]}', although the names differ, because "
+                "only that model is expected."
+            )
             return {names[0]: self.members[0]}
         return matches
 

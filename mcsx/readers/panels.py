@@ -23,10 +23,10 @@ LIST_COLUMNS = ("id", "kind", "label")
 
 @dataclass(frozen=True)
 class FilledList:
-    """A list of rows to label, as the user filled it in.
+    """A to_label.csv file (the rows that `mcsx consensus` asks the user to label), as the user filled it in.
 
-    For each line, `rows` holds the row of the panel, `codes` the label's code (-1 if there is no label), and
-    `is_random` whether the line's kind is "random".
+    For each line, `rows` holds the row's index in the members' answers, `codes` the label's class code (-1 if there is
+    no label), and `is_random` whether the row was sampled at random.
     """
 
     sheet: Sheet
@@ -48,19 +48,19 @@ def _is_label_list(sheet: Sheet) -> bool:
 
 
 def _kinds(sheet: Sheet) -> np.ndarray:
-    """Return each line's kind in lower case, or empty strings if the sheet has no column "kind"."""
+    """Return the column "kind" of to_label.csv ("random" or "chosen") in lower case, or empty strings if absent."""
     kind = sheet.find("kind")
     return np.array([str(text).casefold() for text in kind.texts()] if kind else [""] * sheet.n_rows)
 
 
 def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
-    """Return the ids in a list of rows to label, except those whose kind is "random"."""
+    """Return the ids in a list of rows to label (to_label.csv), except those of the randomly sampled rows."""
     chosen_rows = _panel_rows(panel, sheet)[_kinds(sheet) != "random"]
     return row_ids(panel)[chosen_rows].tolist()
 
 
 def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np.ndarray]:
-    """Return two masks of the rows that the lists label: the rows of the random sample, and the other rows."""
+    """Return two masks of the rows that the user labelled in `lists`: the randomly sampled rows, and the others."""
     is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
     for filled in lists:
         has_label = filled.codes >= 0
@@ -70,7 +70,7 @@ def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np
 
 
 def _add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
-    """Return a copy of the panel with the lists' labels as true labels. Raise an error if two labels conflict."""
+    """Return a copy of `panel` with the true labels that the user wrote in `lists`. Raise an error if two conflict."""
     truth = panel.truth.copy()
     for filled in lists:
         for line, (row, code) in enumerate(zip(filled.rows, filled.codes, strict=True)):
@@ -78,21 +78,22 @@ def _add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
                 raise McsxError(
                     f"{filled.sheet.describe_row(line)} has the label '{panel.classes[code]}', but the row "
                     f"'{row_ids(panel)[row]}' already has the true label '{panel.classes[truth[row]]}', from the file "
-                    "of answers or an earlier list. Fix one of the two labels."
+                    "of answers or an earlier list of labels. Fix one of the two labels."
                 )
             truth[row] = max(truth[row], code)
     return replace(panel, truth=truth)
 
 
 def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:
-    """Return the panel's row for each id in a list of rows to label."""
+    """Return the row index in `panel` (the members' answers) of each id in `sheet`, a list of rows to label."""
     (ids,) = columns_named([sheet], "id")
     row_by_id = {label_key(key): row for row, key in enumerate(row_ids(panel))}
     rows = [row_by_id.get(key, row_by_id.get(_without_apostrophe(key), -1)) for key in ids.complete_labels("id")]
     if -1 in rows:
         raise McsxError(
             f"{ids.describe_cell(ids.positions[rows.index(-1)])}, but the members' answers have no row with that id. "
-            "Give the list that was made for these answers, and keep its ids unchanged, including any leading zeros."
+            "Give the to_label.csv that mcsx consensus wrote for these answers, and keep its ids unchanged, including "
+            "any leading zeros."
         )
     return np.array(rows)
 
@@ -103,7 +104,7 @@ def _without_apostrophe(key: object) -> Key | None:
 
 
 def _label_column(sheet: Sheet) -> Column | None:
-    """Return the column of a list in which the user wrote labels, or None if nothing has been filled in."""
+    """Return the column of to_label.csv in which the user wrote labels, or None if nothing has been filled in."""
     filled = [c for c in sheet.columns.values() if c.name.casefold() not in ("id", "kind") and len(c.distinct)]
     if not filled:
         warn(f"'{sheet.path}' has no labels yet. Fill in its column 'label'.")
@@ -137,7 +138,7 @@ class PanelArguments(PredictionArguments):
 
 
 class PanelReading(NamedTuple):
-    """A panel that was read from files.
+    """The members' answers as a sparse `Panel`, with details of the files that they were read from.
 
     `lines` describe how the files were read, for the user to check. `lists` are the filled-in lists of rows to label,
     whose labels are already in the panel.
@@ -149,7 +150,7 @@ class PanelReading(NamedTuple):
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
-    """Read the members' answers, and add the true labels from any sheets that are filled-in lists of rows to label.
+    """Read the members' answers, and add the true labels from any of the tables that is a filled-in to_label.csv.
 
     `index` is a data frame's index, which supplies the row ids if no column does.
     """

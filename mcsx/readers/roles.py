@@ -193,7 +193,10 @@ class Roles:
                 self._skip(member, "predicts the true labels no better than chance")
 
     def _skip_metadata(self) -> None:
-        """Skip each column that looks like metadata, unless it predicts the true labels and is not a derived value."""
+        """Skip each column that looks like metadata, unless it seems to be a real member.
+
+        A real member predicts the true labels, and was not computed from them or from another member.
+        """
         for member in list(self.members):
             column = member.columns[0]
             if len(member.columns) > 1 or len(self.members) == 1 or self._is_requested(column):
@@ -362,7 +365,8 @@ def classes_from_answers(
 ) -> np.ndarray:
     """Infer classes from the members' answers, for when the true labels may not show them all.
 
-    An answer counts as a class if two members give it, or if a labelling rule does.
+    An answer counts as a class if two members give it, or if a labelling rule (a member that gives only one class, and
+    otherwise abstains) does.
     """
     member_counts: Counter[object] = Counter()
     cell_counts: Counter[object] = Counter()

@@ -38,7 +38,7 @@ _MAX_REASONS = 8
 
 
 class Schema:
-    """The role of every column in some wide or long sheets.
+    """The role of every column in the input tables, which are wide (a column per member) or long (a line per answer).
 
     A schema never builds an array of rows × members. If `labelled` is False, no true labels are read, and `expected`
     must name the members.
@@ -79,7 +79,7 @@ class Schema:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the answers are for a consensus and come from a long table, which may have very many members."""
+        """Whether to store the answers sparsely: true for a consensus on a long table, which may have many members."""
         return self.settings.may_lack_truth and bool(self.long_layouts)
 
     @property
@@ -265,7 +265,7 @@ class Schema:
         return layouts[0] if layouts else None
 
     def _check_is_not_long(self, sheet: Sheet) -> None:
-        """Raise an error for a narrow table that looks long, although no long layout was accepted.
+        """Raise an error if a table of few columns seems to have one line per answer, but was not read that way.
 
         With few true labels or none, the table's item and member columns could otherwise be read as two members.
         """
@@ -282,7 +282,8 @@ class Schema:
     def _fits_layout(self, layout: LongLayout, truth: Column | None) -> bool:
         """Return whether a sheet is best read as a long table with this layout.
 
-        Unless options or names settle the question, the other columns must look like the output of exactly one model.
+        `layout` names the item and member columns. Unless options or column names settle the question, the remaining
+        columns must look like the output of exactly one model.
         """
         settings, sheet = self.settings, layout.item.sheet
         if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
@@ -326,7 +327,7 @@ class Schema:
                 self.dropped += self._unassigned_columns(sheet)
 
     def joined_column(self, column: Column) -> Column:
-        """Return the version of a column that took part in the join, which has one row per item."""
+        """Return `column` as it was when the files were joined, with a long table reduced to one row per item."""
         return self.item_sheets[column.sheet].columns[column.name]
 
     def _find_members(self, sheet: Sheet) -> None:
@@ -382,7 +383,8 @@ class Schema:
     def _is_only_source_of_members(self, sheet: Sheet) -> bool:
         """Return whether the sheet is the only file or, in a consensus, whether the others hold only true labels.
 
-        The second case lets a panel's members keep their names when the user adds a file of true labels.
+        Otherwise members are named after their files. The second case keeps their names unchanged when the user adds a
+        file of true labels.
         """
         others = [other for other in self.sheets if other is not sheet]
         return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
@@ -424,7 +426,7 @@ class Schema:
             return True
 
     def _keep_expected_members(self, expected: Expected) -> None:
-        """Give the members their expected names, and drop the others. If no member matches, keep them all."""
+        """Keep only the members that match those in `expected`, under its names. If none matches, keep them all."""
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
         names = [member.name for member in self.members]
@@ -436,7 +438,8 @@ class Schema:
             return
         if unknown := [name for name in names if name not in matches and not expected.knows(name)]:
             warn(
-                f"The answers of {listing(unknown, 4)} are not used, because the recommendation was made without them."
+                f"The answers of {listing(unknown, 4)} are not used, because the saved recommendation was fitted "
+                "without these members."
             )
         # In a long table, a member that answered none of these items has no lines. Add it with no answers.
         no_lines = np.zeros(0, int)

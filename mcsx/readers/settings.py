@@ -65,7 +65,10 @@ class TableSettings:
         raise NotImplementedError
 
     def label(self) -> str:
-        """Return a short name for the input files, such as "iris", "oof*" or "rf+svm+3"."""
+        """Return a short name for the input files, such as "iris", "oof*" or "rf+svm+3".
+
+        "oof*" means files with a common prefix, and "rf+svm+3" means rf, svm and three more files.
+        """
         stems = [stem(path) for path in self.paths]
         prefix = os.path.commonprefix(stems).rstrip("-_. ")
         if len(stems) > 1 and len(prefix) >= 3:
@@ -110,7 +113,10 @@ class PredictionSettings(TableSettings):
 
 @dataclass(kw_only=True)
 class AuditedSettings(PredictionSettings):
-    """The options for reading an audit's input. A run lacks the three extra ones: its protocol splits the rows."""
+    """The options for reading the input of `mcsx audit`, which add `weight`, `fold` and `time`.
+
+    A run lacks these three options, because its protocol splits the rows into training and test rows.
+    """
 
     weight: str | None = option(None, "A column of row weights, which say how much each row counts.")
     fold: str | None = option(None, "A column that assigns each row to a fold, to use instead of random folds.")

@@ -46,7 +46,7 @@ class Column:
 
     @cached_property
     def _typed_values(self) -> np.ndarray:
-        """The cells of a typed column, with NaN for any number that the user declared as missing, such as -999."""
+        """The cells of a column stored as numbers, with NaN for any that the user declared missing, such as -999."""
         marks = [parse_number(mark, "point") for mark in self.sheet.settings.listed("missing")]
         is_missing = np.isin(self.cells, [mark for mark in marks if not np.isnan(mark)])
         if not is_missing.any():
@@ -138,7 +138,7 @@ class Column:
 
     @cached_property
     def styles(self) -> Counter[str | None]:
-        """The number of sampled values that show each decimal mark, as `decimal_style` names them."""
+        """How many of the first distinct values use each decimal mark: "point", "comma", "either" or None."""
         return Counter(() if self.is_typed else map(decimal_style, self.distinct[:_SAMPLE_VALUES]))
 
     def _first_ambiguous_number(self) -> int:
@@ -160,7 +160,7 @@ class Column:
         if settings.decimal:
             return settings.decimal
         raise McsxError(
-            f"{self.describe_cell(example)}. The mark in this number could be a decimal mark or a thousands separator. "
+            f"{self.describe_cell(example)}. Its comma or point could be a decimal mark or a thousands separator. "
             f"Say which decimal mark the file uses: {settings.spell('decimal', 'point')} or "
             f"{settings.spell('decimal', 'comma')}."
         )
@@ -298,7 +298,7 @@ class Sheet:
 
     @cached_property
     def styles(self) -> Counter[str | None]:
-        """The number of sampled values that show each decimal mark, summed over the numeric columns."""
+        """How many values use each decimal mark, such as "point" or "comma", in a sample from the numeric columns."""
         return sum((column.styles for column in self.columns.values() if column.is_numeric), Counter())
 
     def find(self, name: str) -> Column | None:

@@ -15,7 +15,10 @@ from mcsx.readers.sheet import Column, Sheet
 
 @dataclass
 class Sample:
-    """A sample submission. Its first column holds the `ids`, unless it is the only column. The rest are `answers`."""
+    """A competition's sample submission file.
+
+    Its first column holds the `ids`, unless it is the only column. The other columns are the `answers`.
+    """
 
     sheet: Sheet
     ids: Column | None
@@ -32,11 +35,11 @@ class Sample:
 
     @property
     def shows_probabilities(self) -> bool:
-        """Whether the sample asks for probabilities, because it holds fractions or has several answer columns."""
+        """Whether the sample submission asks for probabilities: it holds fractions or has several answer columns."""
         return bool(self.answers[0].fractions) or len(self.answers) > 1
 
     def probability_columns(self, probabilities: np.ndarray, classes: np.ndarray, positive: str | None) -> np.ndarray:
-        """Select the columns of `probabilities` (rows × classes) that the sample asks for, in the sample's order."""
+        """Select the columns of `probabilities` (rows × classes) that the sample submission asks for, in its order."""
         vocabulary = Vocabulary(classes)
         if len(self.answers) == 1 and len(classes) == 2:
             key = class_named_by(self.answers[0].name, vocabulary) if positive is None else vocabulary.find(positive)
@@ -52,7 +55,7 @@ class Sample:
         return probabilities[:, vocabulary.codes_of(keys)[:-1]]
 
     def filled(self, ids: np.ndarray | None, answers: np.ndarray) -> list[list[Any]]:
-        """Return the submission's header and rows, with `answers` filled in, in the sample's row order.
+        """Return the submission's header and rows, with `answers` filled in, in the row order of the sample submission.
 
         `answers` has a row for each of `ids`, and a column for each of the sample's answer columns.
         """

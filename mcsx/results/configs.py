@@ -11,7 +11,7 @@ _INCIDENTAL = ("out", "tracking", "cache", "report", "n_jobs")
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yield a nested configuration as pairs of dotted key and text.
 
-    A component's name is listed under its group, as the user types it: ("ensemble", "adaboost").
+    A component's name gets the key that the user types: ("ensemble", "adaboost"), not ("ensemble.name", "adaboost").
     """
     for key, value in values.items():
         if isinstance(value, Mapping):

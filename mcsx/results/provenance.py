@@ -138,7 +138,10 @@ def loaded(own_only: bool) -> Sources | None:
 
 
 def inherit(sources: Mapping[str, int]) -> None:
-    """Record the source files behind a result that this process took from a worker or from the cache."""
+    """Record the source files behind a result that this process took from a worker or from the cache.
+
+    `sources` maps each file to the time of its last change.
+    """
     _inherited.update(sources)
 
 

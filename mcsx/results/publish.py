@@ -131,10 +131,12 @@ def publish(
     inputs: Iterable[Path] = (),
     figure_formats: Sequence[str] = (),
 ) -> R:
-    """Do a job's work, and deliver its report as the request asks.
+    """Run a job's `work`, and then save, show and log its report as `request` asks.
 
     `work` fills in the metrics and curves of the `Result` that it is given, and returns the report. Its warnings become
-    notes, after those in `notes`. With no folder and no tracking, nothing is written and no observer is told.
+    notes, after those in `notes`. With no folder and no tracking, nothing is written and no observer plugin is
+    notified. `kind`, `name`, `method`, `config` and `data` are stored in the `Result`. The files in `inputs` are never
+    overwritten.
     """
     config = {**config, "tracking": option_values(request.tracking), "out": request.out and str(request.out)}
     result = Result(kind, request.id, name, method or kind, request.command, redacted_config(config), versions(), data)

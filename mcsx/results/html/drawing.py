@@ -94,7 +94,7 @@ def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
 
 
 def script_places() -> list[Path]:
-    """List the places where the chart script may be cached: beside the package, and then the user's cache folder."""
+    """List the places where Vega's JavaScript may be cached: beside the package, and then the user's cache folder."""
     from platformdirs import user_cache_path
 
     name = f"vega-{version('vl-convert-python')}.js"

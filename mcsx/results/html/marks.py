@@ -1,4 +1,4 @@
-"""Turn each kind of panel into Vega-Lite layers, with a colour and a dash pattern for each line.
+"""Turn each kind of panel (subplot) into Vega-Lite layers, with a colour and a dash pattern for each line.
 
 Users' text is passed as data or as a quoted literal. It is never used as a field name, because Vega parses those.
 """
@@ -67,7 +67,7 @@ _IS_SHOWN = "isolated < 0 || isolated == datum.series"
 
 @dataclass
 class PanelLayers:
-    """A panel's Vega-Lite layers and data. The `live` layers react to the pointer, and are left out of image files."""
+    """A subplot's Vega-Lite layers and data. The `live` layers react to the pointer, so image files omit them."""
 
     layers: list[Spec]
     data: Spec
@@ -128,7 +128,7 @@ def _nearest(encoding: Spec, transform: Sequence[Spec] = (), **mark: Any) -> Spe
 
 @singledispatch
 def draw_panel(panel: Panel, styles: list[Style]) -> PanelLayers:
-    """Convert a panel into Vega-Lite layers."""
+    """Convert a panel (one subplot of a figure) into Vega-Lite layers."""
     raise NotImplementedError
 
 
@@ -203,13 +203,13 @@ def _draw_lines(panel: Lines, styles: list[Style]) -> PanelLayers:
 
 
 def _rows(count: int, first: float = 0) -> Spec:
-    """Build a y encoding with one unit for each row, running from top to bottom."""
+    """Build a Vega-Lite y encoding that places `count` chart rows, such as bars, one unit apart from the top down."""
     scale = {"domain": [count - 0.65, first - 0.65], "nice": False, "zero": False}
     return {"field": "row", "type": "quantitative", "scale": scale, "axis": None}
 
 
 def _row_names(y: Spec) -> Spec:
-    """Build a layer that writes each row's name above its mark, so that long names do not narrow the chart."""
+    """Build a layer that writes each name above its bar or point, so that long names do not narrow the chart."""
     # A long name is shortened in the middle, because names often differ only at the end.
     shortened = {"expr": "truncate(datum.name, floor(width / 6), 'center')"}
     mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "text": shortened}

@@ -97,7 +97,7 @@ def set_artifact_location(uri: str, experiment_id: int, old: str, new: str) -> N
 
 
 class View(NamedTuple):
-    """A section of charts in the UI, for the runs that match the search condition `runs`."""
+    """A section of charts in MLflow's UI, for the runs that match the search condition `runs`."""
 
     key: str
     runs: str
@@ -112,13 +112,13 @@ def charts_route(experiment_id: str) -> str:
 
 
 def save_view(client: Any, experiment_id: str, view: View) -> str:
-    """Store a view as a tag of the experiment, and return the route that opens it."""
+    """Store a layout of charts for MLflow's UI as an experiment tag, and return the relative URL that opens it."""
     client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{view.key}", json.dumps(_view_state(view)))
     return f"{charts_route(experiment_id)}&viewStateShareKey={view.key}"
 
 
 def _view_state(view: View) -> dict[str, Any]:
-    """Describe a view as the UI stores it. The UI adds a chart for every other metric below these."""
+    """Describe a view's charts in the format of MLflow's UI, which shows the remaining metrics' charts below them."""
     common = {"deleted": False, "isGenerated": False, "metricSectionId": view.key, "type": view.chart_type}
     axes = {"xAxisKey": "step", "xAxisScaleType": "linear", "scaleType": "linear", "lineSmoothness": 0}
     charts = [

@@ -55,7 +55,7 @@ def _is_alive(pid: int) -> bool:
 
 
 def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]) -> None:
-    """Mark as KILLED the runs whose process has died, or whose job id `is_over` accepts.
+    """Mark as KILLED the runs whose process has died, or for which `is_over(job_id)` is true.
 
     A process that is killed outright cannot end its own MLflow run, so a later process does.
     """
@@ -67,7 +67,10 @@ def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]
 
 
 def end_sweep(store: Store, experiment: str, token: str) -> None:
-    """Mark a finished sweep's MLflow runs as KILLED if they are still open."""
+    """Mark a finished sweep's MLflow runs as KILLED if they are still open.
+
+    The job id of each of the sweep's runs starts with `token`.
+    """
     with store.opened() as client:
         _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
 
@@ -94,7 +97,7 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
 
 
 def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
-    """Add to the names of runs that share a title the settings in which they differ.
+    """Rename MLflow runs that share the title `name`, by appending the settings in which they differ.
 
     A run that the user has renamed keeps its name.
     """

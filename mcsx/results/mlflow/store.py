@@ -185,7 +185,7 @@ class Store:
             )
 
     def _follow_move(self) -> None:
-        """Point mcsx's experiments at the folder beside an SQLite store, since MLflow stores absolute paths."""
+        """Update the absolute artifact paths that MLflow recorded, if the SQLite store's folder has been moved."""
         from sqlalchemy.exc import OperationalError
 
         if self.file is None:
@@ -214,7 +214,7 @@ class Store:
 
     @contextmanager
     def for_reading(self) -> Iterator[Any]:
-        """Yield a client as `opened` does. An SQLite store from an older MLflow is read from an upgraded copy."""
+        """Yield an MLflow client for reading. An SQLite store from an older MLflow is read from an upgraded copy."""
         with ExitStack() as stack:
             try:
                 client = stack.enter_context(self.opened())

@@ -95,7 +95,7 @@ _VIEWS = {
 
 
 def chart_routes(client: Any, experiment_id: str) -> dict[str, str]:
-    """Save a view for each kind of job that the experiment holds, and map each link's label to its route."""
+    """Save a layout of charts for each kind of job in the experiment. Return their relative URLs, by link text."""
     from mlflow.exceptions import MlflowException
 
     routes = {}
