@@ -39,7 +39,7 @@ class Row:
             self.baseline,
             f"{self.ours:.3g} {self.unit}",
             f"{self.theirs:.3g} {self.unit}",
-            f"{shown}× {'its cost' if self.at_most else 'faster'}",
+            f"{shown}× {'the cost' if self.at_most else 'faster'}",
             f"{'≤' if self.at_most else '≥'} {self.target:,g}×{'' if met else ', **missed**'}",
         )
         return f"| {' | '.join(cells)} |"

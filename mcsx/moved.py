@@ -26,6 +26,11 @@ _MOVED = {
     "components.targets": ("components.ensemble", ["ScoreModel"]),
     "experiment.encoding": ("fitting.encoding", ["Encoder"]),
     "experiment.fitting": ("fitting.members", ["FittedMembers"]),
+    # A plugin's combiner may keep these classes from `mcsx.toolkit`.
+    "measures.answers": ("toolkit", ["AnswerPool", "AnswerScale"]),
+    "measures.pairs": ("toolkit", ["PairCounts"]),
+    "measures.panels": ("toolkit", ["Panel"]),
+    "measures.pooling": ("toolkit", ["LogLinearPool", "PoolFit"]),
 }
 
 
@@ -39,7 +44,7 @@ def _find_class(old_module: str, name: str) -> type:
 def register_old_modules() -> None:
     """Add a stand-in for each old module. It imports nothing until one of its classes is asked for."""
     # Python imports a module's package first, so the packages that are gone need stand-ins too.
-    for old_package in ("mcsx.auditing", "mcsx.experiment"):
+    for old_package in ("mcsx.auditing", "mcsx.experiment", "mcsx.measures"):
         sys.modules[old_package] = ModuleType(old_package)
     for old_module in _MOVED:
         stand_in = ModuleType(f"mcsx.{old_module}")

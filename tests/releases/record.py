@@ -1,6 +1,6 @@
 """Record what a release computes and stores, for the tests beside this file to compare with.
 
-    python tests/releases/record.py outputs curves pickles store
+    python tests/releases/record.py outputs curves pickles toolkit store
 
 Each recording is made by the release's own code, which is taken with `git archive` and run in a temporary folder,
 so it does not matter what is checked out. Never record again to make a test pass.
@@ -13,6 +13,7 @@ curves    From 1ec2505, into reference/1ec2505.csv.gz. Each of `FIRST_RUNS` is r
           rows of its curves.csv and profiles.csv are kept.
 pickles   From a5f16c1, into ../formats/2/pickles/. The objects are made through the Python interface, on iris, and
           expected.json holds what they predict.
+toolkit   From a5f16c1, into the same folder: one pickle with an instance of each class in `mcsx.toolkit`.
 store     From a5f16c1, into ../formats/2/store.tar.xz. A run and an audit are logged through the command line. The
           reports are dropped, and the folder, user and host are given neutral names.
 
@@ -307,6 +308,18 @@ def record_pickles():
     (PICKLES / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
+def toolkit_objects():
+    """Return an instance of each class in `mcsx.toolkit`, as a plugin's fitted combiner may hold them."""
+    toolkit, y = mcsx.toolkit, np.arange(40) % 2
+    p = mcsx.Predictions.from_probabilities(0.2 * y[:, None] + 0.8 * np.random.RandomState(0).rand(40, 3), y)
+    pools = [toolkit.LogLinearPool(p), toolkit.AnswerPool(p)]
+    return [*pools, pools[0].fit([0, 1]), pools[1].scale, toolkit.Panel.of(p), toolkit.count_pairs(p)]
+
+
+def record_toolkit():
+    write_compressed(PICKLES / "toolkit.pickle.gz", pickle.dumps(toolkit_objects(), protocol=5))
+
+
 def record_store():
     write_inputs()
     command_line(*SMALL, "ensemble.size=3", "metrics=error", "out=run")
@@ -332,6 +345,7 @@ RECORDINGS = {
     "outputs": ("a5f16c1", record_outputs),
     "curves": ("1ec2505", record_curves),
     "pickles": ("a5f16c1", record_pickles),
+    "toolkit": ("a5f16c1", record_toolkit),
     "store": ("a5f16c1", record_store),
 }
 

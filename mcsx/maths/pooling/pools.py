@@ -117,9 +117,10 @@ class LogLinearPool:
         self._n_offsets = p.n_classes if p.n_classes <= _MAX_OFFSETS else 0
         self._rows = rows
         self._terms = self._build_terms(sample)
-        self._row_weights = row_weights[rows].astype(np.float32)
+        # These are the row weights. A pickled pool holds them under this name, so it must not change.
+        self._counts = row_weights[rows].astype(np.float32)
         self._true_cells = sample.known_truth().astype(np.intp), np.arange(len(rows))
-        self._class_counts = np.bincount(self._true_cells[0], self._row_weights, p.n_classes)
+        self._class_counts = np.bincount(self._true_cells[0], self._counts, p.n_classes)
         # Subtracting the true class's value leaves the softmax unchanged. A row that is predicted confidently and
         # correctly then adds almost nothing to any sum, which keeps the float32 rounding error small.
         self._terms -= self._terms[:, :, *self._true_cells][:, :, None]
@@ -177,7 +178,7 @@ class LogLinearPool:
         _, probabilities = self._evaluate(terms, parameters)
         _, hessian = self._derivatives(terms, parameters, probabilities)
         inverse = np.linalg.inv(hessian)
-        mass = probabilities * self._row_weights
+        mass = probabilities * self._counts
         centred = ((terms - _expected(terms, probabilities)[:, None]) * mass).reshape(len(terms), probabilities.size)
         n_terms = self._terms.shape[1]
         block_size = max(1, _BLOCK_CELLS // self._terms[0].size)
@@ -191,10 +192,10 @@ class LogLinearPool:
             cross = np.hstack([block.reshape(len(block), -1) @ centred.T, cross_offsets]).astype(float)
             cross = cross.reshape(len(block) // n_terms, n_terms, len(parameters))
             second_moments = _inner_products(weighted, block, n_terms)
-            curvature = second_moments - _inner_products(expected * self._row_weights, expected, n_terms)
+            curvature = second_moments - _inner_products(expected * self._counts, expected, n_terms)
             # The Schur complement gives a candidate no credit for what the fitted members and offsets could also do.
             remaining_curvature = curvature - cross @ inverse @ cross.transpose(0, 2, 1)
-            negative_gradients = -(expected @ self._row_weights).reshape(-1, n_terms)
+            negative_gradients = -(expected @ self._counts).reshape(-1, n_terms)
             gains.append(_bounded_gains(negative_gradients, remaining_curvature, self._ridge))
         return np.concatenate(gains) if gains else np.zeros(0)
 
@@ -248,7 +249,7 @@ class LogLinearPool:
         probabilities = np.exp(logits)
         totals = probabilities.sum(axis=0)
         probabilities /= totals
-        losses = self._row_weights * (np.log(totals) - logits[self._true_cells])
+        losses = self._counts * (np.log(totals) - logits[self._true_cells])
         return float(losses.sum(dtype=float) + self._ridge * (parameters @ parameters) / 2), probabilities
 
     def _derivatives(
@@ -256,11 +257,11 @@ class LogLinearPool:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient and Hessian of the penalised log-loss."""
         expected = _expected(terms, probabilities)
-        mass = probabilities * self._row_weights
+        mass = probabilities * self._counts
         weighted = terms * mass
         flat = (len(terms), probabilities.size)
-        gradient = expected @ self._row_weights
-        hessian = weighted.reshape(flat) @ terms.reshape(flat).T - (expected * self._row_weights) @ expected.T
+        gradient = expected @ self._counts
+        hessian = weighted.reshape(flat) @ terms.reshape(flat).T - (expected * self._counts) @ expected.T
         if self._n_offsets:
             predicted_counts = mass.sum(axis=1)
             gradient = np.append(gradient, predicted_counts - self._class_counts)
