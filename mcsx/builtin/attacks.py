@@ -83,10 +83,10 @@ class Shift(Attack):
 
 
 def liar_counts(n_members: int) -> list[int]:
-    """Return the numbers of lying members to try, from one up to a majority.
+    """Return the numbers of members that an attack forces to answer wrongly, from one up to a majority.
 
-    For a large ensemble only some counts are tried, and never exactly half of the members. That count gives tied votes,
-    which would distort the error curve over the whole gap from the previous count.
+    For a large ensemble only some counts are tried, and never exactly half of the members. Exactly half gives tied
+    votes, which would distort the curve of error against count between the previous count and that one.
     """
     majority, minority = n_members // 2 + 1, (n_members - 1) // 2
     if majority <= 10:
@@ -186,9 +186,10 @@ _DROPOUT_DRAWS = 12
 
 
 def _mean_errors(victim: Victim, draw: Callable[[], Iterator[Predictions]], min_repeats: int = 1) -> list[float]:
-    """Return the error at each severity, averaged over repeated calls of `draw`.
+    """Return a combiner's error at each severity of an attack, averaged over repeated calls of `draw`.
 
-    One call of `draw` yields the attacked rows at every severity from the same random numbers, so the curve is smooth.
+    One call of `draw` yields the attacked rows at every severity from the same random numbers, so the error changes
+    smoothly with the severity.
     """
     repeats = max(min_repeats, min(50, ceil(_ROWS_DRAWN / victim.p.n_rows)))
     return np.mean([[*map(victim.error, draw())] for _ in range(repeats)], axis=0).tolist()
@@ -266,7 +267,7 @@ class Noise(Attack):
 
 
 def _mixture_errors(victim: Victim, error: float) -> list[float]:
-    """Return the errors as 10%, 20%, … 100% of the rows are replaced by rows on which the combiner has `error`.
+    """Return a combiner's error rates as 10%, 20%, … 100% of the rows are replaced by rows with error rate `error`.
 
     No sampling is needed, because the error on a mixture is the weighted mean of the errors on its parts.
     """
@@ -291,7 +292,8 @@ class PriorShift(Attack):
 class TheoremMix(Attack):
     """An attack that replaces a share of the rows with data built to defeat the combiner.
 
-    The data comes from Hu and Damper's No Panacea theorem, with ε = 0.1: it aims at an error above 90%.
+    The data comes from Hu and Damper's No Panacea theorem, which says that every combiner fails on some data. With ε =
+    0.1, the data aims at an error above 1 − ε = 90%.
     """
 
     name = "theorem_mix"

@@ -56,7 +56,8 @@ class AdaBoost(Ensemble):
 class GradientBoosting(Ensemble):
     """Gradient-boosted trees with Newton steps on the log-loss. Use it with combiner=product.
 
-    Each member holds the trees of one boosting round. The product of their probabilities is the boosted model.
+    Each member holds the trees of one boosting round. The normalised product of the members' probabilities is the
+    boosted model.
     """
 
     name = "gradient_boosting"

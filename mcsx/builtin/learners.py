@@ -118,7 +118,7 @@ class NaiveBayes(SklearnLearner):
 
 @dataclass
 class Neighbours(SklearnLearner):
-    """k-nearest neighbours on standardised features. It accepts no row weights, so generators resample the rows."""
+    """k-nearest neighbours on standardised features. It accepts no row weights, so the rows are resampled instead."""
 
     name = "knn"
     n_neighbors: int = option(5, "How many neighbours vote.", minimum=1)

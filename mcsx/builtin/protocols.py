@@ -20,11 +20,11 @@ def _check_class_sizes(rows: Rows, n_folds: int) -> None:
     if len(small):
         rarest = small[counts[small].argmin()]
         if counts[rarest] > 1:
-            fix = "Lower protocol.folds, or merge or remove the class."
+            advice = "Lower protocol.folds, or merge or remove the class."
         else:
-            fix = "Merge this class with another class, or remove its rows."
+            advice = "Merge this class with another class, or remove its rows."
         raise McsxError(
-            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {n_folds} folds. {fix}"
+            f"The class '{rows.classes[rarest]}' has too few rows ({counts[rarest]}) for {n_folds} folds. {advice}"
         )
 
 
@@ -48,7 +48,7 @@ class Grouped(Protocol):
     name = "grouped"
     uses_groups = True
     folds: int = option(5, "The number of folds.", minimum=2)
-    repeats: int = option(1, "How many times the groups are shuffled and split into folds.", minimum=1)
+    repeats: int = option(1, "How many times the groups of rows are shuffled and split into folds.", minimum=1)
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:
         if rows.groups is None:

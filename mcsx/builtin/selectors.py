@@ -48,7 +48,8 @@ def _members_with_distinct_labels(p: Predictions) -> list[int]:
 def _abstention_penalty(p: Predictions, members: Sequence[int]) -> np.ndarray:
     """Return each row's extra log-loss, in nats, if all the given members abstain on it. Other rows get zero.
 
-    The penalty is needed because mcsx counts such a row as wrong, although the combined model gives it probabilities.
+    The penalty is needed because mcsx counts such a row as wrong, although the model that combines the members still
+    gives it class probabilities.
     """
     all_abstain = (p.codes[:, list(members)] < 0).all(axis=1)
     return np.log(p.n_classes) * p.relative_weights * all_abstain
@@ -102,10 +103,11 @@ class Stepwise(_Forward):
         return Selection(chosen)
 
     def _extend(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
-        """Add the best candidate, or the best few, to the members of `fit`, and refit their log-linear combination.
+        """Add the best one or few candidates to the members of `fit`, and refit their log-linear combination.
 
-        One Newton step estimates how much each candidate lowers the log-loss. With few members the estimates are rough,
-        so up to three candidates are fitted and compared. With many, they are accurate enough to add several at once.
+        One Newton step estimates how much each candidate lowers the log-loss. While few members are chosen, these
+        estimates are rough, so up to three candidates are fitted and compared. Once many are chosen, the estimates are
+        accurate enough to add several candidates at once.
         """
         size = len(fit.members)
         penalty = _abstention_penalty(p, fit.members)
@@ -204,7 +206,8 @@ class Jmi(_InformationCriterion):
 @dataclass
 class Cmim(_InformationCriterion):
     """Conditional mutual information maximisation (CMIM): prefer members that add to what each chosen member tells.
-    A candidate's score is the information about the true label that it adds to the most similar chosen member.
+    A candidate's score is the minimum, over the chosen members, of the information about the true label that the
+    candidate adds to that chosen member.
     """
 
     name = "cmim"

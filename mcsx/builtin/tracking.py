@@ -1,4 +1,4 @@
-"""Log each job to MLflow, through the same observer hooks that a plugin can use."""
+"""Log each run or audit to MLflow, through the same observer hooks that a plugin can use."""
 
 import shlex
 from collections.abc import Iterator

@@ -48,7 +48,7 @@ class Plan:
     confidences : bool, default False
         Whether the members give a confidence with each label.
     label_noise : float, default 0.0
-        The fraction of the training labels that the protocol changes to another class.
+        The fraction of the training labels that the evaluation protocol changes to another class.
 
     Examples
     --------

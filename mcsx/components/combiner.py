@@ -173,10 +173,10 @@ class Combiner(Component):
         support = np.asarray(self.support(p), dtype=float)
         shape = (p.n_rows, p.n_classes)
         if support.shape != shape or np.isnan(support).any():
-            problem = f"has the shape {support.shape}" if support.shape != shape else "contains NaN"
+            found = f"the shape {support.shape}" if support.shape != shape else "NaN values"
             raise McsxError(
                 f"The support method of the combiner '{self.name}' must return a number for each row and class, in an "
-                f"array of shape {shape}. Its result {problem}."
+                f"array of shape {shape}. Its result has {found}."
             )
         return support
 

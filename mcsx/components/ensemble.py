@@ -132,7 +132,7 @@ def apply_view(view: View, features: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Training:
-    """The input of a generator: one trial's training rows, with methods that create members.
+    """The input of an ensemble generator such as bagging: one split's training rows, and methods that create members.
 
     Parameters
     ----------
@@ -372,7 +372,7 @@ class Ensemble(Component):
     gives_stages: ClassVar[bool] = False
 
     def generate(self, training: Training) -> Iterator[Member]:
-        """Yield the members of one trial, by calling `training.member(index, ...)` for index 0, 1, 2 and so on."""
+        """Yield the ensemble's members, by calling `training.member(index, ...)` for index 0, 1, 2 and so on."""
         raise NotImplementedError
 
     def n_members(self, data: Data) -> int:
@@ -389,7 +389,7 @@ class Ensemble(Component):
 class Pool(Ensemble):
     """The base class of ensembles whose members' held-out predictions already exist.
 
-    Implement `load`. A run with a pool uses no data set and no learner.
+    Implement `load`. A run with such an ensemble uses no data set and no learner.
 
     Examples
     --------

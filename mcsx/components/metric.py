@@ -208,7 +208,7 @@ class Metric(Component):
         return f"metrics.{cls.name}."
 
     def measure(self, case: Evaluation) -> Measurements:
-        """Measure the training or test split of one trial.
+        """Measure the ensemble on the training rows or the test rows of one trial (train/test split).
 
         Returns
         -------

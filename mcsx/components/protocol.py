@@ -22,7 +22,7 @@ COMMON_OPTION_DEFAULTS = {"label_noise": 0.0, "train_share": 1.0}
 
 @dataclass(frozen=True)
 class Rows:
-    """The input of a protocol: the labels and groups of the rows to split.
+    """The input of an evaluation protocol, such as k-fold: the labels and groups of the rows to split.
 
     Attributes
     ----------
@@ -119,7 +119,7 @@ class Protocol(Component):
 
 
 def make_trials(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
-    """Build the trials of all repeats: validate each split, give it a seed, and apply the protocol's options."""
+    """Build every train/test split (trial): validate it, give it a seed, and apply `train_share` and `label_noise`."""
     if rows.groups is not None and not protocol.uses_groups:
         warn(
             f"protocol={protocol.name} ignores the data's groups. Use protocol=grouped to keep each group in one fold."

@@ -15,7 +15,7 @@ from mcsx.predictions.edits import sample_rows, take_block
 
 
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
-    """Check that the selector and the combiner can work with the members that `plan` describes.
+    """Check that the selector and the combiner can work with an ensemble's members.
 
     `plan` describes the members' predictions before anything is fitted. Returns the same description for the members
     that remain after selection.

@@ -1,4 +1,4 @@
-"""Fit a generator's members, and collect their predictions on new rows and on inner folds."""
+"""Fit an ensemble's members, and collect their predictions on new rows and on folds of the training rows."""
 
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -23,7 +23,7 @@ _N_INNER_FOLDS = 5
 
 
 def inherit_max_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
-    """Apply learner.max_depth to a generator that builds its own trees, unless the generator's max_depth is set."""
+    """Apply learner.max_depth to an ensemble method that builds its own trees, unless its own max_depth is set."""
     depth_option = options_of(ensemble).get("max_depth")
     learner_depth = getattr(learner, "max_depth", None)
     if not depth_option or not learner_depth or ensemble.uses_learner:
@@ -34,7 +34,7 @@ def inherit_max_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
 
 
 def generate(ensemble: Ensemble, training: Training) -> list[Member]:
-    """Run a generator and return its members, after checking their indices, names and weights."""
+    """Run an ensemble method, such as bagging, and return its members. Check their indices, names and weights."""
     members = list(ensemble.generate(training))
     numbered = all(isinstance(member, Member) and member.index == index for index, member in enumerate(members))
     if not members or not numbered or len({member.name for member in members}) < len(members):
@@ -148,7 +148,7 @@ def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
 
 
 def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
-    """Return whether a generator fits its members to one another's mistakes, as boosting does.
+    """Return whether an ensemble generator fits its members to one another's mistakes, as boosting does.
 
     A generator counts as sequential if its members' row weights or targets change when the labels are shuffled, and
     also when the features are shuffled. Class balancing is not sequential, because it depends only on the labels.
@@ -170,9 +170,9 @@ def _weights_and_targets(member: Member) -> tuple[Any, Any]:
 
 
 def _members_change(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
-    """Return whether running the generator on `training` gives row weights or targets that differ from `members`.
+    """Return whether an ensemble method, run on `training`, gives other row weights or targets than `members` have.
 
-    The generator is stopped at the first difference, which for boosting is at the second member.
+    The method is stopped at the first difference, which for boosting is at the second member.
     """
     with collecting_notes():
         for old, new in zip_longest(members, ensemble.generate(training)):

@@ -250,14 +250,14 @@ def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
     sample_size = len(samples[0])
     has_too_few_rows = n_rows < min_training_rows
     has_too_many_rows = full_size_samples and n_rows > min_training_rows and n_rows != sample_size
-    requirement = "in_bag=True needs the rows that the ensemble was fitted on, in their original order"
+    requirement = "in_bag=True needs the rows that the ensemble was fitted on, in their original order."
     if has_too_few_rows or has_too_many_rows:
         raise McsxError(
-            f"{requirement}, but X has {n_rows:,} rows and the ensemble saw about "
+            f"{requirement} But X has {n_rows:,} rows and the ensemble saw about "
             f"{max(min_training_rows, sample_size):,}. To predict other rows, leave out in_bag."
         )
     if not _leaf_counts_match(fitted, X, np.unique(samples[0])):
-        raise McsxError(f"{requirement}, but X has different rows or a different order.")
+        raise McsxError(f"{requirement} But X has different rows or a different order.")
     return np.column_stack([np.bincount(sample, minlength=n_rows) > 0 for sample in samples])
 
 

@@ -300,8 +300,8 @@ def _infer_abstention_marks(
 ) -> set[Key | None] | None:
     """Decide whether the one value in `marks`, such as -1, means an abstention or the first class.
 
-    With the classes 0 and 1, an answer of -1 may be an abstention, or it may come from a member that writes the classes
-    as -1 and +1. An answer of 0 with the classes -1 and +1 is ambiguous in the same way.
+    With the true classes 0 and 1, an answer of -1 may be an abstention, or it may come from a member that writes the
+    classes as -1 and +1. An answer of 0 with the classes -1 and +1 is ambiguous in the same way.
 
     Returns `marks` if the value is an abstention, an empty set if it is a class, and None if no member uses it. Raises
     an error if the meaning is unclear.

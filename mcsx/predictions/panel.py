@@ -14,7 +14,7 @@ from mcsx.predictions.value import Predictions
 class Panel:
     """A sparse form of `Predictions`, for members that each answer only some of the rows.
 
-    A panel stores no abstentions, so time and memory grow with the number of answers that were given.
+    It stores no abstentions, so time and memory grow with the number of answers that were given.
 
     Parameters
     ----------

@@ -47,8 +47,8 @@ class Predictions:
     places : ndarray of shape (rows,), optional
         Each row's index in the original predictions. `take_rows` sets it.
     reading : dict, optional
-        The options that were used to read the answers, such as `positive` and `abstain`. An audit and its
-        recommendation store these options.
+        The options that were used to read the answers, such as `positive` and `abstain`. `mcsx audit` stores these
+        options with the ensemble that it recommends.
     in_bag : ndarray of bool, shape (rows, members), optional
         True where a member was fitted on the row. It is set only for predictions on the members' training rows.
     stages : bool, default False

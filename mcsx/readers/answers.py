@@ -41,7 +41,7 @@ def read_schema(settings: PredictionSettings, expected: Expected | None = None, 
 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
-    """Read files into `Predictions`. Guesses about the columns become warnings, since the schema is not printed."""
+    """Read files into `Predictions`, and give a warning for each guess about what a column holds."""
     schema = read_schema(settings, expected, labelled)
     if not expected:
         for sentence in describe_guesses(schema):
@@ -81,7 +81,7 @@ def _check_members(schema: Schema) -> None:
 
 
 def build_predictions(schema: Schema) -> Predictions:
-    """Read the schema's answers into `Predictions`, which holds a dense array of rows × members."""
+    """Read the members' answers from the columns that `schema` names, into dense `Predictions` of rows × members."""
     settings, expected = schema.settings, schema.expected
     _check_members(schema)
     row_values = {role: _row_values(role, columns, schema) for role, columns in schema.row_columns.items()}
@@ -100,7 +100,7 @@ def build_predictions(schema: Schema) -> Predictions:
 
 
 def build_panel(schema: Schema) -> Panel:
-    """Read the schema's answers into a `Panel`. A long table takes time and memory in proportion to its answers."""
+    """Read the members' answers into a sparse `Panel`. With one line per answer, the cost grows only with the lines."""
     if not schema.is_sparse:
         return Panel.of(build_predictions(schema))
     _check_members(schema)
@@ -166,7 +166,7 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
 
 
 def _row_values(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
-    """Return each joined row's group, weight, fold, time or slice. `role` says which of these it is."""
+    """Return each row's group, weight, fold, time or slice (category), as `role` says, after the files are joined."""
     columns = [schema.joined_column(column) for column in columns]
     if role == "groups":
         return schema.joined.merge_labels(columns, "group")
@@ -224,8 +224,8 @@ def _encode(
 def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
     """Return the answers in each column of labels, with None (an abstention) for each answer that is not a class.
 
-    An unknown answer that several members give is kept, unless the classes are fixed. It may be a real class that
-    these rows lack, and so it must be able to win a vote.
+    An unknown answer that several members give is kept, unless all the classes are known in advance. It may be a real
+    class that these rows lack, and so it must be able to win a vote.
     """
     vocabulary = schema.vocabulary
     sources = [(member.labels, member.lines) for member in schema.members if member.labels]

@@ -73,12 +73,12 @@ def _read_costs(path: Path) -> dict[str, Any]:
 
 
 def _read_numbers(column: Column) -> np.ndarray:
-    """Return a column's numbers. The usual error is replaced, because it suggests options that cost files lack."""
+    """Return a column's numbers. The error for a bad cell suggests no reading options, since cost files have none."""
     try:
         return column.numbers()
     except McsxError:
-        cell = column.describe_cell(column.first_invalid_number())
-        raise McsxError(f"{cell}. Write the cost as a plain number, such as 2500 or 2.5.") from None
+        bad_cell_sentence = column.describe_cell(column.first_invalid_number())
+        raise McsxError(f"{bad_cell_sentence}. Write the cost as a plain number, such as 2500 or 2.5.") from None
 
 
 def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.ndarray | None:

@@ -76,7 +76,7 @@ def may_be_id(column: Column, is_first: bool) -> bool:
 
 @dataclass
 class Join:
-    """The result of joining sheets. `rows[sheet]` holds that sheet's row for each joined row, or -1 if it has none."""
+    """A join of tables (sheets). `rows[sheet]` holds that table's row for each joined row, or -1 if it has none."""
 
     rows: dict[Sheet, np.ndarray]
     id_columns: list[Column]
@@ -113,7 +113,7 @@ def join(
     targets: list[Column],
     leading: list[Sheet] | None = None,
 ) -> Join:
-    """Match the sheets' rows by id, or by position if they have no id column.
+    """Match the rows of several tables (sheets) by id, or by position if they have no id column.
 
     If `leading` sheets are given, a join by id keeps only the rows that those sheets have.
     """
@@ -145,9 +145,10 @@ def join(
                 "Its values for those ids count as empty cells."
             )
         if n_matched < sheet.n_rows:
-            reason = "that no member answered" if settings.may_lack_truth else "with no true label"
+            missing_part = "answer from any member" if settings.may_lack_truth else "true label"
             warn(
-                f"'{sheet.path.name}' has {counted(sheet.n_rows - n_matched, 'row')} {reason}. Such rows are left out."
+                f"'{sheet.path.name}' has {counted(sheet.n_rows - n_matched, 'row')} with no {missing_part}. "
+                "Such rows are left out."
             )
     return Join(rows, id_columns, np.array(keys, dtype=object))
 
@@ -166,7 +167,7 @@ def _check_same_length(sheets: list[Sheet], settings: TableSettings) -> None:
 
 
 def _find_id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str | None) -> list[Column]:
-    """Return each sheet's id column, or an empty list if the rows must be matched by position."""
+    """Return each input table's id column, or an empty list if the rows must be matched by position."""
     if id_name == "none" and not sheets[0].find(id_name):
         return []
     if id_name is not None:
@@ -203,7 +204,7 @@ def _find_id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str 
 
 
 def _saved_indices(sheets: list[Sheet]) -> list[Column]:
-    """Return each sheet's saved data-frame index, or an empty list if any sheet has none.
+    """Return each input table's saved data-frame index, or an empty list if any table has none.
 
     A Parquet file with no saved index gets the index 0, 1, 2, … if another file's index holds the same numbers.
     """
@@ -218,9 +219,9 @@ def _saved_indices(sheets: list[Sheet]) -> list[Column]:
 
 
 def is_join_key(column: Column, sheets: list[Sheet]) -> bool:
-    """Return whether a column can join the sheets, whatever its name.
+    """Return whether a column can join the input tables, whatever its name.
 
-    Every sheet must have the column, with a different value in each row, and with mostly the same set of values.
+    Every table must have the column, with a different value in each row, and with mostly the same set of values.
     """
     if column.fractions:
         return False

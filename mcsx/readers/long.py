@@ -104,8 +104,9 @@ class LongLayout:
         """Count the members that give each label.
 
         A labelling rule is a member that gives only one label and skips some items. A label needs a count of 2 to be
-        accepted as a class. If there are more than two rules, each counts twice, so that one rule is enough. A label
-        that cannot be dismissed as one member's mistake also counts twice: see `_labels_to_keep`.
+        accepted as a class. If there are more than two labelling rules, each counts twice, so that one rule is enough
+        to make its label a class. A label that cannot be dismissed as one member's mistake also counts twice: see
+        `_labels_to_keep`.
         """
         is_answered = (answers.positions >= 0) & (self.member.positions >= 0)
         n_labels = len(answers.distinct)
@@ -197,7 +198,7 @@ def answers_named_like_truth(sheets: list[Sheet], settings: PredictionSettings) 
 def _holds_answers(column: Column, settings: PredictionSettings, has_rival: bool) -> bool:
     """Return whether a column that is named like the true labels holds a long table's answers instead.
 
-    `has_rival` says that another column is also named like the true labels.
+    A long table has one line per answer. `has_rival` says that another column is also named like the true labels.
     """
     sheet = column.sheet
     is_forced = column.name in settings.forced_columns()

@@ -43,7 +43,7 @@ class MemberColumns:
         return [self.labels] if self.labels else list(self.probabilities.values())
 
     def lines_to_rows(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """Rearrange values from sheet lines to prediction rows, with None or NaN where the member has no answer."""
+        """Reorder values from the file's lines to the predictions' rows, with None or NaN where there is no answer."""
         by_row = np.full((n_rows, *values.shape[1:]), None if values.dtype == object else np.nan)
         by_row[self.rows] = values[self.lines]
         return by_row

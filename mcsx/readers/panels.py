@@ -1,7 +1,8 @@
 """Readers for the input of a consensus: the members' answers, and lists of rows that the user has labelled.
 
-A consensus writes a list of rows to label, with the columns id, kind and label. The kind is "random" for a row of the
-random sample, and "chosen" for a row that was picked on purpose. The user fills in the labels and passes the list back.
+`mcsx consensus` infers each row's label from the members' answers. It also writes a list of rows to label, with the
+columns id, kind and label. The kind is "random" for a row that was sampled at random, and "chosen" for a row that was
+picked on purpose. The user fills in the labels and passes the list back.
 """
 
 from dataclasses import dataclass, replace
@@ -60,7 +61,7 @@ def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
 
 
 def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np.ndarray]:
-    """Return two masks of the rows that the user labelled in `lists`: the randomly sampled rows, and the others."""
+    """Return two masks of the rows labelled in `lists` (to_label.csv files): randomly sampled rows, and the rest."""
     is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
     for filled in lists:
         has_label = filled.codes >= 0

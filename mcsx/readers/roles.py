@@ -1,4 +1,4 @@
-"""Rules that decide what each column of a sheet holds. They look at its content, and use its name only if in doubt."""
+"""Rules that decide what each column of a table holds. They look at its content, and use its name only if in doubt."""
 
 import re
 from collections import Counter
@@ -42,7 +42,7 @@ _PREDICTIVE_Z = 2.6
 
 @dataclass
 class Roles:
-    """The roles of one sheet's columns: which belong to members, and why the others are not read."""
+    """The roles of one input table's columns: which belong to members, and why the others are not read."""
 
     vocabulary: Vocabulary
     # The code of each line's true label, or -1 if it is unknown.
@@ -185,7 +185,7 @@ class Roles:
     def skip_chance_level_members(self) -> None:
         """Skip the members that predict no better than chance, unless no member would remain.
 
-        Use this for a sheet that should have a single column of answers, such as a long table.
+        Use this for a table that should have a single column of answers, such as one with a line per answer.
         """
         weak = [m for m in self.members if self.z_score(m) <= _PREDICTIVE_Z and not self._is_requested(m.columns[0])]
         if len(weak) < len(self.members):
@@ -441,7 +441,7 @@ def _are_rank_correlated(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
-    """Return a member's probabilities, with a row for each line of its sheet and a column for each class.
+    """Return a member's probabilities, with a row for each line of its table and a column for each class.
 
     If the member has a single column, the other class gets the remaining probability. If it has several, a class with
     no column is one that the model never saw, and gets probability 0.

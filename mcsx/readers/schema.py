@@ -99,7 +99,7 @@ class Schema:
         return self.labelled and self.may_have_unlabelled_rows
 
     def _find_all_members(self) -> None:
-        """Join the sheets, and sort their remaining columns into `members` and `skipped`."""
+        """Join the input tables, and sort their remaining columns into `members` and `skipped`."""
         self._join()
         self.members: list[MemberColumns] = []
         self.skipped: dict[Column, str] = {}
@@ -152,13 +152,13 @@ class Schema:
         return rows
 
     def _truth_codes(self, sheet: Sheet) -> np.ndarray:
-        """Return the code of the true label for each line of the sheet, or -1 if it is unknown."""
+        """Return the code of the true label for each line of the table, or -1 if it is unknown."""
         if self.y is None:
             return np.full(sheet.n_rows, -1)
         return np.append(self.vocabulary.encode(self.y, "The target"), -1)[self._row_of_each_line(sheet)]
 
     def _find_classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
-        """Collect the classes from the options, the true labels and the answers. `layouts` holds the long sheets."""
+        """Collect the classes from the options, the true labels and the answers. `layouts` covers any long tables."""
         declared = [label_key(label) for label in self.settings.listed("classes")]
         if self.has_fixed_classes and not self.expected:
             return Vocabulary(declared)
@@ -223,7 +223,7 @@ class Schema:
         return Roles(self.vocabulary, truth, self.settings, self.expected, is_one_model).assign(columns)
 
     def _find_long_layout(self, sheet: Sheet) -> LongLayout | None:
-        """Return the sheet's item and member columns if it is a long table, and None if it is not.
+        """Return the columns that say what was answered and by whom, if a table has a line per answer; else None.
 
         Unless the option `member` is given, a sheet can be long only if it is the only file, or if the only other files
         are those with the true labels. `_fits_layout` has the conditions on its columns.
@@ -303,7 +303,7 @@ class Schema:
         return len(roles.members) == 1
 
     def _join(self) -> None:
-        """Join the sheets and merge their true labels. A long sheet is first reduced to one row per item."""
+        """Join the tables and merge their true labels. A table with a line per answer first gets one row per item."""
         self.item_sheets = {sheet: sheet for sheet in self.sheets}
         for sheet, layout in self.long_layouts.items():
             self.item_sheets[sheet] = layout.item_sheet(self._item_columns(sheet), self._target_in(sheet))
@@ -383,8 +383,8 @@ class Schema:
     def _is_only_source_of_members(self, sheet: Sheet) -> bool:
         """Return whether the sheet is the only file or, in a consensus, whether the others hold only true labels.
 
-        Otherwise members are named after their files. The second case keeps their names unchanged when the user adds a
-        file of true labels.
+        If the result is False, members are named after their files. Files of true labels are ignored for a consensus,
+        so that the members keep their names when the user adds such a file.
         """
         others = [other for other in self.sheets if other is not sheet]
         return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
@@ -438,7 +438,8 @@ class Schema:
             return
         if unknown := [name for name in names if name not in matches and not expected.knows(name)]:
             warn(
-                f"The answers of {listing(unknown, 4)} are not used, because the saved recommendation was fitted "
+                f"The answers of {listing(unknown, 4)} are not used, because the saved ensemble (the "
+                "recommendation) was fitted "
                 "without these members."
             )
         # In a long table, a member that answered none of these items has no lines. Add it with no answers.
@@ -515,7 +516,7 @@ class Schema:
 def infer_schema(
     sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
 ) -> Schema:
-    """Build the schema of the sheets, and decide whether to keep their empty rows.
+    """Work out the role of every column in the input tables, and decide whether to keep their empty rows.
 
     Empty rows are normally ignored. But if rows need neither an id nor a true label, an empty row may be one that no
     member answered, and dropping it would shift the later rows.

@@ -115,12 +115,12 @@ class PredictionSettings(TableSettings):
 class AuditedSettings(PredictionSettings):
     """The options for reading the input of `mcsx audit`, which add `weight`, `fold` and `time`.
 
-    A run lacks these three options, because its protocol splits the rows into training and test rows.
+    `mcsx run` lacks these three options, because its `protocol` option decides how the rows are split.
     """
 
     weight: str | None = option(None, "A column of row weights, which say how much each row counts.")
     fold: str | None = option(None, "A column that assigns each row to a fold, to use instead of random folds.")
-    time: str | None = option(None, "A column of numbers or ISO dates. The audit then learns from earlier rows only.")
+    time: str | None = option(None, "A column of times (numbers or ISO dates). Audits then train only on earlier rows.")
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}

@@ -226,8 +226,8 @@ class Column:
         """Return each row's true label, after checking for typos and, unless they are allowed, for missing labels."""
         is_word = ~self.number_mask
         if self.is_numeric and self.counts[is_word].sum() == 1:
-            cell = self.describe_cell(int(is_word.argmax()))
-            raise McsxError(f"{cell}, but every other label in that column is a number. Fix the cell.")
+            bad_cell_sentence = self.describe_cell(int(is_word.argmax()))
+            raise McsxError(f"{bad_cell_sentence}, but every other label in that column is a number. Fix the cell.")
         self.warn_about_typos()
         if not self.sheet.settings.allows_gaps:
             advice = (

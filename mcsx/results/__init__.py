@@ -1,1 +1,1 @@
-"""What every job shares to publish its result: files, HTML pages and MLflow."""
+"""The code that runs, audits and consensus jobs share to publish a result: files, HTML pages and MLflow."""

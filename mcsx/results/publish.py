@@ -72,7 +72,7 @@ class Request:
 
     @classmethod
     def from_python(cls, out: str | Path | None, tracking: bool | Mapping[str, Any]) -> "Request":
-        """Build the request from the `out` and `tracking` arguments of a public function."""
+        """Build a `Request` (where a result goes) from a public function's `out` and `tracking` arguments."""
         return cls(Path(out).expanduser() if out else None, build_section(TrackingSettings, tracking))
 
 
@@ -83,11 +83,11 @@ class Report:
         raise NotImplementedError
 
     def _data_files(self, page: Page) -> Files:
-        """Return the files to save beside the page."""
+        """Return the data files to save beside the report's HTML page."""
         raise NotImplementedError
 
     def _files(self, figure_formats: Sequence[str] = (), page: Page | None = None) -> Files:
-        """Return all the files to save. `page` replaces the usual page."""
+        """Return all the report's files. `page`, if given, replaces the report's own HTML page."""
         page = page or self._page()
         return self._data_files(page) | page.files(figure_formats)
 

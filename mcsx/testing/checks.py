@@ -47,7 +47,7 @@ def _equal(one: Any, other: Any) -> bool:
 
 
 def _instance_and_inputs(cls: type[Any]) -> tuple[Any, Inputs]:
-    """Build the component, and inputs that have every optional part."""
+    """Build the component, and synthetic inputs that have every optional part, such as probabilities and features."""
     component = make_instance(cls)
     return component, Inputs.for_component(component, everything=True)
 

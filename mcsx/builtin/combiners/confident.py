@@ -17,7 +17,8 @@ _MAX_CASCADE_MEMBERS = 30
 class _AnswerPoolRule(Rule):
     """A base for combiners that fit an `AnswerPool`, a softmax model of the members' labels and confidences.
 
-    They store its training statistics (an `AnswerScale`), to compute the same features for new rows.
+    They store the members' confusion matrices and confidence quantiles from training (an `AnswerScale`), to compute the
+    same features for new rows.
     """
 
     needs = ("training",)
@@ -26,13 +27,13 @@ class _AnswerPoolRule(Rule):
     ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
     def _build_pool(self, p: Predictions) -> AnswerPool:
-        """Build an `AnswerPool` on the training rows, and store the statistics that it needs for new rows."""
+        """Build a softmax model of the members' answers on the training rows, and store its statistics for new rows."""
         pool = AnswerPool(p, self.ridge)
         self.counts, self.knots, self.soft = pool.scale.counts, pool.scale.knots, pool.scale.soft
         return pool
 
     def _checked_scale(self, p: Predictions) -> AnswerScale:
-        """Return the stored training statistics, and warn if the confidences in `p` are missing or on another scale."""
+        """Return the members' statistics from training. Warn if the confidences in `p` are missing or rescaled."""
         missing, rescaled = [], []
         for member, knots in enumerate(self.knots):
             answered = p.codes[:, member] >= 0
@@ -72,7 +73,8 @@ def _is_rescaled(confidences: np.ndarray, knots: np.ndarray) -> bool:
 class ConfidencePool(_AnswerPoolRule):
     """A learned, weighted combination of the members' labels that also uses how confident each member is.
 
-    It works like `log_pool`, and learns how reliable each label from each member is. Confidences may be on any scale.
+    Like the combiner `log_pool`, it takes the softmax of a weighted sum over the members. It also learns how reliable
+    each label from each member is. Confidences may be on any scale.
     """
 
     name = "confidence_pool"

@@ -240,7 +240,7 @@ class TrimmedMean(_OrderStatistic):
     name = "trimmed_mean"
     trim: float = option(
         0.2,
-        "The fraction of a class's sorted probabilities to drop at each end. The count is rounded down.",
+        "The fraction of a class's sorted probabilities to drop at each end. The number dropped is rounded down.",
         minimum=0,
         below=0.5,
     )

@@ -100,7 +100,8 @@ class LinearPool(_Pool):
 class ConfusionPool(_Pool):
     """Learns how reliable each label from each member is, which suits members that are good at only some classes.
 
-    Each label is converted to class probabilities with the member's confusion matrix. These are combined by `log_pool`.
+    Each label is converted to class probabilities with the member's confusion matrix. The members' probabilities are
+    then combined by a learned, weighted softmax, as in the combiner `log_pool`.
     """
 
     name = "confusion_pool"
@@ -159,7 +160,8 @@ class Calibrated(_Pool):
 class SlicedPool(_Pool):
     """Learns separate member weights for each slice of the rows, such as each language or topic.
 
-    Each slice's weights are shrunk towards those of one `log_pool` for all rows. Similar slices are shrunk more.
+    Each slice's weights are shrunk towards shared weights, which are fitted on all rows as in the combiner `log_pool`
+    (a weighted softmax). The less the slices differ from one another, the stronger the shrinkage.
     """
 
     name = "sliced_pool"
@@ -200,7 +202,8 @@ class SlicedPool(_Pool):
 def _shrunk_steps(negative_gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
     """Return a Newton step from the shared member weights towards the best weights for each slice of the rows.
 
-    The steps are shrunk by the L2 penalty that maximises the Laplace-approximated marginal likelihood.
+    A slice is a category of rows, such as one language. The steps are shrunk by the L2 penalty that maximises the
+    Laplace-approximated marginal likelihood.
     """
 
     def log_evidence(ridge: float) -> float:

@@ -71,7 +71,7 @@ class LearnedVote(_TrainedVote):
 class TandemVote(Rule):
     """A vote whose weights minimise an upper bound on its error: the tandem bound of Masegosa et al. (2020).
 
-    The bound is computed from how often pairs of members are both wrong on their out-of-bag rows.
+    The bound is computed from how often pairs of members are both wrong on rows that neither was fitted on.
     """
 
     name = "tandem_vote"

@@ -1,4 +1,4 @@
-"""Metrics of how much the members' answers tell about the true label, including Brown's decomposition."""
+"""Metrics of how much the members' answers tell about the true label, separately, in subsets and all together."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -49,8 +49,9 @@ def _eq8(case: Evaluation) -> np.ndarray:
 class PairwiseTerms(Metric):
     """How much each member tells about the true label (relevancy), and how much pairs of members overlap.
 
-    Also reports the pairwise terms of shuffled answers as a noise baseline, Brown's pairwise approximation (eq8), and
-    the information of all members together, computed from raw counts, with the error bounds that it implies.
+    Also reports the overlap of shuffled answers, as a noise baseline. The information that all members together have
+    about the true label is reported in two ways: approximated from single members and pairs (Brown's equation 8, eq8),
+    and computed from raw counts, with the error bounds that this count-based value implies.
     """
 
     name = "decomposition"
@@ -159,9 +160,10 @@ class HigherOrders(Metric):
     def _sampled_curves(
         self, interactions: Interactions, n_members: int, order: int, samples: int, seed: int
     ) -> dict[str, Curve]:
-        """Estimate redundancy and diversity from random subsets of `order` members, at log-spaced ensemble sizes."""
+        """Estimate redundancy and diversity from random subsets of size `order`, at log-spaced ensemble sizes."""
         warn(
-            f"Measuring every subset of {order} members would exceed the budget, so the terms are estimated from "
+            f"Measuring every subset of {order} members would exceed the budget, so their redundancy and diversity "
+            "are estimated from "
             f"sampled subsets, and only at some ensemble sizes. See diversity_order{order}_standard_error for their "
             f"precision, or raise {self.option_prefix()}budget."
         )

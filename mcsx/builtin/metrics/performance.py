@@ -39,8 +39,8 @@ def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]
 class Error(Metric):
     """The error rate of the ensemble, of its average member and of its best member. Always measured.
 
-    Also reports the proportion of rows on which no member is right (the oracle error), and the proportion on which the
-    best classes tie.
+    Also reports the proportion of rows on which no member is right (the oracle error), and the proportion on which
+    several classes tie for the combiner's highest score.
     """
 
     name = "error"
@@ -204,7 +204,7 @@ class VoteBounds(_OutOfBag):
         weights = case.combiner.vote_weights(case.predictions)
         if weights is None:
             warn(
-                "The error bounds apply to a vote of these members. They give no guarantee for the combiner "
+                "The PAC-Bayes error bounds apply to a vote of these members. They give no guarantee for the combiner "
                 f"{case.rule.title()}."
             )
         bounds = vote_bounds(case.predictions, weights, delta=self.delta)

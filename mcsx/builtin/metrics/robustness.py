@@ -99,7 +99,7 @@ class Attacks(_Stress):
 class NoPanacea(Construction, _Stress):
     """The combiner's error on data built to fit its training rows and still defeat it (Hu and Damper's theorem).
 
-    Each trial gets its own certificate.
+    Each trial (train/test split) gets its own certificate, a record of the data that was built.
     """
 
     name = "no_panacea"

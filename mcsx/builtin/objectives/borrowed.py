@@ -87,7 +87,8 @@ class Function(_ExternalObjective):
     )
     better: Literal["higher", "lower"] | None = option(
         None,
-        "Whether a higher or a lower value is better. By default, an audit finds out by scoring correct predictions "
+        "Whether a higher or a lower value is better. By default, `mcsx audit` finds out by scoring correct "
+        "predictions "
         "and wrong ones.",
     )
 

@@ -213,7 +213,7 @@ class Mcc(Objective):
 
 @dataclass
 class Cost(Objective):
-    """The mean cost of the predictions, from a cost matrix. A row with no prediction costs as much as the worst one."""
+    """The mean cost of the predictions, from a cost matrix. A missing prediction costs as much as the worst class."""
 
     name = "cost"
     direction, unit = "lower", COST_UNIT

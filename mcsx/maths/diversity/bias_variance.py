@@ -1,7 +1,7 @@
 """The bias-variance-diversity decomposition of Wood et al. (2023), computed over trials that share a test set.
 
-Each member is weighted by its proportion of its trial's voting weight. If a trial has fewer members than the others,
-the missing members get weight zero in that trial.
+A trial is one fit of the ensemble. Each member is weighted by its proportion of its trial's voting weight. If a trial
+has fewer members than the others, the missing members get weight zero in that trial.
 """
 
 import numpy as np

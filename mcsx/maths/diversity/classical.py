@@ -125,9 +125,9 @@ def diversity(p: Predictions) -> DiversityMeasures:
     undefined = undefined_by_n_rows[min(undefined_by_n_rows)]
     measures.undefined_pairs = {name: count for name, count in undefined.items() if name in measures}
     if measures.undefined_pairs:
-        counts = ", ".join(f"{count} for {name}" for name, count in measures.undefined_pairs.items())
+        pairs_per_measure = ", ".join(f"{count} for {name}" for name, count in measures.undefined_pairs.items())
         warn(
             "A diversity measure is undefined (0/0) for some pairs of members, so its mean leaves them out. "
-            f"The number of such pairs is {counts}."
+            f"The number of such pairs is {pairs_per_measure}."
         )
     return measures

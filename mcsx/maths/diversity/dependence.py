@@ -61,7 +61,7 @@ def duplicates(panel: Panel) -> list[list[int]]:
 
 
 def _error_residuals(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each answer's centred error, and the standard deviation of that error.
+    """Return the centred error of each answer that a member gave, and the standard deviation of that error.
 
     The centred error is 1 for a wrong answer or 0 for a right one, minus the member's error rate on the row's class.
     """

@@ -80,7 +80,8 @@ def _kl_from_uniform(weights: np.ndarray) -> float:
 def _risk_bound(observed: float, divergence: float, rows: float, delta: float) -> float:
     """Return the PAC-Bayes-kl upper bound on a loss whose mean over `rows` rows is `observed`.
 
-    `divergence` is the KL term, in nats. The bound fails with probability at most `delta`.
+    `divergence` is the bound's penalty for uneven voting weights, a KL divergence in nats. The bound fails with
+    probability at most `delta`.
     """
     if not rows:
         return 1.0

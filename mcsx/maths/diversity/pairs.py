@@ -123,7 +123,7 @@ def count_pairs(p: Predictions) -> PairCounts:
 def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
     """Give each member's distinct answers consecutive codes, starting from 0.
 
-    Entry [member, code + shift] of the result is the new number, or −1 if the member never gives that answer. `shift`
+    Entry [member, code + shift] of the result is the new code, or −1 if the member never gives that answer. `shift`
     makes room for the code of an abstention, which is −1. Entropy does not depend on how answers are numbered, so a
     decision stump needs only two numbers however many classes there are. That makes the counting faster.
     """
@@ -230,7 +230,7 @@ def noise_dominates(diversity: float, baseline: float) -> bool:
 
 NOISE_WARNING = (
     "The measured diversity between pairs of members is mostly sampling noise: randomly shuffled answers give more "
-    "than half as much. There are too few rows for this many classes. Compare each term with its baseline, which is "
+    "than half as much. There are too few rows for this many classes. Compare each measure with its baseline, which is "
     "its value on the shuffled answers."
 )
 

@@ -41,7 +41,7 @@ _WORDS_PER_ROW = 2
 
 @dataclass(frozen=True)
 class OrderPlan:
-    """How each order (subset size) of the decomposition is computed.
+    """Which subsets of members are measured, for each subset size (order), when their information is decomposed.
 
     Orders up to `exact` use every subset of members. `samples` maps each higher order to the number of subsets to
     sample.
@@ -180,10 +180,10 @@ class Interactions:
         return np.sum(kernels.in_threads(lambda span: walk(*span), pairwise(cuts), work), axis=0)
 
     def _sums_by_rows(self, depth: int) -> list[np.ndarray]:
-        """Return the subsets' n·log n sums for each starting partition, counted row by row.
+        """Sum n·log n over the counts n of each member subset's answer combinations, counting row by row.
 
-        The n·log n sums (see `kernels`) give the entropies of subsets of up to `depth` members. One starting partition
-        holds all the rows together, and the other separates the true classes.
+        These sums (see `kernels`) give the entropies of subsets of up to `depth` members. They are returned twice: with
+        all the rows counted together, and with each true class counted separately.
         """
         n_rows, members = self.rows.table.shape
         walk = self._make_walk(self.rows.table, depth)
@@ -191,7 +191,7 @@ class Interactions:
         return [self._sum_in_threads(partial(walk, start), work) for start, _ in self._start_partitions]
 
     def _sums_by_popcount(self, planes: np.ndarray, word_bounds: np.ndarray) -> list[np.ndarray]:
-        """Return the same sums as `_sums_by_rows` for subsets of up to three members, counted from bit planes."""
+        """Return the n·log n sums that give the entropies of subsets of up to three members, from packed bits."""
         from mcsx.maths import kernels
 
         walk = partial(kernels.walk_triples, planes, word_bounds, self._fixed.nlogn)
@@ -199,7 +199,7 @@ class Interactions:
         return [sums[:, :, 0], sums[:, :, 1]]
 
     def sampled(self, members: int, order: int, samples: int, rng: np.random.Generator) -> np.ndarray:
-        """Estimate the mean terms per subset from random subsets of `order` members, among the first `members`.
+        """Estimate the mean redundancy and diversity from random subsets of size `order` of the first `members`.
 
         Return a 2 × 3 array. Its rows are the mean and its standard error. Its columns are the redundancy, the
         conditional redundancy and the diversity.
@@ -284,7 +284,8 @@ class Decomposition(Tabular):
     standard_error : dict of int to float
         The standard error of `diversity`, by order. It is zero if the order was computed exactly, without sampling.
     baseline : dict of str to float
-        The three terms at order 2 after the answers are shuffled. They show what sampling noise alone gives.
+        The redundancy, conditional redundancy and diversity of pairs after the answers are shuffled. They show what
+        sampling noise alone gives.
     joint : float
         I(X₁…X_M; Y): how much all the members together tell about the true label, computed from raw counts (the
         plug-in estimate). It equals the relevancy plus the diversity of all orders.
@@ -317,7 +318,7 @@ class Decomposition(Tabular):
         return self.relevancy + self.diversity.get(2, 0.0)
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return the terms as a DataFrame with one row per order."""
+        """Return the redundancy and diversity terms as a DataFrame with one row per subset size (order)."""
         import pandas as pd
 
         terms = ("redundancy", "conditional_redundancy", "diversity", "standard_error")
@@ -326,10 +327,10 @@ class Decomposition(Tabular):
         return frame
 
     def _caption(self) -> str:
-        caveat = " (saturated: there are too few rows to trust it)" if self.saturated else ""
+        caveat = " That value is saturated: there are too few rows to trust it." if self.saturated else ""
         return (
             f"Separately, the {self.n_members} members tell a total of {self.relevancy:.4g} bits about the true label "
-            f"(relevancy). Together they tell {self.joint:.4g} bits, computed from raw counts{caveat}. The subset "
+            f"(relevancy). Together they tell {self.joint:.4g} bits, computed from raw counts.{caveat} The subset "
             f"sizes (orders) that are not in this table account for {self.residual:.4g} bits."
         )
 
@@ -354,12 +355,12 @@ def decompose(
         random subsets, and an error is raised if even that costs too much. The default is 2e9, or 2.2e10 for up to 20
         members.
     seed : int, default 0
-        The random seed for sampling subsets and for shuffling the baseline's answers.
+        The random seed for sampling subsets and for shuffling the answers, which gives a noise baseline.
 
     Returns
     -------
     Decomposition
-        The terms, in bits.
+        The relevancy, and the redundancy and diversity of each subset size, in bits.
 
     Examples
     --------
@@ -411,7 +412,8 @@ def _higher_orders(p: Predictions, highest_order: int, budget: float | None, see
         terms[order] = (float(means[0]), float(means[1]), float(errors[2]))
     if sampled := [order for order, term in terms.items() if term[2]]:
         warn(
-            f"The terms for subsets of {sampled[0]} or more members are estimated from sampled subsets. "
+            f"The redundancy and diversity of subsets of {sampled[0]} or more members are estimated from sampled "
+            "subsets. "
             "See standard_error for their precision, or raise budget to get exact values."
         )
     return terms

@@ -226,9 +226,9 @@ class InformationEstimate(Tabular):
 
     @property
     def error_bounds(self) -> ErrorBounds:
-        """The bounds that the estimate implies for the error rate of the best possible combiner.
+        """The bounds on the best possible combiner's error rate, from the estimated information about the true label.
 
-        The estimate is biased downward, so the upper bound is valid, but the lower bound may be too high.
+        The estimated information is biased downward, so the upper bound is valid, but the lower bound may be too high.
         """
         return error_bounds(max(0.0, self.entropy - self.bits), self.n_classes)
 
@@ -263,7 +263,7 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     Returns
     -------
     InformationEstimate
-        The estimate, its 95% interval and, for comparison, the value computed from raw counts.
+        The estimated information, its 95% interval and, for comparison, the value computed from raw counts.
 
     Examples
     --------
@@ -275,7 +275,8 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     """
     if check_predictions(p).n_rows < MIN_ROWS or folds < 2:
         raise McsxError(
-            f"Estimating the information needs at least {MIN_ROWS} rows and 2 folds, but got "
+            f"Estimating the members' information about the true label needs at least {MIN_ROWS} rows and 2 folds, "
+            "but got "
             f"{counted(p.n_rows, 'row')} and folds={folds}."
         )
     joint, label_entropy = joint_by_round(p), entropy(class_counts(p))

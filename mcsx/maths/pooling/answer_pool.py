@@ -48,7 +48,7 @@ def _posterior_terms(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class AnswerScale:
     """The statistics that convert members' labels and confidences into the features ("terms") of an `AnswerPool`.
 
-    If the members give probabilities, the pool uses those directly and needs no statistics.
+    If the members give probabilities, that softmax model of the true class uses them directly and needs no statistics.
 
     Attributes
     ----------
@@ -67,7 +67,7 @@ class AnswerScale:
     soft: bool
 
     def of(self, members: Sequence[int]) -> "AnswerScale":
-        """Return these statistics for only the members with the given indices, in the given order."""
+        """Return the confusion matrices and confidence quantiles of only the given members, in the given order."""
         return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
 
     def _terms(self, p: Predictions, member: int, leave_one_out: bool = False) -> np.ndarray:
@@ -138,7 +138,7 @@ class AnswerScale:
 
 
 class AnswerPool(LogLinearPool):
-    """A `LogLinearPool` that also uses each member's confusion matrix and confidences, if the members give labels.
+    """A softmax model of the true class. If the members give labels, it uses their confusion matrices and confidences.
 
     Parameters
     ----------
@@ -177,7 +177,7 @@ class AnswerPool(LogLinearPool):
         return np.array([self.scale._terms(sample, member, leave_one_out=True) for member in range(sample.n_members)])
 
     def fitted_probabilities(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """Return the indices of this pool's training rows, and the class probabilities that `fit` gives those rows.
+        """Return the indices of this model's training rows, and the class probabilities that `fit` gives those rows.
 
         Each row is left out of the confusion matrices from which its probabilities are computed.
         """

@@ -144,7 +144,7 @@ def _agreement_z_score(panel: Panel) -> float:
 def _accuracy_from_agreement(panel: Panel) -> float:
     """Return the accuracy at which equally good, independent members would agree as often as the real members do.
 
-    The result is clipped to between a little above chance and 0.99.
+    That accuracy is clipped to between a little above chance and 0.99.
     """
     agreeing, pairs = _count_answer_pairs(panel)
     n_classes = len(panel.classes)
@@ -331,7 +331,7 @@ class ConsensusFitter:
         return len(labelled_rows) >= MIN_LABELLED_ROWS and bool(np.ptp(self.panel.truth[labelled_rows]))
 
     def fit(self, labelled_rows: np.ndarray) -> Mixture:
-        """Fit the consensus, using the true labels of `labelled_rows` if there are enough of them."""
+        """Fit a model that infers labels from the answers, using `labelled_rows` if there are enough of them."""
         if self.can_learn(labelled_rows):
             mixture = self.fit_supervised(self.panel.take_rows(labelled_rows))
         else:
@@ -343,7 +343,7 @@ class ConsensusFitter:
     def fit_supervised(self, labelled: Panel) -> Mixture:
         """Calibrate every candidate model on the labelled rows, and mix the models by their likelihood on those rows.
 
-        Two of the candidates are themselves trained on true labels, so their logits come from cross-validation.
+        Two of the candidate models are themselves trained on true labels, so their logits come from cross-validation.
         """
         learners: dict[str, Callable[[Panel], LogLinearModel]] = {
             "by_accuracy": _fit_accuracy_vote,

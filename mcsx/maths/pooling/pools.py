@@ -28,7 +28,7 @@ _TOLERANCE = 0.02
 
 
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
-    """Return the features ("terms") that a log-linear pool weights, as members × terms × classes × rows.
+    """Return the features ("terms") that a softmax model weights, as members × terms × classes × rows.
 
     A member that gives labels has one term, its one-hot vote. A member that gives probabilities has two terms, the
     log-probability and the probability. An abstention has the same value for every class, so it favours no class.
@@ -47,7 +47,7 @@ def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class PoolFit:
-    """A fitted log-linear pool, as `LogLinearPool.fit` returns it.
+    """A fitted log-linear pool (a softmax of the members' weighted predictions), as `LogLinearPool.fit` returns it.
 
     Attributes
     ----------
@@ -162,9 +162,9 @@ class LogLinearPool:
         return PoolFit(tuple(members), weights, offsets, loss)
 
     def gains(self, fit: PoolFit, candidates: Sequence[int]) -> np.ndarray:
-        """Estimate how much adding each candidate member to a fitted pool would reduce its loss, in nats.
+        """Estimate how much adding each candidate member to a fitted model would reduce its log-loss, in nats.
 
-        The estimate comes from one Newton step, so the pool is not refitted.
+        The estimate comes from one Newton step, so the model is not refitted.
 
         Parameters
         ----------
@@ -212,7 +212,7 @@ class LogLinearPool:
         return self.lone_gains > 2 + np.log(len(self._terms))
 
     def derivatives(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
-        """Return the gradient and Hessian of the unpenalised log-loss on this pool's rows, at the parameters of `fit`.
+        """Return the gradient and Hessian of the unpenalised log-loss on the training rows, at the parameters of `fit`.
 
         The parameters are ordered with the flattened weights first, and then any class offsets.
         """

@@ -31,9 +31,9 @@ def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: n
     """Estimate one member's accuracy by prediction-powered inference (Angelopoulos et al. 2023).
 
     `predicted` is the probability that each answer is correct, according to the consensus of all the members. The
-    estimate is the mean of `predicted`, corrected by its mean error on the labelled sample. The predictions are
-    weighted by how well they match `correct` on that sample, so a bad consensus widens the interval but does not reduce
-    its coverage.
+    estimated accuracy is the mean of `predicted`, corrected by its mean error on a random sample of labelled rows.
+    `predicted` is weighted by how well it matches the actual outcomes (`correct`) on that sample, so a bad consensus
+    widens the accuracy's confidence interval but does not reduce its coverage.
     """
     from scipy.special import stdtrit
 
@@ -88,8 +88,8 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
 def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
     """Return whether the rows in the mask `sampled` could be a random sample.
 
-    The sample may have been drawn from all rows, or from the rows that remained after the other labelled rows were
-    chosen. It passes if it resembles either population.
+    A user may label some rows that were chosen on purpose, as well as a random sample. The sample may therefore come
+    from all rows, or from only the rows that were not chosen on purpose. It passes if it resembles either population.
     """
     populations = (np.ones_like(sampled), sampled | (panel.truth < 0))
     return any(_resembles_population(panel, sampled, population, probabilities) for population in populations)

@@ -10,7 +10,7 @@ Numbers = Sequence[float] | np.ndarray
 
 MEMBERS = "members (round)"
 ERROR = "error (share of rows)"
-BANDS = "The shaded bands show ± one standard deviation over the trials."
+BANDS = "The shaded bands show ± one standard deviation over the trials (train/test splits)."
 
 
 @dataclass

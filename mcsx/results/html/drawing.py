@@ -1,4 +1,4 @@
-"""Turn a figure into one Vega-Lite specification, which serves both the page and the image files."""
+"""Turn a figure into one Vega-Lite specification, which serves both the HTML report and the image files."""
 
 import os
 from collections.abc import Iterable
@@ -53,7 +53,8 @@ def _y_range(panels: Iterable[Lines]) -> list[float]:
 def specification(figure: Figure) -> Spec:
     """Build a figure's Vega-Lite specification, laid out for an image file.
 
-    The page's script lays out the panels again to fit the screen, and adds the interactive layers from `usermeta`.
+    In an HTML report, a script lays out the subplots again to fit the screen, and adds the interactive layers, which
+    are stored under the specification's key `usermeta`.
     """
     legend = styles(figure)
     count = len(figure.panels)

@@ -53,7 +53,7 @@ def _template() -> Any:
 
 @dataclass
 class Page:
-    """The content of a report. The first of the `findings` is the page's main answer."""
+    """The content of a report. The first of the `findings` is the report's main conclusion."""
 
     title: str
     subtitle: str

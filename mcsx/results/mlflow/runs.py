@@ -67,7 +67,7 @@ def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]
 
 
 def end_sweep(store: Store, experiment: str, token: str) -> None:
-    """Mark a finished sweep's MLflow runs as KILLED if they are still open.
+    """Mark the MLflow runs of a finished sweep (a grid of runs) as KILLED if they are still open.
 
     The job id of each of the sweep's runs starts with `token`.
     """
@@ -99,7 +99,7 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
 def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
     """Rename MLflow runs that share the title `name`, by appending the settings in which they differ.
 
-    A run that the user has renamed keeps its name.
+    An MLflow run that the user has renamed keeps its name.
     """
     keys = varying_keys([run.data.params for run in same_title])
     for run in same_title:
@@ -203,8 +203,8 @@ def finished_results(store: Store, experiment: str, condition: str | None, curve
                 folder = store.local_files(run.location) or _download(client, run.id, Path(scratch))
                 results.append(Result.load(folder, tables=False, curves=curves))
             except (OSError, McsxError) as error:
-                why = error if isinstance(error, LaterFormatError) else f"its files are not at {run.location}."
-                warn(f"The run '{run.name}' is left out of the comparison: {why}")
+                reason = error if isinstance(error, LaterFormatError) else f"Its files are not at {run.location}."
+                warn(f"The run '{run.name}' is left out of the comparison. {reason}")
     return results
 
 

@@ -100,7 +100,8 @@ class Store:
         self._reject_file_store()
         if self.file and not self.file.is_file():
             raise McsxError(
-                f"There is no store at '{self.file}'. Run mcsx in this folder first, or give the store with --uri."
+                f"There is no MLflow store at '{self.file}'. Run mcsx in this folder first, or give the store with "
+                "--uri."
             )
 
     @contextmanager
