@@ -121,7 +121,7 @@ class DecisionRule:
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return which members the recommendation asks on each row. A cascade skips members that it does not need.
 
-        Where the result is False, that member's answer has no effect on the row's prediction.
+        A False entry means that the member in that column has no effect on that row's prediction.
 
         Parameters
         ----------

@@ -30,4 +30,4 @@ def _log(folder: Path, uri: str | None, experiment: str | None) -> None:
         raise McsxError("mcsx does not save the MLflow password with a run. Give the full tracking URI with --uri.")
     store = Store(uri or tracking["uri"])
     is_new = runs.log_saved(store, experiment or tracking["experiment"], result, folder)
-    terminal.say(f"{folder}: {'logged to' if is_new else 'already in'} {store}")
+    terminal.say(f"{folder}: logged to {store}" if is_new else f"{folder}: already in {store}")

@@ -47,8 +47,8 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
         if match[2] in _EXTRAS:
             return _missing_extra_message(match[2])
         known = loader.get_group_options(match[1])
-        where = f" {_STUDY_FILE_HINT}" if match[1] == "experiment" else ""
-        return f"There is no {match[1]} '{match[2]}'. {suggestion(match[2], known)}{where}"
+        study_hint = f" {_STUDY_FILE_HINT}" if match[1] == "experiment" else ""
+        return f"There is no {match[1]} '{match[2]}'. {suggestion(match[2], known)}{study_hint}"
     if match := re.match(r"Ambiguous value for argument '(.+)'", text):
         return (
             f"'{match[1]}' has several values. Add -m to run one job for each value. A [list] in brackets works only "
@@ -79,7 +79,7 @@ def _unknown_option_message(key: str) -> str:
 
 
 def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
-    """Raise an error if the study file has an unknown key, or a setting in the wrong place.
+    """Raise an error if a study file (an experiment's YAML configuration) has an unknown or misplaced key.
 
     Hydra accepts any key in a file, so without this check such a mistake would be silently ignored.
     """

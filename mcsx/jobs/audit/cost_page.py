@@ -45,26 +45,31 @@ def _compare_prices(price: float, baseline: float) -> str:
 
 def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
     single_price = pricing.costs[audit.best_single]
-    costs = (
-        f"costs {cost_text(pricing.price)} per row, {_compare_prices(pricing.price, single_price)} the best single "
-        f"member ({audit.best_single}, at {cost_text(single_price)})"
-    )
-    scores = (
-        f"{_score_name(audit)} is {score_text(audit.goal, audit.scores['recommended'])}, against "
-        f"{score_text(audit.goal, audit.scores['best_single'])} for the best single member"
-    )
+    price = cost_text(pricing.price)
+    price_comparison = _compare_prices(pricing.price, single_price)
+    single_member = f"the best single member ({audit.best_single}, at {cost_text(single_price)})"
+    score_name = _score_name(audit)
+    plan_score = score_text(audit.goal, audit.scores["recommended"])
+    single_score = score_text(audit.goal, audit.scores["best_single"])
     if pricing.budget is not None:
-        return f"Within a budget of {pricing.budget:g}, the best plan {costs}. Its {scores}."
+        return (
+            f"Within a budget of {pricing.budget:g}, the best plan for calling the members costs {price} per row, "
+            f"{price_comparison} {single_member}. Its {score_name} is {plan_score}, against {single_score} for the "
+            "best single member."
+        )
     if audit.selected == [audit.best_single]:
         return f"Use the best single member, {audit.best_single}. No cheaper plan scores as well."
     if audit.gain["high"] < 0:
         return (
-            f"The recommended plan {costs}. It seemed as good on the training rows, but it is worse on held-out rows: "
-            f"its {scores}. Give --cautious to require a safety margin, or --budget to spend more."
+            f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. "
+            f"It seemed as good on the training rows, but it is worse on held-out rows: its {score_name} is "
+            f"{plan_score}, against {single_score} for the best single member. Give --cautious to require a safety "
+            "margin, or --budget to spend more."
         )
     return (
-        f"The recommended plan {costs}. Its {scores}. It is the cheapest plan that matched that member on the "
-        "training rows, and it is not significantly worse on held-out rows."
+        f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. Its "
+        f"{score_name} is {plan_score}, against {single_score} for the best single member. It is the cheapest plan "
+        "that matched that member on the training rows, and it is not significantly worse on held-out rows."
     )
 
 
@@ -74,13 +79,16 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
         return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
     sentences = [f"The plan: ask {first['member']} first."]
     for previous, step in zip(pricing.steps, later, strict=False):
+        member, share_reached = step["member"], _percent(step["reached"])
         if previous["stop_at"] is None:
-            condition = "Then"
+            sentences.append(f"Then ask {member} (on {share_reached} of the rows).")
         elif previous["stop_at"] == 0:
-            condition = "If it gives no answer,"
+            sentences.append(f"If it gives no answer, ask {member} (on {share_reached} of the rows).")
         else:
-            condition = f"Stop if the certainty is at least {_percent(previous['stop_at'])}; otherwise"
-        sentences.append(f"{condition} ask {step['member']} (on {_percent(step['reached'])} of the rows).")
+            sentences.append(
+                f"Stop if the certainty is at least {_percent(previous['stop_at'])}; otherwise ask {member} (on "
+                f"{share_reached} of the rows)."
+            )
     sentences.append(
         "Certainty is the calibrated probability of the most probable class, given all the answers so far. It is not "
         "the confidence that a member reports."
@@ -110,7 +118,8 @@ def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
     if single_cost != cost_text(pricing.costs[audit.best_single]):
         single_cost += " (the best member differs between folds)"
     text = (
-        "The scores come from cross-validation: a plan was chosen again in each fold, and tested on held-out rows. "
+        "The scores come from cross-validation: a plan (which members to ask, and when) was chosen again in each fold, "
+        "and tested on held-out rows. "
         f"On those rows, the folds' plans cost {plan_cost} per row. The best single member, tuned in the same way, "
         f"cost {single_cost}. The plans' gain over that member was {gain_text(audit.goal, audit.gain)}."
     )

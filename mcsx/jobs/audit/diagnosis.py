@@ -1,4 +1,4 @@
-"""Two diagnostics in an audit's report: the information that each combiner loses, and scores by slice of the rows."""
+"""Two diagnostics in an audit's report: the information that each combiner loses, and scores by subgroup of rows."""
 
 from typing import Any
 

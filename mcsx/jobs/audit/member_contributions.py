@@ -111,9 +111,10 @@ def _contribution_text(objective: Objective, contribution: dict[str, float], is_
 
 def _similarity_text(p: Predictions, nearest: int, similarity: float) -> str:
     """Name a member's most similar member, such as "most like rf (correlation 0.912)"."""
-    relation = "a near copy of" if similarity >= _NEAR_COPY_SIMILARITY else "most like"
     measure = f"same answer on {similarity:.1%} of rows" if p.probabilities is None else f"correlation {similarity:.3f}"
-    return f"{relation} {p.names[nearest]} ({measure})"
+    if similarity >= _NEAR_COPY_SIMILARITY:
+        return f"a near copy of {p.names[nearest]} ({measure})"
+    return f"most like {p.names[nearest]} ({measure})"
 
 
 def _similarity_matrix(p: Predictions, pairs: PairCounts, n_rows: int) -> np.ndarray:

@@ -53,13 +53,16 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
             "saved recommendation combines their answers into one prediction."
         )
     else:
-        ensemble = f"The best ensemble found ({listing(audit.best_ensemble, 6)})"
+        member_names = listing(audit.best_ensemble, 6)
         if len(audit.best_ensemble) == 1:
             reason = "Adding other members does not improve it."
         elif audit.verdict == "likely":
-            reason = f"{ensemble} may be better, but a cautious audit needs a clear gain (a 95% interval above zero)."
+            reason = (
+                f"The best ensemble found ({member_names}) may be better, but a cautious audit needs a clear gain (a "
+                "95% interval above zero)."
+            )
         else:
-            reason = f"{ensemble} is not expected to beat it."
+            reason = f"The best ensemble found ({member_names}) is not expected to beat it."
         text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
     if audit.recommendation.gains is not None:
         text += f" Its decision thresholds are tuned for {audit.goal.heading()}."
@@ -136,32 +139,37 @@ def _describe_information(audit: AuditOutcome) -> str:
     information = audit.information
     bounds = information.error_bounds
     lowest_error = 1 - max(audit.held_out.values())
-    remark = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
+    loose_bound_note = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
     return (
         f"Knowing a row's true label takes {information.entropy:.3f} bits of information, where one bit is one "
         f"yes-or-no answer. Together, the members' answers give an estimated {information.bits:.3f} of these bits "
         f"(95% interval {information.low:.3f} to {information.high:.3f}), and this estimate tends to be too low. It "
-        f"implies that the best possible combiner has at most {bounds.upper:.1%} error{remark}. It also suggests, but "
-        f"does not prove, that no combiner can get below {bounds.lower:.1%}."
+        f"implies that the best possible combiner has at most {bounds.upper:.1%} error{loose_bound_note}. It also "
+        f"suggests, but does not prove, that no combiner can get below {bounds.lower:.1%}."
     )
 
 
 def _describe_combination_loss(audit: AuditOutcome) -> str:
     best, worst = audit.combiners[0], audit.combiners[-1]
     if best is worst:
-        losses = f"'{best['combiner']}' loses {best['loss_bits']:.3f} bits of that information"
+        loss_sentence = (
+            f"Using all the members, the combiner '{best['combiner']}' loses {best['loss_bits']:.3f} bits of the "
+            "members' information about the true label."
+        )
     else:
-        losses = (
-            f"'{best['combiner']}' loses the least of that information ({best['loss_bits']:.3f} bits), and "
-            f"'{worst['combiner']}' loses the most ({worst['loss_bits']:.3f} bits)"
+        loss_sentence = (
+            f"Using all the members, the combiner '{best['combiner']}' loses the least of the members' information "
+            f"about the true label ({best['loss_bits']:.3f} bits), and '{worst['combiner']}' loses the most "
+            f"({worst['loss_bits']:.3f} bits)."
         )
     if best["loss_bits"] < 0:
-        caution = "a loss can be negative when the estimate of the information is too low"
-    else:
-        caution = "a predicted label does not say how confident it is, so even the best combiner loses some information"
+        return (
+            f"{loss_sentence} Compare these information losses with each other, not with zero: a loss can be negative "
+            "when the estimate of the members' information is too low."
+        )
     return (
-        f"Using all the members, the combiner {losses}. "
-        f"Compare these information losses with each other, not with zero: {caution}."
+        f"{loss_sentence} Compare these information losses with each other, not with zero: a predicted label does not "
+        "say how confident it is, so even the best combiner loses some information."
     )
 
 
@@ -212,7 +220,7 @@ def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
     yield _usage_advice(audit)
     yield Listing("Why each member is kept or left out", MEMBERS_CAPTION, member_rows(audit), "members.csv")
     if audit.slices:
-        caption = f"The {axis_title(audit.goal)} on the held-out rows of each slice."
+        caption = f"The {axis_title(audit.goal)} on the held-out rows of each slice (subgroup of the rows)."
         yield Listing("Scores by slice", caption, slice_rows(audit), "slices.csv")
     if not audit.pricing:
         yield _ensemble_size_figure(audit)

@@ -184,7 +184,7 @@ class Planner:
 
     @cached_property
     def _frontier(self) -> list[Route]:
-        """The Pareto-optimal plans, cheapest first."""
+        """The plans (cascades or fixed ensembles) that are Pareto-optimal in cost and score, cheapest first."""
         return self._rescore(_pareto_front(self.routes))
 
     @cached_property

@@ -119,7 +119,8 @@ def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.n
 class CostEvaluator:
     """An evaluator of what plans (cascades or fixed ensembles) cost and score on held-out rows.
 
-    `by_fold` holds the plan chosen from each fold's training rows, and `final` is the plan chosen from all the rows.
+    `by_fold` holds the plan (which members to call, and when to stop) chosen from each fold's training rows, and
+    `final` is the plan chosen from all the rows.
     """
 
     def __init__(

@@ -148,7 +148,7 @@ class FactorComparison(Exportable):
     def table_rows(self) -> list[list[str]]:
         """Return the table of results as text cells: a header, then one row per method and level (value of `by`).
 
-        A star marks the best mean on each data set, within each level.
+        A star marks the best mean on each data set, among the rows with the same value of `by`.
         """
         titles = list(dict.fromkeys(title for within in self.levels.values() for title in within.cells))
         is_ranked = any(within.tests and within.tests.ranks for within in self.levels.values())
@@ -281,15 +281,17 @@ def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
         means = _mean_over_data_sets(by_title, levels)
         if not means:
             continue
-        condition = f" (with {other_factors})" if other_factors else ""
+        other_values = f" (with {other_factors})" if other_factors else ""
         if len(means) > 1:
             leaders = _describe_leaders(means, factor, levels, comparison.direction)
-            yield f"By {metric} averaged over the data sets{condition}, the best method is {leaders}."
+            yield f"By {metric} averaged over the data sets{other_values}, the best method is {leaders}."
         mean_kappas = _mean_over_data_sets(kappas[other_factors], levels)
-        for name, series in ((metric, means), ("κ (how much members agree; lower is more diverse)", mean_kappas)):
+        for measure, series in ((metric, means), ("κ (how much members agree; lower is more diverse)", mean_kappas)):
             changes = [f"{values[first]:.3f} to {values[last]:.3f} for {method}" for method, values in series.items()]
             if changes:
-                yield f"As {factor} goes from {first} to {last}{condition}, {name} goes from {listing(changes, 6)}."
+                yield (
+                    f"As {factor} goes from {first} to {last}{other_values}, {measure} goes from {listing(changes, 6)}."
+                )
 
 
 def _panel(series: Series, stds: Series, levels: list[str], key: str, y_label: str, title: str) -> Lines:

@@ -104,7 +104,7 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
     if not comparison.diversity_ranking:
         return []
     best, *others = comparison.diversity_ranking
-    evidence = (
+    correlation = (
         f"a rank correlation of {best['spearman']:+.2f} (95% interval {best['low']:+.2f} to {best['high']:+.2f}), from "
         f"{best['runs']} runs on {counted(best['data_sets'], 'data set')}"
     )
@@ -112,9 +112,9 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
     if best["low"] <= 0 <= best["high"]:
         return [
             f"No diversity measure is clearly correlated with {gain}. The strongest is '{best['measure']}', with "
-            f"{evidence}."
+            f"{correlation}."
         ]
-    finding = f"The diversity measure that correlates best with {gain} is '{best['measure']}', with {evidence}."
+    finding = f"The diversity measure that correlates best with {gain} is '{best['measure']}', with {correlation}."
     weakest_in_interval = min(abs(best["low"]), abs(best["high"]))
     similar = [record["measure"] for record in others if abs(record["spearman"]) >= weakest_in_interval]
     if similar:

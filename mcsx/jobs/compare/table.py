@@ -260,17 +260,17 @@ class MethodTable:
         if tests.ranks:
             best_rank = min(tests.ranks.values())
             leader, *tied = [method for method, rank in tests.ranks.items() if rank == best_rank]
-            lead = (
-                f"has the best mean rank over {len(self.complete)} data sets, {best_rank:.2f} among "
+            best_result = (
+                f"the best mean rank over {len(self.complete)} data sets, {best_rank:.2f} among "
                 f"{len(self.methods)} methods"
             )
         else:
             title = self.complete[0]
             leader, *tied = self.best(title)
-            lead = f"has the best mean on {title}, {self.cell(title, leader)[0]:.4f}"
+            best_result = f"the best mean on {title}, {self.cell(title, leader)[0]:.4f}"
         if tied:
-            lead += f", jointly with {listing(tied, 3)}"
-        return leader, f"{leader} {lead} ({self.direction} {self.metric} is better)."
+            best_result += f", jointly with {listing(tied, 3)}"
+        return leader, f"{leader} has {best_result} ({self.direction} {self.metric} is better)."
 
     def _describe_pair_tests(self, tests: significance.Tests, leader: str) -> str:
         """Return a sentence that names the methods from which the best method differs significantly."""
@@ -285,10 +285,11 @@ class MethodTable:
             test += " with Holm's correction"
         beaten = [f"{method} (p = {p:.3g})" for method, p in p_values.items() if p < self.alpha]
         if beaten:
-            verdict = f"differs significantly from {listing(beaten, 4)}"
-        else:
-            verdict = f"does not differ significantly from any other method (p ≥ {min(p_values.values()):.3g})"
-        return f"{leader} {verdict}, by {test} at the {self.alpha:g} level."
+            return f"{leader} differs significantly from {listing(beaten, 4)}, by {test} at the {self.alpha:g} level."
+        return (
+            f"{leader} does not differ significantly from any other method (p ≥ {min(p_values.values()):.3g}), by "
+            f"{test} at the {self.alpha:g} level."
+        )
 
     @cached_property
     def diversity_ranking(self) -> list[dict[str, Any]]:

@@ -23,15 +23,17 @@ _TO_LABEL_FILE = "to_label.csv"
 def check_no_labels_are_lost(out: Path) -> None:
     """Raise an error if saving a consensus in the folder `out` would overwrite labels that a user may have entered."""
     to_label, labels = out / _TO_LABEL_FILE, out / "labels.csv"
-    fix = f"Choose another output folder, such as '{out.resolve().name}-2'"
+    other_folder = f"{out.resolve().name}-2"
     if to_label.is_file() and not _is_blank_list(to_label):
         raise McsxError(
-            f"'{to_label}' has been edited, and saving the result in '{out}' would overwrite it. {fix}. To use the "
-            "labels in the edited file, pass it as another input, after the file of the members' answers."
+            f"'{to_label}' has been edited, and saving the result in '{out}' would overwrite it. Choose another output "
+            f"folder, such as '{other_folder}'. To use the labels in the edited file, pass it as another input, after "
+            "the file of the members' answers."
         )
     if labels.is_file() and not (out / FILE).is_file():
         raise McsxError(
-            f"'{labels}' was not written by mcsx consensus, and saving the result in '{out}' would overwrite it. {fix}."
+            f"'{labels}' was not written by mcsx consensus, and saving the result in '{out}' would overwrite it. "
+            f"Choose another output folder, such as '{other_folder}'."
         )
 
 
@@ -45,7 +47,7 @@ def _is_blank_list(path: Path) -> bool:
 
 
 def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
-    """Return whether more than half of a stored consensus's members are also in `panel`."""
+    """Return whether more than half of a stored consensus's members also appear in `panel`, the current answers."""
     return 2 * len(set(stored["members"]) & set(panel.names)) > len(stored["members"])
 
 

@@ -84,25 +84,35 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
         )
     n_labelled = outcome.is_known.sum()
     n_chosen = n_labelled - outcome.n_random
-    text = f"The consensus learned from the {n_labelled:,} labelled rows"
     if n_chosen and outcome.n_random:
-        text += f", including {n_chosen:,} chosen on purpose and therefore not in the random sample"
+        training_sentence = (
+            f"The consensus learned from the {n_labelled:,} labelled rows, including {n_chosen:,} chosen on purpose "
+            "and therefore not in the random sample."
+        )
+    else:
+        training_sentence = f"The consensus learned from the {n_labelled:,} labelled rows."
     main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
     models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
-    yield f"{text}. It mixes several models: {models}."
+    yield f"{training_sentence} It mixes several models: {models}."
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
     """Yield sentences on the model, accuracy and assumptions of a consensus with too few true labels to learn from."""
     n_labelled = int(outcome.is_known.sum())
     (model,) = outcome.trust
+    model_description = _MODEL_DESCRIPTIONS[model]
     if n_labelled >= MIN_LABELLED_ROWS:
-        cause = f"The {n_labelled:,} true labels all have the same class, which is not enough to learn from"
+        text = (
+            f"The {n_labelled:,} true labels all have the same class, which is not enough to learn from, so the rows "
+            f"were labelled by {model_description}."
+        )
     elif n_labelled:
-        cause = f"Learning needs at least {MIN_LABELLED_ROWS} true labels and the data has only {n_labelled}"
+        text = (
+            f"Learning needs at least {MIN_LABELLED_ROWS} true labels and the data has only {n_labelled}, so the rows "
+            f"were labelled by {model_description}."
+        )
     else:
-        cause = "There are no true labels"
-    text = f"{cause}, so the rows were labelled by {_MODEL_DESCRIPTIONS[model]}."
+        text = f"There are no true labels, so the rows were labelled by {model_description}."
     if outcome.doubt:
         text += f" A vote is the safer choice here, because {outcome.doubt}."
         text += " Ties go to the members that usually agree with the others."
@@ -116,12 +126,16 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
     else:
         yield "The accuracy of the consensus labels is unknown."
 
-    assumptions = "the members are right more often than chance"
-    if not outcome.doubt:
-        assumptions += ", and that they make their errors independently"
+    if outcome.doubt:
+        assumption_sentence = "The consensus assumes that the members are right more often than chance."
+    else:
+        assumption_sentence = (
+            "The consensus assumes that the members are right more often than chance, and that they make their errors "
+            "independently."
+        )
     yield (
-        f"The consensus assumes that {assumptions}. It cannot detect a mistake that most members share, so its "
-        "probabilities and its estimates of the members' accuracies may be too high."
+        f"{assumption_sentence} It cannot detect a mistake that most members share, so its probabilities and its "
+        "estimates of the members' accuracies may be too high."
     )
 
     best_two = np.sort(outcome.probabilities, axis=1)[:, -2:]
@@ -132,10 +146,12 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
 def _describe_dependence(outcome: ConsensusOutcome) -> str:
     # Without true labels, errors that most members share are invisible, so the estimate is only an upper bound.
-    about = "about" if outcome.is_calibrated else "at most about"
+    independent_count = f"about {outcome.independent_members:.1f}"
+    if not outcome.is_calibrated:
+        independent_count = f"at most {independent_count}"
     text = (
         f"A row has {outcome.answers_per_row:.1f} answers on average. Because members tend to make the same "
-        f"mistakes, these tell as much as {about} {outcome.independent_members:.1f} independent answers would."
+        f"mistakes, these tell as much as {independent_count} independent answers would."
     )
     pairs = [
         f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f})"
@@ -152,11 +168,14 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
     n_uncertain = len(outcome.to_label) - n_random
     sentences = ["Next, label the rows listed in to_label.csv (in Python, .to_label)."]
     if n_random:
+        random_rows = counted(n_random, "random row")
         if outcome.n_random:
-            purpose = "to complete the random sample"
+            sentences.append(f"The list has {random_rows}, to complete the random sample.")
         else:
-            purpose = "to measure the accuracy to within ten percentage points and learn which members to trust"
-        sentences.append(f"The list has {counted(n_random, 'random row')}, {purpose}.")
+            sentences.append(
+                f"The list has {random_rows}, to measure the accuracy to within ten percentage points and learn which "
+                "members to trust."
+            )
     if n_uncertain:
         sentences.append(
             f"It ends with the {counted(n_uncertain, 'row')} where the consensus is least certain. Labels there "
@@ -189,8 +208,8 @@ def _members_figure(outcome: ConsensusOutcome) -> Figure:
     caption = "Each member's estimated accuracy on the rows that it answered. "
     if outcome.n_random:
         caption += (
-            "The 95% intervals are based on the random sample of labelled rows, and are valid even if the consensus is "
-            "wrong."
+            "The 95% intervals are based on the rows that were picked at random and given true labels, and are valid "
+            "even if the consensus is wrong."
         )
         intervals = [(record["low"], record["high"]) for record in shown]
     else:

@@ -26,14 +26,14 @@ def gain_over_one_model(result: Result) -> str:
     baseline, baseline_error = _single_model_baseline(result)
     gain = baseline_error - error
     if abs(gain) < _MIN_PRINTED_GAIN:
-        effect = "makes no difference"
+        gain_sentence = "Combining makes no difference."
     elif gain > 0:
-        effect = f"gains {100 * gain:.1f} percentage points"
+        gain_sentence = f"Combining gains {100 * gain:.1f} percentage points."
     else:
-        effect = f"loses {-100 * gain:.1f} percentage points"
+        gain_sentence = f"Combining loses {-100 * gain:.1f} percentage points."
     return (
         f"The ensemble has {error:.1%} error on the test rows, against {baseline_error:.1%} for {baseline}. "
-        f"Combining {effect}."
+        f"{gain_sentence}"
     )
 
 
@@ -53,9 +53,9 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
     noise = result.config["protocol"].get("label_noise")
     if "bound/tandem" in result.metrics:
         confidence = 1 - result.config["metrics"]["vote_bounds"]["delta"]
-        similar = "as noisy as" if noise else "like"
+        new_rows = "new rows as noisy as the training rows" if noise else "new rows like the training rows"
         yield (
-            f"On new rows {similar} the training rows, the vote's error is at most "
+            f"On {new_rows}, the vote's error is at most "
             f"{result.metrics['bound/first_order']:.1%} by the first-order bound, and at most "
             f"{result.metrics['bound/tandem']:.1%} by the tandem bound, which uses pairs of members. Each bound holds "
             f"with {100 * confidence:g}% confidence, and is computed without any test row."
@@ -77,10 +77,9 @@ def explanation(result: Result) -> Iterator[str]:
     relevancy = result.curves["train/relevancy"].mean[[0, -1]]
     definitions = _definitions(diversity[-1])
     if "dataset" in result.config:
-        yield (
-            f"As members are added, relevancy {_describe_change(*relevancy)}, and diversity "
-            f"{_describe_change(*diversity)}. {definitions}"
-        )
+        relevancy_trend = _describe_change("relevancy", *relevancy)
+        diversity_trend = _describe_change("diversity", *diversity)
+        yield f"As members are added, {relevancy_trend}, and {diversity_trend}. {definitions}"
         yield _explain_error_curve(result, diversity, relevancy)
     else:
         yield (
@@ -98,12 +97,12 @@ def explanation(result: Result) -> Iterator[str]:
 
 def _definitions(diversity: float) -> str:
     if diversity < 0:
-        sign = "Diversity is negative when members repeat each other, so nearer zero is better."
+        sign_sentence = "Diversity is negative when members repeat each other, so nearer zero is better."
     else:
-        sign = "Diversity is above zero when two members tell more together than separately."
+        sign_sentence = "Diversity is above zero when two members tell more together than separately."
     return (
         "Relevancy is how much one member tells about the true label (1 bit decides between two equally common "
-        f"classes). Diversity is what two members tell together, minus what they tell separately. {sign}"
+        f"classes). Diversity is what two members tell together, minus what they tell separately. {sign_sentence}"
     )
 
 
@@ -114,12 +113,14 @@ def _trend(first: float, last: float) -> int:
     return 1 if last > first else -1
 
 
-def _describe_change(first: float, last: float) -> str:
+def _describe_change(measure: str, first: float, last: float) -> str:
+    """Describe how a measure changes, as in "relevancy falls from 0.604 to 0.246 bits"."""
     trend = _trend(first, last)
     if trend == 0:
-        return f"stays near {last:z.3f} bits"
-    verb = "rises" if trend > 0 else "falls"
-    return f"{verb} from {first:z.3f} to {last:z.3f} bits"
+        return f"{measure} stays near {last:z.3f} bits"
+    if trend > 0:
+        return f"{measure} rises from {first:z.3f} to {last:z.3f} bits"
+    return f"{measure} falls from {first:z.3f} to {last:z.3f} bits"
 
 
 def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.ndarray) -> str:

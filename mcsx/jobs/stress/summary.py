@@ -188,20 +188,20 @@ class StressSummary:
         counts = Counter(rule for rules in fragile.values() for rule in rules)
         top_count = max(counts.values())
         worst = [rule for rule, count in counts.items() if count == top_count]
-        if len(worst) == 1:
-            subject = f"{worst[0]} is the most fragile: it"
-        else:
-            subject = f"{listing(worst, 4)} are the most fragile: each"
         if len(fragile) == 1:
-            attacks = "the one attack that shows"
+            telling_attacks = "the one attack that shows a clear difference"
         else:
-            attacks = f"{top_count} of the {len(fragile)} attacks that show"
+            telling_attacks = f"{top_count} of the {len(fragile)} attacks that show a clear difference"
+        if len(worst) == 1:
+            ranking_sentence = f"{worst[0]} is the most fragile: it breaks first under {telling_attacks}."
+        else:
+            ranking_sentence = f"{listing(worst, 4)} are the most fragile: each breaks first under {telling_attacks}."
         # The clearest example is the attack under which this combiner is furthest behind the others.
         rule = worst[0]
         attack = max((name for name in fragile if rule in fragile[name]), key=lambda a: self._excess_error(a, rule))
         example = self.breaks(attack)[rule]
         return (
-            f"{subject} breaks first under {attacks} a clear difference. Under “{_heading(attack)}” "
+            f"{ranking_sentence} Under “{_heading(attack)}” "
             f"({self._axis(attack)}: {example.severity:g}), the error of {rule} rises from {example.errors[0]:.1%} to "
             f"{example.error:.1%}."
         )
@@ -215,8 +215,8 @@ class StressSummary:
     def _describe_combiner(self, rule: str) -> str:
         breaks = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
         survived = [f"“{_heading(attack)}”" for attack, outcome in breaks.items() if not outcome.breaks]
-        subject = f"This run's combiner, {rule}," if self.chosen else rule
-        text = f"{subject} breaks under {len(breaks) - len(survived)} of the {len(breaks)} attacks."
+        combiner_name = f"This run's combiner, {rule}," if self.chosen else rule
+        text = f"{combiner_name} breaks under {len(breaks) - len(survived)} of the {len(breaks)} attacks."
         if survived:
             text += f" It does not break under {listing(survived)}."
         return text
@@ -239,15 +239,15 @@ class StressSummary:
             rows.append(row)
         return rows
 
-    def blocks(self, name: str = "stress", where: str = "") -> Iterator[Block]:
-        """Yield the table and the figure for a report. `where` is added to their titles, as in " on iris"."""
+    def blocks(self, name: str = "stress", title_suffix: str = "") -> Iterator[Block]:
+        """Yield the table and the figure for a report. `title_suffix` ends their titles, as in " on iris"."""
         if not self.curves:
             return
         caption = (
             "An attack's severity is its strength. Each cell gives the lowest severity tried at which a combiner is "
             f"broken (its error rises by {100 * MARGIN:g} percentage points), and the error at that severity."
         )
-        yield Listing(f"What breaks first{where}", caption, self.rows(), self.numbers)
+        yield Listing(f"What breaks first{title_suffix}", caption, self.rows(), self.numbers)
         panels = []
         for attack, by_rule in self.curves.items():
             title = _heading(attack)
@@ -259,7 +259,7 @@ class StressSummary:
             "rises, the more robust the combiner is. A chart marked ≥ shows lower bounds found by a search: a cleverer "
             "attacker may do more harm."
         )
-        title = f"Error under attack{where}"
+        title = f"Error under attack{title_suffix}"
         yield Figure(name, title, caption, panels, self.numbers, share_y=True, labels=self.rules)
 
 

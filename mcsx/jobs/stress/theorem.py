@@ -131,12 +131,21 @@ class Certificate(Tabular):
         return pd.DataFrame([self.record()])
 
     def _caption(self) -> str:
-        verdict = "is certified" if self.certified else "is not certified"
-        evidence = "proved" if self.radius_proved else "only checked at sampled points"
+        error_to_exceed = f"{1 - self.epsilon:.4g}"
+        if self.certified:
+            defeat_sentence = f"Its defeat, an error above {error_to_exceed}, is certified."
+        else:
+            defeat_sentence = f"Its defeat, an error above {error_to_exceed}, is not certified."
+        if self.radius_proved:
+            proof_sentence = "That it is wrong throughout the region that holds most of these rows is proved."
+        else:
+            proof_sentence = (
+                "That it is wrong throughout the region that holds most of these rows is only checked at sampled "
+                "points."
+            )
         return (
             f"{self.combiner} has {self.error:.1%} error on artificial rows built to defeat it ({self.low:.1%} to "
-            f"{self.high:.1%}). Its defeat, an error above {1 - self.epsilon:.4g}, {verdict}. That it is wrong "
-            f"throughout the region that holds most of these rows is {evidence}."
+            f"{self.high:.1%}). {defeat_sentence} {proof_sentence}"
         )
 
     def __repr__(self) -> str:

@@ -36,14 +36,14 @@ def findings(result: Result) -> Iterator[str]:
         return
     defeats = sum(row["certified"] == "yes" for row in certificates)
     if defeats == 0:
-        verdict = "A defeat is not confirmed"
+        verdict_sentence = "A defeat is not confirmed."
     elif len(certificates) == 1:
-        verdict = "The defeat is confirmed"
+        verdict_sentence = "The defeat is confirmed."
     else:
-        verdict = f"The defeat is confirmed in {defeats} of {len(certificates)} trials"
+        verdict_sentence = f"The defeat is confirmed in {defeats} of {len(certificates)} trials."
     yield (
         "On artificial data built to fit the training rows and still defeat this combiner (the No Panacea theorem), "
-        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict}. This result does not rank "
+        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict_sentence} This result does not rank "
         "combiners, because the theorem defeats any combiner that is not constant and reads only the members' outputs."
     )
 

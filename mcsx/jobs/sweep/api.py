@@ -50,8 +50,9 @@ class Results(list[Result], Tabular):
         return pd.DataFrame(rows)
 
     def _caption(self) -> str:
-        failed = f", and {len(self.failures)} failed" if self.failures else ""
-        return f"{counted(len(self), 'run')} finished{failed}. Use mcsx.compare to test whether the methods differ."
+        runs = counted(len(self), "run")
+        status = f"{runs} finished, and {len(self.failures)} failed." if self.failures else f"{runs} finished."
+        return f"{status} Use mcsx.compare to test whether the methods differ."
 
     def _shown(self) -> "pd.DataFrame":
         headline = dict.fromkeys(name for run in self for name in run.headline if name in run.metrics)
