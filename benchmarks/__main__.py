@@ -24,9 +24,7 @@ if __name__ == "__main__":
     by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
     if set(sys.argv[1:]) - set(by_name):
         sys.exit(f"Choose from: {', '.join(by_name)}.")
-    print(
-        "| task | baseline | mcsx's time or memory | baseline's time or memory | ratio | target |\n|---|---|---:|---:|---:|---|"
-    )
+    print("| task | baseline | mcsx's result | baseline's result | ratio | target |\n|---|---|---:|---:|---:|---|")
     for name in sys.argv[1:] or by_name:
         for row in by_name[name]():
             print(row, flush=True)
