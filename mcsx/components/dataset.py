@@ -21,7 +21,7 @@ class Data:
     groups : array-like of shape (rows,), optional
         The group of each row. With `protocol=grouped`, rows of the same group stay in the same fold.
     views : dict of str to list of str, optional
-        Named sets of columns, for `ensemble=multiview`.
+        Named sets of feature columns. `ensemble=multiview` trains its members on these sets.
     name : str, optional
         The name to show in results when this object is passed to `run` or `sweep`.
 

@@ -123,11 +123,12 @@ def kept_members(members: list[Member], selection: Selection) -> list[Member]:
 def predictions_to_learn_from(
     ensemble: Ensemble, members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
-    """Return the predictions on the training rows that a selector or a trained combiner should be fitted on.
+    """Return the members' predictions on the training rows, for fitting a selector or a trained combiner.
 
-    These are normally held-out predictions from inner folds. Sequential generators such as boosting are the exception:
-    their row weights leak the held-out labels, so clones refitted with these weights are wrong on exactly the held-out
-    rows. For such a generator, the members' own predictions on their training rows are returned instead.
+    Normally these are cross-validated: each row is predicted by copies of the members that were fitted without it. For
+    methods such as boosting, the original members predict their own training rows instead. Cross-validation would
+    mislead there, because the copies reuse boosting's row weights. Those weights depend on the held-out labels, and
+    make the copies wrong on exactly the held-out rows.
     """
     if not is_sequential(ensemble, members):
         return inner_fold_predictions(members, classes, probabilities, groups)
@@ -139,7 +140,8 @@ def predictions_to_learn_from(
 def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
     """Return a rows × members mask that is True where a training row influenced a member.
 
-    With a sequential generator such as boosting, every row influences the members, even a row that was never drawn.
+    If members are fitted to earlier members' mistakes, as in boosting, the whole mask is True: even a row outside a
+    member's training sample influences that member.
     """
     drawn = np.column_stack([member.in_bag for member in members])
     if drawn.all() or not is_sequential(ensemble, members):
@@ -148,11 +150,12 @@ def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
 
 
 def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
-    """Return whether an ensemble generator fits its members to one another's mistakes, as boosting does.
+    """Return whether an ensemble method fits each member to earlier members' mistakes, as boosting does.
 
-    A generator counts as sequential if its members' row weights or targets change when the labels are shuffled, and
-    also when the features are shuffled. Class balancing is not sequential, because it depends only on the labels.
-    A generator that fits its own models cannot be tested, so it always counts as sequential.
+    The test runs the method twice more: once with shuffled labels, and once with shuffled features. The method is
+    sequential if both runs change the row weights or the targets that its members are trained on. A method that only
+    balances the classes is not sequential, because its row weights ignore the features. A method that supplies already
+    fitted models cannot be tested, so it always counts as sequential.
     """
     if any(member.targets.model is not None for member in members):
         return True
@@ -170,9 +173,10 @@ def _weights_and_targets(member: Member) -> tuple[Any, Any]:
 
 
 def _members_change(ensemble: Ensemble, training: Training, members: list[Member]) -> bool:
-    """Return whether an ensemble method, run on `training`, gives other row weights or targets than `members` have.
+    """Run the ensemble method again on `training`, and return whether the new members differ from `members`.
 
-    The method is stopped at the first difference, which for boosting is at the second member.
+    Only the row weights and the targets that each member is trained on are compared. The run stops at the first
+    difference, which for boosting is at the second member.
     """
     with collecting_notes():
         for old, new in zip_longest(members, ensemble.generate(training)):
@@ -186,10 +190,11 @@ def _members_change(ensemble: Ensemble, training: Training, members: list[Member
 def inner_fold_predictions(
     members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
-    """Return held-out predictions for every training row.
+    """Return the members' cross-validated predictions for every training row.
 
-    Each inner fold is predicted by clones of the members that are fitted on the other folds. A clone keeps its member's
-    learner, feature view, seed, row weights and targets, so column j of the result still describes member j.
+    The training rows are split into folds. Each fold is predicted by copies of the members, fitted on the other folds.
+    A copy has the same learning algorithm, input features, seed, row weights and training targets as the original, so
+    column j of the result still describes member j.
     """
     training = members[0].training
     seed = derive_seed(training.seed, use="inner folds")

@@ -74,7 +74,7 @@ def concatenate_rows(parts: list[Predictions]) -> Predictions:
 
 
 def take_block(p: Predictions, rows: np.ndarray, members: Sequence[int]) -> Predictions:
-    """Return the given rows of the given members, without copying any other row's or member's probabilities."""
+    """Return the predictions of the given members on the given rows, copying only that part of the probabilities."""
     block = replace(p, probabilities=None).take_members(members).take_rows(rows)
     if p.probabilities is None:
         return block

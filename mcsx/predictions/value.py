@@ -43,7 +43,7 @@ class Predictions:
     features : array-like of shape (rows, features), optional
         The rows' input features, which only some combiners need.
     row_weights, folds, times, slices : ndarray of shape (rows,), optional
-        Each row's weight, cross-validation fold, time and slice. See `with_rows`.
+        Each row's weight, cross-validation fold, time and slice (a category, such as its topic). See `with_rows`.
     places : ndarray of shape (rows,), optional
         Each row's index in the original predictions. `take_rows` sets it.
     reading : dict, optional
@@ -52,8 +52,8 @@ class Predictions:
     in_bag : ndarray of bool, shape (rows, members), optional
         True where a member was fitted on the row. It is set only for predictions on the members' training rows.
     stages : bool, default False
-        True if the members are the stages of a boosted model. The normalised product of the stages' probabilities is
-        then the model's prediction.
+        True if the members are the successive boosting steps of one model. Multiplying the members' probabilities, and
+        scaling each row to sum to 1, then gives that model's probabilities.
     confidences : ndarray of shape (rows, members), optional
         Each member's confidence in its label, or NaN if it gave none. Each member may use a different scale.
 
@@ -372,7 +372,8 @@ class Predictions:
     def out_of_bag(self) -> np.ndarray:
         """Return a rows × members mask that is True where a member was fitted without the row.
 
-        Raises an error if the training samples were not recorded, or if any member was fitted on every row.
+        Raise an error if it is not known which rows each member was fitted on, or if any member was fitted on every
+        row.
         """
         if self.in_bag is None or self.in_bag.all(axis=0).any():
             raise McsxError(

@@ -43,7 +43,10 @@ class MemberColumns:
         return [self.labels] if self.labels else list(self.probabilities.values())
 
     def lines_to_rows(self, values: np.ndarray, n_rows: int) -> np.ndarray:
-        """Reorder values from the file's lines to the predictions' rows, with None or NaN where there is no answer."""
+        """Turn `values`, which has one entry per line of the input file, into an array with one entry per example.
+
+        An example that this member did not answer gets None or NaN.
+        """
         by_row = np.full((n_rows, *values.shape[1:]), None if values.dtype == object else np.nan)
         by_row[self.rows] = values[self.lines]
         return by_row
@@ -71,7 +74,11 @@ class Expected:
         return name in known_names or (bool(core) and core in map(_core_words, known_names))
 
     def match_names(self, names: Sequence[str]) -> dict[str, str]:
-        """Map names in the new files to expected members: exactly, or else ignoring words such as "oof" or "test"."""
+        """Map each model name in new files to the member of the earlier predictions that it stands for.
+
+        An exact match is preferred. Otherwise words such as "oof" and "test" are ignored, so "test_rf" matches
+        "oof_rf".
+        """
         matches = {name: name for name in names if name in self.members}
         known_names = [*self.members, *self.left_out]
         unknown = [name for name in names if name not in known_names]
@@ -100,7 +107,10 @@ def _core_words(name: str) -> list[str]:
 
 
 def _member_name(before: str, after: str) -> str:
-    """Build a member's name from the parts of a column's name before and after the class."""
+    """Build a member's name from the text before and after the class in a column's name.
+
+    For example, the column "rf_proba_cat", for the class "cat", gives the name "rf".
+    """
     start = _PROBABILITY_WORD.sub("", before).rstrip(_SEPARATORS)
     end = _PROBABILITY_WORD.sub("", after)
     return start + end if start else end.lstrip(_SEPARATORS)
@@ -127,7 +137,10 @@ def single_probability_member(column: Column, vocabulary: Vocabulary, settings: 
 def group_probability_columns(
     columns: list[Column], vocabulary: Vocabulary, settings: PredictionSettings
 ) -> list[MemberColumns]:
-    """Build a member from each group of columns whose names differ only in the class, and whose numbers sum to 1."""
+    """Find the sets of columns that hold one member's class probabilities, and build a member from each set.
+
+    For example, "rf_cat" and "rf_dog" become the member "rf", if they sum to 1 in each row.
+    """
     groups: dict[tuple[str, str], dict[Key | None, Column]] = defaultdict(dict)
     for column in columns:
         if column.is_numeric:

@@ -23,7 +23,10 @@ from mcsx.readers.sheet import Sheet
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DecisionRule:
-    """The members and the fitted combiner that predict new rows. The subclass `Recommendation` documents the fields."""
+    """A saved way to label new rows: which members to use, and a fitted combiner for their answers.
+
+    The fields are documented in the subclass `Recommendation`.
+    """
 
     members: tuple[str, ...]
     weights: np.ndarray
@@ -119,8 +122,9 @@ class DecisionRule:
         return self.combiner.probabilities(self._prepare(predictions, options))
 
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
-        """Return which members the recommendation asks on each row. A cascade skips members that it does not need.
+        """Return a mask of the members whose answers are needed to predict each row.
 
+        A cascade asks the members one at a time and can stop early, so it may not need them all.
         A False entry means that the member in that column has no effect on that row's prediction.
 
         Parameters

@@ -17,7 +17,10 @@ from mcsx.predictions.labels import Vocabulary
 
 
 def _class_totals(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return three weighted counts for each class: its true rows, its predicted rows and its correct predictions."""
+    """Count, for each class, the rows that belong to it, the rows predicted as it, and the rows that are both.
+
+    Each row counts by its weight.
+    """
     truth, decisions, weights = outcomes.truth, outcomes.decisions, outcomes.weights
     n_classes = len(outcomes.classes)
     actual = np.bincount(truth, weights, n_classes)
@@ -163,11 +166,11 @@ class F1(PositiveClassObjective):
         return 2 * correct / (actual + predicted) if correct else 0.0
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Return weights for the class probabilities that put the decision threshold where it maximises F1.
+        """Return class weights such that predicting the class with the largest weight × probability maximises F1.
 
-        Return None if there are more than two classes.
-
-        For calibrated probabilities, the best threshold is half of the best achievable F1 (Lipton et al. 2014).
+        For calibrated probabilities, the best threshold t on the positive class's probability is half of the best
+        achievable F1 (Lipton et al. 2014). The positive class gets the weight 1 - t, and the other class gets t. Return
+        None if there are more than two classes.
         """
         positive = self._positive_index(outcomes.classes)
         for positives, negatives in ranked_counts_by_class(

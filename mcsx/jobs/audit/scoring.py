@@ -25,10 +25,11 @@ def concatenate_outcomes(pieces: Iterable[Outcomes]) -> Outcomes:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value estimated from some rows, with the information needed for its standard error.
+    """A value estimated from some rows, such as an accuracy, with the data needed for its standard error.
 
-    `deviations` holds how far each independent unit (a row, a group or a jackknife block) moves the value. Subtracting
-    two estimates from the same rows gives their paired difference.
+    The rows are divided into independent units: single rows, groups of rows, or the blocks that a jackknife leaves out.
+    `deviations` holds each unit's contribution to the estimate's error. For a mean of n rows, that is (the row's value
+    - the mean) / n. Subtracting two estimates from the same rows gives their paired difference.
     """
 
     value: float
@@ -50,8 +51,9 @@ class Estimate:
     def interval(self) -> dict[str, float]:
         """Return the value and its 95% confidence interval, under the keys "mean", "low" and "high".
 
-        The t-interval is widened by the most that any one row, group of rows or jackknife block moves the value. As in
-        an exact sign test, beating another model on five rows and losing on none is then not significant.
+        This is Student's t-interval, widened on each side by the largest influence that one row (or one group or block
+        of rows) has on the value. The widening keeps a few rows from looking significant: if one model beats another on
+        five rows and ties on the rest, the interval of their difference still includes 0.
         """
         from scipy.special import stdtrit
 
@@ -78,11 +80,12 @@ class Evaluation:
         return (self.by_objective - other.by_objective).interval()
 
     def z_score_over(self, other: "Evaluation") -> float:
-        """Return the evidence that this predictor is better than `other`, in standard errors.
+        """Return a z-score that is positive if this predictor is better than `other` on the same rows.
 
-        If both are calibrated, this is the mean of the z-scores for the objective and for log-loss, because log-loss
-        detects a gain with far fewer rows than a count of errors does. If the objective's z-score is -1 or lower, the
-        result is never above that z-score.
+        The z-score is the difference in the objective (such as accuracy), divided by its standard error. If both
+        predictors have calibrated probabilities, it is averaged with the z-score of their difference in log-loss, which
+        needs far fewer rows to show a gain. But if the objective's z-score is -1 or lower, log-loss may only lower the
+        result.
         """
         objective_z = (self.by_objective - other.by_objective).z
         if self.by_log_loss is None or other.by_log_loss is None:

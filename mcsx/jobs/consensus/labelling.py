@@ -84,9 +84,10 @@ def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
 
 
 def _read_chosen(panel: Panel, chosen: Any) -> list[Any]:
-    """Return the ids, or the mask, of the rows that `chosen` lists as labelled on purpose rather than at random.
+    """Read the user's `chosen` argument, and return the rows that were picked for labelling on purpose.
 
-    If `chosen` is a table, skip the rows whose `kind` is "random".
+    The result holds row ids or a boolean mask. If `chosen` is a table, its entries with "random" in the column `kind`
+    are skipped, because those rows were picked at random.
     """
     if isinstance(chosen, str | Path):
         path = Path(chosen).expanduser()

@@ -33,13 +33,15 @@ _TABLES = {
     ),
     "disputed": (
         "Disputed labels",
-        "On these rows, a consensus fitted without the row's label strongly prefers another class ('panel') to the "
-        "label that you gave ('known'). Check each row: either your label is wrong, or the members share a mistake.",
+        "On these rows, the members' answers strongly suggest a class (column 'panel') that differs from the label "
+        "that you gave (column 'known'). Each row was predicted without using your label for it. "
+        "Check each row: either your label is wrong, or the members share a mistake.",
     ),
     "to_label": (
         "Rows to label next",
         "Fill in the 'label' column of to_label.csv, taking the random rows in the order shown. Then run mcsx "
-        "consensus again, with that file after the file of answers, and with a different --out folder.",
+        "consensus again with two input files: first your file of answers, then to_label.csv. Use a different --out "
+        "folder.",
     ),
 }
 
@@ -108,8 +110,8 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
         )
     elif n_labelled:
         text = (
-            f"Learning needs at least {MIN_LABELLED_ROWS} true labels and the data has only {n_labelled}, so the rows "
-            f"were labelled by {model_description}."
+            f"Learning which members to trust needs at least {MIN_LABELLED_ROWS} true labels and the data has only "
+            f"{n_labelled}, so the rows were labelled by {model_description}."
         )
     else:
         text = f"There are no true labels, so the rows were labelled by {model_description}."
@@ -151,7 +153,7 @@ def _describe_dependence(outcome: ConsensusOutcome) -> str:
         independent_count = f"at most {independent_count}"
     text = (
         f"A row has {outcome.answers_per_row:.1f} answers on average. Because members tend to make the same "
-        f"mistakes, these tell as much as {independent_count} independent answers would."
+        f"mistakes, these answers tell as much as {independent_count} independent answers would."
     )
     pairs = [
         f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f})"
@@ -170,7 +172,9 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
     if n_random:
         random_rows = counted(n_random, "random row")
         if outcome.n_random:
-            sentences.append(f"The list has {random_rows}, to complete the random sample.")
+            sentences.append(
+                f"The list has {random_rows}, to complete the random sample on which accuracy is measured."
+            )
         else:
             sentences.append(
                 f"The list has {random_rows}, to measure the accuracy to within ten percentage points and learn which "

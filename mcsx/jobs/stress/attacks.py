@@ -1,4 +1,4 @@
-"""Fit the combiners to be tested, and run attacks on them."""
+"""Test how robust combiners are: fit them, corrupt the members' answers (an *attack*), and measure the error."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,11 @@ def fixed_rules(p: Predictions) -> list[Combiner]:
 def fit_combiners(
     p: Predictions, combiners: Spec | Sequence[Spec] | None, train: Predictions | None, seed: int
 ) -> tuple[dict[str, Combiner], Predictions, Predictions]:
-    """Fit the combiners, and return them by title, along with the rows to attack and the training rows."""
+    """Fit the combiners for a stress test, which corrupts the members' answers and measures each combiner's error.
+
+    Return a dict of the fitted combiners by display name, the predictions to corrupt, and the predictions that the
+    combiners were fitted on.
+    """
     truth = check_predictions(p).known_truth()
     rules = fixed_rules(p) if combiners is None else [build(Combiner, spec) for spec in as_list(combiners)]
     if train is not None:
@@ -54,7 +58,11 @@ def chosen_attacks(specs: Sequence[Spec] | None, plan: Plan) -> list[Attack]:
 
 
 def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, AttackCurve]:
-    """Return each attack's curve by name. With the same seed, every combiner faces the same random corruptions."""
+    """Corrupt the members' answers with each attack, at increasing strengths, and measure one combiner's error.
+
+    Return a dict from each attack's name to its curve of error against strength. With the same seed, every combiner
+    faces the same random corruptions.
+    """
     probabilities = victim.p.probabilities
     if probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
         warn(

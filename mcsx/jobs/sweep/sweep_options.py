@@ -1,8 +1,8 @@
-"""Drop the sweep options that a job's component does not accept, and then drop any duplicate jobs.
+"""Remove from each job of a sweep the options that do not apply to it, and then remove duplicate jobs.
 
-An option is *partial* if some of the swept components accept it and others do not. For example, `learner.n_neighbors`
-is partial in the sweep `learner=knn,stump`. Only partial options are dropped, so an option that no component accepts is
-still an error.
+A sweep runs one job for each combination of settings. In the sweep `learner=knn,stump`, the option
+`learner.n_neighbors` applies to knn only, so it is removed from the stump jobs. An option that some of the swept
+components accept and others do not is called *partial*. An option that none of them accepts is still an error.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -18,7 +18,10 @@ def _accepted_options(group: str, name: Any) -> Collection[str]:
 
 
 def partial_options(choices: Mapping[str, Iterable[Any]]) -> frozenset[str]:
-    """Return the keys of the options that only some swept components accept. `choices` lists components by group."""
+    """Return the options that some, but not all, of the components compared in a sweep accept.
+
+    For example, if `choices` is {"learner": ["knn", "stump"]}, the result includes "learner.n_neighbors".
+    """
     partial = set()
     for group, names in choices.items():
         accepted = [set(_accepted_options(group, name)) for name in names]
@@ -29,7 +32,10 @@ def partial_options(choices: Mapping[str, Iterable[Any]]) -> frozenset[str]:
 
 
 def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
-    """Return whether to drop the option `key` from a job. `choice` is the job's component in the option's group."""
+    """Return whether the option `key` is listed in `partial` and the component named `choice` does not accept it.
+
+    For example, "learner.n_neighbors" is dropped if `choice` is "stump", but not if it is "knn".
+    """
     if key not in partial or not isinstance(choice, str | None):
         return False
     group, _, option = key.partition(".")
@@ -37,10 +43,11 @@ def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
 
 
 def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -> dict[int, dict[str, Any]]:
-    """Drop the options that each job does not accept, and then drop the jobs that have become duplicates.
+    """Remove unusable options from each job of a sweep, and then remove the jobs that have become duplicates.
 
-    A job maps each group to its component, and each dotted key to its value. The jobs that remain are returned by their
-    position in `jobs`.
+    A job is a dict of settings, such as {"learner": "stump", "learner.n_neighbors": "3"}. Here the second setting is
+    removed if `partial` lists it, because a stump has no such option. The result maps each remaining job's index in
+    `jobs` to its settings.
     """
     distinct = {}
     seen = set()
@@ -55,7 +62,11 @@ def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -
 
 
 def accepted_config(config: Mapping[str, Any], partial: Collection[str]) -> dict[str, Any]:
-    """Return a nested configuration without those option keys in `partial` that its components do not accept."""
+    """Return a copy of `config` without the options that are listed in `partial` and cannot be used.
+
+    For example, if `partial` lists "learner.n_neighbors", then {"learner": {"name": "stump", "n_neighbors": 3}} becomes
+    {"learner": {"name": "stump"}}, because a stump has no such option.
+    """
     accepted = dict(config)
     for group, spec in config.items():
         if isinstance(spec, Mapping):

@@ -78,10 +78,10 @@ def _kl_from_uniform(weights: np.ndarray) -> float:
 
 
 def _risk_bound(observed: float, divergence: float, rows: float, delta: float) -> float:
-    """Return the PAC-Bayes-kl upper bound on a loss whose mean over `rows` rows is `observed`.
+    """Return an upper bound on the expected loss on new rows, given the mean loss `observed` on `rows` rows.
 
-    `divergence` is the bound's penalty for uneven voting weights, a KL divergence in nats. The bound fails with
-    probability at most `delta`.
+    This is the PAC-Bayes-kl bound. It grows with `divergence`, a KL divergence in nats that measures how far the voting
+    weights are from equal. The bound fails with probability at most `delta`.
     """
     if not rows:
         return 1.0

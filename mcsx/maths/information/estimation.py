@@ -183,7 +183,10 @@ def linear_pool(training: Predictions) -> Predictor:
 
 
 def decoders_for(p: Predictions) -> list[Decoder]:
-    """Return the models of the true label (decoders) that can be fitted to `p`. The first one is always `prior`."""
+    """Return the kinds of model that can be fitted to `p` to predict the true label from the members' answers.
+
+    The first is always `prior`, which ignores the answers and predicts the class proportions.
+    """
     label_decoders: list[Decoder] = [prior, linear, confusions, vote_count, pattern_table]
     return label_decoders if p.probabilities is None else [*label_decoders, log_pool, linear_pool]
 
@@ -309,7 +312,10 @@ def _subsample(p: Predictions, seed: int) -> Predictions:
 
 
 def _fit_decoder_mixture(training: Predictions, seed: int) -> Predictor:
-    """Fit every model of the true label (decoder), and mix them with weights fitted on a held-out third of the rows."""
+    """Fit several models that predict the true label from the members' answers, and return a weighted mixture.
+
+    The mixture's weights are fitted on a held-out third of the rows.
+    """
     several_groups = training.groups is not None and len(set(training.groups)) > 1
     groups = training.groups if several_groups else None
     fit_rows, validation_rows = stratified_folds(training.truth, 3, seed, groups)[0]

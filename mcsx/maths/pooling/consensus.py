@@ -1,6 +1,7 @@
-"""Fit a consensus of the members' answers: a mixture of votes and Dawid-Skene models (1979).
+"""Infer each row's true label from the members' answers, by averaging several models' class probabilities.
 
-The mixture is calibrated on any labelled rows.
+The models are votes and Dawid-Skene models, which estimate each member's error rates without true labels (Dawid and
+Skene 1979). If enough rows have true labels, the models are calibrated on those rows.
 """
 
 from collections.abc import Callable
@@ -61,15 +62,15 @@ def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) ->
     one_coin : bool, default False
         Fit one accuracy per member instead of a confusion matrix, and assume that the classes are equally likely.
     pooling : float, default 0
-        The number of pseudo-counts to add for each true class in a member's confusion matrix. They follow the confusion
-        matrix of all the members together, with the majority vote taken as the true label. Use this when each member
-        answers only a few rows.
+        The number of pseudo-counts to add for each true class in a member's confusion matrix. They pull that matrix
+        towards the confusion matrix of all the members together, which takes the majority vote as the true label. Use
+        this when each member answers only a few rows.
 
     Returns
     -------
     table, offsets : ndarray
-        Each answer's score for each class, and the class intercepts. A row's class probabilities are the softmax of
-        `panel.evidence(table) + offsets`.
+        `table` holds what each member's answer adds to each class's logit, and `offsets` holds each class's intercept.
+        A row's class probabilities are the softmax of `panel.evidence(table) + offsets`.
 
     Examples
     --------
@@ -117,7 +118,10 @@ def _fast_softmax(logits: np.ndarray) -> np.ndarray:
 
 
 def _count_answer_pairs(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each row, the number of ordered pairs of answers that agree, and the number of all ordered pairs."""
+    """Return two counts for each row: the ordered pairs of members that agree, and all ordered pairs that answered.
+
+    For example, the answers cat, cat and dog give 2 and 6.
+    """
     votes = panel.votes()
     n_answers = votes.sum(axis=1)
     return (votes**2).sum(axis=1) - n_answers, n_answers * (n_answers - 1)
@@ -160,11 +164,12 @@ def _best_factor(loss: Callable[[float], float]) -> float:
 
 
 def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray) -> float:
-    """Return the factor (an inverse temperature) by which to shrink a Dawid-Skene model's logits.
+    """Return a factor, at most 1, by which to multiply a Dawid-Skene model's logits to make it less overconfident.
 
-    The model is overconfident, because its confusion matrices were fitted to the same rows that it labels. So each row
-    is scored again with matrices that leave the row out. These scores are shrunk until each answer is best predicted
-    from the other answers on its row. The returned factor brings `logits` closest to the resulting probabilities.
+    The model is overconfident because its confusion matrices were fitted to the rows that it labels. The factor is
+    found in three steps. First, recompute each row's logits from confusion matrices that leave that row out. Second,
+    scale the new logits so that they best predict each member's answer from the other members' answers. Third, find the
+    factor for which the original `logits` give the probabilities closest to those of the second step.
     """
     n_rows, _, n_classes = panel.shape
     posterior = softmax(logits)
@@ -187,9 +192,10 @@ def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray)
 
 @dataclass(frozen=True)
 class LogLinearModel:
-    """A model of the true label, whose logits are the class `offsets` plus a score from each member's answer.
+    """A model that predicts the true label by adding up a score for each class from each member's answer.
 
-    `table` holds these scores, as members × answers × classes, or as one vote weight per member.
+    If member m answers a, then `table[m, a, c]` is added to the logit of class c. If `table` is one-dimensional,
+    `table[m]` is added to the logit of class a only, as in a weighted vote. `offsets` holds each class's intercept.
     """
 
     table: np.ndarray
@@ -211,7 +217,11 @@ class Mixture:
         return np.sum(weighted, axis=0)
 
     def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
-        """Return each model's mixture weight, answer scores and class offsets, for the `consensus` combiner."""
+        """Return one tuple per model: its weight in the mixture, its `table` and its `offsets`.
+
+        `table` holds what each member's answer adds to each class's logit, and `offsets` holds each class's intercept.
+        The `consensus` combiner uses these tuples to predict.
+        """
         return [(self.weights[name], model.table, model.offsets) for name, model in self.models.items()]
 
 
@@ -227,9 +237,10 @@ def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
 
 
 def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
-    """Fit all the members' vote weights jointly by log-loss, so that members that repeat one another share a weight.
+    """Fit a weighted vote, choosing all the members' weights together to minimise the log-loss.
 
-    Each weight is the sum of a weight common to all members and a penalised deviation for that member.
+    Members that give nearly the same answers then divide one weight among them, and are not counted several times. Each
+    weight is a value common to all members plus an adjustment for that member. The adjustments have an L2 penalty.
     """
     from scipy.sparse import csr_array, eye_array, hstack, kron
 
@@ -250,7 +261,10 @@ def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
 
 
 def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the factor on the logits, and the offset for each class, that minimise the penalised log-loss."""
+    """Calibrate logits: return the `factor` and class `offsets` for which `factor * logits + offsets` fits best.
+
+    The fit minimises the log-loss on the true labels `truth`, with an L2 penalty.
+    """
     n_rows, n_classes = logits.shape
     centred = logits - logits.mean(axis=1, keepdims=True)
     scale = max(float(centred.std()), 1e-9)
@@ -260,7 +274,7 @@ def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.n
 
 
 class ConsensusFitter:
-    """A fitter of consensus models to one set of members' answers, with or without labelled rows.
+    """A fitter of models that infer each row's true label from the members' answers, with or without labelled rows.
 
     If several members give identical answers, only the first of them is used.
     """
@@ -341,9 +355,10 @@ class ConsensusFitter:
         return mixture
 
     def fit_supervised(self, labelled: Panel) -> Mixture:
-        """Calibrate every candidate model on the labelled rows, and mix the models by their likelihood on those rows.
+        """Calibrate several models on the labelled rows, and return the mixture of them that best predicts those rows.
 
-        Two of the candidate models are themselves trained on true labels, so their logits come from cross-validation.
+        Two of the models, `by_accuracy` and `learned_vote`, are weighted votes that are trained on the same labelled
+        rows. To avoid overfitting, their calibration and mixture weights use cross-validated predictions.
         """
         learners: dict[str, Callable[[Panel], LogLinearModel]] = {
             "by_accuracy": _fit_accuracy_vote,
@@ -378,8 +393,9 @@ def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, 
     Returns
     -------
     list of (share, table, offsets)
-        One tuple per model: its weight, each answer's score for each class, and the class intercepts. A row's class
-        probabilities are the sum, over the models, of `share` times the softmax of `panel.evidence(table) + offsets`.
+        One tuple per model: `share` is its weight in the mixture, `table` holds what each member's answer adds to each
+        class's logit, and `offsets` holds each class's intercept. A row's class probabilities are the sum, over the
+        models, of `share` times the softmax of `panel.evidence(table) + offsets`.
 
     Examples
     --------

@@ -97,7 +97,7 @@ def set_artifact_location(uri: str, experiment_id: int, old: str, new: str) -> N
 
 
 class View(NamedTuple):
-    """A section of charts in MLflow's UI, for the runs that match the search condition `runs`."""
+    """A set of charts to show in MLflow's web UI. `runs` is an MLflow search filter that selects the runs to plot."""
 
     key: str
     runs: str
@@ -118,7 +118,10 @@ def save_view(client: Any, experiment_id: str, view: View) -> str:
 
 
 def _view_state(view: View) -> dict[str, Any]:
-    """Describe a view's charts in the format of MLflow's UI, which shows the remaining metrics' charts below them."""
+    """Convert `view`, which lists the charts to show, to the layout format of MLflow's web UI.
+
+    The UI shows these charts first, and its default charts for all other metrics below them.
+    """
     common = {"deleted": False, "isGenerated": False, "metricSectionId": view.key, "type": view.chart_type}
     axes = {"xAxisKey": "step", "xAxisScaleType": "linear", "scaleType": "linear", "lineSmoothness": 0}
     charts = [
