@@ -262,7 +262,10 @@ class Multiview(Ensemble):
     )
 
     def _columns(self, names: Sequence[str], data_views: dict[str, list[str]]) -> dict[str, np.ndarray]:
-        """Return each view's column indices, from the `views` option if it is set, or else from the data's views."""
+        """Return the column indices of each view (a group of feature columns on which one member is fitted).
+
+        The groups come from the `views` option if it is set, and otherwise from `data_views`.
+        """
         if not self.views and len(data_views) < 2:
             raise McsxError(
                 "ensemble=multiview needs views. Give several files, as in dataset.path=[a.csv,b.csv], "

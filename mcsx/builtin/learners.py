@@ -35,7 +35,7 @@ class Split:
 class Stump(Learner):
     """A decision stump with one Gini split. It is much faster than scikit-learn's tree of depth 1.
 
-    The two choose the same split, unless several splits are exactly tied.
+    It chooses the same split as scikit-learn does, unless several splits are exactly tied.
     """
 
     name = "stump"

@@ -41,7 +41,8 @@ def named_columns(table: Any) -> dict[str, Any] | None:
 def check_same_rows(inputs: Mapping[str, Any]) -> None:
     """Raise an error if the indexes of pandas inputs show that their rows do not line up.
 
-    mcsx matches rows by position. A user who passes one index in two orders probably expects a match by index.
+    mcsx matches rows by position, not by index. If two inputs have the same index values in different orders, it would
+    otherwise pair the wrong rows without warning.
     """
     indexes = {name: values.index for name, values in inputs.items() if hasattr(values, "iloc")}
     reference_name = next((name for name, index in indexes.items() if not _is_default_index(index)), None)

@@ -20,7 +20,7 @@ _SLICE_RIDGES = 4.0 ** np.arange(9)
 
 
 def _as_one_member(probabilities: np.ndarray, p: Predictions) -> Predictions:
-    """Return the rows of `p` with a single member, which predicts the given rows × classes probabilities."""
+    """Return a copy of `p` whose members are replaced by one member that predicts `probabilities` (rows × classes)."""
     return replace(
         p,
         codes=probabilities.argmax(axis=1)[:, None],
@@ -200,10 +200,10 @@ class SlicedPool(_Pool):
 
 
 def _shrunk_steps(negative_gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
-    """Return a Newton step from the shared member weights towards the best weights for each slice of the rows.
+    """Return how much to change the member weights for each slice (a category of rows, such as one language).
 
-    A slice is a category of rows, such as one language. The steps are shrunk by the L2 penalty that maximises the
-    Laplace-approximated marginal likelihood.
+    The change is one Newton step, starting from the weights that were fitted on all rows. An L2 penalty makes the step
+    smaller. The penalty's strength is chosen to maximise the marginal likelihood (by Laplace's approximation).
     """
 
     def log_evidence(ridge: float) -> float:

@@ -17,16 +17,20 @@ from mcsx.predictions.edits import overruled
 
 
 def _undecided_until_answered(staged: np.ndarray, p: Predictions) -> np.ndarray:
-    """Replace the rows × rounds decisions with ABSTAIN wherever no member has answered the row yet."""
+    """Mark the ensemble's decision as ABSTAIN (no answer) wherever none of its members gave an answer.
+
+    `staged[row, m]` is the decision of the ensemble that consists of members 0 to m.
+    """
     if p.codes[:, 0].min() != ABSTAIN:
         return staged
     return np.where(np.logical_or.accumulate(p.answered, axis=1), staged, ABSTAIN)
 
 
 def decisions_by_round(case: Evaluation) -> tuple[np.ndarray | None, np.ndarray]:
-    """Return the ensemble sizes (rounds) that are evaluated, and the rounds × rows decisions at those sizes.
+    """Return the decisions of the ensemble of the first m members, for a range of sizes m.
 
-    The first value is None if every round is evaluated.
+    The result is `(sizes, decisions)`, where `decisions` has the shape sizes × rows. `sizes` is None if every size from
+    1 to the number of members is included.
     """
     staged = None if case.rule.trained else case.combiner.staged(case.predictions)
     if staged is not None:

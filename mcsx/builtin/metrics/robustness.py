@@ -1,4 +1,8 @@
-"""Metrics that stress-test a combiner: with corrupted answers, with data built to defeat it, and against others."""
+"""Metrics that look for a combiner's failures.
+
+They corrupt the members' answers, build data on which the combiner fails, or find rows on which another combiner does
+better.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -97,9 +101,10 @@ class Attacks(_Stress):
 
 @dataclass(kw_only=True)
 class NoPanacea(Construction, _Stress):
-    """The combiner's error on data built to fit its training rows and still defeat it (Hu and Damper's theorem).
+    """The combiner's error on a synthetic data distribution that is built to make it fail.
 
-    Each trial (train/test split) gets its own certificate, a record of the data that was built.
+    The distribution is consistent with the combiner's training rows. Hu and Damper's No Panacea theorem says that such
+    a distribution exists. One is built for each train/test split, and is recorded in a table (the certificate).
     """
 
     name = "no_panacea"
@@ -131,9 +136,10 @@ class NoPanacea(Construction, _Stress):
 
 
 def _density_grid(certificate: Certificate) -> Table:
-    """Tabulate the two class densities that were built to defeat the combiner, on a square grid for plotting.
+    """Evaluate the probability densities of two synthetic classes on a square grid, for plotting.
 
-    The grid covers the training points and the main peaks of the densities.
+    `certificate` holds the densities, which were built to make the combiner fail. The grid covers the training points
+    and the main peaks of the densities.
     """
     centres = np.vstack([to_scores(certificate.training), *(density.ball.centre for density in certificate.densities)])
     axis = np.linspace(-1, 1, _GRID) * 1.25 * np.abs(centres).max()
@@ -144,7 +150,7 @@ def _density_grid(certificate: Certificate) -> Table:
 
 @dataclass
 class Duel(_Stress):
-    """For each ordered pair of combiners, how often only the first is right, with an example row."""
+    """For every two combiners A and B, how often A is right while B is wrong, with an example of such a row."""
 
     name = "duel"
     combiners: list[str] | None = option(

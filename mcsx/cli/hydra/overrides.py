@@ -57,9 +57,10 @@ def _is_in_dict_option(key: str, declared: Mapping[str, list[Option]]) -> bool:
 
 
 def pick_sweep_job(overrides: list[str], index: int) -> list[str]:
-    """Return the overrides of one job of a sweep, by taking the value at `index` from each swept key.
+    """Reduce a sweep's key=value arguments to one run, by taking the value at `index` from each list of values.
 
-    Intervals and globs are left out, because their values cannot be listed yet.
+    For example, `seed=4,5,6` with index 0 gives `seed=4`. Arguments that use Hydra's `interval(...)` or `glob(...)` are
+    dropped, because their values cannot be listed yet.
     """
     job = []
     for text, parsed in zip(overrides, OverridesParser.create().parse_overrides(overrides), strict=True):
@@ -106,9 +107,10 @@ def _split_values(text: str) -> list[str]:
 
 
 def _count_parts_of_first_value(parts: list[str]) -> int:
-    """Return how many of the comma-separated parts belong to the first value.
+    """Return how many of `parts`, the pieces of a text that was split at commas, make up the text's first value.
 
-    The value is the longest name of an existing file, or else it ends at its closing bracket or quote.
+    A value can contain commas if it is in brackets, is in quotes, or is the name of an existing file (the longest such
+    name wins). For example, ["[a", "b]", "c"] gives 2.
     """
     candidates = {count: ",".join(parts[:count]).strip() for count in range(1, len(parts) + 1)}
     for count, text in reversed(candidates.items()):
@@ -137,10 +139,11 @@ def key_of(override: str) -> str:
 
 
 class Grid:
-    """The values that a sweep gives each key, from a study file's `params` and the command line's `overrides`.
+    """The values that each configuration key takes in a sweep (a series of runs with different settings).
 
-    If both set a key, the command line wins. `swept` lists the keys that are swept. `partial` lists the options that
-    only some of the swept components accept.
+    The values come from `params`, which is read from a YAML file, and from the command line's `overrides`. If both set
+    a key, the command line wins. `swept` lists the keys that take several values. `partial` lists the options that
+    apply to only some runs, such as `learner.max_depth` in a sweep over `learner=tree,knn`.
     """
 
     def __init__(self, params: Mapping[str, str] | None, overrides: Sequence[str], loader: ConfigLoader) -> None:
@@ -159,11 +162,17 @@ class Grid:
         return list(override.sweep_string_iterator())
 
     def force_partial_options(self, overrides: Sequence[str]) -> list[str]:
-        """Put ++ before each option that only some swept components accept, so Hydra allows it for any component."""
+        """Prefix ++ to each option that applies to only some runs of the sweep, so that Hydra does not reject it.
+
+        For example, in a sweep over `learner=tree,knn`, `learner.max_depth=3` becomes `++learner.max_depth=3`.
+        """
         return [f"++{text.lstrip('+')}" if key_of(text) in self.partial else text for text in overrides]
 
     def jobs(self) -> list[list[str]]:
-        """Return the overrides of each distinct job, with the last key changing fastest."""
+        """Return the key=value settings of each run of the sweep, without duplicate runs.
+
+        For example, `a=1,2 b=3,4` gives [a=1, b=3], [a=1, b=4], [a=2, b=3] and [a=2, b=4], in that order.
+        """
         keys = list(self._overrides)
         combinations = [dict(zip(keys, values, strict=True)) for values in itertools.product(*map(self._values, keys))]
         # A job keeps a partial option only if its component accepts the option, so the ++ prefix can be removed.
@@ -173,7 +182,10 @@ class Grid:
 
 
 def one_job_per_choice(jobs: Sequence[Sequence[str]]) -> list[Sequence[str]]:
-    """Return a sample of a sweep's jobs: the first, and each one that uses a component or study not seen before."""
+    """Return a few of a sweep's runs that together use every component and experiment file that the sweep names.
+
+    For example, `learner=tree,knn seed=0,1,2` gives the first run with `tree` and the first run with `knn`.
+    """
     groups = {*choices(), "experiment"}
     sample: list[Sequence[str]] = []
     seen: set[str] = set()

@@ -70,7 +70,10 @@ def _mean_cost(steps: list[dict[str, Any]]) -> float:
 
 @dataclass(frozen=True)
 class ChosenPlan:
-    """The plan (which members to call, and when to stop) for one training set, and the searches that found it."""
+    """A choice of which members to call and when to stop, made on one training set.
+
+    `plan` is the choice. `search` and `planner` are the objects that made it, kept so that other budgets can be tried.
+    """
 
     search: Search
     planner: Planner
@@ -99,9 +102,10 @@ class CostConstraints:
         return ChosenPlan(search, planner, planner.to_combination(route))
 
     def frontier_budgets(self, chosen: Sequence[int]) -> list[float]:
-        """Return budgets from the cheapest member's cost up to the cost of the whole `chosen` ensemble.
+        """Return the budgets (limits on the mean cost per row) at which to tabulate score against cost.
 
-        About half of the budgets are spaced evenly, and the rest geometrically.
+        They range from the cheapest member's cost to the total cost of the `chosen` members. About half of them are
+        spaced evenly, and the rest geometrically.
         """
         highest = max(self.costs.max(), self.costs[list(chosen)].sum())
         if highest == 0:
@@ -112,7 +116,10 @@ class CostConstraints:
 
 
 def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
-    """Return a boolean array of rows × the members of the cascade `plan`, which is True where a member is called."""
+    """Return a boolean rows × members array that says which members are asked about each of `rows`.
+
+    `plan` is a cascade: it asks its members in turn, and can stop early.
+    """
     return plan.combiner.consulted(take_block(p, rows, plan.selection.members))
 
 
@@ -166,10 +173,11 @@ class CostEvaluator:
         }
 
     def _frontier(self) -> list[dict[str, Any]]:
-        """List the single members, and the best fixed ensemble and cascade at each budget, cheapest first.
+        """Build the table of score against cost, cheapest first.
 
-        For each budget, the score comes from a separate choice in each fold. The listed members are those chosen on the
-        whole data set.
+        It lists single members and, for each of several budgets, the best fixed ensemble and the best cascade (which
+        calls members in turn and can stop early). The members listed for a budget are chosen on all the rows. The score
+        is cross-validated: each fold chooses its own members for that budget.
         """
         planner = self.final.planner
         records = []
@@ -197,7 +205,11 @@ class CostEvaluator:
         return sorted(distinct.values(), key=lambda record: record["price"])
 
     def _steps(self, plan: Combination) -> list[dict[str, Any]]:
-        """Describe each step of the cascade `plan`, measured on all the rows, in the form of `Pricing.steps`."""
+        """Return a dict for each member that the cascade `plan` calls in turn.
+
+        It holds the member's name and cost, the proportion of all rows on which the member is called, and the
+        confidence at which the cascade stops after that member.
+        """
         called = _called_members(plan, self.p, np.arange(self.p.n_rows))
         proportions = np.average(called, axis=0, weights=self.p.row_weights).tolist()
         # A threshold above 1 can never be reached, and the last step has no threshold.

@@ -32,10 +32,10 @@ _CONDITIONS = {f"protocol.{name}": str(value) for name, value in COMMON_OPTION_D
 
 
 def _settings(run: Result) -> dict[str, str]:
-    """Return a run's options as text, by dotted key.
+    """Return a run's options as strings, such as {"protocol.folds": "5"}.
 
-    A generator that builds its own trees, such as a random forest, has no learner in its configuration. Its run records
-    the requested `learner.max_depth` in `run.data`, so that option is read from there.
+    Some ensemble methods, such as a random forest, build their own trees, so their configuration has no `learner`
+    section. For them, the value of `learner.max_depth` is read from `run.data` instead.
     """
     requested_depth = {_DEPTH: str(run.data[_DEPTH])} if _DEPTH in run.data else {}
     return _CONDITIONS | requested_depth | settings_of(run.config)
@@ -54,7 +54,10 @@ def _sort_values(values: set[str]) -> list[str]:
 
 
 def _name_within_level(run: Result, keys: Sequence[str]) -> MethodName:
-    """Return the name of a run's method without the options in `keys`, so that their values do not change it."""
+    """Return the name of a run's method, leaving the options in `keys` out of the name.
+
+    For example, if `keys` holds the tree depth, bagging with depth 1 and bagging with depth 3 get one name.
+    """
     requested_depth = run.data.get(_DEPTH) if _DEPTH in keys else None
     if requested_depth is not None and requested_depth == run.config["ensemble"].get("max_depth"):
         # The generator copied its depth from the learner, so its depth option is the same factor.
@@ -115,7 +118,11 @@ class FactorComparison(Exportable):
         self.notes = list(dict.fromkeys(note for level in self.levels.values() for note in level.notes))
 
     def _group_by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
-        """Group the runs by their values of the options in `by`. A run that lacks an option matches all its values."""
+        """Group the runs by their values of the options named in `self.by`.
+
+        A run that does not have such an option, such as a baseline with no tree depth, is put in the group of every
+        value of that option.
+        """
         settings = [_settings(run) for run in results]
         values_by_key = []
         for key in self.by:
@@ -134,11 +141,14 @@ class FactorComparison(Exportable):
         return levels
 
     def label(self, level: tuple[str, ...]) -> str:
-        """Return a key of `levels` as text, such as "label_noise=0.2"."""
+        """Format the option values in `level` with their names: for example, ("0.2",) gives "label_noise=0.2"."""
         return _level_text(self.by, level)
 
     def _with_levels(self, by_level: Mapping[tuple[str, ...], list[dict[str, Any]]]) -> list[dict[str, Any]]:
-        """Join the rows of the separate comparisons into one list, with a leading column for each option in `by`."""
+        """Concatenate tables that were computed for different option values, such as one table per label noise rate.
+
+        Each row gets one extra column for each option named in `self.by`, which holds that option's value.
+        """
         return [dict(zip(self.by, level, strict=True)) | row for level, rows in by_level.items() for row in rows]
 
     def records(self) -> list[dict[str, Any]]:
@@ -146,9 +156,10 @@ class FactorComparison(Exportable):
         return self._with_levels({level: within.records() for level, within in self.levels.items()})
 
     def table_rows(self) -> list[list[str]]:
-        """Return the table of results as text cells: a header, then one row per method and level (value of `by`).
+        """Return the table of results as rows of strings, starting with a header.
 
-        A star marks the best mean on each data set, among the rows with the same value of `by`.
+        There is one row for each method at each value of the varied options (`by`), such as each label noise rate.
+        Among the rows with equal option values, a star marks the best mean on each data set.
         """
         titles = list(dict.fromkeys(title for within in self.levels.values() for title in within.cells))
         is_ranked = any(within.tests and within.tests.ranks for within in self.levels.values())
@@ -167,7 +178,10 @@ class FactorComparison(Exportable):
         return rows
 
     def findings(self) -> list[str]:
-        """Return sentences on how the results change with the first option in `by`, and on the tests at each value."""
+        """Return sentences on how the results change as an option, such as the label noise, varies.
+
+        The option is the first one in `by`. Further sentences give the significance tests at each option value.
+        """
         by_level = [f"At {self.label(level)}: {' '.join(within.findings())}" for level, within in self.levels.items()]
         return [*_trend_findings(self), *by_level]
 
@@ -192,7 +206,11 @@ class FactorComparison(Exportable):
 def build_comparison(
     results: list[Result], by: str | Sequence[str] | None = None, **options: Any
 ) -> Comparison | FactorComparison:
-    """Return a `FactorComparison` if `by` is given or label noise or training share varies, else a `Comparison`."""
+    """Compare the methods that were run in `results`.
+
+    Return a `FactorComparison`, which compares them separately for each value of an option, if `by` names an option or
+    if the runs differ in label noise or in the fraction of training rows used. Otherwise return one `Comparison`.
+    """
     requested = [by] if isinstance(by, str) else list(by or ())
     # Runs with different label noise, or a different share of the training rows, are never comparable.
     varied = [key for key in varying_keys([_settings(run) for run in results]) if key in _CONDITIONS]
@@ -210,10 +228,11 @@ _EXTRA_FIGURES = {
 
 
 def _cell_mean(within: Comparison, title: str, method: str, metric: str) -> float:
-    """Return a metric's mean for one method on one data set.
+    """Return a metric's mean for one method on the data set named `title`.
 
-    For gradient boosting, every metric except the compared one gives NaN. Its members are stages, and the diversity of
-    stages cannot be compared with the diversity of whole classifiers.
+    For gradient boosting, return NaN unless `metric` is the one by which the methods are ranked. The other metrics
+    measure diversity. A gradient boosting member only corrects earlier members, so its diversity cannot be compared
+    with that of complete classifiers.
     """
     runs = within.cells[title][method]
     if metric != within.metric and runs[0].data.get("stages"):
@@ -222,16 +241,20 @@ def _cell_mean(within: Comparison, title: str, method: str, metric: str) -> floa
 
 
 def _cell_std(within: Comparison, title: str, method: str, metric: str) -> float:
-    """Return the compared metric's standard deviation for one method on one data set, or NaN for any other metric."""
+    """Return a metric's standard deviation for one method on the data set named `title`.
+
+    Return NaN unless `metric` is the one by which the methods are ranked.
+    """
     return within.cell(title, method)[1] if metric == within.metric else np.nan
 
 
 def _series(
     comparison: FactorComparison, metric: str, statistic: Callable[[Comparison, str, str, str], float] = _cell_mean
 ) -> dict[str, dict[str, Series]]:
-    """Return a metric against the first option in `by`, as `series[other_factors][data_set][method][value]`.
+    """Collect a metric at each value of the option on a chart's x axis, which is `comparison.by[0]`.
 
-    `other_factors` is the text of the remaining options' values, and is empty if `by` has only one option.
+    The result is indexed as `series[other_options][data_set][method][x_value]`. `other_options` describes any further
+    options in `comparison.by`, such as "max_depth=3", and is "" if there are none.
     """
     series: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
     for level, within in comparison.levels.items():
@@ -245,7 +268,10 @@ def _series(
 
 
 def _mean_over_data_sets(by_title: dict[str, Series], levels: list[str]) -> Series:
-    """Average each method's series over the data sets that have every method at every option value in `levels`."""
+    """Average each method's results over the data sets, separately for each option value in `levels`.
+
+    A data set is left out if it lacks a result for any method at any of these values.
+    """
     methods = list(dict.fromkeys(method for series in by_title.values() for method in series))
     complete = [
         series for series in by_title.values() if all(len(series.get(method, ())) == len(levels) for method in methods)
@@ -270,7 +296,10 @@ def _describe_leaders(means: Series, factor: str, levels: list[str], direction: 
 
 
 def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
-    """Yield sentences on the best method at each value of the first option in `by`, and on each method's trend."""
+    """Yield sentences on how the best method, and each method's results, change as an option varies.
+
+    The option is `comparison.by[0]`, such as the label noise.
+    """
     levels = _first_factor_levels(comparison)
     if len(levels) < 2:
         return
@@ -315,7 +344,10 @@ def _unit(comparison: FactorComparison, metric: str) -> str:
 
 
 def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> Iterator[Figure]:
-    """Yield a figure of a metric, if measured, against the first option in `by`, for each data set and their mean."""
+    """Yield a figure that plots `metric` against the varied option `comparison.by[0]`, such as the label noise.
+
+    It has a chart for each data set, and one for the mean over the data sets. Yield nothing if no run has the metric.
+    """
     means = _series(comparison, metric)
     if not means:
         return
@@ -339,7 +371,7 @@ def _factor_figure(comparison: FactorComparison, metric: str, caption: str) -> I
 
 
 def _blocks(comparison: FactorComparison) -> Iterator[Block]:
-    """Yield the report's figures and tables in order: the overview, then the tests at each value of `by`."""
+    """Yield the report's figures and tables: first the overall results, then each option value's significance tests."""
     caption = f"Each point is a mean over the trials, and a {comparison.direction} value is better. {BANDS}"
     yield from _factor_figure(comparison, comparison.metric, caption)
     yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows())

@@ -18,9 +18,10 @@ from mcsx.results.result import Result
 
 
 def _protocol(run: Result) -> dict[str, Any]:
-    """Return a run's protocol options, without `label_noise` and `train_share` if they have their default values.
+    """Return the options that say how a run split its rows into training and test sets.
 
-    Earlier releases did not record these two options, and their runs must stay comparable with new ones.
+    `label_noise` and `train_share` are left out if they have their default values. Earlier releases did not record
+    these two options, and their runs must stay comparable with new ones.
     """
     return {
         name: value
@@ -30,7 +31,7 @@ def _protocol(run: Result) -> dict[str, Any]:
 
 
 def _describe_splits(run: Result) -> str:
-    """Return a run's protocol and seed as text, such as "kfold folds=2 repeats=10 seed=0"."""
+    """Describe how a run made its train/test splits, such as "kfold folds=2 repeats=10 seed=0"."""
     options = {**_protocol(run), "seed": run.config.get("seed")}
     return " ".join(str(value) if name == "name" else f"{name}={value}" for name, value in options.items())
 
@@ -101,10 +102,11 @@ class MethodTable:
             )
 
     def _comparable_runs(self, title: str, results: list[Result]) -> dict[str, list[Result]]:
-        """Return each method's runs on one data set, keeping only the runs that used the same splits.
+        """Return, for each method, its runs on one data set that can be compared fairly with the other methods' runs.
 
-        The reference splits are those that the most methods used. Runs on other splits, such as those of another seed,
-        are also kept if they have the same protocol and the same methods. Of repeated runs, the newest is kept.
+        The runs are grouped by the train/test splits that they used, and the group with the most methods is kept.
+        Another group is kept too if it has exactly those methods and its splits were made with the same options, so
+        that, for example, only the seed differs. If a method was run twice on identical splits, the newer run is used.
         """
         by_splits: dict[str, dict[str, Result]] = defaultdict(dict)
         for result in results:
@@ -256,7 +258,11 @@ class MethodTable:
         return findings
 
     def _describe_leader(self, tests: significance.Tests) -> tuple[str, str]:
-        """Return the best method, and a sentence that gives its mean rank or, on a single data set, its mean."""
+        """Return the name of the best method, and a sentence about it.
+
+        The sentence gives the method's mean rank over the data sets. If there is only one data set, it gives the
+        method's mean score.
+        """
         if tests.ranks:
             best_rank = min(tests.ranks.values())
             leader, *tied = [method for method, rank in tests.ranks.items() if rank == best_rank]

@@ -105,9 +105,10 @@ class Consensus(ConsensusOutcome, Report):
 
     @property
     def chosen(self) -> list[Any]:
-        """Return the ids of the rows picked for labelling on purpose, to pass as `chosen` to the next consensus.
+        """Return the ids of the rows that were selected for labelling deliberately, and not at random.
 
-        These are the rows that were chosen on purpose earlier, and the rows in `to_label` that are not random.
+        They are the rows selected in this way earlier, plus the uncertain rows that `to_label` now suggests. Pass them
+        as `chosen` to the next call of `mcsx.consensus`, which then leaves them out when it measures accuracy.
         """
         kinds = dict.fromkeys(self.chosen_before, "chosen") | {row["id"]: row["kind"] for row in self.to_label}
         return [key for key, kind in kinds.items() if kind == "chosen"]

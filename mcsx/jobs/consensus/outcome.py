@@ -88,7 +88,11 @@ def _sample_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndar
 
 
 def _disputed_labels(panel: Panel, probabilities: np.ndarray, labelled_rows: np.ndarray) -> list[dict[str, Any]]:
-    """Return the labelled rows whose held-out probabilities strongly contradict their label, most disputed first."""
+    """Return the rows whose given true label is probably wrong, most doubtful first.
+
+    These are the labelled rows for which the consensus, fitted without that row's label, strongly prefers another
+    class.
+    """
     ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
     label_probabilities = probabilities[labelled_rows, panel.truth[labelled_rows]]
     return [

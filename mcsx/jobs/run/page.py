@@ -28,7 +28,11 @@ BY_ORDER = (
 
 
 def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "") -> Lines:
-    """Build a chart of the curves named in `labels`, with their chance-level baselines. Skip curves the run lacks."""
+    """Build a line chart of a run's curves. `labels` maps the name of each curve to its legend text.
+
+    A curve that the run did not measure is skipped. If a curve was also measured on shuffled answers, that is drawn
+    too, to show what chance alone gives.
+    """
     lines, x_label = [], MEMBERS
     for name, label in labels.items():
         if (band := result.curves.get(name)) and band.n.any():
@@ -64,7 +68,10 @@ def by_order(result: Result, title: str = "") -> Lines:
 
 
 def bounds(result: Result) -> Lines:
-    """Chart the error and its bounds, for the ensemble sizes with enough rows per combination of members' answers."""
+    """Chart the combiner's error, and bounds on the lowest error that any combiner could reach, by ensemble size.
+
+    The chart stops at the size where too few rows share each combination of answers for the bounds to be reliable.
+    """
     labels = {
         "test/error": "this combiner's error",
         "test/hellman_raviv_bound_plug_in": "the best combiner: at most (Hellman-Raviv)",
@@ -105,7 +112,7 @@ def run_page(result: Result) -> Page:
 
 
 def leading_findings(result: Result) -> list[str]:
-    """Return the main findings. Those of a stress test come first, because the user asked for that test."""
+    """Return sentences that give a run's main results, starting with the results of any stress test that was run."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
     return [
         *stress,
@@ -225,7 +232,7 @@ def _table_blocks(result: Result) -> Iterator[Block]:
 
 
 def _further_blocks(result: Result) -> Iterator[Block]:
-    """Yield the curves and tables that a metric, such as a plugin's, marks as important but that have no figure."""
+    """Yield charts and tables for the run's headline results that have no dedicated figure, such as a plugin's."""
     names = [name for name in result.headline if not _HAS_FIGURE.fullmatch(name)]
     by_title: dict[str, dict[str, str]] = defaultdict(dict)
     for name in (name for name in names if name in result.curves):

@@ -28,8 +28,8 @@ class Stress(Report):
     curves : dict of str to dict of str to AttackCurve
         The error at each severity, as `curves[combiner][attack]`.
     shifts : dict of str to ndarray
-        For each combiner, one value per attacked row: the smallest probability found that every member must move to
-        a wrong class to make the decision wrong. Empty if the `shift` attack was not run.
+        For each combiner, one value per attacked row: the smallest amount of probability that was found to make the
+        decision wrong, when every member moves that amount to a wrong class. Empty if the `shift` attack was not run.
     notes : list of str
         The warnings raised during the tests.
     """
@@ -40,7 +40,10 @@ class Stress(Report):
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """The mean error over each attack's strengths, as attacks × combiners. To rank combiners, use `breaks`."""
+        """A table of each combiner's error (columns) under each attack (rows), averaged over the attack's strengths.
+
+        To rank the combiners, use `breaks` instead, which gives the attack strength at which each one starts to fail.
+        """
         import pandas as pd
 
         means = {

@@ -1,4 +1,7 @@
-"""Compute Brown's decomposition of an ensemble's information into interactions among subsets of each size."""
+"""Split the mutual information between the members' answers and the true label into a sum of terms.
+
+There is a term for single members, one for pairs, one for triples, and so on (Brown 2009).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -84,10 +87,10 @@ def _count_subsets(n_members: int, max_size: int) -> int:
 
 @dataclass(frozen=True)
 class DistinctRows:
-    """The members' answers, with identical rows of the same true class merged.
+    """The members' answers, with rows merged if they have the same answers and the same true class.
 
-    `table` holds the rows × members class codes, sorted by true class. `weights` counts the original rows behind each
-    merged row. `class_bounds` gives the position at which each class starts and ends.
+    `table` is a rows × members array of predicted class indices, with its rows sorted by true class. `weights` counts
+    the original rows behind each merged row. The rows of true class c are `class_bounds[c]:class_bounds[c + 1]`.
     """
 
     table: np.ndarray
@@ -109,10 +112,11 @@ class DistinctRows:
 
 
 def _bit_planes(p: Predictions, distinct_rows: int) -> tuple[np.ndarray, np.ndarray] | None:
-    """Pack the answers into bit planes: for each member and answer, one bit per row.
+    """Pack the answers into bit masks, so that the answer combinations of three members can be counted quickly.
 
-    Return the planes, as members × answers × 64-bit words, and the word at which each true class starts. Return None
-    if counting triples of members row by row would be faster.
+    Each member has one mask per possible answer, with a bit set for each row on which it gives that answer. The rows
+    are sorted by true class. Return the masks, as members × answers × 64-bit words, and the index of the word at which
+    each true class starts. Return None if counting row by row would be faster.
     """
     counts = class_counts(p)
     word_bounds = bounds_of(-(-counts // 64))
@@ -152,11 +156,10 @@ class Interactions:
         ]
 
     def exact(self, depth: int, first_round: int = 2) -> np.ndarray:
-        """Compute the redundancy and the conditional redundancy from every subset of up to `depth` members.
+        """Compute the redundancy (the information that members share) from every subset of up to `depth` members.
 
-        The result is indexed by [term, round − 1, order], where term 0 is the redundancy and term 1 is the conditional
-        redundancy. Round m uses the first m members, and the order is the subset size. Rounds before `first_round` are
-        left at zero.
+        `result[0, m - 1, k]` is the redundancy summed over all subsets of k of the first m members. `result[1, m - 1,
+        k]` is that sum conditional on the true label. Entries with m below `first_round` are left at zero.
         """
         members = self._p.n_members
         planes = _bit_planes(self._p, len(self.rows.table)) if depth == 3 else None
@@ -170,7 +173,10 @@ class Interactions:
         return result
 
     def _sum_in_threads(self, walk: Callable[[int, int], np.ndarray], work: int) -> np.ndarray:
-        """Split the subsets of members by their first member, run `walk` on the parts in parallel, and sum."""
+        """Run `walk` over all subsets of members in parallel threads, and add up its results.
+
+        Each call `walk(start, end)` handles the subsets whose lowest member index is in `range(start, end)`.
+        """
         from mcsx.maths import kernels
 
         members = self._p.n_members
@@ -180,10 +186,10 @@ class Interactions:
         return np.sum(kernels.in_threads(lambda span: walk(*span), pairwise(cuts), work), axis=0)
 
     def _sums_by_rows(self, depth: int) -> list[np.ndarray]:
-        """Sum n·log n over the counts n of each member subset's answer combinations, counting row by row.
+        """Compute the sums Σ n·log n that give the entropy of each subset of up to `depth` members.
 
-        These sums (see `kernels`) give the entropies of subsets of up to `depth` members. They are returned twice: with
-        all the rows counted together, and with each true class counted separately.
+        Each n is the number of rows on which the subset gives one particular combination of answers. Return two arrays:
+        one counts all the rows together, and the other counts the rows of each true class separately.
         """
         n_rows, members = self.rows.table.shape
         walk = self._make_walk(self.rows.table, depth)
@@ -191,7 +197,11 @@ class Interactions:
         return [self._sum_in_threads(partial(walk, start), work) for start, _ in self._start_partitions]
 
     def _sums_by_popcount(self, planes: np.ndarray, word_bounds: np.ndarray) -> list[np.ndarray]:
-        """Return the n·log n sums that give the entropies of subsets of up to three members, from packed bits."""
+        """Compute the sums Σ n·log n that give the entropy of each subset of up to three members.
+
+        Each n is the number of rows with one particular combination of answers. It is found by counting the set bits in
+        `planes`, which holds one bit mask of rows for each member and answer.
+        """
         from mcsx.maths import kernels
 
         walk = partial(kernels.walk_triples, planes, word_bounds, self._fixed.nlogn)
@@ -199,10 +209,11 @@ class Interactions:
         return [sums[:, :, 0], sums[:, :, 1]]
 
     def sampled(self, members: int, order: int, samples: int, rng: np.random.Generator) -> np.ndarray:
-        """Estimate the mean redundancy and diversity from random subsets of size `order` of the first `members`.
+        """Estimate the redundancy and diversity of an average subset of `order` members, from random subsets.
 
-        Return a 2 × 3 array. Its rows are the mean and its standard error. Its columns are the redundancy, the
-        conditional redundancy and the diversity.
+        `members` is a count: the subsets are drawn from that many members, starting at the first. Return a 2 × 3 array.
+        Its rows are the mean and its standard error. Its columns are the redundancy, the conditional redundancy and the
+        diversity.
         """
         from mcsx.maths import kernels
 
@@ -226,10 +237,11 @@ class Interactions:
         return np.array([values.mean(axis=0), error])
 
     def _make_walk(self, table: np.ndarray, depth: int) -> Callable[[np.ndarray, int, int], np.ndarray]:
-        """Return a function that runs `kernels.walk_subsets` on the members in `table`.
+        """Return a function that computes the entropy sums (Σ n·log n) of subsets of the members (columns) of `table`.
 
-        The function takes the initial partition of the rows, and the start and end of a range of member indices. It
-        visits the subsets whose first member is in that range.
+        The function takes `(start, first, last)`. `start` holds the boundaries of the groups of rows to count
+        separately, such as the true classes. Only subsets whose lowest member index is in `range(first, last)` are
+        visited.
         """
         from mcsx.maths import kernels
 
@@ -256,7 +268,10 @@ class Interactions:
 
 
 def _join_parts(parts: np.ndarray) -> np.ndarray:
-    """Join the high and low parts of the kernels' sums into Python integers, which cannot overflow."""
+    """Convert integers that are stored as (high, low) pairs to Python integers, as high × 2³¹ + low.
+
+    Python integers cannot overflow.
+    """
     exact = parts.astype(object)
     return exact[..., 0] * 2**31 + exact[..., 1]
 
@@ -305,15 +320,18 @@ class Decomposition(Tabular):
 
     @property
     def residual(self) -> float:
-        """The total diversity of the subset sizes (orders) that were not computed, in bits."""
+        """The part of the members' total information about the true label that the computed terms miss, in bits.
+
+        It comes from the subsets of members that are larger than the `max_order` given to `decompose`.
+        """
         return self.joint - fsum([self.relevancy, *self.diversity.values()])
 
     @property
     def eq8(self) -> float:
-        """The relevancy plus the diversity of pairs, which is equation 8 of Brown (2009).
+        """An approximation of the members' information about the true label, from single members and pairs only.
 
-        This approximation ignores interactions among three or more members, so do not use it as an estimate of the
-        information that all the members have together.
+        It is `relevancy + diversity[2]`, and is named after equation 8 of Brown (2009). It ignores interactions among
+        three or more members, so it is not a reliable estimate of what all the members tell together.
         """
         return self.relevancy + self.diversity.get(2, 0.0)
 
@@ -399,7 +417,10 @@ def decompose(
 
 
 def _higher_orders(p: Predictions, highest_order: int, budget: float | None, seed: int) -> dict[int, tuple[float, ...]]:
-    """Return the redundancy, conditional redundancy and diversity's standard error for each subset size above 2."""
+    """Measure the subsets of 3 to `highest_order` members.
+
+    Return a dict from subset size to (redundancy, conditional redundancy, standard error of their difference).
+    """
     interactions = Interactions(p)
     plan = plan_orders(p.n_members, len(interactions.rows.table), highest_order, budget)
     terms: dict[int, tuple[float, ...]] = {}
@@ -420,7 +441,10 @@ def _higher_orders(p: Predictions, highest_order: int, budget: float | None, see
 
 
 def _shuffled_baseline(p: Predictions, seed: int) -> dict[str, float]:
-    """Return the redundancy, conditional redundancy and diversity of shuffled answers, as sums over all pairs."""
+    """Measure the redundancy and diversity that chance alone gives, by shuffling each member's answers.
+
+    Return the redundancy, the conditional redundancy and the diversity, each summed over all pairs of members.
+    """
     chosen = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
     scale = comb(p.n_members, 2) / comb(len(chosen), 2)
     labels_only = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(chosen)
