@@ -42,7 +42,7 @@ class McsxWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Add `message` to the notes of the running job, or raise it as an `McsxWarning` if no job is running.
+    """Add a warning to the report of the current run or audit. If none is running, issue an `McsxWarning`.
 
     Write the message as a whole sentence, and name the fix if there is one.
 
@@ -64,7 +64,7 @@ def status(message: str) -> None:
 
 @contextmanager
 def collecting_notes(notes: list[str] | None = None) -> Iterator[list[str]]:
-    """Collect the block's warnings as distinct sentences, in `notes` or in a new list.
+    """Collect the warnings raised inside a `with` block as text, without repeats, in `notes` or in a new list.
 
     The list receives every call of `warn`, and every `UserWarning` from a plugin or a library. Other categories, such
     as `FutureWarning`, are shown, once each. Each thread collects its own notes, and other threads' warnings are left
@@ -85,11 +85,11 @@ class _MatchesWhileCollecting(type):
 
 
 class _Collected(UserWarning, metaclass=_MatchesWhileCollecting):
-    """A category that matches every `UserWarning`, but only in a thread that is collecting notes."""
+    """A warning category for filters. It matches any `UserWarning` raised inside a `collecting_notes` block."""
 
 
 class _WarningRouter:
-    """Turns Python's warnings into notes, through a filter and a `showwarning` hook that all threads share."""
+    """Captures warnings for a result's report, with one warnings filter and `showwarning` hook for all threads."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

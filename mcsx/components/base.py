@@ -1,4 +1,4 @@
-"""The `Component` base class, which gives every component a name, validated options and declared needs."""
+"""`Component`, the base class that gives combiners, metrics and so on a name, options and input requirements."""
 
 import inspect
 from dataclasses import dataclass
@@ -140,7 +140,10 @@ class Component:
         return [cls.__module__ for cls in type(self).__mro__ if issubclass(cls, Component)]
 
     def unmet_need(self, plan: Plan) -> str | None:
-        """Return a message about the first of `needs` that the data described by `plan` lacks, or None."""
+        """Return an error message if the component needs something, such as probabilities, that the data lacks.
+
+        `plan` describes the data. Only the first unmet entry of `needs` is reported. Return None if all are met.
+        """
         is_met = {
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
@@ -158,7 +161,7 @@ class Component:
     def check(self, plan: Plan) -> None:
         """Raise `McsxError` if this component cannot work on the predictions that `plan` describes.
 
-        Extend this method to check conditions that `needs` cannot express.
+        By default it checks the requirements listed in `needs`, such as "probabilities". Extend it to check others.
         """
         if reason := self.unmet_need(plan):
             raise McsxError(reason)

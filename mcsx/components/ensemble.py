@@ -42,9 +42,10 @@ class ScoreModel:
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """What a member is fitted to, if that is not the true labels.
+    """A member's training targets, when they are not the true labels.
 
-    At most one of `labels`, `scores` and `model` is set. `Training.member` describes the fields.
+    At most one of these is set: `labels` (other class labels), `scores` (real numbers, such as residuals, for
+    `regressor` to fit) and `model` (a model that is already fitted, and so needs no targets).
     """
 
     labels: np.ndarray | None = None
@@ -246,7 +247,7 @@ class Training:
         return Member(self, index, learner or self.learner, row_weights, view, name, targets=targets)
 
     def prepared(self, learner: Learner) -> Any:
-        """Return the result of the learner's `prepare` on these rows. It is computed once per learner."""
+        """Call `learner.prepare` on the training rows, and cache the result for all the members of that learner."""
         if id(learner) not in self._prepared:
             self._prepared[id(learner)] = learner, learner.prepare(self.features, self.y, self.n_classes)
         return self._prepared[id(learner)][1]
@@ -314,7 +315,7 @@ class Member:
 
     @property
     def training_scores(self) -> np.ndarray:
-        """The predicted scores on the training rows, for a member created with `scores`, in the same shape."""
+        """A regression member's predictions on the training rows, shaped like the `scores` that it was fitted to."""
         return self.model.scores(apply_view(self.view, self.training.features))
 
     @property
@@ -341,18 +342,18 @@ class Member:
 
 
 class Ensemble(Component):
-    """The base class of generators, which create an ensemble's members.
+    """The base class of generators: methods, such as bagging, that create an ensemble's members.
 
     Give the subclass an option `size`, and implement `generate`.
 
     Attributes
     ----------
     uses_learner : bool, default True
-        Set it to False if the generator has its own learners and ignores the run's learner. If such a generator has an
-        option `max_depth` that is left at its default, the option takes the value of `learner.max_depth`.
+        Set it to False if the generator ignores the base classifier that the user chose with `learner=`. If the user
+        then sets `learner.max_depth` but not the generator's own `max_depth`, the generator gets the learner's value.
     gives_stages : bool, default False
-        Set it to True if each member adds scores to those of the earlier members, as in gradient boosting. The product
-        of the members' probabilities is then the whole model.
+        Set it to True if each member adds scores to those of the earlier members, as in gradient boosting. Multiplying
+        the members' probabilities, and normalising, then gives the boosted model's probabilities.
 
     Examples
     --------
@@ -376,7 +377,7 @@ class Ensemble(Component):
         raise NotImplementedError
 
     def n_members(self, data: Data) -> int:
-        """Return the number of members for this data, if generation does not stop early. By default it is `size`."""
+        """Return the most members that `generate` will create for this data. By default it is the option `size`."""
         if not hasattr(self, "size"):
             raise McsxError(f"The ensemble '{self.name}' must have an option 'size' or implement n_members.")
         return self.size
@@ -387,9 +388,9 @@ class Ensemble(Component):
 
 
 class Pool(Ensemble):
-    """The base class of ensembles whose members' held-out predictions already exist.
+    """The base class of ensembles that load existing predictions, such as from a file, and train no members.
 
-    Implement `load`. A run with such an ensemble uses no data set and no learner.
+    Implement `load` to return the members' held-out predictions. A run then needs no data set and no learner.
 
     Examples
     --------
@@ -421,5 +422,5 @@ class Pool(Ensemble):
         raise McsxError(f"The ensemble '{self.name}' cannot read a test file. Use another protocol.")
 
     def label(self) -> str:
-        """Return the name of these predictions' data as it appears in results and tables."""
+        """Return the name that results and tables show as the data set of these predictions."""
         return self.name

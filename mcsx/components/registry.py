@@ -142,7 +142,7 @@ class Registry:
         return dict(sets)
 
     def stage_scores(self, estimator: Any, X: Any) -> Any:
-        """Ask the plugins for the scores that each round of a boosted model adds. Return None if none can read it."""
+        """Return the class scores that each boosting round adds, or None if no plugin supports this estimator."""
         return self._manager.hook.mcsx_stage_scores(estimator=estimator, X=X)
 
     def notify(self, hook: str, **arguments: Any) -> None:

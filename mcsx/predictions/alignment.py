@@ -36,7 +36,7 @@ def class_named_by(name: str, vocabulary: Vocabulary) -> Key | None:
 
 
 def _class_ending(name: str, vocabulary: Vocabulary) -> Key | None:
-    """Return the class that ends the name of a column in one member's data frame, if any."""
+    """Return the class at the end of a column's name, such as "cat" for "proba_cat", or None if there is none."""
     if re.fullmatch(r"column_\d+", name):
         return None  # polars gives such names to unnamed columns, so the number is not a class.
     # All the columns belong to one member, so the number in "rf_p1" or "class1" must be a class, not a model's number.
@@ -46,7 +46,7 @@ def _class_ending(name: str, vocabulary: Vocabulary) -> Key | None:
 
 
 def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
-    """Return the class code for each position on the last axis of the user's probabilities or logits."""
+    """Return the index in `vocabulary` of the class that each column of the user's probabilities or logits is for."""
     if classes is None:
         classes = vocabulary.in_numpy_order
     return vocabulary.encode(as_vector(classes, "classes"), "classes")
@@ -55,8 +55,8 @@ def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
 def align_class_columns(name: str, values: Any, vocabulary: Vocabulary, order: np.ndarray, fill: float) -> np.ndarray:
     """Return one member's probabilities or logits as an array.
 
-    If `values` is a data frame whose columns are named after classes, the columns are rearranged to follow the class
-    codes in `order`. A class that has no column gets the value `fill`.
+    If `values` is a data frame whose columns are named after classes, the columns are put in the order that `order`
+    gives as a list of class indices. A class that has no column gets the value `fill`.
     """
     columns = None if getattr(values, "ndim", 2) == 1 else named_columns(values)
     if columns is None:
@@ -100,8 +100,9 @@ def check_same_columns(members: Mapping[str, Any], vocabulary: Vocabulary) -> No
 def recode(
     codes: np.ndarray, truth: np.ndarray, probabilities: np.ndarray | None, old: np.ndarray, new: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Convert answer codes, true codes and probabilities from the class list `old` to the class list `new`.
+    """Renumber the classes in the members' answers, the true labels and the probabilities.
 
+    `codes` and `truth` hold indices into the class list `old`, and are returned as indices into the class list `new`.
     `new` must include every class that the answers, true labels or probabilities use.
     """
     vocabulary = Vocabulary(new)

@@ -65,7 +65,7 @@ def metadata_kind(column: Column) -> str | None:
 
 
 def may_be_id(column: Column, is_first: bool) -> bool:
-    """Return whether a column looks enough like an id to deserve a warning, although it is still used."""
+    """Return whether a column might hold row ids, as "user_id" might. Such a column is used, with a warning."""
     if re.search(r"(?i:^|[\W_])(?i:id)$|[a-z]I[dD]$", column.name):
         return True
     n_rows = len(column.positions)
@@ -76,14 +76,17 @@ def may_be_id(column: Column, is_first: bool) -> bool:
 
 @dataclass
 class Join:
-    """A join of tables (sheets). `rows[sheet]` holds that table's row for each joined row, or -1 if it has none."""
+    """The result of matching the rows of several input tables (`Sheet` objects).
+
+    Row i of the joined table comes from row `rows[sheet][i]` of each input table. -1 means that the table lacks it.
+    """
 
     rows: dict[Sheet, np.ndarray]
     id_columns: list[Column]
     ids: np.ndarray | None
 
     def take(self, column: Column, values: np.ndarray) -> np.ndarray:
-        """Return a column's values in the joined order, with None or NaN for the rows that its file lacks."""
+        """Reorder one file's column to match the joined table's rows. Rows that the file lacks get None or NaN."""
         missing_value = np.array([None if values.dtype == object else np.nan])
         return np.append(values, missing_value)[self.rows[column.sheet]]
 
@@ -113,9 +116,9 @@ def join(
     targets: list[Column],
     leading: list[Sheet] | None = None,
 ) -> Join:
-    """Match the rows of several tables (sheets) by id, or by position if they have no id column.
+    """Match the rows of several tables by id, or by row number if they have no id column.
 
-    If `leading` sheets are given, a join by id keeps only the rows that those sheets have.
+    `leading` is an optional subset of the tables. If it is given, only the ids that appear in that subset are kept.
     """
     id_columns = _find_id_columns(sheets, settings, id_name)
     if len(sheets) == 1 or not id_columns:

@@ -26,8 +26,8 @@ LIST_COLUMNS = ("id", "kind", "label")
 class FilledList:
     """A to_label.csv file (the rows that `mcsx consensus` asks the user to label), as the user filled it in.
 
-    For each line, `rows` holds the row's index in the members' answers, `codes` the label's class code (-1 if there is
-    no label), and `is_random` whether the row was sampled at random.
+    Three arrays have one entry per row of the file. `rows` is that row's index in the table of members' answers.
+    `codes` is the index of the class that the user wrote, or -1 if none. `is_random` marks randomly sampled rows.
     """
 
     sheet: Sheet
@@ -61,7 +61,7 @@ def chosen_ids(panel: Panel, sheet: Sheet) -> list[Any]:
 
 
 def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np.ndarray]:
-    """Return two masks of the rows labelled in `lists` (to_label.csv files): randomly sampled rows, and the rest."""
+    """Return two masks of the rows that the user labelled: those sampled at random, and those picked on purpose."""
     is_random, is_labelled = np.zeros((2, len(panel.truth)), dtype=bool)
     for filled in lists:
         has_label = filled.codes >= 0
@@ -86,7 +86,7 @@ def _add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
 
 
 def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:
-    """Return the row index in `panel` (the members' answers) of each id in `sheet`, a list of rows to label."""
+    """Look up each id of the table `sheet` in `panel` (the members' answers), and return the row indices."""
     (ids,) = columns_named([sheet], "id")
     row_by_id = {label_key(key): row for row, key in enumerate(row_ids(panel))}
     rows = [row_by_id.get(key, row_by_id.get(_without_apostrophe(key), -1)) for key in ids.complete_labels("id")]
@@ -141,8 +141,8 @@ class PanelArguments(PredictionArguments):
 class PanelReading(NamedTuple):
     """The members' answers as a sparse `Panel`, with details of the files that they were read from.
 
-    `lines` describe how the files were read, for the user to check. `lists` are the filled-in lists of rows to label,
-    whose labels are already in the panel.
+    `lines` is text that tells the user how the files were read. `lists` holds the to_label.csv files, in which the
+    user wrote true labels for some rows. Those labels have already been copied into the `Panel`.
     """
 
     panel: Panel

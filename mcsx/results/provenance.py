@@ -47,7 +47,10 @@ def describe_pool(p: Predictions) -> dict[str, Any]:
 
 @functools.cache
 def _package_source(package: str) -> str:
-    """Hash a package's Python files. For a single module, hash all the files in its folder, which it may import."""
+    """Hash a package's Python files.
+
+    If `package` is a single module, hash every Python file in its folder, because the module may import them.
+    """
     module = sys.modules[package]
     if hasattr(module, "__path__"):
         files = [file for folder in module.__path__ for file in Path(folder).rglob("*.py")]
@@ -138,9 +141,9 @@ def loaded(own_only: bool) -> Sources | None:
 
 
 def inherit(sources: Mapping[str, int]) -> None:
-    """Record the source files behind a result that this process took from a worker or from the cache.
+    """Remember which Python files computed a result that came from a worker process or from the cache.
 
-    `sources` maps each file to the time of its last change.
+    This process may not have imported those files itself. `sources` maps each file to its modification time.
     """
     _inherited.update(sources)
 

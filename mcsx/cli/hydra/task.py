@@ -31,7 +31,10 @@ def without_hydra(config: DictConfig) -> DictConfig:
 
 
 def build_job(config: DictConfig, partial: Collection[str] = ()) -> Job:
-    """Build a `Job` from a Hydra configuration. Drop any option listed in `partial` that its component lacks."""
+    """Build a `Job` from a Hydra configuration.
+
+    `partial` lists options, such as "learner.max_depth", to ignore if this job's component does not have them.
+    """
     try:
         return Job(accepted_config(OmegaConf.to_container(config, resolve=True), partial))  # type: ignore[arg-type]
     except OmegaConfBaseException as error:

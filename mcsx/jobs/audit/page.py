@@ -22,8 +22,9 @@ _MAX_BARS = 30
 # The predictors that the ensemble is compared with: each one's key in `Audit.scores`, and its label in figures.
 _BASELINES = {"best_single": "best single member", "vote_of_all": "vote of all members"}
 MEMBERS_CAPTION = (
-    "The table scores each member alone: first as given, then tuned (calibrated, and with decision thresholds if the "
-    "objective uses them). What a member adds to the kept members is measured on held-out rows; positive is better."
+    "The table scores each member alone, first on its original predictions and then after tuning. Tuning calibrates "
+    "the member, and sets decision thresholds if the objective uses them. What a member adds is the change in the "
+    "held-out score from having it with the kept members; positive is better."
 )
 
 
@@ -62,7 +63,7 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
                 "95% interval above zero)."
             )
         else:
-            reason = f"The best ensemble found ({member_names}) is not expected to beat it."
+            reason = f"The best ensemble found ({member_names}) is not expected to beat that single member."
         text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
     if audit.recommendation.gains is not None:
         text += f" Its decision thresholds are tuned for {audit.goal.heading()}."

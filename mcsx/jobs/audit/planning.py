@@ -58,10 +58,10 @@ class Route:
 
 
 def shortlist_members(scores: np.ndarray, costs: np.ndarray, chosen: Sequence[int], best: int) -> list[int]:
-    """Pick the few members that cascades are built from.
+    """Pick the few members that a cascade (which calls members in turn until it is confident) may use.
 
-    The `best` member comes first. Next come members that no cheaper member matches, spread over the range of costs
-    and including the cheapest. The `chosen` members (those kept if costs are ignored), and then other good members,
+    The `best` member comes first. Next come members that score better than every cheaper member, picked evenly from the
+    cheapest to the most costly. The `chosen` members (those kept if costs are ignored), and then other good members,
     fill any remaining places.
     """
     good_value = efficient(costs, scores).tolist()
@@ -122,9 +122,10 @@ class Planner:
         return Outcomes.of(self.p, probabilities, np.where(is_answered, decisions, ABSTAIN))
 
     def _row_utilities(self, outcomes: Outcomes) -> np.ndarray:
-        """Return each row's score, signed so that higher is better.
+        """Return how good each row's prediction is by the user's objective, signed so that higher is better.
 
-        An objective such as AUC or F1 has no score per row. Log-loss or class-weighted accuracy is then a proxy for it.
+        AUC and F1 cannot be computed for one row. For such objectives, use log-loss if the objective is computed from
+        probabilities, and class-weighted accuracy otherwise.
         """
         scores = self.objective.row_scores(outcomes)
         if scores is not None:
@@ -134,7 +135,10 @@ class Planner:
         return self.class_weights[outcomes.truth] * (outcomes.decisions == outcomes.truth)
 
     def _step(self, members: Order) -> Step:
-        """Return the cascade step that calls the last of `members`: its cost, and each row's confidence and score."""
+        """Describe a cascade after it has called `members` in order.
+
+        The result holds the cost of the last member, and the confidence and score of each row's combined prediction.
+        """
         key = frozenset(members)
         if key not in self._steps:
             outcomes = self._subset_outcomes(members)
@@ -162,7 +166,11 @@ class Planner:
         ]
 
     def _has_unreachable_step(self, route: Route) -> bool:
-        """Return whether a cascade step runs only if the previous member abstains, which it never did in training."""
+        """Return whether the cascade has a step that no training row can reach because of a zero threshold.
+
+        With a threshold of 0, a row goes on to the next member only if the current member abstains. The next step is
+        therefore unreachable if the current member answered every training row.
+        """
         stops = zip(route.order, route.thresholds, strict=False)
         return any(threshold == 0 and self.p.codes[:, member].min() != ABSTAIN for member, threshold in stops)
 
@@ -193,9 +201,10 @@ class Planner:
         return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
 
     def _rescore(self, routes: list[Route]) -> list[Route]:
-        """Return the cascades on the Pareto front of cost and the real objective.
+        """Score the candidate cascades by the user's objective, and return those that beat every cheaper one.
 
-        If `routes` were scored by a proxy, such as log-loss for AUC, a sample of them is scored again.
+        The search needs a score for each row, so it replaces an objective such as AUC with a proxy such as log-loss.
+        Only a sample of `routes` is scored again. If no proxy was used, `routes` is returned unchanged.
         """
         if self.objective.row_scores(self._subset_outcomes(routes[0].order)) is not None:
             return routes
@@ -219,8 +228,9 @@ class Planner:
         return outcomes
 
     def best_within_budget(self, budget: float, fixed_only: bool = False) -> Route:
-        """Return the best cascade whose mean cost per row is safely within the budget, or else the cheapest member.
+        """Return the best cascade whose mean cost per row is within the budget, or else the cheapest member.
 
+        The cost must also be unlikely to exceed the budget by more than 5% on new rows.
         With `fixed_only`, consider only ensembles that call all their members on every row.
         """
         # The mean cost has sampling error both on the training rows and on new rows, which doubles the variance.

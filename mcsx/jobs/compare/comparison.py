@@ -115,7 +115,7 @@ class Exportable(Report):
         raise NotImplementedError
 
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
-        """Return the rows of each CSV file that supports the main table."""
+        """Return the extra CSV files to save, such as "tests.csv", as a dict from file name to rows."""
         raise NotImplementedError
 
     def _data_files(self, page: Page) -> Files:

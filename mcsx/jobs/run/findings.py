@@ -56,8 +56,10 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
         new_rows = "new rows as noisy as the training rows" if noise else "new rows like the training rows"
         yield (
             f"On {new_rows}, the vote's error is at most "
-            f"{result.metrics['bound/first_order']:.1%} by the first-order bound, and at most "
-            f"{result.metrics['bound/tandem']:.1%} by the tandem bound, which uses pairs of members. Each bound holds "
+            f"{result.metrics['bound/first_order']:.1%} by the first-order bound, which uses single members' errors, "
+            "and at most "
+            f"{result.metrics['bound/tandem']:.1%} by the tandem bound, which uses how often two members are wrong "
+            "together. Each bound holds "
             f"with {100 * confidence:g}% confidence, and is computed without any test row."
         )
     if noise:
@@ -68,7 +70,11 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
 
 
 def explanation(result: Result) -> Iterator[str]:
-    """Yield sentences that explain the error by the members' relevancy and diversity on the training rows."""
+    """Yield sentences that explain the ensemble's error by two measures taken on the training rows.
+
+    Relevancy is how much one member tells about the true label. Diversity is what two members tell together, minus
+    what they tell separately.
+    """
     curve = result.curves.get("train/diversity")
     if not curve or not curve.n.any():
         return
@@ -84,8 +90,8 @@ def explanation(result: Result) -> Iterator[str]:
     else:
         yield (
             f"The members' relevancy is {relevancy[-1]:.3f} bits, and their diversity is {diversity[-1]:z.3f} bits. "
-            f"{definitions} The curves add the members in the order that you gave them, so the shape of a curve "
-            "explains nothing."
+            f"{definitions} The charts add the members one by one in the order that you gave them. That order is "
+            "arbitrary, so the shape of a curve explains nothing."
         )
     triple_diversity = result.metrics.get("train/diversity_order3", math.nan)
     if triple_diversity > 0.05 + abs(diversity[-1]):
@@ -124,7 +130,10 @@ def _describe_change(measure: str, first: float, last: float) -> str:
 
 
 def _explain_error_curve(result: Result, diversity: np.ndarray, relevancy: np.ndarray) -> str:
-    """Relate the change in test error to the first and last values of diversity and relevancy."""
+    """Return a sentence on why the test error changes as members are added.
+
+    `diversity` and `relevancy` each hold two values, for the smallest and the largest ensemble.
+    """
     errors = result.curves["test/error"].mean
     if result.data.get("stages"):
         return (

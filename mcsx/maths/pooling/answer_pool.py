@@ -22,7 +22,8 @@ def label_counts(p: Predictions) -> np.ndarray:
     """Return each member's smoothed confusion matrix, as counts of shape (members, answers, true classes).
 
     The smoothing adds a few pseudo-counts that follow the member's overall accuracy. A label that a member rarely gives
-    is therefore assumed to be about as reliable as the member's other labels. The last answer is an abstention.
+    is therefore assumed to be about as reliable as the member's other labels. The last index on the answers axis
+    counts the rows on which the member abstained.
 
     Examples
     --------
@@ -46,9 +47,10 @@ def _posterior_terms(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class AnswerScale:
-    """The statistics that convert members' labels and confidences into the features ("terms") of an `AnswerPool`.
+    """Each member's confusion matrix and confidence quantiles, measured on training rows.
 
-    If the members give probabilities, that softmax model of the true class uses them directly and needs no statistics.
+    `AnswerPool`, a softmax model that predicts the true class, uses them to turn the members' labels and confidences
+    into numeric features. They are not needed if the members give probabilities.
 
     Attributes
     ----------
@@ -71,9 +73,10 @@ class AnswerScale:
         return AnswerScale(self.counts[list(members)], self.knots[list(members)], self.soft)
 
     def _terms(self, p: Predictions, member: int, leave_one_out: bool = False) -> np.ndarray:
-        """Return one member's features ("terms") for the log-linear model, as terms × classes × rows.
+        """Turn one member's answers into inputs for a softmax model, with shape (features, classes, rows).
 
-        Features from the confusion matrix are centred on the member's mean answer, so an abstention favours no class.
+        Some features come from the member's confusion matrix, such as P(true class | answer). Each of these has its
+        mean subtracted, and is zero where the member abstains, so an abstention favours no class.
         Set `leave_one_out` if `p` holds the same rows that the confusion matrix was counted on.
         """
         if self.soft:
@@ -119,7 +122,7 @@ class AnswerScale:
         return np.vstack([ramps, 0.5 - ranks]) * ~np.isnan(confidences)
 
     def probabilities(self, p: Predictions, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """Return the pooled class probabilities, as rows × classes. Only the first `len(weights)` members are used.
+        """Combine the answers of the first `len(weights)` members into class probabilities, as rows × classes.
 
         Parameters
         ----------
@@ -179,7 +182,8 @@ class AnswerPool(LogLinearPool):
     def fitted_probabilities(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices of this model's training rows, and the class probabilities that `fit` gives those rows.
 
-        Each row is left out of the confusion matrices from which its probabilities are computed.
+        The model's features come from the members' confusion matrices. To keep a row's true label from leaking into its
+        own probabilities, that row is first subtracted from the matrices.
         """
         _, probabilities = self._evaluate(self._stack_terms(fit.members), self._parameter_vector(fit.members, fit))
         return self._rows, probabilities.T.astype(float)

@@ -124,8 +124,8 @@ def members_asked(p: Predictions, weights: np.ndarray) -> np.ndarray:
     """Return, for each m, the mean number of members that must be called to decide the vote of the first m members.
 
     Members are called in order, until the leading class is ahead by more than the weight of the remaining members.
-    Equivalently, the vote is decided once the lead plus the weight already cast exceeds the total weight of the m
-    members. That sum never decreases, so one pass over the members gives the result for every m.
+    That is, the vote is decided once `lead + weight of the members called so far` exceeds the total weight of all m
+    members. This expression never decreases and does not depend on m, so one pass gives the result for every m.
     """
     weight_cast = np.cumsum(weights)
     rows = np.arange(p.n_rows)
