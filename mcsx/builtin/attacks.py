@@ -48,9 +48,10 @@ def _shifted(p: Predictions, rival: np.ndarray, budget: np.ndarray) -> Predictio
 
 
 def smallest_shifts(victim: Victim) -> np.ndarray:
-    """Search each row for the least probability that every member must move to a wrong class to cause an error.
+    """Find, for each row, the smallest change to the members' probabilities that makes the combiner wrong.
 
-    The value is 0 for a row that is already wrong, and inf if no shift makes the row wrong.
+    Every member moves the same amount of probability to one wrong class, and that amount is returned. It is 0 if the
+    combiner is already wrong on the row, and inf if no amount makes it wrong.
     """
     p = victim.p
     best = np.where(victim.clean, 0, np.inf)
@@ -83,10 +84,10 @@ class Shift(Attack):
 
 
 def liar_counts(n_members: int) -> list[int]:
-    """Return the numbers of members that an attack forces to answer wrongly, from one up to a majority.
+    """Return the attack sizes to try: how many members are forced to answer wrongly, from one up to a majority.
 
-    For a large ensemble only some counts are tried, and never exactly half of the members. Exactly half gives tied
-    votes, which would distort the curve of error against count between the previous count and that one.
+    For a large ensemble only some sizes are tried. Exactly half of the members is then skipped, because tied votes
+    cause a jump in the error, which a plot would wrongly spread over the untried sizes below it.
     """
     majority, minority = n_members // 2 + 1, (n_members - 1) // 2
     if majority <= 10:
@@ -118,7 +119,10 @@ def _harm_estimates(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass
 class WorstLiars(Attack):
-    """An attack in which the most harmful members on each row all give one wrong class, with full confidence."""
+    """An attack that forces some members to give the same wrong class, with full confidence.
+
+    On each row, it chooses the members that are most likely to make the combiner wrong.
+    """
 
     name = "liars_worst"
     heading = "Members lie, worst case"
@@ -152,7 +156,10 @@ class WorstLiars(Attack):
 
 @dataclass
 class Overconfident(Attack):
-    """An attack that makes the most harmful member over-confident, multiplying its logits by 1 + severity."""
+    """An attack that makes one member over-confident, by multiplying its logits by 1 + the attack's strength.
+
+    It chooses the member that raises the combiner's error most.
+    """
 
     name = "overconfident"
     heading = "One over-confident member"
@@ -186,10 +193,10 @@ _DROPOUT_DRAWS = 12
 
 
 def _mean_errors(victim: Victim, draw: Callable[[], Iterator[Predictions]], min_repeats: int = 1) -> list[float]:
-    """Return a combiner's error at each severity of an attack, averaged over repeated calls of `draw`.
+    """Return a combiner's mean error at each strength of a random attack, over several calls of `draw`.
 
-    One call of `draw` yields the attacked rows at every severity from the same random numbers, so the error changes
-    smoothly with the severity.
+    Each call yields one attacked copy of the predictions per strength. These copies use the same random numbers, so the
+    error changes smoothly with the strength.
     """
     repeats = max(min_repeats, min(50, ceil(_ROWS_DRAWN / victim.p.n_rows)))
     return np.mean([[*map(victim.error, draw())] for _ in range(repeats)], axis=0).tolist()
@@ -232,7 +239,7 @@ class Abstention(Attack):
 
 @dataclass
 class Dropout(Attack):
-    """An attack that removes randomly chosen members from all rows. The severity is the share removed, rounded down."""
+    """An attack that removes a random share of the members from every row. The number removed is rounded down."""
 
     name = "dropout"
     heading = "Members drop out"
@@ -290,10 +297,10 @@ class PriorShift(Attack):
 
 @dataclass
 class TheoremMix(Attack):
-    """An attack that replaces a share of the rows with data built to defeat the combiner.
+    """An attack that replaces a share of the rows with artificial rows on which the combiner is usually wrong.
 
-    The data comes from Hu and Damper's No Panacea theorem, which says that every combiner fails on some data. With ε =
-    0.1, the data aims at an error above 1 − ε = 90%.
+    The artificial rows aim at an error above 90%. They are built as in the proof of Hu and Damper's No Panacea theorem,
+    which says that every combiner fails on some data.
     """
 
     name = "theorem_mix"

@@ -17,9 +17,9 @@ class Learner(Component):
     Attributes
     ----------
     is_decision_tree : bool, default False
-        Whether the learner fits one ordinary decision tree. Generators such as `random_forest` build their own trees,
-        and warn that they ignore the run's learner. They do not warn for a decision tree on which only `max_depth` is
-        set, because they do use that depth.
+        Whether the learner fits one ordinary decision tree. Ensemble methods such as `random_forest` build their own
+        trees, and take only `max_depth` from such a learner. They warn if the user chose another kind of learner, or
+        set any other option on it.
 
     Examples
     --------

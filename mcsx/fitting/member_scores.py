@@ -40,7 +40,10 @@ def member_scores(p: Predictions, objective: Spec = "accuracy", tuned: bool = Fa
 
 
 def _raw_outcomes(member: Predictions) -> Outcomes:
-    """Return one member's answers unchanged. A member that gives only labels gets uniform probabilities."""
+    """Return one member's decisions and probabilities for scoring, with no calibration or tuning.
+
+    If the member gives only labels, every class gets the same probability.
+    """
     codes = member.codes[:, 0].astype(np.intp)
     if member.probabilities is not None:
         return Outcomes.of(member, member.probabilities[:, 0], codes)

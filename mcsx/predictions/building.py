@@ -87,7 +87,10 @@ def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> F
 
 
 def complete_fields(answers: Fields, weights: Any, ids: Any, groups: Any, features: Any) -> Fields:
-    """Check the members' weights and the rows' ids, groups and features, and add them to the encoded answers."""
+    """Check the members' weights and the rows' ids, groups and features, and add them to `answers`.
+
+    `answers` holds the fields of a `Predictions` object that is being built.
+    """
     n_rows, names = len(answers["codes"]), answers["names"]
     if hasattr(weights, "items") and set(map(str, weights.keys())) >= set(names):
         by_name = {str(name): weight for name, weight in weights.items()}

@@ -49,7 +49,7 @@ def label_key(label: Any) -> Key | None:
 
 
 def loose_key(key: Key) -> Key:
-    """Normalise the result of `label_key` further, to ignore case, spaces and how a number or boolean is written."""
+    """Simplify a normalised label for approximate matching: "Big Cat" becomes "bigcat", and "01" or "True" 1."""
     if not isinstance(key, str):
         return key
     text = "".join(key.casefold().split())
@@ -109,9 +109,9 @@ class Vocabulary:
 
     @classmethod
     def of_target(cls, y: np.ndarray, gaps: bool = False) -> "Vocabulary":
-        """Build the vocabulary of the true labels `y`.
+        """Collect the classes that occur in the true labels `y`.
 
-        Raises an error if the labels look continuous, or if some are missing and `gaps` is False.
+        Raise an error if the labels look continuous, or if some are missing and `gaps` is False.
         """
         positions, distinct = factorize(y)
         keys = [label_key(label) for label in distinct]
@@ -133,12 +133,12 @@ class Vocabulary:
 
     @property
     def keys(self) -> list[Key]:
-        """The classes' keys (normalised labels) in the order of their codes: numbers sorted by value, then strings."""
+        """The normalised class labels, sorted with numbers before strings. A class's index here is its code."""
         return sorted(self._spelling, key=lambda key: (isinstance(key, str), key))
 
     @property
     def classes(self) -> np.ndarray:
-        """The class labels in code order, as the user spelled them."""
+        """The class labels as the user spelled them. Item i is the label of the class that is encoded as i."""
         labels = [self._spelling[key] for key in self.keys]
         has_mixed_types = len({isinstance(label, str) for label in labels}) > 1
         return np.array(labels, dtype=object if has_mixed_types else None)
@@ -150,14 +150,17 @@ class Vocabulary:
 
     @property
     def positive_key(self) -> Key | None:
-        """The key of the positive class, if the two classes follow a convention such as 0/1 or no/yes; else None."""
+        """The normalised label of the positive class, such as 1 for 0/1 or "yes" for no/yes.
+
+        It is None unless there are two classes that follow such a convention.
+        """
         for coding in ((0, 1), (-1, 1), ("no", "yes"), ("negative", "positive")):
             if set(self._loose) == set(coding) and len(self._spelling) == 2:
                 return self._loose[coding[1]][0]
         return None
 
     def find(self, label: Any) -> Key | None:
-        """Return the key (normalised label) of the class that `label` names, or None unless exactly one matches."""
+        """Return the normalised label of the class that `label` names, or None if no class or several match."""
         key = label_key(label)
         if key is None or key in self._spelling:
             return key
@@ -165,9 +168,10 @@ class Vocabulary:
         return candidates[0] if len(candidates) == 1 else None
 
     def match(self, labels: Sequence[Any]) -> list[Key | None]:
-        """Return the class key for each of one member's distinct labels, or None where no class matches.
+        """Match each of one member's distinct labels to a class, and return the classes' normalised labels.
 
-        Unlike `find`, this also recognises a member that writes two classes as 0/1 or as -1/+1.
+        A label that matches no class gives None. Unlike `find`, this method also matches a member's 0/1 or -1/+1 to two
+        classes such as no/yes.
         """
         keys = [None if (key := label_key(label)) is None else loose_key(key) for label in labels]
         used = set(keys) - {None}
@@ -178,10 +182,10 @@ class Vocabulary:
         return [self.find(label) for label in labels]
 
     def abstention_marks(self, given: Any) -> set[Key | None]:
-        """Return the keys of the values that mean an abstention: the values in `given`, or else the usual ones.
+        """Return the normalised labels that mean "this member gave no answer".
 
-        The usual value is 0 if the classes are -1 and +1, and -1 if the classes are non-negative integers. A member
-        may use that value for a class instead, so the caller must check it.
+        They are the labels in `given`. If `given` is None, the default is 0 when the classes are -1 and +1, and -1 when
+        the classes are non-negative integers. The caller must check that no member uses this default to mean a class.
         """
         if given is not None:
             named = {label_key(mark) for mark in np.ravel(np.array(given, dtype=object))}
@@ -199,9 +203,9 @@ class Vocabulary:
         ]
 
     def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
-        """Return the class that each of one member's distinct labels names, adding each unknown label as a new class.
+        """Return the class of each of one member's distinct labels. An unknown label is added as a new class.
 
-        `source` and `verb` start the warning about a new class and the errors, as in "'tree' predicts".
+        Warnings and errors begin with `source` (whose labels these are) and `verb`, as in "'tree' predicts".
         """
         keys = self.match(labels)
         unknown = {
@@ -237,9 +241,9 @@ class Vocabulary:
         return keys
 
     def codes_of(self, keys: Iterable[Key | None]) -> np.ndarray:
-        """Return the class code of each key (normalised label), followed by one `ABSTAIN`.
+        """Convert normalised labels to an array of integer class codes, and append `ABSTAIN` (-1, no answer).
 
-        The result can be indexed with the positions from `factorize`, where -1 means a missing value.
+        `factorize` gives a missing value the index -1. Because of the appended item, that index selects `ABSTAIN`.
         """
         code_of = {key: code for code, key in enumerate(self.keys)}
         codes = [ABSTAIN if key is None else code_of[key] for key in keys]
@@ -298,7 +302,7 @@ def _infer_abstention_marks(
     vocabulary: Vocabulary,
     y: Any,
 ) -> set[Key | None] | None:
-    """Decide whether the one value in `marks`, such as -1, means an abstention or the first class.
+    """Decide whether a label such as -1 (the only item in `marks`) means an abstention or the negative class.
 
     With the true classes 0 and 1, an answer of -1 may be an abstention, or it may come from a member that writes the
     classes as -1 and +1. An answer of 0 with the classes -1 and +1 is ambiguous in the same way.
@@ -335,11 +339,11 @@ def _infer_abstention_marks(
 
 
 def _is_too_frequent_for_first_class(marked: np.ndarray, truth: np.ndarray) -> bool:
-    """Return whether a member gives an ambiguous value on far more rows than belong to the first class.
+    """Return whether a member gives a label such as -1 too often for it to mean the first (negative) class.
 
-    `marked` is True where the member gives the value, such as -1, which may mean the first class or an abstention. A
-    classifier predicts the first class about as often as that class occurs. A labelling rule that detects only the
-    second class abstains much more often.
+    `marked` is True on the rows where the member gives that label. If the label means the first class, it should be
+    about as frequent as that class is in `truth`. If it is far more frequent, it probably means an abstention, as
+    with a rule that either answers the second class or abstains.
     """
     rate = np.mean(truth[truth >= 0] == 0) if truth.max() >= 0 else 0.5
     standard_error = np.sqrt(rate * (1 - rate) / len(truth))

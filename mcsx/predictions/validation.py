@@ -84,7 +84,7 @@ def blank_abstentions(y: np.ndarray, abstain: Any) -> np.ndarray:
 
 
 def build_vocabulary(y: Any, classes: Any) -> Vocabulary:
-    """Check the true labels, and build the vocabulary from `classes` if given, or else from the true labels."""
+    """Check the true labels `y`, and return the set of classes: `classes` if given, or else those found in `y`."""
     from_labels = None if y is None else Vocabulary.of_target(as_vector(y, "y"), gaps=True)
     if classes is not None:
         return Vocabulary(as_vector(classes, "classes"))
@@ -144,9 +144,9 @@ def probability_array(values: np.ndarray) -> np.ndarray:
     if values.ndim == 2:
         if _columns_look_like_classes(values):
             raise McsxError(
-                "The columns sum to 1, so they look like a model's probabilities for each class, not like one column "
-                "per member. Give rows × members × classes, as np.stack([one, another], axis=1) or as a dict that "
-                "maps each member's name to its probabilities."
+                "In each row, the columns sum to 1, so they look like a model's probabilities for each class, not like "
+                "one column per member. Give rows × members × classes, as np.stack([one, another], axis=1) or as a "
+                "dict that maps each member's name to its probabilities."
             )
         values = np.stack([1 - values, values], axis=2)
     if values.ndim != 3:
@@ -157,9 +157,10 @@ def probability_array(values: np.ndarray) -> np.ndarray:
 
 
 def _columns_look_like_classes(values: np.ndarray) -> bool:
-    """Return whether the columns sum to 1, in pairs or all together, in a matrix that is not constant.
+    """Return whether a matrix seems to have one column per class, instead of one column per member.
 
-    Such columns are probably one model's probabilities for each class, and not one column per member.
+    It does if every row sums to 1, or if in every row columns 1 and 2 sum to 1, as do columns 3 and 4, and so on. A
+    constant matrix never counts.
     """
     n_rows, n_columns = values.shape
     if n_rows < 2 or n_columns < 2:
@@ -238,7 +239,7 @@ def _parse_row_weights(values: np.ndarray) -> np.ndarray:
 
 
 def _as_strings(values: np.ndarray) -> np.ndarray:
-    """Convert values to strings, so that 1 and 1.0 name the same fold or slice. A missing value becomes ""."""
+    """Convert the rows' fold or subgroup names to strings. Both 1 and 1.0 give "1", and a missing value gives ""."""
     positions, distinct = factorize(values)
     keys = [label_key(value) for value in distinct]
     return np.array(["" if key is None else str(key) for key in (*keys, None)], dtype=object)[positions]

@@ -134,7 +134,10 @@ def _uncomment_header(cells: list[str], width: int) -> list[str]:
 
 
 def _most_common_width(rows: list[Row]) -> int:
-    """Return the most common number of cells per row. A tie goes to the later row, since titles come first."""
+    """Return the most common number of cells per row.
+
+    In a tie, prefer the number seen nearest the end of the file, because the first rows may be titles.
+    """
     widths = Counter(len(cells) for _, cells in reversed(rows[-_SAMPLE_ROWS:]))
     return max(widths, key=widths.__getitem__)
 
@@ -172,7 +175,10 @@ def _count_title_rows(rows: list[Row], width: int) -> int:
 
 
 def _is_too_empty(cells: list[str], width: int, max_filled: int) -> bool:
-    """Return whether a row has too few filled cells to be the header or data, given how many the fullest row has."""
+    """Return whether a row has too few non-empty cells to be a header or data, and so is probably a title.
+
+    `max_filled` is the number of non-empty cells in the fullest row.
+    """
     filled = _nonempty(cells)
     n_numbers = sum(map(is_number, filled))
     has_full_width = len(cells) == width
@@ -210,7 +216,7 @@ def _is_probability(text: str) -> bool:
 
 
 def _detect_header(path: Path, rows: list[Row], width: int, settings: TableSettings) -> bool:
-    """Return whether the first row is a header, judging by whether its cells differ in kind from the cells below."""
+    """Guess whether the first row is a header, by comparing it with the rows below (such as text above numbers)."""
     first = [cell.strip() for cell in rows[0][1]]
     body = [cells for _, cells in rows[1 : _SAMPLE_ROWS + 1] if len(cells) == len(first) and cells != rows[0][1]]
     if not body or len(first) != width or settings.target in [cell for cell in first if not is_number(cell)]:

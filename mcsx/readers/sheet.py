@@ -29,7 +29,7 @@ _SAMPLE_VALUES = 500
 
 @dataclass(eq=False)
 class Column:
-    """One column of a `Sheet`.
+    """One column of a table that was read from a file or a data frame.
 
     `distinct` holds the column's distinct values. `positions` holds each row's index into `distinct`, or -1 for a
     missing cell. Both are computed on first use, because a column of probabilities needs neither.
@@ -96,9 +96,9 @@ class Column:
         return values[values % 1 != 0][:20].tolist()
 
     def describe_cell(self, position: int) -> str:
-        """Describe the first cell that holds `distinct[position]`, as in "Line 3 of 'a.csv' has 'x' in column 'b'".
+        """Say where a value first occurs, as in "Line 3 of 'a.csv' has 'x' in column 'b'".
 
-        A position of -1 means the first missing cell.
+        `position` is the value's index in the column's list of distinct values. Give -1 for the first missing cell.
         """
         row = int(np.argmax(self.positions == position))
         value = f"'{self.distinct[position]}'" if position >= 0 else "no value"
@@ -138,14 +138,20 @@ class Column:
 
     @cached_property
     def styles(self) -> Counter[str | None]:
-        """How many of the first distinct values use each decimal mark: "point", "comma", "either" or None."""
+        """Counts of the decimal marks in a sample of the column's distinct values.
+
+        1.5 counts as "point", 1,5 as "comma", the ambiguous 1,234 as "either", and 12 or a word as None.
+        """
         return Counter(() if self.is_typed else map(decimal_style, self.distinct[:_SAMPLE_VALUES]))
 
     def _first_ambiguous_number(self) -> int:
         return next(index for index, text in enumerate(self.distinct) if decimal_style(text) == "either")
 
     def _decimal_mark(self) -> str:
-        """Return "point" or "comma", judging by the user's option, this column, or else the sheet's other columns."""
+        """Return whether this column writes decimals with a "point" (1.5) or a "comma" (1,5).
+
+        Use the user's `decimal` option, or else this column's values, or else the table's other columns.
+        """
         settings, delimiter = self.sheet.settings, self.sheet.cells.delimiter
         if settings.decimal and delimiter:
             return settings.decimal
@@ -189,7 +195,7 @@ class Column:
         return np.append(values, np.nan)[self.positions]
 
     def first_invalid_number(self) -> int:
-        """Return the index of the distinct value that makes `numbers` raise an error."""
+        """Find the first value that cannot be read as a finite number, and return its index in `self.distinct`."""
         try:
             return int(np.isfinite(self._distinct_numbers()).argmin())
         except McsxError:
@@ -213,7 +219,10 @@ class Column:
         return np.array([*self.distinct_labels, None], dtype=object)[self.positions]
 
     def complete_labels(self, role: str, extra_advice: str = "") -> np.ndarray:
-        """Return each row's label, or raise an error if one is missing. `role` names the value in the error."""
+        """Return each row's label, or raise an error if one is missing.
+
+        `role` says what the column holds, such as "true label", for use in the error message.
+        """
         if self.positions.min() < 0:
             raise McsxError(
                 f"{self.describe_cell(-1)}, but the {role} is required. Fill in the cell or remove the row. If a text "
@@ -223,7 +232,10 @@ class Column:
         return self.labels()
 
     def true_labels(self) -> np.ndarray:
-        """Return each row's true label, after checking for typos and, unless they are allowed, for missing labels."""
+        """Return each row's true label, and check for typos.
+
+        A missing label raises an error, unless the settings allow unlabelled rows.
+        """
         is_word = ~self.number_mask
         if self.is_numeric and self.counts[is_word].sum() == 1:
             bad_cell_sentence = self.describe_cell(int(is_word.argmax()))
@@ -275,7 +287,7 @@ class Sheet:
 
     @classmethod
     def of_frame(cls, frame: Any, settings: TableSettings) -> "Sheet":
-        """Build a sheet from a data frame, or from a mapping of names to columns."""
+        """Build a `Sheet` (a table) from a data frame, or from a mapping of names to columns."""
         import pandas as pd
 
         columns = named_columns(frame) or {}
@@ -310,7 +322,7 @@ class Sheet:
 
 
 def columns_named(sheets: list[Sheet], name: str) -> list[Column]:
-    """Return the column with this name from every sheet that has one. Raise an error if no sheet has one."""
+    """Return the column called `name` from each table that has one. Raise an error if no table has one."""
     columns = [column for sheet in sheets if (column := sheet.find(name))]
     if not columns:
         paths = listing((f"'{sheet.path}'" for sheet in sheets), 3)
@@ -321,7 +333,10 @@ def columns_named(sheets: list[Sheet], name: str) -> list[Column]:
 
 
 def target_columns(sheets: list[Sheet], settings: TableSettings, answers: Collection[Column] = ()) -> list[Column]:
-    """Find the columns of true labels. Skip the columns in `answers`, even if they are named like true labels."""
+    """Find the columns of true labels in the tables.
+
+    Skip `answers`, the columns that hold members' predictions, even if they are named like true labels.
+    """
 
     def find_all(name: str) -> list[Column]:
         return [column for sheet in sheets if (column := sheet.find(name)) and column not in answers]

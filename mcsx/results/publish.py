@@ -25,7 +25,7 @@ Progress = Callable[[int, int], None]
 
 
 def silent(done: int, total: int) -> None:
-    """Ignore the progress of work that nobody watches."""
+    """Do nothing. This is the default progress callback, for when progress is not shown."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ def build_section(cls: type[T], given: Any) -> T:
 
 @dataclass(frozen=True)
 class Request:
-    """Where a job's result should go, and the callbacks that watch the job."""
+    """The output settings of a job: its folder, its MLflow logging, and callbacks to show progress and the report."""
 
     out: Path | None = None
     tracking: TrackingSettings = field(default_factory=lambda: TrackingSettings(enabled=False))
@@ -72,12 +72,15 @@ class Request:
 
     @classmethod
     def from_python(cls, out: str | Path | None, tracking: bool | Mapping[str, Any]) -> "Request":
-        """Build a `Request` (where a result goes) from a public function's `out` and `tracking` arguments."""
+        """Build a job's output settings from the `out` (folder) and `tracking` (MLflow) arguments of a Python call."""
         return cls(Path(out).expanduser() if out else None, build_section(TrackingSettings, tracking))
 
 
 class Report:
-    """What a job found. A subclass provides its page and its data files, and inherits saving and notebook display."""
+    """The base class of reports, which can be saved or shown in a notebook.
+
+    A subclass provides the report's HTML page and its data files.
+    """
 
     def _page(self) -> Page:
         raise NotImplementedError
@@ -99,9 +102,9 @@ R = TypeVar("R", bound=Report)
 
 
 def save(folder: str | Path, files: Files, result: Result | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Write a report's files, and those of its `result` if it has one, all or none.
+    """Write a report's `files` to `folder`, together with the files of `result` if it is given.
 
-    Refuse to overwrite any of the `inputs`.
+    Either every file is written or none is. Raise an error rather than overwrite an input file listed in `inputs`.
     """
     folder = Path(folder).expanduser()
     check_inputs_are_kept((folder / name for name in (*files, *CURVE_FILES)), inputs)
@@ -112,7 +115,7 @@ def save(folder: str | Path, files: Files, result: Result | None = None, inputs:
 
 
 def record_metrics(result: Result, metrics: Mapping[str, tuple[float, Meaning]]) -> None:
-    """Add final values, with their units and directions, to a result."""
+    """Store each metric's value in `result`, with its unit and whether higher or lower is better."""
     for name, (value, meaning) in metrics.items():
         result.metrics[name] = value
         result.meanings[name] = meaning
@@ -169,7 +172,10 @@ def publish(
 
 @contextmanager
 def _observed(run: Run, progress: Progress) -> Iterator[Progress]:
-    """Tell the observer plugins when the block starts and ends, and yield the function that reports progress."""
+    """Notify the observer plugins, such as the MLflow logger, when the `with` block starts and ends.
+
+    Yield a callback that sends progress updates both to `progress` and to those plugins.
+    """
     notify = registry().notify
 
     def report_progress(done: int, total: int) -> None:

@@ -150,7 +150,7 @@ def outcomes_of(p: Predictions) -> Outcomes:
 
 
 def run_component(component: Component, inputs: Inputs) -> Any:
-    """Use a component in the way that a run would, and return its output in a form that can be compared."""
+    """Run a component on test inputs as mcsx would, and return its output in a form that tests can compare."""
     match component:
         case Combiner():
             return component.fitted(inputs.train).decide(inputs.test)

@@ -25,9 +25,10 @@ _ENOUGH_ROWS = 2000
 
 
 def count_diagnostic_folds(p: Predictions, n_folds: int) -> int:
-    """Return the number of cross-validation folds for diagnostics, which do not affect the recommendation.
+    """Return how many cross-validation folds the report's diagnostics use: 2 for large data, or else `n_folds`.
 
-    On a large data set, half of the rows are enough to train on, and two folds take a quarter of the time of five.
+    On a large data set, half of the rows are enough to train on, and 2 folds are four times faster than 5. The
+    diagnostics do not affect which ensemble the audit recommends.
     """
     return 2 if p.n_rows >= _ENOUGH_ROWS else n_folds
 

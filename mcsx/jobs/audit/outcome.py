@@ -81,7 +81,7 @@ class AuditOutcome:
 
     @property
     def reasons(self) -> dict[str, str]:
-        """Map the name of each member that is not kept to the reason. For the kept members, see `members`."""
+        """Map the name of each member that the audit dropped to the reason why. `members` lists the kept ones."""
         return {record["member"]: record["reason"] for record in self.members if record["kept"] == "no"}
 
 
@@ -287,7 +287,7 @@ class NestedCV:
         return predictors
 
     def _accepts_ensemble(self, verdict: Verdict) -> bool:
-        """Return whether to recommend the best ensemble, rather than the best single member, given this verdict."""
+        """Return whether to recommend the best ensemble over the best member. `verdict` compares their scores."""
         if self.constraints:
             # A plan is chosen to save cost, so it does not have to beat the best single member.
             return True

@@ -1,4 +1,4 @@
-"""One run, from its configuration to its files."""
+"""Carry out one run: build its components, fit and evaluate the ensemble on each split, and save the results."""
 
 import json
 import os
@@ -39,7 +39,7 @@ _RESUME_RECORD = ".resume.json"
 
 @dataclass
 class RunReport(Report):
-    """A run's result, with the trials whose curves and predictions are to be saved."""
+    """The report of one run: its result, and the train/test splits whose curves and predictions will be saved."""
 
     result: Result
     saved_trials: list[TrialResult]
@@ -94,7 +94,7 @@ class Job:
         return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
 
     def _warn_if_learner_is_ignored(self) -> None:
-        """Warn if the user chose a learner for a generator that has its own learners.
+        """Warn if the user chose a learner, but the ensemble method (such as a random forest) builds its own.
 
         A tree learner that only sets `max_depth` gets no warning, because forests do use that depth.
         """
@@ -251,9 +251,10 @@ class Job:
 
 
 def _is_reproducible(value: Any) -> bool:
-    """Return whether a component or an option's value is fully described by its configuration and its source files.
+    """Return whether mcsx can detect any change to this component or option value between two runs.
 
-    A function, an estimator, or a class defined in a notebook or a script can change while both stay the same.
+    mcsx compares only the configuration and the source files. It could therefore miss a change to a function, an
+    estimator, or a class defined in a notebook or a script.
     """
     if isinstance(value, Component):
         if not registry().knows(value) or "__main__" in value.code_modules():
@@ -267,16 +268,16 @@ def _is_reproducible(value: Any) -> bool:
 
 
 def _write_resume_record(out: Path, key: str, result: Result, own_code_only: bool) -> None:
-    """Save what the result depends on, so that a resumed sweep can reuse the result.
+    """Save fingerprints of a job's options, data and code, so that a resumed sweep can tell if they changed.
 
-    The record is valid only after a summary with the same id has been saved beside it.
+    The record holds the result's id. It is used only if the result saved in `out` has that id too.
     """
     if sources := provenance.loaded(own_code_only):
         write_atomically(out / _RESUME_RECORD, json.dumps({"key": key, "id": result.id, "sources": sources}))
 
 
 def _finished_result(out: Path, key: str) -> Result | None:
-    """Return the result in `out` if it is complete, and was made with the same options, data and code."""
+    """Return the result saved in `out` if it is complete and matches the current job's options, data and code."""
     with suppress(OSError, ValueError, KeyError, McsxError):
         record = json.loads((out / _RESUME_RECORD).read_bytes())
         result = Result.load(out)

@@ -1,4 +1,7 @@
-"""The No Panacea certificate: a check that the built densities fit the training rows and make the combiner fail."""
+"""Build artificial data on which a combiner fails, as in the No Panacea theorem, and verify the failure.
+
+The data's distribution must also have a high density at every real training row.
+"""
 
 import math
 from dataclasses import dataclass
@@ -75,17 +78,27 @@ class Certificate(Tabular):
 
     @property
     def radius_proved(self) -> bool:
-        """Whether the combiner is proved wrong in a ball holding most of each class's mass, not at samples only."""
+        """Whether there is a proof that the combiner is wrong throughout the regions that hold most artificial rows.
+
+        Each class has one such region, a ball in the space of the members' outputs. If False, at least one ball was
+        only tested at sampled points.
+        """
         return all(density.ball.proved for density in self.densities)
 
     @property
     def sigma_train(self) -> float:
-        """The standard deviation of the narrow Gaussians on the training rows (the smallest over the classes)."""
+        """The standard deviation of the narrow Gaussians that make the artificial density high at the training rows.
+
+        Each class has its own value, and this is the smallest.
+        """
         return min(density.sigma_train for density in self.densities if density.mass)
 
     @property
     def sigma_wrong(self) -> float:
-        """The standard deviation of the Gaussian placed where the combiner is wrong (the smallest over the classes)."""
+        """The standard deviation of the Gaussian that puts most artificial rows where the combiner is wrong.
+
+        Each class has its own value, and this is the smallest.
+        """
         return min(density.sigma_wrong for density in self.densities)
 
     def sample(self, n: int, seed: int = 0) -> Predictions:
@@ -103,9 +116,10 @@ class Certificate(Tabular):
         return draw_rows(self.densities, self.training, n, np.random.default_rng(seed))
 
     def log_density(self, scores: Predictions | np.ndarray) -> np.ndarray:
-        """Return each class's natural log-density, as an array of rows × classes.
+        """Return the natural log of each class's artificial density at the given rows, as rows × classes.
 
-        `scores` is a `Predictions`, or an array with members × (classes − 1) log-ratios in each row.
+        `scores` holds the members' outputs. It is a `Predictions`, or an array in which each row has classes − 1 logs
+        of ratios between class probabilities for each member.
         """
         points = to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
         dimensions = len(self.densities[0].ball.centre)
@@ -133,15 +147,17 @@ class Certificate(Tabular):
     def _caption(self) -> str:
         error_to_exceed = f"{1 - self.epsilon:.4g}"
         if self.certified:
-            defeat_sentence = f"Its defeat, an error above {error_to_exceed}, is certified."
+            defeat_sentence = f"The claim that its true error on such rows exceeds {error_to_exceed} is certified."
         else:
-            defeat_sentence = f"Its defeat, an error above {error_to_exceed}, is not certified."
+            defeat_sentence = f"The claim that its true error on such rows exceeds {error_to_exceed} is not certified."
         if self.radius_proved:
-            proof_sentence = "That it is wrong throughout the region that holds most of these rows is proved."
+            proof_sentence = (
+                "The combiner is proved wrong throughout the region that holds most of the artificial rows."
+            )
         else:
             proof_sentence = (
-                "That it is wrong throughout the region that holds most of these rows is only checked at sampled "
-                "points."
+                "In the region that holds most of the artificial rows, the combiner's failure is only checked at "
+                "sampled points, and not everywhere."
             )
         return (
             f"{self.combiner} has {self.error:.1%} error on artificial rows built to defeat it ({self.low:.1%} to "

@@ -132,7 +132,7 @@ def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
 
 
 def _run_pair_kernels(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Count all pairs of members with the faster of the two kernels: bit planes or histograms.
+    """Count the joint answers of each pair of members, using packed bits or histograms, whichever is faster.
 
     Return the four lower-triangular matrices that `kernels.count_pairs_packed` describes, and how often each member
     gives each answer.
@@ -185,12 +185,18 @@ def _run_pair_kernels(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> 
 
 
 def pair_sums(matrix: np.ndarray) -> np.ndarray:
-    """Return, for each m, the sum of a members × members matrix over the pairs among the first m members."""
+    """Return the sum of a pairwise measure among the first m members, for each ensemble size m.
+
+    `matrix` is members × members, and holds the measure for each pair.
+    """
     return np.cumsum(np.tril(matrix, -1).sum(axis=1))
 
 
 def pair_means(matrix: np.ndarray) -> np.ndarray:
-    """Return, for each m, the mean of a members × members matrix over the first m members' pairs, ignoring NaN."""
+    """Return the mean of a pairwise measure among the first m members, for each ensemble size m.
+
+    `matrix` is members × members, and holds the measure for each pair. NaN is ignored.
+    """
     defined = ~np.isnan(matrix)
     return ratio(pair_sums(np.where(defined, matrix, 0)), pair_sums(defined))
 
@@ -221,9 +227,9 @@ def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndar
 
 
 def noise_dominates(diversity: float, baseline: float) -> bool:
-    """Return whether the diversity of shuffled answers (`baseline`) is too large to trust the measured `diversity`.
+    """Return whether the measured `diversity` of the members is mostly sampling noise.
 
-    Both arguments are means per pair of members, in bits.
+    `baseline` is the same measure on randomly shuffled answers. Both are means over pairs of members, in bits.
     """
     return baseline > max(0.01, abs(diversity) / 2)
 

@@ -26,9 +26,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Stops:
-    """A set of stopping rules for a cascade. Each rule is a row of `thresholds`, and an entry in the other arrays.
+    """Alternative rules for when a cascade stops calling more members.
 
-    `worth` is the rule's mean utility, `cost` is its mean cost per row, and `spread` is the cost's standard deviation.
+    Rule i stops at step j if the top-class probability reaches `thresholds[i, j]`. Over the data rows, its mean utility
+    is `worth[i]`, its mean cost is `cost[i]`, and the standard deviation of its cost is `spread[i]`.
     """
 
     thresholds: np.ndarray
@@ -53,17 +54,21 @@ def _candidate_thresholds(certainty: np.ndarray, count: int) -> np.ndarray:
 
 
 def efficient(cost: np.ndarray, utility: np.ndarray) -> np.ndarray:
-    """Return the indices on the Pareto front of low cost and high utility, cheapest first. Ties keep the first."""
+    """Return the indices of the points on the Pareto front of low cost and high utility, cheapest first.
+
+    If several points have the same cost and utility, only the first is kept.
+    """
     order = np.lexsort((-utility.round(12), cost.round(12)))
     best_before = np.maximum.accumulate(np.append(-np.inf, utility[order][:-1]))
     return order[utility[order] > best_before + 1e-12]
 
 
 def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
-    """Return a cascade's stopping rules on the Pareto front of cost and utility. `row_weights` must sum to one.
+    """Find the stopping thresholds that give a cascade the best trade-offs (Pareto front) of cost and utility.
 
-    A row reaches a step only if its top-class probability was below the threshold at every earlier step. So the totals
-    for all combinations of thresholds are cumulative sums of one histogram.
+    A cascade calls members one by one, and stops on a row when the top-class probability reaches that step's threshold.
+    All combinations of thresholds are scored at once, from cumulative sums of a histogram of those probabilities.
+    `row_weights` must sum to one.
     """
     n_thresholds = min(_MAX_THRESHOLDS, int(_MAX_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
     grids = [_candidate_thresholds(step.certainty, n_thresholds) for step in steps[:-1]]
@@ -87,9 +92,10 @@ def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
 
 
 def _sum_below_thresholds(bins: list[np.ndarray], grids: list[np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Sum `values`, for each combination of stopping thresholds, over the rows that no step of the cascade stops.
+    """Sum the per-row `values` over the rows whose confidence is below the stopping threshold at every step.
 
-    `grids` holds each step's candidate thresholds, and `bins` holds the position of each row's confidence among them.
+    There is one sum for each combination of thresholds. `grids[j]` lists the candidate thresholds of cascade step j.
+    `bins[j]` holds, for each row, the index of the first of them that exceeds the row's confidence.
     """
     shape = tuple(map(len, grids))
     sums = np.bincount(np.ravel_multi_index(tuple(bins), shape), values, int(np.prod(shape))).reshape(shape)
