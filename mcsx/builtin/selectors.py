@@ -46,10 +46,10 @@ def _members_with_distinct_labels(p: Predictions) -> list[int]:
 
 
 def _abstention_penalty(p: Predictions, members: Sequence[int]) -> np.ndarray:
-    """Return each row's extra log-loss, in nats, if all the given members abstain on it. Other rows get zero.
+    """Return a penalty to add to each row's log-loss, in nats. It is zero unless all of `members` abstain on the row.
 
-    The penalty is needed because mcsx counts such a row as wrong, although the model that combines the members still
-    gives it class probabilities.
+    mcsx counts a row that no member answers as wrong. The log-loss alone would miss this, because the model that
+    combines the members still gives class probabilities for that row.
     """
     all_abstain = (p.codes[:, list(members)] < 0).all(axis=1)
     return np.log(p.n_classes) * p.relative_weights * all_abstain
@@ -71,7 +71,7 @@ class Stepwise(_Forward):
     fill_to: int = option(
         0,
         "If fewer members than this are selected, add others whose probabilities are better than chance, up to "
-        "this number. Extra members make combiner=blend more stable.",
+        "this number. With more members, the predictions of the combiner 'blend' are more stable.",
         minimum=0,
     )
 
@@ -103,11 +103,11 @@ class Stepwise(_Forward):
         return Selection(chosen)
 
     def _extend(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
-        """Add the best one or few candidates to the members of `fit`, and refit their log-linear combination.
+        """Add one or more of `candidates` to the ensemble in `fit`, and return the refitted ensemble.
 
-        One Newton step estimates how much each candidate lowers the log-loss. While few members are chosen, these
-        estimates are rough, so up to three candidates are fitted and compared. Once many are chosen, the estimates are
-        accurate enough to add several candidates at once.
+        Candidates are ranked by how much they would lower the log-loss, estimated with one Newton step. For a small
+        ensemble the estimates are rough, so up to three top candidates are fully fitted and the best is added. For a
+        large ensemble they are accurate enough to add several top candidates at once.
         """
         size = len(fit.members)
         penalty = _abstention_penalty(p, fit.members)
@@ -159,9 +159,10 @@ class _InformationCriterion(_Forward):
     """
 
     def _penalty(self, redundancy: np.ndarray, conditional: np.ndarray) -> np.ndarray:
-        """Return each candidate's penalty, from its redundancy and conditional redundancy with each chosen member.
+        """Return how much to subtract from each candidate member's score for repeating the members already chosen.
 
-        Both arrays have shape (candidates, chosen members).
+        `redundancy` is the mutual information between each candidate and each chosen member. `conditional` is that
+        mutual information given the true label. Both have shape (candidates, chosen members).
         """
         raise NotImplementedError
 
@@ -218,7 +219,7 @@ class Cmim(_InformationCriterion):
 
 @dataclass
 class Eq8(_InformationCriterion):
-    """Forward selection by Brown's equation 8, which keeps only the information terms of members and of pairs.
+    """Forward selection of the members that tell most about the true label, judged in pairs (Brown 2009, equation 8).
     A candidate's score is its mutual information with the true label. For each chosen member, the information that the
     two share is subtracted, and the information that they share given the true label is added.
     """
@@ -286,8 +287,9 @@ class Caruana(_ByObjective):
     name = "caruana"
     steps: int = option(
         4,
-        "Selection makes this many picks times selector.keep, and may pick a member again. The last picks are "
-        "limited to new members if that is needed to reach selector.keep different members.",
+        "The selector picks a member selector.steps × selector.keep times in total, and may pick one member "
+        "repeatedly. If needed, the last picks are limited to new members, so that selector.keep different members "
+        "are kept.",
         minimum=1,
     )
 

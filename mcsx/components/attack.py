@@ -24,7 +24,7 @@ class AttackCurve:
     Attributes
     ----------
     axis : str
-        What the severity measures, such as "members silent". It labels the chart's x axis.
+        The label of the chart's x axis. It says what the severity measures, such as how many members give no answer.
     severity, error : ndarray
         The severities that were tried, and the combiner's error at each severity.
     evidence : {"exact", "sampled", "lower bound"}
@@ -117,7 +117,7 @@ class Victim:
     def rivals(self) -> np.ndarray:
         """The wrong classes of each row, ordered from the combiner's highest score to its lowest.
 
-        The array holds class codes and has the shape (classes − 1, rows).
+        The array holds class indices and has the shape (classes − 1, rows).
         """
         support = self.combiner.checked_support(self.p)
         is_truth = np.equal.outer(self.p.truth, np.arange(self.p.n_classes))
@@ -131,7 +131,7 @@ class Victim:
         Parameters
         ----------
         axis : str
-            What the severity measures, such as "members silent".
+            The label of the chart's x axis. It says what the severity measures, such as how many members abstain.
         severities : sequence of float
             The severities that were tried, in increasing order and all above zero.
         errors : sequence of float

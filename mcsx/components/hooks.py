@@ -58,7 +58,10 @@ def mcsx_learners() -> Iterable[type[Learner]]:
 
 @hookspec
 def mcsx_ensembles() -> Iterable[type[Ensemble]]:
-    """Return the plugin's classes for `ensemble=`: generators of members, and pools of existing predictions."""
+    """Return the plugin's classes that supply an ensemble's members, which users choose with `ensemble=`.
+
+    Such a class either trains the members, as bagging does, or loads predictions that already exist.
+    """
 
 
 @hookspec
@@ -78,7 +81,7 @@ def mcsx_metrics() -> Iterable[type[Metric]]:
 
 @hookspec
 def mcsx_protocols() -> Iterable[type[Protocol]]:
-    """Return the plugin's protocol classes, which users choose with `protocol=`."""
+    """Return the plugin's protocols (ways to split rows for training and testing), chosen with `protocol=`."""
 
 
 @hookspec

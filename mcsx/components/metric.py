@@ -62,7 +62,7 @@ class Curve:
 
     @property
     def points(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pair `(x, y)` as arrays, with the default `x` filled in."""
+        """The curve's x and y values, as two arrays. If no x values were given, they are 1, 2, 3 and so on."""
         y = np.asarray(self.y, dtype=float)
         x = np.arange(1, len(y) + 1) if self.x is None else np.asarray(self.x)
         return x, y
@@ -139,7 +139,7 @@ class Evaluation:
 
     @cached_property
     def decisions(self) -> np.ndarray:
-        """The class code that the combiner gives each row, or -1 where every member abstains."""
+        """The index of the class that the combiner predicts for each row, or -1 where every member abstains."""
         return self.combiner.decide(self.predictions)
 
     @cached_property
@@ -219,9 +219,10 @@ class Metric(Component):
         return {}
 
     def across_trials(self, trials: list[Predictions]) -> Measurements:
-        """Compute results from all trials at once. Implement it in a metric that needs "fixed_test_set".
+        """Compute results that compare the trials (repeated trainings of the ensemble), such as bias and variance.
 
-        `trials` holds each trial's predictions on the shared test set.
+        Implement this method instead of `measure` if the metric's `needs` attribute includes "fixed_test_set", which
+        means that all trials use the same test rows. `trials` holds each trial's predictions on those rows.
         """
         return {}
 

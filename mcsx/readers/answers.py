@@ -1,4 +1,8 @@
-"""Readers that turn the columns in a `Schema` into `Predictions` or a sparse `Panel`, and warn about suspect data."""
+"""Read the members' answers from input tables, and warn about data that looks wrong.
+
+A `Schema` says what each column holds. The result is `Predictions`, which has an entry for every row and member, or a
+`Panel`, which lists only the answers that were given.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -100,7 +104,11 @@ def build_predictions(schema: Schema) -> Predictions:
 
 
 def build_panel(schema: Schema) -> Panel:
-    """Read the members' answers into a sparse `Panel`. With one line per answer, the cost grows only with the lines."""
+    """Read the members' answers into a `Panel`, which lists only the answers that were given.
+
+    If the input table has one row per answer, time and memory grow with the number of answers, and not with items ×
+    members.
+    """
     if not schema.is_sparse:
         return Panel.of(build_predictions(schema))
     _check_members(schema)
@@ -130,10 +138,11 @@ def build_panel(schema: Schema) -> Panel:
 def _encode_column(
     schema: Schema, member_indices: list[int], labels: dict[Column, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, Predictions]:
-    """Return the row, the member and the encoded answer for each line of a long table's column of answers.
+    """Encode one column of answers from a long-format table, which has one table row per (item, member) pair.
 
-    Only the lines of the members in `member_indices` are used. The answers are encoded as if one member had given them
-    all, so that the same rules apply as for any other table.
+    Return each answer's item index, each answer's member index, and `Predictions` that hold all the answers as if one
+    member had given them. This lets `_encode` treat them like any other column. Only the answers of the members in
+    `member_indices` are included.
     """
     members = [schema.members[index] for index in member_indices]
     lines = np.concatenate([member.lines for member in members])
@@ -146,7 +155,10 @@ def _encode_column(
 
 
 def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
-    """Renumber the members to match `names` from an earlier consensus, and drop the answers of any other members."""
+    """Renumber the members to follow the order of `names`, and drop the answers of members that are not in `names`.
+
+    `names` lists the members in the saved result of an earlier `mcsx consensus` run.
+    """
     index_by_name = {name: index for index, name in enumerate(names)}
     members = np.array([index_by_name.get(name, -1) for name in panel.names])[panel.members]
     is_known = members >= 0
@@ -166,7 +178,10 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
 
 
 def _row_values(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
-    """Return each row's group, weight, fold, time or slice (category), as `role` says, after the files are joined."""
+    """Return one value for each row of the joined input files, read from `columns`.
+
+    `role` says what the values are: the rows' groups, weights, folds, times or slices (categories, such as language).
+    """
     columns = [schema.joined_column(column) for column in columns]
     if role == "groups":
         return schema.joined.merge_labels(columns, "group")
@@ -222,10 +237,10 @@ def _encode(
 
 
 def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
-    """Return the answers in each column of labels, with None (an abstention) for each answer that is not a class.
+    """Return the answers in each column of labels, replacing any that is not a known class with None (no answer).
 
-    An unknown answer that several members give is kept, unless all the classes are known in advance. It may be a real
-    class that these rows lack, and so it must be able to win a vote.
+    There is one exception. If the list of classes is not fixed in advance, an unknown answer is kept when at least two
+    members give it, because it may be a real class that is missing from the true labels.
     """
     vocabulary = schema.vocabulary
     sources = [(member.labels, member.lines) for member in schema.members if member.labels]
@@ -259,7 +274,7 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
 
 
 def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.ndarray) -> None:
-    """Warn about classes that occur only in the answers, since each may be a real class or a way of not answering."""
+    """Warn about classes that members predict but no true label has, since a value like "unsure" may mean no answer."""
     if not schema.infers_classes:
         return
     counts = np.bincount(codes[codes != ABSTAIN], minlength=len(classes))
@@ -313,7 +328,7 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     Parameters
     ----------
     path : str, Path or list of them
-        One table, or one file per model. A table can be wide (a column per model) or long (a line per answer).
+        One table, or one file per model. A table can be wide (a column per model) or long (a row per answer).
     target : str, optional
         The column of true labels. By default, it is the column named class, target, label, y or similar. Some of its
         cells may be empty. Give "none" if there are no true labels.

@@ -1,4 +1,7 @@
-"""Rules that decide what each column of a table holds. They look at its content, and use its name only if in doubt."""
+"""Rules that decide what each column of an input table holds, such as a model's labels or its probabilities.
+
+The rules look at a column's values first. They use its name only if the values leave doubt.
+"""
 
 import re
 from collections import Counter
@@ -56,7 +59,10 @@ class Roles:
     skipped: dict[Column, str] = field(default_factory=dict)
 
     def assign(self, columns: list[Column]) -> "Roles":
-        """Sort the columns into `members` and `skipped`, and return this object."""
+        """Decide which columns hold members' predictions and which to skip, and return `self`.
+
+        The decisions are stored in `self.members` and `self.skipped`.
+        """
         as_labels = self.settings.listed("as_labels")
         groupable = [column for column in columns if column.name not in as_labels]
         self.members = group_probability_columns(groupable, self.vocabulary, self.settings)
@@ -84,11 +90,15 @@ class Roles:
         return self
 
     def _is_requested(self, column: Column) -> bool:
-        """Return whether the user asked for the column with an option, or it is named after an expected member."""
+        """Return whether the user named the column in an option, or it has the name of a member from an earlier run."""
         return column.name in self.settings.forced_columns() or bool(self.expected and self.expected.knows(column.name))
 
     def _holds_fractions(self, column: Column) -> bool:
-        """Return whether to read the column as numbers: an option says so, or it has fractions that are not classes."""
+        """Return whether to read the column as probabilities or logits, and not as labels.
+
+        The options `as_labels` and `as_probabilities` decide first. Otherwise the result is True if the column has a
+        non-integer number, such as 0.73, that is not the name of a class.
+        """
         if column.name in self.settings.listed("as_labels"):
             return False
         if column.name in self.settings.listed("as_probabilities"):
@@ -167,8 +177,8 @@ class Roles:
     def _skip_correctness_flags(self) -> None:
         """Skip each 0/1 column that only records whether another member is right.
 
-        With the classes 0 and 1, the relation is symmetric: each of the two columns records whether the other is right.
-        The column that predicts the true labels better is then kept as the member.
+        If the classes are 0 and 1, and column A records whether column B is right, then B also records whether A is
+        right. Of the two, the column that predicts the true labels better is kept as a member.
         """
         is_labelled = self.truth >= 0
         if is_labelled.sum() < 20:
@@ -185,7 +195,8 @@ class Roles:
     def skip_chance_level_members(self) -> None:
         """Skip the members that predict no better than chance, unless no member would remain.
 
-        Use this for a table that should have a single column of answers, such as one with a line per answer.
+        Use this when only one column of the table should hold predictions, as in a table with the columns item, model
+        and answer. Any other column that was taken for a member is then probably metadata.
         """
         weak = [m for m in self.members if self.z_score(m) <= _PREDICTIVE_Z and not self._is_requested(m.columns[0])]
         if len(weak) < len(self.members):
@@ -207,9 +218,10 @@ class Roles:
                 self._skip(member, f"looks like {metadata_kind(column) or 'metadata'}")
 
     def _is_derived(self, member: MemberColumns) -> bool:
-        """Return whether a column was computed from the true labels or from another member.
+        """Return whether the column of `member` seems to be computed from the true labels or from another member.
 
-        A class weight is an example of the first kind. A member's loss, confidence or correctness is of the second.
+        For example, a column of class weights is computed from the true labels. A column of a model's loss, confidence
+        or correctness is computed from that model's predictions.
         """
         column = member.columns[0]
         is_labelled = self.truth >= 0
@@ -274,10 +286,10 @@ class Roles:
         return None if is_separate_member else match
 
     def _pair_labels_with_probabilities(self) -> None:
-        """Keep one member for each model that has both a column of labels and numeric columns.
+        """Merge a model's column of labels and its numeric columns, such as "rf" and "rf_proba", into one member.
 
-        If the numbers imply the labels, they are the model's probabilities and replace the labels. Otherwise the
-        numbers are at most the model's confidence, and the labels are kept.
+        If the numbers, read as probabilities, always make the model's label the most probable class, only the numbers
+        are kept. Otherwise the labels are kept, and the numbers may later be used as the model's confidence.
         """
         label_members = [member for member in self.members if member.labels]
         if len(label_members) == len(self.members):
@@ -293,9 +305,10 @@ class Roles:
                 self._skip(numbers, f"does not imply the labels in '{member.name}', and is at most a confidence")
 
     def _as_probabilities_of(self, numbers: MemberColumns, label_member: MemberColumns) -> MemberColumns | None:
-        """Return `numbers` as probabilities whose most probable class is always the member's label, or else None.
+        """Return the columns `numbers` as class probabilities if they agree with `label_member`, or else None.
 
-        If `numbers` is a single column whose class is not known, both classes are tried.
+        They agree if, on every row, the label in `label_member` is the most probable class. If `numbers` is a single
+        column and it is not known which of the two classes it refers to, both are tried.
         """
         if self.expected and not self.expected.probabilities:
             return None
@@ -321,9 +334,10 @@ class Roles:
         return any(other is not column and _model_words(other.name) == _model_words(column.name) for other in columns)
 
     def _attach_confidences(self) -> None:
-        """Attach skipped columns to members as their confidences, if an option or the column's name says so.
+        """Use a skipped column, such as "rf_confidence", as the confidence of the member that it is named after.
 
-        A column that is only called a "score" is not attached, since it may have been computed from the true labels.
+        The column must be listed in the option `as_confidences`, or have a word like "confidence" or "proba" in its
+        name. The word "score" is not enough, because a score may have been computed from the true labels.
         """
         label_members = [member for member in self.members if member.labels]
         declared = self.settings.listed("as_confidences")
@@ -347,9 +361,9 @@ class Roles:
                 self.skipped[column] = f"may be the confidence of '{owners[0].name}' (if so, give {option})"
 
     def _skip_complements(self) -> None:
-        """Keep only one of two neighbouring probability columns that sum to 1.
+        """Skip one of two adjacent probability columns if they sum to 1 on every row.
 
-        Such columns, like "V1" and "V2", come from one model, although their names do not mention the classes.
+        Two such columns are one model's probabilities for the two classes, even if they have names like "V1" and "V2".
         """
         if self.expected or len(self.truth) < 20:
             return
@@ -363,10 +377,10 @@ class Roles:
 def classes_from_answers(
     columns: list[Column], known: Vocabulary, settings: PredictionSettings, layouts: dict[Sheet, LongLayout]
 ) -> np.ndarray:
-    """Infer classes from the members' answers, for when the true labels may not show them all.
+    """Infer the classes from the members' answers, because some classes may be missing from the true labels.
 
-    An answer counts as a class if two members give it, or if a labelling rule (a member that gives only one class, and
-    otherwise abstains) does.
+    An answer counts as a class if at least two members give it. One member is enough if it is a labelling rule: a
+    member that always either gives that one answer or abstains.
     """
     member_counts: Counter[object] = Counter()
     cell_counts: Counter[object] = Counter()
@@ -400,7 +414,10 @@ def classes_from_answers(
 
 
 def _without_abstentions(answers: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
-    """Remove the answers that mean an abstention, and keep only the first spelling of each remaining answer."""
+    """Remove the values that mean "no answer" from `answers`, and merge different spellings of the same class.
+
+    For example, ["cat", "Cat", "dog"] becomes ["cat", "dog"].
+    """
     # Without true labels, nothing shows whether -1 beside 0 and 1 is an abstention or a third class.
     if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(answers):
         raise McsxError(
@@ -441,10 +458,10 @@ def _are_rank_correlated(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: bool) -> np.ndarray:
-    """Return a member's probabilities, with a row for each line of its table and a column for each class.
+    """Return a member's probabilities as an array of shape (rows of the input table, classes).
 
-    If the member has a single column, the other class gets the remaining probability. If it has several, a class with
-    no column is one that the model never saw, and gets probability 0.
+    If the input has one column p for the member, there are two classes, and the other class gets 1 − p. If it has
+    several columns, any class without a column gets probability 0, because the model never saw that class.
     """
     keys = vocabulary.keys
     by_class = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
@@ -459,7 +476,10 @@ def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: 
 
 
 def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
-    """Raise an error for invalid values in a member's columns. The same values are harmless in an unused column."""
+    """Raise an error if a member's columns hold invalid values, such as a probability above 1.
+
+    Only members' columns are checked, because invalid values do no harm in a column that is not used.
+    """
     column, keys = member.columns[0], vocabulary.keys
     if member.labels and column.is_numeric:
         marks = vocabulary.abstention_marks(settings.abstain)
@@ -487,7 +507,10 @@ def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: Predic
 
 
 def check_logits(members: list[MemberColumns], settings: PredictionSettings) -> None:
-    """Raise an error if logits are expected, but there are 40 or more values and all lie between 0 and 1."""
+    """Raise an error if the `logits` option is set, but the members' numbers look like probabilities.
+
+    They look like probabilities if there are at least 40 numbers, and all lie between 0 and 1.
+    """
     columns = [column for member in members for column in member.probabilities.values()]
     if not settings.logits or sum(len(column.cells) for column in columns) < 40:
         return

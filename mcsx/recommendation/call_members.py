@@ -1,4 +1,4 @@
-"""The code that calls a recommendation's members on new rows, each member only on the rows that need it."""
+"""Call the models of a recommended ensemble on new rows. A model is skipped on rows where its answer is not needed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,7 +19,10 @@ _ACCEPTED_ANSWERS = (
 
 
 def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick the rule's members, in order, from the user's functions and classifiers, and check that they are usable."""
+    """Return the models in `members` that the ensemble `rule` uses, in its order.
+
+    Raise an error if one is missing, or is neither a function nor a classifier.
+    """
     if not isinstance(members, Mapping):
         raise McsxError(f"Give the fitted models in a dict with the keys {listing(rule.members)}.")
     missing = [name for name in rule.members if name not in members]
@@ -35,7 +38,11 @@ def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, An
 
 
 def _call_classifier(rule: DecisionRule, name: str, model: Any, X: Any) -> Predictions:
-    """Call a fitted classifier, and return its answers in the form that the rule was fitted to."""
+    """Call a fitted classifier on X, and return its predictions.
+
+    They are probabilities if the ensemble `rule` was fitted on probabilities. Otherwise they are labels, with
+    confidences if the classifier gives any.
+    """
     output = collect_member_outputs({name: model}, X).in_terms_of(rule.classes, by_row=False)
     labels = output.labels[0]
     if output.probabilities is None:
@@ -110,8 +117,8 @@ def _drop_unknown_labels(rule: DecisionRule, name: str, labels: Any) -> np.ndarr
 def _call_member(rule: DecisionRule, name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
     """Call one member on the rows X, and return its answers. If the member fails, warn and return None.
 
-    An answer in the wrong form raises an error only for the first member. For a later member, an error would discard
-    the earlier answers, which the user may have paid for.
+    If the first member returns output of the wrong type or shape, raise an error instead. Later members only cause a
+    warning, because an error would discard the earlier members' answers, which may have come from a paid API.
     """
     try:
         if hasattr(member, "predict"):
@@ -136,7 +143,10 @@ def _count_rows(X: Any) -> int:
 
 
 def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Predictions:
-    """Call the members in order, each on the rows for which the rule's combiner still needs an answer."""
+    """Call the ensemble's members on X, one after another, and return their answers.
+
+    A member is not called on rows that the combiner has already decided from the earlier members' answers.
+    """
     from sklearn.utils import _safe_indexing
 
     n_rows = _count_rows(X)

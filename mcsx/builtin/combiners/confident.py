@@ -27,13 +27,19 @@ class _AnswerPoolRule(Rule):
     ridge: float = option(1.0, "The strength of the L2 penalty on the learned weights.", above=0)
 
     def _build_pool(self, p: Predictions) -> AnswerPool:
-        """Build a softmax model of the members' answers on the training rows, and store its statistics for new rows."""
+        """Build the softmax model that predicts the true label from the members' answers in the training rows `p`.
+
+        Also store the members' confusion matrices and confidence quantiles, which are needed to predict new rows.
+        """
         pool = AnswerPool(p, self.ridge)
         self.counts, self.knots, self.soft = pool.scale.counts, pool.scale.knots, pool.scale.soft
         return pool
 
     def _checked_scale(self, p: Predictions) -> AnswerScale:
-        """Return the members' statistics from training. Warn if the confidences in `p` are missing or rescaled."""
+        """Return the members' confusion matrices and confidence quantiles that were stored during training.
+
+        Warn if a member gave confidences in training, but in `p` gives none or gives them on a different scale.
+        """
         missing, rescaled = [], []
         for member, knots in enumerate(self.knots):
             answered = p.codes[:, member] >= 0

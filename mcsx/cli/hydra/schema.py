@@ -18,7 +18,10 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 
 def groups() -> dict[str, dict[str, type[Component]]]:
-    """Return the component classes, by name, for each config group from which a run chooses one component."""
+    """Return the classes that a user can choose from in each Hydra config group.
+
+    For example, `groups()["ensemble"]["bagging"]` is the class that `ensemble=bagging` selects.
+    """
     return {kind: registry().classes(base) for kind, base in KINDS.items() if kind in DEFAULT_CHOICES}
 
 
@@ -31,7 +34,10 @@ def choices() -> dict[str, list[str]]:
 
 
 def declared_options() -> dict[str, list[Option]]:
-    """Map each full key, such as "ensemble.size", to its declarations. Several components can declare the same key."""
+    """Map each option's full name, such as "ensemble.size", to a list of its `Option` definitions.
+
+    There can be several, because different components, such as bagging and AdaBoost, can each define that option.
+    """
     classes = [*SETTINGS, *registry().classes(Metric).values()]
     classes += [cls for group in groups().values() for cls in group.values()]
     declared: dict[str, list[Option]] = {}

@@ -41,10 +41,11 @@ class Method:
 
 @dataclass
 class Candidates:
-    """The selectors and combiners that an audit may use, keyed by title (the name plus any non-default options).
+    """The selectors and combiners that an audit may use.
 
-    The first entries of `selectors` and `combiners` are used unless another entry beats them. `compared` holds the
-    combiners for the report's comparison of how much information each combiner loses.
+    Each dict's keys are names, followed by any non-default options. The first entry of `selectors` and of `combiners`
+    is the default, which is used unless another entry scores better. `compared` holds the combiners for which the
+    report shows how much information about the true label is lost by combining the members' answers.
     """
 
     selectors: dict[str, Selector]
@@ -87,7 +88,10 @@ class Candidates:
         return descriptions
 
     def required_z_scores(self) -> dict[Method, float]:
-        """Map each selector-combiner pair to the z-score by which it must beat the default pair, the first key."""
+        """Return how many standard errors better than the default each method must score in order to be chosen.
+
+        A method is a selector with a combiner. The default method is the first key of the returned dict.
+        """
         required = {}
         for allows_chance_level, selector, combiner in product((False, True), self.selectors, self.combiners):
             is_unrequested_selector = not self.settings.selectors and selector != DEFAULT_SELECTOR
@@ -164,7 +168,7 @@ def _configure_selector(spec: Spec, keep: int, objective: Objective, unlimited: 
 
 
 def accepts(combiner: Combiner, plan: Plan) -> bool:
-    """Return whether the combiner can work on the kind of predictions that `plan` describes."""
+    """Return whether the combiner supports the predictions that `plan` describes, such as labels of three classes."""
     try:
         combiner.check(plan)
     except McsxError:

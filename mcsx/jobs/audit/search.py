@@ -63,10 +63,10 @@ class CrossValidator:
 
 
 class Search:
-    """The choice of an ensemble and of the best single member from one set of training rows.
+    """A search for the best ensemble and for the best single member, on one set of training rows.
 
-    Every selection of members and every fitted combiner is cached. `max_size` is the largest ensemble size that the
-    caller will ask for.
+    It caches the members that it selects and the combiners that it fits. `max_size` is the largest ensemble size that
+    the caller will ask for.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class Search:
 
     @cached_property
     def method(self) -> Method:
-        """The selector and combiner that win the inner cross-validation."""
+        """The pair of a selector and a combiner that is chosen by cross-validation within the training rows."""
         ranked, informative = self._ranking
         required_z = self.candidates.required_z_scores()
         if ranked == informative:
@@ -104,7 +104,11 @@ class Search:
 
     @cached_property
     def best_single(self) -> Combination:
-        """The best single member. For a fair comparison, it may be recalibrated by the ensemble's combiner too."""
+        """The best single member, with its probabilities calibrated.
+
+        Two combiners may be tried as the calibrator: the default one, and the one chosen for the ensemble. The better
+        is used, so that the ensemble cannot beat the single member only by having a better calibrator.
+        """
         required_z = {DEFAULT_COMBINER: 0.0}
         if self._can_recalibrate_one_member(self.candidates.combiners[self.method.combiner]):
             required_z[self.method.combiner] = 0.0
@@ -132,7 +136,11 @@ class Search:
         return self._fit_combiner(Selection(list(selection.members)[:size], weights), method.combiner)
 
     def build_planner(self, costs: np.ndarray, keep: int) -> Planner:
-        """Build a planner of cascades, starting from the members that this search would keep if costs were ignored."""
+        """Build the `Planner` that searches for cheap cascades, given each member's cost in `costs`.
+
+        A cascade calls members one at a time and stops once it is confident. The planner starts from the members that
+        are selected when costs are ignored.
+        """
         chosen = list(self.ensemble(self.method).selection.members)
         shortlist = shortlist_members(self._pool.lone_gains, costs, chosen, self.best_single.selection.members[0])
         return Planner(self.training, self.objective, costs, shortlist, chosen, keep)
@@ -142,10 +150,11 @@ class Search:
         return self._fit_combiner(Selection([member], [1.0]), "confidence_pool")
 
     def _choose(self, required_z: Mapping[K, float], fit: Callable[["Search", K], Combination]) -> K:
-        """Choose among the keys of `required_z` by inner cross-validation.
+        """Choose one of several alternatives, such as combiners, by cross-validation within the training rows.
 
-        The first key is the default. Another key qualifies if it beats the default by more than its required z-score,
-        and the best-scoring key that qualifies wins. `fit` builds a key's predictor within one inner fold's search.
+        `required_z` maps each alternative to the number of standard errors by which it must beat the default, which is
+        the first alternative. Of those that do so, the one with the best score is chosen. If none does, the default is
+        chosen. `fit(search, alternative)` fits an alternative on one fold's training rows.
         """
         default, *challengers = required_z
         if not challengers:
@@ -157,7 +166,10 @@ class Search:
 
     @cached_property
     def _inner_cv(self) -> tuple[CrossValidator, list["Search"]]:
-        """The scorer for the inner folds, and a search on each inner fold's training rows."""
+        """A `CrossValidator` that splits the training rows into folds, and a new `Search` for each fold.
+
+        Each new search sees only the rows that its fold does not hold out.
+        """
         folds: list[Fold] = []
         # Start from the last fold, because with time-ordered rows it has the most training data.
         for fold in folds_of(self.training, _INNER_FOLDS, self.seed)[::-1]:
@@ -180,9 +192,10 @@ class Search:
 
     @cached_property
     def _ranking(self) -> tuple[list[int], list[int]]:
-        """Two lists of members without duplicates, each sorted by how much a member alone lowers log-loss.
+        """Two rankings of the members, by how much each member alone lowers the log-loss, best first.
 
-        The first list has all the members. The second has the members that beat chance, or the top one if none does.
+        The first ranks all members. The second ranks only those that beat chance, or holds just the best member if none
+        does. Both leave out any member that is a copy of another.
         """
         pool = self._pool
         ranked = sorted(distinct_members(self.training), key=lambda member: -pool.lone_gains[member])
@@ -216,12 +229,15 @@ class Search:
         return self._combinations[key]
 
     def _fit_best_member(self, combiner: str) -> Combination:
-        """Fit a combiner to the best member alone, which recalibrates that member."""
+        """Calibrate the best member's probabilities, by fitting the named combiner to that member alone."""
         return self._fit_combiner(Selection([self._best_member], [1.0]), combiner)
 
     @cached_property
     def _best_member(self) -> int:
-        """The index of the best member after calibration and threshold tuning. Only the top few are tuned."""
+        """The index of the member that scores best once it is calibrated and its decision thresholds are tuned.
+
+        To save time, only the few members that look best before tuning are tuned and compared.
+        """
         ranked = self._ranking[0]
         finalists = ranked[:_N_FINALISTS]
         if self.training.probabilities is not None or self.objective.reads == "decisions":

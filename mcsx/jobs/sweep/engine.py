@@ -125,7 +125,11 @@ class Sweep:
         return outcome
 
     def _prepare_process(self, stack: ExitStack) -> None:
-        """Make a worker exit with the launching process, use the same working folder and load the plugins."""
+        """Set up the current process to run a job.
+
+        A local worker is made to exit when the process that started the sweep exits. Any worker changes to that
+        process's working folder and loads the plugins.
+        """
         if self.has_local_workers:
             exit_with_process(self.pid)
         if self.in_worker and os.path.isdir(self.working_folder):
@@ -181,7 +185,7 @@ def _is_requeue(error: BaseException) -> bool:
 
 
 def _save_comparison(results: list[Result], out: Path, command: str) -> "Comparison | FactorComparison":
-    """Compare the results as their `report` options ask, and save the comparison."""
+    """Compare the results of a sweep's jobs, using the first job's `report.*` options, and save the files in `out`."""
     # Imported here so that `mcsx --help` does not load the numerical libraries.
     from mcsx.jobs.compare.factors import build_comparison
     from mcsx.jobs.sweep.papers import page_for_paper

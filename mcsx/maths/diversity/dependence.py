@@ -73,9 +73,10 @@ def _error_residuals(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
-    """Return the mean number of answers per row, and the equivalent number of independent answers.
+    """Return the mean number of members that answer a row, and how many independent members they are worth.
 
-    The second number is Kish's effective sample size, computed from the mean correlation of the members' errors.
+    For n members whose errors have the mean correlation r, the second number is n / (1 + (n − 1) r), which is Kish's
+    effective sample size.
     """
 
     def sum_of_pair_products(values: np.ndarray) -> float:
@@ -88,9 +89,9 @@ def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
 
 
 def _pair_sums(panel: Panel, members: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return a matrix whose entry (i, j) sums member i's `left` times member j's `right`, over the rows both answered.
+    """Return, for each pair of members (i, j), the sum of left[row, i] × right[row, j] over the rows both answered.
 
-    `left` and `right` have one value for each answer in `panel`, the sparse list of all the members' answers.
+    `left` and `right` are passed as flat arrays, with one value for each (row, member) answer that `panel` lists.
     """
     from scipy.sparse import csc_array
 
@@ -101,7 +102,11 @@ def _pair_sums(panel: Panel, members: np.ndarray, left: np.ndarray, right: np.nd
 
 
 def error_correlations(panel: Panel, truth: np.ndarray) -> list[dict[str, Any]]:
-    """Return the within-class error correlation of each pair of members that share enough rows, highest first."""
+    """Return the correlation between the errors of each pair of members, highest first.
+
+    Errors are centred within each true class, so a class that is hard for both members does not raise the correlation.
+    A pair is left out if too few rows were answered by both members.
+    """
     n_answers = np.bincount(panel.members, minlength=len(panel.names))
     members = np.argsort(-n_answers, kind="stable")[:_MAX_CORRELATED_MEMBERS]
     residuals, _ = _error_residuals(panel, truth)

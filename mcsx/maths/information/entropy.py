@@ -90,11 +90,11 @@ ROWS_PER_PATTERN = 10
 
 
 class FixedPoint:
-    """A table of n·log₂n for every count up to the number of rows, scaled to integers.
+    """A lookup table of n·log₂n for every count n up to the number of rows, stored as scaled integers.
 
-    The entropy of a partition of the rows is (n·log₂n of all the rows − the sum of n·log₂n over the cells) / `unit`.
-    Integers are used because the information decomposition adds and subtracts huge multiples of entropies, where
-    floating-point rounding errors would swamp the result.
+    If N rows are split into groups of sizes n₁, n₂, …, the entropy of the split is (nlogn[N] − Σ nlogn[nᵢ]) / `unit`.
+    Integers keep sums exact. This matters because mcsx adds and subtracts very large multiples of entropies, and
+    floating-point rounding errors would be larger than the result.
     """
 
     def __init__(self, n_rows: int) -> None:

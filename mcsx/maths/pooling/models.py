@@ -8,7 +8,11 @@ from mcsx.predictions import Predictions
 
 
 def vote_design(p: Predictions) -> Any:
-    """Build a sparse (classes · rows) × members design matrix, with 1 where a member votes for a class on a row."""
+    """Encode the members' votes as a sparse 0/1 matrix, to be the input of a softmax regression.
+
+    The matrix has a row for each (class, data row) pair and a column for each member. An entry is 1 if the member votes
+    for that class on that data row.
+    """
     from scipy.sparse import csc_array
 
     codes = p.codes.T
@@ -19,7 +23,10 @@ def vote_design(p: Predictions) -> Any:
 
 
 def design_probabilities(design: Any, weights: np.ndarray, n_classes: int) -> np.ndarray:
-    """Return the softmax of `design @ weights` as classes × rows, a layout that is fast for few classes."""
+    """Return a softmax regression's class probabilities, from the logits `design @ weights`.
+
+    The shape is (classes, rows), which is faster to compute than (rows, classes) when there are few classes.
+    """
     logits = (design @ weights).reshape(n_classes, -1)
     logits -= logits.max(axis=0)
     np.exp(logits, out=logits)

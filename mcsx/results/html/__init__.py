@@ -1,1 +1,1 @@
-"""Draw a page of findings, figures and tables. Nothing here knows about a particular job."""
+"""Render an HTML report from text, figures and tables. This code is shared by all the commands that write reports."""
