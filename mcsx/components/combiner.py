@@ -27,9 +27,9 @@ class Combiner(Component):
     Attributes
     ----------
     unanimous : bool, default False
-        Set it to True if a class always wins when every member ranks it strictly first. The No Panacea stress test,
-        which builds a region of inputs on which the combiner is wrong, can then prove that region's radius instead of
-        checking it by sampling.
+        Set it to True if a class always wins when every member ranks it strictly first. One of mcsx's stress tests
+        constructs member outputs on which the combiner is wrong (the No Panacea test). With True, it can prove how far
+        those outputs can move with the combiner still wrong, instead of checking this by sampling.
     learned_attributes : tuple of str, optional
         The names of the attributes that `fit` sets. A recommendation saves these attributes. By default it saves every
         attribute that is not an option.
@@ -44,8 +44,8 @@ class Combiner(Component):
         Whether this combiner is included when the user names no combiners: in an audit's candidates and its table of
         combiners, and, unless it is trained, in stress tests and in pairwise comparisons of combiners (duels).
     suits_stages : bool, default False
-        Whether the combiner makes sense for the stages of a gradient-boosted model. If not, using it on stages adds a
-        note to the result.
+        Whether the combiner makes sense when each member is one iteration of a gradient-boosted model. If not, using
+        it on such members adds a note to the result.
     is_vote : bool, default False
         Whether the combiner is the plain vote, weighted by the members' weights. A run's report then says how many
         members must answer before the vote can no longer change.
@@ -96,11 +96,11 @@ class Combiner(Component):
         return np.eye(p.n_classes)[self.predict(p)]
 
     def predict(self, p: Predictions) -> np.ndarray:
-        """Return a class code for each row. By default it is the class with the highest score from `support`."""
+        """Return each row's predicted class, as an index. By default it is the class that `support` scores highest."""
         return winners(self.checked_support(p))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
-        """Return the decisions of the first member, the first two members, and so on.
+        """Return the combined prediction when only the first member is used, then the first two, and so on.
 
         Implement this method if the combiner can update its decisions one member at a time. It is not used for a
         trained combiner, which must be refitted for each number of members.
@@ -122,7 +122,7 @@ class Combiner(Component):
         return np.ones(p.codes.shape, dtype=bool)
 
     def panel_support(self, panel: Panel) -> np.ndarray:
-        """Compute `support` from a `toolkit.Panel`, which stores only the answers that were given.
+        """Score each class on each row, like `support`, but from a sparse table of answers (`toolkit.Panel`).
 
         If you implement this method, `mcsx apply` saves memory when each member answers only a few rows, as in
         crowdsourcing, because it builds no dense rows × members table.

@@ -70,7 +70,11 @@ def _copy(source: Array, target: Array) -> None:
 
 @kernel
 def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals: Array) -> None:
-    """Write one member's class codes plus `shift` to `symbols`, in the row order `order`. Count them in `totals`."""
+    """Copy one member's answers from `codes` to `symbols`, reordering the rows by `order` and adding `shift`.
+
+    The answers are class indices, with -1 for no answer, so a shift of 1 makes them all non-negative. `totals[v]`
+    counts how often the value v is written.
+    """
     for position in range(len(order)):
         symbol = codes[order[position]] + shift
         symbols[position] = symbol
@@ -79,9 +83,10 @@ def sort_symbols(codes: Array, order: Array, shift: int, symbols: Array, totals:
 
 @kernel
 def pack_symbols(symbols: Array, bounds: Array, word_bounds: Array, planes: Array, margins: Array) -> None:
-    """Pack one member's answers (symbols) into `planes`, and count each symbol within each true class in `margins`.
+    """Convert one member's answers, the integers in `symbols`, to bit masks with one bit per row.
 
-    Every symbol except 0 gets a bit plane: a mask with one bit per row. Each true class starts on a new 64-bit word.
+    For each answer a > 0, `planes[a - 1]` marks the rows with that answer. The rows are sorted by true class, and each
+    class starts on a new 64-bit word. `margins[c, a]` receives the number of rows of true class c with answer a.
     """
     for label in range(len(bounds) - 1):
         rows = symbols[bounds[label] : bounds[label + 1]]
@@ -109,11 +114,14 @@ def count_pairs_packed(
     last: int,
     out: Array,
 ) -> None:
-    """Count the pairs (i, j) of members with `first` <= i < `last` and j <= i, using bit planes.
+    """Compute agreement statistics for each pair of members (i, j) with `first` <= i < `last` and j <= i.
 
-    `out[:, i, j]` receives four values: the pair's n·log n sum over all rows, the same sum within the true classes, the
-    number of rows on which both are right, and the number on which both give the same answer. `symbol_map[member,
-    symbol]` is the number of that symbol in the member's planes, or −1 if the member never gives it.
+    `out[:, i, j]` receives four values. The first is the sum of n·log n, where n is the number of rows with each
+    combination of the two members' answers. The second is that sum with the rows also grouped by true class. The last
+    two are the numbers of rows on which both members are right, and on which they agree.
+
+    `planes` holds a bit mask of rows for each member and answer. Each member's answers are renumbered there:
+    `symbol_map[member, answer]` is the new number, or −1 if the member never gives that answer.
     """
     size = margins.shape[2]
     cells, joint = np.zeros(size * size, np.int64), np.zeros(size * size, np.int64)
@@ -155,7 +163,10 @@ def count_pairs_packed(
 def count_pairs_direct(
     symbols: Array, bounds: Array, size: int, shift: int, nlogn: Array, first: int, last: int, out: Array
 ) -> None:
-    """Compute the same counts as `count_pairs_packed` with a histogram, which is faster with many classes."""
+    """Compute agreement statistics for pairs of members, from a histogram of each pair's answers.
+
+    `out` receives the same values as in `count_pairs_packed`, which uses bit masks and is slower with many classes.
+    """
     n_rows, n_cells = index(symbols.shape[1]), index(size * size)
     cells, joint, keys = np.zeros(n_cells, np.uint32), np.zeros(n_cells, np.uint32), np.empty(n_rows, np.uint32)
     for j in range(last):
@@ -213,10 +224,10 @@ def tally_votes(codes: Array, weights: Array, first: int, last: int, tally: Arra
 
 @kernel
 def stage_votes(codes: Array, weights: Array, n_classes: int, tie: float, first: int, last: int, out: Array) -> None:
-    """Write the weighted vote's winner after each member to `out`, for the rows from `first` to `last`.
+    """Set `out[m, row]` to the class that wins the weighted vote of members 0 to m, for rows `first` to `last`.
 
-    Only the class that has just received a vote can overtake the leader, so no other class is checked. Totals within
-    the relative tolerance `tie` are tied, and the lower class code wins.
+    Only the class that has just received a vote can overtake the leader, so no other class is checked. Vote totals
+    within the relative tolerance `tie` are tied, and the class with the lower index wins.
     """
     tally = np.zeros((last - first, n_classes))
     leader, lead, votes = np.zeros(last - first, out.dtype), np.zeros(last - first), np.zeros(last - first)
@@ -246,10 +257,12 @@ def _refine(
     new_rows: Array,
     new_bounds: Array,
 ) -> tuple[int, int]:
-    """Split each group of rows (cell) by one member's answers, and write the result to `new_rows` and `new_bounds`.
+    """Split each group of rows into smaller groups in which one member's answer, `column[row]`, is the same.
 
-    A row that is alone in its cell cannot be split further, so it is dropped. Return the number of cells that remain,
-    and the n·log n sum of the dropped rows. `slots` is scratch space, which is all zero on entry and on exit.
+    `rows` lists the rows group by group, and `bounds` says where each group starts. The new groups are written to
+    `new_rows` and `new_bounds`. A group of one row cannot be split again, so it is dropped. Return the number of groups
+    kept, and the sum of w·log w over the dropped rows' weights w. `slots` is scratch space, which is all zero on entry
+    and on exit.
     """
     cells = dropped_sum = 0
     new_bounds[0] = 0
@@ -282,9 +295,11 @@ def _refine(
 
 @kernel
 def refine_in_turn(codes: Array, order: Array, start: Array, n_classes: int, nlogn: Array) -> Array:
-    """Split groups of rows (cells) by each member's answers in turn. `start` holds the initial cells' boundaries.
+    """Group the rows by the first member's answer, then by the first two members' answers, and so on.
 
-    Return a 2 × members array: the sum of n·log n over the cells' sizes, and the number of cells, after each member.
+    `order` lists the rows in their initial groups, and `start` says where each of those groups begins. Return a 2 ×
+    members array. Column m holds the sum of n·log n over the group sizes n, and the number of groups, after splitting
+    by members 0 to m.
     """
     n_rows = len(order)
     rows, bounds = np.empty((2, n_rows), np.uint32), np.empty((2, n_rows + len(start)), np.int64)
@@ -315,7 +330,11 @@ def _score_splits(
     counts: Array,
     totals: Array,
 ) -> None:
-    """Split groups of rows by member `first + j`'s answers, and add n·log n of each part's size to `totals[j]`."""
+    """Split groups of rows by each member's answers, and sum n·log n over the parts, for computing entropies.
+
+    The rows are already in groups. Member `first + j` splits each group into one part per answer, and `totals[j]` is
+    increased by n·log n for each part, where n is the part's total row weight.
+    """
     width, offset, size = index(len(totals)), index(first), index(len(counts))
     for cell in range(len(bounds) - 1):
         low, high = index(bounds[cell]), index(bounds[cell + 1])
@@ -344,9 +363,10 @@ def _score_packed_splits(
     sums: Array,
     totals: Array,
 ) -> None:
-    """Compute the same totals as `_score_splits`, with the counts of all possible answers packed into one 64-bit word.
+    """Split groups of rows by each member's answers, and add n·log n of each part's size n to that member's total.
 
-    One vector addition then counts a row for all the members.
+    This is a faster form of `_score_splits`. A member's counts of all its possible answers share one 64-bit word, so
+    one vector addition counts a row for all the members.
     """
     width, offset, mask = index(len(totals)), index(first), index((1 << bits) - 1)
     for cell in range(len(bounds) - 1):
@@ -376,14 +396,15 @@ def walk_subsets(
     last: int,
     nlogn: Array,
 ) -> Array:
-    """Add up the n·log n sums of all subsets of up to `depth` members, by a depth-first search.
+    """Total the n·log n terms that give the joint entropy of the answers of each subset of up to `depth` members.
 
-    A subset's sum adds n·log n over the counts of its combinations of answers, and so gives its entropy. Only subsets
-    whose lowest member is in range(first, last) are visited. `table` holds the rows × members codes. `packed` is either
-    empty, or holds each row's weight shifted left by symbol × `bits`, for each member.
+    For one subset, n is the number of rows with each combination of its members' answers. The search is depth-first,
+    and visits only subsets whose lowest member index is in range(first, last). `table` holds the answers, as rows ×
+    members. `packed` is either empty, or holds `weight << (answer * bits)` for each row and member, with the answers
+    numbered from 0.
 
-    The result is indexed by [highest member of the subset, subset size, part]. A total would overflow one integer, so
-    it is stored in two parts, as part 0 × 2³¹ + part 1.
+    `result[m, k]` is the total over the subsets of k members whose highest member index is m. It would overflow one
+    integer, so it is stored as two integers (high, low), which stand for high × 2³¹ + low.
     """
     n_rows, n_members = table.shape
     rows, bounds = np.empty((depth, n_rows), np.uint32), np.empty((depth, n_rows + len(start)), np.int64)
@@ -427,9 +448,10 @@ def walk_subsets(
 
 @kernel
 def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array, out: Array) -> None:
-    """Split the row masks `cells` by one member's answer masks `planes`, and sum n·log n of the sizes into `out`.
+    """Split groups of rows by one member's answers, and add n·log n of each part's size n to `out`.
 
-    `out[0]` gets the sum over all rows, and `out[1]` the sum within the true classes.
+    `cells` has a bit mask of rows for each group, and `planes` has one for each answer. `out[0]` gets this sum, and
+    `out[1]` gets the sum when the parts are also split by true class.
     """
     overall = by_class = 0
     for cell in range(index(len(cells))):
@@ -450,11 +472,13 @@ def _score_planes(cells: Array, planes: Array, word_bounds: Array, nlogn: Array,
 
 @kernel
 def walk_triples(planes: Array, word_bounds: Array, nlogn: Array, first: int, last: int) -> Array:
-    """Compute the totals of `walk_subsets` for subsets of up to three members, using bit planes.
+    """Total the n·log n terms that give the joint entropy of the answers of each subset of up to three members.
 
-    `planes` holds bit masks of the rows, as members × answers × 64-bit words, and the rows of each true class start on
-    a new word. The result is indexed by [highest member, subset size, term, part]. Term 0 is over all rows, and term 1
-    is within the true classes.
+    For one subset, n is the number of rows with each combination of its members' answers. `planes` holds bit masks of
+    the rows, as members × answers × 64-bit words. The rows of each true class start on a new word.
+
+    `result[m, k, 0]` is the total over the subsets of k members whose highest member index is m. `result[m, k, 1]` is
+    that total with the rows also grouped by true class. Each total is two integers, high × 2³¹ + low.
     """
     n_members, size, n_words = planes.shape
     out, cells = np.zeros((n_members, 4, 2, 2), np.int64), np.zeros((size * size, n_words), np.uint64)

@@ -1,4 +1,4 @@
-"""The ensemble sizes (rounds) at which to compute a measure that is too costly to compute after every member."""
+"""Choose the ensemble sizes at which to compute a metric, when computing it at every size would be too slow."""
 
 
 def log_rounds(size: int) -> list[int]:

@@ -52,7 +52,8 @@ class Recommendation(DecisionRule):
         class with the highest probability times weight. A matrix holds the utility of each prediction (column) for each
         true class (row), and the prediction is the class with the highest expected utility.
     scored_by_probabilities : bool
-        Whether the audit's objective scores probabilities. If so, `mcsx apply --like` writes probabilities by default.
+        Whether the audit optimised a score that is computed from probabilities, such as log-loss. If so,
+        `mcsx apply --like` writes probabilities by default, instead of labels.
     left_out : tuple of str
         The names of the audited members that were not kept.
     """
@@ -153,7 +154,10 @@ class Recommendation(DecisionRule):
 
 
 def build_recommendation(combination: Combination, p: Predictions, objective: Objective) -> Recommendation:
-    """Turn the members and combiner that an audit chose into a `Recommendation`, which records how `p` was read."""
+    """Build a `Recommendation` from the members and the combiner that an audit chose.
+
+    It also stores the options with which the predictions `p` were read from file, so that new files are read alike.
+    """
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
     return Recommendation(

@@ -143,7 +143,7 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
     n_classes = inputs.train.n_classes
     model = fit_learner(learner, inputs)
     predicted = set(np.asarray(model.predict(inputs.X)).tolist())
-    assert predicted <= set(range(n_classes)), "The model's predict must return class codes."
+    assert predicted <= set(range(n_classes)), "The model's predict method must return class indices, counted from 0."
     if learner.gives_probabilities:
         # A bootstrap sample can lack a class, and predict_proba must still have a column for that class.
         fewer_classes = replace(inputs, y=np.maximum(inputs.y, n_classes - 2))
@@ -257,12 +257,12 @@ def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
             curve = run_attack(attack, case)
         start = (curve.severity[0], curve.error[0])
         assert np.allclose(start, (0, victim_for(case).error(case.test))), (
-            "The attack's error curve must start at severity 0 with the error before any attack. In the run method, "
-            "build the curve with victim.curve()."
+            "The attack's curve of error against severity (attack strength) must start at severity 0, with the error "
+            "of the unattacked ensemble. In the attack's run method, build the curve with victim.curve()."
         )
         assert attack.searches or curve.evidence != "lower bound", (
-            "The attack returns a lower bound on the error, so its class must set searches = True. This declares that "
-            "a better search could find a stronger attack."
+            "The attack reports its error rate as a lower bound on the worst case, so its class must set "
+            "searches = True. That attribute says that the attack uses a search, which may miss the worst case."
         )
 
 
@@ -283,7 +283,10 @@ def row_order_changes_nothing(cls: type[Metric]) -> None:
 def _check_degenerate_case(
     cls: type[Metric], description: str, degenerate: Callable[[Predictions], Predictions]
 ) -> None:
-    """Check that a metric gives no error and no infinite result on predictions that `degenerate` has altered."""
+    """Check that a metric raises no error and is never infinite in an edge case, such as identical members.
+
+    The function `degenerate` turns ordinary predictions into that edge case.
+    """
     metric, inputs = _instance_and_inputs(cls)
     try:
         results = run_metric(metric, replace(inputs, train=degenerate(inputs.train), test=degenerate(inputs.test)))
@@ -336,7 +339,8 @@ def reads_what_it_declares(cls: type[Objective]) -> None:
     unread = "probabilities" if objective.reads == "decisions" else "decisions"
     changed = replace(outcomes, **{unread: getattr(outcomes, unread)[::-1]})
     assert _equal(objective.merit(changed), objective.merit(outcomes)), (
-        f'The score depends on the {unread}, so the objective must set reads = "{unread}".'
+        f"The objective's score changes when the {unread} change, but its class does not declare that it uses them. "
+        f'Set the class attribute reads = "{unread}".'
     )
 
 

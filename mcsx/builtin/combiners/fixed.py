@@ -1,4 +1,7 @@
-"""Define the base class of all built-in combiners, and the combiners that need no training and ignore abstentions."""
+"""The base class of all built-in combiners, and the combiners that need no training, such as the majority vote.
+
+On each row, these combiners leave out the members that gave no answer.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -109,8 +112,8 @@ class Sum(_Additive):
 class Product(_Additive):
     """Predicts the class with the highest product of the members' probabilities.
 
-    The product is computed with logarithms. If the members are the stages (boosting iterations) of a gradient-boosted
-    model, it reproduces that model's predictions.
+    The product is computed with logarithms. If each member is one boosting iteration of a gradient-boosted model, this
+    combiner gives the same predictions as the whole model.
     """
 
     name = "product"
@@ -190,7 +193,10 @@ class _OrderStatistic(Rule):
     unanimous = True
 
     def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the range (start, stop) of sorted probabilities to average, given each row's number of answers."""
+        """Return which of a class's sorted member probabilities to average, as indices (start, stop) for each row.
+
+        `n_voters` is the number of members that answered each row. For the median of five, the result is (2, 3).
+        """
         raise NotImplementedError
 
     def support(self, p: Predictions) -> np.ndarray:

@@ -53,7 +53,10 @@ class OneCoin(DawidSkene):
 
 @dataclass(kw_only=True)
 class Consensus(_Unsupervised):
-    """The model of `mcsx consensus`: a mixture of votes and Dawid-Skene models, weighted using any labelled rows."""
+    """Combines answers as `mcsx consensus` does, with a weighted mixture of voting rules and Dawid-Skene models.
+
+    The mixture's weights are learned from the rows that have true labels, if there are enough of them.
+    """
 
     name = "consensus"
 

@@ -116,7 +116,10 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
 
 
 def _sweep_of_study(app: HydraApp, overrides: list[str]) -> tuple[bool, Any]:
-    """Return whether the study file chosen with `experiment=` asks for a sweep, and the values that the file sweeps."""
+    """Read the sweep settings from the YAML file that the argument `experiment=NAME` selects.
+
+    Return whether the file turns on Hydra's multirun mode, and the option values that it lists to sweep over.
+    """
     study = [text for text in overrides if re.fullmatch(r"experiment=[^,(]+", text)]
     if not study:
         return False, None
@@ -125,7 +128,7 @@ def _sweep_of_study(app: HydraApp, overrides: list[str]) -> tuple[bool, Any]:
 
 
 def _config_flags(flags: argparse.Namespace) -> list[str]:
-    """Return the --config-dir and --config-name flags that were given, for the command that is recorded with a job."""
+    """Return the user's --config-dir and --config-name flags, to include in the command line saved with a result."""
     values = {"--config-dir": flags.config_dir, "--config-name": flags.config_name}
     return [f"{flag}={value}" for flag, value in values.items() if value]
 
@@ -176,7 +179,7 @@ def _has_local_workers(config: DictConfig) -> bool:
 
 
 def _outcomes(sweep: Sweep, batches: Any) -> list[Outcome]:
-    """Return the `Outcome` of each job in the sweeper's batches. A job whose process died has an error instead."""
+    """Return one `Outcome` for each job that Hydra ran. If a job's process died, its outcome records the error."""
     outcomes = []
     for number, job in enumerate(job for batch in batches for job in batch):
         if isinstance(job.return_value, Outcome):

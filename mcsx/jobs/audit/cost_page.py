@@ -28,7 +28,11 @@ def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
 
 
 def _score_name(audit: AuditOutcome) -> str:
-    """Return the objective's name. A cost matrix is called "cost of errors", to tell it from the cost of members."""
+    """Return the name of the score that the audit optimises, for use in the report.
+
+    A score based on misclassification costs is named "cost of errors", so that readers do not confuse it with the cost
+    of calling the members.
+    """
     return "cost of errors" if audit.goal.unit == COST_UNIT else audit.goal.heading()
 
 
@@ -136,7 +140,7 @@ def _with_interval(mean: float, low: float, high: float, to_text: Callable[[floa
 
 
 def _recommended_record(audit: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
-    """Describe the recommended cascade or ensemble with the same keys as the records in `Pricing.frontier`."""
+    """Return the recommendation's members, cost and score as one row for the table of costs and scores."""
     return {
         "members": " → ".join(audit.selected),
         "kind": "recommended",

@@ -40,8 +40,8 @@ class AuditSettings:
     )
     cautious: bool = option(
         False,
-        "Recommend an ensemble only if the whole confidence interval of its gain is above zero. With --costs and no "
-        "budget, require the recommendation to beat the best single member by a standard error.",
+        "Recommend an ensemble only if the confidence interval of its gain over the best single member is entirely "
+        "above zero. With --costs and no --budget, the gain must instead be at least one standard error.",
     )
     selectors: list[Any] | None = option(
         None, "The selectors (methods that choose members) to try, instead of the default ones."
@@ -95,7 +95,7 @@ def _is_unset(objective: Objective, option_name: str) -> bool:
 
 
 def _to_component_spec(spec: Any) -> Any:
-    """Wrap a function, a scikit-learn scorer or a scorer's name in the specification of an `Objective`."""
+    """Convert a scoring function, or a scikit-learn scorer or its name, to settings that build an `Objective`."""
     # Scorers and plain functions are both callable, but only a scorer supports scikit-learn's metadata routing.
     if callable(spec) and hasattr(spec, "get_metadata_routing"):
         return {"name": "scorer", "scorer": spec}
@@ -131,7 +131,7 @@ def _guess_positive_class(p: Predictions) -> str | None:
 
 
 def _perfect_outcomes(p: Predictions) -> Outcomes:
-    """Build correct predictions for a sample of rows that covers every class, to try an objective on."""
+    """Build error-free predictions for a few rows of every class, to test that the audit's score can be computed."""
     rows = np.union1d(sample_rows(np.arange(p.n_rows), 500), np.unique(p.truth, return_index=True)[1])
     truth = p.truth[rows].astype(np.intp)
     probabilities = 0.9 * (truth[:, None] == np.arange(p.n_classes)) + 0.1 / p.n_classes

@@ -47,7 +47,8 @@ def compare(
         Options such as "learner.max_depth". The methods are compared separately for each value of these options.
         "protocol.label_noise" and "protocol.train_share" are added automatically if they differ between the runs.
     names : dict of str to str, optional
-        New names for methods, generators and data sets in the tables and figures, as {old name: new name}.
+        Names to show in the tables and figures, as {old name: new name}. You can rename a compared method, a data
+        set, or an algorithm that creates members, such as bagging.
 
     Returns
     -------

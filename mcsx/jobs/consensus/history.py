@@ -52,9 +52,10 @@ def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
 
 
 def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
-    """Find earlier consensus results for the same members, in the folder `out` and its sibling folders.
+    """Find results that `mcsx consensus` saved earlier, in the folder `out` and its sibling folders.
 
-    Map each result's folder to the ids of the rows that it recorded as picked for labelling on purpose, not at random.
+    A result is used only if most of its members are also in `panel`, the current table of answers. Return a dict that
+    maps each result's folder to the ids of the rows that it lists as selected for labelling non-randomly.
     """
     chosen_ids = {}
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
@@ -66,10 +67,10 @@ def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
 
 
 def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows that earlier results recorded as picked for labelling on purpose, not at random.
+    """Return a mask of the rows that were selected for labelling non-randomly, according to earlier saved results.
 
-    The user then need not list them again. Rows in the mask `has_known_kind` are skipped, because a filled-in
-    to_label.csv already says how they were selected.
+    This saves the user from listing those rows again. Rows where `has_known_kind` is True are left out, because the
+    user's to_label.csv file already says whether they were drawn at random.
     """
     ids = [label_key(row_id) for row_id in row_ids(panel)] if earlier else []
     is_chosen = np.zeros_like(has_known_kind)
@@ -87,7 +88,7 @@ def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind:
 
 
 def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
-    """Warn if an earlier result's to_label.csv has labels for rows that are still unlabelled in `panel`."""
+    """Warn if the user wrote true labels in an earlier result's to_label.csv, but the current input lacks them."""
     unused = []
     for folder in earlier:
         path = folder / _TO_LABEL_FILE
@@ -116,8 +117,8 @@ def warn_of_mismatched_lists(panel: Panel, fingerprint: str, lists: list[panels.
             stored_fingerprint = Result.load(path.parent, tables=False).data["fingerprint"]
             if not _has_same_members(panel, stored):
                 warn(
-                    f"'{path}' was made by a consensus of different members. Check that its ids refer to the same rows "
-                    "in the current answers."
+                    f"'{path}' was written by an earlier mcsx consensus, whose input had different members from the "
+                    "current input. Check that each row id means the same row in both inputs."
                 )
             elif panel.ids is None and stored_fingerprint != fingerprint:
                 warn(

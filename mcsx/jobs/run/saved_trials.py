@@ -1,4 +1,4 @@
-"""Save and load each trial's predictions and curves, without using pickle."""
+"""Save and load the predictions and metric curves of each trial (one fit and test of an ensemble), without pickle."""
 
 import io
 import json
@@ -26,7 +26,11 @@ def predictions_file(number: int, split: str) -> str:
 
 
 def to_npz(p: Predictions) -> bytes:
-    """Return the bytes of an .npz file. Fields that are not arrays of numbers or strings go under "about", as JSON."""
+    """Serialise the predictions `p` as the bytes of an .npz file.
+
+    Arrays of numbers or strings are stored directly. The rest, such as the members' names, is stored as JSON text in an
+    entry named "about".
+    """
     values = {field.name: getattr(p, field.name) for field in fields(p)}
     arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype != object}
     objects = {name: v.tolist() for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype == object}
@@ -51,7 +55,10 @@ def _read_npz(path: Path) -> Predictions:
 
 
 def curves_text(trials: Sequence[Mapping[str, Any]]) -> str:
-    """Return the text of a CSV file with every trial's curves. `trials` holds each trial's results by name."""
+    """Return CSV text with one line for each point of each metric's curve, such as test error by ensemble size.
+
+    `trials` has one dict for each trial (one fit and test of the ensemble), which maps metric names to results.
+    """
 
     def rows() -> Iterator[tuple[Any, ...]]:
         yield "trial", "metric", "axis", "x", "value"
@@ -66,7 +73,9 @@ def curves_text(trials: Sequence[Mapping[str, Any]]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class SavedTrial:
-    """One trial of a run, as returned by `load_trials`. `train` and `test` are read from disk on every access.
+    """The saved results of one trial: one fit and test of an ensemble, on one split of the data.
+
+    `load_trials` returns these objects. The predictions in `train` and `test` are read from disk on every access.
 
     Attributes
     ----------
@@ -99,7 +108,8 @@ class SavedTrial:
 def load_trials(folder: str | Path) -> list[SavedTrial]:
     """Load the trials that a run saved with `report.trials=true`, without refitting anything.
 
-    `folder` is the run's folder. For a sweep, give the folder of one job.
+    A trial is one fit and test of the ensemble, on one split of the data. `folder` is the run's output folder. For a
+    sweep of several runs, give the subfolder of one run.
 
     Returns
     -------

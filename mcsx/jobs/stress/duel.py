@@ -54,10 +54,10 @@ def _describe_row(p: Predictions, row: int, truth: int, mistake: int) -> str:
 
 
 def duel_records(p: Predictions, combiners: dict[str, Combiner], points: int, seed: int) -> list[dict[str, Any]]:
-    """Return a record for each ordered pair of combiners, with a row on which only the first is right.
+    """Find, for each ordered pair of combiners, an example row where the first is right and the second is wrong.
 
-    That row, the witness, is a real row if one exists. Otherwise it is one of about `points` random rows, and the first
-    combiner's decision is taken as its true label.
+    Return one dict per pair. The example comes from `p` if possible. Otherwise about `points` random rows are searched
+    for one where the two combiners disagree, and the first combiner's prediction is declared to be its true label.
     """
     points = max(200, min(points, _MAX_CELLS // (p.n_members * p.n_classes)))
     synthetic = _random_rows(p, points, np.random.default_rng(seed))

@@ -122,7 +122,10 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
 
 
 def _with_dotted_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Flatten each component's dict into the component's name and dotted keys, such as "ensemble.size"."""
+    """Flatten the arguments that are dicts of a component's name and options.
+
+    For example, {"ensemble": {"name": "bagging", "size": 20}} gives {"ensemble": "bagging", "ensemble.size": 20}.
+    """
     dotted = dict(arguments)
     for group, spec in arguments.items():
         if group in DEFAULT_CHOICES and group in KINDS and isinstance(spec, Mapping):
@@ -134,7 +137,10 @@ def _with_dotted_keys(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _describe_jobs(jobs: list[Job], variants: list[dict[str, Any]]) -> list[JobInfo]:
-    """Return a `JobInfo` for each job. `variants` holds the arguments with which `run` would repeat each job."""
+    """Return a `JobInfo` for each run of a sweep, with its number, its label and its values of the swept options.
+
+    `variants[i]` holds the keyword arguments of the call to `mcsx.run` that is equivalent to `jobs[i]`.
+    """
     settings = []
     for job in jobs:
         data_set = {"dataset": job.dataset.label()} if job.dataset else {}
@@ -184,7 +190,10 @@ def _expand_arguments(arguments: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _alternatives(key: str, value: Any, owner: str | None = None) -> list[Any]:
-    """Return the values that a sweep gives `key`. `owner` names the component that has this option, if it is known."""
+    """List the values that a sweep tries for the option `key`, such as 10 and 20 for `size=[10, 20]`.
+
+    `owner` is the name of the component that has this option, such as "bagging", if it is known.
+    """
     if isinstance(value, range | tuple):
         value = list(value)
     elif isinstance(value, np.ndarray):
@@ -197,7 +206,10 @@ def _alternatives(key: str, value: Any, owner: str | None = None) -> list[Any]:
 
 
 def _expand_component(key: str, value: Any) -> list[Any]:
-    """Expand a component's dict into one dict per combination of its swept options. Return other values as [value]."""
+    """Turn a component's dict that contains lists into one dict for each combination of the listed values.
+
+    For example, {"size": [10, 20]} gives [{"size": 10}, {"size": 20}]. Any other `value` is returned as [value].
+    """
     if key not in KINDS or not isinstance(value, Mapping):
         return [value]
     owner = value.get("name", DEFAULT_CHOICES.get(key))
@@ -207,9 +219,10 @@ def _expand_component(key: str, value: Any) -> list[Any]:
 
 
 def _is_swept(key: str, value: Any, owner: str | None) -> bool:
-    """Return whether `value` is a list of values to sweep, and not a single value of `key`.
+    """Return whether `value` lists several values to try for the option `key`, one per run.
 
-    A list is normally swept. For an option whose single value is a list, such as `metrics`, a list of lists is swept.
+    This is normally true of any list. If the option itself takes a list, as `metrics` does, it is true only of a list
+    of lists.
     """
     if not isinstance(value, list):
         return False

@@ -95,7 +95,10 @@ _VIEWS = {
 
 
 def chart_routes(client: Any, experiment_id: str) -> dict[str, str]:
-    """Save a layout of charts for each kind of job in the experiment. Return their relative URLs, by link text."""
+    """Save a view with preset charts in MLflow for each kind of mcsx result that the experiment contains.
+
+    Return a dict that maps the text of a link to the relative URL that opens that view.
+    """
     from mlflow.exceptions import MlflowException
 
     routes = {}
