@@ -1,4 +1,4 @@
-"""Any registered generator, learner, selector and combiner as one scikit-learn classifier."""
+"""`EnsembleClassifier`, which wraps any mcsx ensemble method and combiner as a scikit-learn classifier."""
 
 from dataclasses import replace
 from typing import Any, Self

@@ -1,7 +1,7 @@
 """Helpers for writing components, to use with the base classes in `mcsx`.
 
-The built-in generators, combiners, selectors and protocols use nothing else. Importing this module loads no heavy
-library.
+The built-in generators, combiners, selectors and protocols import from mcsx only these helpers and the public names in
+`mcsx`. Importing this module loads no heavy library.
 """
 
 from mcsx.components.registry import build

@@ -65,7 +65,7 @@ class Combination:
         return replace(untuned, gains=tuned_gains(objective, outcomes, rule.calibrated))
 
     def decide(self, p: Predictions) -> np.ndarray:
-        """Return the class code for each row, or `ABSTAIN` if every selected member abstains."""
+        """Return each row's predicted class as an index, or `ABSTAIN` if every selected member abstains."""
         chosen = self.selection.apply(p)
         if self.gains is None:
             return self.combiner.decide(chosen)
@@ -153,11 +153,11 @@ def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> n
 
 
 def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[np.ndarray]:
-    """Return copies of `gains` that each set a different threshold for the class `code`.
+    """Return copies of `gains` that differ only in the entry for the class with index `code`.
 
-    `gains` multiplies each class's probability before the highest is chosen. The thresholds are quantiles of that
-    class's margin over the best other class. The rows that truly belong to the class get extra weight, so the
-    thresholds are closest together among these rows.
+    `gains` holds one multiplier per class, and a row is assigned to the class with the highest probability ×
+    multiplier. The copies range from assigning no rows to this class to assigning all rows to it. The steps between
+    them are finest where they change the decisions for rows that truly belong to the class.
     """
     log_utility = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
     margins = np.clip(log_utility[:, code] - np.delete(log_utility, code, axis=1).max(axis=1), -40, 40)
@@ -172,10 +172,11 @@ def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[n
 
 
 def _best_gains(candidates: Sequence[np.ndarray], objective: Objective, outcomes: Outcomes) -> np.ndarray:
-    """Return the candidate gains with the best score, after averaging each score with those of its neighbours.
+    """Return the vector in `candidates` that gives the best value of the objective, after smoothing.
 
-    Each candidate holds a multiplier (gain) for each class's probability, and so sets the decision thresholds. The
-    scores are smoothed because the highest single point of a noisy curve is mostly luck.
+    Each vector holds one multiplier per class. A row is assigned to the class with the highest probability ×
+    multiplier. Each candidate's objective value is averaged with those of the previous and next candidates in the list,
+    because a single high value is mostly luck.
     """
     scores = np.array([objective.merit(outcomes.under(gains)) for gains in candidates])
     smoothed = np.convolve(np.pad(scores, 1, mode="edge"), [1, 2, 1], "valid")

@@ -57,7 +57,7 @@ def stage_probabilities(model: Any, X: Any) -> np.ndarray | None:
 
 @dataclass
 class MemberOutputs:
-    """The predictions of fitted models before they are encoded. Each list has one entry per member."""
+    """The raw predictions of fitted models, before labels become class indices. Each list has an entry per model."""
 
     names: list[str]
     labels: list[np.ndarray]
@@ -108,7 +108,10 @@ class MemberOutputs:
 
 
 def _check_class_order(answers: list[np.ndarray], truth: np.ndarray, classes: np.ndarray) -> None:
-    """Raise an error if the members' codes match the true labels much better in some order other than sorted order."""
+    """Raise an error if the predicted integers 0, 1, … do not seem to stand for the classes in sorted order.
+
+    The error is raised if another mapping from integers to classes makes the members much more accurate.
+    """
     from scipy.optimize import linear_sum_assignment
 
     size = len(classes)
@@ -262,9 +265,10 @@ def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
 
 
 def _leaf_counts_match(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
-    """Return whether the `drawn` rows of `X` reach the first tree's leaves in the same numbers as during training.
+    """Check that `X` is the training data, by passing the rows `drawn` for the first member through that tree.
 
-    Only a tree records these counts. Any other member cannot be checked, so the result is True.
+    Return True if each leaf receives as many rows as it did in training. If the member is not a tree, no check is
+    possible, and the result is True.
     """
     first = fitted.estimators_[0]
     if not hasattr(first, "tree_") or first.tree_.n_node_samples[0] != len(drawn):

@@ -79,7 +79,11 @@ class Schema:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether to store the answers sparsely: true for a consensus on a long table, which may have many members."""
+        """Whether to store only the answers that were given, instead of a full rows × members array.
+
+        This is done when true labels are optional (as in `mcsx consensus`) and a table has one line per answer, because
+        such a table may have very many members.
+        """
         return self.settings.may_lack_truth and bool(self.long_layouts)
 
     @property
@@ -123,9 +127,10 @@ class Schema:
             )
 
     def _position_fits_better(self) -> bool:
-        """Return whether the answers fit the true labels much better by row position than by the saved indices.
+        """Return whether predictions are much more accurate if files are joined by row order than by pandas index.
 
-        A shuffled data frame keeps its old index, while the predictions made from it are often numbered from 0 again.
+        This happens when the true labels come from a shuffled data frame, which keeps its old index, while the
+        predictions were saved with a new index 0, 1, 2, and so on.
         """
         id_columns = self.joined.id_columns
         if self.y is None or self.settings.id or not id_columns or id_columns[0] is not id_columns[0].sheet.index:
@@ -142,7 +147,7 @@ class Schema:
         return max(gains, default=0) > 3 and min(gains, default=0) > -3
 
     def _row_of_each_line(self, sheet: Sheet) -> np.ndarray:
-        """Return the joined row that each line of the sheet is about, or -1 if that row is left out."""
+        """Map each row of one input table to its row number after all tables are joined, or to -1 if it is dropped."""
         item_sheet = self.item_sheets[sheet]
         sheet_rows = self.joined.rows[item_sheet]
         rows = np.full(item_sheet.n_rows, -1)
@@ -152,13 +157,16 @@ class Schema:
         return rows
 
     def _truth_codes(self, sheet: Sheet) -> np.ndarray:
-        """Return the code of the true label for each line of the table, or -1 if it is unknown."""
+        """Return the true class of each row of an input table, as an index into the classes, or -1 if unknown."""
         if self.y is None:
             return np.full(sheet.n_rows, -1)
         return np.append(self.vocabulary.encode(self.y, "The target"), -1)[self._row_of_each_line(sheet)]
 
     def _find_classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
-        """Collect the classes from the options, the true labels and the answers. `layouts` covers any long tables."""
+        """Collect the classes from the user's options, the true labels and the members' answers.
+
+        `layouts` gives the item column and the member column of each table that has one line per answer.
+        """
         declared = [label_key(label) for label in self.settings.listed("classes")]
         if self.has_fixed_classes and not self.expected:
             return Vocabulary(declared)
@@ -191,10 +199,10 @@ class Schema:
             )
 
     def _answer_columns(self, sheet: Sheet, layout: LongLayout | None) -> list[Column]:
-        """Return the columns that may hold answers.
+        """Return the columns of an input table that may hold the members' predictions.
 
-        In a long table for a consensus, the columns are chosen by name, because there may be no true labels to test
-        their content against.
+        If the table has one line per answer and true labels are optional, prefer columns with names such as "answer".
+        There may then be no true labels with which to recognise predictions by their values.
         """
         if not layout:
             return self._unassigned_columns(sheet)
@@ -210,12 +218,12 @@ class Schema:
         return next((column for column in self.targets if column.sheet is sheet), None)
 
     def _item_columns(self, sheet: Sheet) -> list[Column]:
-        """Return the sheet's columns that describe the rows: the true labels, groups, weights and so on."""
+        """Return the columns of an input table that describe the items, such as true labels, groups and weights."""
         row_columns = (column for columns in self.row_columns.values() for column in columns)
         return [column for column in dict.fromkeys((*self.targets, *row_columns)) if column.sheet is sheet]
 
     def _unassigned_columns(self, sheet: Sheet, *excluded: Column) -> list[Column]:
-        """Return the sheet's columns that have no role yet, are not dropped and are not `excluded`."""
+        """Return an input table's columns, except true labels, other item data, dropped columns and `excluded`."""
         reserved = {*self._item_columns(sheet), *self.dropped, *excluded}
         return [column for column in sheet.columns.values() if column not in reserved]
 
@@ -223,10 +231,10 @@ class Schema:
         return Roles(self.vocabulary, truth, self.settings, self.expected, is_one_model).assign(columns)
 
     def _find_long_layout(self, sheet: Sheet) -> LongLayout | None:
-        """Return the columns that say what was answered and by whom, if a table has a line per answer; else None.
+        """Return the item column and the member column if a table has one line per answer, and otherwise None.
 
-        Unless the option `member` is given, a sheet can be long only if it is the only file, or if the only other files
-        are those with the true labels. `_fits_layout` has the conditions on its columns.
+        Unless the user names the member column (the option `member`), this format is considered only if the table is
+        the only input apart from files of true labels. `_fits_layout` checks each candidate pair of columns.
         """
         settings = self.settings
         other_sheets = [other for other in self.sheets if other is not sheet]
@@ -280,10 +288,11 @@ class Schema:
             )
 
     def _fits_layout(self, layout: LongLayout, truth: Column | None) -> bool:
-        """Return whether a sheet is best read as a long table with this layout.
+        """Return whether a table should be read as having one line per (item, member) pair.
 
-        `layout` names the item and member columns. Unless options or column names settle the question, the remaining
-        columns must look like the output of exactly one model.
+        `layout` proposes which column identifies the item and which identifies the member. If neither the user's
+        options nor the column names decide the matter, return True only if the other columns look like one model's
+        predictions.
         """
         settings, sheet = self.settings, layout.item.sheet
         if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
@@ -318,7 +327,10 @@ class Schema:
         self.y = self.joined.merge_labels(targets, "target") if targets else None
 
     def _merge_repeated_true_labels(self, id_name: str) -> None:
-        """Reduce a file of true labels to one row per item, if it was cut from a long table and so repeats its ids."""
+        """Keep one row per item in each table of true labels that repeats its item ids.
+
+        Ids repeat when the user has copied the labels from a table with one row per (item, member) pair.
+        """
         for truth in self.targets:
             sheet = truth.sheet
             item = sheet.find(id_name)
@@ -327,11 +339,17 @@ class Schema:
                 self.dropped += self._unassigned_columns(sheet)
 
     def joined_column(self, column: Column) -> Column:
-        """Return `column` as it was when the files were joined, with a long table reduced to one row per item."""
+        """Return the version of `column` that was used to join the input tables.
+
+        If the column's table has one line per answer, this version has one value per item. Otherwise it is unchanged.
+        """
         return self.item_sheets[column.sheet].columns[column.name]
 
     def _find_members(self, sheet: Sheet) -> None:
-        """Add one sheet's members to `members`, and its unused columns to `skipped`."""
+        """Find the members whose predictions are in one input table, and add them to `self.members`.
+
+        The table's unused columns are added to `self.skipped`.
+        """
         layout = self.long_layouts.get(sheet)
         columns = self._unassigned_columns(sheet, *self.joined.id_columns)
         if layout:
@@ -381,16 +399,17 @@ class Schema:
                 self.members.append(replace(member, name=name, lines=lines, rows=rows))
 
     def _is_only_source_of_members(self, sheet: Sheet) -> bool:
-        """Return whether the sheet is the only file or, in a consensus, whether the others hold only true labels.
+        """Return whether this table is the only input file that can hold predictions.
 
-        If the result is False, members are named after their files. Files of true labels are ignored for a consensus,
-        so that the members keep their names when the user adds such a file.
+        If it is not, members are named after their files. Normally any second file makes the result False. But when
+        true labels are optional (as in `mcsx consensus`), files that hold only true labels are not counted, so that
+        adding one does not rename the members.
         """
         others = [other for other in self.sheets if other is not sheet]
         return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
 
     def _holds_only_truth(self, sheet: Sheet) -> bool:
-        """Return whether the sheet holds no members. A file of true labels may have other columns, such as remarks."""
+        """Return whether an input table has no predictions, but only true labels and columns such as ids or remarks."""
         columns = self._unassigned_columns(sheet, *self.joined.id_columns)
         if not columns:
             return True
@@ -399,9 +418,10 @@ class Schema:
         return not self._assign_roles(columns, self._truth_codes(sheet), is_one_model=True).members
 
     def _is_copied_across_files(self, column: Column) -> bool:
-        """Return whether a column of 30 or more rows is the same in at least three files, and absent from at most one.
+        """Return whether a column seems to be a feature that was copied into every model's file of predictions.
 
-        Some tools copy the features into every model's file. Two models may well give the same answers, but not three.
+        The column must have at least 30 rows, be identical in at least three files, and be missing from at most one
+        file. Two identical copies are not enough, because two models may really give the same answers.
         """
         copies = [copy for sheet in self.sheets if (copy := sheet.columns.get(column.name))]
         if len(copies) < max(3, len(self.sheets) - 1):
@@ -412,7 +432,10 @@ class Schema:
         return len(first) >= 30 and all(np.array_equal(first, other) for other in rest)
 
     def _holds_features(self, sheet: Sheet, columns: list[Column], truth: np.ndarray) -> bool:
-        """Return whether the sheet is the models' training data, which the user gave only for its true labels."""
+        """Return whether an input table holds features and true labels, rather than models' predictions.
+
+        This happens when the user passes the original data set only to supply the true labels.
+        """
         if [column.sheet for column in self.targets] != [sheet] or len(self.sheets) < 2:
             return False
         if all(other.find(self.targets[0].name) for other in self.sheets):
@@ -426,7 +449,10 @@ class Schema:
             return True
 
     def _keep_expected_members(self, expected: Expected) -> None:
-        """Keep only the members that match those in `expected`, under its names. If none matches, keep them all."""
+        """Keep only the members that a saved ensemble (`expected`) knows, and rename them to its names for them.
+
+        If it knows none of the members, nothing is removed.
+        """
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
         names = [member.name for member in self.members]
@@ -516,10 +542,10 @@ class Schema:
 def infer_schema(
     sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
 ) -> Schema:
-    """Work out the role of every column in the input tables, and decide whether to keep their empty rows.
+    """Work out what each column of the input tables holds, and decide whether to keep empty rows.
 
-    Empty rows are normally ignored. But if rows need neither an id nor a true label, an empty row may be one that no
-    member answered, and dropping it would shift the later rows.
+    Empty rows are normally dropped. They are kept if the rows have no ids and some lack a true label. An empty row
+    may then be an item that no member answered, and dropping it would change the numbers of the later rows.
     """
     schema = Schema(sheets, settings, expected, labelled)
     has_inner_empty_row = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)

@@ -22,13 +22,13 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, str]:
-    """Return the settings that can change a result, by dotted key."""
+    """Return the configuration values that can affect a run's results, under flat keys such as "ensemble.size"."""
     metrics = {"metrics": f"[{','.join(config['metrics'])}]"} if "metrics" in config else {}
     return metrics | dict(flatten({key: value for key, value in config.items() if key not in _INCIDENTAL}))
 
 
 def varying_keys(settings: Sequence[Mapping[str, str]]) -> list[str]:
-    """List the keys whose value varies. A key that only some configurations have is compared among those."""
+    """List the keys whose value differs between configurations. A missing key does not count as a difference."""
     keys = dict.fromkeys(key for config in settings for key in config)
     return [key for key in keys if len({config[key] for config in settings if key in config}) > 1]
 

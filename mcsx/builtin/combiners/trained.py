@@ -96,7 +96,7 @@ class TandemVote(Rule):
 
 @dataclass(kw_only=True)
 class _SizeLimited(_Trained):
-    """A base for combiners with a parameter per member, answer and true class. It rejects too many parameters."""
+    """A base class for combiners that learn members × classes² parameters. It raises an error if that is too many."""
 
     def check(self, plan: Plan) -> None:
         super().check(plan)

@@ -40,7 +40,11 @@ def _pair_terms(redundancy: np.ndarray, conditional: np.ndarray) -> dict[str, np
 
 
 def _eq8(case: Evaluation) -> np.ndarray:
-    """Return the total relevancy plus the total diversity of pairs (Brown 2009, equation 8), at each ensemble size."""
+    """Approximate the mutual information between all members' answers and the true label, at each ensemble size.
+
+    The approximation sums what each member tells about the label (relevancy), and what each pair tells beyond its two
+    members separately (diversity). It is equation 8 of Brown (2009).
+    """
     pairs = case.pairs
     return np.cumsum(pairs.relevancy) + pair_sums(pairs.conditional_mutual_information - pairs.mutual_information)
 
@@ -107,8 +111,8 @@ class HigherOrders(Metric):
     headline = ("train/diversity_order3",)
     max_order: int | None = option(
         3,
-        "The size of the largest subsets of members to measure. 'null' measures all sizes, which by default needs "
-        "no sampling for up to 20 members.",
+        "The size of the largest subsets of members to measure. 'null' means all sizes. With the default budget and "
+        "up to 20 members, every subset is then measured, and not just a random sample.",
         minimum=2,
     )
     budget: float | None = option(

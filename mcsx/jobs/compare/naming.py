@@ -38,7 +38,11 @@ def by_data_set(results: list[Result], notes: list[str]) -> dict[str, list[Resul
 
 
 def _title_suffixes(name: str, runs: list[Result], notes: list[str]) -> list[str]:
-    """Return a suffix for each data set called `name`: the options in which it differs, or else its fingerprint."""
+    """Return a suffix for each of several data sets that share `name`, so that their titles differ.
+
+    The suffix lists the data set options whose values differ. If the options do not tell the data sets apart, it is the
+    start of a hash of the data.
+    """
     settings = [{k: v for k, v in settings_of(run.config).items() if k.startswith("dataset.")} for run in runs]
     keys = varying_keys(settings)
     # Show only the file name of a path, unless the full path is needed to distinguish the data sets.
@@ -49,8 +53,8 @@ def _title_suffixes(name: str, runs: list[Result], notes: list[str]) -> list[str
         ]
         if len(set(suffixes)) == len(runs):
             notes.append(
-                f"The data sets called '{name}' differ in {listing(keys)}, and the tests treat them as independent. If "
-                f"they are variants of one data set, compare with --by {keys[-1]}."
+                f"The data sets called '{name}' differ in {listing(keys)}, and the statistical tests treat them as "
+                f"independent. If they are variants of one data set, compare with --by {keys[-1]}."
             )
             return [f" ({suffix})" for suffix in suffixes]
     notes.append(
@@ -97,7 +101,10 @@ class MethodName:
         return MethodName(parts)
 
     def words(self) -> list[str]:
-        """List each component's name and changed options as text. The first item is the generator's name."""
+        """Return the parts of the name as a list, such as ["adaboost", "size=10", "stump", "vote"].
+
+        The first item is always the algorithm that creates the members.
+        """
         words = []
         for name, options in self.parts.values():
             words += [name, *starmap(option_text, options.items())]
@@ -108,10 +115,11 @@ class MethodName:
 
 
 def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], titles: Iterable[str]) -> dict[str, str]:
-    """Map each method and data set to the name that is shown for it, following the user's `names`.
+    """Return the name to display for each method and data set. `names` maps old names to the user's new ones.
 
-    If the user renames a generator, every method with that generator gets the new name. If there are several such
-    methods, the parts in which they differ are added in brackets.
+    A key of `names` may also be an ensemble algorithm, such as "bagging", which renames every method that uses it. If
+    several methods do, each also shows what sets it apart: with {"bagging": "Bag"}, they might become "Bag (stump)" and
+    "Bag (tree)".
     """
     titles = list(dict.fromkeys(titles))
     words = {method: name.words() for method, name in methods.items()}

@@ -139,7 +139,10 @@ def named_by_split(results: Measurements, split: str, metric: Metric) -> dict[st
 
 
 def gather(result: Result, metric: Metric, trials: list[dict[str, Any]], size: int) -> None:
-    """Summarise one metric over the trials, and add it to `result`. Shorter curves are extended to `size` members."""
+    """Summarise one metric's values over all trials (train/test splits), and store the summary in `result`.
+
+    A curve over the ensemble size that stops before `size` members is padded with its last value.
+    """
     for name in dict.fromkeys(name for trial in trials for name in trial):
         if name in result.meanings:
             raise McsxError(f"Two metrics give the result '{name}'. Leave out either '{metric.name}' or the other one.")
@@ -191,7 +194,11 @@ def _band(curves: list[Curve], size: int) -> Band:
 
 
 def _merge_tables(tables: list[Table]) -> list[dict[str, Any]]:
-    """Merge the trials' tables: keep the first, stack them, or average the rows that share the key columns."""
+    """Merge the tables that a metric returned in different trials into one, as the tables' `merge` attribute says.
+
+    "first" keeps only the first table, and "stack" concatenates the tables. Otherwise `merge` lists column names, and
+    rows with equal values in those columns are averaged.
+    """
     merge = tables[0].merge
     if merge == "first":
         return tables[0].rows
@@ -205,7 +212,10 @@ def _merge_tables(tables: list[Table]) -> list[dict[str, Any]]:
 
 
 def _average_rows(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
-    """Average the rows' float columns. Take the other columns from the first row with the fewest blanks and zeros."""
+    """Merge several table rows into one, by averaging each float column that is not in `keys`.
+
+    The other values are copied from the row that has the fewest empty or zero values (the first, if several tie).
+    """
     merged = dict(max(rows, key=lambda row: sum(map(bool, row.values()))))
     for column, cell in merged.items():
         if isinstance(cell, float) and column not in keys:

@@ -1,8 +1,8 @@
-"""The class densities of Hu and Damper's No Panacea theorem, which make a given combiner fail.
+"""Build a distribution of member outputs on which a given combiner fails (Hu and Damper's No Panacea theorem).
 
-A score is the log of the ratio of one class's probability to the last class's probability. A point holds all the
-members' scores for one row. Each class's density puts most of its mass inside a ball of points on which the combiner
-chooses another class.
+A member's score for a class is log(P(class) / P(last class)). A point is the vector of all the members' scores for one
+row. Each true class gets a probability density over these points. Most of its mass lies in a ball (the points within
+some radius of a centre) where the combiner predicts a wrong class.
 """
 
 import math
@@ -23,9 +23,10 @@ CLIP = 1e-6
 
 
 def to_scores(p: Predictions) -> np.ndarray:
-    """Convert predictions to log-ratio scores, with members × (classes − 1) columns.
+    """Return log(P(class) / P(last class)) for each row, member and class except the last.
 
-    A member that gives only a label is treated as giving that label probability 1.
+    The result has members × (classes − 1) columns. A member that gives only a label is treated as giving that label
+    probability 1.
     """
     one_hot = p.probabilities is None
     probabilities = np.equal.outer(p.codes, np.arange(p.n_classes)) if one_hot else p.known_probabilities()
@@ -54,7 +55,10 @@ class OutsideTheorem(McsxError):
 
 @dataclass(frozen=True)
 class Ball:
-    """A ball of member outputs where the combiner gives `decision`. Unless `proved`, only random points were tried."""
+    """A ball in the space of member outputs, inside which the combiner always predicts the class `decision`.
+
+    If `proved` is False, this was only checked at random points in the ball.
+    """
 
     centre: np.ndarray
     radius: float
@@ -64,7 +68,11 @@ class Ball:
 
 @dataclass(frozen=True)
 class BlackBox:
-    """A fitted combiner as a function of the members' log-ratio scores. `like` gives the members and the classes."""
+    """A fitted combiner, wrapped as a function from the members' scores to a predicted class.
+
+    A score is log(P(class) / P(last class)). `like` is a set of predictions from which the members' names and weights
+    and the classes are copied.
+    """
 
     combiner: Combiner
     like: Predictions
@@ -82,14 +90,15 @@ class BlackBox:
         return np.concatenate(decisions)
 
     def unanimous_point(self, label: int, lead: float) -> np.ndarray:
-        """Return the scores at which every member's logit for `label` exceeds its other logits by `lead`."""
+        """Return member outputs in which every member's logit for class `label` is `lead` above its other logits."""
         logits = lead * (np.arange(self.like.n_classes) == label)
         return np.tile(logits[:-1] - logits[-1], self.like.n_members)
 
     def proved_radius(self, centre: np.ndarray, decision: int) -> float:
-        """Return the distance from `centre` within which every member still ranks `decision` first.
+        """Return a radius around `centre` within which the combiner is certain to predict the class `decision`.
 
-        This proves the combiner's decision only if it never overrules unanimous members. Return 0 for other combiners.
+        `centre` is a vector of member outputs. Within this radius, every member ranks that class first. Return 0 if the
+        combiner can overrule members that all agree, because nothing is then certain.
         """
         if not self.combiner.unanimous:
             return 0.0
@@ -111,10 +120,10 @@ class BlackBox:
         return bool((decisions == decision).all())
 
     def ball_at(self, centre: np.ndarray, rng: np.random.Generator, radius: float | None = None) -> Ball | None:
-        """Return a ball around `centre` on which the combiner's decision is constant, or None if none is found.
+        """Return a ball of member outputs around `centre` in which the combiner predicts only one class, or None.
 
-        If `radius` is not given, use the proved radius. If no radius is proved, try smaller and smaller radii, and use
-        half of the first radius on which random points all get the same decision.
+        If `radius` is not given, use the result of `proved_radius`. If that is 0, try smaller and smaller radii until
+        random points in the ball all get the same prediction, and then use half of that radius.
         """
         decision = int(self(centre[None])[0])
         proved = self.proved_radius(centre, decision)
@@ -128,7 +137,10 @@ class BlackBox:
 
 
 def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
-    """Return member outputs near which the decision may be constant: unanimous, from training rows, and random."""
+    """Return vectors of member outputs to try as centres of regions where the combiner predicts only one class.
+
+    There are three kinds: outputs in which all members agree, outputs on training rows, and random outputs.
+    """
     like = box.like
     some_classes = range(min(like.n_classes, 32))
     unanimous = [box.unanimous_point(label, lead) for lead in (4.0, 1.0, 12.0) for label in some_classes]
@@ -139,9 +151,10 @@ def _candidate_centres(box: BlackBox, rng: np.random.Generator) -> np.ndarray:
 
 
 def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
-    """Return, for each class, a ball of member outputs on which the combiner chooses a different class.
+    """Return, for each class, a ball-shaped region of member outputs where the combiner never predicts that class.
 
-    Two balls with different decisions are enough for any number of classes.
+    Only two balls are needed. If the combiner predicts A in the first and B in the second, class A gets the second
+    ball, and every other class gets the first.
     """
     like = box.like
     candidates = _candidate_centres(box, rng)
@@ -170,7 +183,10 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
 def given_balls(
     box: BlackBox, centres: list[list[float]], radius: float | None, rng: np.random.Generator
 ) -> list[Ball]:
-    """Return a ball around each of the user's centres, after checking that the combiner is wrong throughout it."""
+    """Return a ball of member outputs around each of `centres`, which the user gives as one point per class.
+
+    Raise an error unless, throughout each class's ball, the combiner predicts one other class.
+    """
     like = box.like
     shape = (like.n_classes, like.n_members * (like.n_classes - 1))
     if len(centres) != shape[0] or any(len(centre) != shape[1] for centre in centres):
@@ -199,48 +215,55 @@ _MAX_DENSITY_WORK = 5e8
 class Construction:
     epsilon: float = option(
         0.1,
-        "The No Panacea theorem's ε: the combiner's error on the artificial data must exceed 1 − ε.",
+        "mcsx builds artificial data on which the combiner's accuracy is below this value (ε in the No Panacea "
+        "theorem).",
         minimum=1e-4,
         below=1,
     )
     density: float = option(
-        2.0, "The No Panacea theorem's P: the artificial data's density must exceed P at every training row.", above=0
+        2.0,
+        "mcsx builds an artificial distribution on which the combiner fails. Its probability density must exceed this "
+        "value at every real training row (P in the No Panacea theorem).",
+        above=0,
     )
     training_mass: Literal["half", "paper"] = option(
         "half",
-        "The probability mass placed on a class's n training rows: 'half' is ε/2; 'paper' is εn/(n+1), which leaves "
-        "the combiner's error only just above 1 − ε.",
+        "The share of each class's artificial data that lies near its n real training rows. The rest is placed where "
+        "the combiner is wrong. With ε the option epsilon, 'half' means ε/2. 'paper' means εn/(n+1), which leaves the "
+        "combiner's accuracy only just below ε.",
     )
     tail: Literal["exact", "chernoff"] = option(
         "exact",
-        "How to compute the Gaussian's mass outside the region where the combiner is wrong: exactly (χ²), or with the "
-        "paper's Chernoff bound.",
+        "Most artificial rows are drawn from a Gaussian centred in a region where the combiner is wrong. This option "
+        "sets how the probability of falling outside that region is computed: exactly (χ²), or with a Chernoff bound.",
     )
     centres: list[list[float]] | None = option(
         None,
-        "For each class, a point (the members' log-ratio scores) at which the combiner chooses another class. By "
-        "default mcsx searches for these points.",
+        "For each class, a vector of member outputs for which the combiner predicts a different class. It holds "
+        "log(P(class) / P(last class)) for each member and each class except the last. By default mcsx searches for "
+        "these points.",
     )
     radius: float | None = option(
         None,
-        "The No Panacea theorem's δ: the combiner is wrong within this distance of each point in the option centres. "
-        "By default mcsx finds it.",
+        "The radius of the regions of member outputs in which the combiner must be wrong (δ in the No Panacea "
+        "theorem). The option centres gives their centres. By default mcsx finds a radius.",
         above=0,
     )
     samples: int | None = option(
         None,
-        "The number of artificial rows drawn to measure the combiner's error. The default is 200/ε, and at least "
-        "10,000.",
+        "The number of artificial rows drawn to measure the combiner's error. The default is 200 divided by the "
+        "option epsilon, and at least 10,000.",
         minimum=100,
     )
 
 
 @dataclass(frozen=True)
 class ClassDensity:
-    """One class's density: a mixture of Gaussians.
+    """The probability density of the members' outputs for one true class, built to make the combiner fail.
 
-    Narrow Gaussians on the class's training `points` share the probability `mass`. One more Gaussian has all the
-    remaining mass, and is centred in a `ball` where the combiner is wrong.
+    It is a mixture of Gaussians. There is a narrow Gaussian on each of the class's training `points`, and their weights
+    sum to `mass`. One more Gaussian, of weight 1 − `mass`, is centred in `ball`, a region where the combiner predicts a
+    wrong class.
     """
 
     points: np.ndarray
@@ -313,7 +336,10 @@ def class_density(points: np.ndarray, ball: Ball, settings: Construction) -> Cla
 
 
 def draw_rows(densities: list[ClassDensity], like: Predictions, n: int, rng: np.random.Generator) -> Predictions:
-    """Draw `n` labelled rows from the densities, with the same class proportions as `like`."""
+    """Draw `n` artificial rows of member outputs, each from the density of its true class.
+
+    The true classes are drawn with the frequencies that they have in the predictions `like`.
+    """
     truth = rng.choice(like.n_classes, n, p=class_counts(like) / like.n_rows)
     scores = np.empty((n, len(densities[0].ball.centre)))
     for label in np.unique(truth):

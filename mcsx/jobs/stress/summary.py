@@ -1,4 +1,4 @@
-"""Summarise where each combiner breaks under attack, in sentences, a table and a figure."""
+"""Report how strong each attack must be to raise each combiner's error sharply, in text, a table and a figure."""
 
 from __future__ import annotations
 
@@ -47,10 +47,11 @@ class Break:
         return float(np.interp(severity, self.severities, self.errors))
 
     def is_more_fragile_than(self, other: Break) -> bool:
-        """Return whether this combiner breaks no later than `other`, and has a clearly higher error at that severity.
+        """Return whether an attack harms this combiner clearly more than it harms `other`.
 
-        Without the second condition, a combiner that starts with a high error would look robust, only because its
-        error must climb higher to count as broken.
+        A combiner breaks at the lowest attack strength that raises its error by `MARGIN`. This combiner must break no
+        later than `other`, and must also have a clearly higher error at that strength. Without the second condition,
+        `other` could look robust only because its error was already high before the attack.
         """
         gap = MARGIN if self.severity == other.severity else MARGIN / 2
         return self.breaks and self.severity <= other.severity and self.error >= other.error_at(self.severity) + gap
@@ -69,7 +70,11 @@ _NO_RIVALS = (
 
 
 class Attacked(NamedTuple):
-    """One combiner's error against an attack's strength, the x axis label, and whether the errors are lower bounds."""
+    """The result of one attack on one combiner.
+
+    `line` is the error at each attack strength, and `axis` says how the strength is measured. `is_bound` is True if the
+    errors are only lower bounds, because a better search might find a more harmful attack.
+    """
 
     line: Line
     axis: str
@@ -91,10 +96,10 @@ def _attack_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]
 
 @dataclass
 class StressSummary:
-    """The findings, the table and the figure that rank combiners by their error curves, `curves[attack][combiner]`.
+    """A report section that ranks combiners by how well they resist attacks on the members' predictions.
 
-    `numbers` is the data file that the table and the figure link to. `chosen` is the run's combiner, if the other
-    combiners were attacked only for comparison.
+    `curves[attack][combiner]` is the error at each attack strength. `numbers` is the data file that the section links
+    to. `chosen` names the combiner that the user chose, if the others were attacked only for comparison.
     """
 
     curves: dict[str, dict[str, Attacked]]
@@ -147,7 +152,10 @@ class StressSummary:
         return next(iter(self.curves[attack].values())).axis
 
     def _most_fragile(self, attack: str) -> list[str]:
-        """Return the combiners that break first under this attack, or none if no combiner does clearly better."""
+        """Return the combiners whose error rises by `MARGIN` at the lowest strength of this attack.
+
+        Return an empty list if no other combiner resists the attack clearly better.
+        """
         breaks = self.breaks(attack)
         first = next(iter(breaks.values()))
         if not any(map(first.is_more_fragile_than, breaks.values())):
@@ -159,7 +167,10 @@ class StressSummary:
         ]
 
     def _most_robust(self, attack: str) -> list[str]:
-        """Return the combiners that break last, among those that do clearly better than the most fragile one."""
+        """Return the combiners whose error takes the strongest attack to rise by `MARGIN`.
+
+        Only combiners that resist this attack clearly better than the worst combiner are considered.
+        """
         breaks = self.breaks(attack)
         first = next(iter(breaks.values()))
         better = {rule: other for rule, other in breaks.items() if first.is_more_fragile_than(other)}
@@ -181,7 +192,7 @@ class StressSummary:
         return findings
 
     def _ranking(self) -> str:
-        """Name the combiners that break first under the most attacks, and give one example."""
+        """Return text that names the combiners that most often fail first as attacks get stronger, with an example."""
         fragile = {attack: rules for attack in self.curves if (rules := self._most_fragile(attack))}
         if not fragile:
             return "No combiner is clearly the most fragile: under every attack, none breaks clearly before the others."
@@ -207,7 +218,10 @@ class StressSummary:
         )
 
     def _excess_error(self, attack: str, rule: str) -> float:
-        """Return how far this combiner's error exceeds the mean of all combiners, at the severity where it breaks."""
+        """Return the error of the combiner `rule` minus the mean error of all combiners, under one attack.
+
+        The errors are taken at the lowest attack strength that raises the error of `rule` by `MARGIN`.
+        """
         breaks = self.breaks(attack)
         mean_error = float(np.mean([other.error_at(breaks[rule].severity) for other in breaks.values()]))
         return breaks[rule].error - mean_error
@@ -264,7 +278,10 @@ class StressSummary:
 
 
 def _describe_break(breaks: list[Break]) -> str:
-    """Describe combiners that break at the same severity, as in "at 0.9 (14% to 21% error)"."""
+    """Return text such as "at 0.9 (14% to 21% error)" for combiners that all fail at one attack strength.
+
+    Here 0.9 is that strength, and 14% and 21% are the lowest and highest of the combiners' errors at it.
+    """
     if not breaks[0].breaks:
         return "never breaks"
     errors = [outcome.error for outcome in breaks]

@@ -55,8 +55,9 @@ def blocks(result: Result) -> Iterator[Block]:
         yield Figure(
             "figure1",
             "The densities that defeat the combiner",
-            "Each class's density over the two members' scores, as in Hu and Damper's figure 1. The narrow spikes are "
-            "on the training points. The broad peak holds nearly all the mass, and lies where the combiner is wrong.",
+            "An artificial distribution built to make the combiner fail. Each chart shows one class's probability "
+            "density over the two members' scores (log-odds). There is a narrow spike at each training row. Nearly "
+            "all the probability is in the broad peak, where the combiner predicts the wrong class.",
             [Surface(x, y, z, ("score x1", "score x2", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
             table_file(_DENSITIES),
         )
@@ -104,7 +105,7 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
         for (found, words), pairs in by_row.items()
     ]
     caption = (
-        "Example rows on which one combiner is right and another is wrong. Each is a real test row if one exists, and "
-        "otherwise a random row found by search. The linked file has every member's output."
+        "Example rows on which one combiner is right and another is wrong. If no real test row shows this, mcsx tries "
+        "random member outputs to find an example. The linked file has every member's output."
     )
     yield Listing("Rows on which the combiners disagree", caption, rows, table_file(_DUEL))

@@ -35,7 +35,10 @@ def _error_bounds_figure() -> Figure:
 
 
 def _brown_figures(results: list[Result]) -> list[Figure]:
-    """Build the figures of Brown (2009), with one panel for each of the first six results."""
+    """Build figures of error, relevancy and diversity, with a subplot for each of the first six runs.
+
+    They follow the layout of the figures in Brown (2009).
+    """
     specifications = [
         ("figure3", "Figure 3: error", run_page.errors, "Lower is better."),
         (
@@ -43,8 +46,8 @@ def _brown_figures(results: list[Result]) -> list[Figure]:
             "Figure 4: the relevancy-diversity trade-off",
             run_page.trade_off,
             "Measured on the training rows. Relevancy is how much one member tells about the true label. Diversity is "
-            "what two members tell together, minus what they tell separately. A method succeeds if it raises diversity "
-            "more than it lowers relevancy.",
+            "what two members tell about it together, minus what they tell separately. An ensemble method gains "
+            "information about the true label if it raises diversity more than it lowers relevancy.",
         ),
         (
             "figure5",

@@ -96,7 +96,10 @@ def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -
 
 
 def _resembles_population(panel: Panel, sampled: np.ndarray, population: np.ndarray, probabilities: np.ndarray) -> bool:
-    """Test whether the `sampled` rows match the `population` rows in vote margin, winning class and top probability."""
+    """Test whether the `sampled` rows could be a random sample of the `population` rows.
+
+    The two sets are compared on the margin of the members' vote, the winning class and the highest class probability.
+    """
     from scipy.stats import chi2_contingency, hypergeom, mannwhitneyu
 
     is_sampled = sampled[population]

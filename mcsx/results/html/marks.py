@@ -82,7 +82,7 @@ def printable(text: str) -> str:
 
 
 def lookup(texts: Iterable[str], index: str) -> str:
-    """Return a Vega expression that picks one of the texts by the expression `index`."""
+    """Return a Vega expression for `texts[index]`, where `index` is itself a Vega expression."""
     return f"{json.dumps([printable(text) for text in texts])}[{index}]"
 
 
@@ -133,7 +133,10 @@ def draw_panel(panel: Panel, styles: list[Style]) -> PanelLayers:
 
 
 def _points_to_draw(count: int) -> np.ndarray:
-    """Choose which points of a long curve to draw: all the early ones, where curves change fastest, then evenly."""
+    """Choose which points of a long curve to draw: all of the first points, then evenly spaced ones.
+
+    The first points are all kept because curves change fastest there.
+    """
     if count <= _MAX_POINTS:
         return np.arange(count)
     return np.union1d(np.arange(50), np.linspace(0, count - 1, _MAX_POINTS - 50).astype(int))
@@ -337,7 +340,10 @@ def _draw_scatter(panel: Scatter, styles: list[Style]) -> PanelLayers:
 
 @draw_panel.register
 def _draw_surface(panel: Surface, styles: list[Style]) -> PanelLayers:
-    """Draw the surface as a ridge plot: each grid row rises from its y, and nearer ridges hide those behind."""
+    """Draw a 3D surface as a ridge plot: one curve of height against x for each value of y.
+
+    Each curve is shifted up according to its y, and the curves in front hide those behind.
+    """
     lift = 0.3 * np.ptp(panel.y) / (panel.z.max() or 1)
     visible = panel.z > 1e-3 * panel.z.max()
     # Keep one more point on each side, so that a ridge comes down to zero.
