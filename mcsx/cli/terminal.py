@@ -49,7 +49,7 @@ def show_notes(notes: Sequence[str]) -> None:
     for note in notes[:_MAX_NOTES]:
         say(f"Note: {note}")
     if len(notes) > _MAX_NOTES:
-        say(f"Note: See the saved results for {len(notes) - _MAX_NOTES} more.")
+        say(f"Note: See the saved results for the remaining notes ({len(notes) - _MAX_NOTES} more).")
 
 
 def describe_error(error: BaseException) -> str:

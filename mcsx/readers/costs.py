@@ -1,4 +1,4 @@
-"""Readers for two kinds of costs: a cost matrix of decisions by true class, and the cost of calling each member."""
+"""Read two kinds of costs: a matrix of misclassification costs, and the price of calling each member."""
 
 import math
 import re
@@ -42,8 +42,8 @@ def _is_cost_column(name: object) -> bool:
 def _read_costs(path: Path) -> dict[str, Any]:
     """Read a file of members' costs, and return the costs by member name.
 
-    The costs are in the column named cost or price, or else in the second of two columns. The members' names are in
-    the first of the remaining columns.
+    The costs are in the column named cost or price, or, if the file has only two columns, in the second.
+    The members' names are in the leftmost column that does not hold the costs.
     """
     settings = PredictionArguments(path=path, header=True, missing=[])
     sheet = Sheet.read(path.expanduser(), settings)
@@ -73,7 +73,10 @@ def _read_costs(path: Path) -> dict[str, Any]:
 
 
 def _read_numbers(column: Column) -> np.ndarray:
-    """Return a column's numbers. The error for a bad cell suggests no reading options, since cost files have none."""
+    """Parse a column of costs as numbers, and raise an error that names the first invalid cell.
+
+    The usual error suggests options for reading the file. Those do not apply to cost files, so it is replaced.
+    """
     try:
         return column.numbers()
     except McsxError:

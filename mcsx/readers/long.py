@@ -40,7 +40,7 @@ def named_like_members(column: Column) -> bool:
 
 @dataclass
 class LongLayout:
-    """The two columns of a long table that say which item each line is about, and which member gave the answer."""
+    """In a table with one row per answer, the columns that say which example was labelled and by which member."""
 
     item: Column
     member: Column
@@ -50,9 +50,10 @@ class LongLayout:
         return bool(settings.member) or named_like_members(self.member)
 
     def item_sheet(self, item_columns: list[Column], truth: Column | None) -> Sheet:
-        """Build a sheet with one row per item, from `item_columns`, which must be the same in all of an item's lines.
+        """Reduce a table with one row per answer to a table with one row per item (the example being labelled).
 
-        The true label is an exception: it may be filled in on only some of an item's lines.
+        The result has the item's id and `item_columns`. Each of those columns must have a single value per item,
+        except that `truth`, the column of true labels, may be blank in some of an item's rows.
         """
         self._check_no_gaps()
         items = self.item.positions
@@ -93,7 +94,7 @@ class LongLayout:
             )
 
     def lines_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each member's name, and the lines that hold its answers."""
+        """Yield each member's name, and the indices of the table's rows that hold its answers."""
         self._check_no_repeated_answers()
         self.member.warn_about_typos()
         lines = np.argsort(self.member.positions, kind="stable")
@@ -101,12 +102,14 @@ class LongLayout:
         return zip(map(str, self.member.distinct_labels), np.split(lines, ends[:-1]), strict=True)
 
     def count_members_by_label(self, answers: Column) -> dict[object, int]:
-        """Count the members that give each label.
+        """Return a score for each label, which the caller accepts as a class if the score is at least 2.
 
-        A labelling rule is a member that gives only one label and skips some items. A label needs a count of 2 to be
-        accepted as a class. If there are more than two labelling rules, each counts twice, so that one rule is enough
-        to make its label a class. A label that cannot be dismissed as one member's mistake also counts twice: see
-        `_labels_to_keep`.
+        The score is normally the number of members that give the label, so one member's typo is not a class.
+        A label from only one member still scores 2 in two situations:
+
+        - The member always gives that label or no answer, like a keyword rule, and there are three or more such
+          members.
+        - `_labels_to_keep` finds that the label is needed, for example because it is some item's only answer.
         """
         is_answered = (answers.positions >= 0) & (self.member.positions >= 0)
         n_labels = len(answers.distinct)
@@ -125,8 +128,9 @@ class LongLayout:
 def _labels_to_keep(labels: np.ndarray, items: np.ndarray, has_one_member: np.ndarray) -> np.ndarray:
     """Return a mask of the labels that only one member gives, but that must still be read as classes.
 
-    `labels` and `items` describe each answer. A label is kept if it is some item's only answer, which would otherwise
-    be lost. If labels from only one member are common, as they are when there are many classes, all are kept.
+    A label that only one member gives is normally treated as a mistake. It is kept if it is the only answer for some
+    item (example), which would otherwise have no answer. All such labels are kept if together they make up more than
+    15% of the answers, as happens with many classes. `labels` and `items` give each answer's label and item.
     """
     if has_one_member[labels].sum() > _MAX_MISTAKE_RATE * len(labels):
         return has_one_member
@@ -166,7 +170,7 @@ def _count_distinct_pairs(first: np.ndarray, second: np.ndarray) -> int:
 
 
 def _pairs_identify_lines(item: Column, member: Column) -> bool:
-    """Return whether the item and the member together identify almost every line, while the item alone does not."""
+    """Return whether the table looks like one row per answer: item ids repeat, but (item, member) pairs rarely do."""
     missing_rate = np.mean((item.positions < 0) | (member.positions < 0))
     # If the member column's name shows that the table is long, a few empty cells are mistakes to report later.
     max_missing_rate = 0.05 if named_like_members(member) else 0
@@ -181,7 +185,10 @@ def label_positions(truth: Column) -> np.ndarray:
 
 
 def labels_per_item(item: Column, labels: np.ndarray) -> float:
-    """Return the mean number of distinct labels per item, over the items that have any. A label of -1 is missing."""
+    """Return the mean number of distinct labels that an item (one example) has across its rows in a table.
+
+    A label of -1 means missing. Items whose labels are all missing are left out of the mean.
+    """
     has_label = labels >= 0
     if not has_label.any():
         return 1.0
@@ -196,9 +203,10 @@ def answers_named_like_truth(sheets: list[Sheet], settings: PredictionSettings) 
 
 
 def _holds_answers(column: Column, settings: PredictionSettings, has_rival: bool) -> bool:
-    """Return whether a column that is named like the true labels holds a long table's answers instead.
+    """Return whether a column with a name such as "label" holds members' answers, and not true labels.
 
-    A long table has one line per answer. `has_rival` says that another column is also named like the true labels.
+    This happens in a table with one row per answer, such as one with the columns task, worker and label.
+    `has_rival` is true if another column also has a usual name for true labels, such as "target".
     """
     sheet = column.sheet
     is_forced = column.name in settings.forced_columns()

@@ -40,7 +40,9 @@ class TableSettings:
     decimal: Literal["point", "comma"] | None = option(None, "The decimal mark: point or comma. Detected by default.")
     encoding: str | None = option(None, "The file's text encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
     sheet: str | None = option(None, "The sheet to read, if a workbook has several.")
-    missing: list[str] | str = option(MISSING_CELLS, "Texts that mean a missing value. An empty cell always does.")
+    missing: list[str] | str = option(
+        MISSING_CELLS, "Strings that mean a missing value. An empty cell is always missing."
+    )
 
     @property
     def paths(self) -> list[Path]:
@@ -53,11 +55,11 @@ class TableSettings:
         return [value] if isinstance(value, str) else value or []
 
     def row_columns(self) -> dict[str, str]:
-        """Map fields of `Predictions` that describe the rows, such as "groups", to the columns that hold them."""
+        """Return the column that the user chose for each kind of row metadata, such as {"groups": "patient_id"}."""
         return {"groups": self.groups} if self.groups else {}
 
     def forced_columns(self) -> list[str]:
-        """Return the names of the columns that the user asked to use, whatever they look like."""
+        """Return the columns that the user explicitly asked to use, which automatic detection must not drop."""
         return self.listed("use")
 
     def spell(self, name: str, value: object) -> str:
@@ -86,9 +88,12 @@ class PredictionSettings(TableSettings):
         None, "The column that identifies each row, or 'none' to join files by row position. Detected by default."
     )
     member: str | None = option(
-        None, "In a long table (one answer per line), the column that says who answered. 'none' if it is not long."
+        None,
+        "If each row holds one answer, the column that says who gave it. 'none' if members have their own columns.",
     )
-    as_labels: list[str] | str = option([], "Columns to read as members' labels, whatever they look like.")
+    as_labels: list[str] | str = option(
+        [], "Columns to read as members' predicted labels, instead of detecting their type."
+    )
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
     classes: list[str] | str = option([], "The full list of classes, in case some never occur as a true label.")
@@ -100,7 +105,7 @@ class PredictionSettings(TableSettings):
         None, "Values that mean that a member gave no answer, such as -1. Give 'none' if no value means that."
     )
     slices: str | None = option(
-        None, "A column that divides the rows into slices, such as languages. Members' weights may differ by slice."
+        None, "A column that divides the rows into subsets, such as by language. Each may get its own member weights."
     )
 
     def row_columns(self) -> dict[str, str]:
@@ -150,7 +155,10 @@ def stem(path: Path) -> str:
 
 
 def file_titles(paths: list[Path]) -> list[str]:
-    """Return a short, distinct name for each file: its stem if possible, or else its folder, full name or path."""
+    """Return a short, unique name for each file, such as "rf" for "rf.csv".
+
+    If those names clash, use the folders' names, the full file names or the whole paths instead.
+    """
     if len({path.resolve() for path in paths}) < len(paths):
         raise McsxError("The same file is given twice. Give each file only once.")
     for title_of in (stem, lambda path: path.parent.name, lambda path: path.name):

@@ -121,7 +121,10 @@ class Result(Tabular):
     files: list[str] = field(default_factory=list)
 
     def spread(self, name: str) -> float:
-        """Return the standard deviation over the trials of a metric's final value, such as "test/error"."""
+        """Return the standard deviation of a metric, such as "test/error", over the trials (train/test splits).
+
+        If the metric is a curve over the number of members, its last value is used.
+        """
         values = [value for value in self.trials.get(name, ()) if not math.isnan(value)]
         return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
 
@@ -134,7 +137,7 @@ class Result(Tabular):
         ]
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return the final values as a data frame, with a row for each metric."""
+        """Return a data frame with a row for each metric. A metric that is a curve is given by its final value."""
         import pandas as pd
 
         rows = [(name, value, self.spread(name), self.meanings[name].unit) for name, value in self.metrics.items()]

@@ -117,7 +117,10 @@ class GoodBad(Metric):
 
 @dataclass
 class BiasVariance(Metric):
-    """Bias, variance and diversity (Wood et al. 2023), for 0-1 loss and cross-entropy. Needs protocol=resample."""
+    """The ensemble's expected loss, split into bias, variance and diversity. Needs protocol=resample.
+
+    Both the 0-1 loss and the cross-entropy are split, by the method of Wood et al. (2023).
+    """
 
     name = "bias_variance"
     needs = ("fixed_test_set",)

@@ -140,7 +140,7 @@ class Audit(AuditOutcome, Report):
         return Page(title, subtitle, self.findings(), list(page_blocks(self)), self.notes, command, versions or {})
 
     def metrics(self) -> dict[str, tuple[float, Meaning]]:
-        """Return the metrics to save and to log to MLflow. Each name maps to a value and its unit and direction."""
+        """Return the metrics to save and log, by name: each one's value, its unit, and whether higher is better."""
         metrics = {}
 
         def add(prefix: str, values: Mapping[str, float], meaning: Meaning) -> None:

@@ -31,7 +31,10 @@ def axis_label(metric: str, unit: str) -> str:
 
 
 def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: str) -> Iterator[Figure]:
-    """Yield a figure of a metric by round, with a line per method and a panel per data set, if any run has a curve."""
+    """Yield a figure of a metric against the number of members, with a line per method and a subplot per data set.
+
+    Yield nothing if no run recorded the metric as a curve.
+    """
     has_bands = len(comparison.methods) <= _MAX_METHODS_WITH_BANDS
     panels = []
     for data_set, row in list(comparison.cells.items())[:MAX_PANELS]:
@@ -54,7 +57,7 @@ def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: st
 
 
 def stress_summaries(comparison: MethodTable) -> dict[str, StressSummary]:
-    """Return a summary of the attacks for each data set on which several methods were attacked."""
+    """Summarise the stress tests (error under corrupted predictions) for each data set with several tested methods."""
     summaries = {
         data_set: StressSummary.of_runs({method: cell[-1] for method, cell in row.items()})
         for data_set, row in comparison.cells.items()
@@ -133,9 +136,10 @@ def ranking_figure(comparison: MethodTable) -> Iterator[Figure]:
         _RANKING_NAME,
         "Which diversity measure follows the gain",
         "Each bar is a measure's rank correlation with the ensemble's gain over its average member. It is computed "
-        f"within each data set and then averaged, on the same {ranking[0]['runs']} runs for every measure. The length "
-        "of a bar matters, not its sign. Whiskers are 95% intervals. Weak members make the gain large, so a measure "
-        "that predicts the gain may not predict a low error.",
+        f"within each data set and then averaged, on the same {ranking[0]['runs']} runs for every measure. A longer "
+        "bar means a stronger correlation, whether positive or negative. Whiskers are 95% intervals. An ensemble of "
+        "weak members can have a large gain and still a high error, so a measure that predicts the gain may not "
+        "predict a low error.",
         [Bars(names, correlations, "Spearman's ρ with the gain", intervals=intervals)],
         f"{_RANKING_NAME}.csv",
     )

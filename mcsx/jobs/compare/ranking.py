@@ -23,10 +23,10 @@ _MIN_COVERAGE = 0.8
 
 
 def _gain_and_measures(runs: list[Result]) -> np.ndarray:
-    """Return a matrix with one row per run: the ensemble's gain over its average member, then the `MEASURES`.
+    """Return a matrix with one row per run: the ensemble's gain over its average member, then each diversity measure.
 
-    Runs that have no diversity measure are left out. So are gradient-boosted runs, whose members are stages and not
-    whole classifiers.
+    Runs that have no diversity measure are left out. So are gradient-boosted runs, whose members only correct one
+    another and are not classifiers on their own.
     """
     runs = [run for run in runs if not run.data.get("stages")]
     names = ("member_error", "error", *MEASURES)
@@ -60,7 +60,10 @@ def _interval(correlations: np.ndarray, sizes: list[int]) -> tuple[float, float]
 
 
 def ranked_measures(runs_by_data_set: Iterable[list[Result]]) -> list[dict[str, Any]]:
-    """Rank the diversity measures by absolute mean correlation with the ensemble's gain over its average member."""
+    """Rank the diversity measures by how well they predict how much an ensemble beats its average member.
+
+    Each measure's correlation is averaged over the data sets, and the largest absolute value comes first.
+    """
     tables = [_gain_and_measures(runs) for runs in runs_by_data_set]
     tables = [table for table in tables if len(table) >= _MIN_RUNS]
     if not tables:

@@ -54,7 +54,9 @@ class ReportSettings(Component):
     )
     trials: bool = option(False, "Also save each trial's curves and predictions, for mcsx.load_trials.")
     paper: Literal["brown2009", "kuncheva2003"] | None = option(
-        None, "The published paper to follow: a sweep's report then starts with its figures, or answers its question."
+        None,
+        "Make a sweep's report start like a published study: brown2009 plots error and diversity, "
+        "and kuncheva2003 ranks diversity measures by their correlation with the ensemble's gain in accuracy.",
     )
     by: list[str] | str | None = option(
         None,
@@ -121,7 +123,10 @@ class _GivenPredictions(InMemory, Pool):
 
 
 def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the configuration for the arguments of `mcsx.run`, with the defaults and the dotted options applied."""
+    """Turn the arguments of `mcsx.run` into a full configuration, with defaults for those not given.
+
+    An argument with a dot in its name, such as "ensemble.size", sets one option of a component.
+    """
     config = dict(_DEFAULTS)
     for key, value in arguments.items():
         group = key.partition(".")[0]
@@ -148,7 +153,10 @@ def _unknown_argument_hint(name: str) -> str:
 
 
 def _as_spec(group: str, value: Any) -> Any:
-    """Convert one argument of `mcsx.run` to a form that `build` accepts, and reject common mistakes."""
+    """Convert an argument of `mcsx.run`, such as `dataset`, to a component's configuration.
+
+    Common mistakes, such as a list where one component is expected, raise an error.
+    """
     if group == "dataset" and isinstance(value, Data):
         return _GivenData(value)
     if group == "dataset" and isinstance(value, str | Path) and Path(value).suffix:
@@ -167,7 +175,10 @@ def _as_spec(group: str, value: Any) -> Any:
 
 
 def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
-    """Return `spec` with one option overridden, as in ensemble.size=20."""
+    """Return a component's configuration, `spec`, with one option set to `value`.
+
+    For example, ("ensemble", "bagging", "size", 20) gives {"name": "bagging", "size": 20}.
+    """
     if group == "metrics":
         metric, _, name = option.partition(".")
         return [*as_list(spec), {metric: {name: value} if name else value}]

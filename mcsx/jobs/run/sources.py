@@ -93,7 +93,7 @@ class TrialPredictions:
 
 
 class PoolSource:
-    """A source that splits existing predictions into each trial's training and test rows."""
+    """Supplies predictions for each train/test split, by dividing the rows of predictions that already exist."""
 
     def __init__(self, pool: Pool, test_paths: list[Path]) -> None:
         loaded = pool.load()
@@ -119,7 +119,7 @@ class PoolSource:
 
 
 class FittedSource:
-    """A source that fits new members on each trial's training rows, or reads their predictions from the cache."""
+    """Supplies predictions for each train/test split, by fitting members on its training rows or from the cache."""
 
     def __init__(
         self, dataset: Dataset, ensemble: Ensemble, learner: Learner, test_paths: list[Path], cache: Cache

@@ -28,7 +28,7 @@ _TOLERANCE = 0.02
 
 
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
-    """Return the features ("terms") that a softmax model weights, as members × terms × classes × rows.
+    """Turn members' predictions into inputs ("terms") for a softmax model, as members × terms × classes × rows.
 
     A member that gives labels has one term, its one-hot vote. A member that gives probabilities has two terms, the
     log-probability and the probability. An abstention has the same value for every class, so it favours no class.
@@ -207,7 +207,8 @@ class LogLinearPool:
     def informative(self) -> np.ndarray:
         """Return a mask of the members that predict the true label better than luck can explain.
 
-        A member alone must reduce the loss by more than the luckiest member would if all members only guessed.
+        Used alone, such a member reduces the log-loss by more than a chance threshold. The threshold is the largest
+        reduction to be expected among the same number of members that guess at random.
         """
         return self.lone_gains > 2 + np.log(len(self._terms))
 
@@ -223,7 +224,10 @@ class LogLinearPool:
         return gradient - self._ridge * parameters, hessian - self._ridge * np.eye(len(parameters))
 
     def _stack_terms(self, members: Sequence[int]) -> np.ndarray:
-        """Return the given members' features ("terms"), as (members · terms) × classes × rows."""
+        """Return the softmax model's inputs from the given members, as an array of inputs × classes × rows.
+
+        Each member has one input (its one-hot vote) or two (its log-probabilities and its probabilities).
+        """
         return self._terms[list(members)].reshape(-1, *self._terms.shape[2:])
 
     def _parameter_vector(self, members: Sequence[int], start: PoolFit | None) -> np.ndarray:
@@ -271,12 +275,16 @@ class LogLinearPool:
 
 
 def _expected(terms: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Return the expected value of each feature in `terms` on each row, under the row's class probabilities."""
+    """Average `terms` (features × classes × rows) over the classes, weighted by `probabilities` (classes × rows)."""
     return np.einsum("tkr,kr->tr", terms, probabilities)
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray, n_terms: int) -> np.ndarray:
-    """Return the inner products of each member's features in `left` and `right`, as members × n_terms × n_terms."""
+    """Return, for each member, the dot product of each of its vectors in `left` with each of its vectors in `right`.
+
+    Along the first axis, both arrays hold `n_terms` consecutive entries per member, and each entry is flattened to a
+    vector. The result has shape members × n_terms × n_terms.
+    """
     by_member = (len(left) // n_terms, n_terms, -1)
     return left.reshape(by_member) @ right.reshape(by_member).transpose(0, 2, 1)
 
@@ -284,7 +292,7 @@ def _inner_products(left: np.ndarray, right: np.ndarray, n_terms: int) -> np.nda
 def _bounded_gains(negative_gradients: np.ndarray, curvatures: np.ndarray, ridge: float) -> np.ndarray:
     """Return how much adding each member would reduce the loss, estimated by one Newton step.
 
-    The step starts the member's weights at zero, and keeps them ≥ 0.
+    The new member's weights start at zero, and may not become negative.
     """
     diagonal = np.maximum(np.diagonal(curvatures, axis1=1, axis2=2), 0) + ridge
     one_weight_gains = (np.maximum(negative_gradients, 0) ** 2 / diagonal).max(axis=1) / 2

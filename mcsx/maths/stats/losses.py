@@ -16,7 +16,7 @@ def balancing_weights(truth: np.ndarray, row_weights: np.ndarray | None = None) 
     Parameters
     ----------
     truth : ndarray of shape (rows,)
-        The true class codes.
+        The index of each row's true class.
     row_weights : ndarray of shape (rows,), optional
         The weight of each row relative to the other rows of its class. By default, all rows have equal weight.
 
@@ -38,7 +38,7 @@ def log_losses(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
     probabilities : ndarray of shape (rows, classes)
         The predicted probabilities. Each row sums to one.
     truth : ndarray of shape (rows,)
-        The true class codes.
+        The index of each row's true class.
 
     Examples
     --------
@@ -64,9 +64,11 @@ def _ranked_counts(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndar
 def ranked_counts_by_class(
     probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray, classes: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield, for each class against the rest, the weights of the positive and negative rows at each probability.
+    """Yield, for each class, the weighted counts from which its ROC or precision-recall curve is computed.
 
-    The highest probability comes first. A class with no positive rows or no negative rows is skipped.
+    The rows are grouped by their predicted probability of the class, highest first. Each group has two counts: the
+    total weight of its rows that belong to the class, and of those that do not. A class is skipped if all rows or no
+    rows belong to it.
     """
     for code in classes:
         positives, negatives = _ranked_counts(probabilities[:, code], truth == code, weights)
@@ -75,7 +77,10 @@ def ranked_counts_by_class(
 
 
 def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Return the one-against-rest ROC AUC, averaged over the classes in `truth`. A tied pair counts as half."""
+    """Return the one-against-rest ROC AUC, averaged over the classes in `truth`.
+
+    A positive and a negative row with equal probabilities count as half of a correctly ordered pair.
+    """
     weights = np.ones(len(truth)) if weights is None else weights
     areas = [
         negatives @ (positives.cumsum() - positives / 2) / (positives.sum() * negatives.sum())

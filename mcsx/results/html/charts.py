@@ -33,7 +33,7 @@ class Line:
 
 @dataclass
 class Lines:
-    """A line chart. If `x_names` is given, the x values are indices into it."""
+    """A line chart. If `x_names` is given, the x axis shows names: the value x = i is labelled `x_names[i]`."""
 
     lines: list[Line]
     x_label: str
@@ -91,7 +91,10 @@ class Surface:
 
 @dataclass
 class Ranks:
-    """A critical-difference diagram. `ranks` is sorted with the best method first."""
+    """A chart of each method's mean rank over several data sets (a critical-difference diagram).
+
+    `ranks` lists the best method first. Ranks closer than `critical_difference` do not differ significantly.
+    """
 
     ranks: dict[str, float]
     critical_difference: float
@@ -103,10 +106,11 @@ Panel = Lines | Bars | Map | Scatter | Surface | Ranks
 
 @dataclass
 class Figure:
-    """A titled figure of one or more panels.
+    """A titled figure with one or more subplots.
 
-    `name` is the stem of its image files, `reading` is its caption, and `numbers` is the file that holds its data.
-    `labels` fixes the order of the lines' colours, so that several figures can colour the same methods alike.
+    `name` is its image's file name without the extension, `reading` is its caption, and `numbers` is the file that
+    holds its data. `labels` lists the lines' labels in the order in which they get colours, so that a method can have
+    the same colour in several figures.
     """
 
     name: str

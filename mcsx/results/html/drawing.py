@@ -38,7 +38,7 @@ _CONFIG = {
 
 
 def _y_range(panels: Iterable[Lines]) -> list[float]:
-    """Return the range of y that covers all the panels' lines and bands."""
+    """Return the range of y that covers the lines and shaded error bands of all the subplots."""
     ends = [
         np.asarray(line.y, float) + sign * np.nan_to_num(0 if line.spread is None else line.spread)
         for panel in panels

@@ -32,7 +32,7 @@ def _valid_name(text: str) -> str:
 
 
 def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Fit names and values to MLflow's limits."""
+    """Return the pairs as a dict that MLflow accepts, with valid names and values cut to 5,000 characters."""
     return {_valid_name(key): value[:5000] for key, value in pairs}
 
 
@@ -67,9 +67,9 @@ def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]
 
 
 def end_sweep(store: Store, experiment: str, token: str) -> None:
-    """Mark the MLflow runs of a finished sweep (a grid of runs) as KILLED if they are still open.
+    """Clean up after a sweep (a grid of runs): mark any of its runs that MLflow still shows as running as KILLED.
 
-    The job id of each of the sweep's runs starts with `token`.
+    A run belongs to the sweep if its job id starts with `token`.
     """
     with store.opened() as client:
         _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
@@ -112,7 +112,7 @@ def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
-    """Yield the metric points to log, as (name, value, step). Long curves are thinned."""
+    """Yield the metric points to log, as (name, value, step). For a long curve, only some points are kept."""
     for name, value in result.metrics.items():
         if name not in result.curves:
             yield name, value, 0
