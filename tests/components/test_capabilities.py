@@ -46,7 +46,7 @@ def test_a_plugin_vote_gets_the_early_stopping_finding(install):
     install(MyVote, FirstThenAll)
     options = SMALL | {"ensemble": {"size": 5}, "metrics": ["error", "early_stopping"]}
     pages = [mcsx.run(**options, combiner=name)._page() for name in ("my_vote", "first_then_all")]
-    assert [any("of the 5 members on average" in finding for finding in page.findings) for page in pages] == [True, False]
+    assert [any("5 members on average" in finding for finding in page.findings) for page in pages] == [True, False]
 
 
 def test_a_forest_takes_the_depth_of_a_plugin_tree_without_a_note():
