@@ -32,7 +32,7 @@ class LaterFormatError(McsxError):
 class McsxWarning(UserWarning):
     """A warning about something to check before trusting a result.
 
-    During a run, an audit or a consensus, it becomes one of the result's notes instead of being shown.
+    During a job such as `mcsx.run` or `mcsx.audit`, it becomes one of the result's notes instead of being shown.
 
     Examples
     --------

@@ -155,7 +155,8 @@ class TopK(_ByObjective):
 class _InformationCriterion(_Forward):
     """A base class for selectors that score a candidate by its relevancy, minus a penalty for redundancy.
 
-    Relevancy is a member's mutual information with the true label. Redundancy is that between two members.
+    Relevancy is the mutual information between a member's answers and the true label. Redundancy is the mutual
+    information between two members' answers.
     """
 
     def _penalty(self, redundancy: np.ndarray, conditional: np.ndarray) -> np.ndarray:

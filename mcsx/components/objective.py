@@ -74,7 +74,7 @@ class Outcomes:
     def under(self, gains: np.ndarray | None) -> "Outcomes":
         """Return a copy in which each row's decision is the class with the highest expected gain (utility).
 
-        `gains` is an array as `Objective.gains` returns it. If it is None, the decisions do not change.
+        `gains` is an array from `Objective.gains`. If `gains` is None, the decisions do not change.
         """
         if gains is None:
             return self

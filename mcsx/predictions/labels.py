@@ -328,11 +328,11 @@ def _infer_abstention_marks(
             if others_abstain or (truth is not None and _is_too_frequent_for_first_class(marked, truth)):
                 raise McsxError(
                     f"The member '{name}' answers {mark} or 1, but the classes are {listing(vocabulary.keys)}. If "
-                    f"{mark} is an abstention, give abstain={mark} (--abstain={mark}). If it means the class "
+                    f"{mark} is an abstention, give abstain={mark} (--abstain={mark}). If {mark} means the class "
                     f"{first_class}, give abstain='none' (--abstain none)."
                 )
     warn(
-        f"{mark} is read as the class {first_class} in the answers of {listing(ambiguous, 4)}. If it means an "
+        f"{mark} is read as the class {first_class} in the answers of {listing(ambiguous, 4)}. If {mark} means an "
         f"abstention, give abstain={mark}."
     )
     return set()

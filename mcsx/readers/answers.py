@@ -56,7 +56,7 @@ def read_answers(settings: PredictionSettings, expected: Expected | None = None,
 def describe_guesses(schema: Schema) -> list[str]:
     """Return sentences that say which column was guessed to be the id, and which columns were skipped and why."""
     sentences = []
-    # A consensus's long table always has a column of items, so using that column as the id needs no warning.
+    # In `mcsx consensus`, a table with one line per answer always has a column of row ids, so that needs no warning.
     if schema.joined.id_columns and not schema.settings.id and not schema.is_sparse:
         column = schema.joined.id_columns[0]
         if column is not column.sheet.index:
@@ -255,7 +255,8 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
     )
     advice = ""
     if schema.infers_classes or (schema.settings.may_lack_truth and not schema.has_fixed_classes):
-        advice = f" If it is a real class, list all the classes, as in {schema.settings.spell('classes', ['A', 'B'])}."
+        example = schema.settings.spell("classes", ["A", "B"])
+        advice = f" If such an answer is a real class, list all the classes, as in {example}."
     answers = {}
     for column in columns:
         labels = column.distinct_labels

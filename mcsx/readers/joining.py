@@ -118,7 +118,7 @@ def join(
 ) -> Join:
     """Match the rows of several tables by id, or by row number if they have no id column.
 
-    `leading` is an optional subset of the tables. If it is given, only the ids that appear in that subset are kept.
+    `leading` is an optional subset of the tables. When given, only the ids that appear in those tables are kept.
     """
     id_columns = _find_id_columns(sheets, settings, id_name)
     if len(sheets) == 1 or not id_columns:
@@ -130,7 +130,7 @@ def join(
     row_by_id = {column.sheet: _row_by_id(column) for column in id_columns}
     target_sheets = [column.sheet for column in targets]
     if not leading:
-        # Only a consensus can use rows that have no true label.
+        # Only `mcsx consensus` can use rows that have no true label.
         leading = target_sheets if target_sheets and not settings.may_lack_truth else sheets
     keys = list(dict.fromkeys(key for sheet in leading for key in row_by_id[sheet]))
     rows = {sheet: np.array([row_by_id[sheet].get(key, -1) for key in keys]) for sheet in sheets}

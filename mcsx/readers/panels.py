@@ -1,4 +1,4 @@
-"""Readers for the input of a consensus: the members' answers, and lists of rows that the user has labelled.
+"""Readers for the input of `mcsx consensus`: the members' answers, and lists of rows that the user has labelled.
 
 `mcsx consensus` infers each row's label from the members' answers. It also writes a list of rows to label, with the
 columns id, kind and label. The kind is "random" for a row that was sampled at random, and "chosen" for a row that was
@@ -126,14 +126,15 @@ def _label_codes(panel: Panel, sheet: Sheet) -> np.ndarray:
         if key is None and label not in marks:
             raise McsxError(
                 f"{column.describe_cell(index)}, but the classes are {listing(panel.classes)}. Fix or empty the cell. "
-                f"If it is a real class, list all the classes, as in {sheet.settings.spell('classes', ['A', 'B'])}."
+                "If the cell's value is a real class, list all the classes, as in "
+                f"{sheet.settings.spell('classes', ['A', 'B'])}."
             )
     return vocabulary.codes_of(keys)[column.positions]
 
 
 @dataclass(kw_only=True)
 class PanelArguments(PredictionArguments):
-    """The options for reading the input of a consensus, when they are given as keyword arguments in Python."""
+    """The options for reading the input of `mcsx.consensus`, given as keyword arguments in Python."""
 
     may_lack_truth = True
 

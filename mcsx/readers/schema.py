@@ -401,7 +401,7 @@ class Schema:
     def _is_only_source_of_members(self, sheet: Sheet) -> bool:
         """Return whether this table is the only input file that can hold predictions.
 
-        If it is not, members are named after their files. Normally any second file makes the result False. But when
+        With several such files, members are named after their files. Normally any second file counts as one. But when
         true labels are optional (as in `mcsx consensus`), files that hold only true labels are not counted, so that
         adding one does not rename the members.
         """

@@ -24,7 +24,7 @@ class TableSettings:
 
     # Whether some rows may have no true label.
     allows_gaps: ClassVar[bool] = False
-    # Whether the files may have no column of true labels at all, without the user saying so. True for a consensus.
+    # Whether the files may have no column of true labels at all, without the user saying so, as in `mcsx consensus`.
     may_lack_truth: ClassVar[bool] = False
     path: Path | list[Path] = option(help="The file to read, or a list of files.")
     target: str | None = option(None, "The column of true labels. By default, the one named class, target, label or y.")

@@ -258,7 +258,7 @@ class Column:
             if 2 * self.counts[index] < self.counts[usual]:
                 warn(
                     f"{self.describe_cell(index)}, which is read as a different value from '{self.distinct[usual]}'. "
-                    "If it is a typo, fix the cell."
+                    "If the value is a typo, fix the cell."
                 )
 
 

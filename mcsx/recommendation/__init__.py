@@ -1,1 +1,1 @@
-"""The decision rule that an audit or a consensus saves, and the code that applies it to new rows."""
+"""The decision rule that `mcsx audit` or `mcsx consensus` saves, and the code that applies it to new rows."""

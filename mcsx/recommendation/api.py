@@ -31,7 +31,7 @@ _ADDED_IN_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabi
 class Recommendation(DecisionRule):
     """The members to use and a fitted combiner, which together predict new rows.
 
-    Get one from `Audit.recommendation`, from a consensus, or from a saved file with `Recommendation.load`.
+    Get one from `Audit.recommendation` or `Consensus.recommendation`, or from a saved file with `Recommendation.load`.
 
     Attributes
     ----------

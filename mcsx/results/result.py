@@ -71,7 +71,7 @@ class Band:
 
 @dataclass(repr=False)
 class Result(Tabular):
-    """The stored result of a run, an audit or a consensus.
+    """The stored result of `mcsx.run`, `mcsx.audit` or `mcsx.consensus`.
 
     An undefined value is NaN. In a notebook, the result of a run shows its report.
 
@@ -202,7 +202,7 @@ class Result(Tabular):
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True, curves: Collection[str] | None = None) -> "Result":
-        """Load the result that a run, an audit or a consensus saved.
+        """Load the result that `mcsx.run`, `mcsx.audit` or `mcsx.consensus` saved.
 
         Parameters
         ----------

@@ -23,7 +23,7 @@ FRONTIER_CAPTION = (
 
 
 def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
-    """Return the opening paragraphs of a report with costs: the result, which members to call, and the evidence."""
+    """Return the opening paragraphs of an audit with `--costs`: its result, whom to call, and the evidence."""
     return [_describe_result(audit, pricing), _describe_steps(audit, pricing), _describe_evidence(audit, pricing)]
 
 

@@ -181,12 +181,13 @@ class NestedCV:
             costs = member_costs(settings.costs, settings.budget, p.names)
             if costs is not None:
                 self.constraints = CostConstraints(costs, settings.budget, self.keep, settings.cautious)
-                # With costs, the report shows the score against the cost instead of against the ensemble size.
+                # When calling a member has a cost, the report plots the score against cost, not ensemble size.
                 self.sizes = [self.keep]
                 if settings.combiners:
                     warn(
-                        "With costs, the recommendation always uses the combiner 'cascade'. The combiners that you "
-                        "named are only compared with each other in the report."
+                        "You gave the cost of calling each member, so the recommended rule is always a cascade, which "
+                        "calls members one by one until it is confident. The combiners that you named are only "
+                        "compared with each other in the report."
                     )
             self.objective = build_objective(settings, p)
             self.candidates = Candidates.collect(p, settings, self.objective, self.keep)

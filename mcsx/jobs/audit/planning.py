@@ -186,7 +186,7 @@ class Planner:
             routes += [self._fixed_route(order) for order in orders]
             beam = _rank_orders(cascades_by_order)[: _ORDERS_PER_LENGTH // len(self.shortlist)]
             orders = [(*order, member) for order in beam for member in self.shortlist if member not in order]
-        # The ensembles that the audit would choose without costs are candidates too.
+        # The ensembles that the audit would choose if calls were free are candidates too.
         sizes = range(1, min(self.keep, len(self.chosen)) + 1)
         return routes + [self._fixed_route(self.chosen[:size]) for size in sizes]
 

@@ -1,4 +1,4 @@
-"""Check a new consensus against earlier results on disk, and against the to_label.csv files that users filled in."""
+"""Check a run of `mcsx consensus` against earlier results on disk, and the to_label.csv files that users filled in."""
 
 import csv
 from contextlib import suppress

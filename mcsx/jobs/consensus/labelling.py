@@ -34,13 +34,14 @@ def check_label_placeholders(panel: Panel) -> None:
         if is_mostly_minus_one or (is_never_an_answer and (fraction > 0.3 or is_placeholder_word)):
             raise McsxError(
                 f"'{key}' is the true label of {fraction:.0%} of the rows, but it looks like a placeholder for an "
-                f"unknown label. If it is a placeholder, leave those cells empty, or pass --abstain={key} (in Python, "
-                "abstain=). If it is a real class, pass --abstain none, which means that there is no placeholder."
+                f"unknown label. If '{key}' is a placeholder, leave those cells empty, or pass --abstain={key} (in "
+                f"Python, abstain=). If '{key}' is a real class, pass --abstain none, which means that there is no "
+                "placeholder."
             )
         if is_never_an_answer:
             warn(
                 f"'{key}' appears as a true label, but no member ever gives it as an answer. It is treated as a class. "
-                "If it is a typo, correct it."
+                f"If '{key}' is a typo, correct it."
             )
 
 
@@ -52,8 +53,8 @@ def check_answer_placeholders(panel: Panel) -> None:
         key, fraction = label_key(panel.classes[code]), fractions[code]
         word = str(key).casefold()
         fix = (
-            f"If it means that the member gave no answer, pass --abstain={key} (in Python, abstain=). If it is a real "
-            "class, pass --abstain none, which means that every answer is a class."
+            f"If '{key}' means that the member gave no answer, pass --abstain={key} (in Python, abstain=). If '{key}' "
+            "is a real class, pass --abstain none, which means that every answer is a class."
         )
         if word in _NO_ANSWER_WORDS:
             raise McsxError(f"'{key}' makes up {fraction:.0%} of the answers, but does not look like a class. {fix}")

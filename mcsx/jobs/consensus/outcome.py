@@ -1,4 +1,4 @@
-"""Fit a consensus of the members' answers, and estimate how accurate the consensus and each member are."""
+"""Estimate each row's label from the members' answers (the consensus), and how accurate it and each member are."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -129,7 +129,7 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
 def compute_outcome(
     panel: Panel, is_chosen: np.ndarray, seed: int, abstain: list[str] | None, result: Result
 ) -> ConsensusOutcome:
-    """Fit the consensus and estimate its accuracy.
+    """Estimate each row's label from the members' answers, and how accurate those labels are.
 
     `is_chosen` marks the labelled rows that were picked on purpose, not at random. `abstain` lists the values that mean
     "no answer".

@@ -76,7 +76,10 @@ def _describe_accuracy(outcome: ConsensusOutcome) -> str:
 
 
 def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield sentences on the accuracy of a consensus that learned from true labels, and on the models it mixes."""
+    """Yield sentences on how accurate the estimated labels are, when some rows' true labels were given.
+
+    The labels come from a weighted mixture of methods, such as the majority vote, so the sentences name those too.
+    """
     if outcome.held_out:
         yield _describe_accuracy(outcome)
     else:
@@ -99,7 +102,7 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield sentences on the model, accuracy and assumptions of a consensus with too few true labels to learn from."""
+    """Yield sentences on the model, accuracy and assumptions of labels estimated with too few true labels."""
     n_labelled = int(outcome.is_known.sum())
     (model,) = outcome.trust
     model_description = _MODEL_DESCRIPTIONS[model]

@@ -37,7 +37,8 @@ def _error_bounds_figure() -> Figure:
 def _brown_figures(results: list[Result]) -> list[Figure]:
     """Build figures of error, relevancy and diversity, with a subplot for each of the first six runs.
 
-    They follow the layout of the figures in Brown (2009).
+    Relevancy is how much one member tells about the true label, and diversity is what two members tell together minus
+    what they tell separately. The figures follow the layout of those in Brown (2009).
     """
     specifications = [
         ("figure3", "Figure 3: error", run_page.errors, "Lower is better."),
