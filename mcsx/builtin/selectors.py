@@ -37,7 +37,7 @@ class _Forward(Selector):
 def _members_with_distinct_labels(p: Predictions) -> list[int]:
     """Return the members' indices, leaving out any member whose labels all equal those of an earlier member.
 
-    Such a member adds nothing for a selector that reads only labels, even if its probabilities differ.
+    Such a member adds nothing for a selector that reads only predicted classes, even if its probabilities differ.
     """
     first_with: dict[bytes, int] = {}
     for member, codes in enumerate(p.codes.T):

@@ -11,8 +11,8 @@ from mcsx.predictions import Predictions
 NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag")
 # The error for each need that can be unmet. Each text continues a sentence such as "The combiner 'sum' …".
 _UNMET_NEED_MESSAGES = {
-    "probabilities": "needs probabilities, but the members give only labels. Use members that give probabilities, "
-    "or choose another {kind} that works on labels",
+    "probabilities": "needs probabilities, but the members give only predicted classes. Use members that give "
+    "probabilities, or choose another {kind} that does not need them",
     "two_classes": "needs two classes, but there are {n_classes}. Choose another {kind}",
     "features": "needs the rows' features, but these predictions have none. Pass features=, or choose another {kind}",
     "slices": "needs to know each row's slice, but these predictions have no slices. Name the column that holds the "
@@ -34,7 +34,7 @@ class Plan:
     n_members, n_rows, n_classes : int
         The numbers of members, rows and classes.
     probabilities : bool
-        Whether the members give probabilities, and not only labels.
+        Whether the members give probabilities, and not only predicted classes.
     features : bool
         Whether the predictions include the rows' features.
     fixed_test_set : bool, default False

@@ -21,7 +21,7 @@ def member_scores(p: Predictions, objective: Spec = "accuracy", tuned: bool = Fa
         The score to compute.
     tuned : bool, default False
         If True, first calibrate each member and tune its decision thresholds for the objective, on the rows of `p`.
-        If the objective needs probabilities and the members give only labels, they are always calibrated.
+        If the objective needs probabilities and the members give only predicted classes, they are always calibrated.
 
     Examples
     --------
@@ -42,7 +42,7 @@ def member_scores(p: Predictions, objective: Spec = "accuracy", tuned: bool = Fa
 def _raw_outcomes(member: Predictions) -> Outcomes:
     """Return one member's decisions and probabilities for scoring, with no calibration or tuning.
 
-    If the member gives only labels, every class gets the same probability.
+    If the member gives only predicted classes, every class gets the same probability.
     """
     codes = member.codes[:, 0].astype(np.intp)
     if member.probabilities is not None:

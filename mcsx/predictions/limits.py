@@ -21,4 +21,5 @@ def check_size(rows: int, members: int, classes: int = 0) -> None:
     """Raise an error if predictions of this shape are too large. Pass `classes` only if they hold probabilities."""
     check_limit("members", members, "Use fewer members, and check that rows are examples and columns are members.")
     check_limit("label cells", rows * members, "Use a sample of the rows.")
-    check_limit("probability cells", rows * members * classes, "Use a sample of the rows, or give only labels.")
+    advice = "Use a sample of the rows, or give each member's predicted class instead of its probabilities."
+    check_limit("probability cells", rows * members * classes, advice)

@@ -364,9 +364,9 @@ class Predictions:
         return self.truth
 
     def known_probabilities(self) -> np.ndarray:
-        """Return the members' probabilities, or raise an error if the predictions hold only labels."""
+        """Return the members' probabilities, or raise an error if the predictions hold only predicted classes."""
         if self.probabilities is None:
-            raise McsxError("These predictions hold only labels, but probabilities are needed. Give probabilities.")
+            raise McsxError("These members give only predicted classes. Give their probabilities, which are needed.")
         return self.probabilities
 
     def out_of_bag(self) -> np.ndarray:

@@ -210,8 +210,8 @@ def _encode(
             return p
         label_only = listing((f"'{member.name}'" for member in members if member.labels), 4)
         warn(
-            f"Some members give only labels ({label_only}), so the other members' probabilities are reduced to their "
-            "most probable label and a confidence."
+            f"Some members give only predicted classes ({label_only}), so the other members' probabilities are "
+            "reduced to their most probable class and a confidence."
         )
         labels_and_confidences = zip(p.labels.T, p.known_probabilities().max(axis=2).T, strict=True)
     labels = np.empty((len(members), n_rows), dtype=object)

@@ -124,7 +124,7 @@ class DecisionRule:
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return a mask of the members whose answers are needed to predict each row.
 
-        A cascade asks the members one at a time and can stop early, so it may not need them all.
+        A cascade asks the members one at a time and stops once it is confident, so it may not need them all.
         A False entry means that the member in that column has no effect on that row's prediction.
 
         Parameters

@@ -73,8 +73,8 @@ def _apply_pool(weights: np.ndarray, offsets: np.ndarray, p: Predictions) -> np.
 class LogPool(_Pool):
     """Learns a weight for each member, and takes the softmax of the weighted sum of the members' predictions.
 
-    The sum includes the members' log-probabilities and probabilities, or their votes if they give only labels. It also
-    includes a learned offset for each class.
+    The sum includes the members' log-probabilities and probabilities, or their votes if they give only predicted
+    classes. It also includes a learned offset for each class.
     """
 
     name = "log_pool"

@@ -1,4 +1,4 @@
-"""Combiners that are trained on held-out predictions. All of them also work if the members give only labels."""
+"""Combiners that are trained on held-out predictions. None of them requires the members to give probabilities."""
 
 from dataclasses import dataclass
 from typing import Any

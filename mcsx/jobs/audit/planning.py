@@ -53,7 +53,7 @@ class Route:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether the cascade never stops early, and so calls all its members on every row."""
+        """Whether the cascade calls all its members on every row, however confident it is."""
         return all(threshold == NEVER for threshold in self.thresholds)
 
 
@@ -150,7 +150,7 @@ class Planner:
         return Step(self.costs[members[-1]], np.where(last_abstains, -1, certainty), utilities)
 
     def _fixed_route(self, members: Order) -> Route:
-        """Return a cascade that never stops early, and so calls all these members on every row."""
+        """Return a cascade that calls all these members on every row."""
         utility = float(self._row_weights @ self._step(members).worth)
         cost = float(self.costs[list(members)].sum())
         return Route(members, (NEVER,) * (len(members) - 1), utility, cost)
@@ -197,7 +197,7 @@ class Planner:
 
     @cached_property
     def _fixed_frontier(self) -> list[Route]:
-        """The ensembles that never stop early and are Pareto-optimal in cost and score, cheapest first."""
+        """The subsets of members, each called in full, that are Pareto-optimal in cost and score, cheapest first."""
         return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
 
     def _rescore(self, routes: list[Route]) -> list[Route]:

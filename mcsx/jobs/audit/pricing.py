@@ -118,7 +118,7 @@ class CostConstraints:
 def _called_members(plan: Combination, p: Predictions, rows: np.ndarray) -> np.ndarray:
     """Return a boolean rows × members array that says which members are asked about each of `rows`.
 
-    `plan` is a cascade: it asks its members in turn, and can stop early.
+    `plan` is a cascade: it asks its members in turn, and stops once it is confident.
     """
     return plan.combiner.consulted(take_block(p, rows, plan.selection.members))
 
@@ -176,8 +176,8 @@ class CostEvaluator:
         """Build the table of score against cost, cheapest first.
 
         It lists single members and, for each of several budgets, the best fixed ensemble and the best cascade (which
-        calls members in turn and can stop early). The members listed for a budget are chosen on all the rows. The score
-        is cross-validated: each fold chooses its own members for that budget.
+        calls members in turn and stops once it is confident). The members listed for a budget are chosen on all the
+        rows. The score is cross-validated: each fold chooses its own members for that budget.
         """
         planner = self.final.planner
         records = []

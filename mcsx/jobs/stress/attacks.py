@@ -47,7 +47,7 @@ def chosen_attacks(specs: Sequence[Spec] | None, plan: Plan) -> list[Attack]:
     """Build the named attacks and check that they suit the predictions. If `specs` is None, return all that suit."""
     if specs is None:
         if not plan.probabilities:
-            warn("The members give only labels, so the attacks that need probabilities are left out.")
+            warn("The members give only predicted classes, so the attacks that need probabilities are left out.")
         return list(usable(Attack, plan).values())
     attacks = [build(Attack, spec) for spec in specs]
     for attack in attacks:

@@ -65,7 +65,7 @@ _BREAK_DEFINITION = (
 )
 _NO_RIVALS = (
     "No other combiner was attacked for comparison: either none was requested, or the others need probabilities and "
-    "the members give only labels."
+    "the members give only predicted classes."
 )
 
 

@@ -132,7 +132,7 @@ def renumber_answers(p: Predictions, shift: int) -> np.ndarray:
 
 
 def _run_pair_kernels(p: Predictions, counts: np.ndarray, nlogn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Count the joint answers of each pair of members, using packed bits or histograms, whichever is faster.
+    """Compute the contingency table of each pair of members, using packed bits or histograms, whichever is faster.
 
     Return the four lower-triangular matrices that `kernels.count_pairs_packed` describes, and how often each member
     gives each answer.

@@ -141,7 +141,7 @@ class AnswerScale:
 
 
 class AnswerPool(LogLinearPool):
-    """A softmax model of the true class. If the members give labels, it uses their confusion matrices and confidences.
+    """A softmax model of the true class, which can use the members' confusion matrices and confidences.
 
     Parameters
     ----------

@@ -30,8 +30,8 @@ _TOLERANCE = 0.02
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
     """Turn members' predictions into inputs ("terms") for a softmax model, as members × terms × classes × rows.
 
-    A member that gives labels has one term, its one-hot vote. A member that gives probabilities has two terms, the
-    log-probability and the probability. An abstention has the same value for every class, so it favours no class.
+    A member that gives only a class has one term, its one-hot vote. A member that gives probabilities has two terms,
+    the log-probability and the probability. An abstention has the same value for every class, so it favours no class.
     The rows come last because NumPy sums over a few classes fastest in that layout.
     """
     n_terms = 1 if p.probabilities is None else 2
@@ -54,7 +54,7 @@ class PoolFit:
     members : tuple of int
         The indices of the members in the pool.
     weights : ndarray of shape (members, terms)
-        The non-negative weights. A member that gives labels has one weight, for its vote. A member that gives
+        The non-negative weights. A member that gives only a class has one weight, for its vote. A member that gives
         probabilities has two: one for its log-probabilities and one for its probabilities.
     offsets : ndarray of shape (classes,)
         The intercept that is added to each class's logit.

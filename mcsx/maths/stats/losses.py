@@ -90,7 +90,7 @@ def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.nda
 
 
 def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
-    """Return the standard error of the mean of `values`, allowing for correlation among rows of the same group."""
+    """Return the standard error of the mean of `values`, when rows of the same group may be correlated."""
     deviations = values - values.mean()
     if groups is not None:
         deviations = np.bincount(factorize(groups)[0], deviations)
