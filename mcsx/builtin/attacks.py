@@ -1,7 +1,7 @@
-"""The built-in attacks: adversarial ones first, then random failures and shifts in the data.
+"""The built-in attacks, which corrupt the members' outputs or change the rows to test how robust a combiner is.
 
-An adversary knows the true labels, and searches for changes that make the combiner wrong. The search may miss some, so
-the error that it reports is a lower bound.
+The first attacks here use the true labels to search for changes that make the combiner wrong. A search may miss some,
+so the error that it reports is a lower bound. The later attacks simulate random failures and shifts in the data.
 """
 
 from collections.abc import Callable, Iterator
@@ -70,7 +70,7 @@ def smallest_shifts(victim: Victim) -> np.ndarray:
 
 @dataclass
 class Shift(Attack):
-    """An attack in which every member moves some probability to the same wrong class."""
+    """Corrupts the members' outputs by moving some of every member's probability to the same wrong class."""
 
     name = "shift"
     heading = "Probabilities shift"
@@ -84,10 +84,10 @@ class Shift(Attack):
 
 
 def liar_counts(n_members: int) -> list[int]:
-    """Return the attack sizes to try: how many members are forced to answer wrongly, from one up to a majority.
+    """Return the numbers of members to force to answer wrongly, from one member up to a majority.
 
-    For a large ensemble only some sizes are tried. Exactly half of the members is then skipped, because tied votes
-    cause a jump in the error, which a plot would wrongly spread over the untried sizes below it.
+    A large ensemble gets only some of these numbers, and never exactly half. At 50 of 100 members, votes tie and the
+    error jumps. A plot would draw a line up to that point, and so show too much error just below 50.
     """
     majority, minority = n_members // 2 + 1, (n_members - 1) // 2
     if majority <= 10:
@@ -119,7 +119,7 @@ def _harm_estimates(victim: Victim, rival: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass
 class WorstLiars(Attack):
-    """An attack that forces some members to give the same wrong class, with full confidence.
+    """Corrupts the outputs of some members, so that they all give the same wrong class with full confidence.
 
     On each row, it chooses the members that are most likely to make the combiner wrong.
     """
@@ -156,7 +156,7 @@ class WorstLiars(Attack):
 
 @dataclass
 class Overconfident(Attack):
-    """An attack that makes one member over-confident, by multiplying its logits by 1 + the attack's strength.
+    """Makes one member over-confident, by multiplying its logits by 1 + s, for strengths s from 1 to 16.
 
     It chooses the member that raises the combiner's error most.
     """
@@ -193,10 +193,10 @@ _DROPOUT_DRAWS = 12
 
 
 def _mean_errors(victim: Victim, draw: Callable[[], Iterator[Predictions]], min_repeats: int = 1) -> list[float]:
-    """Return a combiner's mean error at each strength of a random attack, over several calls of `draw`.
+    """Return a combiner's error at each strength of a random corruption, averaged over several calls of `draw`.
 
-    Each call yields one attacked copy of the predictions per strength. These copies use the same random numbers, so the
-    error changes smoothly with the strength.
+    Each call yields one corrupted copy of the predictions per strength. These copies use the same random numbers, so
+    the error changes smoothly with the strength.
     """
     repeats = max(min_repeats, min(50, ceil(_ROWS_DRAWN / victim.p.n_rows)))
     return np.mean([[*map(victim.error, draw())] for _ in range(repeats)], axis=0).tolist()
@@ -204,7 +204,7 @@ def _mean_errors(victim: Victim, draw: Callable[[], Iterator[Predictions]], min_
 
 @dataclass
 class RandomLiars(Attack):
-    """An attack in which random members on each row give random wrong classes, with full confidence."""
+    """Corrupts the outputs of random members on each row: they give random wrong classes, with full confidence."""
 
     name = "liars_random"
     heading = "Members lie at random"
@@ -222,7 +222,7 @@ class RandomLiars(Attack):
 
 @dataclass
 class Abstention(Attack):
-    """An attack in which each member gives no answer on a random share of the rows."""
+    """Deletes each member's answer on a random share of the rows."""
 
     name = "abstention"
     heading = "Members abstain"
@@ -239,7 +239,7 @@ class Abstention(Attack):
 
 @dataclass
 class Dropout(Attack):
-    """An attack that removes a random share of the members from every row. The number removed is rounded down."""
+    """Removes a share of the members, chosen at random, from all rows. The number removed is rounded down."""
 
     name = "dropout"
     heading = "Members drop out"
@@ -256,7 +256,7 @@ class Dropout(Attack):
 
 @dataclass
 class Noise(Attack):
-    """An attack that adds Gaussian noise to the members' log-probabilities. Probabilities below 1e-6 count as 1e-6."""
+    """Adds Gaussian noise to the members' log-probabilities. Probabilities below 1e-6 count as 1e-6."""
 
     name = "noise"
     heading = "Noise on the scores"
@@ -284,7 +284,7 @@ def _mixture_errors(victim: Victim, error: float) -> list[float]:
 
 @dataclass
 class PriorShift(Attack):
-    """An attack that replaces a share of the rows with rows of the class on which the combiner has most error."""
+    """Replaces a share of the rows with rows of the class on which the combiner has the highest error rate."""
 
     name = "prior_shift"
     heading = "Shifted class priors"
@@ -297,10 +297,10 @@ class PriorShift(Attack):
 
 @dataclass
 class TheoremMix(Attack):
-    """An attack that replaces a share of the rows with artificial rows on which the combiner is usually wrong.
+    """Replaces a share of the rows with artificial rows on which the combiner is usually wrong.
 
-    The artificial rows aim at an error above 90%. They are built as in the proof of Hu and Damper's No Panacea theorem,
-    which says that every combiner fails on some data.
+    The artificial rows are meant to give the combiner more than 90% error. They are built as in the proof of Hu and
+    Damper's No Panacea theorem, which says that every combiner fails on some data.
     """
 
     name = "theorem_mix"

@@ -96,8 +96,8 @@ class OpenML(Dataset):
         text = str(self.id)
         if text.isdecimal() and self.version:
             raise McsxError(
-                f"The number {text} already identifies one version of a data set. Leave out dataset.version, or give "
-                "the data set's name as dataset.id."
+                f"dataset.id={text} is a number, which already identifies one version of a data set. Leave out "
+                "dataset.version, or give the data set's name as dataset.id."
             )
         query = {"data_id": int(text)} if text.isdecimal() else {"name": text, "version": self.version or "active"}
         try:

@@ -195,8 +195,8 @@ class RotationForest(_Forest):
     group_size: int = option(3, "How many features are rotated together.", minimum=1)
     sample: float = option(
         0.75,
-        "Each PCA is fitted on a bootstrap sample from the rows of some randomly chosen classes. This is the "
-        "sample's size, as a fraction of those rows.",
+        "The size of the bootstrap sample on which each PCA is fitted. mcsx picks some classes at random, and draws "
+        "this fraction of their rows.",
         above=0,
         maximum=1,
     )
@@ -257,8 +257,8 @@ class Multiview(Ensemble):
     example = {"views": {"left": ["x0", "x1"], "right": "x[234]"}}
     views: dict[str, list[str] | str] = option(
         {},
-        "The views, which are named groups of columns with one member each. Give the columns by name or glob "
-        "pattern, such as {size:[mean*],shape:[a,b]}. By default, each data file is one view.",
+        "Named groups of columns. One member is fitted on each group. Give the columns by name or glob pattern, such "
+        "as {size:[mean*],shape:[a,b]}. By default, each data file is one group.",
     )
 
     def _columns(self, names: Sequence[str], data_views: dict[str, list[str]]) -> dict[str, np.ndarray]:
@@ -268,8 +268,9 @@ class Multiview(Ensemble):
         """
         if not self.views and len(data_views) < 2:
             raise McsxError(
-                "ensemble=multiview needs views. Give several files, as in dataset.path=[a.csv,b.csv], "
-                "or groups of columns, as in ensemble.views={left:[a,b],right:[c*]}."
+                "ensemble=multiview fits one member per group of columns (view), but no views were given. Give "
+                "several files, as in dataset.path=[a.csv,b.csv], or name the groups, as in "
+                "ensemble.views={left:[a,b],right:[c*]}."
             )
         if not self.views:
             return {title: np.flatnonzero(np.isin(names, columns)) for title, columns in data_views.items()}

@@ -14,8 +14,9 @@ def _check_class_sizes(rows: Rows, n_folds: int) -> None:
     small = np.flatnonzero((counts > 0) & (counts < n_folds))
     if len(small) > max(10, np.count_nonzero(counts) / 3):
         raise McsxError(
-            f"The target looks continuous or like an id: {len(small)} of its {np.count_nonzero(counts)} values have "
-            f"fewer than {n_folds} rows. Choose a column of classes, or bin this column into classes."
+            f"The target column looks continuous or like an id: {len(small)} of its {np.count_nonzero(counts)} "
+            f"distinct values occur in fewer than {n_folds} rows each. Choose a column of classes, or bin this column "
+            "into classes."
         )
     if len(small):
         rarest = small[counts[small].argmin()]
@@ -98,7 +99,10 @@ class Resample(Holdout):
     one_test_set = True
     repeats: int = option(20, "The number of training samples.", minimum=2)
     sample: float = option(
-        0.9, "The fraction of the training rows in each sample, drawn without replacement.", above=0, below=1
+        0.9,
+        "The fraction of the training rows that each repeat draws, without replacement, to fit the ensemble on.",
+        above=0,
+        below=1,
     )
 
     def split(self, rows: Rows, seed: int, repeat: int) -> list[Fold]:

@@ -66,12 +66,12 @@ class Stepwise(_Forward):
     name = "stepwise"
     tried_by_default = True
     least_gain: float = option(
-        0.5, "How much a member must lower the log-loss to be added, in nats summed over the rows."
+        0.5, "A member is added only if it lowers the total log-loss of all rows by at least this many nats."
     )
     fill_to: int = option(
         0,
-        "If fewer members than this are selected, add others whose probabilities are better than chance, up to "
-        "this number. With more members, the predictions of the combiner 'blend' are more stable.",
+        "If fewer members than this are selected, add the best of the others until there are this many. Only members "
+        "whose probabilities beat chance are added. More members make the combiner 'blend' more stable.",
         minimum=0,
     )
 
@@ -195,7 +195,10 @@ class Mrmr(_InformationCriterion):
 
 @dataclass
 class Jmi(_InformationCriterion):
-    """Joint mutual information: add the member that says most about the true label when paired with each chosen one."""
+    """Joint mutual information (JMI): prefer members that are informative together with those already chosen.
+    A candidate is paired with each chosen member in turn. Its score is how much these pairs tell about the true label,
+    on average.
+    """
 
     name = "jmi"
     # Audits try JMI by default because it finds members that are informative only together, which a log pool misses.
@@ -208,8 +211,8 @@ class Jmi(_InformationCriterion):
 @dataclass
 class Cmim(_InformationCriterion):
     """Conditional mutual information maximisation (CMIM): prefer members that add to what each chosen member tells.
-    A candidate's score is the minimum, over the chosen members, of the information about the true label that the
-    candidate adds to that chosen member.
+    A candidate is paired with each chosen member in turn, to measure how much it adds to that member's information
+    about the true label. Its score is the smallest of these gains.
     """
 
     name = "cmim"
@@ -242,8 +245,8 @@ class Greedy(_Forward):
     )
     shortlist: int = option(
         4,
-        "How many candidate members are scored with the combiner at each step. They are picked by a faster "
-        "estimate: how much each improves a weighted mean of the chosen members' log-probabilities.",
+        "How many candidate members are tested with the combiner at each step. To save time, only the most promising "
+        "are tested: those estimated to improve a weighted mean of the chosen members' log-probabilities most.",
         minimum=1,
     )
 
@@ -288,9 +291,9 @@ class Caruana(_ByObjective):
     name = "caruana"
     steps: int = option(
         4,
-        "The selector picks a member selector.steps × selector.keep times in total, and may pick one member "
-        "repeatedly. If needed, the last picks are limited to new members, so that selector.keep different members "
-        "are kept.",
+        "The number of picks for each member to keep: steps=4 with keep=5 makes 20 picks. A member can be picked "
+        "again, which raises its weight. If needed, the last picks go to new members, so that the example still ends "
+        "with 5 different members.",
         minimum=1,
     )
 

@@ -1,4 +1,4 @@
-"""The base class of attacks, the `Victim` that an attack receives, and the `AttackCurve` that it returns."""
+"""The base class of attacks, which corrupt the members' outputs to test a combiner, and their input and result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Evidence = Literal["exact", "lower bound", "sampled"]
 
 @dataclass(frozen=True)
 class AttackCurve:
-    """A combiner's error at each severity of an attack. Build one with `Victim.curve`.
+    """A combiner's error as the members' outputs are corrupted more and more. Build one with `Victim.curve`.
 
     The first point has severity zero, and holds the error without any attack.
 
@@ -49,7 +49,7 @@ class AttackCurve:
 
 @dataclass
 class Victim:
-    """The input of an attack: a fitted combiner, and the rows on which to attack it.
+    """The input of an attack: a fitted combiner to test, and the members' predictions to corrupt.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Victim:
     training : Predictions
         The predictions that the combiner was fitted on.
     p : Predictions
-        The rows to attack. This is `everything`, or a sample of it if there are many rows.
+        The predictions to corrupt. This is `everything`, or a sample of it if there are many rows.
     shares : ndarray of shape (rows,)
         A weight for each row of `p`. Before any attack, the weighted error on `p` equals the error on `everything`.
     """
@@ -84,7 +84,7 @@ class Victim:
         training : Predictions
             The predictions that the combiner was fitted on.
         most_rows : int
-            The maximum number of rows to attack. A sample keeps the proportion of rows that the combiner gets wrong.
+            The maximum number of rows to corrupt. A sample is drawn so that the combiner's error rate stays the same.
         seed : int
             The random seed of the sample.
         """
@@ -174,12 +174,12 @@ class Attack(Component):
     searches: ClassVar[bool] = False
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
-        """Apply the attack at several severities, and return the combiner's error at each severity.
+        """Corrupt the members' outputs at several strengths (severities), and return the combiner's error at each.
 
         Parameters
         ----------
         victim : Victim
-            The fitted combiner and the rows to attack.
+            The fitted combiner, and the members' predictions to corrupt.
         rng : numpy.random.Generator
             The source of any random numbers that the attack needs.
 

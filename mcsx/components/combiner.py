@@ -116,8 +116,8 @@ class Combiner(Component):
     def consulted(self, p: Predictions) -> np.ndarray:
         """Return a mask of shape (rows, members) that is True where the decision needs the member's answer.
 
-        By default every answer is needed. The members are asked in order, so use only the earlier members' answers to
-        decide whether a member is needed.
+        By default every answer is needed. The members are called in order, so whether the third is needed may depend
+        only on the answers of the first two.
         """
         return np.ones(p.codes.shape, dtype=bool)
 
@@ -194,7 +194,8 @@ class Combiner(Component):
         one_code_per_row = codes.shape == (p.n_rows,) and codes.dtype.kind in "iu"
         if not one_code_per_row or codes.min() < 0 or codes.max() >= p.n_classes:
             raise McsxError(
-                f"The combiner '{self.name}' must predict one class code from 0 to {p.n_classes - 1} for each row."
+                f"The combiner '{self.name}' must predict one class for each row, as an integer index from 0 to "
+                f"{p.n_classes - 1}."
             )
         return np.where(p.unanswered, ABSTAIN, codes.astype(np.intp))
 

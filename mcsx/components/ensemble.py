@@ -44,8 +44,8 @@ class ScoreModel:
 class Targets:
     """A member's training targets, when they are not the true labels.
 
-    At most one of these is set: `labels` (other class labels), `scores` (real numbers, such as residuals, for
-    `regressor` to fit) and `model` (a model that is already fitted, and so needs no targets).
+    At most one of three fields is set. `labels` holds other class labels. `scores` holds real numbers, such as
+    residuals, for `regressor` to fit. `model` is already fitted, and so needs no targets.
     """
 
     labels: np.ndarray | None = None
@@ -64,13 +64,16 @@ class Targets:
         if sum(given is not None for given in (labels, scores, model)) > 1:
             raise McsxError("Pass at most one of labels=, scores= and model= to training.member.")
         if regressor is not None and scores is None:
-            raise McsxError("training.member was given regressor= without scores=. Pass the scores for it to fit.")
+            raise McsxError(
+                "training.member was given regressor= without scores=. Pass scores=, the real numbers that the "
+                "regressor should learn to predict."
+            )
         if labels is not None:
             labels = np.array(labels)
             if labels.shape != y.shape or not np.isin(labels, np.arange(n_classes)).all():
                 raise McsxError(
-                    f"A member's labels= must be a class code from 0 to {n_classes - 1} for each of the {len(y)} "
-                    "training rows. To fit real numbers, pass scores= instead."
+                    f"labels= in training.member must hold a class index from 0 to {n_classes - 1} for each of the "
+                    f"{len(y)} training rows. To fit real numbers, pass scores= instead."
                 )
             labels = labels.astype(y.dtype)
         if scores is not None:
@@ -422,5 +425,5 @@ class Pool(Ensemble):
         raise McsxError(f"The ensemble '{self.name}' cannot read a test file. Use another protocol.")
 
     def label(self) -> str:
-        """Return the name that results and tables show as the data set of these predictions."""
+        """Return a name for these predictions. Results and tables show it in place of a data set's name."""
         return self.name

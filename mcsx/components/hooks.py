@@ -86,7 +86,7 @@ def mcsx_protocols() -> Iterable[type[Protocol]]:
 
 @hookspec
 def mcsx_attacks() -> Iterable[type[Attack]]:
-    """Return the plugin's attack classes, which the stress tests run."""
+    """Return the plugin's attack classes, which corrupt the members' outputs to test how robust a combiner is."""
 
 
 @hookspec

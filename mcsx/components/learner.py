@@ -153,7 +153,7 @@ def weight_argument(estimator: Any) -> str | None:
 
 @dataclass
 class _Aligned:
-    """A wrapper that maps an estimator's output to all classes, although it may have been fitted on only some."""
+    """A wrapper that gives an estimator's output for every class, even if some were missing from its training rows."""
 
     estimator: Any
     seen: np.ndarray

@@ -146,7 +146,7 @@ class Objective(Component):
         return float(outcomes.weights @ scores / outcomes.weights.sum())
 
     def gains(self, outcomes: Outcomes) -> np.ndarray | None:
-        """Return the gain (utility) of predicting each class, if it can be derived from the objective's formula.
+        """Return how much predicting each class is worth (its gain), if the objective's formula determines that.
 
         mcsx uses the gains to predict, for each row, the class with the highest expected gain.
         `outcomes` holds training rows with calibrated probabilities. By default, return None, and mcsx then searches

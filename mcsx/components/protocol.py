@@ -122,7 +122,8 @@ def make_trials(protocol: Protocol, rows: Rows, seed: int) -> list[Trial]:
     """Build every train/test split (trial): validate it, give it a seed, and apply `train_share` and `label_noise`."""
     if rows.groups is not None and not protocol.uses_groups:
         warn(
-            f"protocol={protocol.name} ignores the data's groups. Use protocol=grouped to keep each group in one fold."
+            f"protocol={protocol.name} ignores the data's groups, so rows of one group may be used for both training "
+            "and testing. Use protocol=grouped to keep each group in one fold."
         )
     trials: list[Trial] = []
     for repeat in range(getattr(protocol, "repeats", 1)):

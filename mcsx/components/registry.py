@@ -261,7 +261,7 @@ def build(base: type[C], spec: Spec, **options: Any) -> C:
 
 
 def build_with_defaults(base: type[C], spec: Spec, **defaults: Any) -> C:
-    """Build a component, using `defaults` for the options that it has and that `spec` does not set.
+    """Build a component, filling in from `defaults` any of its options that `spec` does not set.
 
     If `spec` is already an instance, it is returned unchanged.
     """

@@ -53,8 +53,8 @@ class _AnswerPoolRule(Rule):
                 rescaled.append(f"{p.names[member]} ({knots[0]:g} to {knots[-1]:g} in training)")
         if missing:
             warn(
-                f"The combiner was trained with confidences from {', '.join(missing)}, but the new rows have none. "
-                "Their answers are treated as having average confidence."
+                f"The combiner was trained with confidences from {', '.join(missing)}, but the new rows have none. It "
+                "treats each answer from these members as having average confidence."
             )
         if rescaled:
             warn(
@@ -79,8 +79,8 @@ def _is_rescaled(confidences: np.ndarray, knots: np.ndarray) -> bool:
 class ConfidencePool(_AnswerPoolRule):
     """A learned, weighted combination of the members' labels that also uses how confident each member is.
 
-    Like the combiner `log_pool`, it takes the softmax of a weighted sum over the members. It also learns how reliable
-    each label from each member is. Confidences may be on any scale.
+    Like the combiner `log_pool`, it takes the softmax of a weighted sum over the members. It also learns how much to
+    trust each member when it predicts each class. Confidences may be on any scale.
     """
 
     name = "confidence_pool"

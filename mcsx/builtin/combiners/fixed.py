@@ -120,7 +120,8 @@ class Product(_Additive):
     suits_stages = True
     floor: float = option(
         1e-15,
-        "Probabilities below this value are replaced by it, so that zeros cannot make every class's product zero.",
+        "Smaller probabilities are raised to this value. Otherwise one member's zero would make a class's product "
+        "zero, and that could happen to every class.",
         above=0,
         maximum=1e-4,
     )
@@ -246,7 +247,8 @@ class TrimmedMean(_OrderStatistic):
     name = "trimmed_mean"
     trim: float = option(
         0.2,
-        "The fraction of a class's sorted probabilities to drop at each end. The number dropped is rounded down.",
+        "The fraction of the members' probabilities for a class to drop at each end: with 10 members, 0.2 drops the 2 "
+        "highest and the 2 lowest. The count is rounded down.",
         minimum=0,
         below=0.5,
     )

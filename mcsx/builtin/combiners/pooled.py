@@ -98,7 +98,7 @@ class LinearPool(_Pool):
 
 @dataclass(kw_only=True)
 class ConfusionPool(_Pool):
-    """Learns how reliable each label from each member is, which suits members that are good at only some classes.
+    """Learns how much to trust each member when it predicts each class. It suits members that know only some classes.
 
     Each label is converted to class probabilities with the member's confusion matrix. The members' probabilities are
     then combined by a learned, weighted softmax, as in the combiner `log_pool`.
@@ -221,9 +221,9 @@ class Blend(Rule):
     tried_by_default = True
     combiners: list[str] | None = option(
         None,
-        "The combiners to average. The default is log_pool, linear_pool and stacking if the members give "
-        "probabilities, confidence_pool if they give labels with confidences, and confusion_pool if they give only "
-        "labels. If members × classes² exceeds 20,000, stacking is left out and log_pool replaces confusion_pool.",
+        "The combiners to average. The default depends on what the members give. Probabilities: log_pool, linear_pool "
+        "and stacking. Labels with confidences: confidence_pool. Only labels: confusion_pool. If members × classes² "
+        "exceeds 20,000, stacking is left out and log_pool replaces confusion_pool.",
     )
 
     @property

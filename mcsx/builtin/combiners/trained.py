@@ -79,7 +79,8 @@ class TandemVote(Rule):
     learned_attributes = ("weights",)
     delta: float = option(
         0.05,
-        "The allowed probability that the tandem bound, an upper bound on the vote's error, does not hold.",
+        "The weights minimise an upper bound on the vote's error. This is the probability that the bound does not "
+        "hold: 0.05 gives 95% confidence.",
         above=0,
         below=1,
     )
@@ -128,9 +129,10 @@ class NaiveBayes(_SizeLimited):
 
 @dataclass(kw_only=True)
 class BehaviourKnowledgeSpace(_Trained):
-    """Behaviour-knowledge space: predicts the commonest true class of the training rows with exactly the same answers.
+    """Behaviour-knowledge space: predicts by looking up the members' combination of answers in the training rows.
 
-    A majority vote breaks ties, and decides any combination of answers that did not occur in training.
+    If three members answer (cat, dog, cat), it predicts the commonest true class among the training rows with those
+    answers. A majority vote breaks ties, and decides any combination of answers that did not occur in training.
     """
 
     name = "bks"

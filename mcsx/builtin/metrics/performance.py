@@ -62,10 +62,11 @@ class Error(Metric):
         ties = float(np.mean(tied & ~p.unanswered))
         if ties > 0.1:
             warn(
-                "In at least one trial, more than 10% of the training or test rows are ties between classes (tie_share "
-                "gives the mean over the trials). By default a tie goes to the first class, so the error depends on "
-                "the order of the classes. To break ties at random, set combiner.ties=random. Ties are common with few "
-                "members, or with probabilities of exactly 0 and 1, such as those of fully grown trees."
+                "The combiner's highest score is a tie between classes on more than 10% of the training or test rows, "
+                "in at least one train/test split. By default the first class wins, so the error depends on the order "
+                "of the classes. To break ties at random, set combiner.ties=random. Ties are common with few members, "
+                "or with probabilities of exactly 0 and 1, as from fully grown trees. The metric tie_share gives the "
+                "mean share of ties."
             )
         best_member = case.training.correct.sum(axis=0).argmax()
         return {
@@ -100,7 +101,7 @@ class Scores(Metric):
 
 @dataclass
 class EarlyStopping(Metric):
-    """The mean number of members asked per row, if voting stops once the remaining members cannot change the winner."""
+    """How many members are needed per row on average, if they vote in turn until the rest cannot change the winner."""
 
     name = "early_stopping"
     unit, direction = "members", "lower"
@@ -200,8 +201,8 @@ class VoteBounds(_OutOfBag):
         super().check(plan)
         if plan.label_noise:
             warn(
-                "Noise was added to the training labels. The bounds on the vote's error hold for rows with the same "
-                "label noise, and not for the test rows."
+                "The bounds on the vote's error do not hold for the test rows. They were computed from training "
+                "labels with added noise, so they hold only for rows with the same label noise."
             )
 
     def _measure(self, case: Evaluation) -> Measurements:

@@ -44,15 +44,20 @@ class Attacks(_Stress):
     name = "attacks"
     headline = ("stress/*",)
     rows: int = option(
-        MAX_ROWS, "The maximum number of rows to attack per trial. Larger test sets are sampled.", minimum=10
+        MAX_ROWS,
+        "The maximum number of test rows per train/test split on which the members' outputs are corrupted. Larger "
+        "test sets are sampled.",
+        minimum=10,
     )
     attacks: list[Attack | str | dict[str, Any]] | None = option(
-        None, "The attacks to run, as names or as names with options. The default is every attack that applies."
+        None,
+        "The ways to corrupt the members' outputs, such as noise or dropout, as names or as names with options. "
+        "The default is every attack that works on these members.",
     )
     rivals: list[str] | None = option(
         None,
-        "Other combiners to attack for comparison. The default is vote, sum, product, min and median, where they "
-        "apply.",
+        "Other combiners to test on corrupted outputs, for comparison. The default is those of vote, sum, product, "
+        "min and median that work on these members.",
     )
 
     @property
@@ -160,8 +165,8 @@ class Duel(_Stress):
     )
     points: int = option(
         SEARCH_ROWS,
-        "If no real row has one combiner right and the other wrong, the number of synthetic rows to search for "
-        "such an example.",
+        "How many synthetic rows to search for an example on which one combiner is right and the other is wrong. They "
+        "are used only if no real row is such an example.",
         minimum=200,
     )
 

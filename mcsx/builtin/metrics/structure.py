@@ -51,7 +51,7 @@ class RedundancyMap(Metric):
     sets = ("default",)
     members: int = option(
         1000,
-        "The maximum number of members in the table of pairwise mutual information. The first members are kept.",
+        "The maximum number of members in the table of pairwise mutual information. Later members are left out.",
         minimum=2,
     )
 
@@ -66,7 +66,7 @@ class RedundancyMap(Metric):
 
 @dataclass
 class KappaError(Metric):
-    """The kappa-error diagram of the first trial: each pair of members' agreement (κ) against their mean error."""
+    """A point for each pair of members: their agreement (κ) against their mean error, in the first train/test split."""
 
     name = "kappa_error"
     by_round = False

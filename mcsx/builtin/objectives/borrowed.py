@@ -87,9 +87,8 @@ class Function(_ExternalObjective):
     )
     better: Literal["higher", "lower"] | None = option(
         None,
-        "Whether a higher or a lower value is better. By default, `mcsx audit` finds out by scoring correct "
-        "predictions "
-        "and wrong ones.",
+        "Whether a higher or a lower value is better. By default, `mcsx audit` calls the function on correct "
+        "predictions and on wrong ones, and compares the two values.",
     )
 
     @cached_property

@@ -216,7 +216,7 @@ class Mcc(Objective):
 
 @dataclass
 class Cost(Objective):
-    """The mean cost of the predictions, from a cost matrix. A missing prediction costs as much as the worst class."""
+    """The mean cost of the predictions, from a cost matrix. A row with no prediction gets its highest cost."""
 
     name = "cost"
     direction, unit = "lower", COST_UNIT

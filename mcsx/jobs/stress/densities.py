@@ -70,8 +70,8 @@ class Ball:
 class BlackBox:
     """A fitted combiner, wrapped as a function from the members' scores to a predicted class.
 
-    A score is log(P(class) / P(last class)). `like` is a set of predictions from which the members' names and weights
-    and the classes are copied.
+    A score is log(P(class) / P(last class)). The predictions `like` supply the classes, and the members' names and
+    weights.
     """
 
     combiner: Combiner
@@ -161,9 +161,9 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
     decisions = box(candidates)
     if len(set(decisions.tolist())) == 1:
         raise OutsideTheorem(
-            f"The combiner '{box.combiner.name}' chose '{like.classes[decisions[0]]}' at all {len(candidates):,} "
-            "points tried. The No Panacea theorem does not cover a constant combiner (its “diverse” assumption fails), "
-            "so there is no certificate (data on which the combiner is shown to fail)."
+            f"mcsx cannot build data on which the combiner '{box.combiner.name}' fails, because it predicted "
+            f"'{like.classes[decisions[0]]}' for all {len(candidates):,} member outputs tried. The No Panacea theorem "
+            "does not cover a constant combiner: its “diverse” assumption is that at least two classes are predicted."
         )
     balls_found: list[Ball] = []
     for decision in dict.fromkeys(decisions.tolist()):
@@ -174,18 +174,19 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
             first, second = balls_found
             return [second if label == first.decision else first for label in range(like.n_classes)]
     raise OutsideTheorem(
-        f"The search did not find two regions of member outputs in which the combiner '{box.combiner.name}' gives "
-        "constant but different decisions. The No Panacea theorem's continuity assumption seems to fail, so there is "
-        "no certificate (data on which the combiner is shown to fail)."
+        f"mcsx cannot build data on which the combiner '{box.combiner.name}' fails. It needs two small regions of "
+        "member outputs, each with one predicted class throughout, and the two classes must differ. It found no such "
+        "pair: tiny changes to the outputs seem to change the prediction, which breaks the No Panacea theorem's "
+        "continuity assumption."
     )
 
 
 def given_balls(
     box: BlackBox, centres: list[list[float]], radius: float | None, rng: np.random.Generator
 ) -> list[Ball]:
-    """Return a ball of member outputs around each of `centres`, which the user gives as one point per class.
+    """Return the region within `radius` of each of `centres`. The user gives one centre per true class.
 
-    Raise an error unless, throughout each class's ball, the combiner predicts one other class.
+    Raise an error unless the combiner predicts the same wrong class everywhere in a region.
     """
     like = box.like
     shape = (like.n_classes, like.n_members * (like.n_classes - 1))
@@ -196,9 +197,9 @@ def given_balls(
         ball = box.ball_at(centre, rng, radius)
         if ball is None or ball.decision == label:
             raise McsxError(
-                f"The ball around {centre.tolist()} is for the class '{like.classes[label]}', but the combiner is not "
-                "wrong everywhere in it. Move the centre, lower the radius, or leave out the options centres and "
-                "radius."
+                f"The centre for the class '{like.classes[label]}' is {centre.tolist()}, but the combiner does not "
+                "predict the same wrong class at every point within the radius. Move the centre, lower the radius, or "
+                "leave out the options centres and radius."
             )
         balls.append(ball)
     return balls
@@ -222,31 +223,33 @@ class Construction:
     )
     density: float = option(
         2.0,
-        "mcsx builds an artificial distribution on which the combiner fails. Its probability density must exceed this "
-        "value at every real training row (P in the No Panacea theorem).",
+        "How likely the real training rows must be under the artificial distribution on which the combiner fails. The "
+        "probability density must exceed this value at each of them (P in the No Panacea theorem).",
         above=0,
     )
     training_mass: Literal["half", "paper"] = option(
         "half",
-        "The share of each class's artificial data that lies near its n real training rows. The rest is placed where "
-        "the combiner is wrong. With ε the option epsilon, 'half' means ε/2. 'paper' means εn/(n+1), which leaves the "
-        "combiner's accuracy only just below ε.",
+        "How much of each class's artificial data is placed near the real training rows. The rest is placed where the "
+        "combiner is wrong. 'half' gives the share epsilon/2. 'paper' gives epsilon × n/(n+1) for a class with n "
+        "training rows, as Hu and Damper do; the combiner's accuracy is then only just below epsilon.",
     )
     tail: Literal["exact", "chernoff"] = option(
         "exact",
-        "Most artificial rows are drawn from a Gaussian centred in a region where the combiner is wrong. This option "
-        "sets how the probability of falling outside that region is computed: exactly (χ²), or with a Chernoff bound.",
+        "Most artificial rows are drawn from a Gaussian, which must be narrow enough that few fall outside the region "
+        "where the combiner is wrong. 'exact' computes its width from the χ² distribution, and 'chernoff' from a "
+        "Chernoff bound.",
     )
     centres: list[list[float]] | None = option(
         None,
-        "For each class, a vector of member outputs for which the combiner predicts a different class. It holds "
-        "log(P(class) / P(last class)) for each member and each class except the last. By default mcsx searches for "
-        "these points.",
+        "Where to put each class's artificial rows: one point per class, at which the combiner predicts another "
+        "class. With classes A and B and two members, a point is each member's log(P(A) / P(B)), so [[-2,-2],[2,2]] "
+        "puts A's rows where both members favour B, and the reverse. With more classes, each member has one such "
+        "number per class, relative to the last class, which is left out. By default mcsx searches for the points.",
     )
     radius: float | None = option(
         None,
-        "The radius of the regions of member outputs in which the combiner must be wrong (δ in the No Panacea "
-        "theorem). The option centres gives their centres. By default mcsx finds a radius.",
+        "The combiner must be wrong everywhere within this distance of each point in the option centres (δ in the No "
+        "Panacea theorem). By default mcsx finds such a distance.",
         above=0,
     )
     samples: int | None = option(

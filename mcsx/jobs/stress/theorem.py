@@ -36,7 +36,7 @@ CONFIDENCE = 0.99
 
 @dataclass(frozen=True, repr=False)
 class Certificate(Tabular):
-    """The result of `no_panacea`: class densities that fit the training rows, and the combiner's error on them.
+    """The result of `no_panacea`: a distribution built to make the combiner fail, and the combiner's error on it.
 
     Attributes
     ----------
@@ -69,7 +69,7 @@ class Certificate(Tabular):
 
     @property
     def certified(self) -> bool:
-        """Whether the combiner is confirmed to fail on data that fits the training rows.
+        """Whether the combiner is confirmed to fail on a distribution under which the real training rows are likely.
 
         The density at each training row must exceed `required_density`, and the whole confidence interval of the
         error must lie above 1 − `epsilon`.
@@ -118,8 +118,8 @@ class Certificate(Tabular):
     def log_density(self, scores: Predictions | np.ndarray) -> np.ndarray:
         """Return the natural log of each class's artificial density at the given rows, as rows × classes.
 
-        `scores` holds the members' outputs. It is a `Predictions`, or an array in which each row has classes − 1 logs
-        of ratios between class probabilities for each member.
+        `scores` holds the members' outputs. It is a `Predictions`, or an array with a column of log(P(class) / P(last
+        class)) for each member and each class except the last.
         """
         points = to_scores(scores) if isinstance(scores, Predictions) else np.atleast_2d(np.asarray(scores, float))
         dimensions = len(self.densities[0].ball.centre)
@@ -147,17 +147,21 @@ class Certificate(Tabular):
     def _caption(self) -> str:
         error_to_exceed = f"{1 - self.epsilon:.4g}"
         if self.certified:
-            defeat_sentence = f"The claim that its true error on such rows exceeds {error_to_exceed} is certified."
-        else:
-            defeat_sentence = f"The claim that its true error on such rows exceeds {error_to_exceed} is not certified."
-        if self.radius_proved:
-            proof_sentence = (
-                "The combiner is proved wrong throughout the region that holds most of the artificial rows."
+            defeat_sentence = (
+                f"Its true error on such rows is certified to exceed {error_to_exceed}, with {CONFIDENCE:.0%} "
+                "confidence."
             )
         else:
+            defeat_sentence = (
+                "The checks did not all pass, so its true error on such rows is not certified to exceed "
+                f"{error_to_exceed}."
+            )
+        if self.radius_proved:
+            proof_sentence = "Most of these rows lie in a region where the combiner is proved wrong at every point."
+        else:
             proof_sentence = (
-                "In the region that holds most of the artificial rows, the combiner's failure is only checked at "
-                "sampled points, and not everywhere."
+                "Most of these rows lie in a region where the combiner was wrong at all sampled points, but other "
+                "points were not checked."
             )
         return (
             f"{self.combiner} has {self.error:.1%} error on artificial rows built to defeat it ({self.low:.1%} to "
@@ -171,8 +175,9 @@ class Certificate(Tabular):
 def check_reads_scores_alone(combiner: Combiner) -> None:
     if "features" in combiner.needs:
         raise OutsideTheorem(
-            f"The combiner '{combiner.name}' reads the rows' features, so it is outside the No Panacea theorem, "
-            "which covers only functions of the members' outputs. The other attacks still apply."
+            f"The combiner '{combiner.name}' reads the rows' features, so it is outside the No Panacea theorem. That "
+            "theorem covers only combiners that read just the members' outputs. The stress tests that corrupt those "
+            "outputs still apply."
         )
 
 
@@ -209,7 +214,7 @@ def certify(training: Predictions, combiner: Combiner, settings: Construction, s
 def no_panacea(
     p: Predictions, combiner: Spec = "sum", epsilon: float = 0.1, *, seed: int = 0, **options: Any
 ) -> Certificate:
-    """Build a data distribution that fits the training rows, but on which the combiner is almost always wrong.
+    """Build a distribution under which the training rows are likely, but the combiner is almost always wrong.
 
     This is the construction in Hu and Damper's No Panacea theorem. Each class's density is high at all of that class's
     training rows, yet nearly all of its mass lies where the combiner chooses another class.

@@ -127,7 +127,7 @@ def diversity(p: Predictions) -> DiversityMeasures:
     if measures.undefined_pairs:
         pairs_per_measure = ", ".join(f"{count} for {name}" for name, count in measures.undefined_pairs.items())
         warn(
-            "A diversity measure is undefined (0/0) for some pairs of members, so its mean leaves them out. "
-            f"The number of such pairs is {pairs_per_measure}."
+            "Some pairs of members are left out of the mean of a diversity measure, because it is undefined (0/0) for "
+            f"them. Pairs left out: {pairs_per_measure}."
         )
     return measures

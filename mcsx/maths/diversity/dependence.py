@@ -73,7 +73,7 @@ def _error_residuals(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def independent_members(panel: Panel, truth: np.ndarray) -> tuple[float, float]:
-    """Return the mean number of members that answer a row, and how many independent members they are worth.
+    """Return the mean number of members that answer a row, and the equivalent number of independent members.
 
     For n members whose errors have the mean correlation r, the second number is n / (1 + (n − 1) r), which is Kish's
     effective sample size.

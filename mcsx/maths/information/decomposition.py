@@ -44,10 +44,9 @@ _WORDS_PER_ROW = 2
 
 @dataclass(frozen=True)
 class OrderPlan:
-    """Which subsets of members are measured, for each subset size (order), when their information is decomposed.
+    """The plan of which subsets of members to measure: all subsets of the small sizes, and samples of the larger.
 
-    Orders up to `exact` use every subset of members. `samples` maps each higher order to the number of subsets to
-    sample.
+    Every subset of up to `exact` members is measured. `samples` maps each larger size to the number of subsets to draw.
     """
 
     exact: int
@@ -211,9 +210,8 @@ class Interactions:
     def sampled(self, members: int, order: int, samples: int, rng: np.random.Generator) -> np.ndarray:
         """Estimate the redundancy and diversity of an average subset of `order` members, from random subsets.
 
-        `members` is a count: the subsets are drawn from that many members, starting at the first. Return a 2 × 3 array.
-        Its rows are the mean and its standard error. Its columns are the redundancy, the conditional redundancy and the
-        diversity.
+        With `members` = 10, the subsets are drawn from the first 10 members. Return a 2 × 3 array. Its rows are the
+        mean and its standard error. Its columns are the redundancy, the conditional redundancy and the diversity.
         """
         from mcsx.maths import kernels
 
@@ -345,11 +343,16 @@ class Decomposition(Tabular):
         return frame
 
     def _caption(self) -> str:
-        caveat = " That value is saturated: there are too few rows to trust it." if self.saturated else ""
+        caveat = (
+            " There are too few rows for each combination of answers, so that value is saturated (too high)."
+            if self.saturated
+            else ""
+        )
         return (
-            f"Separately, the {self.n_members} members tell a total of {self.relevancy:.4g} bits about the true label "
-            f"(relevancy). Together they tell {self.joint:.4g} bits, computed from raw counts.{caveat} The subset "
-            f"sizes (orders) that are not in this table account for {self.residual:.4g} bits."
+            f"Measured one at a time and summed, the {self.n_members} members give {self.relevancy:.4g} bits of "
+            "information about the true label (relevancy). Measured together, from raw counts, they give "
+            f"{self.joint:.4g} bits.{caveat} Subsets of members that are larger than those in this table contribute "
+            f"{self.residual:.4g} bits to that value."
         )
 
 
@@ -433,9 +436,8 @@ def _higher_orders(p: Predictions, highest_order: int, budget: float | None, see
         terms[order] = (float(means[0]), float(means[1]), float(errors[2]))
     if sampled := [order for order, term in terms.items() if term[2]]:
         warn(
-            f"The redundancy and diversity of subsets of {sampled[0]} or more members are estimated from sampled "
-            "subsets. "
-            "See standard_error for their precision, or raise budget to get exact values."
+            f"Subsets of {sampled[0]} or more members were only sampled, so their redundancy and diversity are "
+            "estimates. standard_error gives their precision. For exact values, raise the argument budget."
         )
     return terms
 

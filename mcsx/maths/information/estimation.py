@@ -1,7 +1,7 @@
 """Estimate, by cross-fitting, how much information the members' answers carry about the true labels.
 
-A *decoder* is a model that predicts the true label from the members' answers. The entropy of the labels minus a
-decoder's held-out log-loss is a lower bound on the information, in expectation. Several decoders are mixed, because
+A *decoder* is a model that predicts the true label from the members' answers. The estimate is the entropy of the labels
+minus a decoder's held-out log-loss. On average, it is at most the true information. Several decoders are mixed, because
 each suits a different kind of ensemble.
 """
 
@@ -243,8 +243,8 @@ class InformationEstimate(Tabular):
 
     def _caption(self) -> str:
         return (
-            f"The members' answers carry at least about {self.bits:.3f} bits of information about the true label. "
-            f"Knowing the true label exactly would be {self.entropy:.3f} bits."
+            f"The members' answers carry about {self.bits:.3f} bits of information about the true label, and this "
+            f"estimate tends to be too low. Perfect answers would carry {self.entropy:.3f} bits."
         )
 
 
@@ -285,8 +285,8 @@ def estimate_information(p: Predictions, *, folds: int = 5, seed: int = 0) -> In
     joint, label_entropy = joint_by_round(p), entropy(class_counts(p))
     if joint.saturated:
         warn(
-            "The information computed from raw counts (plug_in) is saturated: too many rows have a unique combination "
-            "of answers, so the value is too high. Use the cross-validated estimate (bits) instead."
+            "Too many rows have a unique combination of the members' answers, so plug_in, the information computed "
+            "from raw counts, is saturated (too high). Use bits, the cross-validated estimate, instead."
         )
     used = _subsample(p, seed).in_canonical_order()
     gains = np.log2(used.n_rows / class_counts(used)[used.truth])

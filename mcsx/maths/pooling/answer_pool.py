@@ -21,9 +21,9 @@ _BREAKPOINTS = np.array([0, 0.1, 0.3, 0.6, 1])
 def label_counts(p: Predictions) -> np.ndarray:
     """Return each member's smoothed confusion matrix, as counts of shape (members, answers, true classes).
 
-    The smoothing adds a few pseudo-counts that follow the member's overall accuracy. A label that a member rarely gives
-    is therefore assumed to be about as reliable as the member's other labels. The last index on the answers axis
-    counts the rows on which the member abstained.
+    The smoothing adds a few pseudo-counts, split between right and wrong answers by the member's overall accuracy. A
+    label that a member rarely gives is therefore assumed to be about as reliable as the member's other labels. The last
+    index on the answers axis counts the rows on which the member abstained.
 
     Examples
     --------

@@ -146,7 +146,7 @@ def _agreement_z_score(panel: Panel) -> float:
 
 
 def _accuracy_from_agreement(panel: Panel) -> float:
-    """Return the accuracy at which equally good, independent members would agree as often as the real members do.
+    """Estimate the members' accuracy from how often they agree, assuming that they are independent and equally good.
 
     That accuracy is clipped to between a little above chance and 0.99.
     """

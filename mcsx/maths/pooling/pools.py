@@ -207,8 +207,8 @@ class LogLinearPool:
     def informative(self) -> np.ndarray:
         """Return a mask of the members that predict the true label better than luck can explain.
 
-        Used alone, such a member reduces the log-loss by more than a chance threshold. The threshold is the largest
-        reduction to be expected among the same number of members that guess at random.
+        Used alone, such a member lowers the log-loss by more than the luckiest member would be expected to, if all the
+        members guessed at random.
         """
         return self.lone_gains > 2 + np.log(len(self._terms))
 

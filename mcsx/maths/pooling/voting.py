@@ -121,7 +121,7 @@ def staged_vote(p: Predictions, weights: np.ndarray) -> np.ndarray:
 
 
 def members_asked(p: Predictions, weights: np.ndarray) -> np.ndarray:
-    """Return, for each m, the mean number of members that must be called to decide the vote of the first m members.
+    """Return how many members must vote, on average, before the winner is certain, for each ensemble size m.
 
     Members are called in order, until the leading class is ahead by more than the weight of the remaining members.
     That is, the vote is decided once `lead + weight of the members called so far` exceeds the total weight of all m

@@ -32,8 +32,8 @@ def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: n
 
     `predicted` is the probability that each answer is correct, according to the consensus of all the members. The
     estimated accuracy is the mean of `predicted`, corrected by its mean error on a random sample of labelled rows.
-    `predicted` is weighted by how well it matches the actual outcomes (`correct`) on that sample, so a bad consensus
-    widens the accuracy's confidence interval but does not reduce its coverage.
+    The worse `predicted` matches the actual outcomes (`correct`) on that sample, the less weight it gets. So with a bad
+    consensus the confidence interval is wider, but still valid.
     """
     from scipy.special import stdtrit
 
@@ -57,8 +57,8 @@ def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: n
 def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[Accuracy]:
     """Estimate each member's accuracy, with an interval if some of the labelled rows are a random sample.
 
-    `panel` holds the members' answers, and `sampled` is the mask of the randomly sampled rows. An answer on any other
-    labelled row counts as right or wrong, but is not used to estimate the member's accuracy on unlabelled rows.
+    `panel` holds the members' answers, and `sampled` is the mask of the randomly sampled rows. Other labelled rows may
+    not be typical, so they count only for themselves, and do not affect the estimate for unlabelled rows.
     `probabilities` holds each row's class probabilities, inferred from the answers by a model that was fitted without
     that row's true label.
     """
@@ -88,8 +88,8 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
 def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
     """Return whether the rows in the mask `sampled` could be a random sample.
 
-    A user may label some rows that were chosen on purpose, as well as a random sample. The sample may therefore come
-    from all rows, or from only the rows that were not chosen on purpose. It passes if it resembles either population.
+    A user may first label some chosen rows, such as the hardest, and then draw the sample from the rest. So the sample
+    passes if it resembles either all the rows, or the rows that were not chosen.
     """
     populations = (np.ones_like(sampled), sampled | (panel.truth < 0))
     return any(_resembles_population(panel, sampled, population, probabilities) for population in populations)

@@ -41,8 +41,8 @@ def row_draws(p: Predictions, seed: int) -> np.ndarray:
     Parameters
     ----------
     p : Predictions
-        The rows. Each number is a hash of the members' answers for the row, and of the row's id. Without ids, the
-        row's features are used, and without features, its original position.
+        The rows. Each number is a hash of the members' answers for the row, and of the row's id. If there are no ids,
+        the row's features replace the id, or else its original position does.
     seed : int
         The random seed.
 
