@@ -74,6 +74,9 @@ def request_from_flags(flags: argparse.Namespace, command: str, progress: Progre
 
 
 def settings_from_flags(flags: argparse.Namespace, cls: type[T], **defaults: Any) -> T:
-    """Build the dataclass `cls` from the flags that the user gave. `defaults` replaces the defaults of the class."""
+    """Build the dataclass `cls` from the user's flags.
+
+    An option that the user did not give takes its value from `defaults`, or else from the class.
+    """
     values = {name: value for name, value in vars(flags).items() if name in options_of(cls)}
     return build_settings(cls, "--", **{**defaults, **values})

@@ -46,7 +46,10 @@ def _class_ending(name: str, vocabulary: Vocabulary) -> Key | None:
 
 
 def class_order(classes: Any, vocabulary: Vocabulary) -> np.ndarray:
-    """Return the index in `vocabulary` of the class that each column of the user's probabilities or logits is for."""
+    """Return the class code (the index in `vocabulary`) for each column of the user's probabilities or logits.
+
+    `classes` lists the columns' classes. If it is None, they are assumed to be in scikit-learn's order.
+    """
     if classes is None:
         classes = vocabulary.in_numpy_order
     return vocabulary.encode(as_vector(classes, "classes"), "classes")
@@ -92,8 +95,8 @@ def check_same_columns(members: Mapping[str, Any], vocabulary: Vocabulary) -> No
         first_name, first_titles = next(iter(by_position.items()))
         if titles != first_titles and set(titles) == set(first_titles):
             raise McsxError(
-                f"The members '{name}' and '{first_name}' have their columns in different orders, and the column "
-                f"names are not classes. Name the columns after the classes: {listing(vocabulary.keys)}."
+                f"The members '{name}' and '{first_name}' have their columns in different orders, and the names do not "
+                f"say which class each column is for. Name the columns after the classes: {listing(vocabulary.keys)}."
             )
 
 

@@ -99,7 +99,9 @@ def complete_fields(answers: Fields, weights: Any, ids: Any, groups: Any, featur
     if not validation.are_weights(weights):
         raise McsxError("The members' weights must be finite numbers. None may be negative, and not all may be zero.")
     if features is not None and len(features) != n_rows:
-        raise McsxError(f"features has {len(features)} rows, but the predictions have {n_rows}. Give the same rows.")
+        raise McsxError(
+            f"The argument 'features' has {len(features)} rows, but the predictions have {n_rows}. Give the same rows."
+        )
     return {
         **answers,
         "weights": weights.astype(float),

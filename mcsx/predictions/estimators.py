@@ -48,9 +48,9 @@ def stage_probabilities(model: Any, X: Any) -> np.ndarray | None:
     rebuilt = softmax_of(scores.sum(axis=1, keepdims=True))[:, 0]
     if not np.allclose(rebuilt, model.predict_proba(X), rtol=0, atol=_TOLERANCE):
         raise McsxError(
-            f"This {type(model).__name__} cannot be split into stages (one member per boosting iteration). With its "
-            "objective or type of boosting, its probabilities are not the softmax of the stages' summed scores. Pass "
-            "it in a list, as [model], to treat it as one member."
+            f"This {type(model).__name__} cannot be split into stages (one member per boosting iteration). mcsx needs "
+            "predict_proba to equal the softmax of the sum of the stages' scores, which is not true for this "
+            "objective or type of boosting. To treat the whole model as one member, pass it in a list: [model]."
         )
     return softmax_of(scores)
 
@@ -101,8 +101,8 @@ class MemberOutputs:
                 _check_class_order(answers, truth, true_classes)
             names = listing((self.names[member] for member in decoded_members), 3)
             warn(
-                f"The codes 0, 1, … predicted by {names} are read as the true classes in sorted order: "
-                f"{listing(true_classes)}."
+                f"The predictions of {names} are the codes 0, 1, …, not class labels. mcsx assumes that they stand for "
+                f"the classes in sorted order: {listing(true_classes)}."
             )
         return replace(self, labels=labels, classes=classes)
 
@@ -120,8 +120,8 @@ def _check_class_order(answers: list[np.ndarray], truth: np.ndarray, classes: np
     best = linear_sum_assignment(counts, maximize=True)
     if counts[best].sum() - counts.trace() > 2 * np.sqrt(len(truth)):
         raise McsxError(
-            f"The models were fitted on the codes 0, 1, …, which seem to stand for {listing(classes[best[1]])}, not "
-            "for the classes in sorted order. Give y as the same codes that the models were fitted on."
+            "The models predict the codes 0, 1, …, which mcsx reads as the classes in sorted order. But judging by y, "
+            f"the codes stand for {listing(classes[best[1]])}. Encode y with the codes that the models were fitted on."
         )
 
 
@@ -265,10 +265,11 @@ def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
 
 
 def _leaf_counts_match(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
-    """Check that `X` is the training data, by passing the rows `drawn` for the first member through that tree.
+    """Return whether `X` seems to be the training data, in its original order.
 
-    Return True if each leaf receives as many rows as it did in training. If the member is not a tree, no check is
-    possible, and the result is True.
+    `drawn` holds the indices of the rows that the first tree was fitted on. If `X` is the training data, these rows
+    fill each leaf with as many rows as in training. If the first member is not a tree, no check is possible, and the
+    result is True.
     """
     first = fitted.estimators_[0]
     if not hasattr(first, "tree_") or first.tree_.n_node_samples[0] != len(drawn):
@@ -352,8 +353,8 @@ def _predicts_class_indices(model: Any, model_classes: np.ndarray, n_classes: in
 def _reject_native_booster(model: Any) -> None:
     if type(model).__name__ == "Booster":
         raise McsxError(
-            "A native Booster does not store its class labels. Use the library's scikit-learn classifier, or pass the "
-            "booster's predictions to Predictions.from_probabilities."
+            "A Booster object does not store its class labels. Use a classifier such as XGBClassifier or "
+            "LGBMClassifier, or pass the booster's predictions to Predictions.from_probabilities."
         )
 
 

@@ -1,4 +1,4 @@
-"""Turn true labels and members' answers into small integer codes, and tell abstentions from classes."""
+"""Encode true labels and members' answers as small integers, and recognise the values that mean "no answer"."""
 
 import math
 import re
@@ -205,7 +205,7 @@ class Vocabulary:
     def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
         """Return the class of each of one member's distinct labels. An unknown label is added as a new class.
 
-        Warnings and errors begin with `source` (whose labels these are) and `verb`, as in "'tree' predicts".
+        `source` and `verb` are the first words of any warning or error, such as "'tree'" and "predicts".
         """
         keys = self.match(labels)
         unknown = {
@@ -366,5 +366,6 @@ def warn_if_miscoded(codes: np.ndarray, truth: np.ndarray, names: Sequence[str])
     if miscoded.any():
         warn(
             f"These members are right far less often than chance: {listing(np.array(names)[miscoded], 4)}. Check that "
-            "they number the classes in the same way as the true labels, and are not off by one."
+            "they number the classes in the same way as the true labels. For example, one may count from 0 and the "
+            "other from 1."
         )

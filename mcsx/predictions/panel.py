@@ -81,10 +81,10 @@ class Panel:
         return totals.reshape(n_rows, n_classes)
 
     def evidence(self, table: np.ndarray) -> np.ndarray:
-        """Sum the scores that each row's answers add to each class, and return the sums as rows × classes.
+        """Return a score for each row and class, by adding up the scores of the answers that the row received.
 
-        `table[member, answer, class]` is the score that this answer by this member adds to the class. `table` can also
-        be a vector of voting weights.
+        When member m answers a, class c gains `table[m, a, c]`. If `table` is a vector of voting weights, class a gains
+        `table[m]`.
         """
         return self.votes(table) if table.ndim == 1 else self.marks @ table.reshape(-1, len(self.classes))
 

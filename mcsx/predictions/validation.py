@@ -66,8 +66,8 @@ def check_rows_agree(table: Any, **by_row: Any) -> None:
     """Raise an error if the pandas indexes of the members' table and of the other per-row inputs do not line up."""
     if isinstance(table, list | tuple) and table and all(hasattr(part, "iloc") for part in table):
         raise McsxError(
-            "Each element of a list is read as one row, so a list cannot hold one pandas object per member. Give a "
-            "dict that maps each member's name to its predictions."
+            "You gave a list of pandas objects, but mcsx reads each element of a list as one row, not as one member. "
+            "Give a dict that maps each member's name to its predictions."
         )
     parts = {f"'{name}'": part for name, part in table.items()} if isinstance(table, Mapping) else {"the table": table}
     check_same_rows(parts | by_row)

@@ -377,9 +377,10 @@ class Predictions:
         """
         if self.in_bag is None or self.in_bag.all(axis=0).any():
             raise McsxError(
-                "These members have no out-of-bag rows: each member must leave out some training rows, and be fitted "
-                "independently of the other members. Use bagging or a random forest, with no selector. If the ensemble "
-                "is already fitted, give its training rows to Predictions.from_estimator with in_bag=True."
+                "These members have no out-of-bag rows (training rows that a member was not fitted on). Use bagging "
+                "or a random forest, which fit each member independently on a sample of the rows, and do not set a "
+                "selector. If the ensemble is already fitted, give its training rows to Predictions.from_estimator "
+                "with in_bag=True."
             )
         return ~self.in_bag
 

@@ -138,11 +138,10 @@ def build_panel(schema: Schema) -> Panel:
 def _encode_column(
     schema: Schema, member_indices: list[int], labels: dict[Column, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, Predictions]:
-    """Encode one column of answers from a long-format table, which has one table row per (item, member) pair.
+    """Encode one column of a table that has one line per answer, using only the members in `member_indices`.
 
-    Return each answer's item index, each answer's member index, and `Predictions` that hold all the answers as if one
-    member had given them. This lets `_encode` treat them like any other column. Only the answers of the members in
-    `member_indices` are included.
+    Return three values with one entry per answer: the item's index, the member's index and the answer itself. The
+    answers are `Predictions` with a single member, because that lets `_encode` read the whole column in one call.
     """
     members = [schema.members[index] for index in member_indices]
     lines = np.concatenate([member.lines for member in members])
@@ -164,8 +163,8 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
     is_known = members >= 0
     if not is_known.any():
         raise McsxError(
-            f"None of {listing(panel.names, 4)} is among the members of the saved consensus, who are "
-            f"{listing(names, 4)}. Give answers from those members."
+            f"The new answers come from {listing(panel.names, 4)}, but the saved consensus knows none of them. Give "
+            f"answers from its own members: {listing(names, 4)}."
         )
     if unknown := [name for name in panel.names if name not in index_by_name]:
         warn(
@@ -210,8 +209,8 @@ def _encode(
             return p
         label_only = listing((f"'{member.name}'" for member in members if member.labels), 4)
         warn(
-            f"Some members give only predicted classes ({label_only}), so the other members' probabilities are "
-            "reduced to their most probable class and a confidence."
+            f"Some members give only predicted classes ({label_only}), so all members are read as labels. For a member "
+            "that gives probabilities, mcsx keeps only the most probable class and its probability."
         )
         labels_and_confidences = zip(p.labels.T, p.known_probabilities().max(axis=2).T, strict=True)
     labels = np.empty((len(members), n_rows), dtype=object)
@@ -275,7 +274,7 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
 
 
 def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.ndarray) -> None:
-    """Warn about classes that members predict but no true label has, since a value like "unsure" may mean no answer."""
+    """Warn if an answer was read as a class but is never a true label. It may mean "no answer", as "unsure" does."""
     if not schema.infers_classes:
         return
     counts = np.bincount(codes[codes != ABSTAIN], minlength=len(classes))
@@ -289,9 +288,9 @@ def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.
     if doubtful:
         examples = listing((f"'{label}' ({count:,} of the answers)" for label, count in doubtful), 4)
         warn(
-            f"Some answers are read as classes although no row has them as its true label: {examples}. If such a "
-            f"value means no answer, say so, as in {schema.settings.spell('abstain', str(doubtful[0][0]))}. You can "
-            f"also list all the classes, as in {schema.settings.spell('classes', ['A', 'B'])}."
+            f"Some answers never occur as a true label, but are read as classes: {examples}. If one of them means 'no "
+            f"answer', name it, as in {schema.settings.spell('abstain', str(doubtful[0][0]))}. You can also list all "
+            f"the classes, as in {schema.settings.spell('classes', ['A', 'B'])}."
         )
 
 

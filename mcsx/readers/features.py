@@ -1,4 +1,4 @@
-"""The reader for data sets: features and true labels from one table, or from several views of the same rows."""
+"""Read a data set's features and true labels from one file, or from several files that describe the same rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,10 @@ class FeatureSettings(TableSettings):
 
 
 def read_data(settings: FeatureSettings, like: Data | None = None) -> Data:
-    """Read a data set from files. If `like` is given, read exactly the features that it has, with the same types."""
+    """Read a data set from files.
+
+    `like` is a data set that was read earlier. If it is given, read the same feature columns, with the same types.
+    """
     import pandas as pd
 
     sheets = [Sheet.read(path, settings) for path in settings.paths]

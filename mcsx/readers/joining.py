@@ -201,15 +201,19 @@ def _find_id_columns(sheets: list[Sheet], settings: TableSettings, id_name: str 
             f"{settings.spell('id', 'none')}."
         )
         if settings.may_lack_truth:
-            message += " If one of the files is a list of rows to label, it must keep its column 'kind'."
+            message += (
+                " If one of the files is a to_label.csv from mcsx consensus, keep its column 'kind', by which mcsx "
+                "recognises it."
+            )
         raise McsxError(message)
     return _saved_indices(sheets)
 
 
 def _saved_indices(sheets: list[Sheet]) -> list[Column]:
-    """Return each input table's saved data-frame index, or an empty list if any table has none.
+    """Return the pandas index that was saved in each input file, or an empty list if any file has none.
 
-    A Parquet file with no saved index gets the index 0, 1, 2, … if another file's index holds the same numbers.
+    pandas does not write the default index 0, 1, 2, … as a column in Parquet. Such a file counts as having that index
+    if another file's index holds the same numbers, in any order.
     """
     saved = [set(sheet.index.distinct_labels) for sheet in sheets if sheet.index]
     indices = []

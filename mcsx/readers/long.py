@@ -89,8 +89,8 @@ class LongLayout:
             row = int(firsts[counts > 1].min())
             raise McsxError(
                 f"{self.item.sheet.describe_row(row)} is one of several answers by '{self.member.texts()[row]}' about "
-                f"'{self.item.texts()[row]}'. A member may answer each item only once. Keep one of the answers, or "
-                "give each repeat a different member name."
+                f"'{self.item.texts()[row]}'. A member may answer each item only once. Keep one of the answers, or put "
+                "each answer under a different member name."
             )
 
     def lines_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
@@ -102,10 +102,9 @@ class LongLayout:
         return zip(map(str, self.member.distinct_labels), np.split(lines, ends[:-1]), strict=True)
 
     def count_members_by_label(self, answers: Column) -> dict[object, int]:
-        """Return a score for each label, which the caller accepts as a class if the score is at least 2.
+        """Count the members that give each label. The caller needs a count of 2 for a class, to exclude typos.
 
-        The score is normally the number of members that give the label, so one member's typo is not a class.
-        A label from only one member still scores 2 in two situations:
+        A label from only one member is still counted as 2 in two situations:
 
         - The member always gives that label or no answer, like a keyword rule, and there are three or more such
           members.

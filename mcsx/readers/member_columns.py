@@ -65,9 +65,9 @@ class Expected:
     left_out: Sequence[str] = ()
 
     def knows(self, name: str) -> bool:
-        """Return whether `name` matches a member of the earlier predictions, even one that was not selected.
+        """Return whether `name` is a member of the earlier predictions, including members that the audit left out.
 
-        Words such as "oof" or "test" in the names are ignored.
+        Words such as "oof" (out-of-fold) and "test" are ignored, so "test_rf" matches "oof_rf".
         """
         known_names = (*self.members, *self.left_out)
         core = _core_words(name)
@@ -91,8 +91,8 @@ class Expected:
                 matches[candidates[0]] = member
         if len(self.members) == len(names) == 1 and not self.knows(names[0]):
             warn(
-                f"'{names[0]}' is read as the predictions of '{self.members[0]}', although the names differ, because "
-                "only that model is expected."
+                f"The saved rule uses one model, '{self.members[0]}', and the new predictions come from one model, "
+                f"'{names[0]}'. mcsx assumes that they are the same, although the names differ."
             )
             return {names[0]: self.members[0]}
         return matches

@@ -100,7 +100,7 @@ def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:
 
 
 def _without_apostrophe(key: object) -> Key | None:
-    """Remove the apostrophe that keeps a spreadsheet from running an id such as "=1" as a formula."""
+    """Remove an id's leading apostrophe. mcsx writes =1 as '=1 so that spreadsheets do not run it as a formula."""
     return label_key(key.removeprefix("'") if isinstance(key, str) else key)
 
 
@@ -112,7 +112,9 @@ def _label_column(sheet: Sheet) -> Column | None:
         return None
     candidates = [c for c in filled if c.name.casefold() in TARGET_NAMES or c.name == sheet.settings.target]
     if len(candidates) != 1:
-        raise McsxError(f"Put the labels of '{sheet.path}' in its column 'label', and not in any other column.")
+        raise McsxError(
+            f"It is not clear which column of '{sheet.path}' holds your labels. Put them only in its column 'label'."
+        )
     return candidates[0]
 
 

@@ -175,10 +175,10 @@ class Roles:
         self.skipped |= dict.fromkeys(member.columns, reason)
 
     def _skip_correctness_flags(self) -> None:
-        """Skip each 0/1 column that only records whether another member is right.
+        """Skip each 0/1 column that only records whether another member is right, such as "rf_correct" beside "rf".
 
-        If the classes are 0 and 1, and column A records whether column B is right, then B also records whether A is
-        right. Of the two, the column that predicts the true labels better is kept as a member.
+        With the classes 0 and 1, the values cannot show which column records the other: "rf" is also 1 exactly where
+        "rf_correct" equals the true label. So the column that predicts the true labels better is kept as the member.
         """
         is_labelled = self.truth >= 0
         if is_labelled.sum() < 20:
@@ -251,9 +251,9 @@ class Roles:
         return member_probabilities(member, self.vocabulary, self.settings.logits)
 
     def _read_zero_one_columns_as_probabilities(self) -> None:
-        """Read a 0/1 column as probabilities if other columns hold probabilities, or if probabilities are expected.
+        """Read a 0/1 column as probabilities if the other columns, or the audited files, hold probabilities.
 
-        A decision tree's probabilities may all be 0 or 1, and so may any model's on a few rows.
+        Probabilities can all be 0 or 1 if the model is a decision tree, or if the file has only a few rows.
         """
         if self.expected:
             has_probabilities = self.expected.probabilities
@@ -325,7 +325,7 @@ class Roles:
         return None
 
     def _is_discrete_confidence(self, column: Column, columns: list[Column]) -> bool:
-        """Return whether a column is named as another column's confidence, but has values that could pass for labels.
+        """Return whether a column's name shows that it holds confidences, although its values look like labels.
 
         An example is "rf_confidence" on a scale from 1 to 5, beside "rf".
         """
@@ -500,9 +500,9 @@ def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: Predic
         )
     if None in member.probabilities:
         raise McsxError(
-            f"Column '{column.name}' holds probabilities, but it is not clear of which class ({listing(keys)}). Name "
-            f"the class, as in {settings.spell('positive', keys[-1])}. If the column holds a model's confidence in its "
-            f"label, give {settings.spell('as_confidences', [column.name])}."
+            f"Column '{column.name}' holds probabilities, but its name does not say which class they are for "
+            f"({listing(keys)}). Name the class, as in {settings.spell('positive', keys[-1])}. If the column holds a "
+            f"model's confidence in its label, give {settings.spell('as_confidences', [column.name])}."
         )
 
 

@@ -40,8 +40,8 @@ _MAX_REASONS = 8
 class Schema:
     """The role of every column in the input tables, which are wide (a column per member) or long (a line per answer).
 
-    A schema never builds an array of rows × members. If `labelled` is False, no true labels are read, and `expected`
-    must name the members.
+    It only describes the columns, and never builds a rows × members array of answers. `labelled=False` is for applying
+    a saved rule: no true labels are read, and the members' names come from `expected`.
     """
 
     def __init__(
@@ -111,8 +111,8 @@ class Schema:
             self._find_members(sheet)
         if self._position_fits_better():
             warn(
-                "The files' saved indices are in different orders, but the answers fit the true labels better by row "
-                "position than by index. So the rows are matched by position."
+                "The files' rows are matched by position, not by the data-frame index saved in each file. The two "
+                "ways pair different rows, and by position the answers agree better with the true labels."
             )
             self.settings = replace(self.settings, id="none")
             self._find_all_members()
@@ -121,9 +121,9 @@ class Schema:
             spell = self.settings.spell
             raise McsxError(
                 f"'{self.sheets[0].path}' seems to have one line per answer, with column '{name}' saying who answered, "
-                f"but no column identifies the item that was answered. Add such a column, keep one line for each item "
-                f"and '{name}', and give {spell('id', 'COLUMN')} {spell('member', name)}. If the file holds only one "
-                f"model's answers, give {spell('member', 'none')}."
+                "but no column identifies the item that was answered. Add a column of item ids, and make sure that "
+                f"each '{name}' answers an item only once. Then give {spell('id', 'COLUMN')} {spell('member', name)}. "
+                f"If the file holds only one model's answers, give {spell('member', 'none')}."
             )
 
     def _position_fits_better(self) -> bool:
@@ -201,8 +201,8 @@ class Schema:
     def _answer_columns(self, sheet: Sheet, layout: LongLayout | None) -> list[Column]:
         """Return the columns of an input table that may hold the members' predictions.
 
-        If the table has one line per answer and true labels are optional, prefer columns with names such as "answer".
-        There may then be no true labels with which to recognise predictions by their values.
+        `mcsx consensus` may have no true labels to compare a column with. So, in a table with one line per answer, it
+        prefers columns with names such as "answer".
         """
         if not layout:
             return self._unassigned_columns(sheet)
@@ -223,7 +223,7 @@ class Schema:
         return [column for column in dict.fromkeys((*self.targets, *row_columns)) if column.sheet is sheet]
 
     def _unassigned_columns(self, sheet: Sheet, *excluded: Column) -> list[Column]:
-        """Return an input table's columns, except true labels, other item data, dropped columns and `excluded`."""
+        """Return a table's columns, except those in `_item_columns`, in the option `drop` or in `excluded`."""
         reserved = {*self._item_columns(sheet), *self.dropped, *excluded}
         return [column for column in sheet.columns.values() if column not in reserved]
 
@@ -339,9 +339,9 @@ class Schema:
                 self.dropped += self._unassigned_columns(sheet)
 
     def joined_column(self, column: Column) -> Column:
-        """Return the version of `column` that was used to join the input tables.
+        """Return `column` with one value per item, as it was when the input tables were joined.
 
-        If the column's table has one line per answer, this version has one value per item. Otherwise it is unchanged.
+        This differs from `column` only if its table has one line per answer, and so several lines per item.
         """
         return self.item_sheets[column.sheet].columns[column.name]
 
@@ -399,11 +399,10 @@ class Schema:
                 self.members.append(replace(member, name=name, lines=lines, rows=rows))
 
     def _is_only_source_of_members(self, sheet: Sheet) -> bool:
-        """Return whether this table is the only input file that can hold predictions.
+        """Return whether no other input file can hold predictions. If one can, members are named after their files.
 
-        With several such files, members are named after their files. Normally any second file counts as one. But when
-        true labels are optional (as in `mcsx consensus`), files that hold only true labels are not counted, so that
-        adding one does not rename the members.
+        Normally, the result is False whenever there is a second file. `mcsx consensus` ignores files that hold only
+        true labels, so that the members keep their names when the user adds such a file.
         """
         others = [other for other in self.sheets if other is not sheet]
         return not others or (self.settings.may_lack_truth and all(map(self._holds_only_truth, others)))
@@ -449,9 +448,9 @@ class Schema:
             return True
 
     def _keep_expected_members(self, expected: Expected) -> None:
-        """Keep only the members that a saved ensemble (`expected`) knows, and rename them to its names for them.
+        """Keep only the members that the saved rule (`expected`) uses, and give them the names they have in that rule.
 
-        If it knows none of the members, nothing is removed.
+        For example, "test_rf" becomes "oof_rf". If no member matches the rule, all are kept.
         """
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
@@ -464,9 +463,8 @@ class Schema:
             return
         if unknown := [name for name in names if name not in matches and not expected.knows(name)]:
             warn(
-                f"The answers of {listing(unknown, 4)} are not used, because the saved ensemble (the "
-                "recommendation) was fitted "
-                "without these members."
+                f"The answers of {listing(unknown, 4)} are not used, because the saved rule was fitted without these "
+                "members."
             )
         # In a long table, a member that answered none of these items has no lines. Add it with no answers.
         no_lines = np.zeros(0, int)
@@ -602,9 +600,10 @@ def _select_true_labels(targets: list[Column], sheets: list[Sheet]) -> list[Colu
 
 
 def _must_be_prediction(column: Column, truth: Column) -> bool:
-    """Return whether a column that is named like the true labels must hold predictions instead.
+    """Return whether `column` holds a model's predictions, although it has a name such as "label".
 
-    It must if its file has no other column of labels, and it cannot be a reordered or partial copy of `truth`.
+    `truth` holds the real true labels. `column` could be a copy of them if it is shorter, if it has the same count of
+    each class, or if another column in its file could hold the predictions. Otherwise the result is True.
     """
     classes = set(truth.distinct_labels)
     others = (other for other in column.sheet.columns.values() if other is not column and not other.fractions)

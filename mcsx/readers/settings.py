@@ -89,23 +89,26 @@ class PredictionSettings(TableSettings):
     )
     member: str | None = option(
         None,
-        "If each row holds one answer, the column that says who gave it. 'none' if members have their own columns.",
+        "For a file with one answer per line: the column that says who answered, such as 'annotator'. Give 'none' if "
+        "each member has its own column.",
     )
     as_labels: list[str] | str = option(
-        [], "Columns to read as members' predicted labels, instead of detecting their type."
+        [], "Columns to read as members' predicted labels, if mcsx guesses their role wrongly."
     )
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
     classes: list[str] | str = option([], "The full list of classes, in case some never occur as a true label.")
     positive: str | None = option(
-        None, "With two classes and one column of probabilities per model, the class whose probability is given."
+        None, "The class that the probabilities are for, if there are two classes and each model has only one column."
     )
     logits: bool = option(False, "Read the models' numbers as logits or log-probabilities.")
     abstain: list[str] | str | None = option(
-        None, "Values that mean that a member gave no answer, such as -1. Give 'none' if no value means that."
+        None, "Values that stand for 'no answer', such as -1. Give 'none' if every value is a class."
     )
     slices: str | None = option(
-        None, "A column that divides the rows into subsets, such as by language. Each may get its own member weights."
+        None,
+        "A column with each row's category, such as its language. mcsx may weight the members differently in each "
+        "category.",
     )
 
     def row_columns(self) -> dict[str, str]:
@@ -125,7 +128,11 @@ class AuditedSettings(PredictionSettings):
 
     weight: str | None = option(None, "A column of row weights, which say how much each row counts.")
     fold: str | None = option(None, "A column that assigns each row to a fold, to use instead of random folds.")
-    time: str | None = option(None, "A column of times (numbers or ISO dates). Audits then train only on earlier rows.")
+    time: str | None = option(
+        None,
+        "A column of times (numbers or ISO dates). The audit then tests each row with a rule fitted only on earlier "
+        "rows.",
+    )
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}

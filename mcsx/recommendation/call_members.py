@@ -109,7 +109,7 @@ def _drop_unknown_labels(rule: DecisionRule, name: str, labels: Any) -> np.ndarr
     if is_unknown.any():
         warn(
             f"The member '{name}' answered {listing(labels[is_unknown][:1])}, which is not one of the classes. Such "
-            "answers count as abstentions, and their rows are passed on to the other members."
+            "answers count as abstentions, so the other members decide those rows."
         )
     return np.where(is_unknown, np.array(None), labels)
 
@@ -117,8 +117,8 @@ def _drop_unknown_labels(rule: DecisionRule, name: str, labels: Any) -> np.ndarr
 def _call_member(rule: DecisionRule, name: str, member: Any, X: Any, is_first: bool) -> Predictions | None:
     """Call one member on the rows X, and return its answers. If the member fails, warn and return None.
 
-    If the first member returns output of the wrong type or shape, raise an error instead. Later members only cause a
-    warning, because an error would discard the earlier members' answers, which may have come from a paid API.
+    Output of the wrong type or shape raises an error only if this is the first member to be called. For a later member,
+    an error would lose the answers collected so far, which may have come from a paid API.
     """
     try:
         if hasattr(member, "predict"):
@@ -132,9 +132,9 @@ def _call_member(rule: DecisionRule, name: str, member: Any, X: Any, is_first: b
         message = f"The answer of the member '{name}' cannot be read. {error} {_ACCEPTED_ANSWERS}"
         if is_first:
             raise McsxError(message) from None
-        warn(f"{message} The rows of this call are passed on to the other members.")
+        warn(f"{message} The other members decide the rows that it was given.")
     except Exception as error:
-        warn(f"The member '{name}' failed, so its rows are passed on to the other members: {error_text(error)}")
+        warn(f"The member '{name}' failed, so the other members decide the rows that it was given: {error_text(error)}")
     return None
 
 

@@ -68,9 +68,9 @@ class DecisionRule:
         return build_predictions(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
 
     def _name_array_columns(self, source: Any) -> dict[str, Any]:
-        """Split an array into members named m1, m2, …, which are the names that an audit gives to an array's members.
+        """Return an array's columns in a dict with the keys m1, m2, …, as `mcsx.audit` names them.
 
-        Raise an error if these names do not match the audited members.
+        Raise an error if the audited members had other names, or if the number of columns does not fit them.
         """
         array = as_array(source)
         audited = {*self.members, *self.left_out}

@@ -86,8 +86,8 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
         missing = [f"{name} on {counted(count, 'row')}" for name, count in zip(p.names, n_blanks, strict=True) if count]
         if missing:
             warn(
-                f"Some answers that the cascade needs are blank: {listing(missing)}. Those rows were decided without "
-                "them."
+                f"The saved rule (a cascade) needs answers that are missing from your files: {listing(missing)}. It "
+                "labelled those rows without these answers."
             )
     return decisions
 

@@ -12,7 +12,9 @@ def run(arguments: list[str]) -> int:
     parser = terminal.Parser("read", __doc__, example="mcsx read predictions.csv --target class")
     add_flags(parser, FileFlags, "reading the files")
     parser.add_argument(
-        "--consensus", action="store_true", help="Read the files as mcsx consensus does, which needs no true labels."
+        "--consensus",
+        action="store_true",
+        help="Show how mcsx consensus would read the files. They then need no true labels.",
     )
     flags = parser.parse_intermixed_args(arguments)
     if flags.consensus:
@@ -35,7 +37,7 @@ def read_and_describe(files: FileFlags) -> tuple[Predictions, list[str]]:
 
 
 def read_and_describe_panel(files: PanelFlags) -> tuple[PanelReading, list[str]]:
-    """Print how `mcsx consensus` reads the files, and return the members' answers and the unprinted warnings."""
+    """Print how `mcsx consensus` reads the files. Return the members' answers, and warnings to show later."""
     with collecting_notes() as notes:
         reading = read_panel(read_sheets(files), files)
     terminal.say("\n".join(reading.lines) + "\n")

@@ -58,7 +58,10 @@ def _unknown_command_message(word: str) -> str:
     if word.partition(".")[0] in choices():
         return f"'{word}' is an option and needs a value. Write it with no spaces, as {word}=VALUE."
     if word in ("run", "sweep"):
-        return f"There is no command '{word}'. Leave the word out: mcsx ensemble=bagging, or mcsx -m for a sweep."
+        return (
+            f"There is no command '{word}'. To start a run, give only its options, as in mcsx ensemble=bagging. For a "
+            "sweep, add -m."
+        )
     return f"There is no command '{word}'. {suggestion(word, COMMANDS)}"
 
 
@@ -190,10 +193,10 @@ def _outcomes(sweep: Sweep, batches: Any) -> list[Outcome]:
 
 
 def _check_first_and_last_job(app: HydraApp, overrides: list[str], grid: Grid) -> TrackingSettings | None:
-    """Check the options of a sweep's first and last jobs, and return the tracking settings of the first valid one.
+    """Find mistakes in a sweep's options before it starts, by building its first job and, if that fails, its last.
 
-    If both jobs have the same error, raise it now, because all the other jobs would repeat it. If they have different
-    errors, return None.
+    Return the MLflow settings of the job that could be built. If both fail with the same error, raise it, because the
+    other jobs would repeat it. If they fail with different errors, return None.
     """
     errors = []
     for index in (0, -1):

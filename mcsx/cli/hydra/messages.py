@@ -14,7 +14,9 @@ from mcsx.components.options import options_of
 from mcsx.errors import McsxError, closest_match, suggestion
 from mcsx.jobs.run.config import SECTIONS, RunSettings
 
-_STUDY_FILE_HINT = "To use your own study, save it as DIR/experiment/NAME.yaml (not .yml) and add --config-dir DIR."
+_STUDY_FILE_HINT = (
+    "To use your own file of settings, save it as DIR/experiment/NAME.yaml (not .yml) and add --config-dir DIR."
+)
 # For each optional launcher: the pip extra that installs it, and the module that it needs.
 _EXTRAS = {
     "dask": ("dask", "distributed"),
@@ -51,8 +53,8 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
         return f"There is no {match[1]} '{match[2]}'. {suggestion(match[2], known)}{study_hint}"
     if match := re.match(r"Ambiguous value for argument '(.+)'", text):
         return (
-            f"'{match[1]}' has several values. Add -m to run one job for each value. A [list] in brackets works only "
-            "for metrics and for options that take a list."
+            f"'{match[1]}' has several values. Add -m to run one job for each value. Brackets, as in [a,b], work only "
+            "for 'metrics' and other options that take a list."
         )
     if unparsed := getattr(error, "override", None):
         return (
@@ -110,9 +112,9 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
 
 
 def _check_choice(config: DictConfig, group: str, study: str) -> None:
-    """Raise an error if a study file chooses a component outside its `defaults` list, as in `ensemble: bagging`.
+    """Raise an error if a study's YAML file has a line like `ensemble: bagging` outside its `defaults` list.
 
-    Hydra would change only the name, and keep the options of the default component.
+    Hydra would not load bagging's options. It would keep the default ensemble's options, and change only the name.
     """
     written = config.get(group)
     name = written.get("name") if isinstance(written, DictConfig) else written

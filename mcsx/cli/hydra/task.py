@@ -61,7 +61,10 @@ def job_label(number: int, overrides: Sequence[str]) -> str:
 
 
 def run_single(flags: Sequence[str], config: DictConfig) -> Result | Exception:
-    """Run one job and return its result. Return any error too, because Hydra prints an extra line if a job raises."""
+    """Run one job, and return its result or the exception that stopped it.
+
+    The exception is not raised, because Hydra would then print an extra line.
+    """
     try:
         job = build_job(config)
         command = terminal.command_line(*flags, *_repeatable_overrides(_current_overrides()))
