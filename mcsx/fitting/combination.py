@@ -28,9 +28,9 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
     if plan.stages and (selector or not rule.suits_stages):
         method = "a selection of the stages" if selector else f"the combiner '{rule.name}'"
         warn(
-            "These members are a boosted model's stages, and each stage corrects the earlier ones. Only the product of "
-            f"all the stages equals the model, so {method} says little about the model. Use combiner=product. In a "
-            "sweep, combiner=usual gives each ensemble its own standard combiner."
+            "These members are a boosted model's stages, and each stage corrects the earlier ones. To get the model's "
+            f"own predictions, keep all the stages and use combiner=product; {method} says little about the model. In "
+            "a sweep, combiner=usual gives each ensemble its own standard combiner."
         )
     return plan
 
@@ -39,8 +39,8 @@ def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> 
 class Combination:
     """A selection of members, a combiner that is fitted to them, and optional decision thresholds.
 
-    The thresholds are stored in `gains`, the reward for each decision, in the form that `Objective.gains` returns. Each
-    row is then assigned to the class with the highest expected gain.
+    The thresholds are stored in `gains`, as `Objective.gains` returns them. For example, with gains [1, 3] a row gets
+    class 1 if 3 × P(class 1) > 1 × P(class 0), which is a threshold of 0.25.
     """
 
     selection: Selection
@@ -156,8 +156,8 @@ def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[n
     """Return copies of `gains` that differ only in the entry for the class with index `code`.
 
     `gains` holds one multiplier per class, and a row is assigned to the class with the highest probability ×
-    multiplier. The copies range from assigning no rows to this class to assigning all rows to it. The steps between
-    them are finest where they change the decisions for rows that truly belong to the class.
+    multiplier. The copies range from assigning no rows to this class to assigning all rows to it. More copies are
+    placed where the decision changes for true rows of this class, so that a rare class is tuned precisely too.
     """
     log_utility = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
     margins = np.clip(log_utility[:, code] - np.delete(log_utility, code, axis=1).max(axis=1), -40, 40)

@@ -88,7 +88,8 @@ class FittedMembers:
                 probabilities[:, member] = _replace_nan_rows(_predict_probabilities(model, inputs, n_classes))
         if codes.min() < -1 or codes.max() >= n_classes:
             raise McsxError(
-                f"A learner must predict class codes from 0 to {n_classes - 1}. Check it with 'mcsx check'."
+                f"A learner's model must predict each class as an integer from 0 to {n_classes - 1}. Check it with "
+                "'mcsx check'."
             )
         return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities, stages=self.stages)
 
@@ -126,9 +127,9 @@ def predictions_to_learn_from(
     """Return the members' predictions on the training rows, for fitting a selector or a trained combiner.
 
     Normally these are cross-validated: each row is predicted by copies of the members that were fitted without it. For
-    methods such as boosting, the original members predict their own training rows instead. Cross-validation would
-    mislead there, because the copies reuse boosting's row weights. Those weights depend on the held-out labels, and
-    make the copies wrong on exactly the held-out rows.
+    methods such as boosting, the original members predict their own training rows instead. The reason is that copies
+    would reuse boosting's row weights, which were computed from all the labels, including the held-out ones. That makes
+    the copies misleadingly bad on exactly the held-out rows.
     """
     if not is_sequential(ensemble, members):
         return inner_fold_predictions(members, classes, probabilities, groups)

@@ -1,4 +1,4 @@
-"""Write and read result files. Writes are atomic, and users' text cannot become a spreadsheet formula."""
+"""Write and read result files. Writes are atomic, and text is escaped so that no spreadsheet runs it as a formula."""
 
 import csv
 import io
@@ -133,7 +133,7 @@ def unguarded(cell: Any) -> Any:
 
 
 def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
-    """Format rows as CSV. With `typed`, all text is quoted, so that it can be told from numbers when read back."""
+    """Format rows as CSV. With `typed`, quote all text, so that the text "1" is not read back as a number."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
     writer.writerows([_guarded(cell) for cell in row] for row in rows)

@@ -136,10 +136,10 @@ def publish(
 ) -> R:
     """Run a job's `work`, and then save, show and log its report as `request` asks.
 
-    `work` fills in the metrics and curves of the `Result` that it is given, and returns the report. Its warnings become
-    notes, after those in `notes`. With no folder and no tracking, nothing is written and no observer plugin is
-    notified. `kind`, `name`, `method`, `config` and `data` are stored in the `Result`. The files in `inputs` are never
-    overwritten.
+    `work` fills in the metrics and curves of the `Result` that it is given, and returns the report. The report lists
+    the warnings in `notes` first, and then those that `work` raises. With no folder and no tracking, nothing is written
+    and no observer plugin is notified. `kind`, `name`, `method`, `config` and `data` are stored in the `Result`. The
+    files in `inputs` are never overwritten.
     """
     config = {**config, "tracking": option_values(request.tracking), "out": request.out and str(request.out)}
     result = Result(kind, request.id, name, method or kind, request.command, redacted_config(config), versions(), data)

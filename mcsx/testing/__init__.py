@@ -68,8 +68,8 @@ def checks_for(plugin: str | type[Component]) -> list[Check]:
     """
     if isinstance(plugin, Component):
         raise McsxError(
-            f"Pass the class {type(plugin).__name__}, not an instance of it. To choose the options to check, set "
-            "the class attribute `example`."
+            f"Pass the class {type(plugin).__name__}, not an instance of it. The checks build their own instance, with "
+            "the options in the class attribute `example`."
         )
     classes = [plugin] if isinstance(plugin, type) else _registered_classes(plugin)
     return [Check(cls, function) for cls in classes for function in checks.applicable_checks(cls)]

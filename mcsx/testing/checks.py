@@ -132,8 +132,8 @@ def declared_needs_suffice(cls: type[Any]) -> None:
         run_component(component, Inputs.for_component(component))
     except (TypeError, AttributeError, ValueError, IndexError) as error:
         raise AssertionError(
-            f"The component fails when its input has only what is listed in needs = {component.needs}. Add everything "
-            f"that it uses to needs. The error was {error!r}."
+            f"The component fails when it gets only the inputs that its class lists in needs = {component.needs}. Add "
+            f"the other inputs that it uses to that attribute. The error was {error!r}."
         ) from None
 
 
@@ -154,7 +154,9 @@ def learner_capabilities_are_true(cls: type[Learner]) -> None:
             assert np.allclose(probabilities.sum(axis=1), 1, atol=1e-5), "Each row of predict_proba must sum to 1."
     if learner.takes_weights:
         codes = fit_learner(learner, inputs, (inputs.y == 1).astype(float)).predict(inputs.X)
-        assert (codes == 1).all(), "takes_weights is True, but rows of weight zero affect the model."
+        assert (codes == 1).all(), (
+            "The learner sets takes_weights = True, but rows of weight zero still affect its model."
+        )
 
 
 def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
@@ -166,8 +168,8 @@ def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
     fitted = rule.fitted(inputs.train)
     decisions = fitted.decide(p)
     assert _equal(winners(fitted.checked_support(p)), decisions), (
-        "The combiner's predict method does not return the class with the highest support. It must agree with the "
-        "class scores from the support method."
+        "The combiner's predict method must return the class to which its support method gives the highest score, but "
+        "it returns another class."
     )
     if not rule.trained and (staged := fitted.staged(p)) is not None:
         expected = np.column_stack([fitted.decide(p.first(size + 1)) for size in range(p.n_members)])
@@ -178,7 +180,7 @@ def combiner_capabilities_are_true(cls: type[Combiner]) -> None:
         logits = np.random.default_rng(0).normal(size=p.known_probabilities().shape)
         logits[np.arange(p.n_rows), :, p.truth] = logits.max(axis=2) + 0.01
         assert _equal(fitted.decide(with_probabilities(p, softmax(logits))), p.truth), (
-            "unanimous is True, but the combiner can choose another class when all members agree."
+            "The combiner sets unanimous = True, but when all members predict one class, it can predict another."
         )
 
 
@@ -199,7 +201,7 @@ def labels_are_valid_whatever_the_batch(cls: type[Combiner]) -> None:
             without_truth = fitted.decide(replace(p, truth=np.full(N_ROWS, -1)))
         except McsxError as error:
             raise AssertionError(
-                f"{error} A combiner must allow for abstentions and for unknown true labels."
+                f"{error} A combiner must also work when members give no answer, and when true labels are unknown."
             ) from None
         assert batches_agree, (
             "The decision for a row depends on the other rows in the batch. Decide each row independently."
@@ -246,7 +248,10 @@ def rows_are_held_out(cls: type[Protocol]) -> None:
         assert not np.intersect1d(trial.train, trial.test).size, "A row is in both the training and the test rows."
         if groups is not None:
             shared = np.intersect1d(groups[trial.train], groups[trial.test])
-            assert not shared.size, "uses_groups is True, but a group is split between training and test rows."
+            assert not shared.size, (
+                "The protocol sets uses_groups = True, but it puts rows of one group in both the training and the test "
+                "set."
+            )
 
 
 def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
@@ -261,8 +266,8 @@ def curve_starts_from_the_clean_error(cls: type[Attack]) -> None:
             "of the unattacked ensemble. In the attack's run method, build the curve with victim.curve()."
         )
         assert attack.searches or curve.evidence != "lower bound", (
-            "The attack reports its error rate as a lower bound on the worst case, so its class must set "
-            "searches = True. That attribute says that the attack uses a search, which may miss the worst case."
+            "The attack marks its error rate as a 'lower bound', which means that it searches for the worst case and "
+            "may miss it. Set searches = True on its class."
         )
 
 

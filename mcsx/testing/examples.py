@@ -177,7 +177,7 @@ def run_component(component: Component, inputs: Inputs) -> Any:
         case Dataset():
             data = component.load()
             return np.asarray(data.features), np.asarray(data.y)
-    raise Skipped("The component does not extend any kind of component that mcsx knows.")
+    raise Skipped("The class must inherit from one of mcsx's base classes, such as Combiner or Metric.")
 
 
 def _run_generator(ensemble: Ensemble, inputs: Inputs) -> Any:

@@ -249,9 +249,9 @@ def audit(
     budget : float, optional
         Recommend instead the best plan whose mean cost per row is at most this. Needs `costs`.
     cautious : bool, default False
-        Recommend an ensemble only if the whole 95% interval of its gain is above zero. By default, an ensemble is also
-        recommended if it leads but the gain could be chance. If `costs` is given and `budget` is not,
-        `cautious` requires the plan for calling members to beat the best single member by a standard error.
+        Recommend an ensemble only if the whole 95% interval of its gain is above zero. By default, it is enough that
+        the ensemble is probably better than the best single member. With `costs` and no `budget`, the plan must instead
+        beat that member by one standard error on the training rows.
     selectors, combiners : component or list of them, optional
         The methods to try for choosing members and for combining their answers, instead of the default ones.
     folds : int, default 5

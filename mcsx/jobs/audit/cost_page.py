@@ -17,13 +17,13 @@ _KINDS_OF_PLAN = (
 )
 FRONTIER_CAPTION = (
     f"The table shows the best plans (which members to ask, and when) for other budgets. {_KINDS_OF_PLAN} Price is the "
-    "listed plan's mean cost per row. The last two columns, with 95% intervals, come from held-out rows, where each "
-    "cross-validation fold chooses its own plan for the same budget."
+    "listed plan's mean cost per row. The last two columns, with 95% intervals, come from cross-validation: in each "
+    "fold, the audit chose a plan for the same budget again, and tested it on the held-out rows."
 )
 
 
 def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
-    """Return the opening paragraphs of an audit with `--costs`: its result, whom to call, and the evidence."""
+    """Return the opening paragraphs of an audit with `--costs`: its result, its plan, and the held-out scores."""
     return [_describe_result(audit, pricing), _describe_steps(audit, pricing), _describe_evidence(audit, pricing)]
 
 
@@ -67,13 +67,13 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
         return (
             f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. "
             f"It seemed as good on the training rows, but it is worse on held-out rows: its {score_name} is "
-            f"{plan_score}, against {single_score} for the best single member. Give --cautious to require a safety "
-            "margin, or --budget to spend more."
+            f"{plan_score}, against {single_score} for the best single member. Give --cautious to accept only a plan "
+            "that beats that member on the training rows, or --budget to spend more."
         )
     return (
         f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. Its "
-        f"{score_name} is {plan_score}, against {single_score} for the best single member. It is the cheapest plan "
-        "that matched that member on the training rows, and it is not significantly worse on held-out rows."
+        f"{score_name} is {plan_score}, against {single_score} for the best single member. On the training rows, it "
+        "was the cheapest plan that scored as well as that member. On held-out rows, it is not significantly worse."
     )
 
 
@@ -99,8 +99,8 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     )
     if audit.recommendation.gains is not None:
         sentences.append(
-            "Before the decision to stop, each class's probability is weighted by how much that class matters to the "
-            "objective."
+            "Some classes matter more to the score than others, so the plan multiplies each class's probability by a "
+            "weight before it decides whether to stop."
         )
     return " ".join(sentences)
 
@@ -122,10 +122,10 @@ def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
     if single_cost != cost_text(pricing.costs[audit.best_single]):
         single_cost += " (the best member differs between folds)"
     text = (
-        "The scores come from cross-validation: a plan (which members to ask, and when) was chosen again in each fold, "
-        "and tested on held-out rows. "
-        f"On those rows, the folds' plans cost {plan_cost} per row. The best single member, tuned in the same way, "
-        f"cost {single_cost}. The plans' gain over that member was {gain_text(audit.goal, audit.gain)}."
+        "The scores come from cross-validation: in each fold, the audit chose a plan again and tested it on the "
+        f"held-out rows. On those rows, these plans cost {plan_cost} per row. The best single member, calibrated and "
+        f"tuned like the plans, cost {single_cost}. The plans' gain over that member was "
+        f"{gain_text(audit.goal, audit.gain)}."
     )
     if pricing.weighted:
         text += " The row weights apply to the costs too: a row of weight 3 counts as three rows."
@@ -194,8 +194,9 @@ def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
         if records
     ]
     caption = (
-        f"Each point is the held-out cost and score of one plan for asking the members. {_KINDS_OF_PLAN} The plan is "
-        "chosen again in every cross-validation fold, and the point is named after the plan chosen from all the rows."
+        f"Each point is the held-out cost and score of one plan for asking the members. {_KINDS_OF_PLAN} The "
+        "cross-validation folds may choose different plans for one budget, so the point's name shows the plan chosen "
+        "from all the rows."
     )
     y_title = axis_title(audit.goal).replace(audit.goal.heading(), _score_name(audit), 1)
     yield Figure(

@@ -47,8 +47,8 @@ def combination_losses(
     is_too_large = p.n_members * p.n_classes**2 > _MAX_PARAMETERS
     if is_too_large:
         warn(
-            "The report's comparison of combiners leaves out the trained ones, because there are too many members "
-            "and classes to train them on all the members at once."
+            "The report's comparison of combiners leaves out those that need training, such as stacking. There are too "
+            "many members and classes to train them on all the members."
         )
     records: list[dict[str, Any]] = []
     for name, combiner in {"vote": build(Combiner, "vote"), **combiners}.items():

@@ -28,7 +28,7 @@ def score_text(objective: Objective, score: float) -> str:
 
 
 def difference_text(objective: Objective, difference: float, with_unit: bool = True) -> str:
-    """Format a difference between two scores, with its sign. Pass it signed so that positive means better."""
+    """Format a difference between two scores, with its sign. A positive `difference` must mean better."""
     if not math.isfinite(difference):
         return "undefined"
     if objective.unit == "share of rows":

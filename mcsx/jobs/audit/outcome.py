@@ -1,6 +1,6 @@
 """The audit's nested cross-validation.
 
-The members and the combiner are chosen again in each fold, so no row is scored by a choice that it influenced.
+Each fold chooses the members and the combiner again, without seeing the rows on which they are then scored.
 """
 
 from collections import defaultdict
@@ -106,8 +106,8 @@ def _check_auditable(p: Predictions, n_folds: int) -> None:
         )
     if p.folds is not None and p.times is not None:
         raise McsxError(
-            "The rows have both folds and times, but they cannot be split both by fold and in time order. Give only "
-            "one of the two."
+            "You gave both folds (--fold) and times (--time), but the audit splits the rows either by fold or in time "
+            "order. Give only one of the two."
         )
     for values, kind in ((p.folds, "fold"), (p.times, "time")):
         if values is not None and len(set(values)) < 2:
@@ -133,7 +133,8 @@ def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
     if p.groups is not None and any(set(p.groups[rows]) & set(p.groups[held_out]) for rows, held_out in folds):
         warn(
             "Some groups have rows in both the training and the held-out part of a fold, so the scores may be too "
-            "optimistic. This is because the folds or times that you gave take precedence over the groups."
+            "optimistic. The audit split the rows by the folds or times that you gave, and these do not keep each "
+            "group together."
         )
 
 

@@ -23,8 +23,8 @@ _MAX_BARS = 30
 _BASELINES = {"best_single": "best single member", "vote_of_all": "vote of all members"}
 MEMBERS_CAPTION = (
     "The table scores each member alone, first on its original predictions and then after tuning. Tuning calibrates "
-    "the member, and sets decision thresholds if the objective uses them. What a member adds is the change in the "
-    "held-out score from having it with the kept members; positive is better."
+    "the member, and sets decision thresholds if the objective uses them. What a member adds is how much better the "
+    "kept members score on held-out rows with it than without it."
 )
 
 
@@ -59,8 +59,8 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
             reason = "Adding other members does not improve it."
         elif audit.verdict == "likely":
             reason = (
-                f"The best ensemble found ({member_names}) may be better, but a cautious audit needs a clear gain (a "
-                "95% interval above zero)."
+                f"The best ensemble found ({member_names}) may be better, but --cautious recommends it only if the "
+                "whole 95% interval of its gain is above zero."
             )
         else:
             reason = f"The best ensemble found ({member_names}) is not expected to beat that single member."
@@ -80,8 +80,8 @@ def _describe_scores(audit: AuditOutcome) -> str:
         baselines += f" and {scores['vote_of_all']} for a majority vote of all members"
     text = (
         f"On held-out rows, the ensemble's {objective.heading()} is {scores['recommended']}{unit}, against "
-        f"{baselines}. The ensemble and the single member were chosen again in each cross-validation fold, without "
-        "the held-out rows, and both were tuned in the same way."
+        f"{baselines}. In each cross-validation fold, the audit chose and tuned both the ensemble and the single "
+        "member in the same way, without seeing the held-out rows."
     )
     if audit.n_scored < audit.n_rows:
         text += f" The audit used the earliest {counted(audit.n_rows - audit.n_scored, 'row')} only for training."
@@ -103,8 +103,8 @@ def _describe_verdict(audit: AuditOutcome) -> str:
             "the verdict is 'likely'."
         )
     return (
-        f"The ensemble differs from the best single member by {gain}, which could be chance. It has the better "
-        "log-loss, so a gain is still probable and the verdict is 'likely'."
+        f"The ensemble differs from the best single member by {gain}, which could be chance. The ensemble's log-loss "
+        "is better, so a gain is still probable and the verdict is 'likely'."
     )
 
 
@@ -143,10 +143,10 @@ def _describe_information(audit: AuditOutcome) -> str:
     loose_bound_note = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
     return (
         f"Knowing a row's true label takes {information.entropy:.3f} bits of information, where one bit is one "
-        f"yes-or-no answer. Together, the members' answers give an estimated {information.bits:.3f} of these bits "
-        f"(95% interval {information.low:.3f} to {information.high:.3f}), and this estimate tends to be too low. It "
-        f"implies that the best possible combiner has at most {bounds.upper:.1%} error{loose_bound_note}. It also "
-        f"suggests, but does not prove, that no combiner can get below {bounds.lower:.1%}."
+        f"yes-or-no answer. Together, the members' answers give an estimated {information.bits:.3f} of these bits (95% "
+        f"interval {information.low:.3f} to {information.high:.3f}). With that much information, the best possible "
+        f"combiner has at most {bounds.upper:.1%} error{loose_bound_note}. Probably no combiner can get below "
+        f"{bounds.lower:.1%} error, but this is not certain, because the estimate of the bits tends to be too low."
     )
 
 
@@ -308,9 +308,9 @@ def _error_bounds_figure(audit: AuditOutcome) -> Figure:
     return Figure(
         "bounds",
         "The errors reached, and their theoretical bounds",
-        "The best possible combiner of all the members' answers has an error no higher than the upper bound "
-        "(Hellman-Raviv), which is loose when there are many classes. The lower bound (Fano) is not guaranteed, "
-        "because it relies on an estimate of the members' information that tends to be too low.",
+        "The two bounds show how low the error could be with the best possible combiner of all the members. Its error "
+        "is at most the upper bound (Hellman-Raviv), and may be far less if there are many classes. It may even be "
+        "below the lower bound (Fano), because mcsx tends to underestimate the information in the members' answers.",
         [Bars(list(errors), list(errors.values()), "error (share of rows)")],
         "audit.json",
     )

@@ -197,7 +197,7 @@ class Planner:
 
     @cached_property
     def _fixed_frontier(self) -> list[Route]:
-        """The subsets of members, each called in full, that are Pareto-optimal in cost and score, cheapest first."""
+        """The plans that never stop early and score better than every cheaper such plan, cheapest first."""
         return self._rescore(_pareto_front([route for route in self.routes if route.is_fixed]))
 
     def _rescore(self, routes: list[Route]) -> list[Route]:
@@ -305,8 +305,9 @@ def _pareto_front(routes: list[Route]) -> list[Route]:
 def _rank_orders(cascades_by_order: dict[Order, list[Route]]) -> list[Order]:
     """Sort the sequences in which members could be called, with the most promising for the beam search first.
 
-    Each sequence is ranked by its best cascade's `utility - rate * cost`, for several rates. The winners at each rate
-    come first, then the runners-up, and so on. The beam thus holds both cheap sequences and accurate ones.
+    Each sequence is ranked several times by its best cascade's `utility - rate * cost`. A low rate favours accurate
+    sequences, and a high rate favours cheap ones. To keep both kinds, the result starts with the first of each ranking,
+    then the second of each, and so on.
     """
     tables = {
         order: np.array([(route.utility, route.cost) for route in routes])

@@ -102,7 +102,7 @@ class CostConstraints:
         return ChosenPlan(search, planner, planner.to_combination(route))
 
     def frontier_budgets(self, chosen: Sequence[int]) -> list[float]:
-        """Return the budgets (limits on the mean cost per row) at which to tabulate score against cost.
+        """Return the budgets (mean costs per row) for which frontier.csv lists the best plans.
 
         They range from the cheapest member's cost to the total cost of the `chosen` members. About half of them are
         spaced evenly, and the rest geometrically.

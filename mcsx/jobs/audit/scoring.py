@@ -51,8 +51,8 @@ class Estimate:
     def interval(self) -> dict[str, float]:
         """Return the value and its 95% confidence interval, under the keys "mean", "low" and "high".
 
-        This is Student's t-interval, widened on each side by the largest influence that one row (or one group or block
-        of rows) has on the value. The widening keeps a few rows from looking significant: if one model beats another on
+        Start from Student's t-interval. Find the one row (or group, or block of rows) that moves the value most, and
+        add that amount to each side. Then a few rows cannot make a result significant: if one model beats another on
         five rows and ties on the rest, the interval of their difference still includes 0.
         """
         from scipy.special import stdtrit
@@ -84,8 +84,8 @@ class Evaluation:
 
         The z-score is the difference in the objective (such as accuracy), divided by its standard error. If both
         predictors have calibrated probabilities, it is averaged with the z-score of their difference in log-loss, which
-        needs far fewer rows to show a gain. But if the objective's z-score is -1 or lower, log-loss may only lower the
-        result.
+        needs far fewer rows to show a gain. But a good log-loss must not hide a worse objective: if the objective's
+        z-score is -1 or lower, return the lower of that z-score and the average.
         """
         objective_z = (self.by_objective - other.by_objective).z
         if self.by_log_loss is None or other.by_log_loss is None:

@@ -36,12 +36,13 @@ class AuditSettings:
         "members to call, in what order, and when to stop.",
     )
     budget: float | None = option(
-        None, "The limit on the mean cost per row of calling the recommended members. Needs --costs.", minimum=0
+        None, "The most that you want to spend on calling members, on average per row. Needs --costs.", minimum=0
     )
     cautious: bool = option(
         False,
-        "Recommend an ensemble only if the confidence interval of its gain over the best single member is entirely "
-        "above zero. With --costs and no --budget, the gain must instead be at least one standard error.",
+        "Recommend an ensemble only if it clearly beats the best single member: the whole 95% interval of its gain "
+        "must be above zero. With --costs and no --budget, it must instead beat that member by one standard error on "
+        "the training rows.",
     )
     selectors: list[Any] | None = option(
         None, "The selectors (methods that choose members) to try, instead of the default ones."

@@ -105,9 +105,9 @@ class Consensus(ConsensusOutcome, Report):
 
     @property
     def chosen(self) -> list[Any]:
-        """Return the ids of the rows that were selected for labelling deliberately, and not at random.
+        """Return the ids of the rows that you or mcsx picked for labelling for a reason, and not at random.
 
-        They are the rows selected in this way earlier, plus the uncertain rows that `to_label` now suggests. Pass them
+        They are the rows picked before this consensus, plus the uncertain rows that `to_label` now suggests. Pass them
         as `chosen` to the next call of `mcsx.consensus`, which then leaves them out when it measures accuracy.
         """
         kinds = dict.fromkeys(self.chosen_before, "chosen") | {row["id"]: row["kind"] for row in self.to_label}
@@ -217,10 +217,11 @@ def consensus(
         has one line per answer, is stored sparsely. In a list, the answers may be followed by `to_label` tables from
         earlier results, with their "label" column filled in.
     chosen : collection of ids, mask, table, Consensus, "all" or "none", optional
-        The labelled rows that were chosen on purpose rather than at random, or the earlier result that suggested them.
-        The other labelled rows are treated as a random sample, on which accuracy is measured. A table, or its path,
-        must have the ids in a column "id", as `to_label` does. By default, the chosen rows are read from earlier
-        results in `out` and its sibling folders. Rows without ids use a data frame's index, or are numbered from 0.
+        The labelled rows that you or mcsx picked for a reason, such as disagreement, or the earlier result that
+        suggested them. They are not typical rows, so accuracy is measured only on the other labelled rows. A table, or
+        its path, must have the ids in a column "id", as `to_label` does. By default, the chosen rows are read from
+        earlier results in `out` and in the folders next to it. Rows without ids use a data frame's index, or are
+        numbered from 0.
     seed : int, default 0
         The seed for every random draw.
     out : str or Path, optional
@@ -247,8 +248,8 @@ def consensus(
         source = _read_tables(tables, options)
     elif options:
         raise McsxError(
-            f"consensus() cannot use the argument '{next(iter(options))}' here. Remove it: options for reading apply "
-            "only when the input is a data frame or a path."
+            f"consensus() cannot use the argument '{next(iter(options))}' here. Remove it: extra arguments say how to "
+            "read a table, so they apply only when the input is a data frame or a path."
         )
     elif not isinstance(p, Predictions):
         raise McsxError(

@@ -55,7 +55,7 @@ def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
     """Find results that `mcsx consensus` saved earlier, in the folder `out` and its sibling folders.
 
     A result is used only if most of its members are also in `panel`, the current table of answers. Return a dict that
-    maps each result's folder to the ids of the rows that it lists as selected for labelling non-randomly.
+    maps each result's folder to the ids of its chosen rows: those picked for labelling for a reason, not at random.
     """
     chosen_ids = {}
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
@@ -67,7 +67,7 @@ def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
 
 
 def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows that were selected for labelling non-randomly, according to earlier saved results.
+    """Return a mask of the rows that earlier saved results list as picked for a reason, and not at random.
 
     This saves the user from listing those rows again. Rows where `has_known_kind` is True are left out, because the
     user's to_label.csv file already says whether they were drawn at random.
@@ -79,9 +79,9 @@ def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind:
         is_new = np.array([key in chosen for key in ids]) & ~has_known_kind & ~is_chosen
         if count := np.count_nonzero(is_new & (panel.truth >= 0)):
             warn(
-                f"The earlier result in '{folder}' lists {count:,} of the labelled rows as chosen on purpose rather "
-                "than at random, so those rows are left out of the random sample that measures accuracy. If they were "
-                "labelled at random, pass --chosen none (in Python, chosen='none')."
+                f"The earlier result in '{folder}' says that you or mcsx picked {count:,} of the labelled rows for a "
+                "reason, such as an uncertain label. Such rows are not typical, so they are not used to measure "
+                "accuracy. If you did pick them at random, pass --chosen none (in Python, chosen='none')."
             )
         is_chosen |= is_new
     return is_chosen

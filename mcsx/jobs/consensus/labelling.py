@@ -78,8 +78,8 @@ def chosen_rows(panel: Panel, chosen: Any) -> np.ndarray:
     keys = [label_key(row_id) for row_id in row_ids(panel)]
     if unknown := chosen_keys - set(keys):
         raise McsxError(
-            f"The chosen rows include the id '{next(iter(unknown))}', but no row of the answers has that id. Check the "
-            "ids in --chosen (in Python, chosen=)."
+            f"--chosen (in Python, chosen=) lists the id '{next(iter(unknown))}', but no row of the answers has that "
+            "id. Correct or remove it."
         )
     return np.array([key in chosen_keys for key in keys])
 
@@ -95,22 +95,23 @@ def _read_chosen(panel: Panel, chosen: Any) -> list[Any]:
         if not path.is_file():
             raise McsxError(
                 f"There is no file '{chosen}'. --chosen (in Python, chosen=) must be 'all', 'none', or the path of a "
-                "table with the ids of the chosen rows."
+                "table with the ids of the labelled rows that were not picked at random."
             )
         return chosen_ids(panel, read_label_list(path))
     rows = chosen.to_dict("records") if hasattr(chosen, "columns") else list(chosen)
     if not any(isinstance(row, Mapping) for row in rows):
         return rows
     if any("id" not in row for row in rows):
-        raise McsxError("The table of chosen rows has no column 'id'. Put the rows' ids in a column with that name.")
+        raise McsxError("The table passed as chosen= has no column 'id'. Put the rows' ids in a column with that name.")
     return [row["id"] for row in rows if row.get("kind") != "random"]
 
 
 def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Return a mask of the labelled rows that count as a random sample of all rows.
 
-    Rows that were chosen on purpose are left out, unless every row is labelled. If the remaining rows do not look
-    random, warn and return a mask with no rows.
+    `is_chosen` marks the rows that the user or mcsx picked for a reason. They would bias the measured accuracy, so they
+    are left out, unless every row is labelled. If the remaining rows do not look random, warn and return a mask with no
+    rows.
     """
     is_labelled = panel.truth >= 0
     sampled = is_labelled & (~is_chosen | is_labelled.all())
@@ -119,8 +120,8 @@ def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray
     warn(
         "The labelled rows do not look like a random sample: they differ from the other rows in their classes, or in "
         "how much the members agree. So no confidence intervals are given, and the probabilities may be biased towards "
-        "the classes of the labelled rows. If you chose some rows on purpose, list them with --chosen (in Python, "
-        "chosen=)."
+        "the classes of the labelled rows. If you picked some rows for a reason, such as disagreement, list them with "
+        "--chosen (in Python, chosen=). Accuracy is then measured on the other labelled rows."
     )
     return np.zeros_like(sampled)
 

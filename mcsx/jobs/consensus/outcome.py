@@ -1,4 +1,4 @@
-"""Estimate each row's label from the members' answers (the consensus), and how accurate it and each member are."""
+"""Estimate each row's label from the members' answers, and the accuracy of those labels and of each member."""
 
 from dataclasses import dataclass, field
 from typing import Any

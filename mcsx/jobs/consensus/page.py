@@ -34,8 +34,8 @@ _TABLES = {
     "disputed": (
         "Disputed labels",
         "On these rows, the members' answers strongly suggest a class (column 'panel') that differs from the label "
-        "that you gave (column 'known'). Each row was predicted without using your label for it. "
-        "Check each row: either your label is wrong, or the members share a mistake.",
+        "that you gave (column 'known'). The consensus did not see your label when it predicted the row. Check each "
+        "row: either your label is wrong, or the members share a mistake.",
     ),
     "to_label": (
         "Rows to label next",
@@ -84,15 +84,15 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
         yield _describe_accuracy(outcome)
     else:
         yield (
-            "Every row now has a label, but the accuracy of these labels is unknown, because none of the rows with a "
-            "true label counts as a random sample. To measure it, label some rows picked at random."
+            "Every row now has a label, but the accuracy of these labels is unknown, because the rows that you "
+            "labelled do not seem to be a random sample. To measure it, label some rows picked at random."
         )
     n_labelled = outcome.is_known.sum()
     n_chosen = n_labelled - outcome.n_random
     if n_chosen and outcome.n_random:
         training_sentence = (
-            f"The consensus learned from the {n_labelled:,} labelled rows, including {n_chosen:,} chosen on purpose "
-            "and therefore not in the random sample."
+            f"The consensus learned from the {n_labelled:,} labelled rows. You or mcsx picked {n_chosen:,} of them for "
+            "a reason and not at random, so those are not used to measure accuracy: they could bias it."
         )
     else:
         training_sentence = f"The consensus learned from the {n_labelled:,} labelled rows."
@@ -102,7 +102,7 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield sentences on the model, accuracy and assumptions of labels estimated with too few true labels."""
+    """Yield the findings when there are too few true labels: the model used, its accuracy and its assumptions."""
     n_labelled = int(outcome.is_known.sum())
     (model,) = outcome.trust
     model_description = _MODEL_DESCRIPTIONS[model]
@@ -120,7 +120,7 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
         text = f"There are no true labels, so the rows were labelled by {model_description}."
     if outcome.doubt:
         text += f" A vote is the safer choice here, because {outcome.doubt}."
-        text += " Ties go to the members that usually agree with the others."
+        text += " In a tie, the members that usually agree with the others win."
     yield text
 
     if outcome.held_out:
@@ -176,7 +176,7 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
         random_rows = counted(n_random, "random row")
         if outcome.n_random:
             sentences.append(
-                f"The list has {random_rows}, to complete the random sample on which accuracy is measured."
+                f"The list has {random_rows}. Labelling more random rows makes the measured accuracy more precise."
             )
         else:
             sentences.append(
@@ -185,8 +185,8 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
             )
     if n_uncertain:
         sentences.append(
-            f"It ends with the {counted(n_uncertain, 'row')} where the consensus is least certain. Labels there "
-            "improve the model, but do not count as a random sample."
+            f"It ends with the {counted(n_uncertain, 'row')} where the consensus is least certain. Their labels "
+            "improve the consensus, but are not used to measure accuracy, because these rows are harder than average."
         )
     if outcome.panel.ids is None:
         sentences.append("Your rows have no ids, so they are numbered from 0.")
@@ -215,8 +215,8 @@ def _members_figure(outcome: ConsensusOutcome) -> Figure:
     caption = "Each member's estimated accuracy on the rows that it answered. "
     if outcome.n_random:
         caption += (
-            "The 95% intervals are based on the rows that were picked at random and given true labels, and are valid "
-            "even if the consensus is wrong."
+            "The 95% intervals come from your true labels for randomly picked rows, so they are valid even if the "
+            "consensus is wrong."
         )
         intervals = [(record["low"], record["high"]) for record in shown]
     else:
