@@ -4,7 +4,7 @@ from mcsx import hookimpl
 from mcsx.builtin import attacks, datasets, ensembles, learners, pools, protocols, selectors
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.learners import Stump
-from mcsx.builtin.metrics import information, performance, robustness, structure
+from mcsx.builtin.metrics import explanation, information, performance, robustness, structure
 from mcsx.builtin.objectives import borrowed, standard
 from mcsx.builtin.tracking import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
@@ -101,6 +101,7 @@ def mcsx_selectors() -> list[type]:
 def mcsx_metrics() -> list[type]:
     return [
         performance.Error,
+        explanation.Explanation,
         performance.Scores,
         performance.Margins,
         performance.EarlyStopping,

@@ -113,6 +113,9 @@ class Evaluation:
         The trial's number.
     fits : dict of int to Combiner
         A cache of fitted combiners, keyed by the number of members. The splits of one trial share it.
+    held_out : Predictions, optional
+        Predictions for the training rows, made by models that were not fitted on them. A run gives them to a metric
+        that lists "held_out" in its `needs`, unless that would mean refitting a large ensemble.
 
     Examples
     --------
@@ -128,6 +131,7 @@ class Evaluation:
     seed: int = 0
     trial: int = 0
     fits: dict[int, Combiner] = field(default_factory=dict)
+    held_out: Predictions | None = None
 
     @property
     def combiner(self) -> Combiner:
@@ -156,7 +160,10 @@ class Evaluation:
         """Return this evaluation restricted to the first `size` members."""
         if size >= self.predictions.n_members:
             return self
-        return replace(self, predictions=self.predictions.first(size), training=self.training.first(size))
+        held_out = self.held_out and self.held_out.first(size)
+        return replace(
+            self, predictions=self.predictions.first(size), training=self.training.first(size), held_out=held_out
+        )
 
 
 class Metric(Component):

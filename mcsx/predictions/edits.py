@@ -64,6 +64,21 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
     return replace(p, codes=new_codes, probabilities=probabilities)
 
 
+def made_independent(p: Predictions, rng: np.random.Generator) -> Predictions:
+    """Shuffle each member's outputs among the rows of the same true class, separately for each member.
+
+    Each member keeps its confusion matrix and its probabilities, but the members become independent given the class.
+    """
+    by_class = np.argsort(p.truth, kind="stable")
+    # The noise is below 1, so sorting these keys keeps the classes apart, and orders each class's rows at random.
+    keys = p.truth + rng.random((p.n_members, p.n_rows))
+    source_rows = np.empty((p.n_rows, p.n_members), dtype=np.intp)
+    source_rows[by_class] = keys.argsort(axis=1).T
+    outputs = {name: getattr(p, name) for name in ("codes", "probabilities", "in_bag", "confidences")}
+    members = np.arange(p.n_members)
+    return replace(p, **{name: array[source_rows, members] for name, array in outputs.items() if array is not None})
+
+
 def concatenate_rows(parts: list[Predictions]) -> Predictions:
     """Concatenate the rows of several predictions that have the same members and classes."""
     joined: dict[str, Any] = {}

@@ -128,6 +128,12 @@ class Result(Tabular):
         values = [value for value in self.trials.get(name, ()) if not math.isnan(value)]
         return float(np.std(values, ddof=1)) if len(values) > 1 else math.nan
 
+    @property
+    def findings(self) -> list[str]:
+        """The sentences at the top of a run's report. For an audit or a consensus, call its own `findings` method."""
+        page = self._page()
+        return page.findings if page else []
+
     def _curve_rows(self) -> list[tuple[Any, ...]]:
         return [
             (name, band.axis, *point)

@@ -15,8 +15,8 @@ from mcsx.maths.diversity.pairs import (
     noise_dominates,
     pair_means,
     pair_sums,
-    permutation_baseline,
     running_mean,
+    shuffled_pairs,
 )
 from mcsx.maths.information.decomposition import MAX_SAMPLES, Interactions, plan_orders
 from mcsx.maths.information.entropy import (
@@ -63,18 +63,18 @@ class PairwiseTerms(Metric):
         "relevancy": Meaning("bits per member", "higher"),
         "diversity": Meaning("bits per pair", "higher"),
         "*redundancy*": Meaning("bits per pair"),
-        "diversity_baseline": Meaning("bits per pair"),
+        "diversity_*": Meaning("bits per pair"),
         "*_bound_plug_in": Meaning("share of rows"),
         "pattern_share": Meaning("patterns per row"),
     }
     unit = "bits"
     by_round = False
     sets = ("default", "study")
-    headline = ("train/relevancy", *(f"train/{term}" for term in _TERMS))
+    headline = ("*/relevancy", "*/diversity", "test/diversity_independent", "train/*redundancy")
     baseline: bool = option(
         True,
         "Whether to also measure the members' answers after shuffling them, to show what sampling noise alone "
-        "gives. This triples the computing time.",
+        "gives and what independent members would give. This triples the computing time.",
     )
 
     def measure(self, case: Evaluation) -> Measurements:
@@ -92,7 +92,10 @@ class PairwiseTerms(Metric):
             "hellman_raviv_bound_plug_in": hellman_raviv(conditional_entropy, p.n_classes),
         }
         if self.baseline:
-            noise = _pair_terms(*permutation_baseline(p, case.seed))
+            unrelated, independent = shuffled_pairs(p, case.seed)
+            noise = _pair_terms(unrelated.mutual_information, independent.conditional_mutual_information)
+            reference = _pair_terms(independent.mutual_information, independent.conditional_mutual_information)
+            curves |= {f"{term}_independent": values for term, values in reference.items()}
             curves |= {f"{term}_baseline": values for term, values in noise.items()}
             if noise_dominates(curves["diversity"][-1], noise["diversity"][-1]):
                 warn(NOISE_WARNING)

@@ -174,6 +174,9 @@ class Job:
         data = {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
         if source.plan.stages:
             data["stages"] = True
+        if not self.protocol.holds_out:
+            data["holds_out"] = False
+            data["memorised"] = bool(self.dataset or self.selector or self.combiner.trained)
         if not self.ensemble.uses_learner and "max_depth" in options_of(self.learner):
             data["learner.max_depth"] = self.learner.config()["max_depth"]
         return data

@@ -10,12 +10,26 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import counted
-from mcsx.jobs.run import findings
+from mcsx.jobs.run.baselines import TABLE, Baselines
+from mcsx.jobs.run.details import bounds_and_label_noise, details
+from mcsx.jobs.run.explanation import explain
 from mcsx.jobs.stress import theorem_page
 from mcsx.jobs.stress.summary import StressSummary
 from mcsx.maths.information.entropy import ROWS_PER_PATTERN
 from mcsx.results.files import BY_ROUND, PROFILES, table_file
-from mcsx.results.html.charts import BANDS, ERROR, MEMBERS, Block, Figure, Line, Lines, Listing, Scatter, clustered_map
+from mcsx.results.html.charts import (
+    BANDS,
+    ERROR,
+    MEMBERS,
+    Bars,
+    Block,
+    Figure,
+    Line,
+    Lines,
+    Listing,
+    Scatter,
+    clustered_map,
+)
 from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
@@ -27,18 +41,18 @@ BY_ORDER = (
 )
 
 
-def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "") -> Lines:
+def panel(result: Result, labels: Mapping[str, str], y_label: str, title: str = "", baselines: bool = True) -> Lines:
     """Build a line chart of a run's curves. `labels` maps the name of each curve to its legend text.
 
-    A curve that the run did not measure is skipped. If a curve was also measured on shuffled answers, that is drawn
-    too, to show what chance alone gives.
+    A curve that the run did not measure is skipped. With `baselines`, a curve's values on shuffled answers are drawn
+    too if they were measured, to show what chance alone gives.
     """
     lines, x_label = [], MEMBERS
     for name, label in labels.items():
         if (band := result.curves.get(name)) and band.n.any():
             x_label = MEMBERS if band.axis == "round" else band.axis
             lines.append(Line(label, band.x, band.mean, band.std))
-            if baseline := result.curves.get(f"{name}_baseline"):
+            if baselines and (baseline := result.curves.get(f"{name}_baseline")):
                 lines.append(Line("shuffled answers", baseline.x, baseline.mean, reference=True))
     return Lines(lines, x_label, y_label, title)
 
@@ -57,12 +71,12 @@ def components(result: Result, title: str = "") -> Lines:
     return panel(result, labels, "bits per pair", title)
 
 
-def by_order(result: Result, title: str = "") -> Lines:
-    chart = panel(result, {"train/diversity_by_order": "diversity"}, "bits per subset", title)
-    if chart.lines and "train/relevancy" in result.metrics:
+def by_order(result: Result, title: str = "", split: str = "train") -> Lines:
+    chart = panel(result, {f"{split}/diversity_by_order": "diversity"}, "bits per subset", title)
+    if chart.lines and f"{split}/relevancy" in result.metrics:
         orders = np.asarray(chart.lines[0].x)
         # If every member is a copy of X, the diversity of order k is (−1)^(k+1) I(X; Y).
-        copies = (-1.0) ** (orders + 1) * result.metrics["train/relevancy"]
+        copies = (-1.0) ** (orders + 1) * result.metrics[f"{split}/relevancy"]
         chart.lines.append(Line("if all members were copies", orders, copies, reference=True))
     return chart
 
@@ -90,8 +104,9 @@ def bounds(result: Result) -> Lines:
 
 # The metrics that have a dedicated figure, and so are left out of "Further metrics".
 _HAS_FIGURE = re.compile(
-    r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/((best_member_|member_|oracle_|kappa_)?error|relevancy|(conditional_)?redundancy"
-    r"|(good_|bad_)?diversity|diversity_order3|redundancy_map|members_asked)"
+    r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/("
+    r"(best_member_|member_|oracle_|kappa_|guess_|independent_)?error|relevancy|(conditional_)?redundancy"
+    r"|(good_|bad_)?diversity|diversity_(order3|independent)|redundancy_map|members_asked)"
 )
 _MAX_FURTHER_CHARTS = 12
 
@@ -102,24 +117,20 @@ def run_page(result: Result) -> Page:
     blocks = [
         *StressSummary.of_run(result).blocks(),
         *theorem_page.blocks(result),
+        *_explanation_figure(result),
         *_curve_figures(result),
         *_table_blocks(result),
         *_further_blocks(result),
         _final_values(result),
     ]
-    sentences = [*leading_findings(result), *findings.details(result)]
+    sentences = [*leading_findings(result), *details(result)]
     return Page(result.name, subtitle, sentences, blocks, result.notes, result.command, result.versions)
 
 
 def leading_findings(result: Result) -> list[str]:
     """Return sentences that give a run's main results, starting with the results of any stress test that was run."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
-    return [
-        *stress,
-        findings.gain_over_one_model(result),
-        *findings.bounds_and_label_noise(result),
-        *findings.explanation(result),
-    ]
+    return [*stress, *explain(result), *bounds_and_label_noise(result)]
 
 
 def _figure(name: str, title: str, caption: str, *panels: Lines) -> Iterator[Figure]:
@@ -129,16 +140,52 @@ def _figure(name: str, title: str, caption: str, *panels: Lines) -> Iterator[Fig
         yield Figure(name, title, f"{caption} {BANDS}", drawn, data_file)
 
 
+def _explanation_figure(result: Result) -> Iterator[Figure]:
+    """Chart the ensemble's test error beside its baselines, for the full ensemble and at each size."""
+    baselines = Baselines.of(result)
+    if baselines is None or result.data.get("memorised"):
+        return
+    bars = {"guessing": baselines.guess.error, "this ensemble": result.metrics["test/error"]}
+    if baselines.combiners:
+        bars[f"best other combiner ({baselines.combiners[0].name})"] = baselines.combiners[0].error
+    curves = {"test/guess_error": "guessing", "test/error": "this ensemble"}
+    caption = "Guessing means always predicting the most common class."
+    if members := baselines.members:
+        bars["average member"] = members.average.error
+        bars[members.single_name] = members.single.error
+        bars["if independent"] = members.independent.error
+        curves |= {"test/member_error": "average member", "test/independent_error": "if independent"}
+        caption += (
+            " “If independent” is the same ensemble after each member's outputs are shuffled among the rows of the "
+            "same class. The members stay as accurate as before, but no longer tend to fail on the same rows. The gap "
+            "between it and this ensemble is the cost of the members' shared errors."
+        )
+    ranked = sorted(bars, key=lambda name: -bars[name])
+    yield Figure(
+        "explanation",
+        "Where the error comes from",
+        f"All errors are measured on the test rows. {caption} {BANDS}",
+        [
+            Bars(ranked, [bars[name] for name in ranked], ERROR, ["this ensemble"], "With all members", kept_suffix=""),
+            panel(result, curves, ERROR, "As members are added"),
+        ],
+        table_file(TABLE),
+    )
+
+
+def _beside_independent(result: Result, term: str, title: str) -> Lines:
+    """Chart one of Brown's pairwise terms on the test rows, beside its value for independent members."""
+    labels = {f"test/{term}": "these members", f"test/{term}_independent": "if independent"}
+    return panel(result, labels, "bits per pair", title, baselines=False)
+
+
 def _curve_figures(result: Result) -> Iterator[Figure]:
-    member_labels = {"test/member_error": "average member (test)", "test/oracle_error": "oracle (test)"}
     yield from _figure(
         "error",
-        "Error",
-        "The error of the ensemble of the first m members, as m grows. The oracle is an ideal combiner that is right "
-        "whenever any member is right. The gap between the average member and the oracle shows how much room a "
-        "combiner has.",
-        errors(result, "The ensemble"),
-        panel(result, member_labels, ERROR, "Its members"),
+        "Test and training error",
+        "The error of the ensemble of the first m members, as m grows. A large gap between the two curves means that "
+        "the ensemble fits its training rows much better than new rows.",
+        errors(result),
     )
     if "oob/error" in result.curves or "bound/tandem" in result.curves:
         bound_labels = {"bound/first_order": "first-order bound", "bound/tandem": "tandem bound"}
@@ -153,19 +200,22 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "diversity",
         "Relevancy and diversity",
-        "The terms of Brown's decomposition, on the training rows. Relevancy is how much one member tells about the "
-        "true label. Redundancy is how much two members repeat each other, and conditional redundancy is how much "
-        "their answers are related within one true class. Diversity is conditional redundancy minus redundancy. Dashed "
-        "lines show the values that chance alone would give.",
-        trade_off(result),
-        components(result),
+        "The terms of Brown's decomposition, on the test rows. Relevancy is how much one member tells about the true "
+        "label. Redundancy is how much two members repeat each other, and conditional redundancy is how much their "
+        "answers are related within one true class. Diversity is conditional redundancy minus redundancy. Accurate "
+        "members must often agree, so even independent members have negative diversity. Judge each curve by its "
+        "distance from the curve for independent members, not from zero.",
+        panel(result, {"test/relevancy": "these members"}, "bits per member", "Relevancy"),
+        _beside_independent(result, "diversity", "Diversity"),
+        _beside_independent(result, "redundancy", "Redundancy"),
+        _beside_independent(result, "conditional_redundancy", "Conditional redundancy"),
     )
     yield from _figure(
         "orders",
         "Diversity by order",
-        f"Measured on the training rows. {BY_ORDER}",
-        by_order(result, "All members"),
-        panel(result, {"train/diversity_order3": "diversity"}, "bits per triple", "Order 3, by round"),
+        f"Measured on the test rows. {BY_ORDER}",
+        by_order(result, "All members", "test"),
+        panel(result, {"test/diversity_order3": "diversity"}, "bits per triple", "Order 3, by round"),
     )
     yield from _figure(
         "bounds",

@@ -1,6 +1,7 @@
 """Provide each trial's predictions, from members fitted on a data set or from existing predictions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -117,6 +118,10 @@ class PoolSource:
         train = replace(self._pool.take_rows(trial.train), truth=trial.labels)
         return TrialPredictions(train, self._pool.take_rows(trial.test), lambda: train)
 
+    def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
+        """Return the training rows' predictions, which count as held out because the members were fitted elsewhere."""
+        return predictions.train
+
 
 class FittedSource:
     """Supplies predictions for each train/test split, by fitting members on its training rows or from the cache."""
@@ -160,6 +165,20 @@ class FittedSource:
     def predictions(self, trial: Trial) -> TrialPredictions:
         fitted = _FittedTrial(self, trial)
         return TrialPredictions(fitted.by_split["train"], fitted.by_split["test"], fitted.held_out)
+
+    def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
+        """Return predictions for the training rows by models that were not fitted on them, or None if there are none.
+
+        `learning` holds the predictions that the run's combiner learns from. If they are the members' own, the members
+        are cross-validated only if the user listed them one by one. An ensemble with a `size` has many members of one
+        kind, and fitting them all five more times would change little.
+        """
+        if np.array_equal(learning.codes, predictions.train.codes) and not hasattr(self.ensemble, "size"):
+            # The user did not ask for these folds, so the run goes on if they have too few rows for a learner.
+            with collecting_notes(), suppress(McsxError, ValueError):
+                return predictions.held_out()
+        # Boosted members cannot be cross-validated, so their combiner learns from their own training predictions.
+        return None if np.array_equal(learning.codes, predictions.train.codes) else learning
 
 
 Source = PoolSource | FittedSource

@@ -66,10 +66,15 @@ def run_trial(
         select = combination.selection.apply
         splits = {"train": select(train), "test": select(predictions.test), "learning": select(held_out)}
         measured.selected = splits["test"].names
+        unseen = None
+        if any("held_out" in metric.needs for metric in metrics):
+            unseen = source.unseen(predictions, held_out)
         fits = {len(measured.selected): combination.combiner}
         for split in ("test", "train"):
             seed = derive_seed(trial.seed, split=split)
-            case = Evaluation(splits[split], rule, splits["learning"], split, seed, trial.number, fits)
+            case = Evaluation(
+                splits[split], rule, splits["learning"], split, seed, trial.number, fits, unseen and select(unseen)
+            )
             for metric in metrics:
                 if split in metric.splits:
                     measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)

@@ -205,10 +205,12 @@ def running_mean(values: np.ndarray) -> np.ndarray:
     return np.cumsum(values) / np.arange(1, len(values) + 1)
 
 
-def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the members × members values of I(Xᵢ; Xⱼ) and I(Xᵢ; Xⱼ | Y) that sampling noise alone produces.
+def shuffled_pairs(p: Predictions, seed: int) -> tuple[PairCounts, PairCounts]:
+    """Count the pairs after shuffling each member's answers: first over all rows, and then within each true class.
 
-    Each member's answers are shuffled over all rows for the first matrix, and within each true class for the second.
+    The first count's I(Xᵢ; Xⱼ) and the second count's I(Xᵢ; Xⱼ | Y) show what sampling noise alone produces. The second
+    count also describes members that are as accurate as the real ones, but independent.
+
     The answers are sorted before shuffling, so the result does not depend on the order of the rows.
     """
     rng = np.random.default_rng(seed)
@@ -220,10 +222,7 @@ def permutation_baseline(p: Predictions, seed: int) -> tuple[np.ndarray, np.ndar
             codes[:, low:high] = rng.permuted(np.sort(codes[:, low:high], axis=1, kind="stable"), axis=1)
         return count_pairs(replace(p, codes=codes.T, truth=p.truth[order]))
 
-    return (
-        shuffled(np.array([0, p.n_rows])).mutual_information,
-        shuffled(bounds_of(class_counts(p))).conditional_mutual_information,
-    )
+    return shuffled(np.array([0, p.n_rows])), shuffled(bounds_of(class_counts(p)))
 
 
 def noise_dominates(diversity: float, baseline: float) -> bool:

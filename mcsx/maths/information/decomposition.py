@@ -18,8 +18,8 @@ from mcsx.maths.diversity.pairs import (
     count_pairs,
     noise_dominates,
     pair_sums,
-    permutation_baseline,
     renumber_answers,
+    shuffled_pairs,
 )
 from mcsx.maths.information.entropy import FixedPoint, bounds_of, class_counts, joint_by_round
 from mcsx.predictions import Predictions, check_predictions
@@ -450,5 +450,7 @@ def _shuffled_baseline(p: Predictions, seed: int) -> dict[str, float]:
     chosen = np.unique(np.linspace(0, p.n_members - 1, _BASELINE_MEMBERS).round().astype(int))
     scale = comb(p.n_members, 2) / comb(len(chosen), 2)
     labels_only = Predictions(p.codes, p.truth, p.classes, p.names, p.weights).take_members(chosen)
-    redundancy, conditional = (float(pair_sums(m)[-1] * scale) for m in permutation_baseline(labels_only, seed))
+    unrelated, independent = shuffled_pairs(labels_only, seed)
+    redundancy = float(pair_sums(unrelated.mutual_information)[-1] * scale)
+    conditional = float(pair_sums(independent.conditional_mutual_information)[-1] * scale)
     return {"redundancy": redundancy, "conditional_redundancy": conditional, "diversity": conditional - redundancy}

@@ -44,7 +44,7 @@ class Lines:
 
 @dataclass
 class Bars:
-    """A horizontal bar chart. The bars whose labels are in `kept` are highlighted."""
+    """A horizontal bar chart. The bars whose labels are in `kept` are highlighted, and get `kept_suffix`."""
 
     labels: list[str]
     values: Numbers
@@ -52,6 +52,7 @@ class Bars:
     kept: Sequence[str] = ()
     title: str = ""
     intervals: Sequence[tuple[float, float]] = ()
+    kept_suffix: str = " (kept)"
 
 
 @dataclass

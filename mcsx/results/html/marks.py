@@ -214,7 +214,8 @@ def _rows(count: int, first: float = 0) -> Spec:
 def _row_names(y: Spec) -> Spec:
     """Build a layer that writes each name above its bar or point, so that long names do not narrow the chart."""
     # A long name is shortened in the middle, because names often differ only at the end.
-    shortened = {"expr": "truncate(datum.name, floor(width / 6), 'center')"}
+    # The signal `width` is zero in an image file, where the subplots are concatenated, so use the subplot's own width.
+    shortened = {"expr": "truncate(datum.name, floor(item.mark.group.width / 6), 'center')"}
     mark = {"type": "text", "align": "left", "baseline": "bottom", "dy": -7, "text": shortened}
     return {"mark": mark, "encoding": {"x": {"value": 2}, "y": y, **_TIP}}
 
@@ -227,7 +228,7 @@ def _draw_bars(panel: Bars, styles: list[Style]) -> PanelLayers:
         name = f"{short_value}  {label}"
         colour = GREY if panel.kept else PALETTE[0]
         if label in panel.kept:
-            name += " (kept)"
+            name += panel.kept_suffix
             colour = PALETTE[1]
         tip = f"{label}\n{panel.x_label}: {long_value}"
         rows.append({"row": index, "value": value, "name": printable(name), "tip": tip, "colour": colour})

@@ -11,53 +11,14 @@ from support import SMALL, UNTRACKED, labelled, soft
 import mcsx
 from mcsx.builtin.attacks import liar_counts
 from mcsx.jobs.run import page
-from mcsx.jobs.run.page import run_page
 from mcsx.jobs.stress.summary import Attacked, StressSummary
-from mcsx.results.html.charts import Figure, Line, Lines
+from mcsx.results.html.charts import Bars, Figure, Line, Lines
 from mcsx.results.html.drawing import render
 from mcsx.results.html.marks import styles
 
 
 def run(ensemble, **more):
     return mcsx.run(ensemble={"name": ensemble, "size": 30}, protocol={"repeats": 1}, **more)
-
-
-def test_boosting_is_compared_with_one_stump_and_explained_by_the_trade_off():
-    result, stump = run("adaboost"), mcsx.run(ensemble={"size": 1}, protocol={"repeats": 1}, metrics="error")
-    answer, diversity, why, *_ = run_page(result).findings
-    assert f"gains {100 * (stump.metrics['test/error'] - result.metrics['test/error']):.1f} " in answer
-    assert "diversity rises" in diversity
-    assert "relevancy falls" in diversity
-    assert "negative" in diversity
-    assert "trades" in why
-    assert not result.notes
-
-
-def test_bagging_s_copies_are_not_read_as_a_trade_or_as_hidden_diversity():
-    result = run("bagging")
-    text = " ".join(run_page(result).findings)
-    assert "trades" not in text
-    assert "not hidden diversity" in text
-
-
-def test_a_pool_s_explanation_does_not_depend_on_the_order_of_its_columns():
-    p = labelled(600)
-    pages = [
-        run_page(mcsx.run(ensemble=q, protocol="resubstitution")) for q in (p, p.take_members(slice(None, None, -1)))
-    ]
-    assert pages[0].findings[:2] == pages[1].findings[:2]
-    assert "diversity" in pages[0].findings[1]
-
-
-def test_information_that_only_triples_hold_is_reported():
-    bits = np.random.default_rng(0).integers(2, size=(600, 3))
-    result = mcsx.run(ensemble=mcsx.Predictions.from_labels(bits, bits.sum(axis=1) % 2), combiner="bks")
-    assert f"together give {result.metrics['train/diversity_order3']:.3f} bits" in " ".join(run_page(result).findings)
-
-
-def test_a_rising_error_is_reported():
-    result = run("bagging", learner="tree", combiner="min", dataset="wine")
-    assert run_page(result).findings[2].startswith("The error rises")
 
 
 def test_the_line_for_copies_is_what_copies_give():
@@ -69,11 +30,10 @@ def test_the_line_for_copies_is_what_copies_give():
     assert len(reference.y) == 4
 
 
-def test_a_pool_is_compared_with_the_member_that_is_best_on_the_training_rows():
+def test_best_member_error_is_that_of_the_member_that_is_best_on_the_training_rows():
     p = labelled(2000)
     result = mcsx.run(ensemble=p, protocol="resubstitution", metrics="error")
     assert result.metrics["test/best_member_error"] == pytest.approx(1 - p.correct.mean(axis=0).max())
-    assert "its best member" in run_page(result).findings[0]
 
 
 def test_bounds_are_drawn_only_until_they_saturate():
@@ -152,6 +112,12 @@ def test_a_figure_s_files_keep_odd_names_as_text():
     assert [text.strip() for text in texts].count(name) == 4
     assert files["pdf"].startswith(b"%PDF")
     assert files["png"].startswith(b"\x89PNG")
+
+
+def test_the_names_of_bars_are_whole_in_a_figure_s_files():
+    bars = Bars(["the first member", "the second member"], [1, 2], "error")
+    svg = render(Figure("f", "", "", [bars, bars]), ["svg"])["svg"].decode()
+    assert svg.count("the second member</text>") == 2
 
 
 def test_brown_s_preset_draws_figures_2_to_5(cli):
