@@ -43,7 +43,7 @@ def _verdict_and_reasons(result: Result, baselines: Baselines) -> list[str]:
         ]
     if result.curves["test/error"].x[-1] == 1:
         return [f"The only member has {error:.1%} error on the test rows, and {_guessing(guess)}."]
-    return [_gain(error, members), _member_quality(result, members, guess), _shared_errors(error, members)]
+    return [_gain(error, members), _member_quality(result, members, baselines), _shared_errors(error, members)]
 
 
 def _points(difference: float) -> str:
@@ -105,10 +105,10 @@ def _hidden_class(result: Result) -> Iterator[str]:
         )
 
 
-def _member_quality(result: Result, members: MemberBaselines, guess: Baseline) -> str:
-    quality = f"The average member has {members.average.error:.1%} error, and {_guessing(guess)}."
+def _member_quality(result: Result, members: MemberBaselines, baselines: Baselines) -> str:
+    quality = f"The average member has {members.average.error:.1%} error, and {_guessing(baselines.guess)}."
     # A trained combiner can gain in other ways: by decoding the answers, or by correcting a bias that members share.
-    averaging_works = members.possible_gain > members.independent.noise
+    averaging_works = members.possible_gain > MIN_DIFFERENCE and baselines.beats_guessing(members.independent)
     some_member_is_right = result.metrics["test/oracle_error"] <= result.metrics["test/error"]
     if members.combining_gains and averaging_works and some_member_is_right:
         return f"{quality} Combining works because the members are often wrong on different rows."

@@ -308,6 +308,6 @@ def test_the_bounds_and_the_label_noise_that_a_report_states_hold():
 
 def test_the_information_that_a_vote_loses_is_stated():
     result = run(ensemble=xor(0), metrics="information")
-    held, lost = (float(bits) for bits in re.search(r"about ([\d.]+) bits.* lose ([\d.]+)", text(result)).groups())
+    held, lost = (float(bits) for bits in re.search(r"estimated ([\d.]+) bits.* lose ([\d.]+)", text(result)).groups())
     # The two answers determine the label. The vote is their AND, which tells 0.31 bits about their XOR.
     assert (held, lost) == pytest.approx((1, 0.69), abs=0.08)
