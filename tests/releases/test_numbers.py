@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from itertools import compress
 from math import nan
 
 import pandas as pd
@@ -30,10 +31,24 @@ def test_each_generator_combiner_and_attack_gives_the_first_releases_curves(cli,
     assert differences(columns_of(then), columns_of(now[now.metric.isin(then.metric)])) == []
 
 
+def drop_new_metrics(then, now):
+    """Remove from a run's outputs the metrics that were added after the release, and their files."""
+    for listed in ("headline", "files"):
+        now["summary.json"][listed] = [
+            name for name in now["summary.json"][listed] if name in then["summary.json"][listed]
+        ]
+    for file in ("curves.csv", "profiles.csv"):
+        columns, released = now[file]["values"], set(then[file]["values"]["metric"])
+        is_released = [metric in released for metric in columns["metric"]]
+        now[file]["values"] = {name: list(compress(values, is_released)) for name, values in columns.items()}
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     then = json.loads(gzip.decompress((OUTPUTS / f"{name}.json.gz").read_bytes()))
     now, fits_pools = outputs_of(name, cli), name in ("audit", "cascade")
+    if name == "run":
+        drop_new_metrics(then, now)
     if fits_pools:
         learned = [files["recommendation.json"].pop("learned") for files in (then, now)]
         assert differences(*learned, POOL_WEIGHTS) == []

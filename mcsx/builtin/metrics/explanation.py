@@ -49,7 +49,9 @@ class Explanation(Metric):
             build(Combiner, name)
 
     def measure(self, case: Evaluation) -> Measurements:
-        p = case.predictions
+        # With the rows sorted, the random shuffles do not depend on the order in which the rows came.
+        p = case.predictions.in_canonical_order()
+        case = replace(case, predictions=p)
         guess = class_counts(p).argmax()
         guessing = _baseline(case, "guess", p.truth != guess, str(p.classes[guess]))
         baselines = [guessing]
@@ -130,7 +132,8 @@ def _if_independent(case: Evaluation) -> tuple[Curve, np.ndarray]:
     independent = replace(case, predictions=shuffled)
     if case.rule.trained:
         # The combiner has learned how the real members depend on each other, so it must learn again.
-        independent = replace(independent, training=made_independent(case.training, rng), fits={})
+        training = made_independent(case.training.in_canonical_order(), rng)
+        independent = replace(independent, training=training, fits={})
     with collecting_notes():
         rounds, decisions = decisions_by_round(independent)
     wrong = decisions != shuffled.truth

@@ -16,7 +16,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--chosen",
         metavar="FILE",
-        help="which labelled rows were picked on purpose, not at random; these are not used to measure accuracy. "
+        help="which labelled rows you or mcsx picked for a reason, such as being hard. They are not typical, so they "
+        "are not used to measure accuracy. "
         "Give a table with their ids in a column 'id', or the word 'all' or 'none'. By default, they are read from "
         "earlier results in --out and its sibling folders. For rows labelled in a to_label.csv, that file's 'kind' "
         "column decides",

@@ -78,9 +78,9 @@ def details(result: Result) -> Iterator[str]:
     if "test/information" in metrics:
         yield (
             f"Together, the members' answers hold an estimated {metrics['test/information']:.3f} bits of "
-            f"information about the true label, or more. That is enough for an error of {metrics['test/best_error_at_most']:.1%} or "
-            f"less. The combiner's decisions lose {metrics['test/combination_loss']:.3f} of these bits; even the best "
-            "combiner loses some."
+            "information about the true label, or more. That is enough for an error of "
+            f"{metrics['test/best_error_at_most']:.1%} or less. The combiner's decisions lose "
+            f"{metrics['test/combination_loss']:.3f} of these bits; even the best combiner loses some."
         )
     if metrics["test/tie_share"] > _HALF_A_POINT:
         yield (

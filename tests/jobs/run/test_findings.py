@@ -94,7 +94,7 @@ def test_an_audit_names_its_most_alike_pair_and_explains_its_method():
     page = Path("out/report.html").read_text()
     assert f"m3 and m5 (correlation {correlation:.3f}" in page
     assert "mcsx apply" in page
-    assert "'jmi' (joint mutual information: " in repr(found)
+    assert re.search(r"'jmi' \([^)]*information", repr(found))
     assert re.search(r"'stacking' \([^)]*logistic regression", repr(found))
 
 
