@@ -39,6 +39,8 @@ def _comma_list(text: str) -> list[str]:
 def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Collection[str] = ()) -> None:
     group = parser.add_argument_group(title)
     for name, spec in options_of(cls).items():
+        if name in omit:
+            continue
         if name == "path":
             parser.add_argument(
                 "path",
@@ -48,7 +50,7 @@ def add_flags(parser: argparse.ArgumentParser, cls: type, title: str, omit: Coll
                 help="the predictions: one table (with columns for each model, or with one answer per row), or one "
                 "file per model",
             )
-        elif name not in omit:
+        else:
             group.add_argument(_flag(name), default=argparse.SUPPRESS, **_argparse_keywords(spec))
 
 

@@ -60,14 +60,13 @@ def show_run(report: RunReport) -> None:
 def show_comparison(comparison: "Comparison | FactorComparison") -> None:
     # Imported here so that `mcsx --help` does not load SciPy.
     from mcsx.jobs.compare.comparison import Comparison
-    from mcsx.jobs.compare.page import ranking_findings, stress_summaries
+    from mcsx.jobs.compare.page import main_table, ranking_findings, stress_summaries
 
     terminal.say("\n".join(comparison.findings()) + "\n")
-    header, *rows = comparison.table_rows()
-    terminal.say(
-        f"{comparison.metric} ({comparison.meaning.unit}), as the mean ± standard deviation over the trials. "
-        "A * marks the best mean.\n"
-    )
+    table = main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows(), comparison.name_columns)
+    terminal.say(f"{table.title}. {table.reading}\n")
+    header = list(table.rows[0])
+    rows = [list(row.values()) for row in table.rows]
     terminal.show_table(header, rows, right=range(comparison.name_columns, len(header)))
     if isinstance(comparison, Comparison):
         for finding in ranking_findings(comparison):
@@ -87,7 +86,6 @@ def show_sweep(summary: "SweepSummary", out: Path) -> int:
     """Show the comparison of the jobs that finished, name the jobs that failed, and return the exit status."""
     if summary.comparison is not None:
         show_comparison(summary.comparison)
-        terminal.show_notes(list(dict.fromkeys(note for result in summary.results for note in result.notes)))
         show_result_locations(summary.results[0], out)
     for message in summary.warnings:
         warn(message)

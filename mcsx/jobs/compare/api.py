@@ -1,21 +1,30 @@
-"""The Python function `mcsx.compare`, which compares runs from memory, from folders or from MLflow."""
+"""The Python function `mcsx.compare`, which compares runs (from memory, folders or MLflow) or a table of scores."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mcsx.errors import McsxError, collecting_notes
+import numpy as np
+
+from mcsx.components import Meaning
+from mcsx.components.options import build_settings
+from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.factors import FactorComparison, build_comparison
+from mcsx.readers.scores import SCORE_OPTIONS, read_scores
+from mcsx.readers.settings import PredictionArguments, TableSettings
 from mcsx.results.mlflow.runs import finished_results
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import experiment_name
-from mcsx.results.result import Result, result_folders
+from mcsx.results.result import SUMMARY, Result, result_folders
+
+_DEFAULT_METRIC = "test/error"
 
 
 def compare(
     results: Any = None,
-    metric: str = "test/error",
+    metric: str = _DEFAULT_METRIC,
     *,
     direction: str | None = None,
     alpha: float = 0.05,
@@ -24,6 +33,8 @@ def compare(
     filter: str | None = None,
     by: str | Sequence[str] | None = None,
     names: Mapping[str, str] | None = None,
+    control: str | None = None,
+    **reading: Any,
 ) -> Comparison | FactorComparison:
     """Compare methods on one or more data sets, and test whether they differ, like the command `mcsx compare`.
 
@@ -31,13 +42,15 @@ def compare(
 
     Parameters
     ----------
-    results : Results, list of Result, or folders, optional
+    results : Results, list of Result, folders, data frame or file, optional
         The runs to compare, oldest first. If a run was repeated, the last repeat is used. By default, the finished runs
-        in MLflow are compared.
+        in MLflow are compared. A data frame or a file is a table of scores, with a row for each data set and a column
+        for each method. Its index or first column names the data sets.
     metric : str, default "test/error"
-        The name of the metric to compare.
+        The name of the metric to compare. For a table of scores it is only a label, and is "score" by default.
     direction : {"lower", "higher"}, optional
-        Whether lower or higher values are better. This is needed only if the metric does not define it.
+        Whether lower or higher values are better. This is needed only if the metric does not define it. For a table of
+        scores with no `metric`, the default is "higher", with a note.
     alpha : float, default 0.05
         The significance level of the tests.
     uri, experiment, filter : str, optional
@@ -49,6 +62,12 @@ def compare(
     names : dict of str to str, optional
         Names to show in the tables and figures, as {old name: new name}. You can rename a compared method, a data
         set, or an algorithm that creates members, such as bagging.
+    control : str, optional
+        A method, such as a baseline or your new method, to test every other method against. This finds more real
+        differences than the default, which tests all the pairs. Choose it before you see the results.
+    **reading
+        How to read a table of scores, as in `read_predictions`: `drop`, `header`, `delimiter`, `decimal`, `encoding`,
+        `sheet` and `missing`.
 
     Returns
     -------
@@ -61,23 +80,87 @@ def compare(
     >>> results = mcsx.sweep(ensemble=["adaboost", "bagging"], dataset="iris", metrics="error")
     >>> mcsx.compare(results).to_frame()[["method", "n"]].values.tolist()
     [['adaboost/stump/vote', 20], ['bagging/stump/vote', 20]]
+    >>> scores = {"data": list("abcdef"), "old": [70, 81, 65, 90, 77, 58], "new": [74, 82, 71, 92, 80, 63]}
+    >>> mcsx.compare(scores, direction="higher", control="old").findings()[0]
+    'new is significantly better than old (p = 0.0312) across the 6 data sets.'
     """
     if results is not None and (uri or experiment or filter):
         raise McsxError("Give either results, or uri, experiment and filter to read runs from MLflow, but not both.")
+    table = _table_settings(results, reading)
     with collecting_notes() as notes:
-        if results is None:
+        if table:
+            if by:
+                raise McsxError("A table of scores has no options to compare by. Leave out --by (in Python, by=).")
+            metric = "score" if metric == _DEFAULT_METRIC else metric
+            frame = None if isinstance(results, str | Path | TableSettings) else results
+            runs = _runs_of_table(table, frame, metric, direction)
+        elif results is None:
             store, experiment = Store(uri), experiment_name(experiment)
             runs = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
             if_empty = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:
             runs = _load_results(results)
-            if_empty = "There is no run to compare. Give the results of mcsx.run or mcsx.sweep, or their folders."
+            if_empty = (
+                "There is no run to compare. Give the results or the folders of runs or sweeps. Audits and consensuses "
+                "cannot be compared."
+            )
     runs = [result for result in runs if result.kind == "run"]
     if not runs:
         raise McsxError(" ".join([if_empty, *notes[:1]]))
-    comparison = build_comparison(runs, by, metric=metric, direction=direction, alpha=alpha, names=names)
-    comparison.notes += notes
+    comparison = build_comparison(
+        runs, by, metric=metric, direction=direction, alpha=alpha, names=names, control=control
+    )
+    comparison.notes[:0] = notes
+    comparison._inputs = table.paths if table else ()
     return comparison
+
+
+def _table_settings(given: Any, reading: dict[str, Any]) -> TableSettings | None:
+    """Return the settings for reading `given` if it is a table of scores, and None if it is not."""
+    for name in reading:
+        if name not in SCORE_OPTIONS:
+            known = [*inspect.signature(compare).parameters][:-1]
+            raise McsxError(f"There is no argument '{name}'. {suggestion(name, [*known, *SCORE_OPTIONS])}")
+    # The command line gives its own settings, so that error messages name flags.
+    if isinstance(given, TableSettings):
+        return given
+    if isinstance(given, str | Path) and Path(given).expanduser().is_file():
+        return build_settings(PredictionArguments, "", path=given, **reading)
+    if isinstance(given, Mapping) or hasattr(given, "columns"):
+        return build_settings(PredictionArguments, "", path="the data frame", **reading)
+    if reading:
+        raise McsxError(f"The option '{next(iter(reading))}' applies only to a table of scores.")
+    return None
+
+
+def _runs_of_table(settings: TableSettings, frame: Any, metric: str, direction: str | None) -> list[Result]:
+    """Read a table of scores, and represent each score as a run with one trial."""
+    meaning = Meaning("")
+    if direction is None and metric == "score":
+        meaning = Meaning("", "higher")
+        warn(
+            "Higher scores are taken to be better. If the scores are errors or losses, the verdict is reversed: give "
+            f"{settings.spell('direction', 'lower')}."
+        )
+    scores = read_scores(settings, frame)
+    return [
+        Result(
+            kind="run",
+            id="",
+            name=f"{method} on {data_set}",
+            method=method,
+            command="",
+            config={"protocol": {}},
+            versions={},
+            data={"name": data_set, "fingerprint": data_set, "splits": ""},
+            metrics={metric: score},
+            trials={metric: [score]},
+            meanings={metric: meaning},
+        )
+        for data_set, row in zip(scores.data_sets, scores.values.tolist(), strict=True)
+        for method, score in zip(scores.methods, row, strict=True)
+        if not np.isnan(score)
+    ]
 
 
 def _load_results(given: Any) -> list[Result]:
@@ -85,7 +168,24 @@ def _load_results(given: Any) -> list[Result]:
     if isinstance(given, Result):
         return [given]
     if isinstance(given, str | Path):
-        return [Result.load(folder, tables=False) for folder in result_folders(Path(given))]
+        return [Result.load(folder, tables=False) for folder in _folders_under(Path(given))]
     if not isinstance(given, list | tuple):
-        raise McsxError(f"Give results or their folders to compare, not {type(given).__name__}.")
+        raise McsxError(
+            f"Give results, their folders or a table of scores to compare, not {type(given).__name__}. To compare "
+            "several Predictions, run them first: mcsx.compare(mcsx.sweep(ensemble=[first, second]))."
+        )
     return [result for item in given for result in _load_results(item)]
+
+
+def _folders_under(path: Path) -> list[Path]:
+    if path.expanduser().is_file():
+        raise McsxError(f"'{path}' is a file. Compare either one table of scores, or any number of folders of runs.")
+    if not path.expanduser().exists():
+        raise McsxError(f"'{path}' does not exist. Give the folder of a run or a sweep, or a table of scores.")
+    try:
+        return result_folders(path)
+    except McsxError:
+        raise McsxError(
+            f"The folder '{path}' holds no finished run (no {SUMMARY} is in it or below it). Give the folder that a "
+            "run or a sweep printed after 'Results:', or a table of scores. Give no path to compare the runs in MLflow."
+        ) from None

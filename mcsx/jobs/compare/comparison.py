@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcsx.components import Meaning
-from mcsx.jobs.compare.page import comparison_page
+from mcsx.jobs.compare import verdict
+from mcsx.jobs.compare.page import comparison_page, metric_title
 from mcsx.jobs.compare.table import MethodTable
 from mcsx.jobs.run.config import ReportSettings
+from mcsx.maths.stats.significance import OVERALL_COLUMNS
 from mcsx.results.files import ALL_CURVES, Files, csv_text, records_text
 from mcsx.results.html.charts import Block, Figure, Lines
 from mcsx.results.html.page import Page
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
 # The header to write when a CSV file has no rows, so that a script can still read the file.
 _EMPTY_HEADERS = {
     "tests.csv": ("first", "second", "p", "p_holm"),
+    "tests_by_data_set.csv": ("data", "first", "second", "p", "p_holm"),
+    "overall_tests.csv": OVERALL_COLUMNS,
+    "notes.csv": ("method", "data", "note"),
     "diversity_against_gain.csv": ("measure", "spearman", "low", "high", "runs", "data_sets", "positive_in"),
 }
 _LATEX_ESCAPES = {
@@ -101,6 +106,8 @@ class Exportable(Report):
     meaning: Meaning
     notes: list[str]
     command: str
+    # The files that were read, which `save` must not overwrite.
+    _inputs: Sequence[Path] = ()
 
     def records(self) -> list[dict[str, Any]]:
         """Return the rows of `to_frame` as a list of dicts."""
@@ -111,8 +118,12 @@ class Exportable(Report):
         raise NotImplementedError
 
     def findings(self) -> list[str]:
-        """Return sentences that say which method is best, and whether the difference is significant."""
+        """Return sentences that say which methods are significantly better than others, and by which tests."""
         raise NotImplementedError
+
+    def _factors(self) -> list[str]:
+        """Return the names of the columns that come first in each CSV file, one for each option compared by."""
+        return []
 
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
         """Return the extra CSV files to save, such as "tests.csv", as a dict from file name to rows."""
@@ -126,7 +137,7 @@ class Exportable(Report):
             ALL_CURVES: csv_text(_curve_rows(page.blocks)),
         }
         for name, records in self._tables().items():
-            files[name] = records_text(records, columns=() if records else _EMPTY_HEADERS[name])
+            files[name] = records_text(records, columns=() if records else (*self._factors(), *_EMPTY_HEADERS[name]))
         return files
 
     def to_frame(self) -> pd.DataFrame:
@@ -155,14 +166,14 @@ class Exportable(Report):
         """
         formats = [figures] if isinstance(figures, str) else figures
         report = build_section(ReportSettings, {"figures": formats})
-        save(folder, self._files(report.figures))
+        save(folder, self._files(report.figures), inputs=self._inputs)
 
     def __repr__(self) -> str:
         import pandas as pd
 
         header, *rows = self.table_rows()
         table = pd.DataFrame(rows, columns=header).to_string(index=False)
-        return "\n".join([f"{self.metric} ({self.meaning.unit})", table, *self.findings(), *self.notes])
+        return "\n".join([metric_title(self.metric, self.meaning.unit), table, *self.findings(), *self.notes])
 
 
 class Comparison(MethodTable, Exportable):
@@ -172,6 +183,8 @@ class Comparison(MethodTable, Exportable):
     ----------
     metric, direction, alpha
         The metric that is compared, whether "lower" or "higher" values are better, and the significance level.
+    control : str or None
+        The method that every other method is tested against. If it is None, all pairs of methods are tested.
     methods : list of str
         The names of the methods, which are the table's rows.
     cells : dict of str to dict of str to list of Result
@@ -181,8 +194,12 @@ class Comparison(MethodTable, Exportable):
     complete : list of str
         The data sets on which every method was run. Only these data sets are used in the tests.
     notes : list of str
-        Warnings, such as which runs were left out and why.
+        Warnings, such as which runs were left out and why, and the runs' own warnings with their method and data set.
     """
+
+    def findings(self) -> list[str]:
+        """Return sentences that say which methods are significantly better than others, and by which tests."""
+        return verdict.findings(self)
 
     def _page(self) -> Page:
         return comparison_page(self)
@@ -190,5 +207,8 @@ class Comparison(MethodTable, Exportable):
     def _tables(self) -> dict[str, list[dict[str, Any]]]:
         return {
             "tests.csv": self.tests.pairs if self.tests else [],
+            "tests_by_data_set.csv": self._data_set_tests.pairs if self._data_set_tests else [],
+            "overall_tests.csv": self.tests.overall if self.tests else [],
+            "notes.csv": self._note_records(),
             "diversity_against_gain.csv": self.diversity_ranking,
         }

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, groupby, product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ import numpy as np
 from mcsx.components.protocol import COMMON_OPTION_DEFAULTS
 from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare import page as pages
+from mcsx.jobs.compare import verdict
 from mcsx.jobs.compare.comparison import Comparison, Exportable
-from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
+from mcsx.jobs.compare.naming import MethodName, by_data_set, control_name, display_names, with_shared_rows
+from mcsx.jobs.compare.table import check_alpha
 from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, Block, Figure, Line, Lines
@@ -81,7 +83,8 @@ class FactorComparison(Exportable):
         The options that define the levels, such as "protocol.label_noise". The first is the x axis of the figures.
     levels : dict of tuple of str to Comparison
         The comparison at each level, by the options' values, such as ("0.2",). A method without one of the options,
-        such as a baseline, is repeated for every value of that option.
+        such as a baseline, is repeated for every value of that option. Each level is tested at `alpha` divided by the
+        number of levels, so that `alpha` limits the chance of a false claim in the whole report.
     metric, direction, notes
         The metric that is compared, whether "lower" or "higher" values are better, and the warnings from all levels.
     """
@@ -95,27 +98,49 @@ class FactorComparison(Exportable):
         alpha: float = 0.05,
         command: str = "",
         names: Mapping[str, str] | None = None,
+        control: str | None = None,
     ) -> None:
+        check_alpha(alpha)
+        self.notes = []
         self.by = list(by)
         self.command = command
         self.name_columns = len(by) + 1
         # If no run has the metric, keep all the runs, so that `Comparison` raises its error about the metric.
         results = [run for run in results if not math.isnan(run.metrics.get(metric, math.nan))] or results
+        results = with_shared_rows(results, self.notes)
         by_level = self._group_by_level(results)
         titles = {level: list(by_data_set(runs, [])) for level, runs in by_level.items()}
-        method_names = [_name_within_level(run, self.by) for run in results]
-        shown = display_names(names or {}, {str(name): name for name in method_names}, chain(*titles.values()))
+        method_names = {str(name): name for name in (_name_within_level(run, self.by) for run in results)}
+        shown = display_names(names or {}, method_names, chain(*titles.values()))
+        control = control_name(control, method_names, shown)
+        level_alpha = alpha / len(by_level)
         self.levels = {}
         for level, runs in by_level.items():
             used_names = [*titles[level], *(run.method for run in runs)]
             level_names = {name: shown[name] for name in used_names}
-            self.levels[level] = Comparison(runs, metric, direction, alpha, names=level_names)
+            if control is not None and control not in level_names.values():
+                raise McsxError(f"The control '{control}' was not run at {self.label(level)}. Run it there too.")
+            self.levels[level] = Comparison(runs, metric, direction, level_alpha, names=level_names, control=control)
         first = next(iter(self.levels.values()))
         self.metric = metric
         self.meaning = first.meaning
         self.direction = first.direction
         self.versions = first.versions
-        self.notes = list(dict.fromkeys(note for level in self.levels.values() for note in level.notes))
+        self.notes += self._at_levels(lambda within: within.notes)
+
+    def _at_levels(self, sentences_of: Callable[[Comparison], list[str]]) -> list[str]:
+        """Return each distinct sentence about the levels once. Name its levels, unless it holds at all of them."""
+        labels = defaultdict(list)
+        for level, within in self.levels.items():
+            for sentence in dict.fromkeys(sentences_of(within)):
+                labels[sentence].append(self.label(level))
+        return [
+            sentence if len(places) == len(self.levels) else f"At {'; '.join(places)}: {sentence}"
+            for sentence, places in labels.items()
+        ]
+
+    def _factors(self) -> list[str]:
+        return self.by
 
     def _group_by_level(self, results: list[Result]) -> dict[tuple[str, ...], list[Result]]:
         """Group the runs by their values of the options named in `self.by`.
@@ -178,12 +203,17 @@ class FactorComparison(Exportable):
         return rows
 
     def findings(self) -> list[str]:
-        """Return sentences on how the results change as an option, such as the label noise, varies.
-
-        The option is the first one in `by`. Further sentences give the significance tests at each option value.
-        """
-        by_level = [f"At {self.label(level)}: {' '.join(within.findings())}" for level, within in self.levels.items()]
-        return [*_trend_findings(self), *by_level]
+        """Return the verdict at each level, how the results change with the first option, and the tests used."""
+        verdicts = [
+            f"At {self.label(level)}: {' '.join(verdict.conclusions(within))}" for level, within in self.levels.items()
+        ]
+        evidence = self._at_levels(verdict.evidence)
+        if evidence and len(self.levels) > 1:
+            evidence.append(
+                f"The significance level is divided among the {len(self.levels)} comparisons, because each is another "
+                "chance of a false claim."
+            )
+        return [*verdicts, *_trend_findings(self), *evidence]
 
     def _page(self) -> Page:
         return Page(
@@ -215,7 +245,26 @@ def build_comparison(
     # Runs with different label noise, or a different share of the training rows, are never comparable.
     varied = [key for key in varying_keys([_settings(run) for run in results]) if key in _CONDITIONS]
     keys = list(dict.fromkeys([*requested, *varied]))
-    return FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
+    comparison = FactorComparison(results, keys, **options) if keys else Comparison(results, **options)
+    if key := _unused_factor(results, keys):
+        comparison.notes.insert(
+            0,
+            f"Each value of {key} counts as a separate method. To compare the methods at each value instead, use "
+            f"mcsx compare --by {key} (in a sweep, report.by={key}; in Python, by='{key}').",
+        )
+    return comparison
+
+
+def _unused_factor(results: list[Result], keys: list[str]) -> str | None:
+    """Return the option, if any, that accounts for the most methods by giving one method several variants."""
+    runs = list({run.method: run for run in results}.values())
+
+    def count_methods(more_keys: list[str]) -> int:
+        return len({str(_name_within_level(run, [*keys, *more_keys])) for run in runs})
+
+    counts = {key: count_methods([key]) for key in varying_keys([_settings(run) for run in runs]) if "." in key}
+    best = min(counts, key=counts.__getitem__, default=None)
+    return best if best and counts[best] < count_methods([]) else None
 
 
 # `series[method][value]` is a method's result at one value of the first factor.
@@ -235,7 +284,9 @@ def _cell_mean(within: Comparison, title: str, method: str, metric: str) -> floa
     with that of complete classifiers.
     """
     runs = within.cells[title][method]
-    if metric != within.metric and runs[0].data.get("stages"):
+    if metric == within.metric:
+        return within.cell(title, method)[0]
+    if runs[0].data.get("stages"):
         return np.nan
     return float(np.mean([run.metrics.get(metric, np.nan) for run in runs]))
 
@@ -288,15 +339,8 @@ def _first_factor_levels(comparison: FactorComparison) -> list[str]:
     return list(dict.fromkeys(level[0] for level in comparison.levels))
 
 
-def _describe_leaders(means: Series, factor: str, levels: list[str], direction: str) -> str:
-    """Name the best method at each option value, as in "AdaBoost at noise=0, 0.1; and Bagging at noise=0.2"."""
-    best = min if direction == "lower" else max
-    leaders = {level: best((means[method][level], method) for method in means)[1] for level in levels}
-    return "; and ".join(f"{method} at {factor}={listing(span)}" for method, span in groupby(levels, leaders.get))
-
-
 def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
-    """Yield sentences on how the best method, and each method's results, change as an option varies.
+    """Yield sentences on how each method's mean results change as an option varies.
 
     The option is `comparison.by[0]`, such as the label noise.
     """
@@ -311,15 +355,13 @@ def _trend_findings(comparison: FactorComparison) -> Iterator[str]:
         if not means:
             continue
         other_values = f" (with {other_factors})" if other_factors else ""
-        if len(means) > 1:
-            leaders = _describe_leaders(means, factor, levels, comparison.direction)
-            yield f"By {metric} averaged over the data sets{other_values}, the best method is {leaders}."
         mean_kappas = _mean_over_data_sets(kappas[other_factors], levels)
         for measure, series in ((metric, means), ("κ (how much members agree; lower is more diverse)", mean_kappas)):
             changes = [f"{values[first]:.3f} to {values[last]:.3f} for {method}" for method, values in series.items()]
             if changes:
                 yield (
-                    f"As {factor} goes from {first} to {last}{other_values}, {measure} goes from {listing(changes, 6)}."
+                    f"As {factor} goes from {first} to {last}{other_values}, the mean {measure} goes from "
+                    f"{listing(changes, 6)}."
                 )
 
 
@@ -374,12 +416,12 @@ def _blocks(comparison: FactorComparison) -> Iterator[Block]:
     """Yield the report's figures and tables: first the overall results, then each option value's significance tests."""
     caption = f"Each point is a mean over the trials, and a {comparison.direction} value is better. {BANDS}"
     yield from _factor_figure(comparison, comparison.metric, caption)
-    yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows())
+    yield pages.main_table(comparison.metric, comparison.meaning.unit, comparison.table_rows(), comparison.name_columns)
     for metric, caption in _EXTRA_FIGURES.items():
         if metric != comparison.metric:
             yield from _factor_figure(comparison, metric, caption)
     for level, within in comparison.levels.items():
         suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
-        for block in (*pages.significance_blocks(within), *pages.ranking_figure(within)):
+        for block in (*pages.rank_figure(within), *pages.pair_tables(within), *pages.ranking_figure(within)):
             block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
             yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block

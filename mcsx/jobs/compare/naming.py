@@ -2,18 +2,78 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from mcsx.components.options import changed_options, option_text, title_of
 from mcsx.components.registry import KINDS, registry
-from mcsx.errors import McsxError, listing, suggestion
+from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.result import Result
 
 _METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
+
+
+def with_shared_rows(results: list[Result], notes: list[str]) -> list[Result]:
+    """Treat different predictions for the same rows as several methods on one data set, and name them.
+
+    A run on existing predictions records those predictions as its data, so each would otherwise be its own data set.
+    """
+    by_rows: dict[str, dict[str, Result]] = defaultdict(dict)
+    # A sweep's jobs may finish in any order, and the names must not depend on that.
+    for run in sorted(results, key=_job_number):
+        if "rows_fingerprint" in run.data:
+            by_rows[run.data["rows_fingerprint"]].setdefault(run.data["fingerprint"], run)
+    new_names = {}
+    for rows, pools in by_rows.items():
+        if len(pools) < 2:
+            continue
+        runs = list(pools.values())
+        labels = _pool_labels(runs)
+        names = {run.data["name"] for run in runs}
+        title = names.pop() if len(names) == 1 else counted(runs[0].data["rows"], "row")
+        new_names |= {(rows, pool): (label, title) for pool, label in zip(pools, labels, strict=True)}
+        notes.append(
+            f"These predictions have the same true labels in the same order, so they are compared as methods on one "
+            f"data set, '{title}': {listing(labels)}."
+        )
+    keys = [(run.data.get("rows_fingerprint", ""), run.data["fingerprint"]) for run in results]
+    return [
+        _as_method(run, *new_names[key]) if key in new_names else run for run, key in zip(results, keys, strict=True)
+    ]
+
+
+def _job_number(run: Result) -> int:
+    """Return a run's number in its sweep, which ends its id, or 0 if the run was not part of a sweep."""
+    number = run.id.partition("-")[2]
+    return int(number) if number.isdecimal() else 0
+
+
+def _pool_labels(runs: list[Result]) -> list[str]:
+    """Name each run's predictions by their file, their folder, their options or, failing those, their position."""
+    names = [run.data["name"] for run in runs]
+    settings = [settings_of(run.config["ensemble"]) for run in runs]
+    folders = [Path(options.get("path", "")).parent.name for options in settings]
+    keys = varying_keys(settings)
+    options_texts = [", ".join(f"{key}={options.get(key)}" for key in keys) for options in settings]
+    for labels in (names, folders, options_texts):
+        if all(labels) and len(set(labels)) == len(runs):
+            return labels
+    return [f"{name} {number}" for number, name in enumerate(names, 1)]
+
+
+def _as_method(run: Result, label: str, title: str) -> Result:
+    """Return a run whose predictions, called `label`, are part of its method and whose data set is called `title`."""
+    ensemble = run.config["ensemble"]
+    pool, _, rest = run.method.partition("/")
+    return replace(
+        run,
+        method=f"{label}/{rest}" if pool == ensemble["name"] else run.method,
+        config=run.config | {"ensemble": ensemble | {"name": label}},
+        data=run.data | {"name": title, "fingerprint": run.data["rows_fingerprint"]},
+    )
 
 
 def by_data_set(results: list[Result], notes: list[str]) -> dict[str, list[Result]]:
@@ -138,6 +198,21 @@ def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], t
     for kind in (methods, titles):
         _check_distinct([shown[name] for name in kind])
     return shown
+
+
+def control_name(control: str | None, methods: Mapping[str, MethodName], shown: Mapping[str, str]) -> str | None:
+    """Return the displayed name of the control. `control` may be that name, its full name or its generator."""
+    if control is None:
+        return None
+    control = str(control)
+    displayed = [shown[method] for method in methods]
+    if control in displayed:
+        return control
+    matches = [shown[method] for method, name in methods.items() if control in (method, name.words()[0])]
+    if len(matches) == 1:
+        return matches[0]
+    problem = "Several methods match" if matches else "No method matches"
+    raise McsxError(f"{problem} the control '{control}'. {suggestion(control, matches or displayed)}")
 
 
 def _check_distinct(names: Sequence[str]) -> None:

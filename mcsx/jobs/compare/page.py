@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from mcsx.errors import counted, listing
+from mcsx.jobs.compare import verdict
+from mcsx.jobs.compare.pooling import with_pooled_curves
+from mcsx.jobs.compare.ranking import is_clear
 from mcsx.jobs.compare.table import MethodTable
 from mcsx.jobs.stress.summary import StressSummary
+from mcsx.maths.stats.significance import Difference, Tests
 from mcsx.results.files import ALL_CURVES
 from mcsx.results.html.charts import BANDS, MEMBERS, Bars, Block, Figure, Line, Lines, Listing, Ranks
 from mcsx.results.html.page import Page
@@ -15,6 +20,8 @@ from mcsx.results.html.page import Page
 # The most panels in one figure. Each data set normally has one panel.
 MAX_PANELS = 12
 _MAX_ATTACKED_DATA_SETS = 4
+# A table of results with more columns than this is shown with a row for each data set, if that makes it narrower.
+_MAX_COLUMNS = 8
 # With more methods than this, a chart has no standard deviation bands, because they would hide one another.
 _MAX_METHODS_WITH_BANDS = 4
 _RANKING_NAME = "diversity_against_gain"
@@ -24,10 +31,13 @@ DIVERSITY_CAPTION = (
 )
 
 
+def metric_title(metric: str, unit: str) -> str:
+    return f"{metric} ({unit})" if unit else metric
+
+
 def axis_label(metric: str, unit: str) -> str:
     """Return a metric's name as an axis label, such as "test error (share of rows)"."""
-    name = re.sub(r"[/_]", " ", metric)
-    return f"{name} ({unit})" if unit else name
+    return metric_title(re.sub(r"[/_]", " ", metric), unit)
 
 
 def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: str) -> Iterator[Figure]:
@@ -38,7 +48,7 @@ def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: st
     has_bands = len(comparison.methods) <= _MAX_METHODS_WITH_BANDS
     panels = []
     for data_set, row in list(comparison.cells.items())[:MAX_PANELS]:
-        runs = {method: cell[-1] for method, cell in row.items() if metric in cell[-1].curves}
+        runs = {method: with_pooled_curves(cell) for method, cell in row.items() if metric in cell[-1].curves}
         lines = []
         for method, run in runs.items():
             curve = run.curves[metric]
@@ -59,47 +69,80 @@ def _curves_figure(comparison: MethodTable, metric: str, title: str, caption: st
 def stress_summaries(comparison: MethodTable) -> dict[str, StressSummary]:
     """Summarise the stress tests (error under corrupted predictions) for each data set with several tested methods."""
     summaries = {
-        data_set: StressSummary.of_runs({method: cell[-1] for method, cell in row.items()})
+        data_set: StressSummary.of_runs({method: with_pooled_curves(cell) for method, cell in row.items()})
         for data_set, row in comparison.cells.items()
     }
     return {data_set: summary for data_set, summary in summaries.items() if len(summary.rules) > 1}
 
 
-def main_table(metric: str, unit: str, table_rows: list[list[str]]) -> Listing:
+def main_table(metric: str, unit: str, table_rows: list[list[str]], name_columns: int = 1) -> Listing:
     header, *rows = table_rows
+    has_spread = any("±" in cell for row in rows for cell in row[name_columns:])
+    if name_columns == 1 and len(header) > max(_MAX_COLUMNS, len(table_rows)):
+        header, *rows = map(list, zip(["data set", *header[1:]], *rows, strict=True))
     # Column names must be unique, so add trailing spaces to a repeated name, such as a data set called "method".
     columns = [title + " " * header[:index].count(title) for index, title in enumerate(header)]
-    return Listing(
-        f"{metric} ({unit})",
-        "Each cell is the mean ± standard deviation over the trials. A star marks the best mean on a data set, even if "
-        "its lead is not significant.",
-        [dict(zip(columns, row, strict=True)) for row in rows],
-        "comparison.csv",
-    )
+    caption = "A star marks the best value on a data set, even if its lead is not significant."
+    if has_spread:
+        caption = f"Each cell is the mean ± standard deviation over the trials. {caption}"
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    return Listing(metric_title(metric, unit), caption, records, "comparison.csv")
 
 
-def significance_blocks(comparison: MethodTable) -> Iterator[Block]:
-    """Yield the critical-difference diagram, if there is one, and then the table of p-values for pairs of methods."""
+def rank_figure(comparison: MethodTable) -> Iterator[Figure]:
+    """Yield a figure of the mean ranks that shows which methods differ, if Friedman's test found that some do."""
     tests = comparison.tests
-    if not tests:
+    if not (tests and tests.critical_difference and tests.rejects):
         return
-    if tests.critical_difference:
-        yield Figure(
-            "critical_difference",
-            "Which methods differ",
+    gap, control = tests.critical_difference, comparison.control
+    panel: Ranks | Bars
+    if control is None:
+        panel = Ranks(tests.ranks, gap)
+        caption = (
             "Each method is placed at its mean rank over the data sets, with the best on the left. Methods joined by a "
             "thick bar are closer than the critical difference, so Nemenyi's test finds no significant difference "
-            "between them.",
-            [Ranks(tests.ranks, tests.critical_difference)],
-            "tests.csv",
+            "between them."
         )
-    yield Listing(
-        f"Pairs, after {tests.name}" if tests.critical_difference else f"Pairs, by {tests.name}",
-        "p is the probability of a gap at least this large if the two methods were equally good. p_holm is p after "
-        "Holm's correction for the number of pairs tested.",
-        tests.pairs,
-        "tests.csv",
+    else:
+        leads = {method: tests.ranks[control] - rank for method, rank in tests.ranks.items() if method != control}
+        intervals = [(lead - gap, lead + gap) for lead in leads.values()]
+        panel = Bars(list(leads), list(leads.values()), "lead in mean rank over the control", intervals=intervals)
+        caption = (
+            f"A bar to the right means a better mean rank than the control, {control}. The whiskers show the critical "
+            f"difference of Holm's test, {gap:.2f}. A method differs significantly if its whiskers do not cross zero."
+        )
+    yield Figure("critical_difference", "Which methods differ", caption, [panel], "tests.csv")
+
+
+def pair_tables(comparison: MethodTable) -> Iterator[Listing]:
+    """Yield a table of p-values for each kind of test that the verdict uses."""
+    tests = comparison.tests
+    if tests and comparison._can_test_across and (tests.rejects or not tests.overall):
+        name = verdict.pair_test_name(comparison) if tests.overall else tests.name
+        yield _pair_table(f"Pairs across the data sets, by {name}", tests, "tests.csv")
+    if tests := comparison._data_set_tests:
+        yield _pair_table(f"Pairs on each data set, by {tests.name}", tests, "tests_by_data_set.csv")
+
+
+def _pair_table(title: str, tests: Tests, file: str) -> Listing:
+    """List the pairs with only the p-value that decides, and with the verdict. The significant pairs come first."""
+
+    def key(difference: Difference) -> tuple[str | None, frozenset[str]]:
+        return difference.data, frozenset((difference.better, difference.worse))
+
+    winners = {key(difference): difference.better for difference in tests.differences}
+    rows: list[dict[str, Any]] = []
+    for pair in tests.pairs:
+        winner = winners.get((pair.get("data"), frozenset((pair["first"], pair["second"]))))
+        row = {name: pair[name] for name in ("data", "first", "second") if name in pair}
+        row["corrected p"] = pair.get("p_nemenyi", pair["p_holm"])
+        row["significantly better"] = {pair["first"]: "first", pair["second"]: "second"}.get(winner, "neither")
+        rows.append(row)
+    caption = (
+        "p is the probability of a gap at least this large if the two methods were equally good. It is corrected for "
+        f"the number of rows in this table, and is significant below {tests.alpha:.3g}."
     )
+    return Listing(title, caption, sorted(rows, key=lambda row: row["corrected p"]), file)
 
 
 def ranking_findings(comparison: MethodTable) -> list[str]:
@@ -112,10 +155,10 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
         f"{best['runs']} runs on {counted(best['data_sets'], 'data set')}"
     )
     gain = "the ensemble's gain over its average member"
-    if best["low"] <= 0 <= best["high"]:
+    if not is_clear(best, len(comparison.diversity_ranking)):
         return [
-            f"No diversity measure is clearly correlated with {gain}. The strongest is '{best['measure']}', with "
-            f"{correlation}."
+            f"No diversity measure is clearly correlated with {gain}, allowing for the number of measures tried. The "
+            f"strongest is '{best['measure']}', with {correlation}."
         ]
     finding = f"The diversity measure that correlates best with {gain} is '{best['measure']}', with {correlation}."
     weakest_in_interval = min(abs(best["low"]), abs(best["high"]))
@@ -146,13 +189,12 @@ def ranking_figure(comparison: MethodTable) -> Iterator[Figure]:
 
 
 def _blocks(comparison: MethodTable, ranking_first: bool) -> Iterator[Block]:
-    """Yield the report's tables and figures in order. The table of p-values, which can be long, comes last."""
+    """Yield the report's tables and figures in order. The tables of p-values, which can be long, come last."""
     metric = comparison.metric
-    test_blocks = list(significance_blocks(comparison))
     if ranking_first:
         yield from ranking_figure(comparison)
     yield main_table(metric, comparison.meaning.unit, comparison.table_rows())
-    yield from test_blocks[:-1]
+    yield from rank_figure(comparison)
     caption = f"At round m, the ensemble uses its first m members. A {comparison.direction} value is better."
     yield from _curves_figure(comparison, metric, f"{metric} by round", caption)
     if metric != "test/diversity":
@@ -162,7 +204,7 @@ def _blocks(comparison: MethodTable, ranking_first: bool) -> Iterator[Block]:
         yield from stress.blocks(f"stress_{number}", f" on {data_set}")
     if not ranking_first:
         yield from ranking_figure(comparison)
-    yield from test_blocks[-1:]
+    yield from pair_tables(comparison)
 
 
 def comparison_page(comparison: MethodTable, ranking_first: bool = False) -> Page:
@@ -171,7 +213,7 @@ def comparison_page(comparison: MethodTable, ranking_first: bool = False) -> Pag
         f"Under attack, on {data_set}: {stress.findings()[0]}"
         for data_set, stress in stress_summaries(comparison).items()
     ]
-    about_methods = [*comparison.findings(), *attacked[:_MAX_ATTACKED_DATA_SETS]]
+    about_methods = [*verdict.findings(comparison), *attacked[:_MAX_ATTACKED_DATA_SETS]]
     ranking = ranking_findings(comparison)
     return Page(
         "Comparison",

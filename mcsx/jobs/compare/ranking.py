@@ -59,6 +59,17 @@ def _interval(correlations: np.ndarray, sizes: list[int]) -> tuple[float, float]
     return max(-1.0, float(min(low, mean - t_margin))), min(1.0, float(max(high, mean + t_margin)))
 
 
+def is_clear(record: dict[str, Any], n_measures: int) -> bool:
+    """Return whether a correlation differs from zero, allowing for its being the strongest of `n_measures`.
+
+    The 95% interval is widened on the scale of Fisher's z by Bonferroni's correction, and must still exclude zero.
+    """
+    sign = np.sign(record["spearman"])
+    nearest_zero = min(sign * record["low"], sign * record["high"])
+    centre, end = np.arctanh(np.clip([abs(record["spearman"]), nearest_zero], -0.99, 0.99))
+    return bool(centre > (centre - end) * stats.norm.isf(0.025 / n_measures) / 1.96)
+
+
 def ranked_measures(runs_by_data_set: Iterable[list[Result]]) -> list[dict[str, Any]]:
     """Rank the diversity measures by how well they predict how much an ensemble beats its average member.
 

@@ -11,10 +11,19 @@ import numpy as np
 from mcsx.components.protocol import COMMON_OPTION_DEFAULTS, Protocol
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, counted, listing, suggestion
-from mcsx.jobs.compare.naming import MethodName, by_data_set, display_names
+from mcsx.jobs.compare.naming import MethodName, by_data_set, control_name, display_names, with_shared_rows
 from mcsx.jobs.compare.ranking import ranked_measures
 from mcsx.maths.stats import significance
 from mcsx.results.result import Result
+
+# The share of alpha that the tests on each data set get if the test across data sets can also claim a difference. That
+# test is conservative with few data sets, so together they make false claims at about the rate alpha.
+_SECOND_TEST_SHARE = 0.2
+
+
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 1:
+        raise McsxError(f"The significance level alpha must be between 0 and 1, not {alpha}.")
 
 
 def _protocol(run: Result) -> dict[str, Any]:
@@ -58,11 +67,11 @@ class MethodTable:
         alpha: float = 0.05,
         command: str = "",
         names: Mapping[str, str] | None = None,
+        control: str | None = None,
     ) -> None:
         if direction not in (None, "lower", "higher"):
             raise McsxError(f"The direction must be 'lower' or 'higher', not '{direction}'.")
-        if not 0 < alpha < 1:
-            raise McsxError(f"The significance level alpha must be between 0 and 1, not {alpha}.")
+        check_alpha(alpha)
         measured = [result for result in results if not np.isnan(result.metrics.get(metric, np.nan))]
         if not measured:
             known = dict.fromkeys(name for result in results for name in result.metrics if name != metric)
@@ -86,13 +95,17 @@ class MethodTable:
             )
         if len(measured) < len(results):
             self.notes.append(f"Left out {counted(len(results) - len(measured), 'run')} with no value for {metric}.")
+        measured = with_shared_rows(measured, self.notes)
         by_data = by_data_set(measured, self.notes)
-        shown = display_names(names or {}, {run.method: MethodName.of(run) for run in measured}, by_data)
+        method_names = {run.method: MethodName.of(run) for run in measured}
+        shown = display_names(names or {}, method_names, by_data)
         self.cells = {
             shown[title]: self._comparable_runs(shown[title], [replace(run, method=shown[run.method]) for run in runs])
             for title, runs in by_data.items()
         }
         self.methods = list(dict.fromkeys(method for row in self.cells.values() for method in row))
+        compared = {method: name for method, name in method_names.items() if shown[method] in self.methods}
+        self.control = control_name(control, compared, shown)
         self.complete = [title for title, row in self.cells.items() if len(row) == len(self.methods)]
         missing = [f"{m} on {title}" for title, row in self.cells.items() for m in self.methods if m not in row]
         if missing:
@@ -100,6 +113,30 @@ class MethodTable:
                 f"The table has no result for {listing(missing, 6)}. The tests use only the data sets on which every "
                 "method was run."
             )
+        self.notes += self._notes_of_runs()
+
+    def _note_records(self) -> list[dict[str, Any]]:
+        """Return the warnings of the runs in the table, each with its method and data set."""
+        return [
+            {"method": method, "data": title, "note": note}
+            for title, row in self.cells.items()
+            for method, runs in row.items()
+            for note in dict.fromkeys(note for run in runs for note in run.notes)
+        ]
+
+    def _notes_of_runs(self) -> list[str]:
+        """Return each distinct warning of the runs once, after the methods and data sets that it concerns."""
+        sources: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for record in self._note_records():
+            sources[record["note"]][record["method"]].append(record["data"])
+        notes = []
+        for note, by_method in sources.items():
+            by_titles = defaultdict(list)
+            for method, titles in by_method.items():
+                by_titles[listing(titles)].append(method)
+            places = [f"{listing(methods)} on {titles}" for titles, methods in by_titles.items()]
+            notes.append(f"{'; '.join(places)}: {note}")
+        return notes
 
     def _comparable_runs(self, title: str, results: list[Result]) -> dict[str, list[Result]]:
         """Return, for each method, its runs on one data set that can be compared fairly with the other methods' runs.
@@ -215,87 +252,48 @@ class MethodTable:
         """The results of the significance tests, or None if no test applies.
 
         The object has the test's `name`, its overall p-value `p`, each method's mean rank in `ranks`, and the p-values
-        for each pair of methods in `pairs`.
+        for each pair of methods in `pairs`. `overall` has the Friedman and Iman-Davenport statistics.
         """
-        if len(self.methods) < 2 or not self.complete:
-            return None
-        if len(self.complete) > 1:
+        if len(self.methods) > 1 and len(self.complete) > 1:
             losses = np.array([[self._loss(title, method) for method in self.methods] for title in self.complete])
-            return significance.across_data_sets(self.methods, losses, self.alpha)
-        (title,) = self.complete
-        run = self.cells[title][self.methods[0]][0]
-        trials = {method: self.trials(title, method) for method in self.methods}
-        protocol = run.config["protocol"]["name"]
-        same_rows = run.data.get("fixed_test_set") or registry().declares(Protocol, protocol, "one_test_set")
-        # The t-test needs trials with different test rows, to see how much the result depends on those rows.
-        if len(trials[self.methods[0]]) < 2 or same_rows:
+            return significance.across_data_sets(self.methods, losses, self.alpha, self.control)
+        if tests := self._data_set_tests:
+            return replace(tests, pairs=[{k: v for k, v in pair.items() if k != "data"} for pair in tests.pairs])
+        return None
+
+    @property
+    def _can_test_across(self) -> bool:
+        """Whether there are enough data sets for the test across them to ever be significant."""
+        return len(self.complete) > 1 and significance.smallest_p(len(self.complete), len(self.methods)) < self.alpha
+
+    @cached_property
+    def _data_set_tests(self) -> significance.Tests | None:
+        """The tests within each data set. They are made only if a win on every data set could still be chance."""
+        titles = [title for title in self.complete if self._has_varied_trials(title)]
+        if len(self.methods) < 2 or not titles or significance.smallest_p(len(self.complete), 2) < self.alpha:
             return None
-        return significance.on_one_data_set(trials, run.data["test_share"])
+        sign = 1 if self.direction == "lower" else -1
+        losses = {title: {method: sign * self.trials(title, method) for method in self.methods} for title in titles}
+        test_shares = {title: self.cells[title][self.methods[0]][0].data["test_share"] for title in titles}
+        alpha = self.alpha * _SECOND_TEST_SHARE if self._can_test_across else self.alpha
+        return significance.within_data_sets(losses, test_shares, alpha, self.control)
 
-    def findings(self) -> list[str]:
-        """Return sentences that say which method is best, and whether the difference is significant."""
-        if len(self.methods) < 2:
-            return ["There is only one method, so there is no difference to test."]
-        tests = self.tests
-        if not tests:
-            leaders = [f"{listing(self.best(title), 2)} on {title}" for title in list(self.cells)[:4]]
-            return [
-                f"The best mean {self.metric} comes from {'; '.join(leaders)}.",
-                "No significance test is possible. A test needs a data set on which every method was run, and several "
-                "trials with different test rows.",
-            ]
-        leader, sentence = self._describe_leader(tests)
-        findings = [sentence]
-        if tests.critical_difference is not None and tests.p is not None:
-            if tests.p >= self.alpha:
-                findings.append(f"The methods do not differ significantly (Friedman's test, p = {tests.p:.3g}).")
-                return findings
-            findings.append(
-                f"The methods differ significantly (Friedman's test, p = {tests.p:.3g}). By Nemenyi's test, two "
-                f"methods differ if their mean ranks are more than {tests.critical_difference:.2f} apart."
-            )
-        findings.append(self._describe_pair_tests(tests, leader))
-        return findings
+    def _has_varied_trials(self, title: str) -> bool:
+        """Return whether a data set has trials with different test rows, which the t-test needs."""
+        run = self.cells[title][self.methods[0]][0]
+        if len(self.trials(title, self.methods[0])) < 2 or run.data.get("fixed_test_set"):
+            return False
+        return not registry().declares(Protocol, run.config["protocol"]["name"], "one_test_set")
 
-    def _describe_leader(self, tests: significance.Tests) -> tuple[str, str]:
-        """Return the name of the best method, and a sentence about it.
+    @property
+    def differences(self) -> list[significance.Difference]:
+        """The significant differences, which make up the verdict.
 
-        The sentence gives the method's mean rank over the data sets. If there is only one data set, it gives the
-        method's mean score.
+        Each has the `better` and the `worse` method, the corrected p-value `p`, and the data set `data` on which it
+        holds. `data` is None for a difference across the data sets.
         """
-        if tests.ranks:
-            best_rank = min(tests.ranks.values())
-            leader, *tied = [method for method, rank in tests.ranks.items() if rank == best_rank]
-            best_result = (
-                f"the best mean rank over {len(self.complete)} data sets, {best_rank:.2f} among "
-                f"{len(self.methods)} methods"
-            )
-        else:
-            title = self.complete[0]
-            leader, *tied = self.best(title)
-            best_result = f"the best mean on {title}, {self.cell(title, leader)[0]:.4f}"
-        if tied:
-            best_result += f", jointly with {listing(tied, 3)}"
-        return leader, f"{leader} has {best_result} ({self.direction} {self.metric} is better)."
-
-    def _describe_pair_tests(self, tests: significance.Tests, leader: str) -> str:
-        """Return a sentence that names the methods from which the best method differs significantly."""
-        p_values = {}
-        for pair in tests.pairs:
-            if pair["first"] == leader:
-                p_values[pair["second"]] = pair["p_holm"]
-            elif pair["second"] == leader:
-                p_values[pair["first"]] = pair["p_holm"]
-        test = "a test of mean ranks" if tests.critical_difference else tests.name
-        if len(tests.pairs) > 1:
-            test += " with Holm's correction"
-        beaten = [f"{method} (p = {p:.3g})" for method, p in p_values.items() if p < self.alpha]
-        if beaten:
-            return f"{leader} differs significantly from {listing(beaten, 4)}, by {test} at the {self.alpha:g} level."
-        return (
-            f"{leader} does not differ significantly from any other method (p ≥ {min(p_values.values()):.3g}), by "
-            f"{test} at the {self.alpha:g} level."
-        )
+        across = self.tests.differences if self.tests and self.tests.ranks else []
+        return across + (self._data_set_tests.differences if self._data_set_tests else [])
 
     @cached_property
     def diversity_ranking(self) -> list[dict[str, Any]]:

@@ -102,6 +102,8 @@ class PoolSource:
         self.rows = Rows(self._pool.known_truth(), loaded.classes, self._pool.groups, loaded.n_rows)
         self.plan = Plan.of(self._pool)
         self.description = {"name": pool.label(), **describe_pool(self._pool)}
+        # A comparison uses this to recognise different predictions for the same rows.
+        self.description["rows_fingerprint"] = fingerprint(self.rows.truth, self.rows.groups, self._pool.ids)
         by_row = (
             self._pool.ids,
             self._pool.folds,

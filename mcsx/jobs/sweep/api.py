@@ -52,6 +52,8 @@ class Results(list[Result], Tabular):
     def _caption(self) -> str:
         runs = counted(len(self), "run")
         status = f"{runs} finished, and {len(self.failures)} failed." if self.failures else f"{runs} finished."
+        if n_warned := sum(bool(run.notes) for run in self):
+            status += f" {counted(n_warned, 'run')} gave warnings, which a comparison lists."
         return f"{status} Use mcsx.compare to test whether the methods differ."
 
     def _shown(self) -> "pd.DataFrame":

@@ -3,23 +3,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from made_up_runs import result
 from scipy import stats
 from support import SMALL, UNTRACKED
 
 import mcsx
-from mcsx import McsxError, Meaning
+from mcsx import McsxError
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.ranking import ranked_measures
 from mcsx.maths.stats import significance
-
-
-def result(method, data, values, splits="s", content=None, metric="test/error", direction="lower", **more):
-    """Build a run's result with the given value of `metric` in each trial. `more` gives other test metrics."""
-    facts = {"name": data, "fingerprint": content or data, "splits": splits, "test_share": 0.5}
-    made = mcsx.Result("run", "id", f"{method} on {data}", method, "", {"protocol": {"name": "kfold"}}, {}, facts)
-    made.trials, made.meanings = {metric: list(values)}, {metric: Meaning("share", direction)}
-    made.metrics = {metric: float(np.mean(values)), **{f"test/{name}": value for name, value in more.items()}}
-    return made
 
 
 def test_the_corrected_t_test_widens_the_paired_one():
@@ -27,6 +19,7 @@ def test_the_corrected_t_test_widens_the_paired_one():
     t = stats.ttest_1samp(differences, 0).statistic / np.sqrt(1 + 20 * 0.1 / 0.9)
     assert significance.corrected_t(differences, 0.1) == pytest.approx(2 * stats.t.sf(t, 19))
     assert significance.corrected_t(np.zeros(5), 0.5) == 1
+    assert significance.corrected_t(np.full(20, 0.1 + 0.2 - 0.3), 0.5) == 1
 
 
 def test_holm():
@@ -59,7 +52,7 @@ def test_the_right_test_is_chosen_and_the_direction_respected(methods, sets, tes
     assert test in comparison.tests.name
     assert comparison.findings()[0].startswith(best.format(methods - 1))
     worst = "m0" if direction == "higher" else f"m{methods - 1}"
-    assert f"{worst} (p = " in comparison.findings()[-1]
+    assert f"{worst} (p = " in comparison.findings()[0]
 
 
 def test_methods_that_tie_everywhere_do_not_differ():
@@ -137,11 +130,14 @@ def test_a_table_with_no_rows_has_the_header_of_a_full_one():
         result(method, "d", [0.1 * place, 0.3], member_error=0.5 + place**2, q=place)
         for place, method in enumerate("abcd")
     ]
+    runs[-1].notes = ["A warning."]
     Comparison(runs).save("full")
+    mcsx.compare(runs[:1], by="protocol.label_noise").save("by")
     Comparison(runs[:1]).save("empty")
-    for name in "tests.csv", "diversity_against_gain.csv":
+    for name in "tests.csv", "tests_by_data_set.csv", "notes.csv", "diversity_against_gain.csv":
         full, empty = pd.read_csv(Path("full", name)), pd.read_csv(Path("empty", name))
         assert list(empty) == list(full)
+        assert list(pd.read_csv(Path("by", name))) == ["protocol.label_noise", *full]
         assert len(empty) == 0 < len(full)
 
 
@@ -173,7 +169,7 @@ def test_the_terminal_gives_the_answer_before_the_table(cli):
     assert "%" in run.splitlines()[0]
     assert run.index("%") < run.index("test/error")
     sweep = cli("-m", *SMALL, UNTRACKED, "ensemble=adaboost,bagging").out
-    assert "best" in sweep.splitlines()[0]
+    assert "significantly better" in sweep.splitlines()[0]
     assert sweep.index("t-test") < sweep.index("±")
 
 
@@ -183,3 +179,66 @@ def test_a_later_run_with_other_metrics_keeps_the_earlier_metrics():
     ((run,),) = mcsx.compare(runs).cells["iris"].values()
     assert {"test/diversity", "stress/dropout"} <= set(run.curves)
     assert "stress/dropout" not in runs[0].curves
+
+
+def test_each_warning_is_shown_with_its_method_and_data_set(cli):
+    sweep = ("ensemble=adaboost,bagging", "dataset=iris,wine", "learner=tree", "learner.max_depth=3", "out=sweep")
+    printed = cli("-m", *SMALL[1:], *sweep).out
+    again = cli("compare", "--out", "again").out
+    for text in printed, again, Path("again/report.html").read_text():
+        lines = [line for line in text.splitlines() if "trials stopped early" in line]
+        assert all("adaboost" in line and "bagging" not in line for line in lines)
+        assert any("wine" in line for line in lines)
+    saved = {(row.method, row.data, row.note) for row in pd.read_csv("again/notes.csv").itertuples()}
+    runs = [mcsx.Result.load(folder) for folder in Path("sweep").glob("?-*")]
+    assert saved == {(run.method, run.data["name"], note) for run in runs for note in run.notes}
+
+
+def test_curves_are_pooled_over_the_seeds_like_the_table():
+    options = {"ensemble": {"name": "bagging", "size": 4}, "dataset": "wine", "metrics": "error"}
+    for protocol in "holdout", {"repeats": 1}:
+        comparison = mcsx.compare(mcsx.sweep(seed=[0, 1, 2], protocol=protocol, **options))
+        comparison.save("out")
+        last = pd.read_csv("out/comparison_curves.csv").iloc[-1]
+        trials = comparison.trials("wine", comparison.methods[0])
+        assert (last["mean"], last["std"]) == pytest.approx((trials.mean(), trials.std(ddof=1)))
+
+
+def members_with_error(error, seed=0):
+    truth = np.random.default_rng(seed).integers(2, size=(200, 1))
+    is_wrong = np.random.default_rng([seed, int(100 * error)]).random((200, 3)) < error
+    return mcsx.Predictions.from_labels(truth ^ is_wrong, truth[:, 0])
+
+
+def test_predictions_for_the_same_rows_are_compared_as_methods():
+    runs = mcsx.sweep(ensemble=[members_with_error(0.4), members_with_error(0.1)], metrics="error")
+    for given in runs, runs[::-1]:
+        ((better, worse, _, data),) = mcsx.compare(given).differences
+        assert (better, worse, data) == ("predictions 2/vote", "predictions 1/vote", "predictions")
+    assert "same true labels" in mcsx.compare(runs).notes[0]
+    (level,) = mcsx.compare(runs, by="combiner", names={"predictions 2": "ours"}).levels.values()
+    assert level.differences[0].better == "ours"
+
+
+def test_predictions_for_other_rows_stay_separate_data_sets():
+    runs = mcsx.sweep(ensemble=[members_with_error(0.1, seed) for seed in (0, 1)], metrics="error")
+    assert len(mcsx.compare(runs).cells) == 2
+
+
+@pytest.mark.parametrize("paths", [("good.csv", "bad.csv"), ("good/oof.csv", "bad/oof.csv")])
+def test_files_of_predictions_for_the_same_rows_name_their_methods(paths):
+    for path, p in zip(map(Path, paths), map(members_with_error, (0.1, 0.4)), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        pd.DataFrame(p.labels, columns=list("abc")).assign(y=p.y).to_csv(path, index=False)
+    runs = mcsx.sweep(ensemble={"name": "predictions", "path": list(paths)}, metrics="error")
+    assert mcsx.compare(runs).differences[0][:2] == ("good/vote", "bad/vote")
+
+
+def test_the_command_compares_folders_and_explains_one_without_results(cli):
+    for rule in "vote", "sum":
+        cli(*SMALL, UNTRACKED, f"combiner={rule}", f"out={rule}")
+    assert "t-test" in cli("compare", "vote", "--out", "out", "sum").out
+    assert "no finished run" in cli("compare", "out", status=2).err
+    assert "does not exist" in cli("compare", "absent", status=2).err
+    assert "is a file" in cli("compare", "vote", "out/comparison.csv", status=2).err
+    assert "--decimal" in cli("compare", "vote", "--decimal", "comma", status=2).err

@@ -124,7 +124,10 @@ def test_a_figure_by_factor_has_the_same_std_as_the_table(study):
 
 def test_the_headline_does_not_average_over_a_second_factor(study):
     findings = mcsx.compare(study, by="learner.max_depth").findings()
-    clean, noisy = [text for text in findings if "best method" in text and "learner.max_depth" in text]
+    clean, noisy = [text for text in findings if "mean test/error goes" in text]
+    forest = [run for run in study if run.method == "random_forest(size=4, max_depth=2)/usual"]
+    errors = [run.metrics["test/error"] for run in forest if run.config["protocol"]["label_noise"]]
+    assert f"to {np.mean(errors):.3f} for random_forest" in noisy
     assert "label_noise=0.0" in clean
     assert "label_noise=0.3" in noisy
 
@@ -141,6 +144,23 @@ def test_the_levels_are_those_swept_whatever_depth_a_generator_takes():
 def test_a_renamed_generator_keeps_only_what_tells_its_methods_apart(study):
     comparison = mcsx.compare(study, names={"adaboost": "SAMME"}).levels["0.0",]
     assert comparison.methods[:2] == ["SAMME (max_depth=1)", "SAMME (max_depth=2)"]
+
+
+def test_an_option_that_varies_is_suggested_as_a_factor(study):
+    assert "--by learner.max_depth " in mcsx.compare(study).notes[0]
+    assert not any("--by" in note for note in mcsx.compare(study, by="learner.max_depth").notes)
+    assert not any("--by" in note for note in mcsx.compare([run for run in study if "=2" in run.method]).notes)
+
+
+def test_the_control_is_found_at_every_level_by_any_of_its_names(study):
+    for control in "SAMME", "adaboost", "adaboost(size=4)/tree/usual":
+        comparison = mcsx.compare(study, by="learner.max_depth", names={"adaboost": "SAMME"}, control=control)
+        assert {level.control for level in comparison.levels.values()} == {"SAMME"}
+    with pytest.raises(McsxError, match="Several"):
+        mcsx.compare(study, control="adaboost")
+    partial = [run for run in study if not run.method.startswith("adaboost(size=4)/tree(max_depth=2)")]
+    with pytest.raises(McsxError, match="max_depth=2"):
+        mcsx.compare(partial, by="learner.max_depth", control="adaboost")
 
 
 def test_noise_levels_are_never_treated_as_data_sets(study):
