@@ -69,9 +69,12 @@ def _with_index(frame: Any) -> Any:
 
 
 def _name_column(sheet: Sheet, columns: list[Column]) -> Column | None:
-    """Return the column that names the rows: the first column, unless it holds scores."""
+    """Return the column that names the rows: one with a name such as "dataset", or the first if it holds text."""
     if not columns or (sheet.index and not sheet.index.is_numeric):
         return sheet.index
+    for column in columns:
+        if _DATA_SET_HEADER.fullmatch(column.name) and not column.is_numeric:
+            return column
     first, *others = columns
     is_text = len(first.distinct) and not first.is_numeric
     if is_text or _DATA_SET_HEADER.fullmatch(first.name) or _METHOD_HEADER.fullmatch(first.name):
@@ -86,7 +89,7 @@ def _name_column(sheet: Sheet, columns: list[Column]) -> Column | None:
 
 def _row_names(sheet: Sheet, column: Column | None) -> list[str]:
     if column is None:
-        return [f"row {number}" for number in range(1, sheet.n_rows + 1)]
+        return [f"row {number:0{len(str(sheet.n_rows))}}" for number in range(1, sheet.n_rows + 1)]
     if column.positions.min() < 0:
         raise McsxError(f"{column.describe_cell(-1)}. Fill in the name, or remove the row.")
     names = column.texts().tolist()

@@ -27,7 +27,8 @@ _MAX_METHODS_WITH_BANDS = 4
 _RANKING_NAME = "diversity_against_gain"
 DIVERSITY_CAPTION = (
     "Diversity is what two members tell about the true label together, minus what they tell separately. It is measured "
-    "on the test rows. It is negative when members repeat one another, so a value nearer zero is better."
+    "on the test rows. Accurate members tell the same thing even if their errors are independent, which makes it "
+    "negative. So a value nearer zero does not by itself mean a better ensemble."
 )
 
 
@@ -135,14 +136,14 @@ def _pair_table(title: str, tests: Tests, file: str) -> Listing:
     for pair in tests.pairs:
         winner = winners.get((pair.get("data"), frozenset((pair["first"], pair["second"]))))
         row = {name: pair[name] for name in ("data", "first", "second") if name in pair}
-        row["corrected p"] = pair.get("p_nemenyi", pair["p_holm"])
-        row["significantly better"] = {pair["first"]: "first", pair["second"]: "second"}.get(winner, "neither")
+        row["p"] = pair.get("p_nemenyi", pair["p_holm"])
+        row["better"] = {pair["first"]: "first", pair["second"]: "second"}.get(winner, "neither")
         rows.append(row)
     caption = (
         "p is the probability of a gap at least this large if the two methods were equally good. It is corrected for "
-        f"the number of rows in this table, and is significant below {tests.alpha:.3g}."
+        f"the number of rows in this table, and one method is significantly better if p is below {tests.alpha:.3g}."
     )
-    return Listing(title, caption, sorted(rows, key=lambda row: row["corrected p"]), file)
+    return Listing(title, caption, sorted(rows, key=lambda row: row["p"]), file)
 
 
 def ranking_findings(comparison: MethodTable) -> list[str]:

@@ -99,6 +99,7 @@ def test_the_table_is_never_overwritten(cli):
         lambda frame: frame.rename_axis(None).to_csv(),
         lambda frame: frame.reset_index().to_csv(),
         lambda frame: frame.to_csv(index=False),
+        lambda frame: frame.assign(Dataset=frame.index).to_csv(index=False),
         lambda frame: frame.set_axis(range(40, 54)).rename_axis("task_id").to_csv(),
         lambda frame: frame.map("{:.2%}".format).to_csv(),
         lambda frame: frame.T.rename_axis("Method").to_csv(),

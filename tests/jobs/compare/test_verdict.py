@@ -30,8 +30,8 @@ def at_level(runs, noise):
 
 def shown_winners(comparison):
     tables = [block for block in comparison._page().blocks if isinstance(block, Listing) and "Pairs" in block.title]
-    rows = [row for table in tables for row in table.rows if row["significantly better"] != "neither"]
-    return [row[row["significantly better"]] for row in rows]
+    rows = [row for table in tables for row in table.rows if row["better"] != "neither"]
+    return [row[row["better"]] for row in rows]
 
 
 def has_diagram(comparison):
