@@ -33,7 +33,7 @@ hydra:
         mcsx -m ensemble=adaboost,bagging              run every combination of the values (a sweep)
         mcsx dataset=file dataset.path=FILE dataset.target=COLUMN
                                                        do a run on your own table of features
-        mcsx compare                                   compare finished runs, with significance tests
+        mcsx compare [FOLDER | scores.csv]             compare methods, with significance tests
 
       Use predictions that you already have:
         mcsx read FILE                                 show how mcsx reads a file of predictions

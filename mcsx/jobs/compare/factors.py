@@ -422,6 +422,7 @@ def _blocks(comparison: FactorComparison) -> Iterator[Block]:
             yield from _factor_figure(comparison, metric, caption)
     for level, within in comparison.levels.items():
         suffix = re.sub(r"[^\w.]+", "_", "_".join(level))
-        for block in (*pages.rank_figure(within), *pages.pair_tables(within), *pages.ranking_figure(within)):
+        blocks: list[Block] = [*pages.rank_figure(within), *pages.pair_tables(within), *pages.ranking_figure(within)]
+        for block in blocks:
             block = replace(block, title=f"{block.title}, at {comparison.label(level)}")
             yield replace(block, name=f"{block.name}_{suffix}") if isinstance(block, Figure) else block

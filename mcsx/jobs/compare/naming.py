@@ -26,7 +26,7 @@ def with_shared_rows(results: list[Result], notes: list[str]) -> list[Result]:
     for run in sorted(results, key=_job_number):
         if "rows_fingerprint" in run.data:
             by_rows[run.data["rows_fingerprint"]].setdefault(run.data["fingerprint"], run)
-    new_names = {}
+    new_names: dict[tuple[str, str], tuple[str, str]] = {}
     for rows, pools in by_rows.items():
         if len(pools) < 2:
             continue

@@ -139,7 +139,8 @@ def within_data_sets(
     `losses[data_set][method]` holds the score in each trial, signed so that lower is better. With a `control`, only the
     pairs that include it are tested.
     """
-    pairs, orders = [], []
+    pairs: list[dict] = []
+    orders = []
     for data, trials in losses.items():
         for first, second in _pairs_of(trials, control):
             gaps = trials[first] - trials[second]
