@@ -59,9 +59,10 @@ def _flag(name: str) -> str:
 
 
 def _argparse_keywords(spec: Option) -> dict[str, Any]:
+    # argparse reads a single % in a help text as a format.
+    keywords: dict[str, Any] = {"help": spec.help.replace("%", "%%")}
     if spec.annotation is bool:
-        return {"action": argparse.BooleanOptionalAction, "help": spec.help}
-    keywords: dict[str, Any] = {"help": spec.help}
+        return keywords | {"action": argparse.BooleanOptionalAction}
     if isinstance(spec.default, int | str):
         keywords["help"] += f" Default: {spec.default}."
     if spec.list_depth:
