@@ -396,12 +396,13 @@ def walk_subsets(
     last: int,
     nlogn: Array,
 ) -> Array:
-    """Total the n·log n terms that give the joint entropy of the answers of each subset of up to `depth` members.
+    """Compute the joint entropy of every subset of up to `depth` members, and add them up by subset size.
 
-    For one subset, n is the number of rows with each combination of its members' answers. The search is depth-first,
-    and visits only subsets whose lowest member index is in range(first, last). `table` holds the answers, as rows ×
-    members. `packed` is either empty, or holds `weight << (answer * bits)` for each row and member, with the answers
-    numbered from 0.
+    Each entropy is represented by the sum of n·log n, where n counts the rows with one combination of answers. The
+    search is depth-first, and visits only the subsets whose lowest member index is in range(first, last).
+
+    `table` holds the answers, as rows × members. `packed` is an optional copy that is faster to count. In it, a 64-bit
+    word has one counter of `bits` bits for each possible answer, and the row's weight is in its answer's counter.
 
     `result[m, k]` is the total over the subsets of k members whose highest member index is m. It would overflow one
     integer, so it is stored as two integers (high, low), which stand for high × 2³¹ + low.

@@ -67,7 +67,7 @@ def details(result: Result) -> Iterator[str]:
     metrics, size = result.metrics, result.curves["test/error"].x[-1]
     yield from _enough_members(result)
     yield from _brown_terms(result)
-    if size > 1 and not result.data.get("stages"):
+    if size > 1 and metrics["test/oracle_error"] > _HALF_A_POINT and not result.data.get("stages"):
         yield f"On {metrics['test/oracle_error']:.1%} of the test rows, no member is right."
     is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
     if "test/members_asked" in metrics and is_vote and size > 1:

@@ -129,7 +129,7 @@ class Job:
         resume: bool = False,
         show: Callable[[RunReport], None] | None = None,
     ) -> Result:
-        """Run all the trials, save and log the result, and return it.
+        """Fit and evaluate the ensemble on every train/test split, then save, log and return the result.
 
         With `resume`, a matching result that is already in `out` is reused, and is logged if it has not been yet.
         `show` is called with the report after the report is saved and before it is logged.
