@@ -305,6 +305,7 @@ class TheoremMix(Attack):
 
     name = "theorem_mix"
     heading = "Hostile data mixed in"
+    ranks = False
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         certificate = certify(victim.training, victim.combiner, Construction(samples=2000), int(rng.integers(2**31)))

@@ -154,6 +154,8 @@ class Attack(Component):
         The title of the attack's chart. By default it is the attack's name.
     searches : bool, default False
         Set it to True if the errors may be only lower bounds, because a better search could find a stronger attack.
+    ranks : bool, default True
+        Set it to False if the attack is built to defeat every combiner. Reports then do not rank combiners by it.
 
     Examples
     --------
@@ -172,6 +174,7 @@ class Attack(Component):
     kind = "attack"
     heading: ClassVar[str] = ""
     searches: ClassVar[bool] = False
+    ranks: ClassVar[bool] = True
 
     def run(self, victim: Victim, rng: np.random.Generator) -> AttackCurve:
         """Corrupt the members' outputs at several strengths (severities), and return the combiner's error at each.

@@ -64,10 +64,11 @@ def run_attacks(attacks: list[Attack], victim: Victim, seed: int) -> dict[str, A
     faces the same random corruptions.
     """
     probabilities = victim.p.probabilities
-    if probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
+    uses_probabilities = any("probabilities" in attack.needs for attack in attacks)
+    if uses_probabilities and probabilities is not None and np.mean(probabilities.max(axis=2) == 1) > 0.9:
         warn(
-            "The members nearly always give a probability of 1, so the noise and over-confidence attacks have little "
-            "effect. A low error under those attacks does not show that the combiner is robust."
+            "The members nearly always give a probability of 1, so small changes to their probabilities seldom change "
+            "their answers. A low error under such an attack does not show that the combiner is robust."
         )
     curves = {}
     for attack in attacks:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mcsx.components import Combiner
 from mcsx.components.registry import Spec
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, counted
 from mcsx.jobs.stress.attacks import fit_combiners
 from mcsx.jobs.stress.densities import CLIP
 from mcsx.predictions import Predictions
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 SEARCH_ROWS = 4000
 # The limit on rows × members × classes for those random rows, which bounds their memory.
 _MAX_CELLS = 4_000_000
+# The start of the reason that is recorded when two combiners agree on every random row.
+COINCIDE = "the rules coincide"
 
 
 def _random_rows(like: Predictions, n: int, rng: np.random.Generator) -> Predictions:
@@ -43,12 +45,20 @@ def _row_as_json(p: Predictions, row: int) -> str:
 
 
 def _describe_row(p: Predictions, row: int, truth: int, mistake: int) -> str:
+    """Describe the support that the members give to the true class and to the wrongly chosen class on one row."""
+    answered = p.answered[row]
+    weights = p.weights[answered]
+    is_weighted = np.ptp(weights) > 0
     parts = []
     for role, code in (("The true class", truth), ("The wrong class", mistake)):
-        text = f"{role}, {p.classes[code]}, has {np.count_nonzero(p.codes[row] == code)} of {p.n_members} votes"
+        votes = p.codes[row, answered] == code
+        text = f"{role}, {p.classes[code]}, has {votes.sum()} of {counted(len(votes), 'vote')}"
+        if is_weighted:
+            text += f" ({np.average(votes, weights=weights):.1%} by weight)"
         if p.probabilities is not None:
-            given = p.probabilities[row, :, code]
-            text += f", and probabilities from {given.min():.2g} to {given.max():.2g} (mean {given.mean():.2g})"
+            given = p.probabilities[row, answered, code]
+            mean = f"weighted mean {given @ weights / weights.sum():.3g}" if is_weighted else f"mean {given.mean():.3g}"
+            text += f", and probabilities from {given.min():.3g} to {given.max():.3g} ({mean})"
         parts.append(f"{text}.")
     return " ".join(parts)
 
@@ -78,7 +88,7 @@ def duel_records(p: Predictions, combiners: dict[str, Combiner], points: int, se
             row = int(differ.argmax())
         else:
             if searchable:
-                why = f"the rules coincide on {points:,} random scores"
+                why = f"{COINCIDE} on {points:,} random scores"
             else:
                 why = "a rule that reads features cannot be searched"
             blanks = dict.fromkeys(("truth", "mistaken_for", "witness", "in_words"), "")

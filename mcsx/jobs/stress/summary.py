@@ -12,7 +12,7 @@ import numpy as np
 
 from mcsx.components import Attack, AttackCurve, Meaning
 from mcsx.components.registry import registry
-from mcsx.errors import listing
+from mcsx.errors import counted, listing
 from mcsx.results.files import ALL_CURVES, PROFILES, table_file
 from mcsx.results.html.charts import ERROR, Block, Figure, Line, Lines, Listing
 from mcsx.results.result import Result
@@ -63,10 +63,6 @@ LOWER_BOUND = Meaning("share of rows, at least", "lower")
 _BREAK_DEFINITION = (
     f"A combiner “breaks” once an attack is strong enough to raise its error by {100 * MARGIN:.0f} percentage points."
 )
-_NO_RIVALS = (
-    "No other combiner was attacked for comparison: either none was requested, or the others need probabilities and "
-    "the members give only predicted classes."
-)
 
 
 class Attacked(NamedTuple):
@@ -85,6 +81,11 @@ def _heading(attack: str) -> str:
     """Return an attack's heading, or its name if it has no heading or its plugin is not installed."""
     registered = registry().classes(Attack).get(attack)
     return registered.heading if registered and registered.heading else attack
+
+
+def _ranks(attack: str) -> bool:
+    """Return whether combiners can be ranked by an attack. An attack whose plugin is not installed is assumed to."""
+    return registry().classes(Attack).get(attack, Attack).ranks
 
 
 def _attack_curves(result: Result, label: str) -> Iterator[tuple[str, Attacked]]:
@@ -143,6 +144,10 @@ class StressSummary:
     def rules(self) -> list[str]:
         return list(dict.fromkeys(rule for by_rule in self.curves.values() for rule in by_rule))
 
+    @property
+    def _ranking_attacks(self) -> list[str]:
+        return [attack for attack in self.curves if _ranks(attack)]
+
     def breaks(self, attack: str) -> dict[str, Break]:
         """Return the attack strength at which each combiner's error rises by `MARGIN`, with the most fragile first."""
         breaks = {rule: Break(np.asarray(a.line.x), np.asarray(a.line.y)) for rule, a in self.curves[attack].items()}
@@ -182,20 +187,32 @@ class StressSummary:
         ]
 
     def findings(self) -> list[str]:
-        if not self.curves:
-            return []
-        if len(self.rules) == 1:
-            return [self._describe_combiner(self.rules[0]), f"{_BREAK_DEFINITION} {_NO_RIVALS}"]
-        findings = [self._ranking(), f"{_BREAK_DEFINITION} The combiners attacked are {listing(self.rules)}."]
-        if self.chosen in self.rules:
-            findings.append(self._describe_combiner(self.chosen))
+        if not self._ranking_attacks:
+            return self._unranked()
+        findings = [self._ranking()] if len(self.rules) > 1 else []
+        described = self.rules[0] if len(self.rules) == 1 else self.chosen
+        if described in self.rules:
+            findings.append(self._describe_combiner(described))
+        scope = [_BREAK_DEFINITION, f"The attacks were run on {listing(self.rules)}.", *self._unranked()]
+        findings.insert(1, " ".join(scope))
         return findings
+
+    def _unranked(self) -> list[str]:
+        """Return a sentence for each attack that is left out of the rankings and the counts."""
+        return [
+            f"“{_heading(attack)}” is built to defeat every combiner, so it is drawn but not counted or ranked."
+            for attack in self.curves
+            if not _ranks(attack)
+        ]
 
     def _ranking(self) -> str:
         """Return text that names the combiners that most often fail first as attacks get stronger, with an example."""
-        fragile = {attack: rules for attack in self.curves if (rules := self._most_fragile(attack))}
+        fragile = {attack: rules for attack in self._ranking_attacks if (rules := self._most_fragile(attack))}
         if not fragile:
-            return "No combiner is clearly the most fragile: under every attack, none breaks clearly before the others."
+            return (
+                "No combiner is clearly the most fragile: under each attack, either none breaks, or the first to break "
+                "is not clearly worse than the others."
+            )
         counts = Counter(rule for rules in fragile.values() for rule in rules)
         top_count = max(counts.values())
         worst = [rule for rule, count in counts.items() if count == top_count]
@@ -203,7 +220,9 @@ class StressSummary:
             telling_attacks = "the one attack that shows a clear difference"
         else:
             telling_attacks = f"{top_count} of the {len(fragile)} attacks that show a clear difference"
-        if len(worst) == 1:
+        if len(worst) == len(self.rules):
+            ranking_sentence = f"No combiner is the most fragile overall: each breaks first under {telling_attacks}."
+        elif len(worst) == 1:
             ranking_sentence = f"{worst[0]} is the most fragile: it breaks first under {telling_attacks}."
         else:
             ranking_sentence = f"{listing(worst, 4)} are the most fragile: each breaks first under {telling_attacks}."
@@ -211,10 +230,11 @@ class StressSummary:
         rule = worst[0]
         attack = max((name for name in fragile if rule in fragile[name]), key=lambda a: self._excess_error(a, rule))
         example = self.breaks(attack)[rule]
+        at_least = "at least " if self.curves[attack][rule].is_bound and round(example.error, 3) < 1 else ""
         return (
             f"{ranking_sentence} Under “{_heading(attack)}” "
             f"({self._axis(attack)}: {example.severity:g}), the error of {rule} rises from {example.errors[0]:.1%} to "
-            f"{example.error:.1%}."
+            f"{at_least}{example.error:.1%}."
         )
 
     def _excess_error(self, attack: str, rule: str) -> float:
@@ -227,18 +247,19 @@ class StressSummary:
         return breaks[rule].error - mean_error
 
     def _describe_combiner(self, rule: str) -> str:
-        breaks = {attack: self.breaks(attack)[rule] for attack in self.curves if rule in self.curves[attack]}
+        attacks = [attack for attack in self._ranking_attacks if rule in self.curves[attack]]
+        breaks = {attack: self.breaks(attack)[rule] for attack in attacks}
         survived = [f"“{_heading(attack)}”" for attack, outcome in breaks.items() if not outcome.breaks]
         combiner_name = f"This run's combiner, {rule}," if self.chosen else rule
-        text = f"{combiner_name} breaks under {len(breaks) - len(survived)} of the {len(breaks)} attacks."
+        text = f"{combiner_name} breaks under {len(breaks) - len(survived)} of {counted(len(breaks), 'attack')}."
         if survived:
-            text += f" It does not break under {listing(survived)}."
+            text += f" No break was found under {listing(survived)}."
         return text
 
     def rows(self) -> list[dict[str, str]]:
-        """Return a table row for each attack, which names the most fragile and the most robust combiners."""
+        """Return a table row for each ranking attack, which names the most fragile and the most robust combiners."""
         rows = []
-        for attack in self.curves:
+        for attack in self._ranking_attacks:
             breaks = self.breaks(attack)
             first = next(iter(breaks.values()))
             row = {"attack": _heading(attack), "severity": self._axis(attack)}
@@ -259,9 +280,11 @@ class StressSummary:
             return
         caption = (
             "An attack's severity is its strength. Each cell gives the lowest severity tried at which a combiner is "
-            f"broken (its error rises by {100 * MARGIN:g} percentage points), and the error at that severity."
+            f"broken (its error rises by {100 * MARGIN:g} percentage points), and the error at that severity. "
+            "“Never” means at none of the severities tried."
         )
-        yield Listing(f"What breaks first{title_suffix}", caption, self.rows(), self.numbers)
+        if rows := self.rows():
+            yield Listing(f"What breaks first{title_suffix}", caption, rows, self.numbers)
         panels = []
         for attack, by_rule in self.curves.items():
             title = _heading(attack)
@@ -269,11 +292,11 @@ class StressSummary:
                 title += " (≥)"
             panels.append(Lines([curve.line for curve in by_rule.values()], self._axis(attack), ERROR, title))
         caption = (
-            "The error on held-out rows as each attack gets stronger, starting from no attack. The later a curve "
-            "rises, the more robust the combiner is. A chart marked ≥ shows lower bounds found by a search: a cleverer "
-            "attacker may do more harm."
+            "The error as each attack gets stronger, starting from no attack. A chart marked ≥ shows lower bounds "
+            "found by a search: a cleverer attacker may do more harm."
         )
         title = f"Error under attack{title_suffix}"
+        caption = " ".join([caption, *self._unranked()])
         yield Figure(name, title, caption, panels, self.numbers, share_y=True, labels=self.rules)
 
 

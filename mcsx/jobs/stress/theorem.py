@@ -157,10 +157,10 @@ class Certificate(Tabular):
                 f"{error_to_exceed}."
             )
         if self.radius_proved:
-            proof_sentence = "Most of these rows lie in a region where the combiner is proved wrong at every point."
+            proof_sentence = "These rows are aimed at a region where the combiner is proved wrong at every point."
         else:
             proof_sentence = (
-                "Most of these rows lie in a region where the combiner was wrong at all sampled points, but other "
+                "These rows are aimed at a region where the combiner was wrong at all sampled points, but other "
                 "points were not checked."
             )
         return (

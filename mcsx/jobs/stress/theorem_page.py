@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import listing
+from mcsx.errors import counted
+from mcsx.jobs.stress.duel import COINCIDE
 from mcsx.results.files import table_file
 from mcsx.results.html.charts import Block, Figure, Listing, Map, Surface
 from mcsx.results.html.page import number
@@ -24,7 +25,7 @@ _QUANTITIES = {
     "epsilon": ("ε", "the distribution is built to push the combiner's accuracy below this value"),
     "required_density": ("P", "the density that the hostile distribution must exceed at every training row"),
     "least_log_density": ("least log-density", "the lowest at any training row; it must exceed ln P for a defeat"),
-    "sigma_train": ("σ, training", "the width of the narrow peaks on the training rows"),
+    "sigma_train": ("σ, training", "the width of the spikes on the training rows"),
     "sigma_wrong": ("σ, wrong", "the width of the main peak, which is placed where the combiner is wrong"),
     "radius": ("wrong region", "whether the combiner is proved wrong around the main peak, or only at sampled points"),
 }
@@ -35,16 +36,11 @@ def findings(result: Result) -> Iterator[str]:
     if not certificates:
         return
     defeats = sum(row["certified"] == "yes" for row in certificates)
-    if defeats == 0:
-        verdict_sentence = "A defeat is not confirmed."
-    elif len(certificates) == 1:
-        verdict_sentence = "The defeat is confirmed."
-    else:
-        verdict_sentence = f"The defeat is confirmed in {defeats} of {len(certificates)} trials."
     yield (
         "On artificial data built to fit the training rows and still defeat this combiner (the No Panacea theorem), "
-        f"its error is {result.metrics['no_panacea/error']:.1%}. {verdict_sentence} This result does not rank "
-        "combiners, because the theorem defeats any combiner that is not constant and reads only the members' outputs."
+        f"its error is {result.metrics['no_panacea/error']:.1%}. The defeat is confirmed in {defeats} of "
+        f"{counted(result.data['trials'], 'trial')}. This result does not rank combiners, because the theorem defeats "
+        "any combiner that is not constant and reads only the members' outputs."
     )
 
 
@@ -55,9 +51,10 @@ def blocks(result: Result) -> Iterator[Block]:
         yield Figure(
             "figure1",
             "The densities that defeat the combiner",
-            "An artificial distribution built to make the combiner fail. Each chart shows one class's probability "
-            "density over the two members' scores (log-odds). There is a narrow spike at each training row. Nearly "
-            "all the probability is in the broad peak, where the combiner predicts the wrong class.",
+            "The artificial distribution that was built in the first trial to make the combiner fail. Each chart shows "
+            "one class's probability density over the two members' scores (log-odds). There is a spike at each of the "
+            "class's training rows. The rest of the probability is in the main peak, which is placed where the "
+            "combiner predicts the other class.",
             [Surface(x, y, z, ("score x1", "score x2", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
             table_file(_DENSITIES),
         )
@@ -72,12 +69,13 @@ def _certificate_table(trials: list[dict[str, Any]]) -> Listing:
     rows = []
     for key, (name, meaning) in _QUANTITIES.items():
         ends = (number(end(trial[key] for trial in trials)) for end in (min, max))
-        rows.append({"quantity": name, "value": " to ".join(dict.fromkeys(ends)), "meaning": meaning})
+        joiner = " or " if isinstance(trials[0][key], str) else " to "
+        rows.append({"quantity": name, "value": joiner.join(dict.fromkeys(ends)), "meaning": meaning})
     caption = (
-        "mcsx builds a hostile distribution that fits the training rows but makes the combiner fail. Each value is the "
-        "range over the trials. In the saved files, “certified” means that the combiner is defeated."
+        "mcsx builds a hostile distribution that aims to fit the training rows but make the combiner fail. Each value "
+        "is the range over the trials. In the saved files, “certified” means that the defeat is confirmed."
     )
-    return Listing("How the No Panacea theorem defeats the combiner", caption, rows, table_file(_CERTIFICATE))
+    return Listing("The No Panacea theorem, applied to this combiner", caption, rows, table_file(_CERTIFICATE))
 
 
 def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
@@ -93,19 +91,49 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
         [Map(shares, names, "share of rows", "is right", "is wrong")],
         table_file(_DUEL),
     )
-    # Several pairs of combiners often share one example row, which is then listed once.
-    by_row = defaultdict(list)
-    for record in sorted(records, key=lambda record: -record["share_of_rows"]):
-        by_row[record["found"], record.get("in_words") or ""].append(record)
-    rows = [
-        {
-            **{side: listing(dict.fromkeys(record[side] for record in pairs)) for side in ("right", "wrong")},
-            "what the members said": f"{words} ({found})" if words else found,
-        }
-        for (found, words), pairs in by_row.items()
+    groups = _coinciding_groups(records)
+    separable = [
+        record for record in records if not any({record["right"], record["wrong"]} <= set(group) for group in groups)
     ]
-    caption = (
-        "Example rows on which one combiner is right and another is wrong. If no real test row shows this, mcsx tries "
-        "random member outputs to find an example. The linked file has every member's output."
-    )
-    yield Listing("Rows on which the combiners disagree", caption, rows, table_file(_DUEL))
+    if separable:
+        caption = (
+            "On each example row, every combiner under “right” is right and every combiner under “wrong” is wrong. If "
+            "no test row shows this, mcsx searches random member outputs, and takes the decision under “right” as the "
+            "true class. Such a row is marked “search”. The linked file has every member's output."
+        )
+        yield Listing("Rows on which the combiners disagree", caption, _witness_rows(separable), table_file(_DUEL))
+    if groups:
+        caption = (
+            "The combiners in a group are right on the same test rows, and made the same decisions on all the random "
+            "member outputs that were tried."
+        )
+        rows = [{"group": ", ".join(group)} for group in groups]
+        yield Listing("Combiners that coincide", caption, rows, table_file(_DUEL))
+
+
+def _coinciding_groups(records: list[dict[str, Any]]) -> list[tuple[str, ...]]:
+    """Return the groups of two or more combiners of which none was found to beat another."""
+    unbeaten = {(record["right"], record["wrong"]) for record in records if COINCIDE in record["found"]}
+    names = dict.fromkeys(record["right"] for record in records)
+    # Both directions are needed. Random rows have no ties or abstentions, so one combiner may still win on real rows.
+    groups = (tuple(b for b in names if a == b or {(a, b), (b, a)} <= unbeaten) for a in names)
+    return [group for group in dict.fromkeys(groups) if len(group) > 1]
+
+
+def _witness_rows(records: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """List the example rows, starting with the pair of combiners that has the largest share of rows.
+
+    Combiners share a line of the table only if they beat the same rivals on the same example, so that every pair that
+    can be read from the line is one of the `records`.
+    """
+    rivals = defaultdict(list)
+    for record in sorted(records, key=lambda record: -record["share_of_rows"]):
+        words = f"{record['in_words']} ({record['found']})" if record.get("in_words") else record["found"]
+        rivals[record.get("witness"), words, record["right"]].append(record["wrong"])
+    winners = defaultdict(list)
+    for (witness, words, right), wrong in rivals.items():
+        winners[witness, words, ", ".join(sorted(wrong))].append(right)
+    return [
+        {"right": ", ".join(right), "wrong": wrong, "what the members said": words}
+        for (_, words, wrong), right in winners.items()
+    ]
