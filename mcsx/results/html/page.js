@@ -37,6 +37,31 @@
     link.click();
   }
 
+  // Vega shows a value while a pointer moves over a chart, but a still tap has no movement and leaves at once. So a tap
+  // is replayed as a pointer that arrives and stays until the screen is next touched.
+  function showValuesOnTap() {
+    let tapped;
+
+    function replay(types, { target, clientX, clientY }) {
+      for (const type of types) target.dispatchEvent(new PointerEvent(type, { bubbles: true, clientX, clientY }));
+    }
+
+    function leave(event) {
+      replay(["pointerout"], event);
+      document.getElementById("vg-tooltip-element")?.classList.remove("visible");
+    }
+
+    for (const chart of document.querySelectorAll(".chart")) {
+      chart.addEventListener("click", (event) => {
+        tapped = event;
+        replay(["pointerover", "pointermove"], event);
+      });
+      // The browser cancels a touch that becomes a scroll, which would otherwise leave a tooltip open.
+      chart.addEventListener("pointercancel", leave);
+    }
+    document.addEventListener("pointerdown", () => tapped && leave(tapped));
+  }
+
   function enliven(element) {
     const source = element.querySelector("script").textContent;
     const charts = [...element.querySelectorAll(".chart")];
@@ -73,6 +98,7 @@
   }
 
   const figures = [...document.querySelectorAll("figure")].map(enliven);
+  showValuesOnTap();
 
   async function layOut() {
     for (const box of document.querySelectorAll(".scroll")) {
