@@ -10,6 +10,7 @@ from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
 from mcsx.jobs.stress.summary import StressSummary
 from mcsx.results.html.page import REPORT
+from mcsx.results.publish import experiment_name
 from mcsx.results.result import Result
 
 if TYPE_CHECKING:
@@ -22,17 +23,18 @@ def _format_number(value: float, prefix: str = "") -> str:
     return "" if math.isnan(value) else f"{prefix}{value:.4f}"
 
 
-def show_locations(out: Path, tracked: bool) -> None:
+def show_locations(out: Path, tracked: bool, experiment: str | None = None) -> None:
     terminal.say(f"Results: {out}")
     terminal.say(f"Report:  {out / REPORT}")
     if tracked:
-        terminal.say("MLflow:  mcsx ui")
+        flags = ["--experiment", experiment] if experiment and experiment != experiment_name(None) else []
+        terminal.say(f"MLflow:  {terminal.command_line('ui', *flags)}")
 
 
 def show_result_locations(result: Result, out: Path) -> None:
     tracking = result.config["tracking"]
     # A plain `mcsx ui` opens only the default store, so it is not suggested for a result that was logged elsewhere.
-    show_locations(out, tracking["enabled"] and not tracking["uri"])
+    show_locations(out, tracking["enabled"] and not tracking["uri"], tracking["experiment"])
 
 
 def show_how_to_apply(out: Path) -> None:

@@ -36,6 +36,10 @@ class TrackingSettings(Component):
         None, "An MLflow tracking URI or an SQLite file. The default is MLFLOW_TRACKING_URI, or else ./mlflow.db."
     )
     experiment: str = option("mcsx", "The MLflow experiment. MLFLOW_EXPERIMENT_NAME, if set, replaces the default.")
+    label: str | None = option(
+        None,
+        "Text that starts the run's name in MLflow. In a sweep, the default is the job's number and its swept values.",
+    )
 
 
 def experiment_name(given: str | None) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, UNTRACKED, finish, labelled, start
+from support import SMALL, UNTRACKED, finish, labelled, query, start
 
 import mcsx
 
@@ -24,7 +24,7 @@ def page():
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_OFFLINE)
-        opened = browser.new_page(viewport={"width": 1500, "height": 1000})
+        opened = browser.new_page(viewport={"width": 1500, "height": 1000}, has_touch=True)
         opened.outside = []
         opened.route(
             re.compile(r"^https?://(?!127\.0\.0\.1[:/])"),
@@ -67,6 +67,28 @@ def test_a_run_s_charts_are_live_offline_and_can_be_saved(cli, page):
         with page.expect_download() as download:
             figure.get_by_role("link", name=kind).click()
         assert signature in Path(download.value.path()).read_bytes()
+
+
+def test_a_still_tap_shows_a_value_on_the_screen_but_not_on_paper(cli, page):
+    from pypdf import PdfReader
+
+    cli(*SMALL, UNTRACKED, "out=out")
+    show(page, width=390)
+    tip, chart = page.locator("#vg-tooltip-element"), page.locator("#error .chart").first
+    chart.scroll_into_view_if_needed()
+    for members in (2, 3, 4, 5):
+        dot = chart.locator(".mark-symbol path").nth(members - 1).bounding_box()
+        page.touchscreen.tap(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2)
+        tip.filter(has_text=f"(round): {members}").wait_for()
+        box = tip.bounding_box()
+        assert 0 <= box["x"] <= 390 - box["width"]
+    page.locator("h1").tap()
+    tip.wait_for(state="hidden")
+
+    chart.tap()
+    tip.wait_for()
+    page.pdf(path="page.pdf")
+    assert "(round):" not in "".join(sheet.extract_text() for sheet in PdfReader("page.pdf").pages)
 
 
 @pytest.fixture
@@ -146,20 +168,19 @@ def test_the_ui_s_link_lands_on_the_runs_main_curves_and_opens_a_report(cli, pag
     try:
         link = next(line for line in process.stdout if "http://" in line).split()[-1]
         assert link.startswith("http://127.0.0.1:")
+        page.set_viewport_size({"width": 1280, "height": 2000})
         page.goto(link)
         overlaid = "plot => new Set(plot.data?.filter(line => line.x?.length > 4).map(line => line.name)).size == 2"
-        page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].filter({overlaid}).length >= 4")
-        headings = page.get_by_role("heading", name=re.compile("^(test|train)")).all()[:4]
-        assert [h.inner_text() for h in headings] == [
-            "test/error",
-            "train/diversity",
-            "train/relevancy",
-            "train/redundancy",
-        ]
-        assert max(heading.bounding_box()["y"] for heading in headings) < 800
+        page.wait_for_function(f"[...document.querySelectorAll('.js-plotly-plot')].filter({overlaid}).length >= 3")
+        assert page.locator(".js-plotly-plot").first.bounding_box()["width"] > 300
+        headings = page.get_by_role("heading", name=re.compile("^(test|train)")).all()[:3]
+        logged = {key for (key,) in query("select key from latest_metrics")}
+        wanted = [name for name in ("test/error", "test/independent_error", "test/member_error") if name in logged]
+        assert [heading.inner_text() for heading in headings][: len(wanted)] == wanted
+        assert headings[0].bounding_box()["y"] < 500
         assert not page.get_by_text("audit of").count()
         assert next(process.stdout).startswith("The audits: ")
-        page.get_by_text("bagging(size=6)/stump/vote on iris").first.click()
+        page.get_by_text("1: bagging | bagging(size=6)/stump/vote on iris").first.click()
         page.wait_for_url(re.compile(r"/runs/\w+"))
         page.goto(re.sub(r"(/runs/\w+).*", r"\1/artifacts/report.html", page.url))
         page.frame_locator("iframe").locator("#error .chart svg").first.wait_for()

@@ -1,10 +1,13 @@
 import errno
 import os
+import re
 import signal
 import time
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
@@ -209,14 +212,53 @@ def test_runs_and_folders_that_differ_get_names_that_differ(cli):
     assert said.index("Starting 4 jobs") < said.index("[job 0] adaboost(size=6)/stump/vote on iris, protocol.folds=2")
     assert Path("out/3-adaboost-vote-folds=3-seed=1").is_dir()
     cli(*SMALL, "metrics=margins")
-    names = [name.removeprefix("adaboost(size=6)/stump/vote on iris, ") for (name,) in query("select name from runs")]
-    assert sorted(names) == [
-        "metrics=[error,margins], protocol.folds=2",
-        "metrics=[error], protocol.folds=2",
-        "metrics=[error], protocol.folds=3",
-        "seed 1, protocol.folds=2",
-        "seed 1, protocol.folds=3",
+    cli(*SMALL, "protocol.folds=3")
+    cli(*SMALL, "tracking.label=mine")
+    title = "adaboost(size=6)/stump/vote on iris"
+    assert sorted(name for (name,) in query("select name from runs")) == [
+        f"0: folds=2, seed=0 | {title}",
+        f"1: folds=2, seed=1 | {title}, seed 1",
+        f"2: folds=3, seed=0 | {title}",
+        f"3: folds=3, seed=1 | {title}, seed 1",
+        f"metrics=[error,margins], protocol.folds=2 | {title}",
+        f"metrics=[error], protocol.folds=3 | {title}",
+        f"mine | {title}",
     ]
+
+
+def test_a_sweep_from_python_that_is_logged_later_has_names_that_start_with_what_varies(cli):
+    mcsx.sweep(ensemble={"size": 3}, dataset=["iris", "wine"], protocol={"repeats": 1}, metrics="error", out="out")
+    cli("log", "out")
+    assert sorted(name.partition(" | ")[0] for (name,) in query("select name from runs")) == ["0: iris", "1: wine"]
+
+
+def test_ui_and_compare_use_the_same_experiment_and_name_it(cli, monkeypatch):
+    monkeypatch.setattr("mcsx.results.mlflow.ui.serving", lambda *_: nullcontext(SimpleNamespace(wait=int)))
+
+    def shown(*flags):
+        """Return the name of the experiment that the link of `mcsx ui` opens, and the command's output."""
+        said = cli("ui", "--port", 0, *flags).out
+        number = re.search(r"/experiments/(\d+)/", said)[1]
+        ((name,),) = query(f"select name from experiments where experiment_id = {number}")
+        assert f"'{name}'" in said.splitlines()[0]
+        return name, said
+
+    assert "mcsx ui --experiment 'my study'" in cli(*SMALL, "tracking.experiment=my study").out
+    assert shown()[0] == "my study"
+    assert "my study" in cli("compare", status=2).err
+
+    assert "--experiment" not in cli(*SMALL).out
+    assert "my study" not in shown()[1]
+    cli(*SMALL, "tracking.experiment=my study", "seed=1")
+    name, said = shown()
+    assert name == "mcsx"
+    assert "--experiment 'my study'" in said
+    assert "'mcsx'" in cli("compare").err
+    assert shown("--experiment", "my study")[0] == "my study"
+
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "my study")
+    assert shown()[0] == "my study"
+    assert "'my study'" in cli("compare").err
 
 
 def test_the_table_is_printed_before_the_run_is_logged(cli, install, capsys):

@@ -1,11 +1,14 @@
 """Start MLflow's web interface, reachable only from this machine, and print a link to the runs' charts."""
 
+import shlex
 from contextlib import suppress
+from typing import Any
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
 from mcsx.results.mlflow import runs, ui
 from mcsx.results.mlflow.store import Store
+from mcsx.results.publish import experiment_name
 
 
 def run(arguments: list[str]) -> int:
@@ -18,7 +21,7 @@ def run(arguments: list[str]) -> int:
     store = Store(flags.uri)
     store.check_exists()
     with store.opened() as client:
-        routes = ui.chart_routes(client, runs.find_experiment(store, client, flags.experiment))
+        routes = ui.chart_routes(client, _choose_experiment(store, client, flags.experiment))
     if store.uri.startswith(("http://", "https://")):
         _show_links(str(store), routes)
         return 0
@@ -30,6 +33,28 @@ def run(arguments: list[str]) -> int:
         if status := process.wait():
             raise McsxError(f"MLflow's server stopped with status {status}. Start it again.")
     return 0
+
+
+def _choose_experiment(store: Store, client: Any, given: str | None) -> str:
+    """Return the id of the experiment to show, and say which it is.
+
+    It is the one that runs log to and that `mcsx compare` reads. If the store lacks that experiment and the user named
+    none, it is the one that has the latest run.
+    """
+    name = experiment_name(given)
+    usual = client.get_experiment_by_name(name)
+    latest = None if given else runs.latest_experiment(client)
+    if latest and (usual is None or usual.lifecycle_stage != "active"):
+        terminal.say(f"Showing the experiment '{latest.name}', because the store has no experiment '{name}'.")
+        return latest.experiment_id
+    if not given and usual is None:
+        return "0"  # The store has no run, so show MLflow's own empty experiment.
+    experiment_id = runs.find_experiment(store, client, name)
+    terminal.say(f"Showing the experiment '{name}'.")
+    if latest and latest.name != name:
+        flag = f"--experiment {shlex.quote(latest.name)}"
+        terminal.say(f"The latest run is in the experiment '{latest.name}'. To see it, add {flag}")
+    return experiment_id
 
 
 def _show_links(address: str, routes: dict[str, str]) -> None:

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, chdir, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -48,13 +48,21 @@ class JobInfo:
 
     def folder_name(self) -> str:
         """Return the name of the job's folder, such as "0-adaboost-vote-seed=1"."""
-        parts = [str(self.number), self.ensemble, self.combiner]
-        for key, value in self.swept.items():
-            if key.endswith("path"):
-                parts.append(Path(value.strip("'\"[]")).stem)
-            elif key not in ("ensemble", "combiner"):
-                parts.append(value if key in KINDS else f"{key.rpartition('.')[2]}={value}")
+        others = [_short_setting(*pair) for pair in self.swept.items() if pair[0] not in ("ensemble", "combiner")]
+        parts = [str(self.number), self.ensemble, self.combiner, *others]
         return re.sub(r"[^\w.=+-]+", "_", "-".join(parts))[:80].rstrip("._")
+
+    def tracking_label(self) -> str:
+        """Return the start of the job's name in MLflow, such as "3: bagging, seed=1"."""
+        values = ", ".join(_short_setting(key, value) for key, value in self.swept.items())
+        return f"{self.number}: {values}" if values else str(self.number)
+
+
+def _short_setting(key: str, value: str) -> str:
+    """Abbreviate a setting: a component to its name, a file to its stem, and an option to "max_depth=3"."""
+    if key.endswith("path"):
+        return Path(value.strip("'\"[]")).stem
+    return value if key in KINDS else f"{key.rpartition('.')[2]}={value}"
 
 
 @dataclass
@@ -111,7 +119,9 @@ class Sweep:
             notes = stack.enter_context(collecting_notes())
             try:
                 job_id = f"{self.token}-{info.number}"
-                outcome.result = build().run(job_id, folder, info.command, progress, resume=True)
+                job = build()
+                job.tracking = replace(job.tracking, label=job.tracking.label or info.tracking_label())
+                outcome.result = job.run(job_id, folder, info.command, progress, resume=True)
                 outcome.resumed = not outcome.result.id.startswith(self.token)
             except (Exception, SystemExit) as error:
                 if _is_requeue(error):

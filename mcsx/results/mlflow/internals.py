@@ -132,7 +132,8 @@ def _view_state(view: View) -> dict[str, Any]:
     return {
         "searchFilter": view.runs,
         "compareRunCharts": charts,
-        "compareRunSections": [section | {"columns": 2, "cardHeight": 330}],
+        # MLflow's menu, list of runs and assistant leave about 370 pixels of a laptop's screen, enough for one chart.
+        "compareRunSections": [section | {"columns": 1, "cardHeight": 360}],
         "isAccordionReordered": True,
         "runsHiddenMode": "FIRST_20_RUNS",
     }

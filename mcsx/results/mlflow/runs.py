@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import LaterFormatError, McsxError, suggestion, warn
+from mcsx.errors import LaterFormatError, McsxError, status, suggestion, warn
 from mcsx.maths.rounds import log_rounds
 from mcsx.results.configs import flatten, settings_of, varying_keys
 from mcsx.results.files import write_atomically
@@ -24,6 +24,7 @@ from mcsx.results.result import CURVE_FILES, SUMMARY, Result
 
 # MLflow's charts draw at most this many points of a curve. curves.csv has all of them.
 _MAX_POINTS = 320
+_MAX_NAME = 250
 
 
 def _valid_name(text: str) -> str:
@@ -87,25 +88,33 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
         if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
             return None
         tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
-        tags["mcsx.title"] = hashlib.sha256(name.encode()).hexdigest()[:16]
-        run_id = client.create_run(experiment_id, tags=tags, run_name=name[:250]).info.run_id
+        label = config.get("tracking", {}).get("label")
+        full_name = _run_name(label, [], name)
+        tags["mcsx.title"] = hashlib.sha256(full_name.encode()).hexdigest()[:16]
+        run_id = client.create_run(experiment_id, tags=tags, run_name=full_name[:_MAX_NAME]).info.run_id
         client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
-        _disambiguate_names(
-            client, list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'")), name
-        )
+        namesakes = list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'"))
+        _disambiguate_names(client, namesakes, label, name)
         return run_id
 
 
-def _disambiguate_names(client: Any, same_title: list[Any], name: str) -> None:
-    """Rename MLflow runs that share the title `name`, by appending the settings in which they differ.
+def _run_name(label: str | None, settings: list[str], title: str) -> str:
+    """Put what tells a run from others before its title, because MLflow shows only about 20 characters of a name."""
+    start = ", ".join([label, *settings] if label else settings)
+    return f"{start} | {title}" if start else title
+
+
+def _disambiguate_names(client: Any, namesakes: list[Any], label: str | None, title: str) -> None:
+    """Rename MLflow runs that share a label and a title, by adding the settings in which they differ.
 
     An MLflow run that the user has renamed keeps its name.
     """
-    keys = varying_keys([run.data.params for run in same_title])
-    for run in same_title:
-        distinctive = (f"{key}={run.data.params[key]}" for key in keys if key in run.data.params)
-        new_name = ", ".join([name, *distinctive])[:250]
-        has_automatic_name = run.info.run_name in (name[:250], run.data.tags.get("mcsx.name"))
+    keys = varying_keys([run.data.params for run in namesakes])
+    first_name = _run_name(label, [], title)[:_MAX_NAME]
+    for run in namesakes:
+        distinctive = [f"{key}={run.data.params[key]}" for key in keys if key in run.data.params]
+        new_name = _run_name(label, distinctive, title)[:_MAX_NAME]
+        has_automatic_name = run.info.run_name in (first_name, run.data.tags.get("mcsx.name"))
         if has_automatic_name and new_name != run.info.run_name:
             client.set_tag(run.info.run_id, "mcsx.name", new_name)
             client.update_run(run.info.run_id, name=new_name)
@@ -166,18 +175,21 @@ def log_saved(store: Store, experiment: str, result: Result, folder: Path) -> bo
     return bool(run_id)
 
 
-def abandon(store: Store, run_id: str, status: str) -> None:
+def abandon(store: Store, run_id: str, run_status: str) -> None:
     """End an MLflow run without a result, with the status FAILED or KILLED."""
     with store.opened() as client:
-        client.set_terminated(run_id, status)
+        client.set_terminated(run_id, run_status)
 
 
-def find_experiment(store: Store, client: Any, name: str | None) -> str:
-    """Return the id of the named experiment. Without a name, use the experiment that has the latest run."""
-    if name is None:
-        ids = [experiment.experiment_id for experiment in client.search_experiments()]
-        latest = client.search_runs(ids, max_results=1) if ids else []
-        return latest[0].info.experiment_id if latest else "0"
+def latest_experiment(client: Any) -> Any:
+    """Return the experiment that has the latest run, or None if the store has no run."""
+    ids = [experiment.experiment_id for experiment in client.search_experiments()]
+    latest = client.search_runs(ids, max_results=1) if ids else []
+    return client.get_experiment(latest[0].info.experiment_id) if latest else None
+
+
+def find_experiment(store: Store, client: Any, name: str) -> str:
+    """Return the id of the named experiment."""
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         known = [found.name for found in client.search_experiments()]
@@ -196,6 +208,7 @@ def finished_results(store: Store, experiment: str, condition: str | None, curve
     if not (listed and all(store.local_files(run.location) for run in listed)):
         with store.for_reading() as client:
             listed = _search_finished(client, find_experiment(store, client, experiment), condition)
+    status(f"Reading the experiment '{experiment}' at {store} …")
     results = []
     with tempfile.TemporaryDirectory() as scratch:
         for run in listed:

@@ -75,7 +75,14 @@ _VIEWS = {
         runs="params.combiner != ''",
         heading="Step = members",
         chart_type="LINE",
-        metrics=("test/error", "train/diversity", "train/relevancy", "train/redundancy"),
+        metrics=(
+            "test/error",
+            "test/independent_error",
+            "test/member_error",
+            "train/diversity",
+            "train/relevancy",
+            "train/redundancy",
+        ),
     ),
     "The audits": View(
         key="mcsx-audits",
