@@ -74,6 +74,8 @@ def _cost_over_imports(versions: dict[str, Install], repeats: int = 5) -> Iterat
     for name in versions:
         work = f"the default command with the cache off, {name}"
         yield Row(work, f"`{IMPORTS}`", min(times[name]), min(times[IMPORTS]), 2, at_most=True)
+    now, released = (min(times[name]) for name in versions)
+    yield Row("the default command with the cache off", f"mcsx at {LAST_RELEASE}", now, released, 1.1, at_most=True)
 
 
 def commands() -> Iterator[Row]:

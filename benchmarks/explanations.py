@@ -11,7 +11,7 @@ RUNS = 100
 ENSEMBLES = ("adaboost", "bagging", "random_forest", "extra_trees")
 PROTOCOLS = ("kfold", "holdout")
 # Every other reading follows from one of these sentences.
-CLAIM = re.compile("Combining|average member|try combiner|alone")
+CLAIM = re.compile("Combining|average member|try combiner|alone|classes apart")
 
 
 def claims_something(seed: int, protocol: str) -> bool:

@@ -37,7 +37,9 @@ class AdaBoost(Ensemble):
             error = float((distribution * wrong).sum())
             if error == 0:
                 if index + 1 < self.size:
-                    warn("Boosting stopped early: a member made no training error.")
+                    warn(
+                        "Boosting stopped early: a member made no training error. Use a weaker learner, such as stump."
+                    )
                 yield member  # A perfect member keeps the voting weight 1, as in scikit-learn.
                 return
             if error >= 1 - 1 / n_classes - 1e-12:

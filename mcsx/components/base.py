@@ -8,7 +8,7 @@ from mcsx.components.options import changed_options, option_values, title_of, va
 from mcsx.errors import McsxError
 from mcsx.predictions import Predictions
 
-NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag", "held_out")
+NEEDS = ("probabilities", "training", "two_classes", "features", "slices", "fixed_test_set", "out_of_bag", "baselines")
 # The error for each need that can be unmet. Each text continues a sentence such as "The combiner 'sum' …".
 _UNMET_NEED_MESSAGES = {
     "probabilities": "needs probabilities, but the members give only predicted classes. Use members that give "
@@ -98,7 +98,7 @@ class Component:
         because an annotation would turn them into options.
     needs : tuple of str
         What the component requires. Choose from "probabilities", "training", "two_classes", "features", "slices",
-        "fixed_test_set" and "out_of_bag". A metric may also list "held_out", to receive `Evaluation.held_out`.
+        "fixed_test_set" and "out_of_bag". A metric may also list "baselines": see `Evaluation`.
     example : dict
         Option values for the conformance checks to use. Give them for options that have no default, or whose default
         makes the checks too slow.

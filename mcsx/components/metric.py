@@ -115,7 +115,10 @@ class Evaluation:
         A cache of fitted combiners, keyed by the number of members. The splits of one trial share it.
     held_out : Predictions, optional
         Predictions for the training rows, made by models that were not fitted on them. A run gives them to a metric
-        that lists "held_out" in its `needs`, unless that would mean refitting a large ensemble.
+        that lists "baselines" in its `needs`, unless that would mean refitting a large ensemble.
+    learner_alone : Predictions, optional
+        The test predictions of the members' learner, fitted once on all the training rows and features. A run gives
+        them to a metric that lists "baselines" in its `needs`, if all the members have the same learner.
 
     Examples
     --------
@@ -132,6 +135,7 @@ class Evaluation:
     trial: int = 0
     fits: dict[int, Combiner] = field(default_factory=dict)
     held_out: Predictions | None = None
+    learner_alone: Predictions | None = None
 
     @property
     def combiner(self) -> Combiner:

@@ -1,5 +1,6 @@
 """Measure the baselines that explain an ensemble's error: guessing, one model, independent members, other combiners."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -36,7 +37,7 @@ class Explanation(Metric):
     by_round = False
     splits = ("test",)
     sets = ("default", "study")
-    needs = ("held_out",)
+    needs = ("baselines",)
     headline = ("test/*_error",)
     combiners: list[str] = option(
         ["vote", "sum", "product", "log_pool", "bks"],
@@ -49,28 +50,24 @@ class Explanation(Metric):
             build(Combiner, name)
 
     def measure(self, case: Evaluation) -> Measurements:
-        # With the rows sorted, the random shuffles do not depend on the order in which the rows came.
-        p = case.predictions.in_canonical_order()
-        case = replace(case, predictions=p)
-        guess = class_counts(p).argmax()
+        p = case.predictions
+        # With only one class in the test rows, guessing that class would be unbeatable.
+        guess = class_counts(p if np.ptp(p.truth) else case.training).argmax()
         guessing = _baseline(case, "guess", p.truth != guess, str(p.classes[guess]))
         baselines = [guessing]
         results: dict[str, float | Curve | Table] = {"guess_error": Curve(np.full(p.n_members, guessing["error"]))}
         # A stage of a boosted model only corrects the earlier stages, so its own errors mean nothing.
         if not p.stages:
-            kind, member = _single_model(case)
-            single_model = _baseline(case, kind, p.codes[:, member] != p.truth, p.names[member])
+            single_model = _single_model(case)
             results["single_model_error"] = single_model["error"]
-            results["independent_error"], independent_errors = _if_independent(case)
-            baselines += [
-                single_model,
-                _baseline(case, "average_member", 1 - p.correct.mean(axis=1)),
-                _baseline(case, "independent", independent_errors),
-            ]
+            results["independent_error"], independent = _if_independent(case)
+            baselines += [single_model, _baseline(case, "average_member", 1 - p.correct.mean(axis=1)), independent]
         for combiner in self._other_combiners(case):
             baselines.append(_baseline(case, "combiner", combiner.decide(p) != p.truth, combiner.name))
         return {
             **results,
+            "abstention_share": float(1 - p.answered.mean()),
+            "unanswered_share": float(p.unanswered.mean()),
             "baselines": Table(baselines, merge="stack"),
             "classes": Table(list(_errors_by_class(case)), merge=("class",)),
         }
@@ -105,26 +102,26 @@ def _baseline(case: Evaluation, kind: str, errors: np.ndarray, name: str = "") -
     }
 
 
-def _single_model(case: Evaluation) -> tuple[str, int]:
-    """Choose the member that a user would deploy alone. Return "best_member" or "first_member", and its index.
+def _single_model(case: Evaluation) -> dict[str, Any]:
+    """Describe the model that a user would deploy instead of the ensemble, as a row of the table of baselines.
 
-    A member may have memorised its training rows, so the best member is chosen only on rows that it was not fitted on.
+    A member may have memorised its training rows, so the best member is chosen only on held-out predictions.
     """
-    training = case.training
-    if case.held_out is not None:
-        return "best_member", int(case.held_out.correct.sum(axis=0).argmax())
-    try:
-        out_of_bag = training.out_of_bag()
-    except McsxError:
-        return "first_member", 0
-    accuracy = (training.correct & out_of_bag).sum(axis=0) / out_of_bag.sum(axis=0)
-    return "best_member", int(accuracy.argmax())
+    if case.learner_alone is not None:
+        kind, models, index = "learner", case.learner_alone, 0
+    elif case.held_out is not None:
+        kind, models, index = "best_member", case.predictions, int(case.held_out.correct.sum(axis=0).argmax())
+    else:
+        kind, models, index = "first_member", case.predictions, 0
+    return _baseline(case, kind, models.codes[:, index] != models.truth, models.names[index])
 
 
-def _if_independent(case: Evaluation) -> tuple[Curve, np.ndarray]:
-    """Measure the ensemble with its members made independent. Return its error by round, and on each test row."""
+def _if_independent(case: Evaluation) -> tuple[Curve, dict[str, Any]]:
+    """Measure the ensemble with its members made independent. Return its error by round, and its baseline row."""
+    # With the rows sorted, the random shuffles do not depend on the order in which the rows came.
+    case = replace(case, predictions=case.predictions.in_canonical_order())
     p, rng = case.predictions, np.random.default_rng(case.seed)
-    n_shuffles = min(_MAX_SHUFFLES, -(-_SHUFFLED_ROWS // p.n_rows))
+    n_shuffles = min(_MAX_SHUFFLES, math.ceil(_SHUFFLED_ROWS / p.n_rows))
     if not case.rule.trained and case.rule.vote_weights(p) is not None:
         # A vote ignores the probabilities, which take most of the time to shuffle.
         p = replace(p, probabilities=None)
@@ -137,7 +134,8 @@ def _if_independent(case: Evaluation) -> tuple[Curve, np.ndarray]:
     with collecting_notes():
         rounds, decisions = decisions_by_round(independent)
     wrong = decisions != shuffled.truth
-    return Curve(wrong.mean(axis=1), rounds), wrong[-1].reshape(n_shuffles, -1).mean(axis=0)
+    errors_by_row = wrong[-1].reshape(n_shuffles, -1).mean(axis=0)
+    return Curve(wrong.mean(axis=1), rounds), _baseline(case, "independent", errors_by_row)
 
 
 def _errors_by_class(case: Evaluation) -> Iterator[dict[str, Any]]:

@@ -13,6 +13,8 @@ from mcsx.results.result import Result
 TABLE = "test/baselines"
 # A smaller difference between two error rates would print as 0.0 percentage points.
 MIN_DIFFERENCE = 5e-4
+# An error rate or a share of rows must exceed this (half a percentage point) to be worth a sentence.
+HALF_A_POINT = 0.005
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Baseline:
     """Something that the ensemble is compared with, such as guessing or a single model.
 
     `difference` is the baseline's error minus the ensemble's, and `noise` is the half-width of its 95% interval. `name`
-    is the class, member or combiner that the baseline used in most trials, or "" if no name has a majority.
+    is the class, model or combiner that the baseline used in most trials, or "" if no name has a majority.
     """
 
     kind: str
@@ -48,10 +50,12 @@ class MemberBaselines:
 
     @property
     def single_name(self) -> str:
-        """The name of the single model, such as "first member" or "best member (logistic)"."""
+        """The single model as a phrase, such as "the best member (logistic) alone"."""
+        if self.single.kind == "learner":
+            return f"one {self.single.name} alone"
         if self.single.kind == "first_member":
-            return "first member"
-        return f"best member ({self.single.name})" if self.single.name else "best member"
+            return "the first member alone"
+        return f"the best member ({self.single.name}) alone" if self.single.name else "the best member alone"
 
     @property
     def possible_gain(self) -> float:
@@ -63,8 +67,11 @@ class MemberBaselines:
         return self.single.is_clearly_worse and self.average.is_clearly_worse
 
     @property
-    def shared_errors_matter(self) -> bool:
-        return self.independent.is_clearly_better and self.possible_gain > MIN_DIFFERENCE
+    def lost_share(self) -> float:
+        """The share of the possible gain that shared errors cancel, or 0 if they have no clear cost."""
+        if self.independent.is_clearly_better and self.possible_gain > MIN_DIFFERENCE:
+            return -self.independent.difference / self.possible_gain
+        return 0.0
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Baselines:
         members = None
         if by_kind["independent"]:
             members = MemberBaselines(
-                _summarise(by_kind["best_member"] + by_kind["first_member"], result),
+                _summarise(by_kind["learner"] + by_kind["best_member"] + by_kind["first_member"], result),
                 _summarise(by_kind["average_member"], result),
                 _summarise(by_kind["independent"], result),
             )
@@ -129,12 +136,26 @@ def _standard_error(rows: list[dict[str, Any]], result: Result) -> float:
     reuse the same rows. The noise of training, which shows as the spread between trials, shrinks with every trial.
     """
     variance_in_one_trial = np.mean([row["standard_error"] ** 2 for row in rows])
-    from_rows = variance_in_one_trial * result.data["test_share"] / tested_share(result)
+    from_rows = variance_in_one_trial * result.data["rows"] * result.data["test_share"] / tested_rows(result)
     from_trials = np.var([row["difference"] for row in rows], ddof=1) / len(rows) if len(rows) > 1 else 0
     return math.sqrt(from_rows + from_trials)
 
 
-def tested_share(result: Result) -> float:
-    """Return roughly which share of the data's rows is a test row in at least one trial."""
+def tested_rows(result: Result) -> float:
+    """Return roughly how many of the data's rows are a test row in at least one trial."""
     n_test_sets = 1 if result.data["fixed_test_set"] else result.data["trials"]
-    return min(1.0, n_test_sets * result.data["test_share"])
+    return result.data["rows"] * min(1.0, n_test_sets * result.data["test_share"])
+
+
+def enough_members(result: Result) -> int | None:
+    """Return the ensemble size from which the error is never more than half a point above its final value.
+
+    Return None if that takes more than half of the members, or if the members have no natural order, or if there are
+    too few test rows to measure half a point.
+    """
+    if "size" not in result.config["ensemble"] or tested_rows(result) * HALF_A_POINT < 2:
+        return None
+    errors = result.curves["test/error"]
+    last_worse_index = np.flatnonzero(errors.mean > errors.mean[-1] + HALF_A_POINT).max(initial=-1)
+    enough = int(errors.x[last_worse_index + 1])
+    return enough if enough <= result.data["most_members"] / 2 else None

@@ -1,16 +1,12 @@
 """The secondary findings of a run, which follow the explanation of its error."""
 
+import math
 from collections.abc import Iterator
-
-import numpy as np
 
 from mcsx.components import Combiner
 from mcsx.components.registry import registry
-from mcsx.jobs.run.baselines import Baselines
+from mcsx.jobs.run.baselines import HALF_A_POINT, Baselines, enough_members
 from mcsx.results.result import Result
-
-# An error rate or a share of rows must change by more than this (half a percentage point) to be worth a sentence.
-_HALF_A_POINT = 0.005
 
 
 def bounds_and_label_noise(result: Result) -> Iterator[str]:
@@ -33,48 +29,47 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
         )
 
 
-def _enough_members(result: Result) -> Iterator[str]:
-    """Say if the error stops falling early, for an ensemble that works and whose members have a natural order."""
+def _savings(result: Result, size: int) -> Iterator[str]:
+    """Say how an ensemble that works could use fewer members."""
     baselines = Baselines.of(result)
-    works = baselines and baselines.guess.is_clearly_worse and not baselines.better_combiner
-    if not works or "size" not in result.config["ensemble"] or result.data.get("memorised"):
+    if not baselines or not baselines.guess.is_clearly_worse or baselines.better_combiner:
         return
-    errors = result.curves["test/error"]
-    size = errors.x[-1]
-    last_worse_index = np.flatnonzero(errors.mean > errors.mean[-1] + _HALF_A_POINT).max(initial=-1)
-    enough = int(errors.x[last_worse_index + 1])
-    if enough <= size / 2:
+    if enough := enough_members(result):
         yield (
-            f"A smaller ensemble may be enough. With {enough} or more of the {size} members, the test error is at most "
-            "half a percentage point above its final value."
+            f"A smaller ensemble may be enough. After the first {enough} of the {size} members, the test error stays "
+            "within half a percentage point of its final value, or below it."
+        )
+    is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
+    if "test/members_asked" in result.metrics and is_vote:
+        yield (
+            "You can stop calling members once the remaining ones cannot change the vote. On average, a row then needs "
+            f"{result.metrics['test/members_asked']:.1f} of the {size} members."
         )
 
 
-def _brown_terms(result: Result) -> Iterator[str]:
+def _members(result: Result) -> Iterator[str]:
     metrics = result.metrics
-    if result.data.get("stages") or np.isnan(metrics.get("test/diversity_independent", np.nan)):
-        return
-    yield (
-        f"On the test rows, the average member tells {metrics['test/relevancy']:.3f} bits about the true label (its "
-        "relevancy). Diversity is what two members tell together, minus what they tell separately. It is "
-        f"{metrics['test/diversity']:z.3f} bits, and would be {metrics['test/diversity_independent']:z.3f} bits if "
-        "the members made their errors independently."
-    )
+    if not math.isnan(metrics.get("test/diversity_independent", math.nan)):
+        yield (
+            f"The average member tells {metrics['test/relevancy']:.3f} bits about the true label (its relevancy). The "
+            f"diversity of a pair is {metrics['test/diversity']:z.3f} bits, and would be "
+            f"{metrics['test/diversity_independent']:z.3f} bits for independent members. A diversity below that "
+            "reference means that the members repeat each other."
+        )
+    if metrics["test/oracle_error"] > HALF_A_POINT:
+        yield f"Every member fails on {metrics['test/oracle_error']:.1%} of the test rows."
 
 
 def details(result: Result) -> Iterator[str]:
     """Yield the findings that the report shows and the terminal leaves out."""
-    metrics, size = result.metrics, result.curves["test/error"].x[-1]
-    yield from _enough_members(result)
-    yield from _brown_terms(result)
-    if size > 1 and metrics["test/oracle_error"] > _HALF_A_POINT and not result.data.get("stages"):
-        yield f"On {metrics['test/oracle_error']:.1%} of the test rows, no member is right."
-    is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
-    if "test/members_asked" in metrics and is_vote and size > 1:
-        yield (
-            "If voting stops as soon as the remaining members cannot change the result, it asks "
-            f"{metrics['test/members_asked']:.1f} of the {size} members on average."
-        )
+    if result.data.get("memorised"):
+        return
+    metrics = result.metrics
+    size = result.data.get("most_members", result.curves["test/error"].x[-1])
+    if size > 1:
+        yield from _savings(result, size)
+    if size > 1 and not result.data.get("stages"):
+        yield from _members(result)
     if "test/information" in metrics:
         yield (
             f"Together, the members' answers hold an estimated {metrics['test/information']:.3f} bits of "
@@ -82,7 +77,7 @@ def details(result: Result) -> Iterator[str]:
             f"{metrics['test/best_error_at_most']:.1%} or less. The combiner's decisions lose "
             f"{metrics['test/combination_loss']:.3f} of these bits; even the best combiner loses some."
         )
-    if metrics["test/tie_share"] > _HALF_A_POINT:
+    if metrics["test/tie_share"] > HALF_A_POINT:
         yield (
             f"{metrics['test/tie_share']:.1%} of the test rows are ties between classes, so the rule for breaking "
             "ties matters."

@@ -4,16 +4,16 @@ Each sentence compares the ensemble with a baseline on the test rows. A gain, a 
 difference exceeds the noise.
 """
 
-import math
 from collections.abc import Iterator
 
-from mcsx.jobs.run.baselines import MIN_DIFFERENCE, Baseline, Baselines, MemberBaselines, tested_share
+from mcsx.jobs.run.baselines import HALF_A_POINT, MIN_DIFFERENCE, Baseline, Baselines, MemberBaselines, enough_members
+from mcsx.jobs.run.class_errors import hidden_failure, hidden_success
 from mcsx.results.result import Result
 
-# A class is rare if the most common class has at least this many times as many rows.
-_RARE_RATIO = 2
-# A rare class is pointed out if its error is at least this much higher than the error on all rows.
-_HIDDEN_ERROR = 0.15
+# If a lead over guessing is this large and still within the noise, the test rows are too few to say anything.
+_LARGE_LEAD = 0.1
+# More varied members are suggested only if shared errors cost at least this share of the possible gain.
+_LARGE_COST = 1 / 3
 
 
 def explain(result: Result) -> list[str]:
@@ -28,21 +28,24 @@ def explain(result: Result) -> list[str]:
     if baselines is None:
         return [f"The ensemble has {error:.1%} error on the test rows. To find out why, run with metrics=default."]
     verdict, *reasons = _verdict_and_reasons(result, baselines)
-    return [verdict, *_hidden_class(result), *reasons, *_next_step(result, baselines)]
+    return [verdict, *_what_the_error_hides(result, baselines), *reasons, *_next_step(result, baselines)]
 
 
 def _verdict_and_reasons(result: Result, baselines: Baselines) -> list[str]:
     error, guess, members = result.metrics["test/error"], baselines.guess, baselines.members
+    against_guessing = f"{error:.1%} error on the test rows, against {_guessing(guess)}."
     if not guess.is_clearly_worse:
-        return [_no_better_than_guessing(error, guess)]
+        noise = f" {_within_noise(guess)}" if guess.difference > MIN_DIFFERENCE else ""
+        if guess.difference > _LARGE_LEAD:
+            return [f"There are too few test rows to judge the ensemble. It has {against_guessing}{noise}"]
+        return [f"The ensemble's error is no better than guessing. It has {against_guessing}{noise}"]
     if members is None:
         return [
-            f"The ensemble has {error:.1%} error on the test rows, and {_guessing(guess)}.",
-            "The members are the stages of one boosted model. Each stage corrects the earlier ones, so the stages are "
-            "not scored separately.",
+            f"The ensemble has {against_guessing}",
+            "The members are the stages of one boosted model, so they are not scored separately.",
         ]
-    if result.curves["test/error"].x[-1] == 1:
-        return [f"The only member has {error:.1%} error on the test rows, and {_guessing(guess)}."]
+    if result.data["most_members"] == 1:
+        return [f"There is only one member, so nothing is combined. It has {against_guessing}"]
     return [_gain(error, members), _member_quality(result, members, baselines), _shared_errors(error, members)]
 
 
@@ -51,20 +54,29 @@ def _points(difference: float) -> str:
 
 
 def _guessing(guess: Baseline) -> str:
-    return f"always guessing the most common class has {guess.error:.1%}"
+    return f"{guess.error:.1%} for always guessing the most common class"
 
 
 def _within_noise(baseline: Baseline) -> str:
     return f"The difference is within the noise (±{_points(baseline.noise)} percentage points)."
 
 
-def _no_better_than_guessing(error: float, guess: Baseline) -> str:
-    verdict = (
-        f"On the test rows, the ensemble is no better than guessing: it has {error:.1%} error, and {_guessing(guess)}."
-    )
-    if guess.difference < MIN_DIFFERENCE:
-        return verdict
-    return f"{verdict} {_within_noise(guess)}"
+def _what_the_error_hides(result: Result, baselines: Baselines) -> Iterator[str]:
+    if (abstentions := result.metrics.get("test/abstention_share", 0)) > HALF_A_POINT:
+        yield (
+            f"A missing answer counts as an error here. The average member gives no answer on {abstentions:.1%} of the "
+            f"test rows, and {result.metrics['test/unanswered_share']:.1%} of the rows get no answer from any member."
+        )
+    if rare := hidden_failure(result):
+        yield (
+            f"The classes are imbalanced, and the overall error hides a failure. The class '{rare.label}' has "
+            f"{rare.share_of_rows:.1%} of the rows, and the ensemble is wrong on {rare.error:.0%} of them."
+        )
+    if not baselines.guess.is_clearly_worse and (balanced := hidden_success(result)):
+        yield (
+            "The ensemble does tell the imbalanced classes apart. If every class counts equally, its error is "
+            f"{balanced[0]:.1%}, against {balanced[1]:.1%} for guessing."
+        )
 
 
 def _gain(error: float, members: MemberBaselines) -> str:
@@ -79,39 +91,18 @@ def _gain(error: float, members: MemberBaselines) -> str:
     else:
         conclusion = _within_noise(single)
     return (
-        f"The ensemble has {error:.1%} error on the test rows, against {single.error:.1%} for its "
-        f"{members.single_name} alone. {conclusion}"
+        f"The ensemble has {error:.1%} error on the test rows, against {single.error:.1%} for {members.single_name}. "
+        f"{conclusion}"
     )
 
 
-def _hidden_class(result: Result) -> Iterator[str]:
-    """Name the rare class with the highest error, if the error on all rows hides that error."""
-    classes = result.tables["test/classes"]
-    largest_share = max(row["share_of_rows"] for row in classes)
-    tested_rows = result.data["rows"] * tested_share(result)
-
-    def is_hidden(row: dict) -> bool:
-        threshold = result.metrics["test/error"] + _HIDDEN_ERROR
-        # Three standard errors, because every class is tested.
-        noise = 3 * math.sqrt(max(threshold * (1 - threshold), 0) / (row["share_of_rows"] * tested_rows))
-        is_rare = row["share_of_rows"] * _RARE_RATIO <= largest_share
-        return is_rare and row["error"] > max(threshold, result.metrics["test/error"] + noise)
-
-    if hidden := list(filter(is_hidden, classes)):
-        worst = max(hidden, key=lambda row: row["error"])
-        yield (
-            f"The classes are imbalanced, and the overall error hides a failure: the class '{worst['class']}' has "
-            f"{worst['share_of_rows']:.1%} of the rows, and the ensemble is wrong on {worst['error']:.0%} of them."
-        )
-
-
 def _member_quality(result: Result, members: MemberBaselines, baselines: Baselines) -> str:
-    quality = f"The average member has {members.average.error:.1%} error, and {_guessing(baselines.guess)}."
+    quality = f"The average member has {members.average.error:.1%} error, against {_guessing(baselines.guess)}."
     # A trained combiner can gain in other ways: by decoding the answers, or by correcting a bias that members share.
     averaging_works = members.possible_gain > MIN_DIFFERENCE and baselines.beats_guessing(members.independent)
     some_member_is_right = result.metrics["test/oracle_error"] <= result.metrics["test/error"]
     if members.combining_gains and averaging_works and some_member_is_right:
-        return f"{quality} Combining works because the members are often wrong on different rows."
+        return f"{quality} Combining works because the members often fail on different rows."
     return quality
 
 
@@ -119,21 +110,20 @@ def _shared_errors(error: float, members: MemberBaselines) -> str:
     """Say what the members' shared errors cost, by comparing the ensemble with the same members made independent."""
     independent = members.independent
     independence_hurts = members.possible_gain < -independent.noise
-    if members.shared_errors_matter:
-        cost = -independent.difference
-        share = f"{cost / members.possible_gain:.0%}" if cost < members.possible_gain - MIN_DIFFERENCE else "all"
+    if members.lost_share:
+        share = f"{members.lost_share:.0%}" if members.lost_share < 0.995 else "all"
         conclusion = (
-            f"Their shared errors cost {_points(cost)} percentage points, which is {share} of the possible gain over "
-            "the average member."
+            f"So their shared errors cost {_points(independent.difference)} percentage points, and cancel {share} of "
+            "what combining could gain over the average member."
         )
     elif independent.is_clearly_worse and members.combining_gains and not independence_hurts:
         conclusion = "The real ensemble does better than that, so the members complement each other."
     elif independent.is_clearly_better or independence_hurts:
-        conclusion = "That is worse than the average member, so independent errors are not enough for this combiner."
+        conclusion = "That is no better than the average member, so this combiner would not gain from more diversity."
     elif independent.is_clearly_worse:
-        conclusion = f"The real ensemble has {error:.1%}, so shared errors cost it nothing."
+        conclusion = f"The real ensemble has {error:.1%}, so shared errors cost nothing with this combiner."
     else:
-        conclusion = f"The real ensemble's {error:.1%} is within the noise of that, so no cost of shared errors shows."
+        conclusion = f"The real ensemble has {error:.1%}, so shared errors have no clear cost with this combiner."
     return (
         f"If these members made their errors independently, the ensemble would have {independent.error:.1%} error. "
         f"{conclusion}"
@@ -142,19 +132,39 @@ def _shared_errors(error: float, members: MemberBaselines) -> str:
 
 def _next_step(result: Result, baselines: Baselines) -> Iterator[str]:
     """Suggest a change that was measured to be better, or else say where to look for one."""
-    members, combiner = baselines.members, baselines.better_combiner
-    error_to_beat = combiner.error if combiner else result.metrics["test/error"]
-    # One model is cheaper than an ensemble, so it need not be clearly better to be worth a try.
-    if members and members.single.error < error_to_beat - MIN_DIFFERENCE and baselines.beats_guessing(members.single):
-        yield f"Next, try the {members.single_name} alone, which has {members.single.error:.1%} error."
+    error, members, combiner = result.metrics["test/error"], baselines.members, baselines.better_combiner
+    error_to_match = combiner.error if combiner else error
+    is_combined = result.data["most_members"] > 1
+    # One model is cheaper than an ensemble, so it is worth a try if it is merely as good.
+    if (
+        members
+        and is_combined
+        and members.single.error < error_to_match + MIN_DIFFERENCE
+        and baselines.beats_guessing(members.single)
+    ):
+        yield f"Next, try {members.single_name}, which has {members.single.error:.1%} error and is cheaper."
     elif combiner:
         yield f"Next, try combiner={combiner.name}. With the same members, it has {combiner.error:.1%} error."
+    elif result.metrics.get("test/unanswered_share", 0) > error / 2:
+        yield "Next, add members that answer the rows which now get no answer. Those rows cause most of the error."
     elif not baselines.guess.is_clearly_worse:
-        yield "Next, check that the true labels are right and match the rows. If they do, try more accurate members."
-    elif members and members.shared_errors_matter:
+        yield _after_guessing(result, baselines.guess)
+    elif members and members.lost_share > _LARGE_COST:
         yield (
-            "Next, try members that differ more, for example in their features or their learning algorithm. Expect to "
-            "recover only a part of the cost, because all members tend to fail on noisy or ambiguous rows."
+            "Next, try more accurate members, or members that differ more in their features or algorithms. Some shared "
+            "errors cannot be avoided, because all members fail on noisy or ambiguous rows."
         )
-    elif members and result.metrics["test/error"] > MIN_DIFFERENCE:
-        yield "To lower the error further, try more accurate members."
+    elif is_combined and error > HALF_A_POINT:
+        changes = "more accurate members" if enough_members(result) else "more members, or more accurate ones"
+        yield f"To lower the error further, try {changes}."
+
+
+def _after_guessing(result: Result, guess: Baseline) -> str:
+    """Suggest the next step for an ensemble whose error is not clearly below that of guessing."""
+    if guess.difference > _LARGE_LEAD:
+        return "Next, test on more rows, for example with protocol=kfold or with more data."
+    if hidden_success(result):
+        return "Next, judge the ensemble by its balanced accuracy or its AUC, with metrics=[default,scores]."
+    if hidden_failure(result):
+        return "Next, give the rare class more weight, for example with combiner=stacking combiner.balanced=true."
+    return "Next, try more accurate members. If none beats guessing, check that the true labels match the rows."

@@ -242,6 +242,8 @@ class Job:
         return measured
 
     def _gather(self, result: Result, measured: list[TrialResult], size: int) -> None:
+        # Boosting can stop early, and the curves are then padded to the planned size.
+        result.data["most_members"] = max(len(trial.selected) for trial in measured)
         for metric in self.metrics:
             gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
             if "fixed_test_set" in metric.needs:

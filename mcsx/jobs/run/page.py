@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -133,11 +133,11 @@ def leading_findings(result: Result) -> list[str]:
     return [*stress, *explain(result), *bounds_and_label_noise(result)]
 
 
-def _figure(name: str, title: str, caption: str, *panels: Lines) -> Iterator[Figure]:
+def _figure(name: str, title: str, caption: str, *panels: Lines, labels: Sequence[str] = ()) -> Iterator[Figure]:
     """Yield a figure of the panels that have lines, or nothing if all the panels are empty."""
     if drawn := [chart for chart in panels if chart.lines]:
         data_file = BY_ROUND if drawn[0].x_label == MEMBERS else PROFILES
-        yield Figure(name, title, f"{caption} {BANDS}", drawn, data_file)
+        yield Figure(name, title, f"{caption} {BANDS}", drawn, data_file, labels=labels)
 
 
 def _explanation_figure(result: Result) -> Iterator[Figure]:
@@ -152,13 +152,13 @@ def _explanation_figure(result: Result) -> Iterator[Figure]:
     caption = "Guessing means always predicting the most common class."
     if members := baselines.members:
         bars["average member"] = members.average.error
-        bars[members.single_name] = members.single.error
+        bars[members.single_name.removeprefix("the ")] = members.single.error
         bars["if independent"] = members.independent.error
         curves |= {"test/member_error": "average member", "test/independent_error": "if independent"}
         caption += (
             " “If independent” is the same ensemble after each member's outputs are shuffled among the rows of the "
-            "same class. The members stay as accurate as before, but no longer tend to fail on the same rows. The gap "
-            "between it and this ensemble is the cost of the members' shared errors."
+            "same class. The members stay as accurate as before, but no longer tend to fail on the same rows. The "
+            "real ensemble's extra error is the cost of the members' shared errors."
         )
     ranked = sorted(bars, key=lambda name: -bars[name])
     yield Figure(
@@ -186,6 +186,7 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
         "The error of the ensemble of the first m members, as m grows. A large gap between the two curves means that "
         "the ensemble fits its training rows much better than new rows.",
         errors(result),
+        labels=["training error", "test error"],
     )
     if "oob/error" in result.curves or "bound/tandem" in result.curves:
         bound_labels = {"bound/first_order": "first-order bound", "bound/tandem": "tandem bound"}
@@ -209,6 +210,8 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
         _beside_independent(result, "diversity", "Diversity"),
         _beside_independent(result, "redundancy", "Redundancy"),
         _beside_independent(result, "conditional_redundancy", "Conditional redundancy"),
+        # This order gives the two lines the colours that they have in the first figure.
+        labels=["guessing", "these members", "average member", "if independent"],
     )
     yield from _figure(
         "orders",

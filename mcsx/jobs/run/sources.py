@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +91,8 @@ class TrialPredictions:
     test: Predictions
     # Returns the predictions that selectors and trained combiners learn from. They are costly, so are made on demand.
     held_out: Callable[[], Predictions]
+    # Returns the test predictions of the members' learner fitted on its own, if the members share one learner.
+    learner_alone: Callable[[], Predictions | None] = lambda: None
 
 
 class PoolSource:
@@ -166,7 +168,9 @@ class FittedSource:
 
     def predictions(self, trial: Trial) -> TrialPredictions:
         fitted = _FittedTrial(self, trial)
-        return TrialPredictions(fitted.by_split["train"], fitted.by_split["test"], fitted.held_out)
+        return TrialPredictions(
+            fitted.by_split["train"], fitted.by_split["test"], fitted.held_out, fitted.learner_alone
+        )
 
     def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
         """Return predictions for the training rows by models that were not fitted on them, or None if there are none.
@@ -212,6 +216,20 @@ class _FittedTrial:
 
     def held_out(self) -> Predictions:
         return self._cached("inner folds", self._predict_inner_folds)["train"]
+
+    def learner_alone(self) -> Predictions | None:
+        ensemble = self.source.ensemble
+        learners = ensemble.member_learners(self.source.learner)
+        # An ensemble that brings its own models may still report the run's learner, which it ignores.
+        is_ignored = not ensemble.uses_learner and learners == [self.source.learner]
+        if len(learners) != 1 or is_ignored or ensemble.gives_stages or not hasattr(ensemble, "size"):
+            return None
+        return self._cached("learner alone", partial(self._predict_alone, learners[0]))["test"]
+
+    def _predict_alone(self, learner: Learner) -> dict[str, Predictions]:
+        model = self.training.member(0, learner=learner, name=learner.title())
+        fitted = FittedMembers.of([model], self.source.rows.classes, probabilities=False)
+        return {"test": fitted.predict(self.features["test"], self.truth["test"])}
 
     @cached_property
     def _members(self) -> list[Member]:

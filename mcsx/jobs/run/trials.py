@@ -66,15 +66,15 @@ def run_trial(
         select = combination.selection.apply
         splits = {"train": select(train), "test": select(predictions.test), "learning": select(held_out)}
         measured.selected = splits["test"].names
-        unseen = None
-        if any("held_out" in metric.needs for metric in metrics):
-            unseen = source.unseen(predictions, held_out)
+        unseen = alone = None
+        if any("baselines" in metric.needs for metric in metrics):
+            unseen, alone = source.unseen(predictions, held_out), predictions.learner_alone()
         fits = {len(measured.selected): combination.combiner}
         for split in ("test", "train"):
             seed = derive_seed(trial.seed, split=split)
-            case = Evaluation(
-                splits[split], rule, splits["learning"], split, seed, trial.number, fits, unseen and select(unseen)
-            )
+            case = Evaluation(splits[split], rule, splits["learning"], split, seed, trial.number, fits)
+            case.held_out = unseen and select(unseen)
+            case.learner_alone = alone if split == "test" else None
             for metric in metrics:
                 if split in metric.splits:
                     measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)

@@ -17,25 +17,32 @@ READINGS = {
     "loss": "Combining loses",
     "same": "no difference",
     "noise": "difference is within the noise",
-    "different rows": "wrong on different rows",
+    "different rows": "fail on different rows",
     "shared errors": "shared errors cost \\d",
-    "no visible cost": "no cost of shared errors",
-    "costless": "cost it nothing",
+    "no visible cost": "no clear cost",
+    "costless": "cost nothing",
     "complement": "complement each other",
-    "independence hurts": "independent errors are not enough",
-    "imbalance": "imbalanced",
+    "independence hurts": "would not gain from more diversity",
+    "imbalance": "hides a failure",
+    "balanced": "tell the imbalanced classes apart",
+    "try balanced": "balanced accuracy",
+    "try weights": "more weight",
+    "abstentions": "missing answer",
+    "try coverage": "add members that answer",
+    "too few rows": "too few test rows",
+    "try rows": "test on more rows",
     "stages": "stages of one boosted model",
-    "one member": "The only member",
+    "one member": "only one member",
     "memorised": "rows that it was trained on",
     "unmeasured": "metrics=default",
-    "try one": "try the .* alone",
+    "try one": "try [^.]* alone",
     "try combiner": "try combiner=",
     "check labels": "check that the true labels",
     "try diversity": "members that differ more",
-    "try accuracy": "further, try more accurate",
+    "try accuracy": "further, try more",
     "fewer": "smaller ensemble",
 }
-CLAIMS = set(READINGS) - {"guessing", "noise", "check labels"}
+CLAIMS = set(READINGS) - {"guessing", "noise", "check labels", "too few rows", "try rows"}
 NO_OTHER_COMBINERS = {"name": "explanation", "combiners": []}
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -90,8 +97,8 @@ def test_independent_accurate_members_have_the_diversity_of_their_reference(seed
 @pytest.mark.parametrize("error", [0.28, 0.45])
 def test_shared_errors_cost_copies_all_of_the_gain(seed, error):
     result = run(ensemble=wrong_where(np.repeat(mistakes(seed, error, 1, rows=8000), 15, axis=1), seed))
-    assert readings(result) == {"same", "shared errors", "try diversity"}
-    assert "all of the possible gain" in text(result)
+    assert readings(result) == {"same", "shared errors", "try one"}
+    assert "all of what combining" in text(result)
 
 
 @seeds
@@ -100,8 +107,8 @@ def test_rows_that_defeat_every_member_cost_their_share_of_the_gain(seed):
     result = run(ensemble=wrong_where(mistakes(seed, 0.1, 25) | hard_rows, seed), metrics=NO_OTHER_COMBINERS)
     assert readings(result) == {"gain", "different rows", "shared errors", "try diversity"}
     # The members have 19% error, the vote has 10%, and independent members would have none.
-    assert int(re.search(r"(\d+)% of the possible gain", text(result))[1]) == pytest.approx(53, abs=6)
-    assert f"On {result.metrics['test/oracle_error']:.1%} of the test rows, no member" in text(result)
+    assert int(re.search(r"(\d+)% of what combining", text(result))[1]) == pytest.approx(53, abs=6)
+    assert f"fails on {result.metrics['test/oracle_error']:.1%} of the test rows" in text(result)
 
 
 @seeds
@@ -145,7 +152,7 @@ def test_the_suggested_combiner_has_the_error_that_a_run_with_it_has(seed):
 def test_copies_that_outvote_a_bad_member_are_not_called_complementary(seed):
     copies, bad = np.repeat(mistakes(seed, 0.1, 1), 2, axis=1), mistakes(seed + 10, 0.8, 1)
     result = run(ensemble=wrong_where(np.hstack([copies, bad]), seed))
-    assert readings(result) == {"same", "costless", "try accuracy"}
+    assert readings(result) == {"same", "costless", "try one"}
 
 
 @seeds
@@ -172,15 +179,42 @@ def test_the_single_model_of_a_mix_is_not_the_one_that_memorised_its_rows(seed):
     assert result.metrics["test/single_model_error"] < result.metrics["test/best_member_error"] - 0.02
 
 
-def test_the_best_bagged_member_is_chosen_on_its_out_of_bag_rows():
-    y = np.arange(40) % 2
-    in_bag = np.tile(np.arange(40)[:, None] < 30, 2)
-    memoriser, learner = np.where(in_bag[:, 0], y, 1 - y), np.where(np.arange(40) < 15, 1 - y, y)
-    p = mcsx.Predictions.from_labels({"memoriser": memoriser, "learner": learner}, y)
-    training = mcsx.Predictions(p.codes, p.truth, p.classes, p.names, p.weights, in_bag=in_bag)
-    case = mcsx.Evaluation(p, mcsx.toolkit.build(mcsx.Combiner, "vote"), training)
-    rows = mcsx.toolkit.build(mcsx.Metric, "explanation").measure(case)["baselines"].rows
-    assert [row["name"] for row in rows if row["baseline"] == "best_member"] == ["learner"]
+def test_an_ensemble_of_weakened_members_is_compared_with_its_plain_learner():
+    options = {"learner": "logistic", "dataset": "digits", "protocol": "holdout"}
+    result = run(ensemble={"name": "random_subspace", "size": 5, "features": 0.15}, **options)
+    plain = run(ensemble={"name": "random_subspace", "size": 1, "features": 1.0}, **options)
+    assert result.metrics["test/single_model_error"] == pytest.approx(plain.metrics["test/error"])
+    assert {"loss", "try one"} <= readings(result)
+    assert "one logistic alone" in text(result)
+
+
+def test_boosting_that_stops_at_one_member_is_not_read_as_an_ensemble():
+    result = run(ensemble={"name": "adaboost", "size": 15}, learner="tree", dataset="wine", metrics="default")
+    assert readings(result) == {"one member"}
+    assert "15" not in re.findall(r"[\d.]+", text(result))
+
+
+@seeds
+def test_a_good_detector_of_a_rare_class_is_recognised(seed):
+    y = np.arange(2000) < 100
+    result = run(ensemble=mcsx.Predictions.from_labels(y[:, None] ^ np.repeat(mistakes(seed, 0.1, 1), 3, axis=1), y))
+    assert readings(result) == {"guessing", "balanced", "try balanced"}
+    assert float(re.search(r"its error is ([\d.]+)%, against 50.0%", text(result))[1]) == pytest.approx(10, abs=4)
+
+
+@seeds
+@pytest.mark.parametrize("different_columns", [1, 5])
+def test_missing_answers_are_told_from_wrong_ones(seed, different_columns):
+    y = np.arange(2000) % 2
+    answers = np.where(mistakes(seed, 0.7, different_columns), np.nan, np.tile(y[:, None], 5))
+    result = run(ensemble=mcsx.Predictions.from_labels(answers, y))
+    assert {"abstentions", "try coverage"} <= readings(result)
+    assert result.metrics["test/unanswered_share"] == pytest.approx(0.7**different_columns, abs=0.03)
+
+
+def test_perfect_members_on_a_few_rows_are_not_called_guessing():
+    result = run(ensemble=wrong_where(np.zeros((10, 3), dtype=bool), 0), protocol="holdout")
+    assert readings(result) == {"too few rows", "noise", "try rows"}
 
 
 @seeds
@@ -189,15 +223,15 @@ def test_boosting_gains_over_one_stump_and_bagging_s_stumps_share_their_errors(s
     stump = run(ensemble={"name": "adaboost", "size": 1}, seed=seed)
     assert {"gain", "different rows", "shared errors"} <= readings(boosted)
     assert boosted.metrics["test/single_model_error"] == pytest.approx(stump.metrics["test/error"])
-    assert {"shared errors", "try diversity"} <= readings(bagged)
-    assert int(re.search(r"(\d+)% of the possible gain", text(bagged))[1]) > 60
+    assert "shared errors" in readings(bagged)
+    assert int(re.search(r"(\d+)% of what combining", text(bagged))[1]) > 60
     assert "one member" in readings(stump)
     assert not readings(stump) & {"gain", "same", "no visible cost"}
 
 
 def test_the_size_that_is_said_to_be_enough_is_enough():
     result = run(ensemble={"name": "bagging", "size": 60})
-    enough, errors = int(re.search(r"With (\d+) or more", text(result))[1]), result.curves["test/error"].mean
+    enough, errors = int(re.search(r"first (\d+) of", text(result))[1]), result.curves["test/error"].mean
     assert errors[enough - 1 :].max() <= errors[-1] + 0.005 < errors[enough - 2]
 
 
@@ -207,7 +241,7 @@ def test_always_predicting_the_majority_is_guessing(seed):
     y = (np.arange(600) < 30).astype(int)
     data = mcsx.Data(rng.normal(size=(600, 5)) + 0.5 * y[:, None], y)
     result = run(ensemble={"name": "bagging", "size": 15}, dataset=data)
-    assert readings(result) - {"noise"} == {"guessing", "imbalance", "check labels"}
+    assert readings(result) - {"noise"} == {"guessing", "imbalance", "try weights"}
     assert "class '1'" in text(result)
 
 
@@ -223,7 +257,7 @@ def test_imbalance_is_pointed_out_only_if_it_hides_a_failure(seed, rare_error):
 
 def test_the_stages_of_a_boosted_model_are_not_read_as_members():
     result = run(ensemble={"name": "gradient_boosting", "size": 15}, combiner="product", metrics="default")
-    assert readings(result) - {"fewer"} == {"stages"}
+    assert readings(result) - {"fewer"} == {"stages", "try accuracy"}
     assert "test/independent_error" not in result.metrics
     assert not re.search("relevancy|average member", text(result))
 
@@ -293,7 +327,7 @@ def test_the_baselines_are_default_curves_over_the_rounds():
 
 
 def test_a_vote_that_is_settled_early_says_how_early():
-    result = run(ensemble=wrong_where(np.repeat(mistakes(0, 0.2, 1), 9, axis=1), 0), metrics="early_stopping")
+    result = run(ensemble=wrong_where(np.repeat(mistakes(0, 0.2, 1), 9, axis=1), 0), metrics="default")
     assert "5.0 of the 9 members" in text(result)
 
 
