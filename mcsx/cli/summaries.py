@@ -87,6 +87,11 @@ def _show_attack_table(stress: StressSummary) -> None:
 def show_sweep(summary: "SweepSummary", out: Path) -> int:
     """Show the comparison of the jobs that finished, name the jobs that failed, and return the exit status."""
     if summary.comparison is not None:
+        # Imported here so that `mcsx --help` does not load SciPy.
+        from mcsx.jobs.sweep.papers import findings_for_paper
+
+        for finding in findings_for_paper(summary.results[0].config["report"].get("paper"), summary.results):
+            terminal.say(finding + "\n")
         show_comparison(summary.comparison)
         show_result_locations(summary.results[0], out)
     for message in summary.warnings:

@@ -93,10 +93,19 @@ def _agreement(trends: dict[str, list[_Trend]]) -> Iterator[str]:
     comparable = [(title, trend) for title, of_run in trends.items() for trend in of_run if trend.in_paper]
     if not comparable:
         return
-    differing = [f"the {trend.measure} of {title}" for title, trend in comparable if trend.direction != trend.in_paper]
-    matching = len(comparable) - len(differing)
+    unclear, differing = [], []
+    for title, trend in comparable:
+        if trend.direction != trend.in_paper:
+            # A change that is not significant may still be the paper's, so it is no evidence against the paper.
+            group = unclear if trend.direction == _LEVEL else differing
+            group.append(f"the {trend.measure} of {title}")
+    matching = len(comparable) - len(differing) - len(unclear)
     text = f"These runs match the paper in {matching} of {counted(len(comparable), 'trend')} that it describes."
-    yield f"{text} They differ in {listing(differing, 4)}." if differing else text
+    if differing:
+        text += f" They differ in {listing(differing, 4)}."
+    if unclear:
+        text += f" The paper reports a change in {listing(unclear, 4)}, which these trials do not show clearly."
+    yield text
 
 
 def _describe_run(title: str, trends: list[_Trend]) -> str:
@@ -185,12 +194,17 @@ def _brown_figures(runs: dict[str, Result]) -> list[Figure]:
     return figures
 
 
+def _brown_findings(results: list[Result]) -> list[str]:
+    trends = {title: list(_trends(result)) for title, result in _by_title(results).items()}
+    shown = list(trends)[:_MAX_SHOWN]
+    return [*_agreement(trends), *(_describe_run(title, trends[title]) for title in shown if trends[title])]
+
+
 def _brown_page(page: Page, results: list[Result]) -> Page:
     """Put the findings and figures of Brown's experiment before those of the comparison's `page`."""
     runs = _by_title(results)
     shown = dict(list(runs.items())[:_MAX_SHOWN])
     trends = {title: list(_trends(result)) for title, result in runs.items()}
-    described = [_describe_run(title, trends[title]) for title in shown if trends[title]]
     notes = list(page.notes)
     if untested := [title for title in runs if not trends[title]]:
         notes.append(
@@ -204,10 +218,15 @@ def _brown_page(page: Page, results: list[Result]) -> Page:
         page,
         title="Brown (2009): An Information Theoretic Perspective on Multiple Classifier Systems",
         subtitle=f"{page.subtitle} {_BROWN_SUMMARY} The figures below have the paper's numbering.",
-        findings=[*_agreement(trends), *described, *page.findings],
+        findings=[*_brown_findings(results), *page.findings],
         blocks=[*table, *_brown_figures(shown), *page.blocks],
         notes=notes,
     )
+
+
+def findings_for_paper(paper: str | None, results: list[Result]) -> list[str]:
+    """Return the sentences that the paper's page adds to the comparison's own findings."""
+    return _brown_findings(results) if paper == "brown2009" else []
 
 
 def page_for_paper(paper: str | None, comparison: Comparison | FactorComparison, results: list[Result]) -> Page:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,3 +110,17 @@ def test_the_captions_hold_for_the_lines_that_are_drawn(runs):
     for trade_off, components in zip(figures["figure4"].panels, figures["figure5"].panels, strict=True):
         drawn = {line.label.partition(" (")[0]: np.asarray(line.y) for line in (*trade_off.lines, *components.lines)}
         np.testing.assert_allclose(drawn["diversity"], drawn["conditional redundancy"] - drawn["redundancy"], atol=1e-9)
+
+
+def test_a_change_that_is_not_significant_does_not_count_against_the_paper(runs):
+    agreement = brown_page([planted(runs[0], relevancy=[0.6, 0.2], diversity=[-0.31, -0.3])]).findings[0]
+    assert re.search("1 of 2 .*diversity of adaboost", agreement)
+    assert "differ" not in agreement
+
+
+def test_the_terminal_says_what_the_page_says(cli):
+    small = "ensemble.size=5", "protocol.repeats=1", "tracking.enabled=false"
+    printed = " ".join(cli("experiment=brown2009", *small, "out=out").out.split())
+    results = [mcsx.Result.load(folder) for folder in sorted(Path("out").glob("[01]-*"))]
+    assert len(results) == 2
+    assert all(finding in printed for finding in brown_page(results).findings)
