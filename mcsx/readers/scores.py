@@ -13,7 +13,9 @@ from mcsx.readers.sheet import Column, Sheet, columns_named
 
 # The options of `TableSettings` that apply to a table of scores.
 SCORE_OPTIONS = ("drop", "header", "delimiter", "decimal", "encoding", "sheet", "missing")
-_DATA_SET_HEADER = re.compile(r"(?i)(data([\W_]?set)?|task|problem|benchmark)s?([\W_]?(name|id))?|name|id|no\.?|#")
+_DATA_SET_HEADER = re.compile(r"(?i)(data([\W_]?set)?|task|problem|benchmark)s?([\W_]?(name|id))?")
+# The headers of a column that identifies the rows. Only some of them say that the rows are data sets.
+_NAME_HEADER = re.compile(rf"{_DATA_SET_HEADER.pattern}|name|id|no\.?|#")
 _METHOD_HEADER = re.compile(r"(?i)(method|model|algorithm|classifier)s?([\W_]?name)?")
 _SUMMARY = re.compile(
     r"(?i)((average|avg|mean|median|overall|total|std|rank(ing)?s?|wins|score|accuracy|error)[\W_]*)+"
@@ -51,6 +53,11 @@ def read_scores(settings: TableSettings, frame: Any = None) -> Scores:
         values = np.array([_numbers(columns[index]) for index in kept])
         scores = Scores([column_names[index] for index in kept], row_names, values.reshape(len(kept), len(row_names)))
     else:
+        if name_column and not _DATA_SET_HEADER.fullmatch(name_column.name):
+            warn(
+                f"The rows ({listing(row_names, 3)}) are read as data sets, and the columns as methods. If the rows "
+                "are the methods, name the first column (or the index) 'method'."
+            )
         kept = _without_summaries(row_names)
         # A summary row may hold text such as "9/1/4", so it is removed before the numbers are parsed.
         body = sheet.subset(np.array(kept), columns).columns if kept else {}
@@ -65,7 +72,7 @@ def _with_index(frame: Any) -> Any:
     if not hasattr(frame, "reset_index") or (frame.index.dtype.kind in "iu" and frame.index.name is None):
         return frame
     frame = frame.set_axis(frame.index.to_flat_index().map(str))
-    return frame.reset_index(names=frame.index.name or "data set", allow_duplicates=True)
+    return frame.reset_index(names=frame.index.name or "name", allow_duplicates=True)
 
 
 def _name_column(sheet: Sheet, columns: list[Column]) -> Column | None:
@@ -73,17 +80,12 @@ def _name_column(sheet: Sheet, columns: list[Column]) -> Column | None:
     if not columns or (sheet.index and not sheet.index.is_numeric):
         return sheet.index
     for column in columns:
-        if _DATA_SET_HEADER.fullmatch(column.name) and not column.is_numeric:
+        if _NAME_HEADER.fullmatch(column.name) and not column.is_numeric:
             return column
-    first, *others = columns
+    first = columns[0]
     is_text = len(first.distinct) and not first.is_numeric
-    if is_text or _DATA_SET_HEADER.fullmatch(first.name) or _METHOD_HEADER.fullmatch(first.name):
+    if is_text or _NAME_HEADER.fullmatch(first.name) or _METHOD_HEADER.fullmatch(first.name):
         return first
-    if not sheet.index and not first.fractions and others and all(column.fractions for column in others):
-        warn(
-            f"Column '{first.name}' is read as a method's scores, but it alone has only whole numbers. If it "
-            "identifies the data sets, rename it to 'dataset'."
-        )
     return sheet.index
 
 
@@ -116,9 +118,15 @@ def _numbers(column: Column) -> np.ndarray:
 def _check(scores: Scores, sheet: Sheet) -> None:
     if np.isnan(scores.values).all():
         raise McsxError(f"'{sheet.path}' has no scores. Give a row for each data set and a column for each method.")
+    has_fractions = np.any(scores.values % 1 > 0)
     for method, values in zip(scores.methods, scores.values.T, strict=True):
         if np.isnan(values).all():
             warn(f"Left out '{method}', which has no scores.")
         elif _SUMMARY.fullmatch(method):
             # It is kept because "mean" and "median" are also the names of combiners.
             warn(f"'{method}' is compared as a method. If it only summarises the other methods, remove it.")
+        elif has_fractions and not np.any(values % 1 > 0):
+            warn(
+                f"'{method}' is compared as a method, but it has only whole numbers. If it describes the data sets, as "
+                "an id or a number of rows does, remove it."
+            )

@@ -25,7 +25,9 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--control", metavar="NAME", help="test each method against this one, instead of all the pairs")
     parser.add_argument("--metric", default="test/error", help="the metric to compare (default: %(default)s)")
     parser.add_argument(
-        "--direction", choices=("lower", "higher"), help="which values are better, if the metric does not define this"
+        "--direction",
+        choices=("lower", "higher"),
+        help="which values are better (needed for a table of scores, and for a metric that does not define this)",
     )
     parser.add_argument(
         "--alpha", type=float, default=0.05, help="the significance level of the tests (default: %(default)s)"

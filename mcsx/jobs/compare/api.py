@@ -9,7 +9,7 @@ import numpy as np
 
 from mcsx.components import Meaning
 from mcsx.components.options import build_settings
-from mcsx.errors import McsxError, collecting_notes, suggestion, warn
+from mcsx.errors import McsxError, collecting_notes, suggestion
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.factors import FactorComparison, build_comparison
 from mcsx.readers.scores import SCORE_OPTIONS, read_scores
@@ -49,8 +49,8 @@ def compare(
     metric : str, default "test/error"
         The name of the metric to compare. For a table of scores it is only a label, and is "score" by default.
     direction : {"lower", "higher"}, optional
-        Whether lower or higher values are better. This is needed only if the metric does not define it. For a table of
-        scores with no `metric`, the default is "higher", with a note.
+        Whether lower or higher values are better. This is needed for a table of scores, and for a metric that does not
+        define it.
     alpha : float, default 0.05
         The significance level of the tests.
     uri, experiment, filter : str, optional
@@ -135,14 +135,14 @@ def _table_settings(given: Any, reading: dict[str, Any]) -> TableSettings | None
 
 def _runs_of_table(settings: TableSettings, frame: Any, metric: str, direction: str | None) -> list[Result]:
     """Read a table of scores, and represent each score as a run with one trial."""
-    meaning = Meaning("")
-    if direction is None and metric == "score":
-        meaning = Meaning("", "higher")
-        warn(
-            "Higher scores are taken to be better. If the scores are errors or losses, the verdict is reversed: give "
-            f"{settings.spell('direction', 'lower')}."
-        )
     scores = read_scores(settings, frame)
+    if direction is None:
+        # Accuracies and error rates look alike, and a wrong guess would name the worst method as the winner.
+        raise McsxError(
+            "A table of scores does not say whether higher or lower is better. Give "
+            f"{settings.spell('direction', 'higher')} for scores such as accuracy, or "
+            f"{settings.spell('direction', 'lower')} for errors and losses."
+        )
     return [
         Result(
             kind="run",
@@ -155,7 +155,7 @@ def _runs_of_table(settings: TableSettings, frame: Any, metric: str, direction: 
             data={"name": data_set, "fingerprint": data_set, "splits": ""},
             metrics={metric: score},
             trials={metric: [score]},
-            meanings={metric: meaning},
+            meanings={metric: Meaning("")},
         )
         for data_set, row in zip(scores.data_sets, scores.values.tolist(), strict=True)
         for method, score in zip(scores.methods, row, strict=True)

@@ -1,5 +1,6 @@
 """Turn a comparison's significance tests into sentences: the verdict first, and then the evidence for it."""
 
+import math
 from collections import defaultdict
 
 from mcsx.errors import counted, listing
@@ -85,10 +86,13 @@ def evidence(table: MethodTable) -> list[str]:
         sentences.append(
             f"The methods are compared on {listing(titles)} by {tests.name} at the {tests.alpha:.3g} level{correction}."
         )
+        if tests.alpha < table.alpha:
+            sentences[-1] += " This level is stricter because these tests come on top of the test across data sets."
     if table.tests and not (table.differences or table.tests.rejects):
+        remedy = "More data sets or more folds" if table._data_set_tests else "More data sets"
         sentences.append(
-            "Finding no significant difference does not show that the methods are equally good. More data sets or "
-            "more folds may reveal one."
+            f"Finding no significant difference does not show that the methods are equally good. {remedy} may reveal "
+            "one."
         )
     return sentences
 
@@ -109,10 +113,11 @@ def _across_data_sets(table: MethodTable, tests: Tests) -> str:
     if not tests.overall:
         return f"{outcome} (p = {tests.p:.3g})."
     friedman, _, iman_davenport = tests.overall
-    outcome += (
-        f" (χ² = {friedman['statistic']:.2f}, p = {tests.p:.3g}; "
-        f"the Iman-Davenport statistic is F = {iman_davenport['statistic']:.2f})."
-    )
+    outcome += f" (χ² = {friedman['statistic']:.2f}, p = {tests.p:.3g}; the Iman-Davenport statistic is "
+    if math.isinf(iman_davenport["statistic"]):
+        outcome += "infinite, because every data set ranks the methods in the same order)."
+    else:
+        outcome += f"F = {iman_davenport['statistic']:.2f})."
     return f"{outcome} Pairs are then compared by {pair_test_name(table)}." if tests.rejects else outcome
 
 

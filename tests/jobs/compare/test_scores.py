@@ -39,7 +39,7 @@ def frame():
 
 def compare_text(text, **options):
     Path("scores.csv").write_text(text)
-    return mcsx.compare("scores.csv", **options)
+    return mcsx.compare("scores.csv", direction="higher", **options)
 
 
 def test_friedman_iman_davenport_and_nemenyi_match_the_paper(frame):
@@ -63,7 +63,7 @@ def test_iman_davenport_is_the_analysis_of_variance_of_the_ranks():
     scores = np.random.default_rng(0).random((9, 4))
     # One-way ANOVA of the ranks has the same sums of squares, but 4 × 8 degrees of freedom instead of 3 × 8.
     expected = stats.f_oneway(*stats.rankdata(scores, axis=1).T).statistic * 3 / 4
-    iman_davenport = mcsx.compare(pd.DataFrame(scores)).tests.overall[2]
+    iman_davenport = mcsx.compare(pd.DataFrame(scores), direction="higher").tests.overall[2]
     assert (iman_davenport["statistic"], iman_davenport["p"]) == pytest.approx((expected, stats.f.sf(expected, 3, 24)))
 
 
@@ -77,19 +77,17 @@ def test_holm_s_tests_against_a_control_match_the_paper(frame):
     assert {d.better for d in mcsx.compare(frame, direction="lower", control="C4.5").differences} == {"C4.5"}
 
 
-def test_the_command_says_which_direction_it_assumed(cli):
+def test_the_command_tests_a_table(cli):
     Path("scores.csv").write_text(TABLE)
-    printed = cli("compare", "scores.csv", "--control", "C4.5", "--out", "out").out
+    printed = cli("compare", "scores.csv", "--direction", "higher", "--control", "C4.5", "--out", "out").out
     assert printed.startswith("C4.5+m+cf is significantly better than C4.5 ")
-    assert "--direction lower" in printed
     assert pd.read_csv("out/overall_tests.csv").statistic.round(2).tolist() == [10.23, 9.28, 3.69]
-    assert "--direction" in cli("compare", "scores.csv", "--metric", "error", status=2).err
-    assert "Did you mean 'C4.5'" in cli("compare", "scores.csv", "--control", "c45", status=2).err
+    assert "Did you mean 'C4.5'" in cli("compare", "scores.csv", "--direction=higher", "--control", "c45", status=2).err
 
 
 def test_the_table_is_never_overwritten(cli):
     Path("comparison.csv").write_text(TABLE)
-    assert "overwrite" in cli("compare", "comparison.csv", "--out", ".", status=2).err
+    assert "overwrite" in cli("compare", "comparison.csv", "--direction=higher", "--out", ".", status=2).err
 
 
 @pytest.mark.parametrize(
@@ -113,8 +111,8 @@ def test_other_layouts_give_the_same_ranks(frame, write):
 
 def test_other_frames_give_the_same_ranks(frame):
     for given in frame.reset_index(), frame.rename_axis(None), frame.to_dict("list"), frame.astype("Float64"):
-        assert mcsx.compare(given).tests.ranks == pytest.approx(RANKS, abs=5e-4)
-    assert "wine" in mcsx.compare(frame).cells
+        assert mcsx.compare(given, direction="higher").tests.ranks == pytest.approx(RANKS, abs=5e-4)
+    assert "wine" in mcsx.compare(frame, direction="higher").cells
 
 
 def test_a_data_set_with_a_missing_score_is_left_out_of_the_tests():
@@ -129,7 +127,7 @@ def test_doubtful_columns_get_a_note(frame):
         doubtful.insert(0, name, values)
         notes = mcsx.compare(doubtful, direction="higher").notes
         assert any(name in note for note in notes)
-        assert len(mcsx.compare(doubtful, drop=name).methods) == 4
+        assert len(mcsx.compare(doubtful, drop=name, direction="higher").methods) == 4
 
 
 @pytest.mark.parametrize(
@@ -155,3 +153,39 @@ def test_arguments_that_do_not_apply_are_refused(frame):
         mcsx.compare(frame, contrl="C4.5")
     with pytest.raises(McsxError, match="table of scores"):
         mcsx.compare([], decimal="comma")
+
+
+def test_the_direction_is_never_guessed(cli, frame):
+    (1 - frame).to_csv("errors.csv")
+    assert "--direction lower" in cli("compare", "errors.csv", status=2).err
+    with pytest.raises(McsxError, match="direction='lower'"):
+        mcsx.compare(1 - frame, metric="error")
+    assert mcsx.compare(1 - frame, direction="lower").tests.ranks == pytest.approx(RANKS, abs=5e-4)
+
+
+def test_a_note_says_how_the_rows_are_read_if_the_header_does_not(frame):
+    for comparison in (
+        mcsx.compare(frame.T, direction="higher"),
+        compare_text(frame.T.to_csv()),
+        compare_text(frame.T.rename_axis("Approach").to_csv()),
+    ):
+        assert any("C4.5+m" in note and "'method'" in note for note in comparison.notes)
+    assert not mcsx.compare(frame, direction="higher").notes
+
+
+def test_counts_beside_the_scores_get_a_note(frame):
+    notes = compare_text(frame.assign(rows=range(100, 114), classes=2).to_csv()).notes
+    assert [note.split("'")[1] for note in notes] == ["rows", "classes"]
+    assert not compare_text((100 * frame).round().to_csv()).notes
+
+
+def test_a_unanimous_ranking_is_explained():
+    evidence = compare_text("data,a,b,c\n" + "".join(f"{name},1,2,3\n" for name in "uvwxyz")).findings()[2]
+    assert "infinite" in evidence
+    assert "= inf" not in evidence
+
+
+def test_more_folds_are_not_suggested_for_a_table():
+    advice = compare_text("data,a,b\nx,1,2\ny,2,1\n").findings()[-1]
+    assert "data sets" in advice
+    assert "folds" not in advice

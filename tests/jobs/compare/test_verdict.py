@@ -187,3 +187,8 @@ def test_a_diversity_measure_that_follows_the_gain_is_named_with_its_equals():
 def test_the_best_of_many_unrelated_diversity_measures_is_rarely_named(sets, methods):
     findings = [diversity_finding(unrelated_measures, sets, methods, seed) for seed in range(100)]
     assert sum(not finding.startswith("No diversity measure") for finding in findings) <= 8
+
+
+def test_a_stricter_level_on_each_data_set_is_explained():
+    assert "stricter" in mcsx.compare(planted([[0.1, 0.2, 0.3, 0.4]] * 3)).findings()[-1]
+    assert "stricter" not in " ".join(mcsx.compare(planted([[0.1, 0.2]] * 3)).findings())
