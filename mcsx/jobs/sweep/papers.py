@@ -93,7 +93,8 @@ def _agreement(trends: dict[str, list[_Trend]]) -> Iterator[str]:
     comparable = [(title, trend) for title, of_run in trends.items() for trend in of_run if trend.in_paper]
     if not comparable:
         return
-    unclear, differing = [], []
+    unclear: list[str] = []
+    differing: list[str] = []
     for title, trend in comparable:
         if trend.direction != trend.in_paper:
             # A change that is not significant may still be the paper's, so it is no evidence against the paper.
