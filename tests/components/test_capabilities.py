@@ -44,9 +44,9 @@ def test_a_plugin_vote_gets_the_early_stopping_finding(install):
         name = "my_vote"
 
     install(MyVote, FirstThenAll)
-    options = SMALL | {"ensemble": {"size": 5}, "metrics": ["error", "early_stopping"]}
+    options = SMALL | {"ensemble": {"size": 5}, "metrics": ["explanation", "early_stopping"]}
     pages = [mcsx.run(**options, combiner=name)._page() for name in ("my_vote", "first_then_all")]
-    assert [any("5 members on average" in finding for finding in page.findings) for page in pages] == [True, False]
+    assert [any("stop calling members" in finding for finding in page.findings) for page in pages] == [True, False]
 
 
 def test_a_forest_takes_the_depth_of_a_plugin_tree_without_a_note():

@@ -275,7 +275,7 @@ def test_a_multi_index_is_joined_on_and_a_stale_index_is_ignored():
     assert list(correct_counts(read_predictions(["truth.parquet", "all.parquet"])).values()) == [56, 52, 49]
     pd.DataFrame({"y": Y}, index=RNG.permutation(60)).to_parquet("truth.parquet")
     LABELS.to_parquet("all.parquet")
-    with pytest.warns(mcsx.McsxWarning, match="indices.* by position"):
+    with pytest.warns(mcsx.McsxWarning, match="by position.* index"):
         assert list(correct_counts(read_predictions(["truth.parquet", "all.parquet"])).values()) == [56, 52, 49]
 
 

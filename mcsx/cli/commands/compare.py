@@ -27,7 +27,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--direction",
         choices=("lower", "higher"),
-        help="which values are better (needed for a table of scores, and for a metric that does not define this)",
+        help="which values are better (default: what the metric defines, or higher for a table of scores)",
     )
     parser.add_argument(
         "--alpha", type=float, default=0.05, help="the significance level of the tests (default: %(default)s)"

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcsx.components import Meaning
 from mcsx.components.options import build_settings
-from mcsx.errors import McsxError, collecting_notes, suggestion
+from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.jobs.compare.comparison import Comparison
 from mcsx.jobs.compare.factors import FactorComparison, build_comparison
 from mcsx.readers.scores import SCORE_OPTIONS, read_scores
@@ -49,8 +49,8 @@ def compare(
     metric : str, default "test/error"
         The name of the metric to compare. For a table of scores it is only a label, and is "score" by default.
     direction : {"lower", "higher"}, optional
-        Whether lower or higher values are better. This is needed for a table of scores, and for a metric that does not
-        define it.
+        Whether lower or higher values are better. This is needed for a metric that does not define it. For a table of
+        scores, the default is "higher".
     alpha : float, default 0.05
         The significance level of the tests.
     uri, experiment, filter : str, optional
@@ -111,6 +111,8 @@ def compare(
         runs, by, metric=metric, direction=direction, alpha=alpha, names=names, control=control
     )
     comparison.notes[:0] = notes
+    if table and direction is None and isinstance(comparison, Comparison):
+        comparison._direction_is_assumed = True
     comparison._inputs = table.paths if table else ()
     return comparison
 
@@ -137,11 +139,9 @@ def _runs_of_table(settings: TableSettings, frame: Any, metric: str, direction: 
     """Read a table of scores, and represent each score as a run with one trial."""
     scores = read_scores(settings, frame)
     if direction is None:
-        # Accuracies and error rates look alike, and a wrong guess would name the worst method as the winner.
-        raise McsxError(
-            "A table of scores does not say whether higher or lower is better. Give "
-            f"{settings.spell('direction', 'higher')} for scores such as accuracy, or "
-            f"{settings.spell('direction', 'lower')} for errors and losses."
+        warn(
+            "Higher scores are assumed to be better. If the scores are errors or losses, the verdict is the wrong way "
+            f"round: give {settings.spell('direction', 'lower')}."
         )
     return [
         Result(
@@ -155,7 +155,7 @@ def _runs_of_table(settings: TableSettings, frame: Any, metric: str, direction: 
             data={"name": data_set, "fingerprint": data_set, "splits": ""},
             metrics={metric: score},
             trials={metric: [score]},
-            meanings={metric: Meaning("")},
+            meanings={metric: Meaning("", "higher")},
         )
         for data_set, row in zip(scores.data_sets, scores.values.tolist(), strict=True)
         for method, score in zip(scores.methods, row, strict=True)

@@ -80,6 +80,7 @@ class MethodTable:
         self.alpha = alpha
         self.meaning = measured[-1].meanings[metric]
         self.direction = direction or self.meaning.direction
+        self._direction_is_assumed = False
         if self.direction == "none":
             raise McsxError(
                 f"'{metric}' does not define whether lower or higher values are better. Add --direction lower or "

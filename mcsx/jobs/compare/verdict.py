@@ -26,7 +26,9 @@ def conclusions(table: MethodTable) -> list[str]:
             "data set in several trials with different test rows.",
             f"The best mean {table.metric} comes from {'; '.join(leaders)}.",
         ]
-    return [_verdict(table, table.tests), *_leader(table, table.tests)]
+    # Accuracies and error rates look alike in a table, so the verdict itself must show which they were taken for.
+    assumption = "This verdict assumes that higher scores are better. " if table._direction_is_assumed else ""
+    return [assumption + _verdict(table, table.tests), *_leader(table, table.tests)]
 
 
 def _verdict(table: MethodTable, tests: Tests) -> str:

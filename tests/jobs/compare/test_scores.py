@@ -155,11 +155,12 @@ def test_arguments_that_do_not_apply_are_refused(frame):
         mcsx.compare([], decimal="comma")
 
 
-def test_the_direction_is_never_guessed(cli, frame):
+def test_an_assumed_direction_is_stated_in_the_verdict(cli, frame):
     (1 - frame).to_csv("errors.csv")
-    assert "--direction lower" in cli("compare", "errors.csv", status=2).err
-    with pytest.raises(McsxError, match="direction='lower'"):
-        mcsx.compare(1 - frame, metric="error")
+    printed = cli("compare", "errors.csv", "--control", "C4.5")
+    assert "--direction lower" in printed.out + printed.err
+    assert "assumes that higher" in mcsx.compare(1 - frame).findings()[0]
+    assert "assumes" not in mcsx.compare(frame, direction="higher").findings()[0]
     assert mcsx.compare(1 - frame, direction="lower").tests.ranks == pytest.approx(RANKS, abs=5e-4)
 
 

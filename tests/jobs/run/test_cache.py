@@ -33,7 +33,9 @@ def fits(cli, monkeypatch):
 def test_other_combiners_selectors_and_metrics_fit_nothing_twice(fits):
     bagged = functools.partial(fits, "ensemble=bagging")
     assert bagged()[0] == 2 * 6
-    assert bagged("combiner=product", "metrics=default")[0] == 0
+    # The explanation fits the learner alone, once in each of the two trials.
+    assert bagged("combiner=product", "metrics=default")[0] == 2
+    assert bagged("combiner=sum", "metrics=study")[0] == 0
     inner, curves = bagged("combiner=stacking")
     assert inner == 2 * 6 * 5
     assert bagged("selector=jmi", "combiner=bks")[0] == 0
