@@ -38,8 +38,8 @@ def run(arguments: list[str]) -> int:
 def _choose_experiment(store: Store, client: Any, given: str | None) -> str:
     """Return the id of the experiment to show, and say which it is.
 
-    It is the one that runs log to and that `mcsx compare` reads. If the store lacks that experiment and the user named
-    none, it is the one that has the latest run.
+    By default, show the same experiment that runs are logged to and that `mcsx compare` reads. If it does not exist and
+    the user gave no `--experiment`, show the experiment with the latest run.
     """
     name = experiment_name(given)
     usual = client.get_experiment_by_name(name)

@@ -85,12 +85,15 @@ def compare(
     'new is significantly better than old (p = 0.0312) across the 6 data sets.'
     """
     if results is not None and (uri or experiment or filter):
-        raise McsxError("Give either results, or uri, experiment and filter to read runs from MLflow, but not both.")
+        raise McsxError("Give either results or the MLflow arguments (uri, experiment and filter), but not both.")
     table = _table_settings(results, reading)
     with collecting_notes() as notes:
         if table:
             if by:
-                raise McsxError("A table of scores has no options to compare by. Leave out --by (in Python, by=).")
+                raise McsxError(
+                    "A table of scores does not record the options of runs, so it cannot be grouped by one. Leave out "
+                    "--by (in Python, by=)."
+                )
             metric = "score" if metric == _DEFAULT_METRIC else metric
             frame = None if isinstance(results, str | Path | TableSettings) else results
             runs = _runs_of_table(table, frame, metric, direction)

@@ -129,7 +129,10 @@ class FactorComparison(Exportable):
         self.notes += self._at_levels(lambda within: within.notes)
 
     def _at_levels(self, sentences_of: Callable[[Comparison], list[str]]) -> list[str]:
-        """Return each distinct sentence about the levels once. Name its levels, unless it holds at all of them."""
+        """Collect the sentences of the comparisons at all the option values, without repeats.
+
+        A sentence that is true for only some values gets a prefix, such as "At label_noise=0.2:".
+        """
         labels = defaultdict(list)
         for level, within in self.levels.items():
             for sentence in dict.fromkeys(sentences_of(within)):
@@ -203,15 +206,15 @@ class FactorComparison(Exportable):
         return rows
 
     def findings(self) -> list[str]:
-        """Return the verdict at each level, how the results change with the first option, and the tests used."""
+        """Return the verdict for each option value, the trend as the first option changes, and the tests used."""
         verdicts = [
             f"At {self.label(level)}: {' '.join(verdict.conclusions(within))}" for level, within in self.levels.items()
         ]
         evidence = self._at_levels(verdict.evidence)
         if evidence and len(self.levels) > 1:
             evidence.append(
-                f"The significance level is divided among the {len(self.levels)} comparisons, because each is another "
-                "chance of a false claim."
+                f"The significance level is divided by {len(self.levels)}, the number of comparisons, because more "
+                "comparisons give more chances to find a difference that is not real."
             )
         return [*verdicts, *_trend_findings(self), *evidence]
 
@@ -256,7 +259,11 @@ def build_comparison(
 
 
 def _unused_factor(results: list[Result], keys: list[str]) -> str | None:
-    """Return the option, if any, that accounts for the most methods by giving one method several variants."""
+    """Return the option to suggest for `--by`, or None if no option would help.
+
+    For example, bagging at three tree depths counts as three methods, but as one with `--by learner.max_depth`. The
+    option that leaves the fewest methods is chosen.
+    """
     runs = list({run.method: run for run in results}.values())
 
     def count_methods(more_keys: list[str]) -> int:

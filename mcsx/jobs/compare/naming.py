@@ -19,7 +19,8 @@ _METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
 def with_shared_rows(results: list[Result], notes: list[str]) -> list[Result]:
     """Treat different predictions for the same rows as several methods on one data set, and name them.
 
-    A run on existing predictions records those predictions as its data, so each would otherwise be its own data set.
+    A run on a file of predictions records that file as its data set. Without this step, two files about the same rows
+    would count as two data sets, and could not be compared.
     """
     by_rows: dict[str, dict[str, Result]] = defaultdict(dict)
     # A sweep's jobs may finish in any order, and the names must not depend on that.
@@ -46,13 +47,16 @@ def with_shared_rows(results: list[Result], notes: list[str]) -> list[Result]:
 
 
 def _job_number(run: Result) -> int:
-    """Return a run's number in its sweep, which ends its id, or 0 if the run was not part of a sweep."""
+    """Return a run's job number, which is the last part of its id, or 0 if the run was not part of a sweep."""
     number = run.id.partition("-")[2]
     return int(number) if number.isdecimal() else 0
 
 
 def _pool_labels(runs: list[Result]) -> list[str]:
-    """Name each run's predictions by their file, their folder, their options or, failing those, their position."""
+    """Give each run's predictions a distinct name.
+
+    Use the file names if they all differ. Otherwise try the folder names, then the options, and finally add numbers.
+    """
     names = [run.data["name"] for run in runs]
     settings = [settings_of(run.config["ensemble"]) for run in runs]
     folders = [Path(options.get("path", "")).parent.name for options in settings]
@@ -65,7 +69,7 @@ def _pool_labels(runs: list[Result]) -> list[str]:
 
 
 def _as_method(run: Result, label: str, title: str) -> Result:
-    """Return a run whose predictions, called `label`, are part of its method and whose data set is called `title`."""
+    """Return a copy of `run` with its ensemble renamed to `label` and its data set renamed to `title`."""
     ensemble = run.config["ensemble"]
     pool, _, rest = run.method.partition("/")
     return replace(
@@ -201,7 +205,10 @@ def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], t
 
 
 def control_name(control: str | None, methods: Mapping[str, MethodName], shown: Mapping[str, str]) -> str | None:
-    """Return the displayed name of the control. `control` may be that name, its full name or its generator."""
+    """Return the displayed name of the control, the method that all the others are tested against.
+
+    `control` may be the displayed name, the full name, or only the ensemble algorithm, such as "bagging".
+    """
     if control is None:
         return None
     control = str(control)

@@ -26,9 +26,9 @@ _MAX_COLUMNS = 8
 _MAX_METHODS_WITH_BANDS = 4
 _RANKING_NAME = "diversity_against_gain"
 DIVERSITY_CAPTION = (
-    "Diversity is what two members tell about the true label together, minus what they tell separately. It is measured "
-    "on the test rows. Accurate members tell the same thing even if their errors are independent, which makes it "
-    "negative. So a value nearer zero does not by itself mean a better ensemble."
+    "Diversity is what two members tell about the true label together, minus what they tell separately. It is "
+    "measured on the test rows. Two accurate members give mostly the same information, so their diversity is negative "
+    "even if their errors are independent. So a value nearer zero does not by itself mean a better ensemble."
 )
 
 
@@ -126,7 +126,7 @@ def pair_tables(comparison: MethodTable) -> Iterator[Listing]:
 
 
 def _pair_table(title: str, tests: Tests, file: str) -> Listing:
-    """List the pairs with only the p-value that decides, and with the verdict. The significant pairs come first."""
+    """Build a table with each pair of methods, its corrected p-value and its winner. The lowest p comes first."""
 
     def key(difference: Difference) -> tuple[str | None, frozenset[str]]:
         return difference.data, frozenset((difference.better, difference.worse))
@@ -141,7 +141,7 @@ def _pair_table(title: str, tests: Tests, file: str) -> Listing:
         rows.append(row)
     caption = (
         "p is the probability of a gap at least this large if the two methods were equally good. It is corrected for "
-        f"the number of rows in this table, and one method is significantly better if p is below {tests.alpha:.3g}."
+        f"the number of pairs tested. One method is significantly better if p is below {tests.alpha:.3g}."
     )
     return Listing(title, caption, sorted(rows, key=lambda row: row["p"]), file)
 
@@ -158,8 +158,8 @@ def ranking_findings(comparison: MethodTable) -> list[str]:
     gain = "the ensemble's gain over its average member"
     if not is_clear(best, len(comparison.diversity_ranking)):
         return [
-            f"No diversity measure is clearly correlated with {gain}, allowing for the number of measures tried. The "
-            f"strongest is '{best['measure']}', with {correlation}."
+            f"No diversity measure is clearly correlated with {gain}, after a correction for testing several "
+            f"measures. The strongest is '{best['measure']}', with {correlation}."
         ]
     finding = f"The diversity measure that correlates best with {gain} is '{best['measure']}', with {correlation}."
     weakest_in_interval = min(abs(best["low"]), abs(best["high"]))

@@ -1,4 +1,4 @@
-"""Pool the runs behind one cell of a comparison, which differ only in their seeds."""
+"""Merge the results of runs that have the same method and data set but different seeds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def with_pooled_curves(runs: Sequence[Result]) -> Result:
 
 
 def _pooled(bands: Sequence[Band]) -> Band:
-    """Return the mean and standard deviation over all the bands' trials, at the x values that every band has."""
+    """Merge several runs' curves into one mean and standard deviation, at the x values that they all have."""
     x = reduce(np.intersect1d, [band.x for band in bands])
     counts = np.array([band.n[np.isin(band.x, x)] for band in bands])
     # A mean of no trials and a standard deviation of one trial are NaN, and they add nothing to the sums.

@@ -60,9 +60,9 @@ def _interval(correlations: np.ndarray, sizes: list[int]) -> tuple[float, float]
 
 
 def is_clear(record: dict[str, Any], n_measures: int) -> bool:
-    """Return whether a correlation differs from zero, allowing for its being the strongest of `n_measures`.
+    """Return whether a correlation is significant, given that it was picked as the strongest of `n_measures`.
 
-    The 95% interval is widened on the scale of Fisher's z by Bonferroni's correction, and must still exclude zero.
+    Bonferroni's correction widens the 95% interval, on Fisher's z scale. The wider interval must exclude zero.
     """
     sign = np.sign(record["spearman"])
     nearest_zero = min(sign * record["low"], sign * record["high"])

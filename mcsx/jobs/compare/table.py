@@ -126,7 +126,7 @@ class MethodTable:
         ]
 
     def _notes_of_runs(self) -> list[str]:
-        """Return each distinct warning of the runs once, after the methods and data sets that it concerns."""
+        """Return the runs' warnings without repeats, in the form "METHODS on DATA SETS: warning"."""
         sources: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for record in self._note_records():
             sources[record["note"]][record["method"]].append(record["data"])
@@ -155,9 +155,9 @@ class MethodTable:
             else:
                 runs[result.method] = result
                 self.notes.append(
-                    f"On {title}, two runs of {result.method} differ in their results, and only the later run is used. "
-                    "If they are different methods, give them different names, or make the setting that differs a "
-                    "dataclass option of the component."
+                    f"On {title}, two runs of {result.method} differ in their results, and only the later run is "
+                    "used. If they are different methods, give them different names. Or declare the setting in which "
+                    "they differ as a dataclass field of your component, so that mcsx can see it."
                 )
         reference = max(reversed(by_splits.values()), key=len)
         reference_run = next(iter(reference.values()))
@@ -264,12 +264,15 @@ class MethodTable:
 
     @property
     def _can_test_across(self) -> bool:
-        """Whether there are enough data sets for the test across them to ever be significant."""
+        """Whether a test across the data sets can be significant. With too few, its p-value is never below alpha."""
         return len(self.complete) > 1 and significance.smallest_p(len(self.complete), len(self.methods)) < self.alpha
 
     @cached_property
     def _data_set_tests(self) -> significance.Tests | None:
-        """The tests within each data set. They are made only if a win on every data set could still be chance."""
+        """The separate t-tests on each data set, or None.
+
+        They are run only if there are so few data sets that a method could win on all of them by chance.
+        """
         titles = [title for title in self.complete if self._has_varied_trials(title)]
         if len(self.methods) < 2 or not titles or significance.smallest_p(len(self.complete), 2) < self.alpha:
             return None

@@ -108,8 +108,8 @@ def _across_data_sets(table: MethodTable, tests: Tests) -> str:
             needed += 1
         return (
             f"With {counted(n_sets, 'data set')}, the p-value of {tests.name} cannot fall below "
-            f"{smallest_p(n_sets, n_methods):.3g}. To show {level} that a method is better across data sets, you need "
-            f"at least {needed} of them."
+            f"{smallest_p(n_sets, n_methods):.3g}. You need at least {needed} data sets to show {level} that a method "
+            "is better across data sets."
         )
     outcome = f"Across the data sets, {tests.name} is {'significant' if tests.rejects else 'not significant'} {level}"
     if not tests.overall:

@@ -42,7 +42,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class MemberBaselines:
-    """The baselines that describe the members: one alone, the average one, and all of them made independent."""
+    """Three baselines: a single model, the average member, and the ensemble if its members were independent."""
 
     single: Baseline
     average: Baseline
@@ -59,7 +59,7 @@ class MemberBaselines:
 
     @property
     def possible_gain(self) -> float:
-        """How far below the average member's error the ensemble's would be, if its members were independent."""
+        """The average member's error, minus the error that the ensemble would have with independent members."""
         return self.average.error - self.independent.error
 
     @property
@@ -68,7 +68,7 @@ class MemberBaselines:
 
     @property
     def lost_share(self) -> float:
-        """The share of the possible gain that shared errors cancel, or 0 if they have no clear cost."""
+        """The fraction of `possible_gain` that is lost because members fail on the same rows, or 0 if unclear."""
         if self.independent.is_clearly_better and self.possible_gain > MIN_DIFFERENCE:
             return -self.independent.difference / self.possible_gain
         return 0.0
@@ -76,7 +76,11 @@ class MemberBaselines:
 
 @dataclass(frozen=True)
 class Baselines:
-    """A run's baselines. `members` is None for the stages of a boosted model. `combiners` has the best one first."""
+    """A run's baselines.
+
+    `members` is None for gradient boosting, whose members are not classifiers on their own. `combiners` holds the other
+    combiners that were tried, with the lowest error first.
+    """
 
     guess: Baseline
     members: MemberBaselines | None
@@ -116,7 +120,10 @@ class Baselines:
 
 
 def _summarise(rows: list[dict[str, Any]], result: Result, n_tried: int = 1) -> Baseline:
-    """Merge one baseline's rows, one per trial. The interval is widened if the best of `n_tried` will be reported."""
+    """Average one baseline's results over the trials. `rows` has one dict per trial.
+
+    The best of several baselines can look good by luck, so the interval is wider if `n_tried` is more than 1.
+    """
     ((name, count),) = Counter(row["name"] for row in rows).most_common(1)
     ((kind, _),) = Counter(row["baseline"] for row in rows).most_common(1)
     z = NormalDist().inv_cdf(1 - 0.025 / n_tried)
@@ -148,10 +155,12 @@ def tested_rows(result: Result) -> float:
 
 
 def enough_members(result: Result) -> int | None:
-    """Return the ensemble size from which the error is never more than half a point above its final value.
+    """Return how many members are enough, or None.
+
+    From that size on, the test error is at most 0.5 percentage points above the error of the full ensemble.
 
     Return None if that takes more than half of the members, or if the members have no natural order, or if there are
-    too few test rows to measure half a point.
+    too few test rows to measure so small a difference.
     """
     if "size" not in result.config["ensemble"] or tested_rows(result) * HALF_A_POINT < 2:
         return None

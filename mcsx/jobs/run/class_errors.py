@@ -45,7 +45,10 @@ def hidden_failure(result: Result) -> ClassError | None:
 
 
 def hidden_success(result: Result) -> tuple[float, float] | None:
-    """Return the mean error over imbalanced classes, and that of guessing, if the first is clearly lower."""
+    """Return the balanced errors of the ensemble and of guessing. In a balanced error, every class counts equally.
+
+    Return None unless some class is rare and the ensemble's balanced error is clearly the lower one.
+    """
     classes = _class_errors(result)
     if not any(each.is_rare for each in classes):
         return None

@@ -55,8 +55,8 @@ class ReportSettings(Component):
     trials: bool = option(False, "Also save each trial's curves and predictions, for mcsx.load_trials.")
     paper: Literal["brown2009", "kuncheva2003"] | None = option(
         None,
-        "Make a sweep's report start like a published study: brown2009 plots error and diversity, "
-        "and kuncheva2003 ranks diversity measures by their correlation with the ensemble's gain in accuracy.",
+        "Start a sweep's report with the analysis from a published paper. brown2009 plots error and diversity. "
+        "kuncheva2003 ranks diversity measures by their correlation with the ensemble's gain in accuracy.",
     )
     by: list[str] | str | None = option(
         None,
@@ -64,7 +64,7 @@ class ReportSettings(Component):
         "protocol.train_share are added automatically if they vary.",
     )
     names: dict[str, str] = option(
-        {}, "Display names for methods, generators and data sets in a sweep's report, such as {adaboost:SAMME}."
+        {}, "New names for methods, ensemble algorithms and data sets in a sweep's report, such as {adaboost:SAMME}."
     )
 
 

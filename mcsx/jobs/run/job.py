@@ -39,7 +39,7 @@ _RESUME_RECORD = ".resume.json"
 
 @dataclass
 class RunReport(Report):
-    """The report of one run: its result, and the train/test splits whose curves and predictions will be saved."""
+    """The report of one run. It also writes the curves and predictions of each trial in `saved_trials`."""
 
     result: Result
     saved_trials: list[TrialResult]
@@ -338,6 +338,6 @@ def _warn_of_short_trials(measured: list[TrialResult], planned: int) -> None:
         return
     span = f"{min(short)} to {max(short)}" if min(short) < max(short) else str(short[0])
     warn(
-        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members. In the curves, such "
-        "a trial keeps its last value for the larger ensemble sizes."
+        f"{len(short)} of {len(measured)} trials stopped early, with {span} of {planned} members. In the curves, the "
+        "last value of such a trial is repeated for the larger ensemble sizes."
     )

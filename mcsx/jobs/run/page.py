@@ -34,10 +34,11 @@ from mcsx.results.html.page import Page
 from mcsx.results.result import Result
 
 BY_ORDER = (
-    "Diversity of order k is the information about the true label that k members give together, beyond what all their "
-    "smaller groups give. If the members are copies of each other, its sign alternates, as the dashed line shows: each "
-    "order corrects the double counting of the order before. So a positive value near that line does not mean that the "
-    "members complement each other."
+    "Diversity of order k is the extra information about the true label that k members give together, beyond what "
+    "their smaller subgroups give. Order 2 is for pairs, and order 3 for triples. The dashed line shows the values "
+    "for identical members. It alternates between negative and positive, because each order corrects what the "
+    "previous order counted twice. So a positive value near that line does not mean that the members complement each "
+    "other."
 )
 
 
@@ -174,7 +175,7 @@ def _explanation_figure(result: Result) -> Iterator[Figure]:
 
 
 def _beside_independent(result: Result, term: str, title: str) -> Lines:
-    """Chart one of Brown's pairwise terms on the test rows, beside its value for independent members."""
+    """Chart a pairwise measure, such as redundancy, on the test rows for the real members and for independent ones."""
     labels = {f"test/{term}": "these members", f"test/{term}_independent": "if independent"}
     return panel(result, labels, "bits per pair", title, baselines=False)
 
@@ -201,11 +202,11 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "diversity",
         "Relevancy and diversity",
-        "The terms of Brown's decomposition, on the test rows. Relevancy is how much one member tells about the true "
-        "label. Redundancy is how much two members repeat each other, and conditional redundancy is how much their "
-        "answers are related within one true class. Diversity is conditional redundancy minus redundancy. Accurate "
-        "members must often agree, so even independent members have negative diversity. Judge each curve by its "
-        "distance from the curve for independent members, not from zero.",
+        "These measures, from Brown (2009), are computed on the test rows. Relevancy is how much one member tells "
+        "about the true label. Redundancy is how much two members repeat each other, and conditional redundancy is "
+        "how much their answers are related within one true class. Diversity is conditional redundancy minus "
+        "redundancy. Accurate members must often agree, so even independent members have negative diversity. Judge "
+        "each curve by its distance from the curve for independent members, not from zero.",
         panel(result, {"test/relevancy": "these members"}, "bits per member", "Relevancy"),
         _beside_independent(result, "diversity", "Diversity"),
         _beside_independent(result, "redundancy", "Redundancy"),
@@ -223,10 +224,10 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "bounds",
         "What the best combiner could reach",
-        "The best possible combiner of the members' answers on these test rows has an error between the two bounds. "
-        "If this combiner's error is above both, a better combiner exists. The chart ends where there are too few "
-        "rows per pattern (combination of the members' answers), because the bounds would then fall to zero however "
-        "poor the members are. For a bound that covers all the members, run with metrics=[default,information].",
+        "On these test rows, the lowest error that any combiner could reach lies between the two bounds. If this "
+        "combiner's error is above both, a better combiner exists. The chart stops when the members give so many "
+        "different combinations of answers that each has too few rows. After that, the bounds would fall to zero even "
+        "for poor members. For a bound that covers all the members, run with metrics=[default,information].",
         bounds(result),
     )
     yield from _figure(
@@ -239,16 +240,18 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "good_bad",
         "Good and bad diversity",
-        "Members that disagree with the ensemble count as good diversity on rows that the ensemble gets right, and as "
-        "bad diversity on the other rows. The ensemble's gain over its average member is good minus bad diversity.",
+        "When the ensemble is right, members that are wrong do no harm: this is good diversity. When the ensemble is "
+        "wrong, members that are right are wasted: this is bad diversity. Good minus bad diversity is the ensemble's "
+        "gain over its average member.",
         panel(result, {"test/good_diversity": "good", "test/bad_diversity": "bad"}, "share of rows"),
     )
     yield from _figure(
         "margins",
         "Margins",
-        "A row's margin is the true class's share of the vote, minus the share of the strongest other class. The curve "
-        "gives the share of rows whose margin is at most the value on the x-axis. Left of zero, the true class loses "
-        "the vote. The further to the right the curve rises, the safer the vote is.",
+        "A row's margin is the true class's share of the vote, minus the share of the strongest other class. The "
+        "curve gives the share of rows whose margin is at most the value on the x-axis. A negative margin means that "
+        "the true class loses the vote. A curve that stays low until far to the right means that most rows are won by "
+        "a wide margin.",
         panel(
             result,
             {"test/margin_distribution": "test", "train/margin_distribution": "training"},
@@ -285,7 +288,7 @@ def _table_blocks(result: Result) -> Iterator[Block]:
 
 
 def _further_blocks(result: Result) -> Iterator[Block]:
-    """Yield charts and tables for the run's headline results that have no dedicated figure, such as a plugin's."""
+    """Yield general charts and tables for main results that have no figure of their own, such as a plugin's metric."""
     names = [name for name in result.headline if not _HAS_FIGURE.fullmatch(name)]
     by_title: dict[str, dict[str, str]] = defaultdict(dict)
     for name in (name for name in names if name in result.curves):

@@ -123,7 +123,7 @@ class PoolSource:
         return TrialPredictions(train, self._pool.take_rows(trial.test), lambda: train)
 
     def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
-        """Return the training rows' predictions, which count as held out because the members were fitted elsewhere."""
+        """Return the predictions for the training rows. They are held out, since the members were fitted elsewhere."""
         return predictions.train
 
 
@@ -143,8 +143,8 @@ class FittedSource:
         has_probabilities = all(learner.gives_probabilities for learner in learners)
         if has_probabilities and len(table) * size * n_classes > LIMITS["probability cells"]:
             warn(
-                "The members' probabilities (rows × members × classes) exceed the limit on probability cells "
-                f"({LIMITS['probability cells']:,} values), so only their predicted labels are kept."
+                "Only the members' predicted labels are kept, because there are too many probabilities to store. "
+                f"Rows × members × classes exceeds the limit on probability cells, {LIMITS['probability cells']:,}."
             )
             has_probabilities = False
         self.plan = Plan(
@@ -175,9 +175,9 @@ class FittedSource:
     def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
         """Return predictions for the training rows by models that were not fitted on them, or None if there are none.
 
-        `learning` holds the predictions that the run's combiner learns from. If they are the members' own, the members
-        are cross-validated only if the user listed them one by one. An ensemble with a `size` has many members of one
-        kind, and fitting them all five more times would change little.
+        `learning` holds the predictions that the run's combiner learns from. If they are already held out, return them.
+        Otherwise cross-validate the members, but only if the user listed them one by one. An ensemble with a `size`,
+        such as bagging, has many members of one kind, and fitting them all five more times would change little.
         """
         if np.array_equal(learning.codes, predictions.train.codes) and not hasattr(self.ensemble, "size"):
             # The user did not ask for these folds, so the run goes on if they have too few rows for a learner.

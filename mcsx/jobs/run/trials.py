@@ -124,14 +124,14 @@ def measure(metric: Metric, case: Evaluation) -> Measurements:
 
 
 def checked_measurements(results: Measurements, metric: Metric) -> dict[str, float | Curve | Table]:
-    """Check that a metric returned numbers, curves or tables by name, and convert the numbers to floats."""
+    """Check that a metric returned a dict of numbers, curves or tables, and convert the numbers to floats."""
     named = results.items() if hasattr(results, "items") else [(type(results).__name__, None)]
     checked: dict[str, float | Curve | Table] = {}
     for name, value in named:
         if not isinstance(value, Real | Curve | Table):
             raise McsxError(
-                f"The metric '{metric.name}' must return a dict of numbers, mcsx.Curve or mcsx.Table by name, "
-                f"but '{name}' is none of these."
+                f"The metric '{metric.name}' must return a dict that maps each name to a number, an mcsx.Curve or an "
+                f"mcsx.Table, but '{name}' is none of these."
             )
         checked[name] = value if isinstance(value, Curve | Table) else float(value)
     return checked

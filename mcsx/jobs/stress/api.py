@@ -53,9 +53,10 @@ class Stress(Report):
 
     @property
     def breaks(self) -> "pd.DataFrame":
-        """The lowest attack strength (severity) that raises the error by 10 percentage points, as attacks × combiners.
+        """A table of the lowest attack strength that raises each combiner's error by 10 percentage points.
 
-        The value is inf if no severity that was tried raises the error that much.
+        It has a row per attack and a column per combiner. A value is inf if no strength that was tried raises the error
+        that much.
         """
         import pandas as pd
 

@@ -89,7 +89,7 @@ def checked_curve(attack: Attack, victim: Victim, rng: np.random.Generator) -> A
     are_shares = ((curve.error >= 0) & (curve.error <= 1 + 1e-9)).all()
     if not (paired and rising and are_shares):
         raise McsxError(
-            f"The attack '{attack.name}' must give rising severities (attack strengths) above zero, each with an error "
-            "from 0 to 1."
+            f"The attack '{attack.name}' must return severities (attack strengths) that are positive and increasing, "
+            "and an error from 0 to 1 for each."
         )
     return curve

@@ -90,7 +90,7 @@ class BlackBox:
         return np.concatenate(decisions)
 
     def unanimous_point(self, label: int, lead: float) -> np.ndarray:
-        """Return member outputs in which every member's logit for class `label` is `lead` above its other logits."""
+        """Return member outputs in which all members favour the class `label`, by a logit difference of `lead`."""
         logits = lead * (np.arange(self.like.n_classes) == label)
         return np.tile(logits[:-1] - logits[-1], self.like.n_members)
 
@@ -163,7 +163,7 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
         raise OutsideTheorem(
             f"mcsx cannot build data on which the combiner '{box.combiner.name}' fails, because it predicted "
             f"'{like.classes[decisions[0]]}' for all {len(candidates):,} member outputs tried. The No Panacea theorem "
-            "does not cover a constant combiner: its “diverse” assumption is that at least two classes are predicted."
+            "covers only combiners that can predict at least two classes, which it calls “diverse”."
         )
     balls_found: list[Ball] = []
     for decision in dict.fromkeys(decisions.tolist()):
@@ -175,9 +175,9 @@ def wrong_balls(box: BlackBox, rng: np.random.Generator) -> list[Ball]:
             return [second if label == first.decision else first for label in range(like.n_classes)]
     raise OutsideTheorem(
         f"mcsx cannot build data on which the combiner '{box.combiner.name}' fails. It needs two small regions of "
-        "member outputs, each with one predicted class throughout, and the two classes must differ. It found no such "
-        "pair: tiny changes to the outputs seem to change the prediction, which breaks the No Panacea theorem's "
-        "continuity assumption."
+        "member outputs, such that the combiner always predicts one class in the first and another class in the "
+        "second. It found none, because even tiny changes to the outputs seem to change the prediction. The No "
+        "Panacea theorem assumes continuity, so it does not cover such a combiner."
     )
 
 
@@ -223,8 +223,8 @@ class Construction:
     )
     density: float = option(
         2.0,
-        "How likely the real training rows must be under the artificial distribution on which the combiner fails. The "
-        "probability density must exceed this value at each of them (P in the No Panacea theorem).",
+        "mcsx builds an artificial distribution on which the combiner fails. Its probability density must exceed this "
+        "value at every real training row (P in the No Panacea theorem).",
         above=0,
     )
     training_mass: Literal["half", "paper"] = option(
@@ -241,10 +241,10 @@ class Construction:
     )
     centres: list[list[float]] | None = option(
         None,
-        "Where to put each class's artificial rows: one point per class, at which the combiner predicts another "
-        "class. With classes A and B and two members, a point is each member's log(P(A) / P(B)), so [[-2,-2],[2,2]] "
-        "puts A's rows where both members favour B, and the reverse. With more classes, each member has one such "
-        "number per class, relative to the last class, which is left out. By default mcsx searches for the points.",
+        "The points around which the artificial rows are placed, one for each true class. The combiner must be wrong "
+        "at each point. By default mcsx searches for them. With classes A and B, a point lists log(P(A) / P(B)) for "
+        "each member. For two members, [[-2,-2],[2,2]] puts A's rows where both favour B, and B's rows where both "
+        "favour A. With more classes, each member has log(P(class) / P(last class)) for every class but the last.",
     )
     radius: float | None = option(
         None,

@@ -84,7 +84,7 @@ def _heading(attack: str) -> str:
 
 
 def _ranks(attack: str) -> bool:
-    """Return whether combiners can be ranked by an attack. An attack whose plugin is not installed is assumed to."""
+    """Return whether an attack can be used to rank combiners. Return True if its plugin is not installed."""
     return registry().classes(Attack).get(attack, Attack).ranks
 
 
@@ -172,7 +172,7 @@ class StressSummary:
         ]
 
     def _most_robust(self, attack: str) -> list[str]:
-        """Return the combiners whose error takes the strongest attack to rise by `MARGIN`.
+        """Return the combiners that resist longest as the attack gets stronger, before their error rises by `MARGIN`.
 
         Only combiners that resist this attack clearly better than the worst combiner are considered.
         """
@@ -206,7 +206,7 @@ class StressSummary:
         ]
 
     def _ranking(self) -> str:
-        """Return text that names the combiners that most often fail first as attacks get stronger, with an example."""
+        """Return sentences that name the combiners that fail first under the most attacks, and give an example."""
         fragile = {attack: rules for attack in self._ranking_attacks if (rules := self._most_fragile(attack))}
         if not fragile:
             return (
@@ -257,7 +257,7 @@ class StressSummary:
         return text
 
     def rows(self) -> list[dict[str, str]]:
-        """Return a table row for each ranking attack, which names the most fragile and the most robust combiners."""
+        """Return a table of the most fragile and most robust combiners under each attack that can rank them."""
         rows = []
         for attack in self._ranking_attacks:
             breaks = self.breaks(attack)
@@ -279,9 +279,9 @@ class StressSummary:
         if not self.curves:
             return
         caption = (
-            "An attack's severity is its strength. Each cell gives the lowest severity tried at which a combiner is "
-            f"broken (its error rises by {100 * MARGIN:g} percentage points), and the error at that severity. "
-            "“Never” means at none of the severities tried."
+            f"Severity is the strength of an attack. A combiner breaks when its error rises by {100 * MARGIN:g} "
+            "percentage points. Each cell gives the lowest tested severity at which this happens, and the error "
+            "there. “Never” means that no tested severity broke the combiner."
         )
         if rows := self.rows():
             yield Listing(f"What breaks first{title_suffix}", caption, rows, self.numbers)
@@ -292,8 +292,8 @@ class StressSummary:
                 title += " (≥)"
             panels.append(Lines([curve.line for curve in by_rule.values()], self._axis(attack), ERROR, title))
         caption = (
-            "The error as each attack gets stronger, starting from no attack. A chart marked ≥ shows lower bounds "
-            "found by a search: a cleverer attacker may do more harm."
+            "The error as each attack gets stronger, starting from no attack. In a chart marked ≥, mcsx searched for "
+            "the most harmful attack but may have missed it, so the worst error may be higher."
         )
         title = f"Error under attack{title_suffix}"
         caption = " ".join([caption, *self._unranked()])

@@ -157,11 +157,11 @@ class Certificate(Tabular):
                 f"{error_to_exceed}."
             )
         if self.radius_proved:
-            proof_sentence = "These rows are aimed at a region where the combiner is proved wrong at every point."
+            proof_sentence = "Most of these rows lie in a region where the combiner is proved wrong at every point."
         else:
             proof_sentence = (
-                "These rows are aimed at a region where the combiner was wrong at all sampled points, but other "
-                "points were not checked."
+                "Most of these rows lie in a region where the combiner was wrong at all sampled points. Other points "
+                "were not checked."
             )
         return (
             f"{self.combiner} has {self.error:.1%} error on artificial rows built to defeat it ({self.low:.1%} to "
@@ -175,9 +175,9 @@ class Certificate(Tabular):
 def check_reads_scores_alone(combiner: Combiner) -> None:
     if "features" in combiner.needs:
         raise OutsideTheorem(
-            f"The combiner '{combiner.name}' reads the rows' features, so it is outside the No Panacea theorem. That "
-            "theorem covers only combiners that read just the members' outputs. The stress tests that corrupt those "
-            "outputs still apply."
+            f"The combiner '{combiner.name}' reads the rows' features, so the No Panacea theorem does not apply. It "
+            "covers combiners that read only the members' outputs. The stress tests that corrupt those outputs still "
+            "apply."
         )
 
 

@@ -20,14 +20,14 @@ _CERTIFICATE = "no_panacea/certificate"
 _DENSITIES = "no_panacea/densities"
 _DUEL = "stress/duel"
 _QUANTITIES = {
-    "error": ("error", "the combiner's error on rows drawn from the hostile distribution"),
-    "low": ("error, at least", "the lower end of the error's 99% interval; it must exceed 1 − ε for a defeat"),
+    "error": ("error", "the combiner's error on the artificial rows"),
+    "low": ("error, at least", "the lower end of the error's 99% interval, which must exceed 1 − ε"),
     "epsilon": ("ε", "the distribution is built to push the combiner's accuracy below this value"),
-    "required_density": ("P", "the density that the hostile distribution must exceed at every training row"),
-    "least_log_density": ("least log-density", "the lowest at any training row; it must exceed ln P for a defeat"),
-    "sigma_train": ("σ, training", "the width of the spikes on the training rows"),
-    "sigma_wrong": ("σ, wrong", "the width of the main peak, which is placed where the combiner is wrong"),
-    "radius": ("wrong region", "whether the combiner is proved wrong around the main peak, or only at sampled points"),
+    "required_density": ("P", "the artificial data's density must exceed this at every training row"),
+    "least_log_density": ("least log-density", "the lowest log-density at a training row, which must exceed ln P"),
+    "sigma_train": ("σ, training", "the width of the small Gaussian around each training row"),
+    "sigma_wrong": ("σ, wrong", "the width of the main Gaussian, which lies where the combiner is wrong"),
+    "radius": ("wrong region", "whether the combiner is proved wrong in that region, or only at sampled points"),
 }
 
 
@@ -37,10 +37,10 @@ def findings(result: Result) -> Iterator[str]:
         return
     defeats = sum(row["certified"] == "yes" for row in certificates)
     yield (
-        "On artificial data built to fit the training rows and still defeat this combiner (the No Panacea theorem), "
-        f"its error is {result.metrics['no_panacea/error']:.1%}. The defeat is confirmed in {defeats} of "
-        f"{counted(result.data['trials'], 'trial')}. This result does not rank combiners, because the theorem defeats "
-        "any combiner that is not constant and reads only the members' outputs."
+        "Following the No Panacea theorem, mcsx built artificial data that fits the training rows but makes this "
+        f"combiner fail. On that data, its error is {result.metrics['no_panacea/error']:.1%}. The failure is "
+        f"confirmed in {defeats} of {counted(result.data['trials'], 'trial')}. This result does not rank combiners, "
+        "because such data can be built for any combiner that is not constant and reads only the members' outputs."
     )
 
 
@@ -51,10 +51,10 @@ def blocks(result: Result) -> Iterator[Block]:
         yield Figure(
             "figure1",
             "The densities that defeat the combiner",
-            "The artificial distribution that was built in the first trial to make the combiner fail. Each chart shows "
-            "one class's probability density over the two members' scores (log-odds). There is a spike at each of the "
-            "class's training rows. The rest of the probability is in the main peak, which is placed where the "
-            "combiner predicts the other class.",
+            "In the first trial, mcsx built artificial data to make the combiner fail. Each chart shows where the "
+            "rows of one class lie: the axes are the two members' scores (log-odds), and the height is the "
+            "probability density. Each thin spike marks a real training row. The large hill holds nearly all the "
+            "artificial rows, and mcsx put it where the combiner predicts the wrong class.",
             [Surface(x, y, z, ("score x1", "score x2", "density"), f"class {n}") for n, z in enumerate(densities, 1)],
             table_file(_DENSITIES),
         )
@@ -72,8 +72,9 @@ def _certificate_table(trials: list[dict[str, Any]]) -> Listing:
         joiner = " or " if isinstance(trials[0][key], str) else " to "
         rows.append({"quantity": name, "value": joiner.join(dict.fromkeys(ends)), "meaning": meaning})
     caption = (
-        "mcsx builds a hostile distribution that aims to fit the training rows but make the combiner fail. Each value "
-        "is the range over the trials. In the saved files, “certified” means that the defeat is confirmed."
+        "mcsx tries to build artificial data that fits the training rows but makes the combiner fail. The table gives "
+        "the range of each value over the trials. The saved files say “certified” if both conditions below, on 1 − ε "
+        "and on ln P, are met."
     )
     return Listing("The No Panacea theorem, applied to this combiner", caption, rows, table_file(_CERTIFICATE))
 
@@ -86,8 +87,8 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
     yield Figure(
         "duel",
         "The duel: combiners compared in pairs",
-        "Each cell is the share of test rows on which the combiner named at the side is right and the combiner of that "
-        "column is wrong. To see which of two combiners wins, compare a cell with the one across the diagonal.",
+        "Each cell is the share of test rows on which the combiner named on the left is right and the column's "
+        "combiner is wrong. A beats B if the cell (A, B) is larger than the cell (B, A).",
         [Map(shares, names, "share of rows", "is right", "is wrong")],
         table_file(_DUEL),
     )
@@ -97,9 +98,10 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
     ]
     if separable:
         caption = (
-            "On each example row, every combiner under “right” is right and every combiner under “wrong” is wrong. If "
-            "no test row shows this, mcsx searches random member outputs, and takes the decision under “right” as the "
-            "true class. Such a row is marked “search”. The linked file has every member's output."
+            "Each line describes one example. The combiners under “right” classify it correctly, and those under "
+            "“wrong” do not. If the test rows have no such example, mcsx generates random member outputs until the "
+            "combiners disagree, and marks the line “search”. That example has no true label, so the answer of the "
+            "“right” combiners is used as one. The linked file has every member's output."
         )
         yield Listing("Rows on which the combiners disagree", caption, _witness_rows(separable), table_file(_DUEL))
     if groups:
@@ -112,7 +114,7 @@ def _duel_blocks(records: list[dict[str, Any]]) -> Iterator[Block]:
 
 
 def _coinciding_groups(records: list[dict[str, Any]]) -> list[tuple[str, ...]]:
-    """Return the groups of two or more combiners of which none was found to beat another."""
+    """Return groups of combiners that behave alike: no row was found on which one is right and another is wrong."""
     unbeaten = {(record["right"], record["wrong"]) for record in records if COINCIDE in record["found"]}
     names = dict.fromkeys(record["right"] for record in records)
     # Both directions are needed. Random rows have no ties or abstentions, so one combiner may still win on real rows.
@@ -121,10 +123,10 @@ def _coinciding_groups(records: list[dict[str, Any]]) -> list[tuple[str, ...]]:
 
 
 def _witness_rows(records: list[dict[str, Any]]) -> list[dict[str, str]]:
-    """List the example rows, starting with the pair of combiners that has the largest share of rows.
+    """Build the table of examples where one combiner is right and another is wrong, most frequent pair first.
 
-    Combiners share a line of the table only if they beat the same rivals on the same example, so that every pair that
-    can be read from the line is one of the `records`.
+    If A and B both beat C and D on the same example, they share one line: "A, B" right and "C, D" wrong. Lines are
+    merged only in this case, so a line never suggests a pair that is not in `records`.
     """
     rivals = defaultdict(list)
     for record in sorted(records, key=lambda record: -record["share_of_rows"]):

@@ -78,7 +78,7 @@ def _trends(result: Result) -> Iterator[_Trend]:
 
 
 def _by_title(results: list[Result]) -> dict[str, Result]:
-    """Name each run by its method, and by the settings that tell it from other runs of that method."""
+    """Name each run by its method. If several runs share a method, add the settings in which they differ."""
     titled = {}
     for result in results:
         settings = settings_of(result.config)
@@ -130,9 +130,10 @@ def _trend_table(trends: dict[str, list[_Trend]]) -> Listing:
         for trend in of_run
     ]
     caption = (
-        "Each measure with the fewest members for which it is defined (one, or two for a measure of pairs) and with "
-        f"all members, as a mean over the trials. A change is clear if it is significant at the {_ALPHA} level by the "
-        "corrected resampled t-test. With few trials, a real change can be missed."
+        "The table compares each measure in the smallest ensemble and in the full ensemble, as a mean over the "
+        "trials. The smallest ensemble has one member, or two if the measure needs a pair. A change is clear if it "
+        f"is significant at the {_ALPHA} level by the corrected resampled t-test. With few trials, a real change can "
+        "be missed."
     )
     return Listing("These runs and the paper", caption, rows, ALL_CURVES)
 

@@ -44,7 +44,7 @@ class Lines:
 
 @dataclass
 class Bars:
-    """A horizontal bar chart. The bars whose labels are in `kept` are highlighted, and get `kept_suffix`."""
+    """A horizontal bar chart. Bars listed in `kept` are highlighted, and `kept_suffix` is added to their labels."""
 
     labels: list[str]
     values: Numbers

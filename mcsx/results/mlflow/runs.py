@@ -99,7 +99,10 @@ def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[st
 
 
 def _run_name(label: str | None, settings: list[str], title: str) -> str:
-    """Put what tells a run from others before its title, because MLflow shows only about 20 characters of a name."""
+    """Build a run's name, such as "seed=1 | TITLE".
+
+    The label and settings come first, because MLflow shows only about the first 20 characters.
+    """
     start = ", ".join([label, *settings] if label else settings)
     return f"{start} | {title}" if start else title
 
