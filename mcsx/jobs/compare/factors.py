@@ -213,8 +213,8 @@ class FactorComparison(Exportable):
         evidence = self._at_levels(verdict.evidence)
         if evidence and len(self.levels) > 1:
             evidence.append(
-                f"The significance level is divided by {len(self.levels)}, the number of comparisons, because more "
-                "comparisons give more chances to find a difference that is not real."
+                f"There are {len(self.levels)} comparisons, and each could find a difference by chance. So the "
+                f"significance level is divided by {len(self.levels)}."
             )
         return [*verdicts, *_trend_findings(self), *evidence]
 
