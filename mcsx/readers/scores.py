@@ -32,7 +32,7 @@ class Scores:
 
 
 def read_scores(settings: TableSettings, frame: Any = None) -> Scores:
-    """Read the scores from `frame` if it is given, and otherwise from the file that `settings` names."""
+    """Read each method's score on each data set, from `frame` or else from the file that `settings` names."""
     sheet = Sheet.read(settings.paths[0], settings) if frame is None else Sheet.of_frame(_with_index(frame), settings)
     if "" in sheet.cells.names[1:] or (sheet.index and sheet.index.fractions):
         raise McsxError(f"'{sheet.path}' has a column of scores with no name. Write the method's name in the header.")

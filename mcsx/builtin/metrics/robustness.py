@@ -141,10 +141,9 @@ class NoPanacea(Construction, _Stress):
 
 
 def _density_grid(certificate: Certificate) -> Table:
-    """Evaluate the probability densities of two synthetic classes on a square grid, for plotting.
+    """Evaluate, on a square grid for plotting, the two class densities that were built to make the combiner fail.
 
-    `certificate` holds the densities, which were built to make the combiner fail. The grid covers the training points
-    and the main peaks of the densities.
+    The grid's axes are the two members' scores. It covers the real training rows, and each density's highest peak.
     """
     centres = np.vstack([to_scores(certificate.training), *(density.ball.centre for density in certificate.densities)])
     axis = np.linspace(-1, 1, _GRID) * 1.25 * np.abs(centres).max()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mcsx.components import Combiner, Objective, Selection
+from mcsx.components import Combiner, Objective, Outcomes, Selection
 from mcsx.components.registry import build
 from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.fitting.combination import Combination
@@ -18,7 +18,7 @@ from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import ChosenPlan, CostConstraints, CostEvaluator, Pricing
-from mcsx.jobs.audit.scoring import Evaluation
+from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
 from mcsx.maths.diversity.dependence import same_answers
@@ -38,6 +38,8 @@ Verdict = Literal["shown", "likely", "none"]
 _MIN_ROWS = 30
 _MIN_GROUPS = 5
 _MAX_SLICES = 200
+# With uneven weights and fewer effective rows than this, the 95% intervals were too narrow in benchmarks/coverage.py.
+_MIN_EFFECTIVE_ROWS = 200
 # The three predictors whose held-out scores an audit reports.
 _REPORTED = ("best_single", "vote_of_all", "recommended")
 
@@ -138,6 +140,18 @@ def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
         )
 
 
+def _warn_about_effective_rows(objective: Objective, scored: Outcomes) -> None:
+    """Warn if a few rows decide the score, because the intervals then miss the true value too often."""
+    n_rows, n_effective = len(scored.truth), effective_rows(objective, scored)
+    if n_effective < min(_MIN_EFFECTIVE_ROWS, n_rows / 2):
+        warn(
+            f"There are too few effective rows for a reliable interval, so treat the gain and the verdict as rough. "
+            f"The {objective.heading()} depends mostly on a few rows, which have large weights or belong to a rare "
+            f"class: the {n_rows:,} rows are worth about {n_effective:.0f} ordinary ones. Add more rows of that kind, "
+            f"until there are {_MIN_EFFECTIVE_ROWS} effective rows."
+        )
+
+
 def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None:
     sample = take_rows_capped(p, np.arange(p.n_rows))
     decisions = recommended.decide(sample)
@@ -232,6 +246,7 @@ class NestedCV:
         verdict: Verdict = "none" if is_single else _verdict(results["recommended"], results["best_single"])
         recommended = best_ensemble if self._accepts_ensemble(verdict) else search.best_single
         _warn_about_recommendation(p, recommended)
+        _warn_about_effective_rows(objective, search.best_single.outcomes(p, validator.rows))
         progress(len(folds) + 1, n_steps)
 
         # The remaining work only explains the recommendation.

@@ -6,13 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.components import Objective, Outcomes
-from mcsx.maths.stats.losses import log_losses
+from mcsx.fitting.combination import has_thresholds
+from mcsx.maths.stats.losses import balancing_weights, log_losses
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 
 # An objective that is not a mean over rows, such as AUC, gets its standard error from a jackknife. The rows are split
 # into this many blocks, and each block is left out in turn.
 _JACKKNIFE_BLOCKS = 40
+
+
+def effective_rows(objective: Objective, outcomes: Outcomes) -> float:
+    """Return how many equally weighted rows would give a score as precise as these rows give (Kish's formula).
+
+    In a score such as AUC, F1 or balanced accuracy, a rare class counts about as much as a common one, so each of its
+    rows weighs more.
+    """
+    weights = outcomes.weights
+    if objective.row_scores(outcomes) is None or has_thresholds(objective):
+        weights = balancing_weights(outcomes.truth, weights)
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def concatenate_outcomes(pieces: Iterable[Outcomes]) -> Outcomes:

@@ -15,12 +15,10 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
         confidence = 1 - result.config["metrics"]["vote_bounds"]["delta"]
         new_rows = "new rows as noisy as the training rows" if noise else "new rows like the training rows"
         yield (
-            f"On {new_rows}, the vote's error is at most "
-            f"{result.metrics['bound/first_order']:.1%} by the first-order bound, which uses single members' errors, "
-            "and at most "
-            f"{result.metrics['bound/tandem']:.1%} by the tandem bound, which uses how often two members are wrong "
-            "together. Each bound holds "
-            f"with {100 * confidence:g}% confidence, and is computed without any test row."
+            f"On {new_rows}, the vote's error is at most {result.metrics['bound/first_order']:.1%} by the first-order "
+            f"bound, and at most {result.metrics['bound/tandem']:.1%} by the tandem bound. The first uses each "
+            "member's error rate, and the second uses how often two members are wrong together. Each bound holds with "
+            f"{100 * confidence:g}% confidence, and is computed without any test row."
         )
     if noise:
         yield (
@@ -36,8 +34,8 @@ def _savings(result: Result, size: int) -> Iterator[str]:
         return
     if enough := enough_members(result):
         yield (
-            f"A smaller ensemble may be enough. After the first {enough} of the {size} members, the test error stays "
-            "within half a percentage point of its final value, or below it."
+            f"A smaller ensemble may be enough. After the first {enough} of the {size} members, the test error is "
+            "never more than 0.5 percentage points above that of the full ensemble."
         )
     is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
     if "test/members_asked" in result.metrics and is_vote:
@@ -53,8 +51,8 @@ def _members(result: Result) -> Iterator[str]:
         yield (
             f"The average member tells {metrics['test/relevancy']:.3f} bits about the true label (its relevancy). The "
             f"diversity of a pair is {metrics['test/diversity']:z.3f} bits, and would be "
-            f"{metrics['test/diversity_independent']:z.3f} bits for independent members. A diversity below that "
-            "reference means that the members repeat each other."
+            f"{metrics['test/diversity_independent']:z.3f} bits for independent members. The further it is below "
+            "that value, the more the members repeat each other."
         )
     if metrics["test/oracle_error"] > HALF_A_POINT:
         yield f"Every member fails on {metrics['test/oracle_error']:.1%} of the test rows."
@@ -73,8 +71,8 @@ def details(result: Result) -> Iterator[str]:
     if "test/information" in metrics:
         yield (
             f"Together, the members' answers hold an estimated {metrics['test/information']:.3f} bits of "
-            "information about the true label, or more. That is enough for an error of "
-            f"{metrics['test/best_error_at_most']:.1%} or less. The combiner's decisions lose "
+            "information about the true label, or more. So the best possible combiner would have at most "
+            f"{metrics['test/best_error_at_most']:.1%} error. This combiner's decisions lose "
             f"{metrics['test/combination_loss']:.3f} of these bits; even the best combiner loses some."
         )
     if metrics["test/tie_share"] > HALF_A_POINT:

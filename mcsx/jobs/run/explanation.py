@@ -22,7 +22,7 @@ def explain(result: Result) -> list[str]:
     if result.data.get("memorised"):
         return [
             f"The ensemble has {error:.1%} error on the rows that it was trained on. This says little about new rows, "
-            "so it is not explained. To test on held-out rows, use protocol=kfold."
+            "so mcsx does not analyse it. To test on held-out rows, use protocol=kfold."
         ]
     baselines = Baselines.of(result)
     if baselines is None:
@@ -42,7 +42,8 @@ def _verdict_and_reasons(result: Result, baselines: Baselines) -> list[str]:
     if members is None:
         return [
             f"The ensemble has {against_guessing}",
-            "The members are the stages of one boosted model, so they are not scored separately.",
+            "The members are the stages of one boosted model. Each only corrects the earlier ones, so they are not "
+            "scored separately.",
         ]
     if result.data["most_members"] == 1:
         return [f"There is only one member, so nothing is combined. It has {against_guessing}"]
@@ -117,9 +118,9 @@ def _shared_errors(error: float, members: MemberBaselines) -> str:
             "what combining could gain over the average member."
         )
     elif independent.is_clearly_worse and members.combining_gains and not independence_hurts:
-        conclusion = "The real ensemble does better than that, so the members complement each other."
+        conclusion = f"The real ensemble has only {error:.1%}, so the members complement each other."
     elif independent.is_clearly_better or independence_hurts:
-        conclusion = "That is no better than the average member, so this combiner would not gain from more diversity."
+        conclusion = "The average member does as well or better, so this combiner would not gain from more diversity."
     elif independent.is_clearly_worse:
         conclusion = f"The real ensemble has {error:.1%}, so shared errors cost nothing with this combiner."
     else:

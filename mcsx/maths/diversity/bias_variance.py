@@ -12,7 +12,7 @@ from mcsx.predictions import Predictions
 
 
 def _member_weights(trials: list[Predictions]) -> np.ndarray:
-    """Return the trials × members voting weights, scaled so that all trials count equally and the total is one."""
+    """Return the members' voting weights in each training of the ensemble, scaled so that trainings count equally."""
     member_weights = np.zeros((len(trials), max(p.n_members for p in trials)))
     for trial, p in enumerate(trials):
         member_weights[trial, : p.n_members] = p.weights / p.weights.sum() / len(trials)

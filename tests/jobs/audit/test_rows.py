@@ -102,3 +102,23 @@ def test_logits_are_read_from_files_and_arrays():
     np.testing.assert_allclose(
         mcsx.read_predictions("two.csv", logits=True).probabilities[..., 1], expit(logits[..., 0])
     )
+
+
+@pytest.mark.parametrize(
+    ("objective", "positives", "heavy_weight", "effective"),
+    [
+        ("accuracy", 150, 1, None),
+        ("accuracy", 12, 1, None),
+        ("roc_auc", 150, 1, None),
+        ("accuracy", 150, 50, (6 * 50 + 294) ** 2 / (6 * 50**2 + 294)),
+        ("roc_auc", 12, 1, 4 / (1 / 12 + 1 / 288)),
+        ("balanced_accuracy", 12, 1, 4 / (1 / 12 + 1 / 288)),
+    ],
+)
+def test_too_few_effective_rows_are_pointed_out(objective, positives, heavy_weight, effective):
+    rng = np.random.default_rng(0)
+    y = np.arange(300) < positives
+    weights = np.where(np.arange(300) % 50, 1, heavy_weight)
+    p = Predictions.from_probabilities(expit(2 * y[:, None] - 1 + rng.normal(size=(300, 3))), y, row_weights=weights)
+    notes = [note for note in mcsx.audit(p, objective=objective).notes if "effective rows" in note]
+    assert [f"about {effective:.0f} " in note for note in notes] == ([True] if effective else [])
