@@ -168,7 +168,7 @@ class Vocabulary:
         return candidates[0] if len(candidates) == 1 else None
 
     def match(self, labels: Sequence[Any]) -> list[Key | None]:
-        """Match each of one member's distinct labels to a class, and return the classes' normalised labels.
+        """Return the class that each of one member's distinct labels stands for, as the class's key.
 
         A label that matches no class gives None. Unlike `find`, this method also matches a member's 0/1 or -1/+1 to two
         classes such as no/yes.
@@ -339,7 +339,7 @@ def _infer_abstention_marks(
 
 
 def _is_too_frequent_for_first_class(marked: np.ndarray, truth: np.ndarray) -> bool:
-    """Return whether a member gives a label such as -1 too often for it to mean the first (negative) class.
+    """Return whether a label such as -1 is so frequent that it must mean an abstention, not the negative class.
 
     `marked` is True on the rows where the member gives that label. If the label means the first class, it should be
     about as frequent as that class is in `truth`. If it is far more frequent, it probably means an abstention, as

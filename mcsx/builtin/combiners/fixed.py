@@ -194,9 +194,9 @@ class _OrderStatistic(Rule):
     unanimous = True
 
     def _range(self, n_voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return which of a class's sorted member probabilities to average, as indices (start, stop) for each row.
+        """Return the slice of the sorted probabilities to average, as arrays `start` and `stop` with one entry per row.
 
-        `n_voters` is the number of members that answered each row. For the median of five, the result is (2, 3).
+        `n_voters` is the number of members that answered each row. The median of five members is the slice [2:3].
         """
         raise NotImplementedError
 

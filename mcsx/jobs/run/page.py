@@ -233,8 +233,8 @@ def _curve_figures(result: Result) -> Iterator[Figure]:
     yield from _figure(
         "members_asked",
         "How soon the vote is settled",
-        "The mean number of members that must be asked, in order, before the remaining members cannot change the vote. "
-        "If the members repeat each other, the vote is settled soon after half of the total weight has voted.",
+        "Members are called one after another, until the remaining ones cannot change the vote. The curve shows how "
+        "many are called on average. If all the members agree and have equal weights, that is just over half of them.",
         panel(result, {"test/members_asked": "members asked"}, "members asked"),
     )
     yield from _figure(

@@ -156,7 +156,7 @@ def _error_bounds_figure() -> Figure:
 
 
 def _brown_figures(runs: dict[str, Result]) -> list[Figure]:
-    """Build figures of error, relevancy and diversity, with a subplot for each of the runs, by title.
+    """Build figures of error, relevancy and diversity, with a subplot for each run. The keys of `runs` are titles.
 
     Relevancy is how much one member tells about the true label, and diversity is what two members tell together minus
     what they tell separately. The figures follow the layout of those in Brown (2009).
