@@ -101,7 +101,7 @@ class SklearnLearner(Learner):
     """
 
     def estimator(self) -> Any:
-        """Return a new, unfitted classifier. mcsx sets any `random_state` that is None to the member's seed."""
+        """Return a new, unfitted classifier. mcsx sets its `random_state` to the member's seed, even if it was set."""
         raise NotImplementedError
 
     @property
@@ -136,9 +136,16 @@ class SklearnLearner(Learner):
 
 
 def set_random_states(estimator: Any, seed: int) -> None:
-    """Set every `random_state` parameter of the estimator that is None to `seed`, in place."""
-    unset = [name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None]
-    estimator.set_params(**dict.fromkeys(unset, seed))
+    """Set every random seed of the estimator, and of the estimators inside it, to `seed`, in place.
+
+    A seed that the user fixed is replaced too, as in scikit-learn's ensembles. Otherwise members that differ only in
+    their random choices would be identical.
+    """
+    for name, value in estimator.get_params().items():
+        # LightGBM, XGBoost and CatBoost accept other names for the seed, which may override `random_state`.
+        is_alias = name.rpartition("__")[2] in ("seed", "random_seed") and value is not None
+        if name.endswith("random_state") or is_alias:
+            estimator.set_params(**{name: seed})
 
 
 def weight_argument(estimator: Any) -> str | None:

@@ -1,7 +1,7 @@
 """Get the predictions of a fitted ensemble's members or boosting stages, using only the estimator's public API."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -133,6 +133,7 @@ def unwrap_estimator(estimator: Any, X: Any) -> tuple[Any, Any]:
     estimator = getattr(estimator, "best_estimator_", estimator)
     if isinstance(estimator, FrozenEstimator):
         return unwrap_estimator(estimator.estimator, X)
+    X = _align_features(estimator, X, type(estimator).__name__)
     if not isinstance(estimator, Pipeline):
         return estimator, X
     for name, step in estimator.steps[:-1]:
@@ -141,6 +142,48 @@ def unwrap_estimator(estimator: Any, X: Any) -> tuple[Any, Any]:
             with _explaining_errors(name):
                 X = step.transform(_na_to_nan(X))
     return unwrap_estimator(estimator.steps[-1][1], X)
+
+
+def _column_names(X: Any) -> list[Any]:
+    """Return the names of a data frame's columns, or an empty list for an array."""
+    return list(getattr(X, "column_names", getattr(X, "columns", ())))
+
+
+def _fitted_columns(model: Any, X: Any) -> dict[str, Any]:
+    """Map each feature name that `model` was fitted on, in order, to the column of `X` with that name, or to None.
+
+    The result is empty if either the model or `X` has no names, so that the columns must be matched by position.
+    """
+    if steps := [step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough")]:
+        return _fitted_columns(steps[0], X)
+    names = list(getattr(model, "feature_names_in_", ()))
+    columns = _column_names(X)
+    # LightGBM replaces the spaces in a name with underscores. Some versions also invent names for an array's columns.
+    by_name = {str(column).replace(" ", "_"): column for column in columns} | {str(c): c for c in columns}
+    has_no_names = columns == list(range(len(columns))) or names == [f"Column_{index}" for index in range(len(names))]
+    if has_no_names and by_name.keys().isdisjoint(names):
+        return {}
+    return {name: by_name.get(name) for name in names}
+
+
+def _align_features(model: Any, X: Any, name: str) -> Any:
+    """Return the columns of the data frame `X` that `model` was fitted on, in the order that it was fitted on.
+
+    Some models, such as LightGBM's, record their features' names but read a data frame by position.
+    """
+    fitted = _fitted_columns(model, X)
+    columns = list(fitted.values())
+    if missing := [feature for feature, column in fitted.items() if column is None]:
+        # A pipeline may not need every column. A model that does will itself reject the wrong number of columns.
+        if len(columns) != len(_column_names(X)):
+            return X
+        raise McsxError(
+            f"X lacks the column '{missing[0]}', which '{name}' was fitted on. Give X the same column names, or give "
+            "an array to match the columns by position."
+        )
+    if not columns or columns == _column_names(X):
+        return X
+    return X[columns] if hasattr(X, "iloc") else X.select(columns)
 
 
 @contextmanager
@@ -280,21 +323,27 @@ def _leaf_counts_match(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
     return np.array_equal(counts, first.tree_.n_node_samples[leaves])
 
 
-def numeric_features(X: Any) -> np.ndarray | None:
-    """Return the features as an array if they are dense and numeric, and None otherwise."""
+def numeric_features(X: Any, models: Iterable[Any] = ()) -> np.ndarray | None:
+    """Return the features as an array if they are dense and numeric, and None otherwise.
+
+    The columns are in the order of the first of `models` that was fitted on all of them, if there is one.
+    """
+    columns = set(_column_names(X))
+    for model in models:
+        if columns and set(_fitted_columns(model, X).values()) == columns:
+            X = _align_features(model, X, type(model).__name__)
+            break
     is_numeric = not hasattr(X, "tocsr") and np.asarray(X[:1]).dtype.kind in "biuf"
     return np.asarray(X) if is_numeric else None
 
 
 def _as_fitted_matrix(fitted: Any, X: Any) -> Any:
-    """Convert `X` to a matrix whose columns are in the order that the ensemble was fitted on.
+    """Convert `X`, which `unwrap_estimator` has aligned, to a matrix, and check that it has the ensemble's columns.
 
-    The members of a forest, bagging or AdaBoost model were fitted on arrays, so they cannot match columns by name.
+    The members of a forest, bagging or AdaBoost model were fitted on arrays, so they cannot check the columns' names.
     """
-    if hasattr(X, "columns") and hasattr(fitted, "feature_names_in_"):
-        if missing := [name for name in fitted.feature_names_in_ if name not in X.columns]:
-            raise McsxError(f"X lacks the column '{missing[0]}', which the ensemble was fitted on.")
-        X = X[list(fitted.feature_names_in_)]
+    if missing := [name for name, column in _fitted_columns(fitted, X).items() if column is None]:
+        raise McsxError(f"X lacks the column '{missing[0]}', which the ensemble was fitted on.")
     X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
     if X.ndim != 2 or X.shape[1] != fitted.n_features_in_:
         raise McsxError(f"X has shape {X.shape}, but the ensemble was fitted on {fitted.n_features_in_} columns.")
@@ -322,7 +371,7 @@ def _predict_each(
     for member, (name, model) in enumerate(zip(names, models, strict=True)):
         _reject_native_booster(model)
         with _explaining_errors(name):
-            view = X if columns is None else X[:, columns[member]]
+            view = _align_features(model, X, name) if columns is None else X[:, columns[member]]
             answers = np.asarray(model.predict(view))
             if has_probabilities:
                 probabilities.append(model.predict_proba(view))
@@ -332,9 +381,8 @@ def _predict_each(
             model_classes = decoding[model_classes.astype(int)]
         labels.append(answers)
         classes.append(model_classes)
-    return MemberOutputs(
-        names, labels, classes, weights, probabilities if has_probabilities else None, numeric_features(X)
-    )
+    features = numeric_features(X, models)
+    return MemberOutputs(names, labels, classes, weights, probabilities if has_probabilities else None, features)
 
 
 def _predicts_class_indices(model: Any, model_classes: np.ndarray, n_classes: int) -> bool:

@@ -16,6 +16,7 @@ from support import labelled, soft
 
 import mcsx
 from mcsx import McsxError, Predictions
+from mcsx.components.learner import set_random_states
 
 P, CLASSES = soft(60, 2), np.array(["bird", "cat", "dog"])
 FRAMES = {name: pd.DataFrame(P.probabilities[:, place], columns=CLASSES) for place, name in enumerate("ab")}
@@ -164,3 +165,81 @@ def test_a_members_columns_are_matched_to_the_classes_that_end_their_names(patte
     frame = pd.DataFrame({pattern.format(1): [0.9, 0.2], pattern.format(0): [0.1, 0.8]})
     p = mcsx.Predictions.from_probabilities({"rf": frame}, [1, 0])
     assert p.probabilities[:, 0, 1].tolist() == [0.9, 0.2]
+
+
+class ByPosition(GaussianNB):
+    """Like LightGBM, records its features' names with underscores for spaces, but reads a data frame by position."""
+
+    def fit(self, X, y):
+        names = [name.replace(" ", "_") for name in X.columns]
+        self.model = GaussianNB().fit(np.asarray(X), y)
+        self.classes_, self.feature_names_in_ = self.model.classes_, np.array(names)
+        return self
+
+    def predict(self, X):
+        return self.model.predict(np.asarray(X))
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(np.asarray(X))
+
+
+def lightgbm_model():
+    return pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+
+
+FEATURES = load_iris(as_frame=True).data
+REORDERED = FEATURES.iloc[:, ::-1]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: [ByPosition().fit(FEATURES, CODES), GaussianNB().fit(FEATURES.iloc[:, 2:], CODES)],
+        lambda: [lightgbm_model().fit(FEATURES, CODES)],
+        lambda: [Pipeline([("skip", "passthrough"), ("model", ByPosition())]).fit(FEATURES, CODES)],
+        lambda: VotingClassifier([("a", ByPosition()), ("b", GaussianNB())], voting="soft").fit(FEATURES, CODES),
+        lambda: Pipeline([("scale", StandardScaler()), ("model", RandomForestClassifier(3))]).fit(FEATURES, CODES),
+        lambda: mcsx.EnsembleClassifier("bagging", size=3).fit(FEATURES, CODES),
+    ],
+)
+def test_features_are_matched_by_name(build):
+    fitted = build()
+    expected = Predictions.from_estimator(fitted, FEATURES, CODES)
+    for given in (REORDERED, polars.from_pandas(REORDERED), REORDERED.assign(extra=1)):
+        np.testing.assert_allclose(
+            Predictions.from_estimator(fitted, given, CODES).probabilities, expected.probabilities
+        )
+    np.testing.assert_allclose(Predictions.from_estimator(fitted, REORDERED).features, expected.features)
+    with pytest.raises(McsxError, match=r"lacks the column 'sepal.length"):
+        Predictions.from_estimator(fitted, FEATURES.rename(columns={FEATURES.columns[0]: "other"}))
+
+
+def test_features_without_names_are_matched_by_position():
+    model = ByPosition().fit(FEATURES, CODES)
+    for given in (X, pd.DataFrame(X)):
+        assert (Predictions.from_estimator([model], given).labels[:, 0] == model.predict(FEATURES)).all()
+
+
+def test_a_recommended_classifier_matches_features_by_name():
+    models = {"a": ByPosition().fit(FEATURES, CODES), "b": ByPosition().fit(FEATURES[::7], CODES[::7])}
+    rule = mcsx.audit(Predictions.from_estimator(models, FEATURES, CODES)).recommendation
+    classifier = rule.to_classifier(models)
+    np.testing.assert_allclose(classifier.predict_proba(REORDERED), classifier.predict_proba(FEATURES))
+    assert classifier.score(REORDERED, CODES) > 0.9
+
+
+@pytest.mark.parametrize("wrap", [lambda tree: tree, lambda tree: Pipeline([("tree", tree)])])
+def test_a_learner_with_a_fixed_seed_is_reseeded_for_each_member(wrap):
+    def members(random_state):
+        tree = DecisionTreeClassifier(max_depth=1, max_features=1, splitter="random", random_state=random_state)
+        ensemble = mcsx.EnsembleClassifier("bagging", size=12, learner=wrap(tree), random_state=0).fit(X, CODES)
+        assert tree.random_state == random_state
+        return Predictions.from_estimator(ensemble, X).codes
+
+    assert (members(7) == members(None)).all()
+
+
+def test_a_seed_under_another_name_is_replaced_too():
+    model = lightgbm_model().set_params(seed=7)
+    set_random_states(model, 3)
+    assert (model.get_params()["seed"], model.random_state) == (3, 3)
