@@ -20,13 +20,13 @@ def split_at_class(name: str, vocabulary: Vocabulary) -> Iterator[tuple[str, Key
     cuts = [separator.start() for separator in re.finditer(r"[\W_]", stem)]
     for end in (len(stem), *cuts[::-1]):
         for start in (-1, *cuts):
-            if start < end and (key := vocabulary.find(stem[start + 1 : end])) is not None:
+            if start < end and (key := vocabulary.find_undecorated(stem[start + 1 : end])) is not None:
                 yield stem[: max(0, start)], key, stem[end:]
-    if stem != name and (key := vocabulary.find(name)) is not None:
+    if stem != name and (key := vocabulary.find_undecorated(name)) is not None:
         yield "", key, ""
     # A class number can follow "p", "prob" or "proba" with no separator.
     numbered = re.fullmatch(r"(?i)(.*\b(?:p|prob|proba))(\d+)", name)
-    if numbered and vocabulary.find(numbered[2]) is not None:
+    if numbered and vocabulary.find_undecorated(numbered[2]) is not None:
         yield numbered[1], int(numbered[2]), ""
 
 
@@ -116,12 +116,18 @@ def recode(
     if probabilities is not None:
         used |= probabilities.any(axis=(0, 1))
         new_probabilities = np.zeros((*codes.shape, len(new)))
-        new_probabilities[:, :, new_codes[:-1][known]] = probabilities[:, :, known]
+        old_codes = np.flatnonzero(known)
+        targets, firsts = np.unique(new_codes[old_codes], return_index=True)
+        new_probabilities[:, :, targets] = probabilities[:, :, old_codes[firsts]]
+        # Several old classes may be spellings of one new class.
+        for code in np.delete(old_codes, firsts):
+            new_probabilities[:, :, new_codes[code]] += probabilities[:, :, code]
     if (used & ~known).any():
         raise McsxError(
             f"The predictions contain {listing(old[used & ~known])}, but the classes are {listing(new)}. Correct "
             "these labels, or leave their cells empty."
         )
+    vocabulary.report_spellings({"the predictions": old[used]})
     return new_codes[codes], new_codes[truth], new_probabilities
 
 

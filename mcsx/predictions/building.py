@@ -71,9 +71,9 @@ def estimator_fields(estimator: Any, X: Any, y: Any, ids: Any, groups: Any) -> F
         members = members.in_terms_of(as_vector(y, "y", len(members.labels[0])))
     vocabulary = Vocabulary(np.concatenate([classes.astype(object) for classes in members.classes]))
     if y is not None:
-        vocabulary.admit(list(Vocabulary.of_target(as_vector(y, "y")).classes), "y", "holds")
+        vocabulary.admit({"y": list(Vocabulary.of_target(as_vector(y, "y")).classes)}, "holds")
     labels = dict(zip(members.names, members.labels, strict=True))
-    answers = encode_labels(labels, y, vocabulary.classes, names=None)
+    answers = encode_labels(labels, y, vocabulary, names=None)
     fields = complete_fields(answers, members.weights, ids, groups, members.features)
     if members.probabilities is None:
         return fields

@@ -62,6 +62,12 @@ def check_same_rows(inputs: Mapping[str, Any]) -> None:
             )
 
 
+def index_ids(frame: Any) -> np.ndarray | None:
+    """Return a pandas data frame's index if it can identify the rows, and None otherwise."""
+    index = frame.index if hasattr(frame, "iloc") else None
+    return index.to_numpy() if index is not None and index.is_unique and index.nlevels == 1 else None
+
+
 def _is_default_index(index: Any) -> bool:
     return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
 

@@ -3,12 +3,13 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
+from mcsx.predictions.decoration import undecorated_forms
 from mcsx.predictions.limits import check_limit
 
 # The code for an abstention, and for a true label that is unknown.
@@ -56,6 +57,26 @@ def loose_key(key: Key) -> Key:
     return float(text) if _NUMBER.fullmatch(text) else _BOOLEANS.get(text, text)
 
 
+def _plainer_keys(key: Key) -> list[Key]:
+    """Return a normalised label, followed by its forms with ever less decoration: "*Yes.*", "Yes." and "Yes"."""
+    forms = undecorated_forms(key) if isinstance(key, str) else ()
+    return [key, *(form for form in map(label_key, forms) if form is not None)]
+
+
+def plain_key(label: Any) -> Key | None:
+    """Reduce a label to what all its spellings share: "Yes.", "**yes**" and "YES" become "yes"."""
+    key = label_key(label)
+    return None if key is None else loose_key(_plainer_keys(key)[-1])
+
+
+def plainest_spellings(labels: Iterable[Any]) -> dict[Key | None, Any]:
+    """Choose one spelling for each `plain_key` among the labels: the first of those with the least decoration."""
+    spellings: dict[Key | None, Any] = {}
+    for label in sorted(labels, key=lambda label: len(_plainer_keys(label))):
+        spellings.setdefault(plain_key(label), label)
+    return spellings
+
+
 def code_type(n_classes: int) -> type[np.signedinteger]:
     return np.int8 if n_classes < 127 else np.int16
 
@@ -95,17 +116,29 @@ def as_vector(values: Any, what: str, length: int | None = None) -> np.ndarray:
 
 
 class Vocabulary:
-    """The set of classes, with the rules that match a member's differently spelled label to a class."""
+    """The set of classes, with the rules that match a member's differently spelled label to a class.
 
-    def __init__(self, labels: Iterable[Any]) -> None:
+    `is_complete` says that the user listed every class, so that a member's answer cannot add one.
+    """
+
+    def __init__(self, labels: Iterable[Any], is_complete: bool = False) -> None:
+        self.is_complete = is_complete
+        # The classes by their normalised label, by their `loose_key` and by their `plain_key`.
         self._spelling: dict[Key, Any] = {}
-        for label in labels:
-            if (key := label_key(label)) is not None:
-                self._spelling.setdefault(key, label)
-        check_limit("classes", len(self._spelling), "Check that the target holds classes, not measurements or ids.")
         self._loose: dict[Key, list[Key]] = {}
-        for key in self._spelling:
+        self._plain: dict[Key | None, list[Key]] = {}
+        for label in labels:
+            self._add(label)
+        check_limit("classes", len(self._spelling), "Check that the target holds classes, not measurements or ids.")
+
+    def _add(self, label: Any) -> Key | None:
+        """Add a class, unless the label is missing or already known. Return the normalised label."""
+        key = label_key(label)
+        if key is not None and key not in self._spelling:
+            self._spelling[key] = label
             self._loose.setdefault(loose_key(key), []).append(key)
+            self._plain.setdefault(plain_key(key), []).append(key)
+        return key
 
     @classmethod
     def of_target(cls, y: np.ndarray, gaps: bool = False) -> "Vocabulary":
@@ -155,17 +188,34 @@ class Vocabulary:
         It is None unless there are two classes that follow such a convention.
         """
         for coding in ((0, 1), (-1, 1), ("no", "yes"), ("negative", "positive")):
-            if set(self._loose) == set(coding) and len(self._spelling) == 2:
-                return self._loose[coding[1]][0]
+            if set(self._plain) == set(coding) and len(self._spelling) == 2:
+                return self._plain[coding[1]][0]
         return None
+
+    def _candidates(self, key: Key) -> list[Key]:
+        """Return the classes that a normalised label could name.
+
+        The closest spelling wins, so classes that differ only in case or in decoration stay apart.
+        """
+        for form in _plainer_keys(key):
+            if form in self._spelling:
+                return [form]
+            if (loose := loose_key(form)) in self._loose:
+                return self._loose[loose]
+        return self._plain.get(loose, [])
 
     def find(self, label: Any) -> Key | None:
         """Return the normalised label of the class that `label` names, or None if no class or several match."""
         key = label_key(label)
         if key is None or key in self._spelling:
             return key
-        candidates = self._loose.get(loose_key(key), [])
+        candidates = self._candidates(key)
         return candidates[0] if len(candidates) == 1 else None
+
+    def find_undecorated(self, label: Any) -> Key | None:
+        """Find a class like `find`, but ignore only case and spaces. In a column's name, punctuation has a meaning."""
+        key = label_key(label)
+        return self.find(key) if key is not None and loose_key(key) in self._loose else None
 
     def match(self, labels: Sequence[Any]) -> list[Key | None]:
         """Return the class that each of one member's distinct labels stands for, as the class's key.
@@ -173,9 +223,9 @@ class Vocabulary:
         A label that matches no class gives None. Unlike `find`, this method also matches a member's 0/1 or -1/+1 to two
         classes such as no/yes.
         """
-        keys = [None if (key := label_key(label)) is None else loose_key(key) for label in labels]
+        keys = [plain_key(label) for label in labels]
         used = set(keys) - {None}
-        if used in _BINARY_CODINGS and used != set(self._loose) and (positive := self.positive_key) is not None:
+        if used in _BINARY_CODINGS and used != set(self._plain) and (positive := self.positive_key) is not None:
             (negative,) = (key for key in self._spelling if key != positive)
             class_of: dict[Key | None, Key | None] = {1: positive, 0: negative, -1: negative, None: None}
             return [class_of[key] for key in keys]
@@ -194,27 +244,76 @@ class Vocabulary:
             return {0}
         return {-1} if all(isinstance(key, int) and key >= 0 for key in self._loose) else set()
 
-    def unknown_places(self, labels: Sequence[Any]) -> list[int]:
-        """Return the indices of the labels that match no class, even when case and spaces are ignored."""
+    def is_abstention(self, label: Any, marks: Collection[Key | None]) -> bool:
+        """Return whether a label is one of `marks`, or is another spelling of one and names no class."""
+        key = label_key(label)
+        if key is None or not marks:
+            return False
+        return key in marks or (not self._candidates(key) and plain_key(key) in map(plain_key, marks))
+
+    def unknown_places(self, labels: Sequence[Any], marks: Collection[Key | None] = ()) -> list[int]:
+        """Return the indices of the labels that are no spelling of a class, or of one of the abstention `marks`."""
+        unmatched = (index for index, matched in enumerate(self.match(labels)) if matched is None)
         return [
             index
-            for index, (label, matched) in enumerate(zip(labels, self.match(labels), strict=True))
-            if matched is None and (key := label_key(label)) is not None and loose_key(key) not in self._loose
+            for index in unmatched
+            if (key := label_key(labels[index])) is not None
+            and not self._candidates(key)
+            and not self.is_abstention(key, marks)
         ]
 
-    def admit(self, labels: Sequence[Any], source: str, verb: str = "predicts") -> list[Key | None]:
-        """Return the class of each of one member's distinct labels. An unknown label is added as a new class.
+    def report_spellings(self, labels_by_source: Mapping[str, Iterable[Any]]) -> None:
+        """Warn about the labels that are read as a class from which they differ by more than case and spaces."""
+        classes: dict[Key, Key] = {}
+        sources = []
+        for source, labels in labels_by_source.items():
+            keys = (key for key in map(label_key, labels) if key is not None and loose_key(key) not in self._loose)
+            if found := {key: match for key in keys if (match := self.find(key)) is not None}:
+                classes |= found
+                sources.append(source)
+        if classes:
+            examples = listing((f"'{key}' as '{match}'" for key, match in classes.items()), 6)
+            warn(
+                f"Some labels in {listing(sources, 6)} are read as the class that they spell: {examples}. If one of "
+                "them is a separate class, include it when you list the classes."
+            )
 
-        `source` and `verb` are the first words of any warning or error, such as "'tree'" and "predicts".
+    def admit(self, labels_by_source: Mapping[str, Sequence[Any]], verb: str = "predicts") -> list[list[Key | None]]:
+        """Return the class of each distinct label of each source, which is usually a member.
+
+        An unknown label is added as a new class, or gives None (an abstention) if the classes are complete. A source
+        and `verb` start the sentence of an error, such as "'tree'" and "predicts".
         """
-        keys = self.match(labels)
+        matches = {source: self.match(labels) for source, labels in labels_by_source.items()}
+        unknown = {
+            source: self._check_unmatched(labels, matches[source], source[0].upper() + source[1:], verb)
+            for source, labels in labels_by_source.items()
+        }
+        sources = [source for source, labels in unknown.items() if labels]
+        new = plainest_spellings(label for labels in unknown.values() for label in labels.values())
+        if new:
+            outcome = "an abstention, because the classes were listed" if self.is_complete else "a new class"
+            warn(
+                f"Some labels in {listing(sources, 6)} are not among the known classes: {listing(new.values(), 4)}. "
+                f"Each of them counts as {outcome}."
+            )
+        if new and not self.is_complete:
+            for source, labels in unknown.items():
+                for index, label in labels.items():
+                    matches[source][index] = self._add(new[plain_key(label)])
+            check_limit("classes", len(self._spelling), f"Check that there are only labels in {listing(sources, 3)}.")
+        self.report_spellings(labels_by_source)
+        return list(matches.values())
+
+    def _check_unmatched(self, labels: Sequence[Any], keys: list[Key | None], source: str, verb: str) -> dict[int, Any]:
+        """Return the labels that matched no class, by index. Raise an error if they cannot be new labels."""
         unknown = {
             index: key
             for index, label in enumerate(labels)
             if keys[index] is None and (key := label_key(label)) is not None
         }
         for key in unknown.values():
-            if len(candidates := self._loose.get(loose_key(key), [])) > 1:
+            if len(candidates := self._candidates(key)) > 1:
                 raise McsxError(
                     f"{source} {verb} '{key}', which could be {listing(candidates)}. Spell it exactly as one of these "
                     "classes."
@@ -228,17 +327,7 @@ class Vocabulary:
             raise McsxError(
                 f"{source} holds fractions, not labels. If the values are probabilities, pass them as probabilities."
             )
-        new = [key for key in unknown.values() if key not in self._spelling]
-        if new:
-            warn(
-                f"{source} {verb} {listing(new, 4)}, which is not among the known classes. Each unknown label counts "
-                "as a new class."
-            )
-        for index, key in unknown.items():
-            self._spelling.setdefault(key, labels[index])
-            keys[index] = key
-        check_limit("classes", len(self._spelling), f"Check that {source} holds labels.")
-        return keys
+        return {index: labels[index] for index in unknown}
 
     def codes_of(self, keys: Iterable[Key | None]) -> np.ndarray:
         """Convert normalised labels to an array of integer class codes, and append `ABSTAIN` (-1, no answer).
@@ -279,15 +368,16 @@ def encode_members(
     marks: set[Key | None] | None = vocabulary.abstention_marks(abstain)
     if abstain is None:
         marks = _infer_abstention_marks(marks, distinct_labels, codes, vocabulary, y) if marks else None
-    elif clash := [mark for mark in marks or () if vocabulary.find(mark) is not None]:
+    elif clash := [mark for mark in marks or () if vocabulary.find_undecorated(mark) is not None]:
         raise McsxError(
             f"'{clash[0]}' is a true class, so it cannot also mean an abstention. Rename the class, or use another "
             "value for abstentions."
         )
-    keys = []
-    for name, distinct in distinct_labels.items():
-        labels = [None if label_key(label) in (marks or ()) else label for label in distinct]
-        keys.append(vocabulary.admit(labels, f"'{name}'"))
+    answers = {
+        f"'{name}'": [None if vocabulary.is_abstention(label, marks or ()) else label for label in distinct]
+        for name, distinct in distinct_labels.items()
+    }
+    keys = vocabulary.admit(answers)
     # Any member can add a class, so the class codes are known only after every member's labels have been admitted.
     codes = codes.astype(np.promote_types(codes.dtype, code_type(len(vocabulary.keys))), copy=False)
     for member, member_keys in enumerate(keys):

@@ -84,10 +84,16 @@ def blank_abstentions(y: np.ndarray, abstain: Any) -> np.ndarray:
 
 
 def build_vocabulary(y: Any, classes: Any) -> Vocabulary:
-    """Check the true labels `y`, and return the set of classes: `classes` if given, or else those found in `y`."""
+    """Check the true labels `y`, and return the set of classes: `classes` if given, or else those found in `y`.
+
+    A list of `classes` is complete. To let the answers add to some known classes, give a `Vocabulary` instead.
+    """
     from_labels = None if y is None else Vocabulary.of_target(as_vector(y, "y"), gaps=True)
     if classes is not None:
-        return Vocabulary(as_vector(classes, "classes"))
+        is_complete = not isinstance(classes, Vocabulary)
+        vocabulary = Vocabulary(as_vector(classes, "classes") if is_complete else classes.classes, is_complete)
+        vocabulary.report_spellings({"the true labels": from_labels.keys if from_labels else []})
+        return vocabulary
     if from_labels is None or not from_labels.keys:
         raise McsxError("The classes are unknown. Give the true labels y, or list the classes in classes=.")
     return from_labels

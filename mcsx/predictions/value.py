@@ -126,7 +126,8 @@ class Predictions:
         y : array-like of shape (rows,) or None
             The true labels, with None or NaN for an unknown label. If `classes` is given, `y` itself may be None.
         classes : array-like, optional
-            All the class labels. By default, the distinct labels in `y`.
+            All the class labels. An answer that is no spelling of one of them counts as an abstention, with a warning.
+            By default, the classes are the distinct labels in `y`, and any other answer adds a class.
         names : sequence of str, optional
             The members' names. By default, the column names or dict keys, or else m1, m2, …
         weights : array-like of shape (members,), optional

@@ -5,8 +5,9 @@ A `Schema` says what each column holds. The result is `Predictions`, which has a
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,8 @@ import numpy as np
 
 from mcsx.components.options import build_settings
 from mcsx.errors import McsxError, listing, warn
-from mcsx.maths.pooling.pools import LogLinearPool
-from mcsx.maths.stats.significance import agreement_z, ranking_z
 from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.frames import check_same_rows, index_ids, named_columns
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_size
 from mcsx.predictions.panel import Panel
@@ -25,19 +25,54 @@ from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import check_logits, check_member, member_probabilities
 from mcsx.readers.schema import Schema, infer_schema
-from mcsx.readers.settings import PredictionArguments, PredictionSettings
+from mcsx.readers.settings import MISSING_CELLS, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
+from mcsx.readers.suspects import warn_about_suspect_members
 
 # The reading options that an audit saves, so that new files are later read in the same way as the audited files.
 KEPT_OPTIONS = ("positive", "logits", "slices")
 # A class counts as rare if its number of answers is below this fraction of the mean number per class.
 _RARE_CLASS_RATIO = 0.2
+# Real gaps seldom leave more than this fraction of the rows with no answer from any member.
+_MANY_UNANSWERED = 0.02
 
 
-def read_sheets(settings: PredictionSettings, expected: Expected | None = None) -> list[Sheet]:
+def name_frames(source: Any) -> tuple[Any, dict[Path, Any]]:
+    """Give each data frame among the user's tables a name, by which messages can refer to it.
+
+    Return the value for the option `path`, with the names in place of the frames, and the frames by name.
+    """
+    paths = list(source) if isinstance(source, list | tuple) else [source]
+    frames = {}
+    for position, table in enumerate(paths):
+        if isinstance(table, str | PathLike):
+            continue
+        if named_columns(table) is None:
+            raise McsxError(
+                f"Give a path or a data frame, or a list of them, not {type(table).__name__}. For an array, use "
+                "Predictions.from_labels or Predictions.from_probabilities."
+            )
+        paths[position] = Path(f"DataFrame {position + 1}" if position else "the DataFrame")
+        frames[paths[position]] = table
+    return paths[0] if len(paths) == 1 else paths, frames
+
+
+def read_sheets(
+    settings: PredictionSettings, expected: Expected | None = None, frames: Mapping[Path, Any] | None = None
+) -> list[Sheet]:
+    """Read the table at each path in `settings`, or take it from `frames` if it is a data frame."""
+    if expected and (words := [str(label) for label in expected.classes if str(label) in MISSING_CELLS]):
+        # A class such as NA must not be read as a missing value in the new rows either.
+        settings = replace(settings, classes=[*settings.listed("classes"), *words])
     numpy_files = {path: load_arrays(path) for path in settings.paths if path.suffix.lower() in NUMPY_FILES}
     cells = array_cells(numpy_files, settings, expected.classes if expected else None)
-    return [Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings) for path in settings.paths]
+
+    def read(path: Path) -> Sheet:
+        if frames and path in frames:
+            return Sheet.of_frame(frames[path], replace(settings, path=path))
+        return Sheet(cells[path], settings) if path in cells else Sheet.read(path, settings)
+
+    return [read(path) for path in settings.paths]
 
 
 def read_schema(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Schema:
@@ -46,8 +81,11 @@ def read_schema(settings: PredictionSettings, expected: Expected | None = None, 
 
 def read_answers(settings: PredictionSettings, expected: Expected | None = None, labelled: bool = True) -> Predictions:
     """Read files into `Predictions`, and give a warning for each guess about what a column holds."""
-    schema = read_schema(settings, expected, labelled)
-    if not expected:
+    return _read_with_guesses(read_schema(settings, expected, labelled))
+
+
+def _read_with_guesses(schema: Schema) -> Predictions:
+    if not schema.expected:
         for sentence in describe_guesses(schema):
             warn(sentence)
     return build_predictions(schema)
@@ -92,6 +130,8 @@ def build_predictions(schema: Schema) -> Predictions:
     labels = _clean_labels(schema)
     p = _encode(schema, schema.members, labels, schema.n_rows, y=schema.y, ids=schema.joined.ids, **row_values)
     _warn_about_inferred_classes(schema, p.classes, p.codes)
+    _warn_about_unlisted_classes(schema)
+    _warn_about_missing_words(schema, p.unanswered)
     p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
     if expected:
         return p.aligned(expected.members, expected.classes)
@@ -99,7 +139,7 @@ def build_predictions(schema: Schema) -> Predictions:
         if n_unlabelled := np.count_nonzero(p.truth < 0):
             warn(f"The true label is unknown in {n_unlabelled:,} of the {p.n_rows:,} rows.")
         else:
-            _warn_about_suspect_members(p, schema.members, settings)
+            warn_about_suspect_members(p, schema.members)
     return p
 
 
@@ -132,6 +172,7 @@ def build_panel(schema: Schema) -> Panel:
         names=member_names([member.name for member in schema.members], len(schema.members)),
         ids=schema.joined.ids,
     )
+    _warn_about_missing_words(schema, np.bincount(panel.rows, minlength=schema.n_rows) == 0)
     return _align_members(panel, schema.expected.members) if schema.expected else panel
 
 
@@ -197,14 +238,14 @@ def _encode(
     value per row.
     """
     vocabulary, settings = schema.vocabulary, schema.settings
-    shared: dict[str, Any] = {"classes": vocabulary.classes, **row_values}
     soft_members = [member for member in members if member.probabilities]
     check_size(n_rows, len(members), len(vocabulary.keys) if soft_members else 0)
     if soft_members:
         values = np.empty((n_rows, len(soft_members), len(vocabulary.keys)))
         for index, member in enumerate(soft_members):
             values[:, index] = member.lines_to_rows(member_probabilities(member, vocabulary, settings.logits), n_rows)
-        p = Predictions.from_probabilities(values, names=[member.name for member in soft_members], **shared)
+        names = [member.name for member in soft_members]
+        p = Predictions.from_probabilities(values, classes=vocabulary.classes, names=names, **row_values)
         if len(soft_members) == len(members):
             return p
         label_only = listing((f"'{member.name}'" for member in members if member.labels), 4)
@@ -228,10 +269,11 @@ def _encode(
             confidences[index] = confidence
     return Predictions.from_labels(
         labels.T,
+        classes=vocabulary,
         abstain=settings.abstain,
         names=[member.name for member in members],
         confidences=None if confidences is None else confidences.T,
-        **shared,
+        **row_values,
     )
 
 
@@ -245,24 +287,22 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
     sources = [(member.labels, member.lines) for member in schema.members if member.labels]
     marks = vocabulary.abstention_marks(schema.settings.abstain)
     columns = dict.fromkeys(column for column, _ in sources)
-    unknown = {column: vocabulary.unknown_places(column.distinct_labels) for column in columns}
-    member_counts = Counter(
-        column.distinct_labels[index]
-        for column, lines in sources
-        if unknown[column]
-        for index in np.intersect1d(unknown[column], column.positions[lines]).astype(int)
-    )
+    unknown = {column: vocabulary.unknown_places(column.distinct_labels, marks) for column in columns}
+    member_counts: Counter[object] = Counter()
+    for column, lines in sources:
+        if unknown[column]:
+            given = np.intersect1d(unknown[column], column.positions[lines])
+            member_counts.update({column.plain_labels[index] for index in given})
     advice = ""
     if schema.infers_classes or (schema.settings.may_lack_truth and not schema.has_fixed_classes):
         example = schema.settings.spell("classes", ["A", "B"])
         advice = f" If such an answer is a real class, list all the classes, as in {example}."
     answers = {}
     for column in columns:
-        labels = column.distinct_labels
         invalid = [
             index
             for index in unknown[column]
-            if labels[index] not in marks and (schema.has_fixed_classes or member_counts[labels[index]] <= 1)
+            if schema.has_fixed_classes or member_counts[column.plain_labels[index]] <= 1
         ]
         answers[column] = np.where(np.isin(column.positions, invalid), None, column.labels())  # type: ignore[call-overload]
         if invalid:
@@ -294,41 +334,52 @@ def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.
         )
 
 
-def _warn_about_suspect_members(p: Predictions, members: list[MemberColumns], settings: PredictionSettings) -> None:
-    """Warn about members that are no better than chance, are always right, or seem to have their classes swapped."""
-    if members[0].columns == members[-1].columns and len(members) > 1:
-        return  # A long table may have many members, each with too few answers to judge.
-    is_chance_level = np.array([abs(agreement_z(codes, p.truth)) < 3 for codes in p.codes.T])
-    if is_chance_level.any() and p.probabilities is not None:
-        # A good model may never make a rare class the most probable one, so check its probabilities too.
-        is_chance_level &= ~LogLinearPool(p).informative()
-    if weak := [members[index] for index in np.flatnonzero(is_chance_level)]:
+def _warn_about_unlisted_classes(schema: Schema) -> None:
+    """Warn if the user listed the classes, but the true labels have more."""
+    listed = Vocabulary(schema.settings.listed("classes"))
+    if len(listed.keys) < 2 or schema.expected:
+        return
+    if unlisted := [key for key in schema.vocabulary.keys if listed.find(key) is None]:
         warn(
-            f"Some members are right only about as often as chance: {listing(member.name for member in weak)}. Check "
-            "that their rows line up with the true labels. If a column does not hold predictions, leave it out, as in "
-            f"{settings.spell('drop', [weak[0].columns[0].name])}."
+            f"Some true labels are not among the classes that you listed: {listing(unlisted)}. They are read as "
+            "classes too. If they are mistakes, correct those cells."
         )
-    for index, (member, accuracy) in enumerate(zip(members, p.correct.mean(axis=0), strict=True)):
-        if accuracy == 1 and p.n_rows >= 50:
-            warn(
-                f"'{member.name}' is right on every row. If it is a copy of the true labels, or the model was trained "
-                f"on these rows, leave it out with {settings.spell('drop', [c.name for c in member.columns])}."
-            )
-        scores = p.codes[:, index] if p.probabilities is None else p.probabilities[:, index, 1]
-        if len(member.probabilities) == 1 and ranking_z(scores.astype(float), p.truth) < -3:
-            warn(
-                f"'{member.name}' is mostly wrong. If its probabilities are for the other class, name that class with "
-                f"{settings.spell('positive', 'CLASS')}."
-            )
 
 
-def read_predictions(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> Predictions:
-    """Read models' predictions from one or more files, in any layout that `mcsx audit` accepts.
+def _warn_about_missing_words(schema: Schema, is_unanswered: np.ndarray) -> None:
+    """Warn if reading a word such as NA as a gap leaves many rows with no answer, because it may be a class."""
+    if schema.has_fixed_classes or schema.settings.listed("missing") != MISSING_CELLS:
+        return
+    if is_unanswered.mean() < _MANY_UNANSWERED:
+        return
+    columns = dict.fromkeys(member.labels for member in schema.members if member.labels)
+    gaps = Counter(str(cell).strip() for c in columns if not c.is_typed for cell in c.cells[c.positions < 0])
+    if word := next((text for text, _ in gaps.most_common() if text), None):
+        classes = [word, *map(str, schema.vocabulary.keys[:5])]
+        warn(
+            f"'{word}' is read as a missing value, and {is_unanswered.mean():.0%} of the rows have no answer. If "
+            f"'{word}' is a class, list all the classes, as in {schema.settings.spell('classes', classes)}."
+        )
+
+
+def _schema_from_python(source: Any, target: str | None, options: dict[str, Any]) -> tuple[Schema, dict[Path, Any]]:
+    """Return the schema of the files and data frames that a user gave to a Python function, and the frames."""
+    path, frames = name_frames(source)
+    settings = build_settings(PredictionArguments, path=path, target=target, **options)
+    schema = infer_schema(read_sheets(settings, frames=frames), settings, None, labelled=True)
+    if not schema.joined.id_columns and settings.id != "none":
+        check_same_rows({str(name): frame for name, frame in frames.items()})
+    return schema, frames
+
+
+def read_predictions(path: Any, target: str | None = None, **options: Any) -> Predictions:
+    """Read models' predictions from files or data frames, in any layout that `mcsx audit` accepts.
 
     Parameters
     ----------
-    path : str, Path or list of them
-        One table, or one file per model. A table can be wide (a column per model) or long (a row per answer).
+    path : str, Path, data frame or list of them
+        One table, or one table per model. A table can be wide (a column per model) or long (a row per answer). If it
+        has no id column, a data frame's index gives the rows' ids.
     target : str, optional
         The column of true labels. By default, it is the column named class, target, label, y or similar. Some of its
         cells may be empty. Give "none" if there are no true labels.
@@ -347,16 +398,19 @@ def read_predictions(path: str | Path | Sequence[str | Path], target: str | None
     >>> mcsx.read_predictions("answers.csv").names
     ('forest', 'net')
     """
-    return read_answers(build_settings(PredictionArguments, path=path, target=target, **options))
+    schema, frames = _schema_from_python(path, target, options)
+    p = _read_with_guesses(schema)
+    ids = index_ids(frames.get(schema.sheets[0].path))
+    return replace(p, ids=ids) if p.ids is None and ids is not None and len(ids) == p.n_rows else p
 
 
-def describe_files(path: str | Path | Sequence[str | Path], target: str | None = None, **options: Any) -> str:
+def describe_files(path: Any, target: str | None = None, **options: Any) -> str:
     """Describe how `read_predictions` would read some files, in the few lines that `mcsx read` prints.
 
     Parameters
     ----------
-    path : str, Path or list of them
-        One table, or one file per model.
+    path : str, Path, data frame or list of them
+        One table, or one table per model.
     target : str, optional
         The column of true labels.
     **options
@@ -370,5 +424,5 @@ def describe_files(path: str | Path | Sequence[str | Path], target: str | None =
     true labels  column 'class', with 2 classes: cat, dog
     predictions  labels from 2 members: forest, net
     """
-    settings = build_settings(PredictionArguments, path=path, target=target, **options)
-    return "\n".join(read_schema(settings).describe())
+    schema, _ = _schema_from_python(path, target, options)
+    return "\n".join(schema.describe())

@@ -4,7 +4,6 @@ An item is what the rest of mcsx calls a row: one example that the members label
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import permutations
@@ -102,7 +101,7 @@ class LongLayout:
         return zip(map(str, self.member.distinct_labels), np.split(lines, ends[:-1]), strict=True)
 
     def count_members_by_label(self, answers: Column) -> dict[object, int]:
-        """Count the members that give each label. The caller needs a count of 2 for a class, to exclude typos.
+        """Count the members that give each label, by `plain_key`. A class needs a count of 2, to exclude typos.
 
         A label from only one member is still counted as 2 in two situations:
 
@@ -111,17 +110,17 @@ class LongLayout:
         - `_labels_to_keep` finds that the label is needed, for example because it is some item's only answer.
         """
         is_answered = (answers.positions >= 0) & (self.member.positions >= 0)
-        n_labels = len(answers.distinct)
-        pairs = np.unique(self.member.positions[is_answered] * n_labels + answers.positions[is_answered])
+        # The spellings of a label are counted together.
+        merged, plain_labels = factorize(np.array(answers.plain_labels, dtype=object))
+        given = merged[answers.positions[is_answered]]
+        n_labels = len(plain_labels)
+        pairs = np.unique(self.member.positions[is_answered] * n_labels + given)
         members, labels = np.divmod(pairs, n_labels)
         is_rule = (np.bincount(members)[members] == 1) & (self.member.counts[members] < len(self.item.distinct))
         weights = np.where(is_rule, 2, 1) if is_rule.sum() > 2 else None
         n_members = np.bincount(labels, weights, n_labels)
-        is_kept = _labels_to_keep(answers.positions[is_answered], self.item.positions[is_answered], n_members == 1)
-        counts: Counter[object] = Counter()
-        for label, count in zip(answers.distinct_labels, np.where(is_kept, 2, n_members), strict=True):
-            counts[label] += int(count)
-        return counts
+        is_kept = _labels_to_keep(given, self.item.positions[is_answered], n_members == 1)
+        return dict(zip(plain_labels, np.where(is_kept, 2, n_members).astype(int).tolist(), strict=True))
 
 
 def _labels_to_keep(labels: np.ndarray, items: np.ndarray, has_one_member: np.ndarray) -> np.ndarray:

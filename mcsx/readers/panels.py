@@ -5,6 +5,7 @@ columns id, kind and label. The kind is "random" for a row that was sampled at r
 picked on purpose. The user fills in the labels and passes the list back.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,8 +41,8 @@ class FilledList:
         return cls(sheet, _panel_rows(panel, sheet), _label_codes(panel, sheet), _kinds(sheet) == "random")
 
 
-def read_label_list(path: Path) -> Sheet:
-    return Sheet.read(path, PredictionArguments(path=path, header=True))
+def read_label_list(path: Path, classes: Iterable[object] = ()) -> Sheet:
+    return Sheet.read(path, PredictionArguments(path=path, header=True, classes=[str(label) for label in classes]))
 
 
 def _is_label_list(sheet: Sheet) -> bool:
@@ -125,12 +126,13 @@ def _label_codes(panel: Panel, sheet: Sheet) -> np.ndarray:
     marks = vocabulary.abstention_marks(getattr(sheet.settings, "abstain", None))
     keys = [vocabulary.find(label) for label in column.distinct_labels]
     for index, (label, key) in enumerate(zip(column.distinct_labels, keys, strict=True)):
-        if key is None and label not in marks:
+        if key is None and not vocabulary.is_abstention(label, marks):
             raise McsxError(
                 f"{column.describe_cell(index)}, but the classes are {listing(panel.classes)}. Fix or empty the cell. "
                 "If the cell's value is a real class, list all the classes, as in "
                 f"{sheet.settings.spell('classes', ['A', 'B'])}."
             )
+    vocabulary.report_spellings({f"'{sheet.path}'": column.distinct_labels})
     return vocabulary.codes_of(keys)[column.positions]
 
 

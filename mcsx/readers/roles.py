@@ -14,7 +14,7 @@ import numpy as np
 from mcsx.errors import McsxError, listing
 from mcsx.maths.pooling.voting import softmax
 from mcsx.maths.stats.significance import agreement_z, ranking_z
-from mcsx.predictions.labels import Vocabulary, loose_key
+from mcsx.predictions.labels import Vocabulary, plain_key, plainest_spellings
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.joining import is_prose, metadata_kind, named_like_id
 from mcsx.readers.long import ANSWER_NAME, LongLayout
@@ -141,7 +141,7 @@ class Roles:
     def _reason_to_skip_labels(self, column: Column) -> str | None:
         labels = column.distinct_labels
         marks = self.vocabulary.abstention_marks(self.settings.abstain)
-        unknown = [index for index in self.vocabulary.unknown_places(labels) if labels[index] not in marks]
+        unknown = self.vocabulary.unknown_places(labels, marks)
         is_mostly_classes = 2 * column.counts[unknown].sum() < column.counts.sum()
         has_few_unknown = len(unknown) <= len(self.vocabulary.keys)
         if is_mostly_classes or (has_few_unknown and self._is_predictive(column)):
@@ -397,26 +397,26 @@ def classes_from_answers(
             holds_answers = is_discrete and not metadata_kind(column)
         else:
             is_metadata = _METADATA_NAME.fullmatch(column.name) or named_like_id(column) or metadata_kind(column)
-            repeats = len(labels) <= max(2, column.counts.sum() // 2)
+            repeats = is_discrete and len(set(column.plain_labels)) <= max(2, column.counts.sum() // 2)
             fits = len(known.keys) < 2 or 2 * column.counts[known.unknown_places(labels)].sum() < column.counts.sum()
             holds_answers = is_discrete and repeats and (fits or is_rule) and not is_metadata
         if (holds_answers or column.name in settings.forced_columns()) and column.name not in settings.listed("drop"):
             if layout:
                 member_counts.update(layout.count_members_by_label(column))
             else:
-                member_counts.update(labels)
+                member_counts.update(set(column.plain_labels))
                 if is_rule or ANSWER_NAME.fullmatch(column.name):
                     # Count the column twice, so that its answers are classes even if no other member gives them.
-                    member_counts.update(labels)
+                    member_counts.update(set(column.plain_labels))
             cell_counts.update(dict(zip(labels, column.counts.tolist(), strict=True)))
-    answers = [label for label, _ in cell_counts.most_common() if member_counts[label] > 1]
+    answers = [label for label, _ in cell_counts.most_common() if member_counts[plain_key(label)] > 1]
     return _without_abstentions(answers, known, settings)
 
 
 def _without_abstentions(answers: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:
     """Remove the values that mean "no answer" from `answers`, and merge different spellings of the same class.
 
-    For example, ["cat", "Cat", "dog"] becomes ["cat", "dog"].
+    For example, ["cat", "Cat.", "dog"] becomes ["cat", "dog"].
     """
     # Without true labels, nothing shows whether -1 beside 0 and 1 is an abstention or a third class.
     if settings.abstain is None and len(known.keys) < 2 and {-1, 0, 1} <= set(answers):
@@ -425,10 +425,7 @@ def _without_abstentions(answers: list[Any], known: Vocabulary, settings: Predic
             f"give {settings.spell('abstain', -1)}. If it is a class, give {settings.spell('abstain', 'none')}."
         )
     marks = known.abstention_marks(settings.abstain) if known.keys or settings.abstain else set()
-    spellings: dict[object, object] = {}
-    for label in answers:
-        if label not in marks:
-            spellings.setdefault(loose_key(label), label)
+    spellings = plainest_spellings(label for label in answers if not known.is_abstention(label, marks))
     return np.array(list(spellings.values()), dtype=object)
 
 
@@ -483,8 +480,8 @@ def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: Predic
     column, keys = member.columns[0], vocabulary.keys
     if member.labels and column.is_numeric:
         marks = vocabulary.abstention_marks(settings.abstain)
-        for index in vocabulary.unknown_places(column.distinct_labels):
-            if not column.number_mask[index] and column.distinct_labels[index] not in marks:
+        for index in vocabulary.unknown_places(column.distinct_labels, marks):
+            if not column.number_mask[index]:
                 raise McsxError(
                     f"{column.describe_cell(index)}, but most labels in that column are numbers. Fix the cell, or give "
                     f"{settings.spell('missing', [column.distinct[index]])} to read it as an abstention (no answer)."

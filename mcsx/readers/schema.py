@@ -93,7 +93,7 @@ class Schema:
     @property
     def has_fixed_classes(self) -> bool:
         """Whether every class is known in advance, so that no answer can add a class."""
-        return bool(self.expected) or (self.settings.may_lack_truth and len(self.settings.listed("classes")) > 1)
+        return bool(self.expected) or len(self.settings.listed("classes")) > 1
 
     @property
     def infers_classes(self) -> bool:
@@ -168,7 +168,7 @@ class Schema:
         `layouts` gives the item column and the member column of each table that has one line per answer.
         """
         declared = [label_key(label) for label in self.settings.listed("classes")]
-        if self.has_fixed_classes and not self.expected:
+        if self.has_fixed_classes and self.settings.may_lack_truth and not self.expected:
             return Vocabulary(declared)
         sources = list(self.true_classes)
         if self.infers_classes:
@@ -178,11 +178,9 @@ class Schema:
         labels: list[Any] = list(declared)
         if self.expected:
             labels.extend(self.expected.classes)
-        if sources:
-            labels.extend(sources[0])
         vocabulary = Vocabulary(labels)
-        # A later source adds a class only if it is not another spelling of a known class.
-        for classes in sources[1:]:
+        # A source adds a class only if it is not another spelling of a known class.
+        for classes in sources:
             vocabulary = Vocabulary([*vocabulary.classes, *(c for c in classes if vocabulary.find(c) is None)])
         return vocabulary
 
@@ -552,7 +550,8 @@ def infer_schema(
     if schema.y is not None and None not in schema.y:
         return schema
     warn("Empty rows are kept as rows that no member answered, so that the other rows keep their positions.")
-    return Schema([Sheet(sheet.cells.with_empty_rows(), settings) for sheet in sheets], settings, expected, labelled)
+    sheets = [Sheet(sheet.cells.with_empty_rows(), sheet.settings) for sheet in sheets]
+    return Schema(sheets, settings, expected, labelled)
 
 
 def _named_like_answers(column: Column) -> bool:

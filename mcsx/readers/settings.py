@@ -54,6 +54,10 @@ class TableSettings:
         value = getattr(self, name)
         return [value] if isinstance(value, str) else value or []
 
+    def declared_classes(self) -> list[str]:
+        """Return the classes that the user listed."""
+        return []
+
     def row_columns(self) -> dict[str, str]:
         """Return the column that the user chose for each kind of row metadata, such as {"groups": "patient_id"}."""
         return {"groups": self.groups} if self.groups else {}
@@ -97,7 +101,9 @@ class PredictionSettings(TableSettings):
     )
     as_probabilities: list[str] | str = option([], "Columns to read as members' probabilities.")
     as_confidences: list[str] | str = option([], "Columns that hold a member's confidence in its label.")
-    classes: list[str] | str = option([], "The full list of classes, in case some never occur as a true label.")
+    classes: list[str] | str = option(
+        [], "The full list of classes, which may include a word such as NA. Any other answer counts as an abstention."
+    )
     positive: str | None = option(
         None, "The class that the probabilities are for, if there are two classes and each model has only one column."
     )
@@ -110,6 +116,9 @@ class PredictionSettings(TableSettings):
         "A column with each row's category, such as its language. mcsx may weight the members differently in each "
         "category.",
     )
+
+    def declared_classes(self) -> list[str]:
+        return self.listed("classes")
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "slices": self.slices}

@@ -1,7 +1,6 @@
 """Tables whose columns can be read as numbers or as labels, with errors that name the faulty cell."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
 from mcsx.predictions.frames import check_same_rows, named_columns
-from mcsx.predictions.labels import factorize, label_key, normalise_text
+from mcsx.predictions.labels import Vocabulary, factorize, label_key, normalise_text, plain_key
 from mcsx.predictions.validation import blank_abstentions
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
@@ -59,16 +58,30 @@ class Column:
 
         if self.is_typed:
             return pd.factorize(self._typed_values)
-        marks = self.sheet.settings.listed("missing")
-        if self.name in self.sheet.cells.declared_text and marks == MISSING_CELLS:
-            # In a format that declares its categories, such as ARFF, "NA" may be a real category.
-            marks = []
-        missing = {"", *marks}
-        missing |= {f"{mark}.0" for mark in missing if is_number(mark)}
         positions, distinct = factorize(self.cells)
-        texts = (normalise_text(str(value)) for value in distinct)
+        texts = [normalise_text(str(value)) for value in distinct]
+        missing = {"", *self._missing_words(texts)}
+        missing |= {f"{mark}.0" for mark in missing if is_number(mark)}
         merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))
         return np.append(merged, -1)[positions], np.array(distinct, dtype=object)
+
+    def _missing_words(self, texts: list[str]) -> list[str]:
+        """Return the words that mean a missing value in this column, whose distinct cells are `texts`."""
+        words = self.sheet.settings.listed("missing")
+        if words != MISSING_CELLS:
+            return words
+        if self.name in self.sheet.cells.declared_text:
+            # In a format that declares its categories, such as ARFF, "NA" may be a real category.
+            return []
+        class_words = {plain_key(label) for label in self.sheet.settings.declared_classes() if label in words}
+        if not class_words:
+            return words
+        # Even if NA is a class, it still marks a gap in a column of probabilities or confidences.
+        values = [text for text in texts[:_SAMPLE_VALUES] if text and text not in words]
+        n_measurements = sum(is_number(text) and self.sheet.classes.find(text) is None for text in values)
+        if 2 * n_measurements > len(values):
+            return words
+        return [word for word in words if plain_key(word) not in class_words]
 
     @property
     def positions(self) -> np.ndarray:
@@ -214,6 +227,11 @@ class Column:
         labels = [float(x) if isinstance(x, str) and _EXPONENT_FORM.fullmatch(x) else x for x in labels]
         return [label if isinstance(label, bool) else label_key(label) for label in labels]
 
+    @cached_property
+    def plain_labels(self) -> list[object]:
+        """The `plain_key` of each distinct value, which is the same for spellings such as "yes" and "Yes."."""
+        return [plain_key(label) for label in self.distinct_labels]
+
     def labels(self) -> np.ndarray:
         """Return each row's label, or None if it is missing."""
         return np.array([*self.distinct_labels, None], dtype=object)[self.positions]
@@ -250,11 +268,12 @@ class Column:
         return blank_abstentions(self.labels(), getattr(self.sheet.settings, "abstain", None))
 
     def warn_about_typos(self) -> None:
-        """Warn about a rare value that differs from a common one only in case or punctuation. Both values are kept."""
-        most_common: dict[str, int] = {}
+        """Warn about a rare value that differs from a common one only in its spelling. Both values are kept."""
+        most_common: dict[object, int] = {}
         for index in np.argsort(-self.counts, kind="stable")[:_SAMPLE_VALUES]:
-            text = unicodedata.normalize("NFKC", str(self.distinct[index])).casefold().strip(".,;!")
-            usual = most_common.setdefault(text, index)
+            if self.sheet.classes.find(self.distinct[index]) is not None:
+                continue  # The value is read as the listed class that it spells.
+            usual = most_common.setdefault(plain_key(self.distinct[index]), index)
             if 2 * self.counts[index] < self.counts[usual]:
                 warn(
                     f"{self.describe_cell(index)}, which is read as a different value from '{self.distinct[usual]}'. "
@@ -292,12 +311,24 @@ class Sheet:
 
         columns = named_columns(frame) or {}
         check_same_rows(columns)
-        series = [(name, pd.Series(values).infer_objects()) for name, values in columns.items()]
-        return cls(typed_cells(settings.paths[0], series), settings)
+        is_flat = all(getattr(values, "ndim", 1) <= 1 for values in columns.values())
+        series = {name: pd.Series(values).infer_objects() for name, values in columns.items()} if is_flat else {}
+        if not is_flat or len(set(map(len, series.values()))) > 1:
+            raise McsxError(
+                "Each column must hold one value for each row. If each member has a matrix of probabilities, use "
+                "Predictions.from_probabilities."
+            )
+        _warn_about_lost_classes(series.values(), settings)
+        return cls(typed_cells(settings.paths[0], list(series.items())), settings)
 
     @classmethod
     def read(cls, path: Path, settings: TableSettings) -> "Sheet":
         return cls(read_cells(path, settings), settings)
+
+    @cached_property
+    def classes(self) -> Vocabulary:
+        """The classes that the user listed, if any."""
+        return Vocabulary(self.settings.declared_classes())
 
     def subset(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
         names = [column.name for column in columns]
@@ -319,6 +350,18 @@ class Sheet:
             return self.columns[name]
         matches = [column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()]
         return matches[0] if len(matches) == 1 else None
+
+
+def _warn_about_lost_classes(columns: Collection[Any], settings: TableSettings) -> None:
+    """Warn if a class such as "NA" is absent from a data frame with gaps, because pandas reads that word as a gap."""
+    for label in settings.declared_classes():
+        if label not in (*MISSING_CELLS, "None") or any(column.isin([label]).any() for column in columns):
+            continue
+        if any(column.hasnans for column in columns):
+            warn(
+                f"The data frame has missing values, but no cell with the class '{label}'. If it came from "
+                "pandas.read_csv, which reads such words as missing, read it again with keep_default_na=False."
+            )
 
 
 def columns_named(sheets: list[Sheet], name: str) -> list[Column]:

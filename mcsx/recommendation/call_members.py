@@ -9,7 +9,7 @@ import numpy as np
 from mcsx.errors import McsxError, counted, error_text, listing, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import collect_member_outputs, numeric_features
-from mcsx.predictions.labels import Vocabulary, as_array, factorize, label_key
+from mcsx.predictions.labels import Vocabulary, as_array, factorize
 from mcsx.recommendation.rule import DecisionRule
 
 _ACCEPTED_ANSWERS = (
@@ -103,9 +103,7 @@ def _drop_unknown_labels(rule: DecisionRule, name: str, labels: Any) -> np.ndarr
     vocabulary = Vocabulary(rule.classes)
     labels = as_array(labels)
     indices, distinct = factorize(labels)
-    marks = vocabulary.abstention_marks(rule.abstain)
-    unknown = [index for index in vocabulary.unknown_places(distinct) if label_key(distinct[index]) not in marks]
-    is_unknown = np.isin(indices, unknown)
+    is_unknown = np.isin(indices, vocabulary.unknown_places(distinct, vocabulary.abstention_marks(rule.abstain)))
     if is_unknown.any():
         warn(
             f"The member '{name}' answered {listing(labels[is_unknown][:1])}, which is not one of the classes. Such "
@@ -160,7 +158,7 @@ def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: An
     slice_column = rule.reading["slices"]
     if slices is None and slice_column in getattr(X, "columns", ()):
         slices = X[slice_column]
-    features = numeric_features(X) if "features" in rule.combiner.needs else None
+    features = numeric_features(X, members.values()) if "features" in rule.combiner.needs else None
 
     def answers_so_far() -> Predictions:
         no_truth = np.full(n_rows, ABSTAIN)

@@ -14,11 +14,10 @@ from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
 from mcsx.predictions.validation import member_names
-from mcsx.readers.answers import build_predictions, read_answers
+from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
-from mcsx.readers.sheet import Sheet
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +64,8 @@ class DecisionRule:
         if any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
-        return build_predictions(Schema([Sheet.of_frame(columns, settings)], settings, self.expected, labelled=False))
+        sheets = read_sheets(settings, self.expected, {settings.paths[0]: columns})
+        return build_predictions(Schema(sheets, settings, self.expected, labelled=False))
 
     def _name_array_columns(self, source: Any) -> dict[str, Any]:
         """Return an array's columns in a dict with the keys m1, m2, …, as `mcsx.audit` names them.

@@ -10,13 +10,14 @@ import numpy as np
 from mcsx.components import Meaning, Objective
 from mcsx.components.options import build_settings, option_values
 from mcsx.components.registry import Spec, as_list
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, collecting_notes
 from mcsx.jobs.audit.outcome import AuditOutcome, NestedCV
 from mcsx.jobs.audit.page import background_findings, main_findings, page_blocks
 from mcsx.jobs.audit.settings import AuditSettings
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions import Predictions, check_predictions
 from mcsx.readers.settings import PredictionSettings
+from mcsx.readers.suspects import warn_about_suspect_members
 from mcsx.recommendation import api as recommendation
 from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
@@ -308,6 +309,10 @@ def run_audit(
     if nested_cv.constraints:
         costs = dict(zip(p.names, nested_cv.constraints.costs.tolist(), strict=True))
     label = files.label() if files else "predictions"
+    if not files:
+        # For a file, the reader has already made these checks, with advice that names its options.
+        with collecting_notes(nested_cv.notes):
+            warn_about_suspect_members(p)
 
     def work(result: Result, progress: Progress) -> Audit:
         with one_thread():

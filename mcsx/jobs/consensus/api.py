@@ -1,7 +1,7 @@
 """Define `mcsx.consensus`, and the `Consensus` that it returns."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +16,12 @@ from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import blocks, sentences
 from mcsx.predictions import Predictions
+from mcsx.predictions.frames import index_ids
 from mcsx.predictions.panel import Panel
 from mcsx.readers import panels
-from mcsx.readers.answers import read_sheets
+from mcsx.readers.answers import name_frames, read_sheets
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
-from mcsx.readers.sheet import Sheet
 from mcsx.recommendation import api as recommendation
 from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
@@ -282,25 +282,10 @@ class ConsensusInput:
 
 
 def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
-    frames = {position: table for position, table in enumerate(tables) if hasattr(table, "columns")}
-    # A data frame has no path, so it gets a name by which messages can refer to it.
-    paths = list(tables)
-    for position in frames:
-        paths[position] = f"DataFrame {position + 1}" if position else "the DataFrame"
-    files = build_settings(PanelArguments, path=paths if len(paths) > 1 else paths[0], **options)
-    index = getattr(frames.get(0), "index", None)
-    ids = index.to_numpy() if index is not None and index.is_unique and index.nlevels == 1 else None
+    path, frames = name_frames(tables)
+    files = build_settings(PanelArguments, path=path, **options)
     with collecting_notes() as notes:
-        if frames:
-            sheets = [
-                Sheet.of_frame(frames[position], replace(files, path=path))
-                if position in frames
-                else Sheet.read(path, files)
-                for position, path in enumerate(files.paths)
-            ]
-        else:
-            sheets = read_sheets(files)
-        panel, _, lists = read_panel(sheets, files, ids)
+        panel, _, lists = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
     return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
 
 

@@ -95,7 +95,7 @@ def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
         if _is_blank_list(path):
             continue
         with suppress(McsxError), collecting_notes():
-            filled = panels.FilledList.of(panel, panels.read_label_list(path))
+            filled = panels.FilledList.of(panel, panels.read_label_list(path, panel.classes))
             if np.any((filled.codes >= 0) & (panel.truth[filled.rows] < 0)):
                 unused.append(path)
     if unused:

@@ -38,7 +38,7 @@ def load_data(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
             f"The target holds only one class ({listing(vocabulary.keys)}). Choose a column with two or more classes."
         )
     if test_paths:
-        vocabulary.admit(list(dict.fromkeys(targets[1])), "The test file", "holds")
+        vocabulary.admit({"the test file": list(dict.fromkeys(targets[1]))}, "holds")
     truth = np.concatenate([vocabulary.encode(target, "The target") for target in targets])
     groups = None
     if data.groups is not None:
