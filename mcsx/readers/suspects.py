@@ -23,7 +23,7 @@ def warn_about_suspect_members(p: Predictions, members: Sequence[MemberColumns] 
     is_long = len(members) > 1 and members[0].columns == members[-1].columns
     sources = {} if is_long else {member.name: member for member in members}
     if p.n_rows >= _MIN_PERFECT_ROWS:
-        for name in compress(p.names, p.correct.all(axis=0)):
+        for name in compress(p.names, p.correct.mean(axis=0) == 1):
             warn(
                 f"'{name}' is right on every row. If it is a copy of the true labels, or the model was trained on "
                 f"these rows, leave it out{_how_to_drop(sources.get(name))}."
