@@ -108,17 +108,18 @@ def describe_guesses(schema: Schema) -> list[str]:
 
 
 def _check_members(schema: Schema) -> None:
+    advice = schema.advise_on_features()
     if not schema.members:
         skipped = list(schema.skipped_by_reason().items())[:4]
         reasons = "".join(f" Column '{names[0]}' {reason}." for reason, names in skipped)
         raise McsxError(
             f"No column of '{schema.sheets[0].path}' holds a model's predictions of the classes "
             f"{listing(schema.vocabulary.keys)}.{reasons} Give a column of labels for each model, or columns of "
-            "probabilities named like model:class."
+            f"probabilities named like model:class.{advice}"
         )
     # The members of a long table share their columns, so one check covers them all.
     for member in {member.columns[0]: member for member in schema.members}.values():
-        check_member(member, schema.vocabulary, schema.settings)
+        check_member(member, schema.vocabulary, schema.settings, advice)
     check_logits(schema.members, schema.settings)
 
 
@@ -133,6 +134,8 @@ def build_predictions(schema: Schema) -> Predictions:
     _warn_about_unlisted_classes(schema)
     _warn_about_missing_words(schema, p.unanswered)
     p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
+    if layout := schema.layout:
+        p = replace(p, reading={**p.reading, "layout": layout})
     if expected:
         return p.aligned(expected.members, expected.classes)
     if not settings.may_lack_truth:

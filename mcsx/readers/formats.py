@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, suggestion
+from mcsx.errors import McsxError, listing, suggestion, warn
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_limit
 from mcsx.predictions.validation import SUM_TOLERANCE
@@ -32,6 +32,11 @@ _MEMBER_MATRIX_NAMES = ("labels", "predictions")
 _DELIMITERS = "\t;|,"
 # A regular expression for a string in single or double quotes.
 _QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+# The usual names of a workbook's sheet that explains the data.
+_NOTES_SHEET = re.compile(
+    r"(?i)[\W\d_]*(read[\W_]?me.*|notes?|about|info(rmation)?|instructions?|guidelines?|cover|legend|description"
+    r"|code ?book|(data )?dictionary|licen[cs]e)"
+)
 _SIZE_ADVICE = "Use a sample of the rows."
 
 
@@ -145,20 +150,30 @@ def _read_workbook(path: Path, settings: TableSettings) -> Cells:
     with _explaining_errors(path, "a workbook", CalamineError):
         book = CalamineWorkbook.from_path(str(path))
         sheets = {name: sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height}
-        if settings.sheet is None and len(sheets) > 1:
-            raise McsxError(
-                f"'{path}' has several sheets ({listing(sheets)}). "
-                f"Choose one, as in {settings.spell('sheet', next(iter(sheets)))}."
-            )
         if settings.sheet is not None and settings.sheet not in sheets:
             raise McsxError(f"'{path}' has no sheet '{settings.sheet}' with data. {suggestion(settings.sheet, sheets)}")
         values = []
         if sheets:
-            sheet = sheets[settings.sheet or next(iter(sheets))]
+            sheet = sheets[settings.sheet or _only_table(path, sheets, settings)]
             check_limit("file cells", sheet.height * sheet.width, _SIZE_ADVICE)
             values = sheet.to_python(skip_empty_area=False)
     rows = [(number, [_cell_text(cell) for cell in row]) for number, row in enumerate(values, 1)]
     return find_table(path, rows, settings)
+
+
+def _only_table(path: Path, sheets: dict[str, Any], settings: TableSettings) -> str:
+    """Return the name of a workbook's only sheet of data. The other sheets must be notes, such as "Read me"."""
+    tables = [name for name, sheet in sheets.items() if sheet.width > 1 and not _NOTES_SHEET.fullmatch(name.strip())]
+    largest = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
+    if len(sheets) == 1:
+        return largest
+    if len(tables) != 1:
+        raise McsxError(
+            f"'{path}' has several sheets ({listing(sheets)}). Choose one, as in {settings.spell('sheet', largest)}."
+        )
+    notes = listing(f"'{name}'" for name in sheets if name not in tables)
+    warn(f"The sheet '{tables[0]}' of '{path.name}' is read. The rest of the workbook ({notes}) looks like notes.")
+    return tables[0]
 
 
 def _cell_text(cell: Any) -> str:

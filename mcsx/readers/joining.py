@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcsx.errors import McsxError, counted, warn
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Vocabulary
 from mcsx.readers.settings import TableSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
@@ -72,6 +72,33 @@ def may_be_id(column: Column, is_first: bool) -> bool:
     if not is_first or n_rows < _MIN_ROWS_FOR_ID:
         return False
     return len(column.distinct) > 0.8 * n_rows and _whole_numbers(column) is not None
+
+
+def add_combined_id(sheets: list[Sheet], id_name: str) -> list[Column]:
+    """Give each table an id column called `id_name`, if that names several columns, and return those columns.
+
+    For "question,turn", the ids look like "81/2". A table may instead have such ids in a column "id", as the files that
+    mcsx writes do.
+    """
+    names = [name.strip() for name in id_name.split(",")]
+    all_parts = []
+    for sheet in sheets if len(names) > 1 else ():
+        # The command line splits a column's name that contains a comma.
+        whole = sheet.find(id_name) or sheet.find(", ".join(names))
+        if not whole and "id" not in names and not all(map(sheet.find, names)):
+            whole = sheet.find("id")
+        parts = [whole] if whole else [columns_named([sheet], name)[0] for name in names]
+        values = list(zip(*(map(str, part.complete_labels("id")) for part in parts), strict=True))
+        ids = ["/".join(row) for row in values]
+        if len(set(ids)) < len(set(values)):
+            raise McsxError(
+                f"Different rows of '{sheet.path}' get the same id when the columns {listing(names)} are joined with "
+                "'/'. Replace the '/' in those columns with another character."
+            )
+        if not sheet.find(id_name):
+            sheet.columns[id_name] = Column(sheet, id_name, np.array(ids, dtype=object))
+            all_parts += parts
+    return all_parts
 
 
 @dataclass
@@ -246,6 +273,9 @@ def _row_by_id(column: Column) -> dict[object, int]:
     rows: dict[object, int] = {}
     for row, key in enumerate(column.complete_labels("id")):
         if key in rows:
-            raise McsxError(f"{column.sheet.describe_row(row)} repeats the id '{key}'. Give each row a unique id.")
+            raise McsxError(
+                f"{column.sheet.describe_row(row)} repeats the id '{key}'. Give each row a unique id. If several "
+                "columns identify a row of predictions together, list them all in the option 'id'."
+            )
         rows[key] = row
     return rows

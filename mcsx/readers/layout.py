@@ -65,6 +65,8 @@ def decimal_style(text: str) -> str | None:
 Row = tuple[int, list[str]]
 # The number of rows that are examined to detect a table's width and header.
 _SAMPLE_ROWS = 2000
+# The first cell of a row that a spreadsheet's user adds below a table.
+_SUMMARY_TITLE = re.compile(r"(?i)((grand |sub)?totals?|sum|count|mean|average|overall|accuracy)( correct| right)?:?")
 
 
 @dataclass
@@ -87,6 +89,8 @@ class Cells:
     has_implicit_index: bool = False
     # The line numbers of the rows that were removed because they have the table's full width but only empty cells.
     empty_lines: list[int] = field(default_factory=list)
+    # Each row's file, if the table was put together from several.
+    line_paths: np.ndarray | None = None
 
     def with_empty_rows(self) -> "Cells":
         """Return a copy with the empty rows put back in their original positions."""
@@ -118,6 +122,9 @@ def find_table(path: Path, rows: list[Row], settings: TableSettings, delimiter: 
         names = _column_names(header, rows, width)
     if not rows:
         raise McsxError(f"'{path}' has a header but no rows.")
+    while len(rows) > 2 and _is_summary_row(rows[-1][1], rows[-_SAMPLE_ROWS:-1]):
+        line, cells = rows.pop()
+        warn(f"Row {line} of '{path.name}' ('{_nonempty(cells)[0]}') sums up the rows above it, so it is not read.")
     table = _to_array(path, rows, len(names), settings)
     used = [index for index, name in enumerate(names) if (name and has_header) or _has_text(table[:, index])]
     names = [names[index] for index in used] if has_header else names[: len(used)]
@@ -125,6 +132,21 @@ def find_table(path: Path, rows: list[Row], settings: TableSettings, delimiter: 
     row_word = "line" if delimiter else "row"
     columns = [table[:, index] for index in used]
     return Cells(path, names, columns, lines, row_word, has_header, delimiter, empty_lines=empty_lines)
+
+
+def _is_summary_row(cells: list[str], above: list[Row]) -> bool:
+    """Return whether a row is a word such as "Total" followed by numbers, and does not fit the rows above it."""
+    title, *values = _nonempty(cells)
+    if not _SUMMARY_TITLE.fullmatch(title) or not values or not all(map(is_number, values)):
+        return False
+    columns = [{row[index].strip() for _, row in above if index < len(row)} for index in range(len(cells))]
+    if any(title in column for column in columns):
+        return False
+    # A method or a model may be called "Mean", so its row must also have a cell that none of the others could have.
+    pairs = list(zip(map(str.strip, cells), columns, strict=True))
+    has_number_below_text = any(is_number(cell) and not any(map(is_number, column)) for cell, column in pairs)
+    has_new_gap = any(not cell and "" not in column for cell, column in pairs)
+    return has_number_below_text or has_new_gap or "total" in title.casefold()
 
 
 def _uncomment_header(cells: list[str], width: int) -> list[str]:

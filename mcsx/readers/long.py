@@ -3,38 +3,25 @@
 An item is what the rest of mcsx calls a row: one example that the members label.
 """
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 
 from mcsx.errors import McsxError
+from mcsx.maths.stats.significance import agreement_z
 from mcsx.predictions.labels import factorize
+from mcsx.readers.keys import ANSWER_NAME, candidate_keys, count_combinations, determines, named_like_members
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
-from mcsx.readers.sheet import Column, Sheet, columns_named
+from mcsx.readers.sheet import Column, Sheet
 
-# A table with more columns of text or whole numbers than this is assumed to be wide, with a column per member.
-_MAX_KEY_COLUMNS = 12
 # The highest mean number of distinct true labels per item. A few items with two labels are typos to report, but many
 # such items show that the column does not hold true labels.
 MAX_LABELS_PER_ITEM = 1.05
 # Labels that only one member gives are read as mistakes if together they are at most this share of the answers.
 _MAX_MISTAKE_RATE = 0.15
-# The usual names of the column of answers, and of the column that says who answered.
-ANSWER_NAME = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verdict|judge?ment|annotation")
-_MEMBER_NAME = re.compile(
-    r"(?i)who|"
-    r".*(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system|coder|reviewer|voter).*"
-)
-
-
-def named_like_members(column: Column) -> bool:
-    """Return whether a column seems to say who answered: it has a name such as "worker", and its values repeat."""
-    if not _MEMBER_NAME.fullmatch(column.name) or column.fractions:
-        return False
-    return 1 < len(column.distinct) < len(column.cells)
+# A column of answers must agree between an item's lines by this many standard errors more than chance.
+_MIN_AGREEMENT_Z = 3
 
 
 @dataclass
@@ -54,7 +41,7 @@ class LongLayout:
         The result has the item's id and `item_columns`. Each of those columns must have a single value per item,
         except that `truth`, the column of true labels, may be blank in some of an item's rows.
         """
-        self._check_no_gaps()
+        self.check_no_gaps()
         items = self.item.positions
         line_of_item = np.unique(items, return_index=True)[1]
         if truth:
@@ -76,25 +63,46 @@ class LongLayout:
                 )
         return self.item.sheet.subset(line_of_item, [self.item, *item_columns])
 
-    def _check_no_gaps(self) -> None:
+    def check_no_gaps(self) -> None:
         for column, role in (self.item, "id"), (self.member, "member"):
             if column.positions.min() < 0:
                 column.complete_labels(role)  # Raises an error that names the cell.
 
-    def _check_no_repeated_answers(self) -> None:
+    @property
+    def has_repeats(self) -> bool:
+        """Whether some member has several lines about one item."""
+        return count_combinations([self.item, self.member]) < len(self.item.cells)
+
+    def describe_repeat(self) -> str:
+        """Return a sentence that names the first line whose item the same member answers again."""
         pairs = self.member.positions * len(self.item.distinct) + self.item.positions
         _, firsts, counts = np.unique(pairs, return_index=True, return_counts=True)
-        if counts.max() > 1:
-            row = int(firsts[counts > 1].min())
-            raise McsxError(
-                f"{self.item.sheet.describe_row(row)} is one of several answers by '{self.member.texts()[row]}' about "
-                f"'{self.item.texts()[row]}'. A member may answer each item only once. Keep one of the answers, or put "
-                "each answer under a different member name."
-            )
+        row = int(firsts[counts > 1].min())
+        return (
+            f"{self.item.sheet.describe_row(row)} is one of several answers by '{self.member.texts()[row]}' about "
+            f"'{self.item.texts()[row]}'."
+        )
+
+    def likely_answers(self, columns: list[Column]) -> list[Column]:
+        """Return the columns that vary like members' answers, and any others that hold the same values as they do."""
+        varying = [column for column in columns if not determines(self.item, column)]
+        label_sets = [set(column.distinct_labels) for column in varying if self._agrees_within_items(column)]
+        return [column for column in varying if set(column.distinct_labels) in label_sets]
+
+    def _agrees_within_items(self, column: Column) -> bool:
+        """Return whether the lines about one item agree in a column more often than chance.
+
+        Members' answers do. A column that describes the member or the single answer, such as an approval rate or a
+        status, does not.
+        """
+        lines = np.argsort(self.item.positions, kind="stable")
+        is_same_item = np.diff(self.item.positions[lines]) == 0
+        first, second = column.positions[lines[:-1][is_same_item]], column.positions[lines[1:][is_same_item]]
+        is_filled = (first >= 0) & (second >= 0)
+        return agreement_z(first[is_filled], second[is_filled]) > _MIN_AGREEMENT_Z
 
     def lines_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each member's name, and the indices of the table's rows that hold its answers."""
-        self._check_no_repeated_answers()
         self.member.warn_about_typos()
         lines = np.argsort(self.member.positions, kind="stable")
         ends = np.cumsum(self.member.counts)
@@ -137,44 +145,8 @@ def _labels_to_keep(labels: np.ndarray, items: np.ndarray, has_one_member: np.nd
     return has_one_member & np.isin(np.arange(len(has_one_member)), only_answers)
 
 
-def candidate_layouts(
-    columns: list[Column], settings: PredictionSettings, is_item: Callable[[Column], bool]
-) -> Iterator[LongLayout]:
-    """Yield the pairs of columns that could be a long table's item and member columns.
-
-    In such a pair, the values in each column repeat, but a combination of the two values almost never does.
-    """
-    keys = [column for column in columns if not column.fractions and not column.is_nested]
-    if settings.member and settings.id:
-        sheets = [columns[0].sheet]
-        yield LongLayout(columns_named(sheets, settings.id)[0], columns_named(sheets, settings.member)[0])
-    elif settings.member or len(keys) <= _MAX_KEY_COLUMNS:
-        repeating = [column for column in keys if 1 < len(column.distinct) < len(column.positions) or settings.member]
-        for item, member in permutations(repeating, 2):
-            fits_options = _fits_option(item, settings.id) and _fits_option(member, settings.member)
-            has_enough_pairs = len(item.distinct) * len(member.distinct) >= 0.95 * len(item.cells)
-            if not fits_options or not has_enough_pairs or ANSWER_NAME.fullmatch(item.name):
-                continue
-            if is_item(item) and _pairs_identify_lines(item, member):
-                yield LongLayout(item, member)
-
-
-def _fits_option(column: Column, name: str | None) -> bool:
-    return name is None or column is column.sheet.find(name)
-
-
 def _count_distinct_pairs(first: np.ndarray, second: np.ndarray) -> int:
     return len(np.unique(first * (second.max(initial=0) + 1) + second))
-
-
-def _pairs_identify_lines(item: Column, member: Column) -> bool:
-    """Return whether the table looks like one row per answer: item ids repeat, but (item, member) pairs rarely do."""
-    missing_rate = np.mean((item.positions < 0) | (member.positions < 0))
-    # If the member column's name shows that the table is long, a few empty cells are mistakes to report later.
-    max_missing_rate = 0.05 if named_like_members(member) else 0
-    if missing_rate > max_missing_rate:
-        return False
-    return _count_distinct_pairs(item.positions, member.positions) >= 0.95 * len(item.positions) > len(item.distinct)
 
 
 def label_positions(truth: Column) -> np.ndarray:
@@ -215,7 +187,7 @@ def _holds_answers(column: Column, settings: PredictionSettings, has_rival: bool
     others = [c for c in sheet.columns.values() if c is not column and c.name not in settings.listed("drop")]
     if not others or not (settings.member or any(map(named_like_members, others))):
         return False
-    layouts = candidate_layouts(others, settings, lambda item: True)
+    layouts = (LongLayout(*keys) for keys in candidate_keys(others, settings, lambda item: True))
     layout = next((layout for layout in layouts if layout.is_named(settings)), None)
     if not layout:
         return False

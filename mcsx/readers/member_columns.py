@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,6 +63,8 @@ class Expected:
     classes: np.ndarray
     probabilities: bool
     left_out: Sequence[str] = ()
+    # The names of the earlier files' columns under "id", "member" and "answers", as `Schema.layout` returns them.
+    layout: Mapping[str, list[str]] = field(default_factory=dict)
 
     def knows(self, name: str) -> bool:
         """Return whether `name` is a member of the earlier predictions, including members that the audit left out.

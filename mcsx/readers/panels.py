@@ -16,7 +16,7 @@ from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.answers import build_panel, describe_guesses
-from mcsx.readers.schema import infer_schema
+from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
@@ -147,12 +147,14 @@ class PanelReading(NamedTuple):
     """The members' answers as a sparse `Panel`, with details of the files that they were read from.
 
     `lines` is text that tells the user how the files were read. `lists` holds the to_label.csv files, in which the
-    user wrote true labels for some rows. Those labels have already been copied into the `Panel`.
+    user wrote true labels for some rows. Those labels have already been copied into the `Panel`. `layout` holds the
+    names of the columns that a saved rule remembers.
     """
 
     panel: Panel
     lines: list[str]
     lists: list[FilledList]
+    layout: dict[str, list[str]] | None
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
@@ -165,20 +167,21 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
         raise McsxError(
             f"'{list_sheets[0].path}' is only a list of rows to label. Give the file of the members' answers as well."
         )
-    panel, lines = _read_answer_sheets([sheet for sheet in sheets if sheet not in list_sheets], settings)
+    schema = infer_schema([sheet for sheet in sheets if sheet not in list_sheets], settings, None, labelled=True)
+    panel = _read_answers(schema)
+    lines = schema.describe()
     if panel.ids is None and index is not None and len(index) == len(panel.truth):
         panel = replace(panel, ids=index)
     if not list_sheets:
-        return PanelReading(panel, lines, [])
+        return PanelReading(panel, lines, [], schema.layout or None)
     lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
     labelled = _add_true_labels(panel, lists)
     n_added = int(np.count_nonzero(labelled.truth != panel.truth))
     lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
-    return PanelReading(labelled, lines, lists)
+    return PanelReading(labelled, lines, lists, schema.layout or None)
 
 
-def _read_answer_sheets(sheets: list[Sheet], settings: PredictionSettings) -> tuple[Panel, list[str]]:
-    schema = infer_schema(sheets, settings, None, labelled=True)
+def _read_answers(schema: Schema) -> Panel:
     for sentence in describe_guesses(schema):
         warn(sentence)
     panel = build_panel(schema)
@@ -190,6 +193,6 @@ def _read_answer_sheets(sheets: list[Sheet], settings: PredictionSettings) -> tu
             name = panel.names[int(answer_rates.argmin())]
             warn(
                 f"'{name}' is read as a member, although it is mostly empty. If it holds the true labels, give "
-                f"{settings.spell('target', name)}."
+                f"{schema.settings.spell('target', name)}."
             )
-    return panel, schema.describe()
+    return panel

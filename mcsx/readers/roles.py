@@ -6,7 +6,7 @@ The rules look at a column's values first. They use its name only if the values 
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from mcsx.maths.stats.significance import agreement_z, ranking_z
 from mcsx.predictions.labels import Vocabulary, plain_key, plainest_spellings
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.joining import is_prose, metadata_kind, named_like_id
-from mcsx.readers.long import ANSWER_NAME, LongLayout
+from mcsx.readers.keys import ANSWER_NAME
+from mcsx.readers.long import LongLayout
 from mcsx.readers.member_columns import (
     Expected,
     MemberColumns,
@@ -34,13 +35,27 @@ _METADATA_NAME = re.compile(
     r"|(.*[\W_])?(correct|conf|confidence|latency|seconds|time|cost|tokens|loss|entropy)"
 )
 # A word in a column's name that says what kind of output the column holds, and not which model produced it.
-_OUTPUT_WORD = re.compile(r"p|pred(icted|iction)?|label|class|answer|probs?|proba|probability|score|conf(idence)?")
+_OUTPUT_WORD = re.compile(
+    r"p|pred(icted|iction)?|label|class|answer|response|probs?|proba|probability|score|conf(idence)?"
+)
+# The usual names and values of a column that marks each answer as right or wrong.
+_MARK_NAME = re.compile(r"(?i)(.*[\W_])?(correct(ness)?|right|acc|passed|exact[\W_]?match)")
+_MARK_VALUES = (
+    {0, 1},
+    {"c", "i"},
+    {"correct", "incorrect"},
+    {"correct", "wrong"},
+    {"right", "wrong"},
+    {"pass", "fail"},
+)
+# The fewest rows on which a column is judged by how well it agrees with the true labels or with the other members.
+_MIN_ROWS_TO_JUDGE = 30
 _CONFIDENCE_WORD = re.compile(r"(?i)(^|[\W_])conf(idence)?($|[\W_])")
 _PROBABILITY_WORD = re.compile(r"(?i)(^|[\W_])(p|probs?|proba|probability)($|[\W_])")
 # How far rounding errors may push a probability below 0 or above 1.
 _ROUNDING_TOLERANCE = 1e-6
 # The z-score above which a column is said to predict the true labels. About 1 in 100 random columns exceeds it.
-_PREDICTIVE_Z = 2.6
+PREDICTIVE_Z = 2.6
 
 
 @dataclass
@@ -82,6 +97,7 @@ class Roles:
         self.members.sort(key=lambda member: order[member.columns[0]])
         self._skip_correctness_flags()
         self._skip_metadata()
+        self._skip_unrelated_flags()
         self._read_zero_one_columns_as_probabilities()
         self._pair_labels_with_probabilities()
         self._skip_complements()
@@ -125,7 +141,29 @@ class Roles:
             return "is the same on every row"
         if self._holds_fractions(column):
             return self._reason_to_skip_numbers(column)
+        if self.holds_marks(column):
+            return "looks like right/wrong marks, whereas mcsx needs the answers themselves"
         return self._reason_to_skip_labels(column)
+
+    def holds_marks(self, column: Column) -> bool:
+        """Return whether a column says if some answer was right, as one named "correct" or holding C and I does.
+
+        A judge's verdicts may look the same. But they follow the true labels, whereas marks have the same most common
+        value whatever the true label is.
+        """
+        is_labelled = (self.truth >= 0) & (column.positions >= 0)
+        if len(column.distinct) != 2 or not is_labelled.any():
+            return False
+        labels = column.distinct_labels
+        # The numbers 0 and 1 may be class codes, so only their column's name can show that they are marks.
+        has_mark_words = is_spelled_like_marks(column) and all(isinstance(label, str | bool) for label in labels)
+        could_be_classes = len(self.vocabulary.keys) == 2 and not self.vocabulary.unknown_places(labels)
+        has_mark_name = _MARK_NAME.fullmatch(column.name) and is_labelled.sum() >= _MIN_ROWS_TO_JUDGE
+        if not has_mark_name and (could_be_classes or not has_mark_words):
+            return False
+        truth, values = self.truth[is_labelled], column.positions[is_labelled]
+        usual_values = {values[truth == code].mean() > 0.5 for code in np.unique(truth)}
+        return len(usual_values) == 1 or not self._is_predictive(column)
 
     def _reason_to_skip_numbers(self, column: Column) -> str | None:
         if not self.settings.logits and np.mean(_outside_unit_interval(column)) >= 0.1:
@@ -168,29 +206,54 @@ class Roles:
         return self._column_z_score(member.columns[0])
 
     def _is_predictive(self, column: Column) -> bool:
-        return self._column_z_score(column) > _PREDICTIVE_Z
+        return self._column_z_score(column) > PREDICTIVE_Z
 
     def _skip(self, member: MemberColumns, reason: str) -> None:
         self.members.remove(member)
         self.skipped |= dict.fromkeys(member.columns, reason)
 
     def _skip_correctness_flags(self) -> None:
-        """Skip each 0/1 column that only records whether another member is right, such as "rf_correct" beside "rf".
+        """Skip each two-valued column that only records whether another member is right, as "rf_hit" may for "rf".
 
-        With the classes 0 and 1, the values cannot show which column records the other: "rf" is also 1 exactly where
-        "rf_correct" equals the true label. So the column that predicts the true labels better is kept as the member.
+        With two classes, the values cannot show which column records the other: "rf" is also 1 exactly where "rf_hit"
+        equals the true label. So the column that predicts the true labels better is kept as the member.
         """
         is_labelled = self.truth >= 0
-        if is_labelled.sum() < 20:
+        flags = [
+            m for m in self.members if m.labels and len(m.labels.distinct) == 2 and not self._is_requested(m.labels)
+        ]
+        if is_labelled.sum() < 20 or not flags:
             return
-        label_members = [member for member in self.members if member.labels]
-        by_correctness = {(self._codes(m.columns[0]) == self.truth)[is_labelled].tobytes(): m for m in label_members}
-        for member in label_members:
-            column = member.columns[0]
-            if set(column.distinct_labels) == {0, 1} and not self._is_requested(column):
-                other = by_correctness.get((column.labels() == 1)[is_labelled].tobytes())
-                if other and other is not member and self.z_score(other) > self.z_score(member):
-                    self._skip(member, f"only records whether '{other.name}' is right")
+        by_correctness = {(self._answers(m) == self.truth)[is_labelled].tobytes(): m for m in self.members}
+        for member, mark in product(flags, (0, 1)):
+            other = by_correctness.get((member.columns[0].positions == mark)[is_labelled].tobytes())
+            if other and member in self.members and self.z_score(other) > self.z_score(member):
+                self._skip(member, f"only records whether '{other.name or other.columns[0].name}' is right")
+
+    def _answers(self, member: MemberColumns) -> np.ndarray:
+        """Return the code of the member's label, or of its most probable class, on each line."""
+        return self._codes(member.labels) if member.labels else self._probabilities(member).argmax(axis=1)
+
+    def _skip_unrelated_flags(self) -> None:
+        """Skip each True/False or 0/1 column beside members that spell out the classes, unless it agrees with them."""
+        if len(self.vocabulary.keys) != 2 or len(self.truth) < _MIN_ROWS_TO_JUDGE:
+            return
+        columns = {member: member.labels for member in self.members if member.labels}
+        flags, others = [], []
+        for member, column in columns.items():
+            if all(self.vocabulary.find(label) is None for label in column.distinct_labels):
+                flags.append(member)
+            else:
+                others.append(self._codes(column))
+        if not flags or len(others) < 2:
+            return
+        lead = sum((codes == 1).astype(int) - (codes == 0) for codes in others)
+        majority = np.where(lead == 0, -1, lead > 0)
+        for member in flags:
+            column = columns[member]
+            agrees = agreement_z(self._codes(column), majority) > PREDICTIVE_Z or self._is_predictive(column)
+            if not agrees and not self._is_requested(column):
+                self._skip(member, "is a flag that agrees with the members no more often than chance")
 
     def skip_chance_level_members(self) -> None:
         """Skip the members that predict no better than chance, unless no member would remain.
@@ -198,7 +261,7 @@ class Roles:
         Use this when only one column of the table should hold predictions, as in a table with the columns item, model
         and answer. Any other column that was taken for a member is then probably metadata.
         """
-        weak = [m for m in self.members if self.z_score(m) <= _PREDICTIVE_Z and not self._is_requested(m.columns[0])]
+        weak = [m for m in self.members if self.z_score(m) <= PREDICTIVE_Z and not self._is_requested(m.columns[0])]
         if len(weak) < len(self.members):
             for member in weak:
                 self._skip(member, "predicts the true labels no better than chance")
@@ -279,6 +342,9 @@ class Roles:
         if self.is_one_model and len(numeric) == 1 and len(self.members) == 2:
             return numeric[0]
         matches = [member for member in numeric if _model_words(member.name) == _model_words(label_member.name)]
+        # Columns such as "prob.a" name no model, so only their values can show whose probabilities they are.
+        unnamed = (member for member in numeric if not _model_words(member.name) and len(member.columns) > 1)
+        matches = matches or [member for member in unnamed if self._as_probabilities_of(member, label_member)]
         if len(matches) != 1:
             return None
         (match,) = matches
@@ -429,6 +495,13 @@ def _without_abstentions(answers: list[Any], known: Vocabulary, settings: Predic
     return np.array(list(spellings.values()), dtype=object)
 
 
+def is_spelled_like_marks(column: Column) -> bool:
+    """Return whether a column holds just two values such as True/False, 0/1 or correct/incorrect."""
+    if column.fractions or len(column.distinct) != 2:
+        return False
+    return set(column.plain_labels) in _MARK_VALUES
+
+
 def _model_words(name: str) -> tuple[str, ...]:
     """Return the words in a column's name that identify the model: ("rf",) for both "rf_label" and "rf:proba"."""
     return tuple(word for word in words(name) if not _OUTPUT_WORD.fullmatch(word))
@@ -472,10 +545,11 @@ def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: 
     return np.column_stack([by_class.get(key, default) for key in keys])
 
 
-def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: PredictionSettings) -> None:
+def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: PredictionSettings, advice: str) -> None:
     """Raise an error if a member's columns hold invalid values, such as a probability above 1.
 
-    Only members' columns are checked, because invalid values do no harm in a column that is not used.
+    Only members' columns are checked, because invalid values do no harm in a column that is not used. `advice` is added
+    to an error about a column of numbers.
     """
     column, keys = member.columns[0], vocabulary.keys
     if member.labels and column.is_numeric:
@@ -493,13 +567,13 @@ def check_member(member: MemberColumns, vocabulary: Vocabulary, settings: Predic
         raise McsxError(
             f"{column.describe_cell(column.positions[is_invalid.argmax()])}. If a model has only one column, that "
             "column must hold labels or, with two classes, probabilities between 0 and 1. If the numbers are logits, "
-            f"give {settings.spell('logits', True)}."
+            f"give {settings.spell('logits', True)}.{advice}"
         )
     if None in member.probabilities:
         raise McsxError(
             f"Column '{column.name}' holds probabilities, but its name does not say which class they are for "
             f"({listing(keys)}). Name the class, as in {settings.spell('positive', keys[-1])}. If the column holds a "
-            f"model's confidence in its label, give {settings.spell('as_confidences', [column.name])}."
+            f"model's confidence in its label, give {settings.spell('as_confidences', [column.name])}.{advice}"
         )
 
 

@@ -1,5 +1,6 @@
 """The schema of files of predictions: where the true labels are, how the rows are joined and who the members are."""
 
+import shlex
 from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
@@ -9,16 +10,16 @@ import numpy as np
 from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Vocabulary, label_key
 from mcsx.predictions.limits import check_size
-from mcsx.readers.joining import is_join_key, join, metadata_kind
+from mcsx.readers import questions
+from mcsx.readers.batches import stack_batches
+from mcsx.readers.joining import add_combined_id, is_join_key, join, metadata_kind
+from mcsx.readers.keys import ANSWER_NAME, candidate_keys, repeats_often
 from mcsx.readers.long import (
-    ANSWER_NAME,
     MAX_LABELS_PER_ITEM,
     LongLayout,
     answers_named_like_truth,
-    candidate_layouts,
     label_positions,
     labels_per_item,
-    named_like_members,
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import Roles, classes_from_answers
@@ -30,9 +31,6 @@ _TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
 _TRAINING_FILES = ("train", "training", "train_data")
 # A training file's columns are read as members only if every column beats chance by this many standard errors.
 _MIN_MODEL_Z = 3
-# The fewest lines needed to suspect that a table is long. With fewer, two members' answers may by chance form a
-# different pair on every line, as an item column and a member column do.
-_MIN_LONG_LINES = 30
 # `describe` prints at most this many reasons for skipping columns.
 _MAX_REASONS = 8
 
@@ -47,15 +45,17 @@ class Schema:
     def __init__(
         self, sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
     ) -> None:
+        if expected:
+            settings = _with_saved_layout(settings, sheets, expected)
+        id_parts = add_combined_id(sheets, settings.id_name or "")
+        sheets = stack_batches(sheets, settings)
         self.sheets = sheets
         self.settings = settings
         self.expected = expected
         self.labelled = labelled
         self.titles = dict(zip(sheets, file_titles([sheet.path for sheet in sheets]), strict=True))
         self.named_like_truth = answers_named_like_truth(sheets, settings)
-        self.targets: list[Column] = []
-        if labelled:
-            self.targets = _select_true_labels(target_columns(sheets, settings, self.named_like_truth), sheets)
+        self.targets = self._find_targets() if labelled else []
         true_labels = [column.true_labels() for column in self.targets]
         self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in true_labels]
         self.may_have_unlabelled_rows = (
@@ -70,10 +70,14 @@ class Schema:
             columns_named(sheets, settings.member)
         self.row_columns = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
+        self.dropped += [column for sheet in sheets for part in id_parts if (column := sheet.find(part.name))]
         self.long_layouts = {sheet: layout for sheet in sheets if (layout := self._find_long_layout(sheet))}
         self.vocabulary = self._find_classes(self.long_layouts)
         self._check_classes()
         self._find_all_members()
+        self._check_layout(self.members)
+        if self.infers_classes and not any(map(len, self.true_classes)):
+            questions.check_members_share_classes(self.members, settings)
         if expected and not self.is_sparse:
             self._keep_expected_members(expected)
 
@@ -102,6 +106,38 @@ class Schema:
             return False
         return self.labelled and self.may_have_unlabelled_rows
 
+    @property
+    def layout(self) -> dict[str, list[str]]:
+        """The names of the columns that a saved rule remembers, because a few new rows may not show their roles."""
+        layout = next(iter(self.long_layouts.values()), None)
+        if not layout:
+            return {"id": [self.settings.id_name]} if self.settings.id_name and self.joined.id_columns else {}
+        columns = (column for member in self.members for column in (*member.columns, member.confidence) if column)
+        answers = list(dict.fromkeys(column.name for column in columns))
+        return {"id": [layout.item.name], "member": [layout.member.name], "answers": answers}
+
+    def _find_targets(self) -> list[Column]:
+        try:
+            targets = target_columns(self.sheets, self.settings, self.named_like_truth)
+        except McsxError:
+            if not self.settings.target and not any(map(self.sheets[0].find, TARGET_NAMES)):
+                questions.check_has_no_marks(self.sheets[0], self.settings)
+            raise
+        return _select_true_labels(targets, self.sheets)
+
+    def _check_layout(self, members: list[MemberColumns]) -> None:
+        """Raise an error if lists in cells, or a long table that was read as wide, explain the members found."""
+        if self.expected:
+            return
+        for sheet in self.sheets:
+            if sheet in self.long_layouts:
+                continue
+            columns = self._unassigned_columns(sheet)
+            if len(members) < (2 if self.settings.may_lack_truth else 1):
+                questions.check_has_no_lists(sheet, columns)
+            if not self.settings.member:
+                questions.check_is_not_long(columns, members, self._target_in(sheet), self.settings)
+
     def _find_all_members(self) -> None:
         """Join the input tables, and sort their remaining columns into `members` and `skipped`."""
         self._join()
@@ -116,15 +152,6 @@ class Schema:
             )
             self.settings = replace(self.settings, id="none")
             self._find_all_members()
-        name = next((column.name for column in self.skipped if named_like_members(column)), None)
-        if name and len(self.members) == 1 and not self.expected and not self.settings.member:
-            spell = self.settings.spell
-            raise McsxError(
-                f"'{self.sheets[0].path}' seems to have one line per answer, with column '{name}' saying who answered, "
-                "but no column identifies the item that was answered. Add a column of item ids, and make sure that "
-                f"each '{name}' answers an item only once. Then give {spell('id', 'COLUMN')} {spell('member', name)}. "
-                f"If the file holds only one model's answers, give {spell('member', 'none')}."
-            )
 
     def _position_fits_better(self) -> bool:
         """Return whether predictions are much more accurate if files are joined by row order than by pandas index.
@@ -187,6 +214,7 @@ class Schema:
     def _check_classes(self) -> None:
         keys = self.vocabulary.keys
         if len(keys) < 2 and self.may_have_unlabelled_rows:
+            self._check_layout(members=[])
             raise McsxError(
                 "Fewer than two classes could be found in the files. List the classes, as in "
                 f"{self.settings.spell('classes', ['no', 'yes'])}."
@@ -200,17 +228,25 @@ class Schema:
         """Return the columns of an input table that may hold the members' predictions.
 
         `mcsx consensus` may have no true labels to compare a column with. So, in a table with one line per answer, it
-        prefers columns with names such as "answer".
+        prefers columns with names such as "answer", and then those in which an item's lines tend to agree.
         """
         if not layout:
             return self._unassigned_columns(sheet)
         columns = self._unassigned_columns(sheet, layout.item, layout.member)
+        saved = self.expected.layout.get("answers") if self.expected else None
+        if saved and all(map(sheet.find, saved)) and not self.settings.forced_columns():
+            return [column for column in columns if column in map(sheet.find, saved)]
         if not self.settings.may_lack_truth:
             return columns
         discrete = [column for column in columns if not column.fractions]
         forced = [column for column in discrete if column.name in self.settings.forced_columns()]
         named = [column for column in discrete if column in self.named_like_truth or _named_like_answers(column)]
-        return forced or named or columns
+        if forced or named:
+            return forced or named
+        known = Vocabulary([*self.settings.listed("classes"), *(label for c in self.true_classes for label in c)])
+        if len(known.keys) > 1:
+            discrete = [c for c in discrete if len(known.unknown_places(c.distinct_labels)) < len(c.distinct)]
+        return layout.likely_answers(discrete) or columns
 
     def _target_in(self, sheet: Sheet) -> Column | None:
         return next((column for column in self.targets if column.sheet is sheet), None)
@@ -252,37 +288,48 @@ class Schema:
                 return all(other.find(column.name) for other in other_sheets)
             return labels_per_item(column, labels) <= MAX_LABELS_PER_ITEM
 
-        candidates = candidate_layouts(self._unassigned_columns(sheet), settings, is_item)
-        layouts = [layout for layout in candidates if self._fits_layout(layout, truth)]
-        layouts = [layout for layout in layouts if named_like_members(layout.member)] or layouts
+        columns = self._unassigned_columns(sheet)
+        # Keep the likeliest item column for each member column.
+        candidates: dict[Column, LongLayout] = {}
+        for item, member in candidate_keys(columns, settings, is_item):
+            candidates.setdefault(member, LongLayout(item, member))
+        named = [layout for layout in candidates.values() if layout.is_named(settings)]
+        layouts = [layout for layout in named if self._fits_layout(layout, truth)]
+        layouts = layouts or [c for c in candidates.values() if c not in named and self._fits_layout(c, truth)]
         if settings.member and not layouts:
+            (member,) = columns_named([sheet], settings.member)
+            advice = questions.advise_item_key(member, truth, settings)
             raise McsxError(
-                f"Which column of '{sheet.path}' identifies the item that each line is about? Name it with "
-                f"{settings.spell('id', 'COLUMN')}. An item may appear only once for each member."
+                f"Which columns of '{sheet.path}' identify the item that each line is about? An item may appear only "
+                f"once for each member.{advice or ' Name them with ' + settings.spell('id', ['A', 'B']) + '.'}"
             )
-        if settings.may_lack_truth and not layouts:
-            self._check_is_not_long(sheet)
         if len({layout.member.positions.tobytes() for layout in layouts}) > 1:
             raise McsxError(
                 f"'{sheet.path}' has one line per answer, but several columns could say who answered: "
-                f"{listing(dict.fromkeys(layout.member.name for layout in layouts))}. Choose one, as in "
+                f"{listing(layout.member.name for layout in layouts)}. Choose one, as in "
                 f"{settings.spell('member', layouts[0].member.name)}."
             )
-        return layouts[0] if layouts else None
+        if not layouts:
+            return None
+        self._check_item(layouts[0], truth)
+        return layouts[0]
 
-    def _check_is_not_long(self, sheet: Sheet) -> None:
-        """Raise an error if a table of few columns seems to have one line per answer, but was not read that way.
-
-        With few true labels or none, the table's item and member columns could otherwise be read as two members.
-        """
-        if len(sheet.columns) > 4 or sheet.n_rows < _MIN_LONG_LINES:
+    def _check_item(self, layout: LongLayout, truth: Column | None) -> None:
+        """Raise an error if a member answers an item twice, or if other columns make far more plausible items."""
+        layout.check_no_gaps()
+        has_repeats = layout.has_repeats
+        if not has_repeats and (self.settings.id or repeats_often(layout.item)):
             return
-        if layout := next(candidate_layouts(self._unassigned_columns(sheet), self.settings, lambda item: True), None):
-            spell = self.settings.spell
+        advice = questions.advise_item_key(layout.member, truth, self.settings)
+        if has_repeats:
             raise McsxError(
-                f"'{sheet.path}' seems to have one line per answer, but it is not clear whether '{layout.item.name}' "
-                f"or '{layout.member.name}' says who answered. Name that column, as in "
-                f"{spell('member', layout.member.name)}. If each column is a member, give {spell('member', 'none')}."
+                f"{layout.describe_repeat()} A member may answer each item only once. Keep one of the answers, or put "
+                f"each answer under a different member name.{advice}"
+            )
+        if advice and not self.expected:
+            raise McsxError(
+                f"Does '{layout.item.name}' identify the items of '{layout.item.sheet.path}'? Few of its values "
+                f"repeat. If it does, give {self.settings.spell('id', layout.item.name)}.{advice}"
             )
 
     def _fits_layout(self, layout: LongLayout, truth: Column | None) -> bool:
@@ -307,14 +354,15 @@ class Schema:
         roles.assign(self._unassigned_columns(sheet, layout.item, layout.member))
         if layout.is_named(settings):
             roles.skip_chance_level_members()
-        return len(roles.members) == 1
+        has_only_marks = not roles.members and any(map(roles.holds_marks, roles.skipped))
+        return len(roles.members) == 1 or has_only_marks
 
     def _join(self) -> None:
         """Join the tables and merge their true labels. A table with a line per answer first gets one row per item."""
         self.item_sheets = {sheet: sheet for sheet in self.sheets}
         for sheet, layout in self.long_layouts.items():
             self.item_sheets[sheet] = layout.item_sheet(self._item_columns(sheet), self._target_in(sheet))
-        id_name = next((layout.item.name for layout in self.long_layouts.values()), self.settings.id)
+        id_name = next((layout.item.name for layout in self.long_layouts.values()), self.settings.id_name)
         if self.is_sparse and id_name:
             self._merge_repeated_true_labels(id_name)
         targets = [self.joined_column(column) for column in self.targets]
@@ -353,7 +401,7 @@ class Schema:
         if layout:
             answers = self._answer_columns(sheet, layout)
             others = [column for column in columns if column not in (layout.item, layout.member, *answers)]
-            self.skipped |= dict.fromkeys(others, "is not named like a column of answers")
+            self.skipped |= dict.fromkeys(others, "does not seem to hold the answers")
             columns = answers
         truth = self._truth_codes(sheet)
         is_only_source = self._is_only_source_of_members(sheet)
@@ -469,6 +517,19 @@ class Schema:
         absent = [name for name in expected.members if name not in matches.values()]
         self.members += [replace(self.members[0], name=name, lines=no_lines, rows=no_lines) for name in absent]
 
+    def advise_on_features(self) -> str:
+        """Return a sentence on how to use a table of features, or "" if the input cannot be one."""
+        if self.expected or self.long_layouts or len(self.sheets) > 1 or not self.targets:
+            return ""
+        if not self._unassigned_columns(self.sheets[0], *self.joined.id_columns):
+            return ""
+        path = shlex.quote(f"dataset.path={self.sheets[0].path}")
+        target = shlex.quote(f"dataset.target={self.targets[0].name}")
+        return (
+            "\nIf the columns are features and not predictions, there are no models to examine yet. To fit an ensemble "
+            f"to the features, run: mcsx dataset=file {path} {target}"
+        )
+
     def skipped_by_reason(self) -> dict[str, list[str]]:
         """Return the names of the columns that are not read, grouped by the reason."""
         by_reason = defaultdict(list)
@@ -529,6 +590,8 @@ class Schema:
         elif len(self.sheets) > 1:
             text += ", joined by position"
         if layout := next(iter(self.long_layouts.values()), None):
+            if (paths := layout.item.sheet.cells.line_paths) is not None:
+                text += f"; {len(set(paths))} files are read as one"
             text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
             columns = dict.fromkeys(f"'{column.name}'" for member in self.members for column in member.columns)
             text += f"; the answers are in {listing(columns, 4)}" if columns else ""
@@ -552,6 +615,22 @@ def infer_schema(
     warn("Empty rows are kept as rows that no member answered, so that the other rows keep their positions.")
     sheets = [Sheet(sheet.cells.with_empty_rows(), sheet.settings) for sheet in sheets]
     return Schema(sheets, settings, expected, labelled)
+
+
+def _with_saved_layout(settings: PredictionSettings, sheets: list[Sheet], expected: Expected) -> PredictionSettings:
+    """Fill in the options `id` and `member` from what a saved rule knows, where the new files have those columns."""
+    for name in expected.layout.get("id", ()):
+        if not settings.id and all(sheet.find(name) or all(map(sheet.find, name.split(","))) for sheet in sheets):
+            settings = replace(settings, id=name)
+    columns = [column for sheet in sheets for column in sheet.columns.values()]
+    if settings.member or any(column.name in expected.members for column in columns):
+        return settings
+    names = {*expected.members, *expected.left_out}
+    for column in columns:
+        is_saved = column.name in expected.layout.get("member", ())
+        if is_saved or (not column.is_numeric and len(names.intersection(column.distinct.tolist())) > 1):
+            return replace(settings, member=column.name)
+    return settings
 
 
 def _named_like_answers(column: Column) -> bool:

@@ -88,8 +88,10 @@ class TableSettings:
 class PredictionSettings(TableSettings):
     """The options for reading tables of members' predictions."""
 
-    id: str | None = option(
-        None, "The column that identifies each row, or 'none' to join files by row position. Detected by default."
+    id: list[str] | str | None = option(
+        None,
+        "The column that identifies each row, or several columns that do so together. Give 'none' to join files by "
+        "row position. Detected by default.",
     )
     member: str | None = option(
         None,
@@ -119,6 +121,11 @@ class PredictionSettings(TableSettings):
 
     def declared_classes(self) -> list[str]:
         return self.listed("classes")
+
+    @property
+    def id_name(self) -> str | None:
+        """The name of the id column that the user chose. An id of several columns is named like "id,epoch"."""
+        return ",".join(self.listed("id")) or None
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "slices": self.slices}

@@ -333,11 +333,14 @@ class Sheet:
     def subset(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
         names = [column.name for column in columns]
         values = [column.cells[rows] for column in columns]
-        return Sheet(replace(self.cells, names=names, columns=values, lines=self.cells.lines[rows]), self.settings)
+        paths = None if self.cells.line_paths is None else self.cells.line_paths[rows]
+        cells = replace(self.cells, names=names, columns=values, lines=self.cells.lines[rows], line_paths=paths)
+        return Sheet(cells, self.settings)
 
     def describe_row(self, row: int) -> str:
         """Return a row's location in the file, for use in a message, as in "Line 3 of 'a.csv'"."""
-        return f"{self.cells.row_word.capitalize()} {self.cells.lines[row]} of '{self.path}'"
+        path = self.path if self.cells.line_paths is None else self.cells.line_paths[row]
+        return f"{self.cells.row_word.capitalize()} {self.cells.lines[row]} of '{path}'"
 
     @cached_property
     def styles(self) -> Counter[str | None]:

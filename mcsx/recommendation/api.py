@@ -56,6 +56,9 @@ class Recommendation(DecisionRule):
         `mcsx apply --like` writes probabilities by default, instead of labels.
     left_out : tuple of str
         The names of the audited members that were not kept.
+    layout : dict or None
+        The names of the columns that held the row ids and, in a long table, the members and their answers. New files
+        that have these columns are read in the same way, however few rows they have.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -112,6 +115,7 @@ class Recommendation(DecisionRule):
                 "soft": self.soft,
                 "positive": self.positive,
                 **{name: getattr(self, name) for name in _ADDED_IN_FORMAT_2},
+                **({"layout": self.layout} if self.layout else {}),
                 "combiner": self.combiner.config(),
                 "learned": encoded_state(self.combiner),
             }
@@ -142,7 +146,7 @@ class Recommendation(DecisionRule):
             gains = None if added["gains"] is None else np.array(added["gains"], dtype=float)
             if gains is not None and (set(gains.shape) != {len(classes)} or not np.isfinite(gains).all()):
                 raise ValueError("'gains' must hold a finite number for each class or each pair of classes")
-            added.update(gains=gains, left_out=tuple(added["left_out"]))
+            added.update(gains=gains, left_out=tuple(added["left_out"]), layout=content.get("layout"))
             return replace(saved, **added)
         except McsxError as error:
             raise McsxError(
@@ -169,7 +173,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         gains=combination.gains,
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
-        **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain") if name in p.reading},
+        **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout") if name in p.reading},
     )
 
 

@@ -39,11 +39,12 @@ class DecisionRule:
     scored_by_probabilities: bool = False
     left_out: tuple[str, ...] = ()
     abstain: list[str] | None = None
+    layout: dict[str, list[str]] | None = None
 
     @property
     def expected(self) -> Expected:
         """The members, classes and kind of answers (labels or probabilities) to expect when reading new files."""
-        return Expected(self.members, self.classes, self.soft, self.left_out)
+        return Expected(self.members, self.classes, self.soft, self.left_out, self.layout or {})
 
     @property
     def reading(self) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def test_other_formats_read_as_the_clean_csv():
         ("x;class\n1.234;a\n2.345;b\n", {}, "dataset.decimal=point"),
         ("x;class\n1,5;a\n2,5;b\n3.5;b\n", {}, "Line 4 .* '3.5'"),
         ("x,class\n1,1\n2,2\n3,2\n4,two\n", {}, "Line 5 .* 'two'"),
-        (CLEAN + "Total,12\n", {}, "Line 32 .* 2 cells.* 4 columns"),
+        (CLEAN + "Notes,12\n", {}, "Line 32 .* 2 cells.* 4 columns"),
         (CLEAN.replace("yes", "", 1), {}, "Line 2 .* no value in column 'class'"),
         (CLEAN.replace("count", "colour"), {}, "several columns named 'colour'"),
         (CLEAN, {"target": "clas"}, "'clas'.*mean 'class'"),
@@ -120,7 +120,7 @@ def test_options_settle_what_is_ambiguous():
     with pd.ExcelWriter("book.xlsx") as book:
         FRAME[:3].to_excel(book, sheet_name="draft", index=False)
         FRAME.to_excel(book, sheet_name="final", index=False)
-    with pytest.raises(McsxError, match="dataset.sheet=draft"):
+    with pytest.raises(McsxError, match="draft.*dataset.sheet=final"):
         build(mcsx.Dataset, "file", path="book.xlsx").load()
     assert_clean(build(mcsx.Dataset, "file", path="book.xlsx", sheet="final").load())
 

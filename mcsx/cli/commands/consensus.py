@@ -28,7 +28,8 @@ def run(arguments: list[str]) -> int:
     files = settings_from_flags(flags, PanelFlags)
     reading, notes = read_and_describe_panel(files)
     request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
-    source = ConsensusInput(reading.panel, files.label(), files.listed("abstain") or None, notes, files, reading.lists)
+    abstain = files.listed("abstain") or None
+    source = ConsensusInput(reading.panel, files.label(), abstain, notes, files, reading.lists, reading.layout)
     consensus = run_consensus(source, flags.chosen, flags.seed, request)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
     terminal.say(page.MEMBER_ORDER + "\n")

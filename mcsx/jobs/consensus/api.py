@@ -257,7 +257,7 @@ def consensus(
             "use Predictions.from_labels(labels, y, classes=classes), where y may be None."
         )
     else:
-        source = ConsensusInput(Panel.of(p), "predictions", p.reading.get("abstain"), [])
+        source = ConsensusInput(Panel.of(p), "predictions", p.reading.get("abstain"), [], layout=p.reading.get("layout"))
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
     return run_consensus(source, chosen, seed, Request.from_python(out, tracking))
@@ -273,6 +273,7 @@ class ConsensusInput:
     notes: list[str]
     files: PredictionSettings | None = None
     lists: list[panels.FilledList] = field(default_factory=list)
+    layout: dict[str, list[str]] | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -285,8 +286,8 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
     path, frames = name_frames(tables)
     files = build_settings(PanelArguments, path=path, **options)
     with collecting_notes() as notes:
-        panel, _, lists = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
-    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists=lists)
+        panel, _, lists, layout = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
+    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists, layout)
 
 
 def run_consensus(
@@ -321,7 +322,7 @@ def run_consensus(
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
     def compute(result: Result, progress: Progress) -> Consensus:
-        outcome = compute_outcome(panel, is_chosen, seed, source.abstain, result)
+        outcome = compute_outcome(panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result)
         report = Consensus(**vars(outcome))
         record_metrics(result, report._metrics())
         return report

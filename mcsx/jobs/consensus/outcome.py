@@ -127,12 +127,12 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
 
 
 def compute_outcome(
-    panel: Panel, is_chosen: np.ndarray, seed: int, abstain: list[str] | None, result: Result
+    panel: Panel, is_chosen: np.ndarray, seed: int, reading: dict[str, Any], result: Result
 ) -> ConsensusOutcome:
     """Estimate each row's label from the members' answers, and how accurate those labels are.
 
-    `is_chosen` marks the labelled rows that were picked on purpose, not at random. `abstain` lists the values that mean
-    "no answer".
+    `is_chosen` marks the labelled rows that were picked on purpose, not at random. `reading` holds the fields of the
+    recommendation that say how to read new files.
     """
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
@@ -178,7 +178,13 @@ def compute_outcome(
         disputed=_disputed_labels(panel, held_out, labelled_rows),
         to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
-        recommendation=Recommendation(panel.names, np.ones(len(panel.names)), panel.classes, combiner, abstain=abstain),
+        recommendation=Recommendation(
+            panel.names,
+            np.ones(len(panel.names)),
+            panel.classes,
+            combiner,
+            **reading
+        ),
         notes=result.notes,
         result=result,
         panel=panel,
