@@ -5,7 +5,7 @@ from itertools import combinations
 
 from mcsx.errors import McsxError, listing
 from mcsx.maths.stats.significance import agreement_z
-from mcsx.predictions.labels import Vocabulary, loose_key
+from mcsx.predictions.labels import Key, Vocabulary
 from mcsx.readers.keys import (
     candidate_keys,
     count_combinations,
@@ -154,19 +154,26 @@ def check_has_no_marks(sheet: Sheet, settings: PredictionSettings) -> None:
         )
 
 
-def check_members_share_classes(members: list[MemberColumns], settings: PredictionSettings) -> None:
+def check_members_share_classes(
+    members: list[MemberColumns], vocabulary: Vocabulary, settings: PredictionSettings
+) -> None:
     """Raise an error if the members fall into groups that have no answer in common, such as yes/no and True/False."""
-    groups: list[tuple[set[object], list[Column]]] = []
-    for column in dict.fromkeys(member.labels for member in members if member.labels):
-        if len(column.distinct) < 2:
-            return  # Labelling rules give one class each, so they need not have any in common.
-        labels: set[object] = set(map(loose_key, column.distinct_labels))  # type: ignore[arg-type]
-        linked = [group for group in groups if group[0] & labels]
-        groups = [group for group in groups if not group[0] & labels]
-        groups.append((labels.union(*(g[0] for g in linked)), [*(c for g in linked for c in g[1]), column]))
+    columns = dict.fromkeys(member.labels for member in members if member.labels)
+    keys_by_column = {column: set(vocabulary.match(column.distinct_labels)) - {None} for column in columns}
+    if any(len(keys) < 2 for keys in keys_by_column.values()):
+        return  # Labelling rules give one class each, so they need not have any in common.
+    groups: list[tuple[set[Key | None], list[Column]]] = []
+    for column, keys in keys_by_column.items():
+        group = []
+        for other_keys, others in groups:
+            if not other_keys.isdisjoint(keys):
+                keys |= other_keys
+                group += others
+        groups = [other for other in groups if other[0].isdisjoint(keys)]
+        groups.append((keys, [*group, column]))
     if len(groups) < 2:
         return
-    first, second, *_ = sorted((columns for _, columns in groups), key=len, reverse=True)
+    first, second, *_ = sorted((group for _, group in groups), key=len, reverse=True)
     classes = list(dict.fromkeys(str(label) for column in first for label in column.distinct_labels))
     raise McsxError(
         f"The columns {listing(column.name for column in first)} hold {listing(classes)}, but the columns "

@@ -40,7 +40,7 @@ _OUTPUT_WORD = re.compile(
 )
 # The usual names and values of a column that marks each answer as right or wrong.
 _MARK_NAME = re.compile(r"(?i)(.*[\W_])?(correct(ness)?|right|acc|passed|exact[\W_]?match)")
-_MARK_VALUES = (
+_MARK_VALUES: tuple[set[Any], ...] = (
     {0, 1},
     {"c", "i"},
     {"correct", "incorrect"},

@@ -77,7 +77,7 @@ class Schema:
         self._find_all_members()
         self._check_layout(self.members)
         if self.infers_classes and not any(map(len, self.true_classes)):
-            questions.check_members_share_classes(self.members, settings)
+            questions.check_members_share_classes(self.members, self.vocabulary, settings)
         if expected and not self.is_sparse:
             self._keep_expected_members(expected)
 
