@@ -257,7 +257,9 @@ def consensus(
             "use Predictions.from_labels(labels, y, classes=classes), where y may be None."
         )
     else:
-        source = ConsensusInput(Panel.of(p), "predictions", p.reading.get("abstain"), [], layout=p.reading.get("layout"))
+        source = ConsensusInput(
+            Panel.of(p), "predictions", p.reading.get("abstain"), [], layout=p.reading.get("layout")
+        )
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
     return run_consensus(source, chosen, seed, Request.from_python(out, tracking))

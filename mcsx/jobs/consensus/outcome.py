@@ -178,13 +178,7 @@ def compute_outcome(
         disputed=_disputed_labels(panel, held_out, labelled_rows),
         to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
-        recommendation=Recommendation(
-            panel.names,
-            np.ones(len(panel.names)),
-            panel.classes,
-            combiner,
-            **reading
-        ),
+        recommendation=Recommendation(panel.names, np.ones(len(panel.names)), panel.classes, combiner, **reading),
         notes=result.notes,
         result=result,
         panel=panel,
