@@ -26,6 +26,7 @@ from mcsx.fitting.members import (
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import as_vector
 from mcsx.predictions.validation import optional_row_vector
+from mcsx.results.mlflow.process import autologging_paused
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEstimator):
@@ -94,6 +95,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    @autologging_paused()
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit the members, then select and combine them.
 

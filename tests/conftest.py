@@ -24,7 +24,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setattr("mcsx.results.provenance.STARTED_AT", time.time_ns())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache" / name)
-    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MCSX_TRACEBACK"):
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID", "MCSX_TRACEBACK"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -72,7 +72,8 @@ def _argparse_keywords(spec: Option) -> dict[str, Any]:
 
 def request_from_flags(flags: argparse.Namespace, command: str, progress: Progress = silent) -> Request:
     """Build the `Request` that says where to save and track a result, from the flags of `add_result_options`."""
-    tracking = TrackingSettings(not flags.no_tracking, flags.uri, experiment_name(flags.experiment))
+    tracked = not flags.no_tracking
+    tracking = TrackingSettings(tracked, flags.uri, experiment_name(flags.experiment, flags.uri, tracked))
     return Request(flags.out.expanduser(), tracking, command, progress)
 
 

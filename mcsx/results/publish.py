@@ -17,6 +17,7 @@ from mcsx.errors import McsxError, collecting_notes, listing
 from mcsx.results.configs import redacted_config
 from mcsx.results.files import Files, check_inputs_are_kept, locked_folder, make_folder, write_all
 from mcsx.results.html.page import Page
+from mcsx.results.mlflow import caller
 from mcsx.results.provenance import versions
 from mcsx.results.result import CURVE_FILES, Result
 
@@ -35,16 +36,23 @@ class TrackingSettings(Component):
     uri: str | None = option(
         None, "An MLflow tracking URI or an SQLite file. The default is MLFLOW_TRACKING_URI, or else ./mlflow.db."
     )
-    experiment: str = option("mcsx", "The MLflow experiment. MLFLOW_EXPERIMENT_NAME, if set, replaces the default.")
+    experiment: str = option(
+        "mcsx", "The MLflow experiment. MLflow's active experiment or MLFLOW_EXPERIMENT_NAME replaces the default."
+    )
     label: str | None = option(
         None,
         "Text that starts the run's name in MLflow. In a sweep, the default is the job's number and its swept values.",
     )
+    parent: str | None = option(None, "The id of the MLflow run to nest this run under. The default is the active run.")
 
 
-def experiment_name(given: str | None) -> str:
-    """Return the MLflow experiment to use: the given one, or else MLFLOW_EXPERIMENT_NAME, or else the default."""
-    return given or os.environ.get("MLFLOW_EXPERIMENT_NAME") or TrackingSettings.experiment
+def experiment_name(given: str | None, uri: str | None = None, tracked: bool = True) -> str:
+    """Return the given experiment, or else MLflow's active one at `uri`, MLFLOW_EXPERIMENT_NAME or the default.
+
+    Finding the active experiment's name opens the store, so it is skipped for a job that is not `tracked`.
+    """
+    name = given or (caller.active_experiment(uri) if tracked else None)
+    return name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or TrackingSettings.experiment
 
 
 def build_section(cls: type[T], given: Any) -> T:
@@ -56,8 +64,13 @@ def build_section(cls: type[T], given: Any) -> T:
         raise McsxError(
             f"{prefix[:-1]}={given!r} is not valid. Give a dict with any of these keys: {listing(options_of(cls))}."
         )
-    from_environment = {"experiment": experiment_name(None)} if cls is TrackingSettings else {}
-    return build_settings(cls, prefix, **{**from_environment, **given})
+    settings = build_settings(cls, prefix, **given)
+    if isinstance(settings, TrackingSettings):
+        # These are looked up now, because a sweep's workers do not share this process's MLflow settings.
+        settings.experiment = experiment_name(given.get("experiment"), settings.uri, settings.enabled)
+        if settings.enabled and "parent" not in given:
+            settings.parent = caller.active_run_id(settings.uri)
+    return settings
 
 
 @dataclass(frozen=True)

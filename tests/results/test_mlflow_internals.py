@@ -61,6 +61,16 @@ def test_the_client_sees_a_changed_artifact_location(file, client):
     assert client.get_run(run.id).info.artifact_uri == f"file:///new/{run.id}/artifacts", CHANGED
 
 
+def test_autologging_is_disabled_and_then_left_as_it_was():
+    from mlflow.utils import autologging_utils
+
+    with internals.autologging_disabled():
+        with internals.autologging_disabled():
+            pass
+        assert autologging_utils._AUTOLOGGING_GLOBALLY_DISABLED, CHANGED
+    assert not autologging_utils._AUTOLOGGING_GLOBALLY_DISABLED, CHANGED
+
+
 def test_the_ui_knows_the_names_in_a_saved_view():
     """A browser test checks that the charts are drawn. This one only finds renamed keys, without a browser."""
     import mlflow

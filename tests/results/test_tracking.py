@@ -10,12 +10,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import SMALL, UNTRACKED, finish, query, start, statuses, wait_for
+from support import SMALL, UNTRACKED, finish, labelled, query, start, statuses, wait_for
 
 import mcsx
 from mcsx.cli.terminal import describe_error
 from mcsx.results.files import locked_folder
-from mcsx.results.mlflow.store import Store, _silence_mlflow
+from mcsx.results.mlflow.process import mlflow_silenced
+from mcsx.results.mlflow.store import Store
 from mcsx.results.mlflow.ui import free_port, serving
 
 
@@ -145,11 +146,12 @@ def test_a_filter_selects_runs_and_a_malformed_one_is_explained(cli):
         ("users_script", FutureWarning, True),
     ],
 )
-def test_only_the_warnings_of_mlflow_are_hidden(module, category, is_shown):
+def test_only_the_warnings_of_mlflow_are_hidden_and_only_while_mcsx_calls_it(module, category, is_shown):
     with warnings.catch_warnings(record=True, action="always") as shown:
-        _silence_mlflow()
-        warnings.warn_explicit("noise", category, "file.py", 1, module)
-    assert bool(shown) == is_shown
+        with mlflow_silenced():
+            warnings.warn_explicit("during", category, "file.py", 1, module)
+        warnings.warn_explicit("after", category, "file.py", 1, module)
+    assert [str(warning.message) for warning in shown] == (["during", "after"] if is_shown else ["after"])
 
 
 @pytest.mark.slow
@@ -272,3 +274,58 @@ def test_runs_are_compared_while_another_process_holds_the_store(cli):
     cli(*SMALL)
     with Store(None).opened():
         assert "one method" in finish(start("compare"))
+
+
+def logged_costs(names):
+    """Audit members with these names and the costs 1, 2, 3 and so on. Return the costs that MLflow has, by key."""
+    costs = {name: float(cost) for cost, name in enumerate(names, 1)}
+    mcsx.audit(labelled(members=len(names), names=names), costs=costs, tracking=True)
+    assert statuses() == {"FINISHED": 1}
+    logged = query("select key, value from params where key like 'audit.costs.%'")
+    return {key.removeprefix("audit.costs."): float(value) for key, value in logged}
+
+
+def test_every_member_has_its_own_parameter_whatever_its_name():
+    names = ["hf://org/a", "hf://org/b", "模型甲", "模型乙", "a/", "a/./b", "x:1", "x_1", "n" * 300, "n" * 301]
+    logged = logged_costs(names)
+    assert sorted(logged.values()) == list(range(1, 11))
+    assert (logged["模型甲"], logged["模型乙"], logged["x_1"]) == (3, 4, 8)
+
+
+def test_keys_that_a_release_logged_keep_their_names():
+    logged = logged_costs(["org/a", "llama3:8b", "modèle (v2)", "a..b"])
+    assert logged == {"org/a": 1, "llama3_8b": 2, "mod_le _v2_": 3, "a_.b": 4}
+
+
+def test_every_metric_has_its_own_key_whatever_its_name(cli, install):
+    names = ["甲", "乙", "hf://org/a", "a/", "b/."]
+
+    @dataclass
+    class Odd(mcsx.Metric):
+        name = "odd"
+
+        def measure(self, case):
+            return dict.fromkeys(names, 100.0)
+
+    install(Odd)
+    cli(*SMALL, "metrics=odd")
+    assert len(query("select distinct key from metrics where value = 100")) == len(names)
+
+
+@pytest.mark.parametrize(("error", "status"), [(RuntimeError, "FAILED"), (KeyboardInterrupt, "KILLED")])
+@pytest.mark.parametrize("step", ["create_run", "log_batch", "get_run"])
+@pytest.mark.parametrize("command", [SMALL, ("log", "out")], ids=["run", "log"])
+def test_a_failure_while_logging_ends_the_run(cli, monkeypatch, command, step, error, status):
+    from mlflow import MlflowClient
+
+    original = getattr(MlflowClient, step)
+
+    def fail_afterwards(*arguments, **options):
+        original(*arguments, **options)
+        raise error
+
+    cli(*SMALL, UNTRACKED, "out=out")
+    monkeypatch.setattr(MlflowClient, step, fail_afterwards)
+    status_of_error = 2 if "log" in command else 0
+    cli(*command, status=130 if error is KeyboardInterrupt else status_of_error)
+    assert statuses() == {status: 1}

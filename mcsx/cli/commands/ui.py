@@ -20,8 +20,9 @@ def run(arguments: list[str]) -> int:
     flags = parser.parse_args(arguments)
     store = Store(flags.uri)
     store.check_exists()
+    name = experiment_name(flags.experiment, flags.uri)
     with store.opened() as client:
-        routes = ui.chart_routes(client, _choose_experiment(store, client, flags.experiment))
+        routes = ui.chart_routes(client, _choose_experiment(store, client, name, bool(flags.experiment)))
     if store.uri.startswith(("http://", "https://")):
         _show_links(str(store), routes)
         return 0
@@ -35,13 +36,12 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _choose_experiment(store: Store, client: Any, given: str | None) -> str:
+def _choose_experiment(store: Store, client: Any, name: str, given: bool) -> str:
     """Return the id of the experiment to show, and say which it is.
 
     By default, show the same experiment that runs are logged to and that `mcsx compare` reads. If it does not exist and
     the user gave no `--experiment`, show the experiment with the latest run.
     """
-    name = experiment_name(given)
     usual = client.get_experiment_by_name(name)
     latest = None if given else runs.latest_experiment(client)
     if latest and (usual is None or usual.lifecycle_stage != "active"):

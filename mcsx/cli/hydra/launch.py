@@ -29,7 +29,7 @@ from mcsx.errors import McsxError, suggestion, warn
 from mcsx.jobs.sweep.engine import Outcome, Sweep
 from mcsx.results.files import locked_folder, make_folder, write_atomically
 from mcsx.results.mlflow.store import Store
-from mcsx.results.publish import TrackingSettings
+from mcsx.results.publish import TrackingSettings, experiment_name
 
 _GRID_SWEEPER = "hydra_plugins.mcsx_sweeper.GridSweeper"
 # A sweep without `out` keeps this file in its folder until it ends. The file holds the sweep's command line.
@@ -144,10 +144,16 @@ def _with_out(overrides: list[str], out: Path) -> list[str]:
 def _with_tracking_variables(config: DictConfig, overrides: list[str]) -> list[str]:
     """Add MLflow's environment variables as overrides, because workers do not share this process's environment."""
     extended = list(overrides)
-    for option, variable in (("uri", "MLFLOW_TRACKING_URI"), ("experiment", "MLFLOW_EXPERIMENT_NAME")):
+    for option in ("uri", "experiment"):
         is_overridden = any(key_of(override) == f"tracking.{option}" for override in overrides)
         is_default = not is_overridden and config.tracking[option] == getattr(TrackingSettings, option)
-        if is_default and (value := os.environ.get(variable)):
+        if not is_default:
+            continue
+        if option == "uri":
+            value = os.environ.get("MLFLOW_TRACKING_URI")
+        else:
+            value = experiment_name(None, config.tracking.uri, config.tracking.enabled)
+        if value and value != config.tracking[option]:
             extended.append(f"tracking.{option}={to_override_value(value)}")
     return extended
 

@@ -21,6 +21,7 @@ from mcsx.readers.suspects import warn_about_suspect_members
 from mcsx.recommendation import api as recommendation
 from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
+from mcsx.results.mlflow.process import autologging_paused
 from mcsx.results.provenance import describe_pool
 from mcsx.results.publish import Progress, Report, Request, publish, record_metrics, save
 from mcsx.results.result import Band, Result
@@ -293,6 +294,7 @@ def audit(
     return run_audit(check_predictions(p), settings, Request.from_python(out, tracking))
 
 
+@autologging_paused()
 def run_audit(
     p: Predictions,
     settings: AuditSettings,

@@ -98,7 +98,7 @@ def compare(
             frame = None if isinstance(results, str | Path | TableSettings) else results
             runs = _runs_of_table(table, frame, metric, direction)
         elif results is None:
-            store, experiment = Store(uri), experiment_name(experiment)
+            store, experiment = Store(uri), experiment_name(experiment, uri)
             runs = finished_results(store, experiment, filter, curves=(metric, "test/diversity"))
             if_empty = f"The experiment '{experiment}' at {store} has no finished run to compare."
         else:

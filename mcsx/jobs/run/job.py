@@ -29,6 +29,7 @@ from mcsx.results.configs import redacted_config
 from mcsx.results.files import Files, locked_folder, write_atomically
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow import runs
+from mcsx.results.mlflow.process import autologging_paused
 from mcsx.results.mlflow.store import Store
 from mcsx.results.provenance import are_built_in, code_version, fingerprint
 from mcsx.results.publish import Progress, Report, Request, TrackingSettings, build_section, publish, silent
@@ -120,6 +121,7 @@ class Job:
             **{settings.kind: option_values(settings) for settings in (self.tracking, self.cache, self.report)},
         }
 
+    @autologging_paused()
     def run(
         self,
         job_id: str,

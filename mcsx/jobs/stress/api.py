@@ -13,6 +13,7 @@ from mcsx.jobs.stress.attacks import MAX_ROWS, chosen_attacks, fit_combiners, ru
 from mcsx.jobs.stress.summary import Break, StressSummary
 from mcsx.predictions import Predictions
 from mcsx.results.html.page import Page
+from mcsx.results.mlflow.process import autologging_paused
 from mcsx.results.publish import Report
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ def stress(
     >>> liars.idxmax(axis=1).item()
     'product'
     """
-    with collecting_notes() as notes:
+    with collecting_notes() as notes, autologging_paused():
         combiners, p, train = fit_combiners(p, combiner, train, seed)
         chosen = chosen_attacks(None if attacks is None else as_list(attacks), Plan.of(p))
         curves, shifts = {}, {}

@@ -6,13 +6,15 @@
 | the migrations folder | the client upgrades an older database as it opens it |
 | SQL that reads runs | the client takes seconds to import, and loads the metrics of every run |
 | SQL that updates paths | the client cannot change where artifacts are, so a moved project would lose them in the UI |
+| `disable_autologging` | `autolog(disable=True)` forgets the user's options, and must be called for each library |
 | the UI's saved views | there is no other way to link to chosen charts |
 """
 
 import json
 import sqlite3
+import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +54,14 @@ def _installed_revision() -> str | None:
 
     migrations = Path(mlflow.__file__).parent / "store" / "db_migrations"
     return ScriptDirectory(str(migrations)).get_current_head()
+
+
+def autologging_disabled() -> AbstractContextManager[object]:
+    """Return a context manager that turns off MLflow's autologging in the whole process, without importing MLflow."""
+    module: Any = sys.modules.get("mlflow.utils.autologging_utils")
+    # MLflow's context manager always turns autologging back on, even if the caller had turned it off.
+    is_off = getattr(module, "_AUTOLOGGING_GLOBALLY_DISABLED", True)
+    return nullcontext() if is_off else module.disable_autologging()
 
 
 class StoredRun(NamedTuple):

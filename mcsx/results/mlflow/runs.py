@@ -19,22 +19,19 @@ from mcsx.maths.rounds import log_rounds
 from mcsx.results.configs import flatten, settings_of, varying_keys
 from mcsx.results.files import write_atomically
 from mcsx.results.mlflow.internals import StoredRun, finished_runs
+from mcsx.results.mlflow.keys import MAX_NAME, valid_keys
+from mcsx.results.mlflow.process import mlflow_silenced
 from mcsx.results.mlflow.store import Store
 from mcsx.results.result import CURVE_FILES, SUMMARY, Result
 
 # MLflow's charts draw at most this many points of a curve. curves.csv has all of them.
 _MAX_POINTS = 320
-_MAX_NAME = 250
-
-
-def _valid_name(text: str) -> str:
-    """Turn text into a valid name for an MLflow metric, parameter or tag."""
-    return re.sub(r"[^\w\-./ ]|\.(?=\.)", "_", text, flags=re.ASCII)[:250]
 
 
 def _storable(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Return the pairs as a dict that MLflow accepts, with valid names and values cut to 5,000 characters."""
-    return {_valid_name(key): value[:5000] for key, value in pairs}
+    values = dict(pairs)
+    return {key: values[name][:5000] for name, key in valid_keys(values).items()}
 
 
 def _search(client: Any, experiment_id: str, condition: str) -> Iterator[Any]:
@@ -64,7 +61,10 @@ def _end_orphans(client: Any, experiment_id: str, is_over: Callable[[str], bool]
         tags = run.data.tags
         is_dead = tags["mcsx.host"] == socket.gethostname() and not _is_alive(int(tags["mcsx.pid"]))
         if is_dead or is_over(tags["mcsx.job"]):
-            client.set_terminated(run.info.run_id, "KILLED")
+            # Only an SQLite store is locked, so elsewhere the run may have finished since the search.
+            is_running = client.get_run(run.info.run_id).info.status == "RUNNING"
+            if is_running:
+                client.set_terminated(run.info.run_id, "KILLED")
 
 
 def end_sweep(store: Store, experiment: str, token: str) -> None:
@@ -76,26 +76,59 @@ def end_sweep(store: Store, experiment: str, token: str) -> None:
         _end_orphans(client, store.experiment_id(client, experiment), lambda job: job.startswith(token))
 
 
+def _status_after(error: BaseException) -> str:
+    return "FAILED" if isinstance(error, Exception) else "KILLED"
+
+
 def begin(store: Store, experiment: str, job: str, name: str, config: Mapping[str, Any]) -> str | None:
     """Start an MLflow run and return its id. Return None if this job already has a finished run."""
     if not re.fullmatch(r"[\w-]+", job):
         raise McsxError(f"'{job}' is not a valid run id. An id has only letters, digits, _ and -.")
+    of_this_job = f"tags.`mcsx.job` = '{job}'"
     with store.opened() as client:
-        from mlflow.entities import Param
-
         experiment_id = store.experiment_id(client, experiment)
         _end_orphans(client, experiment_id, lambda other: other == job)
-        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and tags.`mcsx.job` = '{job}'")):
+        if any(_search(client, experiment_id, f"attributes.status = 'FINISHED' and {of_this_job}")):
             return None
-        tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
-        label = config.get("tracking", {}).get("label")
-        full_name = _run_name(label, [], name)
-        tags["mcsx.title"] = hashlib.sha256(full_name.encode()).hexdigest()[:16]
-        run_id = client.create_run(experiment_id, tags=tags, run_name=full_name[:_MAX_NAME]).info.run_id
-        client.log_batch(run_id, params=[Param(*pair) for pair in _storable(settings_of(config).items()).items()])
+        try:
+            return _create_run(client, experiment_id, job, name, config)
+        except BaseException as error:
+            # The run is searched for, because it may exist even if the call that created it failed.
+            with suppress(Exception):
+                for run in _search(client, experiment_id, f"attributes.status = 'RUNNING' and {of_this_job}"):
+                    client.set_terminated(run.info.run_id, _status_after(error))
+            raise
+
+
+def _create_run(client: Any, experiment_id: str, job: str, name: str, config: Mapping[str, Any]) -> str:
+    from mlflow.entities import Param
+    from mlflow.exceptions import MlflowException
+
+    tracking = config.get("tracking", {})
+    label = tracking.get("label")
+    full_name = _run_name(label, [], name)
+    tags = {"mcsx.job": job, "mcsx.host": socket.gethostname(), "mcsx.pid": str(os.getpid())}
+    tags["mcsx.title"] = hashlib.sha256(full_name.encode()).hexdigest()[:16]
+    tags |= _parent_tag(client, tracking.get("parent"))
+    run_id = client.create_run(experiment_id, tags=tags, run_name=full_name[:MAX_NAME]).info.run_id
+    params = [Param(*pair) for pair in _storable(settings_of(config).items()).items()]
+    client.log_batch(run_id, params=params, synchronous=True)
+    # Another job may be renaming the same runs at this moment, and a better name is not worth losing the run for.
+    with suppress(MlflowException):
         namesakes = list(_search(client, experiment_id, f"tags.`mcsx.title` = '{tags['mcsx.title']}'"))
         _disambiguate_names(client, namesakes, label, name)
-        return run_id
+    return run_id
+
+
+def _parent_tag(client: Any, parent: str | None) -> dict[str, str]:
+    """Return the tag that nests a run under the run with the id `parent`, if the store has that run."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return {"mlflow.parentRunId": client.get_run(parent).info.run_id} if parent else {}
+    except MlflowException:
+        warn(f"The run is logged without a parent, because the MLflow store has no run with the id '{parent}'.")
+        return {}
 
 
 def _run_name(label: str | None, settings: list[str], title: str) -> str:
@@ -113,14 +146,15 @@ def _disambiguate_names(client: Any, namesakes: list[Any], label: str | None, ti
     An MLflow run that the user has renamed keeps its name.
     """
     keys = varying_keys([run.data.params for run in namesakes])
-    first_name = _run_name(label, [], title)[:_MAX_NAME]
+    first_name = _run_name(label, [], title)[:MAX_NAME]
     for run in namesakes:
         distinctive = [f"{key}={run.data.params[key]}" for key in keys if key in run.data.params]
-        new_name = _run_name(label, distinctive, title)[:_MAX_NAME]
+        new_name = _run_name(label, distinctive, title)[:MAX_NAME]
         has_automatic_name = run.info.run_name in (first_name, run.data.tags.get("mcsx.name"))
         if has_automatic_name and new_name != run.info.run_name:
-            client.set_tag(run.info.run_id, "mcsx.name", new_name)
-            client.update_run(run.info.run_id, name=new_name)
+            client.set_tag(run.info.run_id, "mcsx.name", new_name, synchronous=True)
+            # `update_run` also writes back the status that it read, which could set a finished run to RUNNING again.
+            client.set_tag(run.info.run_id, "mlflow.runName", new_name, synchronous=True)
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
@@ -143,9 +177,9 @@ def finish(store: Store, run_id: str, folder: Path) -> None:
     """Log a result from its folder, and then mark the MLflow run as finished."""
     try:
         _log_result(store, run_id, folder)
-    except McsxError:
+    except BaseException as error:
         with suppress(McsxError):
-            abandon(store, run_id, "FAILED")
+            abandon(store, run_id, _status_after(error))
         raise
 
 
@@ -155,10 +189,13 @@ def _log_result(store: Store, run_id: str, folder: Path) -> None:
         from mlflow.entities import Metric, RunTag
 
         now = int(time.time() * 1000)
-        points = [Metric(_valid_name(key), float(y), now, step) for key, y, step in _points(result) if math.isfinite(y)]
+        points = [(name, float(y), step) for name, y, step in _points(result) if math.isfinite(y)]
+        keys = valid_keys(name for name, _, _ in points)
+        metrics = [Metric(keys[name], y, now, step) for name, y, step in points]
         tags = _storable(flatten({"data": result.data, "versions": result.versions}))
         tags |= {"mcsx.method": result.method, "mcsx.command": result.command}
-        client.log_batch(run_id, points, tags=[RunTag(key, value[:5000]) for key, value in tags.items()])
+        run_tags = [RunTag(key, value[:5000]) for key, value in tags.items()]
+        client.log_batch(run_id, metrics, tags=run_tags, synchronous=True)
         local = store.local_files(client.get_run(run_id).info.artifact_uri)
         for file in result.files:
             path = (folder / file).resolve()
@@ -213,7 +250,7 @@ def finished_results(store: Store, experiment: str, condition: str | None, curve
             listed = _search_finished(client, find_experiment(store, client, experiment), condition)
     status(f"Reading the experiment '{experiment}' at {store} …")
     results = []
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, mlflow_silenced():
         for run in listed:
             try:
                 folder = store.local_files(run.location) or _download(client, run.id, Path(scratch))

@@ -1,7 +1,6 @@
 """Open an MLflow store safely: the embedded SQLite file, or a server."""
 
 import hashlib
-import logging
 import os
 import re
 import shlex
@@ -10,7 +9,6 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -21,20 +19,15 @@ from urllib.request import url2pathname
 from mcsx.errors import McsxError, status
 from mcsx.results.configs import redacted
 from mcsx.results.mlflow import internals
+from mcsx.results.mlflow.process import QUIET_ENVIRONMENT, mlflow_silenced
 
 DEFAULT_STORE = "mlflow.db"
 # The folder beside an SQLite store that holds its runs' files.
 ARTIFACTS = "mlartifacts"
-# MLflow would otherwise report usage, and wait four minutes for a server that is down.
-QUIET_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
-}
+# Seconds to wait for another process to release a store.
+_LOCK_TIMEOUT = 600
+# The number that identifies mcsx's advisory lock in a PostgreSQL database.
+_POSTGRESQL_LOCK = int.from_bytes(b"mcsx")
 # Seconds to wait for a tracking server to answer.
 _HEALTH_TIMEOUT = 5
 
@@ -51,15 +44,22 @@ def _folder_name(experiment: str) -> str:
     return plain if is_plain else f"{plain}-{hashlib.sha256(experiment.encode()).hexdigest()[:12]}".lstrip("-")
 
 
-def _silence_mlflow() -> None:
-    """Turn off MLflow's telemetry, logging and warnings. Call this before importing it."""
-    for name, value in QUIET_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    # Users can do nothing about warnings from inside these libraries, or about how mcsx calls them. Warnings about
-    # a user's own calls to MLflow are attributed to the user's module, and are still shown.
-    warnings.filterwarnings("ignore", module=r"(mlflow|sqlalchemy|alembic)(\.|$)")
-    for category in (DeprecationWarning, FutureWarning):
-        warnings.filterwarnings("ignore", category=category, module=r"mcsx\.results\.mlflow\.")
+@contextmanager
+def _postgresql_lock(uri: str) -> Iterator[None]:
+    """Hold a lock that excludes other mcsx processes on any machine. The server releases it if this process dies."""
+    import sqlalchemy
+
+    try:
+        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    except ImportError as error:
+        raise McsxError(
+            f"The PostgreSQL driver is missing ({error}). Run `pip install 'psycopg[binary]'`, and start the tracking "
+            "URI with postgresql+psycopg://."
+        ) from None
+    with engine.begin() as connection:
+        connection.execute(sqlalchemy.text(f"set local lock_timeout = '{_LOCK_TIMEOUT}s'"))
+        connection.execute(sqlalchemy.text(f"select pg_advisory_xact_lock({_POSTGRESQL_LOCK})"))
+        yield
 
 
 def _is_folder(file_uri: str) -> bool:
@@ -110,21 +110,21 @@ class Store:
 
         Any error inside the block is raised as an `McsxError` that names the store.
         """
-        _silence_mlflow()
         try:
             self._reject_file_store()
             self.check_answers()
-            # The import takes seconds, so it is done before other processes are made to wait.
-            import mlflow
+            with mlflow_silenced():
+                # The import takes seconds, so it is done before other processes are made to wait.
+                import mlflow
 
-            logging.getLogger("alembic").setLevel(logging.CRITICAL)
-            with self._lock():
-                if self._client is None:
-                    self._create()
-                    self._check_schema()
-                    self._follow_move()
-                    self._client = mlflow.MlflowClient(self.uri, self.uri)
-                yield self._client
+                with self._lock():
+                    if self._client is None:
+                        with self._schema_lock():
+                            self._create()
+                            self._check_schema()
+                            self._follow_move()
+                            self._client = mlflow.MlflowClient(self.uri, self.uri)
+                    yield self._client
         except McsxError:
             raise
         except Exception as error:
@@ -153,7 +153,11 @@ class Store:
         if self.file is None:
             return nullcontext()
         self.file.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(f"{self.file}.lock", timeout=600)
+        return FileLock(f"{self.file}.lock", timeout=_LOCK_TIMEOUT)
+
+    def _schema_lock(self) -> AbstractContextManager[Any]:
+        """Return the lock to hold while connecting, because MLflow's client creates the tables of an empty database."""
+        return _postgresql_lock(self.uri) if self.uri.startswith("postgresql") else nullcontext()
 
     def _create(self) -> None:
         """Create an SQLite store under a temporary name, and then rename it.
@@ -210,7 +214,7 @@ class Store:
             original.backup(backup)
         copy = Store(path)
         command = [sys.executable, "-m", "mlflow", "db", "upgrade", copy.uri]
-        upgrade = subprocess.run(command, capture_output=True, check=False)
+        upgrade = subprocess.run(command, env=QUIET_ENVIRONMENT | os.environ, capture_output=True, check=False)
         return copy if upgrade.returncode == 0 else None
 
     @contextmanager

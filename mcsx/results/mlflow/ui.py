@@ -13,7 +13,8 @@ from typing import Any
 
 from mcsx.errors import McsxError
 from mcsx.results.mlflow.internals import View, charts_route, save_view
-from mcsx.results.mlflow.store import QUIET_ENVIRONMENT, Store
+from mcsx.results.mlflow.process import QUIET_ENVIRONMENT
+from mcsx.results.mlflow.store import Store
 
 HOST = "127.0.0.1"
 # The UI needs neither MLflow's background jobs, which start many processes, nor its online catalogue of models.
