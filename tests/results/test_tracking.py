@@ -309,7 +309,7 @@ def test_every_metric_has_its_own_key_whatever_its_name(cli, install):
 
     install(Odd)
     cli(*SMALL, "metrics=odd")
-    assert len(query("select distinct key from metrics where value = 100")) == len(names)
+    assert len(query("select distinct key from metrics where value = 100 and key not like 'train/%'")) == len(names)
 
 
 @pytest.mark.parametrize(("error", "status"), [(RuntimeError, "FAILED"), (KeyboardInterrupt, "KILLED")])

@@ -19,18 +19,16 @@ QUICK = {"dataset": "iris", "ensemble": {"size": 3}, "protocol": {"repeats": 1},
 
 
 @pytest.fixture
-def mlflow(monkeypatch):
-    """MLflow's module, set to the default store. Its global state is restored afterwards."""
+def mlflow():
+    """MLflow's module, set to the default store."""
     import mlflow
 
     store = Store(None)
     with store.opened():
         pass
-    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
     mlflow.set_tracking_uri(store.uri)
     yield mlflow
     mlflow.set_tracking_uri(None)
-    os.environ.pop("MLFLOW_EXPERIMENT_ID", None)
 
 
 @pytest.fixture
