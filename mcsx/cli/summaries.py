@@ -9,7 +9,7 @@ from mcsx.errors import counted, warn
 from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
 from mcsx.jobs.stress.summary import StressSummary
-from mcsx.results.html.page import REPORT
+from mcsx.results.files import REPORT
 from mcsx.results.publish import experiment_name
 from mcsx.results.result import Result
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
+from mcsx.predictions.formulas import unguarded
 from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, factorize, label_key, normalise_text, plain_key
 from mcsx.predictions.validation import blank_abstentions
@@ -59,7 +60,7 @@ class Column:
         if self.is_typed:
             return pd.factorize(self._typed_values)
         positions, distinct = factorize(self.cells)
-        texts = [normalise_text(str(value)) for value in distinct]
+        texts = [normalise_text(unguarded(str(value))) for value in distinct]
         missing = {"", *self._missing_words(texts)}
         missing |= {f"{mark}.0" for mark in missing if is_number(mark)}
         merged, distinct = factorize(np.array([None if text in missing else text for text in texts], dtype=object))

@@ -1,27 +1,29 @@
 """Write and read result files. Writes are atomic, and text is escaped so that no spreadsheet runs it as a formula."""
 
 import csv
-import io
 import json
 import math
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from mcsx.components.options import plain
 from mcsx.errors import LaterFormatError, McsxError
+from mcsx.predictions.formulas import guarded
 
 # The contents of files, by their paths relative to a result's folder.
 Files = dict[str, str | bytes]
 
 # The files that hold a run's curves by round, its curves along other axes, and the curves that a comparison draws.
 BY_ROUND, PROFILES, ALL_CURVES = "curves.csv", "profiles.csv", "comparison_curves.csv"
-# A spreadsheet runs a cell that starts with one of these; the apostrophe is here so that the guard can be undone.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+REPORT, RECOMMENDATION, SUMMARY = "report.html", "recommendation.json", "summary.json"
+# A regular expression for the name under which a file is written, before it is renamed.
+DRAFT_NAME = r"\.[0-9a-f]{32}\.draft"
 
 
 def table_file(name: str) -> str:
@@ -39,60 +41,62 @@ def make_folder(folder: Path) -> None:
         raise McsxError(f"The folder '{folder}' is read-only. Choose another folder.")
 
 
+def is_same_file(first: Path, second: Path) -> bool:
+    """Return whether two paths lead to one existing file, even through a link or in different case."""
+    try:
+        return first.expanduser().samefile(second.expanduser())
+    except OSError:
+        return False
+
+
 def check_inputs_are_kept(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse to write over a file that was read."""
-    written = {path.resolve() for path in outputs}
+    existing = [path for path in outputs if path.exists()]
     for path in inputs:
-        if path.resolve() in written:
+        if any(is_same_file(path, output) for output in existing):
             raise McsxError(f"The output would overwrite its input '{path}'. Choose another --out (in Python, out=).")
 
 
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
-    write_all(path.parent, {path.name: content})
+    with drafted({path: content}) as drafts:
+        replace_with_draft(path, drafts[path])
 
 
-def write_all(folder: Path, contents: Mapping[str, str | bytes], marker: str | None = None) -> None:
-    """Write several files, replacing no existing file until all the new ones are on disk.
-
-    The file named `marker` is removed first and written last, so a folder that has it is always complete.
-    """
+@contextmanager
+def drafted(contents: Mapping[Path, str | bytes]) -> Iterator[dict[Path, Path]]:
+    """Write each file under a temporary name, and yield these drafts by final path. Remove any that are not renamed."""
     drafts: dict[Path, Path] = {}
     try:
-        for name in sorted(contents, key=lambda name: name == marker):
-            path, content = folder / name, contents[name]
+        for path, content in contents.items():
             make_folder(path.parent)
+            if path.exists() and not path.is_file():
+                raise McsxError(f"'{path}' cannot be written, because it is a folder or a device. Choose another name.")
             drafts[path] = path.with_name(f".{uuid.uuid4().hex}.draft")
-            drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
-        if marker:
-            (folder / marker).unlink(missing_ok=True)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise McsxError(
-            f"'{path}' cannot be written ({error.strerror}). Free some disk space, or choose another folder."
-        ) from None
+            with _explaining_write_errors(path):
+                drafts[path].write_bytes(as_bytes(content))
+        yield drafts
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
 
 
+def replace_with_draft(path: Path, draft: Path) -> None:
+    with _explaining_write_errors(path):
+        draft.replace(path)
+
+
 @contextmanager
-def locked_folder(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Lock a folder against other mcsx commands, if the operating system can lock folders.
-
-    Without `wait`, yield False at once if another command holds the lock.
-    """
-    with ExitStack() as stack:
-        has_lock = True
-        try:
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except (ImportError, OSError) as error:
-            has_lock = not isinstance(error, BlockingIOError)
-        yield has_lock
+def _explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise McsxError(
+            f"'{path}' cannot be written ({error.strerror}). Free some disk space, or choose another folder."
+        ) from None
 
 
 def _finite(value: Any) -> Any:
@@ -116,28 +120,46 @@ def read_json(path: Path, what: str, newest_format: int) -> dict[str, Any]:
         version = int(content["format"])
     except OSError as error:
         raise McsxError(f"'{path}' cannot be read ({error.strerror}). Give the path of {what}.") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise McsxError(f"'{path}' is not {what}, or is damaged.") from None
     if version > newest_format:
         raise LaterFormatError(f"'{path}' has format {version}, from a later release of mcsx. Upgrade mcsx to read it.")
     return content
 
 
-def _guarded(cell: Any) -> Any:
-    cell = _finite(cell if type(cell) in (str, float, int) else plain(cell))
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+def _guarded_reversibly(text: str) -> str:
+    """Guard a text so that removing one leading apostrophe always restores it, whatever the text is."""
+    return f"'{text}" if text.startswith("'") else guarded(text)
 
 
-def unguarded(cell: Any) -> Any:
+def _unguarded(cell: Any) -> Any:
     return cell.removeprefix("'") if isinstance(cell, str) else cell
 
 
 def csv_text(rows: Iterable[Iterable[Any]], typed: bool = False) -> str:
-    """Format rows as CSV. With `typed`, quote all text, so that the text "1" is not read back as a number."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
-    writer.writerows([_guarded(cell) for cell in row] for row in rows)
-    return buffer.getvalue()
+    """Format rows as CSV that is safe to open in a spreadsheet.
+
+    With `typed`, `read_records` returns exactly the same cells: even the text "1" is not read back as a number.
+    """
+    guard = _guarded_reversibly if typed else guarded
+    return _csv_text(rows, guard, quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
+
+
+def exact_csv_text(rows: Iterable[Iterable[Any]], delimiter: str) -> str:
+    """Format rows as CSV for another program, with every text unchanged."""
+    return _csv_text(rows, str, delimiter=delimiter)
+
+
+def _csv_text(rows: Iterable[Iterable[Any]], guard: Callable[[str], str], **dialect: Any) -> str:
+    def written(cell: Any) -> Any:
+        cell = _finite(cell if type(cell) in (str, float, int) else plain(cell))
+        return guard(cell) if isinstance(cell, str) else cell
+
+    lines: list[str] = []
+    # The writer quotes a cell that holds a carriage return only if its own lines end with one.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n", **dialect)
+    writer.writerows(map(written, row) for row in rows)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def records_text(
@@ -152,6 +174,6 @@ def read_records(path: Path, typed: bool = False, starting: Collection[str] | No
     """Read a CSV file that mcsx wrote. With `starting`, keep only the rows whose first cell is one of those values."""
     with path.open(encoding="utf-8", newline="") as file:
         reader = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC if typed else csv.QUOTE_MINIMAL)
-        columns = [*map(unguarded, next(reader, []))]
-        rows = [[*map(unguarded, row)] for row in reader if starting is None or unguarded(row[0]) in starting]
+        columns = [*map(_unguarded, next(reader, []))]
+        rows = [[*map(_unguarded, row)] for row in reader if starting is None or _unguarded(row[0]) in starting]
     return [{name: None if cell == "" else cell for name, cell in zip(columns, row, strict=True)} for row in rows]

@@ -13,13 +13,14 @@ from mcsx.components import Component, Meaning
 from mcsx.components.hooks import Run
 from mcsx.components.options import T, build_settings, option, option_values, options_of
 from mcsx.components.registry import registry
-from mcsx.errors import McsxError, collecting_notes, listing
+from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import Files, check_inputs_are_kept, locked_folder, make_folder, write_all
+from mcsx.results.files import Files, make_folder
+from mcsx.results.folders import locked_folder, write_result
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow import caller
 from mcsx.results.provenance import versions
-from mcsx.results.result import CURVE_FILES, Result
+from mcsx.results.result import Result
 
 # Called with the number of steps done and the total.
 Progress = Callable[[int, int], None]
@@ -111,6 +112,9 @@ class Report:
         page = page or self._page()
         return self._data_files(page) | page.files(figure_formats)
 
+    def _check_folder(self, folder: Path) -> None:
+        """Raise an error if saving in `folder` would destroy a user's work. It is called just before files change."""
+
     def _repr_html_(self) -> str:
         return self._page().notebook_html()
 
@@ -118,17 +122,19 @@ class Report:
 R = TypeVar("R", bound=Report)
 
 
-def save(folder: str | Path, files: Files, result: Result | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Write a report's `files` to `folder`, together with the files of `result` if it is given.
+def save(
+    folder: str | Path,
+    files: Files,
+    result: Result | None = None,
+    inputs: Iterable[Path] = (),
+    check: Callable[[Path], None] | None = None,
+) -> None:
+    """Write a report's `files` to `folder`, with the files of `result`. Only a comparison has no `result`.
 
-    Either every file is written or none is. Raise an error rather than overwrite an input file listed in `inputs`.
+    `inputs` and `check` protect the user's files, as in `write_result`.
     """
-    folder = Path(folder).expanduser()
-    check_inputs_are_kept((folder / name for name in (*files, *CURVE_FILES)), inputs)
-    if result:
-        result.save(folder, files)
-    else:
-        write_all(folder, files)
+    kind, files = (result.kind, result._with_own_files(files)) if result else ("comparison", files)
+    write_result(Path(folder).expanduser(), kind, files, list(inputs), check)
 
 
 def record_metrics(result: Result, metrics: Mapping[str, tuple[float, Meaning]]) -> None:
@@ -172,10 +178,14 @@ def publish(
         with _observed(Run(result.id, result.name, config, folder), request.progress) as progress:
             with collecting_notes(result.notes):
                 report = work(result, progress)
-            files = report._files(figure_formats)
+            try:
+                files = report._files(figure_formats)
+            except Exception:
+                _save_without_page(report, folder, result, inputs)
+                raise
             # Until the observers have read the folder, no other command may write its own result there.
             stack.enter_context(locked_folder(folder))
-            save(folder, files, result, inputs)
+            save(folder, files, result, inputs, report._check_folder)
             try:
                 if request.show:
                     request.show(report)
@@ -185,6 +195,15 @@ def publish(
         if closed_output:
             raise closed_output
     return report
+
+
+def _save_without_page(report: Report, folder: Path, result: Result, inputs: Iterable[Path]) -> None:
+    """Save the numbers of a job whose report page could not be built."""
+    finding = "This report could not be built. The results are in the files beside it."
+    page = Page(result.name, "", [finding], [], result.notes, result.command, result.versions)
+    save(folder, report._files(page=page), result, inputs, report._check_folder)
+    if result.config["out"]:
+        warn(f"The report could not be built, but the results are saved in '{folder}'.")
 
 
 @contextmanager

@@ -16,21 +16,24 @@ from mcsx.predictions.frames import Tabular
 from mcsx.results.files import (
     BY_ROUND,
     PROFILES,
+    SUMMARY,
+    Files,
     csv_text,
     json_text,
     read_json,
     read_records,
     records_text,
     table_file,
-    write_all,
 )
+from mcsx.results.folders import write_result
 from mcsx.results.html.page import Page
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-SUMMARY = "summary.json"
+# The subfolder of a sweep's folder that holds the jobs of earlier sweeps.
+EARLIER_JOBS = "earlier_jobs"
 CURVE_FILES = (BY_ROUND, PROFILES)
 # For each kind of result whose page can be rebuilt from its files: the function that builds it, as "module:name".
 PAGE_BUILDERS: dict[str, str] = {}
@@ -179,10 +182,13 @@ class Result(Tabular):
         others : dict of str to str or bytes, optional
             More files to write, by relative path. For a run, the default is its HTML report.
         """
-        folder = Path(folder).expanduser()
         if others is None:
             page = self._page()
             others = page.files() if page else {}
+        write_result(Path(folder).expanduser(), self.kind, self._with_own_files(others))
+
+    def _with_own_files(self, others: Files) -> Files:
+        """Return the result's summary, curves and tables together with `others`, and list them all in `self.files`."""
         rows = self._curve_rows()
         by_round = [(name, *point) for name, axis, *point in rows if axis == "round"]
         by_other_axes = [row for row in rows if row[1] != "round"]
@@ -203,8 +209,7 @@ class Result(Tabular):
             "tables": table_files,
             "files": self.files,
         }
-        # summary.json is written last, so that it marks a complete result.
-        write_all(folder, {**contents, SUMMARY: json_text(summary)}, marker=SUMMARY)
+        return {**contents, SUMMARY: json_text(summary)}
 
     @classmethod
     def load(cls, folder: str | Path, tables: bool = True, curves: Collection[str] | None = None) -> "Result":
@@ -237,8 +242,10 @@ class Result(Tabular):
 
 
 def result_folders(root: Path) -> list[Path]:
-    """List the result folders at or under `root`, oldest first."""
-    summaries = sorted(root.expanduser().rglob(SUMMARY), key=lambda path: (path.stat().st_mtime_ns, path))
+    """List the result folders at or under `root`, oldest first, apart from the jobs that a later sweep set aside."""
+    root = root.expanduser()
+    current = (path for path in root.rglob(SUMMARY) if EARLIER_JOBS not in path.relative_to(root).parts)
+    summaries = sorted(current, key=lambda path: (path.stat().st_mtime_ns, path))
     if not summaries:
         raise McsxError(f"There is no {SUMMARY} under '{root}'. Give the folder that a run printed.")
     return [summary.parent for summary in summaries]

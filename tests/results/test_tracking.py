@@ -14,7 +14,7 @@ from support import SMALL, UNTRACKED, finish, labelled, query, start, statuses, 
 
 import mcsx
 from mcsx.cli.terminal import describe_error
-from mcsx.results.files import locked_folder
+from mcsx.results.folders import locked_folder
 from mcsx.results.mlflow.process import mlflow_silenced
 from mcsx.results.mlflow.store import Store
 from mcsx.results.mlflow.ui import free_port, serving

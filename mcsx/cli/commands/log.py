@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mcsx.cli import terminal
 from mcsx.errors import McsxError
-from mcsx.results.files import locked_folder
+from mcsx.results.folders import locked_folder
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.result import Result, result_folders

@@ -27,7 +27,8 @@ from mcsx.cli.summaries import show_result_locations, show_sweep
 from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion, warn
 from mcsx.jobs.sweep.engine import Outcome, Sweep
-from mcsx.results.files import locked_folder, make_folder, write_atomically
+from mcsx.results.files import make_folder, write_atomically
+from mcsx.results.folders import locked_folder
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import TrackingSettings, experiment_name
 

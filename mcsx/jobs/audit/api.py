@@ -315,6 +315,7 @@ def run_audit(
         # For a file, the reader has already made these checks, with advice that names its options.
         with collecting_notes(nested_cv.notes):
             warn_about_suspect_members(p)
+    cost_files = [Path(given) for given in (settings.costs, settings.cost_matrix) if isinstance(given, str | Path)]
 
     def work(result: Result, progress: Progress) -> Audit:
         with one_thread():
@@ -333,7 +334,7 @@ def run_audit(
         },
         data={"name": label, **describe_pool(p)},
         notes=[*notes, *nested_cv.notes],
-        inputs=files.paths if files else [],
+        inputs=[*(files.paths if files else []), *cost_files],
     )
 
 

@@ -193,10 +193,12 @@ class Consensus(ConsensusOutcome, Report):
             recommendation.FILE: self.recommendation.to_json(),
         }
 
+    def _check_folder(self, folder: Path) -> None:
+        check_no_labels_are_lost(folder)
+
     def save(self, folder: str | Path) -> None:
         """Write the files that `mcsx consensus` writes into `folder`, which is created if necessary."""
-        check_no_labels_are_lost(Path(folder).expanduser())
-        save(folder, self._files(), self.result)
+        save(folder, self._files(), self.result, check=self._check_folder)
 
 
 def consensus(
@@ -330,6 +332,7 @@ def run_consensus(
         return report
 
     n_rows, n_members, n_classes = panel.shape
+    chosen_files = [Path(chosen)] if isinstance(chosen, str | Path) else []
     return publish(
         compute,
         request,
@@ -347,5 +350,5 @@ def run_consensus(
             "fingerprint": source.fingerprint,
         },
         notes=[*source.notes, *notes],
-        inputs=source.files.paths if source.files else [],
+        inputs=[*(source.files.paths if source.files else []), *chosen_files],
     )

@@ -13,11 +13,11 @@ from numpy.lib.format import read_array, write_array
 
 from mcsx.errors import McsxError, warn
 from mcsx.results import provenance
-from mcsx.results.files import make_folder, write_atomically
+from mcsx.results.files import DRAFT_NAME, make_folder, write_atomically
 
 Arrays = dict[str, np.ndarray]
 # The names of the cache's files. The folder may hold other files too, and the cache never touches those.
-_CACHE_FILE_NAME = re.compile(r"[0-9a-f]{32}\.entry|\.[0-9a-f]{32}\.draft")
+_CACHE_FILE_NAME = re.compile(rf"[0-9a-f]{{32}}\.entry|{DRAFT_NAME}")
 _DIGEST_BYTES = 32
 
 

@@ -26,7 +26,8 @@ from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
 from mcsx.jobs.run.trials import TrialResult, gather, named_by_split, run_trial_in_worker
 from mcsx.results import provenance
 from mcsx.results.configs import redacted_config
-from mcsx.results.files import Files, locked_folder, write_atomically
+from mcsx.results.files import Files, write_atomically
+from mcsx.results.folders import locked_folder
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.process import autologging_paused
@@ -167,9 +168,14 @@ class Job:
             config=self.config(out),
             data=data,
             notes=notes,
+            inputs=self._input_paths(),
             figure_formats=self.report.figures,
         )
         return report.result
+
+    def _input_paths(self) -> list[Path]:
+        values = (value for part in self._parts for name in options_of(part) for value in as_list(getattr(part, name)))
+        return [value for value in values if isinstance(value, Path)]
 
     def _describe(self, source: Source, trials: list[Trial]) -> dict[str, Any]:
         """Describe the data and its splits, for `Result.data`."""

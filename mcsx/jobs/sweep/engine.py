@@ -21,6 +21,7 @@ from mcsx.errors import McsxError, collecting_notes, error_text
 from mcsx.jobs.run.config import ReportSettings
 from mcsx.jobs.run.job import Job
 from mcsx.jobs.run.trials import exit_with_process
+from mcsx.jobs.sweep.earlier_jobs import set_aside_earlier_jobs
 from mcsx.results.mlflow import runs
 from mcsx.results.mlflow.store import Store
 from mcsx.results.publish import Progress, TrackingSettings, build_section, save, silent
@@ -162,11 +163,17 @@ class Sweep:
             with suppress(McsxError):
                 runs.end_sweep(Store(tracking.uri), tracking.experiment, self.token)
         results = [outcome.result for outcome in outcomes if outcome.result]
+        comparison = None
+        with collecting_notes() as notes:
+            if results and self.out:
+                set_aside_earlier_jobs(self.out, results)
+                comparison = _save_comparison(results, self.out, self.command)
+        messages = [*(message for outcome in outcomes for message in outcome.warnings), *notes]
         return SweepSummary(
             results,
             failed=[outcome for outcome in outcomes if not outcome.result],
-            warnings=list(dict.fromkeys(message for outcome in outcomes for message in outcome.warnings)),
-            comparison=_save_comparison(results, self.out, self.command) if results and self.out else None,
+            warnings=list(dict.fromkeys(messages)),
+            comparison=comparison,
         )
 
 

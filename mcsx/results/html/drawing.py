@@ -1,15 +1,19 @@
 """Turn a figure into one Vega-Lite specification, which serves both the HTML report and the image files."""
 
-import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mcsx.errors import status
+from mcsx.errors import McsxError, status
+from mcsx.results.files import write_atomically
 from mcsx.results.html.charts import Figure, Lines, Map
 from mcsx.results.html.marks import PALETTE, Spec, draw_panel, printable, styles
 
@@ -35,6 +39,10 @@ _CONFIG = {
     "legend": {**_TEXT, "orient": "bottom", "labelLimit": _WIDTH, "titleLimit": _WIDTH, "symbolType": "stroke"}
     | {"symbolSize": 500, "symbolStrokeWidth": 2, "symbolOpacity": 1, "symbolLimit": 0},
 }
+
+
+class DrawingError(McsxError):
+    """vl-convert failed. The message is a sentence that gives the cause."""
 
 
 def _y_range(panels: Iterable[Lines]) -> list[float]:
@@ -81,17 +89,32 @@ def specification(figure: Figure) -> Spec:
     }
 
 
-def render(figure: Figure, formats: Iterable[str]) -> dict[str, bytes]:
-    """Draw a figure in each of the formats, and return the files' contents by format."""
-    import vl_convert
+def render(figures: Iterable[Figure], formats: Iterable[str]) -> dict[str, bytes]:
+    """Draw each figure in each of the formats, and return the images by file name."""
+    return _convert("images", {figure.name: specification(figure) for figure in figures}, list(formats))
 
-    svg = vl_convert.vegalite_to_svg(specification(figure), allowed_base_urls=[])
-    makers = {
-        "svg": svg.encode,
-        "pdf": lambda: vl_convert.svg_to_pdf(svg),
-        "png": lambda: vl_convert.svg_to_png(svg, ppi=216),
-    }
-    return {kind: makers[kind]() for kind in formats}
+
+def _convert(function: str, *arguments: Any) -> Any:
+    """Call a function of converter.py in a process of its own.
+
+    vl-convert's JavaScript engine reserves about 64 GB of address space, and aborts its whole process if it cannot.
+    """
+    command = [sys.executable, "-P", str(Path(__file__).with_name("converter.py"))]
+    try:
+        ended = subprocess.run(command, input=pickle.dumps((function, arguments)), capture_output=True, check=False)
+    except OSError as error:
+        raise DrawingError(f"vl-convert, which draws them, could not be started ({error.strerror}).") from None
+    if ended.returncode == 0:
+        return pickle.loads(ended.stdout)
+    complaint = ended.stderr.decode(errors="replace").strip()
+    if "out of memory" in complaint:
+        raise DrawingError(
+            "vl-convert, which draws them, could not reserve memory. It uses little, but reserves about 64 GB of "
+            "address space, which a limit such as `ulimit -v` forbids."
+        )
+    errors = [line.strip() for line in complaint.splitlines() if "error" in line.lower()]
+    reason = errors[-1][:200] if errors else f"exit status {ended.returncode}"
+    raise DrawingError(f"vl-convert, which draws them, failed ({reason}).")
 
 
 def script_places() -> list[Path]:
@@ -109,15 +132,10 @@ def chart_script() -> str:
     for place in places:
         with suppress(OSError):
             return place.read_text(encoding="utf-8")
-    import vl_convert
-
     status("Building the script that draws the charts. This is needed once after installing …")
-    script = vl_convert.javascript_bundle()  # type: ignore[call-arg]
+    script = _convert("script")
     for place in places:
-        with suppress(OSError):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            draft = place.with_suffix(f".{os.getpid()}")
-            draft.write_text(script, encoding="utf-8")
-            draft.replace(place)
+        with suppress(McsxError, OSError):
+            write_atomically(place, script)
             break
     return script
