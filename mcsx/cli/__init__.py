@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.unraisablehook = _repeat_lost_interrupt
     try:
         with warnings.catch_warnings(action="default", category=McsxWarning), terminal.showing_status():
-            warnings.showwarning = terminal.show_warning
+            warnings.showwarning = terminal.warning_printer()
             return importlib.import_module(f"mcsx.cli.{module}").run(arguments)
     except KeyboardInterrupt:
         # Hide the errors that partly built objects raise when they are destroyed.

@@ -39,10 +39,20 @@ def show_error(text: str) -> None:
     say(f"Error: {text}", sys.stderr)
 
 
-def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    """Print a warning if it comes from mcsx, or if it announces a future change in a library. Ignore other warnings."""
-    if issubclass(category, McsxWarning | FutureWarning | DeprecationWarning):
-        say(f"Warning: {warning_text(message, category)}", sys.stderr)
+def warning_printer() -> Callable[..., None]:
+    """Return a replacement for `warnings.showwarning` that prints each text only once.
+
+    It prints mcsx's own warnings, and those that announce a future change in a library. It ignores the others.
+    """
+    printed: set[str] = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        text = warning_text(message, category)
+        if issubclass(category, McsxWarning | FutureWarning | DeprecationWarning) and text not in printed:
+            printed.add(text)
+            say(f"Warning: {text}", sys.stderr)
+
+    return show
 
 
 def show_notes(notes: Sequence[str]) -> None:

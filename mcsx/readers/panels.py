@@ -45,7 +45,7 @@ def read_label_list(path: Path, classes: Iterable[object] = ()) -> Sheet:
     return Sheet.read(path, PredictionArguments(path=path, header=True, classes=[str(label) for label in classes]))
 
 
-def _is_label_list(sheet: Sheet) -> bool:
+def is_label_list(sheet: Sheet) -> bool:
     return bool(sheet.find("id") and sheet.find("kind") and set(_kinds(sheet)) <= {"random", "chosen"})
 
 
@@ -162,7 +162,7 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
 
     `index` is a data frame's index, which supplies the row ids if no column does.
     """
-    list_sheets = [sheet for sheet in sheets if _is_label_list(sheet)]
+    list_sheets = [sheet for sheet in sheets if is_label_list(sheet)]
     if len(list_sheets) == len(sheets):
         raise McsxError(
             f"'{list_sheets[0].path}' is only a list of rows to label. Give the file of the members' answers as well."

@@ -76,5 +76,6 @@ class Sample:
             )
         columns = list(answers.T)
         if self.ids is not None:
-            columns.insert(0, self.ids.texts())
+            # Copy the raw cells, because reading an id may change its spaces, its accents or an apostrophe.
+            columns.insert(0, self.ids.cells)
         return [header, *map(list, zip(*columns, strict=True))]

@@ -2,27 +2,30 @@
 
 import base64
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.components import Combiner, Objective
-from mcsx.components.registry import build
-from mcsx.errors import McsxError
+from mcsx.components.registry import build, registry
+from mcsx.errors import McsxError, error_text
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
+from mcsx.recommendation import integrity
 from mcsx.recommendation.call_members import call_members, kept_members
 from mcsx.recommendation.rule import DecisionRule
-from mcsx.results.files import json_text, read_json, write_atomically
+from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomically
 
 # The version of the layout of recommendation.json.
 FORMAT = 2
-FILE = "recommendation.json"
+FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
 _ADDED_IN_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
 
@@ -59,6 +62,9 @@ class Recommendation(DecisionRule):
     layout : dict or None
         The names of the columns that held the row ids and, in a long table, the members and their answers. New files
         that have these columns are read in the same way, however few rows they have.
+    answer_rates : ndarray of shape (members,) or None
+        The share of the audited rows that each member answered. A member that answers far fewer of the new rows causes
+        a warning. If the shares are unknown, only a member that answers no row does.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -106,55 +112,102 @@ class Recommendation(DecisionRule):
 
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""
-        return json_text(
-            {
-                "format": FORMAT,
-                "members": self.members,
-                "weights": self.weights,
-                "classes": self.classes,
-                "soft": self.soft,
-                "positive": self.positive,
-                **{name: getattr(self, name) for name in _ADDED_IN_FORMAT_2},
-                **({"layout": self.layout} if self.layout else {}),
-                "combiner": self.combiner.config(),
-                "learned": encoded_state(self.combiner),
-            }
-        )
+        content = {
+            "format": FORMAT,
+            "members": self.members,
+            "weights": self.weights,
+            "classes": self.classes,
+            "soft": self.soft,
+            "positive": self.positive,
+            **{name: getattr(self, name) for name in _ADDED_IN_FORMAT_2},
+            **({"layout": self.layout} if self.layout else {}),
+            "answer_rates": self.answer_rates,
+            "combiner": self.combiner.config(),
+            "learned": encoded_state(self.combiner),
+        }
+        return json_text(content | {integrity.CHECKSUM: integrity.checksum(json_text(content))})
 
     def save(self, path: str | Path) -> None:
         """Write the recommendation to the file `path` as JSON, without pickle."""
-        write_atomically(Path(path), self.to_json())
+        write_atomically(Path(path).expanduser(), self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> "Recommendation":
-        """Read a saved recommendation from its file, or from the folder of the audit that wrote it."""
-        path = Path(path)
-        if path.is_dir():
-            path = path / FILE
+        """Read a saved recommendation from its file, or from the folder of the audit that wrote it.
+
+        A damaged file raises an error.
+        """
+        path = recommendation_file(path)
         content = read_json(path, f"an audit's {FILE}", FORMAT)
         if "unsaved" in content:
             raise McsxError(f"'{path}' holds no recommendation. {content['unsaved']}")
-        try:
-            combiner = build(Combiner, content["combiner"])
-            combiner.set_state(decoded_state(content["learned"]))
-            weights = np.array(content["weights"], dtype=float).reshape(len(content["members"]))
-            classes = Vocabulary(content["classes"]).classes
-            saved = cls(tuple(content["members"]), weights, classes, combiner, content["soft"], content["positive"])
-            if content["format"] < 2:
-                return replace(saved, abstain=[])
-            added = {name: content[name] for name in _ADDED_IN_FORMAT_2}
-            gains = None if added["gains"] is None else np.array(added["gains"], dtype=float)
-            if gains is not None and (set(gains.shape) != {len(classes)} or not np.isfinite(gains).all()):
-                raise ValueError("'gains' must hold a finite number for each class or each pair of classes")
-            added.update(gains=gains, left_out=tuple(added["left_out"]), layout=content.get("layout"))
-            return replace(saved, **added)
-        except McsxError as error:
+        with _explaining_damage(path):
+            integrity.check_checksum(content)
+            name = str(content["combiner"]["name"])
+        entry = registry().entries("combiner").get(name)
+        if entry is None:
             raise McsxError(
-                f"The recommendation '{path}' cannot be loaded. If a plugin provides its combiner, install that "
-                f"plugin. {error}"
-            ) from None
-        except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
-            raise McsxError(f"'{path}' is not an audit's {FILE}, or is damaged ({error}).") from None
+                f"The recommendation '{path}' uses the combiner '{name}', which is not installed. Install the plugin "
+                "that provides it, or upgrade mcsx."
+            )
+        with _explaining_damage(path, entry.package):
+            saved = cls._of_content(content)
+            integrity.check_fields(saved)
+            # A plugin's combiner may rightly learn any numbers, and may need more than answers to predict.
+            if integrity.CHECKSUM not in content and entry.package == "mcsx":
+                integrity.check_learned_state(saved)
+        return saved
+
+    @classmethod
+    def _of_content(cls, content: dict[str, Any]) -> "Recommendation":
+        combiner = build(Combiner, content["combiner"])
+        combiner.set_state(decoded_state(content["learned"]))
+        vocabulary = Vocabulary(content["classes"])
+        # The learned arrays follow the sorted classes, so a class that is out of order would get another's numbers.
+        codes = vocabulary.codes_of(map(vocabulary.find, content["classes"]))[:-1]
+        if combiner.trained and codes.tolist() != list(range(len(codes))):
+            raise ValueError("'classes' must list each class once, in sorted order")
+        added: dict[str, Any] = {"abstain": []}
+        if content["format"] >= 2:
+            added = {name: content[name] for name in _ADDED_IN_FORMAT_2}
+            added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
+        return cls(
+            tuple(content["members"]),
+            np.array(content["weights"], dtype=float),
+            vocabulary.classes,
+            combiner,
+            content["soft"],
+            content["positive"],
+            layout=content.get("layout"),
+            answer_rates=_optional_array(content.get("answer_rates")),
+            **added,
+        )
+
+
+def recommendation_file(path: str | Path) -> Path:
+    """Return the path of a recommendation's file, given that path or the folder that holds the file."""
+    path = Path(path).expanduser()
+    return path / FILE if path.is_dir() else path
+
+
+def _optional_array(values: Any) -> np.ndarray | None:
+    return None if values is None else np.array(values, dtype=float)
+
+
+@contextmanager
+def _explaining_damage(path: Path, package: str = "mcsx") -> Iterator[None]:
+    """Report any error in the block as damage to the file. `package` is the one that provides the file's combiner."""
+    try:
+        yield
+    except Exception as error:
+        reason = str(error) if isinstance(error, ValueError) else error_text(error)
+        if isinstance(error, KeyError):
+            reason = f"it lacks the key {error}"
+        other_cause = "" if package == "mcsx" else f" The file may also come from another version of {package}."
+        raise McsxError(
+            f"'{path}' is not an audit's {FILE}, or is damaged ({reason.rstrip('.')}). Restore it from a copy, or run "
+            f"the audit or consensus again.{other_cause}"
+        ) from None
 
 
 def build_recommendation(combination: Combination, p: Predictions, objective: Objective) -> Recommendation:
@@ -164,6 +217,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
     """
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
+    answer_rates = dict(zip(p.names, p.answered.mean(axis=0), strict=True))
     return Recommendation(
         kept.names,
         kept.weights,
@@ -173,8 +227,17 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         gains=combination.gains,
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
+        answer_rates=np.array([answer_rates[name] for name in kept.names]),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout") if name in p.reading},
     )
+
+
+def build_panel_recommendation(combiner: Combiner, panel: Panel, reading: Mapping[str, Any]) -> Recommendation:
+    """Build the `Recommendation` of a consensus, which keeps every member. `reading` says how files are read."""
+    n_rows, n_members, _ = panel.shape
+    answer_rates = np.bincount(panel.members, minlength=n_members) / n_rows
+    weights = np.ones(n_members)
+    return Recommendation(panel.names, weights, panel.classes, combiner, answer_rates=answer_rates, **reading)
 
 
 def encoded_state(combiner: Combiner) -> dict[str, str]:
@@ -196,7 +259,13 @@ def encoded_state(combiner: Combiner) -> dict[str, str]:
 def decoded_state(texts: Mapping[str, str]) -> dict[str, Any]:
     state = {}
     for name, text in texts.items():
-        content = base64.b64decode(text, validate=True)
-        array = np.load(io.BytesIO(content), allow_pickle=False)
+        try:
+            buffer = io.BytesIO(base64.b64decode(text, validate=True))
+            array = np.load(buffer, allow_pickle=False)
+            is_whole = not buffer.read()
+        except Exception:  # NumPy raises many kinds of error for a damaged header.
+            is_whole = False
+        if not is_whole:
+            raise ValueError(f"the learned array '{name}' cannot be read")
         state[name] = array if array.ndim else array.item()
     return state

@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.components import Combiner, Plan, Selection
 from mcsx.components.options import build_settings
-from mcsx.errors import McsxError, listing
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
@@ -18,6 +18,10 @@ from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
+
+# A member's missing answers are reported if it answers this much less often than in the audit, beyond chance.
+_NOTABLE_DROP = 0.1
+_SIGNIFICANCE = 0.001
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +44,7 @@ class DecisionRule:
     left_out: tuple[str, ...] = ()
     abstain: list[str] | None = None
     layout: dict[str, list[str]] | None = None
+    answer_rates: np.ndarray | None = None
 
     @property
     def expected(self) -> Expected:
@@ -93,6 +98,36 @@ class DecisionRule:
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
 
+    def _prepare_to_predict(self, source: Any, options: dict[str, Any]) -> Predictions:
+        p = self._prepare(source, options)
+        is_needed = self.combiner.consulted(p)
+        self._warn_of_missing_answers((is_needed & p.answered).sum(axis=0), is_needed.sum(axis=0))
+        return p
+
+    def _warn_of_missing_answers(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
+        """Warn about the members that give too few of the answers that the rule needs. Each count is per member."""
+        if self.combiner.implements("consulted"):
+            # A cascade is given only the answers that it asks for, so any gap may be a call that was skipped.
+            is_lacking = n_given < n_needed
+        elif self.answer_rates is None:
+            is_lacking = n_given == 0
+        else:
+            from scipy.special import bdtr
+
+            is_rarer = n_given < (self.answer_rates - _NOTABLE_DROP) * n_needed
+            p_values = bdtr(n_given, n_needed, self.answer_rates)
+            is_lacking = is_rarer & (p_values < _SIGNIFICANCE / len(self.members))
+        gaps = [
+            f"{self.members[member]} on {n_needed[member] - n_given[member]:,} of {counted(n_needed[member], 'row')}"
+            for member in np.flatnonzero(is_lacking)
+        ]
+        if gaps:
+            warn(
+                f"The recommendation needs answers that are missing: {listing(gaps)}. Those rows were labelled without "
+                "them, so the labels may be much less accurate than measured. Supply the answers, or make a new "
+                "recommendation without these members."
+            )
+
     def predict(self, predictions: Any, **options: Any) -> np.ndarray:
         """Predict a label for each row, using the tuned decision thresholds if there are any.
 
@@ -105,7 +140,7 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        p = self._prepare(predictions, options)
+        p = self._prepare_to_predict(predictions, options)
         return p.decode(Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p))
 
     def predict_proba(self, predictions: Any, **options: Any) -> np.ndarray:
@@ -120,7 +155,7 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        return self.combiner.probabilities(self._prepare(predictions, options))
+        return self.combiner.probabilities(self._prepare_to_predict(predictions, options))
 
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return a mask of the members whose answers are needed to predict each row.

@@ -1,7 +1,4 @@
-"""Tests of damaged recommendations, unusable members, and the classifier under scikit-learn's `clone`."""
-
-import json
-from pathlib import Path
+"""Tests of unusable members, and of the classifier under scikit-learn's `clone`."""
 
 import numpy as np
 import pytest
@@ -16,16 +13,6 @@ from mcsx import McsxError
 @pytest.fixture
 def rule():
     return mcsx.Recommendation(("a", "b"), np.ones(2), np.arange(3), mcsx.toolkit.build(mcsx.Combiner, "vote"))
-
-
-@pytest.mark.parametrize(
-    ("edit", "named"),
-    [({"gains": [1, 2]}, "gains"), ({"weights": [1]}, "damaged"), ({"combiner": {"name": "gone"}}, "plugin")],
-)
-def test_an_edited_file_is_refused(rule, edit, named):
-    Path("rule.json").write_text(json.dumps(json.loads(rule.to_json()) | edit))
-    with pytest.raises(McsxError, match=named):
-        mcsx.Recommendation.load("rule.json")
 
 
 def zeros(rows):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,15 @@ import numpy as np
 
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
-from mcsx.errors import McsxError, counted, listing, warn
+from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
+from mcsx.predictions.formulas import looks_like_formula
 from mcsx.readers.answers import build_panel, read_answers, read_schema
+from mcsx.readers.layout import is_number
+from mcsx.readers.panels import is_label_list, read_label_list
 from mcsx.readers.submissions import Sample
-from mcsx.recommendation.api import Recommendation
-from mcsx.results.files import check_inputs_are_kept, csv_text, write_atomically
+from mcsx.recommendation.api import Recommendation, recommendation_file
+from mcsx.results.files import check_inputs_are_kept, csv_text, exact_csv_text, is_same_file, write_atomically
+from mcsx.results.result import Result
 
 
 @dataclass
@@ -37,23 +42,27 @@ def run(arguments: list[str]) -> int:
     recommendation = Recommendation.load(flags.recommendation)
     is_panel = recommendation.combiner.implements("panel_support")
     files = settings_from_flags(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
-    if flags.out:
-        check_inputs_are_kept([flags.out], filter(None, [*files.paths, flags.recommendation, flags.like]))
+    inputs = [*files.paths, recommendation_file(flags.recommendation), *([flags.like] if flags.like else [])]
     decisions = _apply_to_panel(recommendation, files) if is_panel else _apply_to_predictions(recommendation, files)
+    if n_undecided := sum(label is None for label in decisions.labels):
+        warn(f"No member answers {n_undecided:,} of the rows, so those rows get no label.")
     if flags.like:
         sample = Sample.read(flags.like, files)
         expects_probabilities = sample.shows_probabilities or recommendation.scored_by_probabilities
         as_probabilities = flags.probabilities or (expects_probabilities and not flags.labels)
         rows = _submission_rows(decisions, sample, as_probabilities, files.positive)
+        text = exact_csv_text(rows, sample.sheet.cells.delimiter or ",")
         content = "probabilities" if as_probabilities else "labels"
     else:
         rows = _output_rows(decisions, flags.probabilities)
+        text = csv_text(rows)
         content = "predictions"
     if flags.out:
-        write_atomically(flags.out, csv_text(rows))
+        _check_output(flags.out.expanduser(), inputs)
+        write_atomically(flags.out.expanduser(), text)
         terminal.say(f"Wrote {counted(len(rows) - 1, 'row')} of {content} to {flags.out}")
     else:
-        sys.stdout.buffer.write(csv_text(rows).encode())
+        sys.stdout.buffer.write(text.encode())
     return 0
 
 
@@ -75,6 +84,28 @@ def _build_parser() -> terminal.Parser:
     return parser
 
 
+def _check_output(out: Path, inputs: list[Path]) -> None:
+    """Refuse to write over an input, a file of a saved result, or a list of rows that the user labels."""
+    check_inputs_are_kept([out], inputs)
+    if out.is_file() and (content := _protected_content(out)):
+        raise McsxError(f"The output would overwrite '{out}', which is {content}. Choose another --out.")
+
+
+def _protected_content(path: Path) -> str | None:
+    """Say what an existing file is, if predictions must not replace it."""
+    with suppress(McsxError):
+        result = Result.load(path.parent, tables=False, curves=())
+        if any(is_same_file(path, path.parent / name) for name in result.files):
+            return f"part of a saved {result.kind}"
+    # A copy of a recommendation or of to_label.csv may have any name and be in any folder.
+    if path.suffix.lower() == ".json":
+        return "a JSON file, and not a table of predictions"
+    with suppress(McsxError), collecting_notes():
+        if is_label_list(read_label_list(path)):
+            return "a list of rows for you to label"
+    return None
+
+
 def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> Decisions:
     p = read_answers(files, recommendation.expected, labelled=False)
     labels = recommendation.predict(p)
@@ -82,13 +113,6 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
     if recommendation.combiner.implements("consulted"):
         consulted = recommendation.consulted(p)
         decisions.consulted = dict(zip(p.names, consulted.T, strict=True))
-        n_blanks = (consulted & ~p.answered).sum(axis=0)
-        missing = [f"{name} on {counted(count, 'row')}" for name, count in zip(p.names, n_blanks, strict=True) if count]
-        if missing:
-            warn(
-                f"The saved rule (a cascade) needs answers that are missing from your files: {listing(missing)}. It "
-                "labelled those rows without these answers."
-            )
     return decisions
 
 
@@ -96,9 +120,10 @@ def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisio
     """Read the new answers into a sparse table, and combine them. This suits annotators who each answer few rows."""
     panel = build_panel(read_schema(files, recommendation.expected, labelled=False))
     support = recommendation.combiner.panel_support(panel)
+    n_rows, n_members, _ = panel.shape
+    n_given = np.bincount(panel.members, minlength=n_members)
+    recommendation._warn_of_missing_answers(n_given, np.full(n_members, n_rows))
     is_answered = panel.votes().any(axis=1)
-    if not is_answered.all():
-        warn(f"No member answers {np.sum(~is_answered):,} of the rows, so those rows get no prediction.")
     labels = np.where(is_answered, panel.classes[support.argmax(axis=1)], np.array(None))
     return Decisions(panel.ids, labels, panel.classes, lambda: support)
 
@@ -128,4 +153,16 @@ def _submission_rows(decisions: Decisions, sample: Sample, as_probabilities: boo
         )
     else:
         answers = decisions.labels[:, None]
+        _warn_of_formulas(decisions.labels)
     return sample.filled(decisions.ids, answers)
+
+
+def _warn_of_formulas(labels: np.ndarray) -> None:
+    """Warn about labels that a spreadsheet would run. A submission cannot guard them, because a program scores it."""
+    texts = sorted({str(label) for label in labels})
+    formulas = [text for text in texts if looks_like_formula(text) and len(text) > 1 and not is_number(text)]
+    if formulas:
+        warn(
+            f"The submission holds labels that a spreadsheet would run as formulas ({listing(formulas, 3)}). Do not "
+            "open it in a spreadsheet."
+        )

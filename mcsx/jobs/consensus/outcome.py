@@ -16,7 +16,7 @@ from mcsx.maths.stats.prediction_powered import member_accuracies
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.recommendation.api import Recommendation
+from mcsx.recommendation.api import Recommendation, build_panel_recommendation
 from mcsx.results.result import Result
 
 # A true label is listed as disputed if a consensus fitted without that label gives it less than the first probability,
@@ -178,7 +178,7 @@ def compute_outcome(
         disputed=_disputed_labels(panel, held_out, labelled_rows),
         to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
-        recommendation=Recommendation(panel.names, np.ones(len(panel.names)), panel.classes, combiner, **reading),
+        recommendation=build_panel_recommendation(combiner, panel, reading),
         notes=result.notes,
         result=result,
         panel=panel,
