@@ -10,7 +10,8 @@ from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
-from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter
+from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mixed_probabilities
+from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.prediction_powered import member_accuracies
 from mcsx.maths.stats.reproducibility import one_thread
@@ -60,14 +61,14 @@ def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarr
     A labelled row gets the prediction of the fit that held it out. An unlabelled row gets the mean of all the fits.
     """
     panel = fitter.panel
-    n_rows, _, n_classes = panel.shape
     folds = stratified_folds(panel.truth[labelled_rows], FOLDS, seed)
-    probabilities = np.zeros((n_rows, n_classes))
-    out_of_fold = np.empty((len(labelled_rows), n_classes))
+    parts = []
+    out_of_fold = np.empty((len(labelled_rows), len(panel.classes)))
     for training, test in folds:
-        fold_probabilities = fitter.fit_supervised(panel.take_rows(labelled_rows[training])).probabilities(panel)
-        probabilities += fold_probabilities / len(folds)
-        out_of_fold[test] = fold_probabilities[labelled_rows[test]]
+        fold_parts = fitter.fit_supervised(panel.take_rows(labelled_rows[training])).parts()
+        out_of_fold[test] = mixed_probabilities(fold_parts, VotedCells(panel.take_rows(labelled_rows[test])))
+        parts += [(share / len(folds), table, offsets) for share, table, offsets in fold_parts]
+    probabilities = mixed_probabilities(parts, fitter.cells)
     probabilities[labelled_rows] = out_of_fold
     return probabilities
 
@@ -79,7 +80,7 @@ def _sample_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndar
     """
     if not sampled.any():
         return {}
-    truth, votes = panel.truth[sampled], panel.votes()[sampled]
+    truth, votes = panel.truth[sampled], panel.take_rows(np.flatnonzero(sampled)).votes()
     n_correct = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
     low, high = exact_interval(n_correct, len(truth))
     tied = votes == votes.max(axis=1, keepdims=True)
@@ -139,7 +140,7 @@ def compute_outcome(
         fitter = ConsensusFitter(panel, seed)
         is_calibrated = fitter.can_learn(labelled_rows)
         mixture = fitter.fit(labelled_rows)
-        probabilities = mixture.probabilities(panel)
+        probabilities = mixed_probabilities(mixture.parts(), fitter.cells)
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     n_random = int(sampled.sum())

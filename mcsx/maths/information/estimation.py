@@ -69,7 +69,7 @@ def _fit_softmax(
 
     def design_matrix(blocks: list[Any], p: Predictions) -> Any:
         bias = sparse.kron(sparse.eye_array(p.n_classes), np.ones((p.n_rows, 1)))
-        return sparse.hstack([*map(sparse.csc_array, blocks), bias], format="csc")
+        return sparse.hstack([sparse.csc_array(block) for block in (*blocks, bias)], format="csc")
 
     blocks = training_blocks or design(training)
     ridge = np.repeat([*ridges, 0.5], [*(block.shape[1] for block in blocks), training.n_classes])

@@ -4,15 +4,17 @@ The models are votes and Dawid-Skene models, which estimate each member's error 
 Skene 1979). If enough rows have true labels, the models are calibrated on those rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mcsx.maths.diversity.dependence import duplicates, independent_members
-from mcsx.maths.pooling.models import fit_softmax
+from mcsx.maths.pooling.dawid_skene import fit_dawid_skene, fit_on_voted_classes, fit_one_coin, log_odds_weights
+from mcsx.maths.pooling.models import minimise_loss
 from mcsx.maths.pooling.pools import mixture_weights
+from mcsx.maths.pooling.sparse_votes import VotedCells, fit_vote_softmax
 from mcsx.maths.pooling.voting import softmax
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.predictions.edits import sample_rows
@@ -22,16 +24,15 @@ from mcsx.predictions.panel import Panel
 MIN_LABELLED_ROWS = 20
 # The number of cross-validation folds over the labelled rows.
 FOLDS = 5
-# The pseudo-count in each cell of a confusion matrix. It is just large enough that no answer can rule out a class.
-_SMOOTHING = 0.01
-# Expectation-maximisation stops after this many steps, or once the probabilities change by less than this on average.
-_MAX_STEPS, _TOLERANCE = 100, 1e-6
 # A sample of about this many answers × classes is enough to fit a temperature.
 _MAX_SAMPLED_CELLS = 400_000
 # The pseudo-count in each cell of a leave-one-out confusion matrix.
 _LEAVE_ONE_OUT_SMOOTHING = 0.5
 # If members × classes² exceeds this limit, the consensus fits no confusion matrices.
 _MAX_CONFUSION_CELLS = 20_000_000
+# With more classes than this, confusion matrices are fitted on each row's voted classes only, provided that those are
+# at most this fraction of the classes.
+_MANY_CLASSES, _MAX_VOTED_FRACTION = 20, 0.2
 # The Dawid-Skene model is rejected if a row has more than this many answers per effectively independent answer.
 _MAX_DESIGN_EFFECT = 2
 # The pseudo-counts per class that shrink each member's confusion matrix towards the whole panel's matrix. Without
@@ -41,117 +42,54 @@ _POOLING = 4
 # log-odds of being right, multiplied by this tiny factor, is added to the weight of its vote.
 _TIE_BREAK = 1e-5
 
-
-def _log_odds_weights(
-    n_correct: np.ndarray, n_answered: np.ndarray, n_classes: int, prior_accuracy: float, pseudo_counts: float
-) -> np.ndarray:
-    """Return the optimal vote weights for independent members, with each accuracy shrunk towards `prior_accuracy`."""
-    accuracy = (n_correct + pseudo_counts * prior_accuracy) / (n_answered + pseudo_counts)
-    return np.log(accuracy / (1 - accuracy) * (n_classes - 1))
+# One model of a mixture: its share, and the `table` and `offsets` of its `LogLinearModel`.
+Part = tuple[float, np.ndarray, np.ndarray]
 
 
-def fit_dawid_skene(panel: Panel, one_coin: bool = False, pooling: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the Dawid-Skene model by expectation-maximisation, starting from the majority vote.
-
-    The model assumes that the members make their errors independently, given the true class.
-
-    Parameters
-    ----------
-    panel : Panel
-        The members' answers. Any true labels are ignored.
-    one_coin : bool, default False
-        Fit one accuracy per member instead of a confusion matrix, and assume that the classes are equally likely.
-    pooling : float, default 0
-        The number of pseudo-counts to add for each true class in a member's confusion matrix. They pull that matrix
-        towards the confusion matrix of all the members together, which takes the majority vote as the true label. Use
-        this when each member answers only a few rows.
-
-    Returns
-    -------
-    table, offsets : ndarray
-        `table` holds what each member's answer adds to each class's logit, and `offsets` holds each class's intercept.
-        A row's class probabilities are the softmax of `panel.evidence(table) + offsets`.
-
-    Examples
-    --------
-    >>> p = mcsx.Predictions.from_labels([[0, 0, 1], [1, 1, 0], [1, 1, 1], [0, 0, 0]], None, classes=[0, 1])
-    >>> weights, _ = toolkit.fit_dawid_skene(toolkit.Panel.of(p), one_coin=True)
-    >>> int(weights.argmin())
-    2
-    """
-    _, n_members, n_classes = panel.shape
-    votes = panel.votes()
-    is_answered = votes.any(axis=1)
-    posterior = votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
-    n_answered = np.bincount(panel.members, minlength=n_members)
-    pseudo_counts = _SMOOTHING + (pooling * _pooled_confusion(panel, posterior) if pooling else 0)
-    for _ in range(_MAX_STEPS):
-        if one_coin:
-            # The class prior stays uniform. If it were learned, the model could decide that every row has the same
-            # class, and that a member who always gives that class is perfect.
-            offsets = np.zeros(n_classes)
-            n_correct = np.bincount(panel.members, posterior[panel.rows, panel.codes], n_members)
-            table = _log_odds_weights(n_correct, n_answered, n_classes, 1 / n_classes, pseudo_counts=1)
-        else:
-            prior = is_answered @ posterior + _SMOOTHING
-            offsets = np.log(prior / prior.sum())
-            counts = panel.confusions(posterior) + pseudo_counts
-            table = np.log(counts / counts.sum(axis=1, keepdims=True))
-        previous = posterior
-        posterior = _fast_softmax(panel.evidence(table) + offsets)
-        if np.abs(posterior - previous).mean() < _TOLERANCE:
-            break
-    return table, offsets
+def _fit_confusion_matrices(cells: VotedCells) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the Dawid-Skene model, with a faster approximation if most of many classes get no votes on a row."""
+    voted_fraction = cells.per_row[cells.panel.rows].mean() / cells.n_classes if len(cells.rows) else 1
+    if cells.n_classes > _MANY_CLASSES and voted_fraction <= _MAX_VOTED_FRACTION:
+        return fit_on_voted_classes(cells, _POOLING)
+    return fit_dawid_skene(cells.panel, pooling=_POOLING)
 
 
-def _pooled_confusion(panel: Panel, posterior: np.ndarray) -> np.ndarray:
-    """Return P(answer | true class) for all the members together, as an answers × classes matrix."""
-    counts = panel.confusions(posterior).sum(axis=0) + _SMOOTHING
-    return counts / counts.sum(axis=0)
-
-
-def _fast_softmax(logits: np.ndarray) -> np.ndarray:
-    """Return each row's softmax. It is computed on the transpose, which is several times faster for few classes."""
-    from scipy.special import softmax
-
-    return np.ascontiguousarray(softmax(np.ascontiguousarray(logits.T), axis=0).T)
-
-
-def _count_answer_pairs(panel: Panel) -> tuple[np.ndarray, np.ndarray]:
+def _count_answer_pairs(cells: VotedCells) -> tuple[np.ndarray, np.ndarray]:
     """Return two counts for each row: the ordered pairs of members that agree, and all ordered pairs that answered.
 
     For example, the answers cat, cat and dog give 2 and 6.
     """
-    votes = panel.votes()
-    n_answers = votes.sum(axis=1)
-    return (votes**2).sum(axis=1) - n_answers, n_answers * (n_answers - 1)
+    n_answers = cells.row_sums(cells.counts)
+    return cells.row_sums(cells.counts**2) - n_answers, n_answers * (n_answers - 1)
 
 
-def _agreement_z_score(panel: Panel) -> float:
+def _agreement_z_score(cells: VotedCells) -> float:
     """Return how far the members' agreement exceeds chance, in standard errors.
 
     Chance means that each member ignores the row, and draws its answer from its usual distribution of answers.
     """
     from scipy.sparse import csr_array
 
+    panel = cells.panel
     n_rows, n_members, n_classes = panel.shape
     counts = np.bincount(panel.members * n_classes + panel.codes, minlength=n_members * n_classes)
     n_answered = np.bincount(panel.members, minlength=n_members)
     marginals = counts.reshape(n_members, -1) / np.maximum(n_answered, 1)[:, None]
     answered = csr_array((np.ones(len(panel.rows)), (panel.rows, panel.members)), shape=(n_rows, n_members))
-    by_chance = ((answered @ marginals) ** 2).sum(axis=1) - answered @ (marginals**2).sum(axis=1)
-    agreeing, _ = _count_answer_pairs(panel)
+    expected_votes = answered @ marginals
+    by_chance = np.einsum("rk,rk->r", expected_votes, expected_votes) - answered @ (marginals**2).sum(axis=1)
+    agreeing, _ = _count_answer_pairs(cells)
     excess = agreeing - by_chance
     return float(excess.mean() * np.sqrt(n_rows) / max(excess.std(), 1e-9))
 
 
-def _accuracy_from_agreement(panel: Panel) -> float:
+def _accuracy_from_agreement(cells: VotedCells) -> float:
     """Estimate the members' accuracy from how often they agree, assuming that they are independent and equally good.
 
     That accuracy is clipped to between a little above chance and 0.99.
     """
-    agreeing, pairs = _count_answer_pairs(panel)
-    n_classes = len(panel.classes)
+    agreeing, pairs = _count_answer_pairs(cells)
+    n_classes = cells.n_classes
     agreement = (agreeing.sum() + 1 + 1 / n_classes) / (pairs.sum() + 2)
     accuracy = (1 + np.sqrt(max(0, (n_classes - 1) * (n_classes * agreement - 1)))) / n_classes
     return float(np.clip(accuracy, 1 / n_classes + 0.005, 0.99))
@@ -204,6 +142,19 @@ class LogLinearModel:
     def logits(self, panel: Panel) -> np.ndarray:
         return panel.evidence(self.table) + self.offsets
 
+    def probabilities(self, cells: VotedCells) -> np.ndarray:
+        return mixed_probabilities([(1.0, self.table, self.offsets)], cells)
+
+
+def mixed_probabilities(parts: Sequence[Part], cells: VotedCells) -> np.ndarray:
+    """Return the sum of several models' class probabilities, each multiplied by its share, as rows × classes."""
+    votes = [(share, cells.softmax(cells.votes(table), offsets)) for share, table, offsets in parts if table.ndim == 1]
+    probabilities = cells.mixed_probabilities(votes)
+    for share, table, offsets in parts:
+        if table.ndim > 1:
+            probabilities += share * softmax(LogLinearModel(table, offsets).logits(cells.panel))
+    return probabilities
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -212,11 +163,7 @@ class Mixture:
     models: dict[str, LogLinearModel]
     weights: dict[str, float]
 
-    def probabilities(self, panel: Panel) -> np.ndarray:
-        weighted = [self.weights[name] * softmax(model.logits(panel)) for name, model in self.models.items()]
-        return np.sum(weighted, axis=0)
-
-    def parts(self) -> list[tuple[float, np.ndarray, np.ndarray]]:
+    def parts(self) -> list[Part]:
         """Return one tuple per model: its weight in the mixture, its `table` and its `offsets`.
 
         `table` holds what each member's answer adds to each class's logit, and `offsets` holds each class's intercept.
@@ -232,7 +179,7 @@ def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
     n_correct = np.bincount(labelled.members, is_correct, n_members)
     n_answered = np.bincount(labelled.members, minlength=n_members)
     mean_accuracy = (is_correct.sum() + 1 / n_classes) / (len(is_correct) + 1)
-    weights = _log_odds_weights(n_correct, n_answered, n_classes, mean_accuracy, pseudo_counts=4)
+    weights = log_odds_weights(n_correct, n_answered, n_classes, mean_accuracy, pseudo_counts=4)
     return LogLinearModel(weights, np.zeros(n_classes))
 
 
@@ -242,22 +189,19 @@ def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
     Members that give nearly the same answers then divide one weight among them, and are not counted several times. Each
     weight is a value common to all members plus an adjustment for that member. The adjustments have an L2 penalty.
     """
-    from scipy.sparse import csr_array, eye_array, hstack, kron
+    from scipy.sparse import csr_array, hstack
 
-    n_rows, n_members, n_classes = labelled.shape
+    n_rows, n_members, _ = labelled.shape
+    cells = VotedCells(labelled)
     active, columns = np.unique(labelled.members, return_inverse=True)
-    n_active = len(active)
-    cells = labelled.codes * n_rows + labelled.rows
-    member_votes = csr_array((np.ones(len(columns)), (cells, columns)), (n_classes * n_rows, n_active))
+    member_votes = csr_array((np.ones(len(columns)), (cells.of_answer, columns)), (len(cells.rows), len(active)))
     answers_per_row = max(1.0, len(labelled.rows) / n_rows)
-    common_vote = member_votes.sum(axis=1)[:, None] / answers_per_row
-    class_indicators = kron(eye_array(n_classes), np.ones((n_rows, 1)))
-    design = hstack([member_votes, common_vote, class_indicators], "csr")
-    ridge = np.concatenate([np.ones(n_active), [0.01], np.full(n_classes, 0.5)])
-    coefficients = fit_softmax(design, labelled.truth, ridge, tolerance=1e-6)
-    weights = np.full(n_members, coefficients[n_active] / answers_per_row)
-    weights[active] += coefficients[:n_active]
-    return LogLinearModel(weights, coefficients[n_active + 1 :])
+    design = hstack([member_votes, csr_array(cells.counts[:, None] / answers_per_row)], "csr")
+    ridge = np.append(np.ones(len(active)), 0.01)
+    coefficients, offsets = fit_vote_softmax(cells, design, ridge, offset_ridge=0.5, tolerance=1e-6)
+    weights = np.full(n_members, coefficients[-1] / answers_per_row)
+    weights[active] += coefficients[:-1]
+    return LogLinearModel(weights, offsets)
 
 
 def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
@@ -268,9 +212,25 @@ def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.n
     n_rows, n_classes = logits.shape
     centred = logits - logits.mean(axis=1, keepdims=True)
     scale = max(float(centred.std()), 1e-9)
-    design = np.column_stack([centred.T.ravel() / scale, np.repeat(np.eye(n_classes), n_rows, axis=0)])
-    coefficients = fit_softmax(design, truth, np.append(0.05, np.full(n_classes, 1.0)), tolerance=1e-6)
-    return coefficients[0] / scale, coefficients[1:]
+    # The shape is classes × rows, which is faster when there are few classes.
+    feature = np.ascontiguousarray(centred.T / scale)
+    true_cells = truth, np.arange(n_rows)
+    ridge = np.append(0.05, np.ones(n_classes))
+    observed = np.append(feature[true_cells].sum(), np.bincount(truth, minlength=n_classes))
+
+    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = parameters[0] * feature
+        fitted += parameters[1:, None]
+        shifts = fitted.max(axis=0)
+        fitted -= shifts
+        np.exp(fitted, out=fitted)
+        totals = fitted.sum(axis=0)
+        loss = np.sum(shifts + np.log(totals)) - parameters @ observed + ridge @ parameters**2 / 2
+        expected = np.append(np.einsum("kr,kr->r", fitted, feature) @ (1 / totals), fitted @ (1 / totals))
+        return loss / n_rows, (expected - observed + ridge * parameters) / n_rows
+
+    parameters = minimise_loss(loss_and_gradient, len(ridge), tolerance=1e-6)
+    return parameters[0] / scale, parameters[1:]
 
 
 class ConsensusFitter:
@@ -285,15 +245,15 @@ class ConsensusFitter:
         self._ignored_members = [member for group in self.duplicates for member in group[1:]]
         is_kept = ~np.isin(panel.members, self._ignored_members)
         panel = replace(panel, rows=panel.rows[is_kept], members=panel.members[is_kept], codes=panel.codes[is_kept])
-        self.panel = panel
+        self.panel, self.cells = panel, VotedCells(panel)
         _, n_members, n_classes = panel.shape
         # The models that need no true labels, from the simplest to the most detailed.
         self.unsupervised = {
             "vote": LogLinearModel(np.ones(n_members), np.zeros(n_classes)),
-            "one_coin": LogLinearModel(*fit_dawid_skene(panel, one_coin=True)),
+            "one_coin": LogLinearModel(*fit_one_coin(self.cells)),
         }
         if n_members * n_classes**2 <= _MAX_CONFUSION_CELLS:
-            self.unsupervised["dawid_skene"] = LogLinearModel(*fit_dawid_skene(panel, pooling=_POOLING))
+            self.unsupervised["dawid_skene"] = LogLinearModel(*_fit_confusion_matrices(self.cells))
 
     def sample_labels(self, probabilities: np.ndarray) -> np.ndarray:
         """Draw a class for each row from its probabilities, as a substitute for the unknown true label.
@@ -302,6 +262,16 @@ class ConsensusFitter:
         """
         uniform = np.random.default_rng(self.seed).random((len(probabilities), 1))
         return np.minimum((probabilities.cumsum(axis=1) < uniform).sum(axis=1), probabilities.shape[1] - 1)
+
+    def _design_effect(self, model: LogLinearModel) -> float:
+        """Return the number of answers per effectively independent answer, against labels drawn from `model`."""
+        n_answers, n_independent = independent_members(self.panel, self.sample_labels(model.probabilities(self.cells)))
+        return n_answers / n_independent
+
+    @cached_property
+    def _detailed_design_effect(self) -> float:
+        """The design effect under the most detailed of the models that need no true labels."""
+        return self._design_effect(list(self.unsupervised.values())[-1])
 
     @cached_property
     def fallback_reason(self) -> str | None:
@@ -312,13 +282,11 @@ class ConsensusFitter:
         if np.mean(n_classes_given[panel.members] == 1) > 0.5:
             return "most answers come from members that only ever give one class, as labelling rules do"
         n_active = len(np.unique(panel.members))
-        if n_active > 1 and _agreement_z_score(panel) < 3:
+        if n_active > 1 and _agreement_z_score(self.cells) < 3:
             return "these rows do not show that the members agree more often than by chance"
         if n_active < 5:
             return "there are too few members to check that their errors are independent"
-        model = list(self.unsupervised.values())[-1]
-        n_answers, n_independent = independent_members(panel, self.sample_labels(softmax(model.logits(panel))))
-        if n_answers > _MAX_DESIGN_EFFECT * n_independent:
+        if self._detailed_design_effect > _MAX_DESIGN_EFFECT:
             return "the members' errors are strongly correlated, which would mislead a model that weights the members"
         return None
 
@@ -331,14 +299,13 @@ class ConsensusFitter:
         name = "vote" if self.fallback_reason else list(self.unsupervised)[-1]
         panel, model = self.panel, self.unsupervised[name]
         if name == "vote":
-            accuracy = _accuracy_from_agreement(panel)
+            accuracy = _accuracy_from_agreement(self.cells)
             vote_weight = np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1))
             tie_breakers = 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
             model = LogLinearModel(tie_breakers * vote_weight, model.offsets)
-        logits = model.logits(panel)
-        n_answers, n_independent = independent_members(panel, self.sample_labels(softmax(logits)))
-        max_factor = _leave_one_out_factor(panel, logits, model.offsets) if name == "dawid_skene" else 1
-        factor = min(n_independent / n_answers, max_factor)
+        design_effect = self._design_effect(model) if name == "vote" else self._detailed_design_effect
+        max_factor = _leave_one_out_factor(panel, model.logits(panel), model.offsets) if name == "dawid_skene" else 1
+        factor = min(1 / design_effect, max_factor)
         return Mixture({name: LogLinearModel(model.table * factor, model.offsets * factor)}, {name: 1.0})
 
     def can_learn(self, labelled_rows: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Small models that predict the true label from members' answers, for trained combiners and information estimates."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,6 @@ def fit_softmax(
 
     `design` has a row for each pair of a class and a data row, and a column for each weight.
     """
-    from scipy.optimize import minimize
-
     n_rows = len(truth)
     n_classes = design.shape[0] // n_rows
     transposed = design.T
@@ -62,7 +61,19 @@ def fit_softmax(
         residual *= counts
         return value / n_rows, (transposed @ flat + ridge * weights) / n_rows
 
-    start = np.zeros(design.shape[1])
+    return minimise_loss(loss_and_gradient, design.shape[1], tolerance, non_negative)
+
+
+def minimise_loss(
+    loss_and_gradient: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    n_weights: int,
+    tolerance: float,
+    non_negative: bool = False,
+) -> np.ndarray:
+    """Return the weights that minimise a smooth loss, found by L-BFGS from a start at zero."""
+    from scipy.optimize import minimize
+
+    start = np.zeros(n_weights)
     bounds = [(0, None)] * len(start) if non_negative else None
     options = {"maxiter": 200, "ftol": tolerance}
     return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

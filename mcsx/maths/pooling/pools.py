@@ -20,7 +20,7 @@ _MAX_OFFSETS = 64
 # rows × classes and at most _MAX_TERM_CELLS rows × classes × terms, but is never cut below _MIN_SAMPLE_ROWS rows.
 _MAX_CELLS, _MAX_TERM_CELLS = 500_000, 30_000_000
 _MIN_SAMPLE_ROWS = 500
-# Candidate members are scored in blocks of about this many array cells, which fit in the CPU cache.
+# Large arrays are processed in blocks of about this many array cells, which fit in the CPU cache.
 _BLOCK_CELLS = 200_000
 # Newton's method stops when it expects to reduce the total log-loss by less than this many nats. Adding or removing one
 # row would change the loss by far more.
@@ -43,6 +43,28 @@ def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
             terms[index, 1] = p.probabilities[:, member].T
             np.log(terms[index, 1] + _LOG_EPSILON, out=terms[index, 0])
     return terms
+
+
+def _merge_unvoted_classes(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """Return the members' votes as terms over slots instead of classes, and the number of classes in each slot.
+
+    Without class offsets, a softmax of votes cannot tell apart the wrong classes that get no votes on a row. So each
+    row has one slot for its true class (the first), one for each wrong answer, and one for all the other classes (the
+    last). A row with fewer wrong answers than another has some empty slots. The sizes have shape slots × rows.
+    """
+    is_wrong = p.answered & ~p.correct
+    wrong_codes = np.where(is_wrong, p.codes, -1)
+    order = np.argsort(wrong_codes, axis=1)
+    is_new = np.diff(np.take_along_axis(wrong_codes, order, axis=1), axis=1, prepend=-1) > 0
+    slots = np.empty(p.codes.shape, np.intp)
+    np.put_along_axis(slots, order, is_new.cumsum(axis=1), axis=1)
+    slots[~p.answered] = -1
+    n_wrong = is_new.sum(axis=1)
+    all_slots = np.arange(n_wrong.max(initial=0) + 2)[:, None]
+    sizes = (all_slots <= n_wrong).astype(np.float32)
+    sizes[-1] = p.n_classes - 1 - n_wrong
+    terms = all_slots == slots.T[:, None, None, :]
+    return terms.astype(np.float32, order="C"), sizes
 
 
 @dataclass(frozen=True)
@@ -106,6 +128,9 @@ class LogLinearPool:
     [2, 1, 0]
     """
 
+    # If the terms run over slots that merge several classes, this holds the log of the number of classes in each slot.
+    _log_slot_sizes: np.ndarray | None = None
+
     def __init__(self, p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> None:
         max_cells = min(_MAX_CELLS, _MAX_TERM_CELLS // (2 * p.n_members))
         rows = sample_rows(np.arange(p.n_rows), max(_MIN_SAMPLE_ROWS, max_cells // p.n_classes))
@@ -116,17 +141,23 @@ class LogLinearPool:
         self._n_classes = p.n_classes
         self._n_offsets = p.n_classes if p.n_classes <= _MAX_OFFSETS else 0
         self._rows = rows
-        self._terms = self._build_terms(sample)
         # These are the row weights. A pickled pool holds them under this name, so it must not change.
         self._counts = row_weights[rows].astype(np.float32)
         self._true_cells = sample.known_truth().astype(np.intp), np.arange(len(rows))
         self._class_counts = np.bincount(self._true_cells[0], self._counts, p.n_classes)
+        self._terms = self._build_terms(sample)
         # Subtracting the true class's value leaves the softmax unchanged. A row that is predicted confidently and
         # correctly then adds almost nothing to any sum, which keeps the float32 rounding error small.
         self._terms -= self._terms[:, :, *self._true_cells][:, :, None]
 
     def _build_terms(self, sample: Predictions) -> np.ndarray:
-        return terms_of(sample, range(sample.n_members))
+        if self._n_offsets or sample.probabilities is not None:
+            return terms_of(sample, range(sample.n_members))
+        terms, sizes = _merge_unvoted_classes(sample)
+        self._true_cells = np.zeros(sample.n_rows, np.intp), np.arange(sample.n_rows)
+        with np.errstate(divide="ignore"):
+            self._log_slot_sizes = np.log(sizes)
+        return terms
 
     def fit(self, members: Sequence[int], start: PoolFit | None = None) -> PoolFit:
         """Fit the weights and offsets that minimise the penalised log-loss.
@@ -249,6 +280,8 @@ class LogLinearPool:
         logits = np.tensordot(as_float32[: len(terms)], terms, 1)
         if self._n_offsets:
             logits += as_float32[len(terms) :, None]
+        if self._log_slot_sizes is not None:
+            logits += self._log_slot_sizes
         logits -= logits.max(axis=0)
         probabilities = np.exp(logits)
         totals = probabilities.sum(axis=0)
@@ -262,14 +295,12 @@ class LogLinearPool:
         """Return the gradient and Hessian of the penalised log-loss."""
         expected = _expected(terms, probabilities)
         mass = probabilities * self._counts
-        weighted = terms * mass
-        flat = (len(terms), probabilities.size)
         gradient = expected @ self._counts
-        hessian = weighted.reshape(flat) @ terms.reshape(flat).T - (expected * self._counts) @ expected.T
+        hessian = _second_moments(terms, mass) - (expected * self._counts) @ expected.T
         if self._n_offsets:
             predicted_counts = mass.sum(axis=1)
             gradient = np.append(gradient, predicted_counts - self._class_counts)
-            cross = weighted.sum(axis=2) - expected @ mass.T
+            cross = np.einsum("tkr,kr->tk", terms, mass) - expected @ mass.T
             hessian = np.block([[hessian, cross], [cross.T, np.diag(predicted_counts) - mass @ probabilities.T]])
         return gradient + self._ridge * parameters, hessian + self._ridge * np.eye(len(parameters))
 
@@ -277,6 +308,17 @@ class LogLinearPool:
 def _expected(terms: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Average `terms` (features × classes × rows) over the classes, weighted by `probabilities` (classes × rows)."""
     return np.einsum("tkr,kr->tr", terms, probabilities)
+
+
+def _second_moments(terms: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Return the sum, weighted by `mass` (classes × rows), of the product of each pair of features in `terms`."""
+    flat, roots = terms.reshape(len(terms), mass.size), np.sqrt(mass.ravel())
+    block_size = _BLOCK_CELLS // max(1, len(terms)) + 1
+    moments = np.zeros((len(terms), len(terms)))
+    for first in range(0, mass.size, block_size):
+        block = flat[:, first : first + block_size] * roots[first : first + block_size]
+        moments += block @ block.T
+    return moments
 
 
 def _inner_products(left: np.ndarray, right: np.ndarray, n_terms: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel
 
@@ -105,23 +106,22 @@ def _resembles_population(panel: Panel, sampled: np.ndarray, population: np.ndar
     is_sampled = sampled[population]
     if is_sampled.all() or not is_sampled.any():
         return True
-    votes = panel.votes()[population]
+    cells = VotedCells(panel.take_rows(np.flatnonzero(population)))
+    winners, leads = cells.winners()
     p_values = []
 
-    ranked = np.sort(votes, axis=1)
-    margins = (ranked[:, -1] - ranked[:, -2]) / np.maximum(votes.sum(axis=1), 1)
+    margins = leads / np.maximum(cells.row_sums(cells.counts), 1)
     if np.ptp(margins):
         p_values.append(mannwhitneyu(margins[is_sampled], margins[~is_sampled]).pvalue)
 
-    winners = votes.argmax(axis=1)
-    by_class = np.array([np.bincount(winners[mask], minlength=votes.shape[1]) for mask in (is_sampled, ~is_sampled)])
+    by_class = np.array([np.bincount(winners[mask], minlength=cells.n_classes) for mask in (is_sampled, ~is_sampled)])
     # The chi-squared test needs an expected count of five in each cell, so rarer classes are merged into one column.
     is_common = by_class.sum(axis=0) * min(is_sampled.mean(), 1 - is_sampled.mean()) >= 5
     if is_common.any():
         table = np.column_stack([by_class[:, is_common], by_class[:, ~is_common].sum(axis=1)])
         p_values.append(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
 
-    certainty = probabilities[population].max(axis=1)
+    certainty = probabilities.max(axis=1)[population]
     for fraction in _UNCERTAIN_FRACTIONS:
         is_uncertain = certainty <= np.quantile(certainty, fraction)
         overlap = np.sum(is_uncertain & is_sampled)
