@@ -4,7 +4,7 @@ import sys
 import warnings
 
 import mcsx
-from benchmarks import auditing, commands, fitting, measuring, processes
+from benchmarks import auditing, classes, commands, fitting, measuring, processes
 
 BENCHMARKS = (
     measuring.pairwise,
@@ -15,6 +15,9 @@ BENCHMARKS = (
     fitting.classifier,
     auditing.audit_speed,
     auditing.audit_growth,
+    classes.consensus_classes,
+    classes.audit_classes,
+    classes.reading_classes,
     commands.commands,
     processes.scale,
 )

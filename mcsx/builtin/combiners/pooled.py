@@ -121,7 +121,8 @@ class ConfusionPool(_Pool):
         # Remove each training row from its counts, or the row's true label would leak into the pool's inputs.
         left_out = counts[np.arange(p.n_members), p.codes]
         left_out[np.arange(p.n_rows), :, p.truth] -= p.relative_weights[:, None]
-        inputs = replace(p, probabilities=left_out / left_out.sum(axis=2, keepdims=True))
+        left_out /= left_out.sum(axis=2, keepdims=True)
+        inputs = replace(p, probabilities=left_out)
         fit = LogLinearPool(inputs, self.ridge).fit(range(p.n_members))
         self.weights, self.offsets = fit.weights, fit.offsets
 

@@ -68,8 +68,9 @@ def _fit_softmax(
     from scipy import sparse
 
     def design_matrix(blocks: list[Any], p: Predictions) -> Any:
-        bias = sparse.kron(sparse.eye_array(p.n_classes), np.ones((p.n_rows, 1)))
-        return sparse.hstack([sparse.csc_array(block) for block in (*blocks, bias)], format="csc")
+        cells = np.arange(p.n_classes * p.n_rows)
+        bias = sparse.csc_array((np.ones(len(cells)), cells, p.n_rows * np.arange(p.n_classes + 1)))
+        return sparse.hstack([*map(sparse.csc_array, blocks), bias], format="csc")
 
     blocks = training_blocks or design(training)
     ridge = np.repeat([*ridges, 0.5], [*(block.shape[1] for block in blocks), training.n_classes])
@@ -133,11 +134,12 @@ def vote_count(training: Predictions) -> Predictor:
         columns = np.column_stack([low, low + 1]).ravel()
         starts = np.arange(0, len(values) + 1, 2)
         class_columns = columns + knots * np.repeat(np.arange(p.n_classes), 2 * p.n_rows)
-        return [
-            (position / (knots - 1))[:, None],
-            sparse.csr_array((values, columns, starts), shape=(len(low), knots)),
-            sparse.csr_array((values, class_columns, starts), shape=(len(low), knots * p.n_classes)),
-        ]
+        shared = sparse.csr_array((values, columns, starts), shape=(len(low), knots), copy=True)
+        by_class = sparse.csr_array((values, class_columns, starts), shape=(len(low), knots * p.n_classes))
+        # A class with no votes lies exactly on the first knot, so with many classes nearly half the values are zero.
+        shared.eliminate_zeros()
+        by_class.eliminate_zeros()
+        return [(position / (knots - 1))[:, None], shared, by_class]
 
     return _fit_softmax(training, design, [0.01, 0.1, 0.1 * training.n_classes])
 

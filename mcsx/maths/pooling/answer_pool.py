@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcsx.maths.pooling.models import confusion_counts
+from mcsx.maths.pooling.models import confusion_counts, softmax_in_place
 from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, terms_of
 from mcsx.predictions import Predictions
 
@@ -37,6 +37,23 @@ def label_counts(p: Predictions) -> np.ndarray:
     prior = np.where(np.eye(n_classes + 1, n_classes), accuracy, (1 - accuracy) / (n_classes - 1))
     prior[:, n_classes] = 1 / n_classes
     return counts + 2 * n_classes * prior
+
+
+def _left_out_counts(
+    counts: np.ndarray, codes: np.ndarray, p: Predictions
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Remove each row of `p` from the class counts of its answer, so that its true label cannot leak into them.
+
+    `counts` and `codes` are one member's confusion matrix and answers. Rows with the same answer, true label and weight
+    are one case. Return each case's answer, each case's class counts, and each row's case.
+    """
+    weights = p.relative_weights
+    _, weight_ranks = np.unique(weights, return_inverse=True)
+    keys = (weight_ranks * len(counts) + codes + 1) * p.n_classes + p.truth
+    _, rows, case_of_row = np.unique(keys, return_index=True, return_inverse=True)
+    case_counts = counts[codes[rows]]
+    case_counts[np.arange(len(rows)), p.truth[rows]] -= weights[rows]
+    return codes[rows], case_counts, case_of_row
 
 
 def _posterior_terms(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -83,24 +100,32 @@ class AnswerScale:
             p.known_probabilities()  # This raises an error if the new rows have no probabilities.
             return terms_of(p, [member])[0]
         codes = p.codes[:, member]
-        vote = (np.arange(p.n_classes)[:, None] == codes).astype(np.float32)
+        vote = np.arange(p.n_classes)[:, None] == codes
+        label_terms = self._label_terms(p, member, leave_one_out) if self.counts.size else [vote]
         confidence_terms = [vote * feature for feature in self._confidence_features(p, member)]
-        if not self.counts.size:
-            return np.array([vote, *confidence_terms], dtype=np.float32)
+        return np.array([*label_terms, *confidence_terms], dtype=np.float32)
+
+    def _label_terms(self, p: Predictions, member: int, leave_one_out: bool) -> list[np.ndarray]:
+        """Return the features that come from a member's confusion matrix, each as classes × rows.
+
+        Rows with the same answer have the same features, so each answer's features are computed only once. With
+        `leave_one_out`, the rows must also have the same true label and weight.
+        """
         counts = self.counts[member, :-1]
         answer_frequencies = counts.sum(axis=1) / counts.sum()
-        row_counts = counts[codes]
+        codes = p.codes[:, member]
         if leave_one_out:
-            # Remove each row from its counts, or the row's true label would leak into its features.
-            row_counts[np.arange(p.n_rows), p.truth] -= p.relative_weights * (codes >= 0)
-        label_terms = [
-            (by_row - answer_frequencies @ by_answer).T
-            for by_row, by_answer in zip(_posterior_terms(row_counts), _posterior_terms(counts), strict=True)
+            answers, case_counts, case_of_row = _left_out_counts(self.counts[member], codes, p)
+        else:
+            answers, case_of_row = np.unique(codes, return_inverse=True)
+            case_counts = self.counts[member, answers]
+        terms = [
+            by_case - answer_frequencies @ by_answer
+            for by_case, by_answer in zip(_posterior_terms(case_counts), _posterior_terms(counts), strict=True)
         ]
         if self.knots.size:
-            label_terms.append(vote - answer_frequencies[:, None])
-        label_terms = [term * (codes >= 0) for term in label_terms]
-        return np.array([*label_terms, *confidence_terms], dtype=np.float32)
+            terms.append((np.arange(p.n_classes) == answers[:, None]) - answer_frequencies)
+        return [(term.T * (answers >= 0)).astype(np.float32, order="C").take(case_of_row, axis=1) for term in terms]
 
     def _confidence_features(self, p: Predictions, member: int) -> np.ndarray:
         """Return piecewise linear features of the rank of a member's confidence, as features × rows.
@@ -131,13 +156,11 @@ class AnswerScale:
         weights, offsets : ndarray
             The members' weights and the class offsets, as in a `PoolFit`.
         """
-        from scipy.special import softmax
-
         logits = np.repeat(offsets[:, None], p.n_rows, axis=1)
         for member, member_weights in enumerate(weights):
             for weight, term in zip(member_weights, self._terms(p, member), strict=True):
                 logits += weight * term
-        return np.ascontiguousarray(softmax(logits, axis=0).T)
+        return np.ascontiguousarray(softmax_in_place(logits).T)
 
 
 class AnswerPool(LogLinearPool):

@@ -28,7 +28,11 @@ def design_probabilities(design: Any, weights: np.ndarray, n_classes: int) -> np
 
     The shape is (classes, rows), which is faster to compute than (rows, classes) when there are few classes.
     """
-    logits = (design @ weights).reshape(n_classes, -1)
+    return softmax_in_place((design @ weights).reshape(n_classes, -1))
+
+
+def softmax_in_place(logits: np.ndarray) -> np.ndarray:
+    """Overwrite logits of shape (classes, rows) with their softmax over the classes, and return them."""
     logits -= logits.max(axis=0)
     np.exp(logits, out=logits)
     logits /= logits.sum(axis=0)

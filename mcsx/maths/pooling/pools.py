@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mcsx.maths.pooling.models import softmax_in_place
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import sample_rows
 
@@ -16,6 +17,8 @@ from mcsx.predictions.edits import sample_rows
 _LOG_EPSILON = 1e-3
 # With more classes than this, a pool has no class offsets. They would dominate the fitting time and be poorly fitted.
 _MAX_OFFSETS = 64
+# NumPy sums over at most this many classes faster if the rows are the last axis.
+_FEW_CLASSES = 32
 # A pool has only a few dozen weights, so a sample of the rows is enough to fit it. The sample has at most _MAX_CELLS
 # rows × classes and at most _MAX_TERM_CELLS rows × classes × terms, but is never cut below _MIN_SAMPLE_ROWS rows.
 _MAX_CELLS, _MAX_TERM_CELLS = 500_000, 30_000_000
@@ -25,6 +28,8 @@ _BLOCK_CELLS = 200_000
 # Newton's method stops when it expects to reduce the total log-loss by less than this many nats. Adding or removing one
 # row would change the loss by far more.
 _TOLERANCE = 0.02
+# A pool without offsets tries longer steps if a Newton step gains this many times as much as expected.
+_UNDERSHOOT = 1.15
 
 
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
@@ -43,6 +48,13 @@ def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
             terms[index, 1] = p.probabilities[:, member].T
             np.log(terms[index, 1] + _LOG_EPSILON, out=terms[index, 0])
     return terms
+
+
+def _offset_logits(offsets: np.ndarray, n_rows: int) -> np.ndarray:
+    """Repeat the class offsets as classes × rows, in the memory order that is fastest for this number of classes."""
+    logits = np.empty((len(offsets), n_rows), order="F" if len(offsets) > _FEW_CLASSES else "C")
+    logits[:] = offsets[:, None]
+    return logits
 
 
 def _merge_unvoted_classes(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
@@ -91,9 +103,7 @@ class PoolFit:
 
     def probabilities(self, p: Predictions) -> np.ndarray:
         """Return rows × classes probabilities. The members of `p` must be in the same order as in the fit."""
-        from scipy.special import softmax
-
-        logits = np.repeat(self.offsets[:, None], p.n_rows, axis=1)
+        logits = _offset_logits(self.offsets, p.n_rows)
         rows = np.arange(p.n_rows)
         for member, weights in zip(self.members, self.weights, strict=True):
             if p.probabilities is None:
@@ -102,7 +112,7 @@ class PoolFit:
             elif weights.any():
                 predicted = p.probabilities[:, member].T
                 logits += weights[0] * np.log(predicted + _LOG_EPSILON) + weights[1] * predicted
-        return np.ascontiguousarray(softmax(logits, axis=0).T)
+        return np.ascontiguousarray(softmax_in_place(logits).T)
 
 
 class LogLinearPool:
@@ -184,6 +194,14 @@ class LogLinearPool:
                 if new_loss < loss:
                     parameters, loss, probabilities = new_parameters, new_loss, new_probabilities
                     break
+            # With many classes, the loss often falls exponentially, and then Newton's steps are far too short.
+            while not self._n_offsets and previous_loss - loss > _UNDERSHOOT * expected_gain:
+                new_parameters = np.maximum(parameters + step, 0)
+                new_loss, new_probabilities = self._evaluate(terms, new_parameters)
+                if new_loss >= loss:
+                    break
+                parameters, loss, probabilities = new_parameters, new_loss, new_probabilities
+                step *= 2
             # If the step gained as much as Newton's method predicted, the loss is nearly quadratic here, so the step
             # has reached the minimum.
             if loss == previous_loss or abs(previous_loss - loss - expected_gain) < 5 * _TOLERANCE:
@@ -259,13 +277,17 @@ class LogLinearPool:
 
         Each member has one input (its one-hot vote) or two (its log-probabilities and its probabilities).
         """
-        return self._terms[list(members)].reshape(-1, *self._terms.shape[2:])
+        is_every_member = list(members) == list(range(len(self._terms)))
+        terms = self._terms if is_every_member else self._terms[list(members)]
+        return terms.reshape(-1, *terms.shape[2:])
 
     def _parameter_vector(self, members: Sequence[int], start: PoolFit | None) -> np.ndarray:
         """Return the members' weights followed by the class offsets, taken from `start` if it is given."""
         weights = np.zeros((len(members), self._terms.shape[1]))
         if start is None:
-            weights[:, 0] = 1 / max(1, len(members))
+            # Among many classes, a vote needs a weight of about log(classes) to give its class half the probability.
+            total_weight = 1 if self._log_slot_sizes is None else np.log(self._n_classes)
+            weights[:, 0] = total_weight / max(1, len(members))
             offsets = np.zeros(self._n_offsets)
         else:
             fitted = dict(zip(start.members, start.weights, strict=True))
