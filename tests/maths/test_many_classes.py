@@ -76,7 +76,7 @@ def test_the_one_coin_weights_are_a_fixed_point_of_the_plain_update():
 
 @pytest.mark.parametrize("confused", [0, 0.6])
 def test_confusion_matrices_fitted_on_voted_classes_predict_new_rows_as_well_as_exact_ones(confused):
-    panel = Panel.of(answers(4000, 6, 40, confused))
+    panel = Panel.of(answers(4000, 6, 70, confused))
     training, test = panel.take_rows(np.arange(2000)), panel.take_rows(np.arange(2000, 4000))
 
     def scores(table, offsets):

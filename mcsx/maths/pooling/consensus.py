@@ -32,7 +32,7 @@ _LEAVE_ONE_OUT_SMOOTHING = 0.5
 _MAX_CONFUSION_CELLS = 20_000_000
 # With more classes than this, confusion matrices are fitted on each row's voted classes only, provided that those are
 # at most this fraction of the classes.
-_MANY_CLASSES, _MAX_VOTED_FRACTION = 20, 0.2
+_MANY_CLASSES, _MAX_VOTED_FRACTION = 64, 0.2
 # The Dawid-Skene model is rejected if a row has more than this many answers per effectively independent answer.
 _MAX_DESIGN_EFFECT = 2
 # The pseudo-counts per class that shrink each member's confusion matrix towards the whole panel's matrix. Without
