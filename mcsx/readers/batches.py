@@ -4,8 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcsx.readers.keys import candidate_keys, count_combinations, named_like_members, repeats_often
-from mcsx.readers.settings import PredictionSettings
+from mcsx.readers.keys import (
+    candidate_keys,
+    count_combinations,
+    find_item_key,
+    named_like_members,
+    plainly_names_members,
+    repeats_often,
+)
+from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
 from mcsx.readers.sheet import Sheet
 
 # A long table has columns for the item, the member and the answer.
@@ -25,8 +32,7 @@ def stack_batches(sheets: list[Sheet], settings: PredictionSettings) -> list[She
     if len(batches) < 2:
         return sheets
     stack = _stack(batches, list(widest.columns))
-    shared_keys = (key for key in _possible_keys(stack, settings) if key in keys) if keys else ()
-    if not settings.member and not any(_is_clearly_long(stack, *key) for key in shared_keys):
+    if not settings.member and not _is_long(stack, keys, settings):
         return sheets
     return [stack, *(sheet for sheet in sheets if sheet not in batches)]
 
@@ -37,9 +43,16 @@ def _possible_keys(sheet: Sheet, settings: PredictionSettings) -> list[tuple[str
     return [(item.name, member.name) for item, member in keys if named_like_members(member) or not member.is_numeric]
 
 
-def _is_clearly_long(sheet: Sheet, item_name: str, member_name: str) -> bool:
-    item, member = sheet.columns[item_name], sheet.columns[member_name]
-    return named_like_members(member) or (repeats_often(item) and count_combinations([item, member]) == sheet.n_rows)
+def _is_long(stack: Sheet, keys: list[tuple[str, str]], settings: PredictionSettings) -> bool:
+    """Return whether the batches together clearly have one line per answer. `keys` are their `_possible_keys`."""
+    for item_name, member_name in set(keys).intersection(_possible_keys(stack, settings)):
+        item, member = stack.columns[item_name], stack.columns[member_name]
+        if named_like_members(member) or (repeats_often(item) and count_combinations([item, member]) == stack.n_rows):
+            return True
+    # The batches may repeat the same items, as when each holds one epoch.
+    truth = next(filter(None, map(stack.find, [settings.target] if settings.target else TARGET_NAMES)), None)
+    members = {stack.columns[name] for _, name in keys}
+    return any(find_item_key(member, truth) for member in members if plainly_names_members(member))
 
 
 def _stack(batches: list[Sheet], names: list[str]) -> Sheet:

@@ -68,7 +68,9 @@ def test_a_long_table_with_many_columns_is_audited(who):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_crowd_with_many_columns_has_the_same_consensus(seed):
     table = answers(members=[f"w{index}" for index in range(7)], seed=seed).drop(columns="gold")
-    export = with_metadata(table, seed).sample(frac=1, axis=1, random_state=seed).rename(columns={"who": "Rater"})
+    export = with_metadata(table, seed).sample(frac=1, axis=1, random_state=seed)
+    export = export.rename(columns={"who": "Rater", "item": "HITId"})
+    export.loc[0, "text"] = "A corrected text"
     assert mcsx.consensus(export).to_frame().equals(mcsx.consensus(table).to_frame())
 
 
@@ -143,6 +145,11 @@ def test_batches_are_read_as_one_table(who, by_item):
     files = [save(export[:90], "one.csv"), save(export[90:].assign(remark="late").iloc[:, ::-1], "two.csv")]
     assert accuracies(read_predictions(files)) == planted_accuracies(table)
     assert mcsx.consensus(files).answers_per_row == 3
+
+
+def test_batches_that_repeat_the_items_get_options_that_work(cli):
+    files = [save(answers().assign(epoch=n, line=np.arange(180) + 180 * n), f"{n}.csv") for n in (1, 2)]
+    assert cli("read", *files, *suggested_flags(cli, *files)).out.split()[1] == "120,"
 
 
 def test_an_error_in_a_batch_names_its_file():
