@@ -307,6 +307,7 @@ def _arrays_to_cells(path: Path, content: dict[str, np.ndarray], classes: np.nda
     given_names = content.pop("names", None)
     check_limit("file cells", sum(array.size for array in content.values()), _SIZE_ADVICE)
     columns: dict[str, np.ndarray] = {}
+    matrices = {}
     for key, array in content.items():
         array = array.astype(str) if array.dtype.kind == "S" else np.asarray(array)
         if not 1 <= array.ndim <= 3:
@@ -334,7 +335,9 @@ def _arrays_to_cells(path: Path, content: dict[str, np.ndarray], classes: np.nda
                 "classes along its last axis."
             )
         for member, name in enumerate(names):
-            columns.update({f"{name}:{label}": array[:, member, index] for index, label in enumerate(labels)})
+            titles = tuple(f"{name}:{label}" for label in labels)
+            matrices[titles] = array[:, member]
+            columns.update(zip(titles, array[:, member].T, strict=True))
     lengths = {len(column) for column in columns.values()}
     if len(lengths) != 1:
         shapes = listing(f"{key} {array.shape}" for key, array in content.items())
@@ -343,7 +346,15 @@ def _arrays_to_cells(path: Path, content: dict[str, np.ndarray], classes: np.nda
         )
     is_unnamed_matrix = path.suffix.lower() == ".npy" and next(iter(columns)) == "1"
     rows = np.arange(1, lengths.pop() + 1)
-    return Cells(path, list(columns), list(columns.values()), rows, row_word="row", has_header=not is_unnamed_matrix)
+    return Cells(
+        path,
+        list(columns),
+        list(columns.values()),
+        rows,
+        row_word="row",
+        has_header=not is_unnamed_matrix,
+        matrices=matrices,
+    )
 
 
 def _rows_sum_to_one(array: np.ndarray) -> bool:

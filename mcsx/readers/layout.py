@@ -89,6 +89,8 @@ class Cells:
     has_implicit_index: bool = False
     # The line numbers of the rows that were removed because they have the table's full width but only empty cells.
     empty_lines: list[int] = field(default_factory=list)
+    # The rows × columns arrays that some columns are views of, keyed by those columns' names.
+    matrices: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     # Each row's file, if the table was put together from several.
     line_paths: np.ndarray | None = None
 
@@ -98,7 +100,7 @@ class Cells:
         order = np.argsort(lines)
         blanks = np.full(len(self.empty_lines), "", dtype=object)
         columns = [np.append(column, blanks)[order] for column in self.columns]
-        return replace(self, columns=columns, lines=lines[order], empty_lines=[])
+        return replace(self, columns=columns, lines=lines[order], empty_lines=[], matrices={})
 
 
 def find_table(path: Path, rows: list[Row], settings: TableSettings, delimiter: str | None = None) -> Cells:

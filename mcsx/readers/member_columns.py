@@ -12,7 +12,7 @@ from mcsx.predictions.alignment import split_at_class
 from mcsx.predictions.labels import Key, Vocabulary
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.settings import PredictionSettings
-from mcsx.readers.sheet import Column
+from mcsx.readers.sheet import Column, number_matrix
 
 # The characters that may separate a member from a class in a column's name.
 _SEPARATORS = "_:./|- [("
@@ -47,6 +47,9 @@ class MemberColumns:
 
         An example that this member did not answer gets None or NaN.
         """
+        is_in_order = len(values) == len(self.rows) == n_rows and np.array_equal(self.lines, self.rows)
+        if is_in_order and values.ndim > 1:
+            return values  # Copying the probabilities of many classes would be slow.
         by_row = np.full((n_rows, *values.shape[1:]), None if values.dtype == object else np.nan)
         by_row[self.rows] = values[self.lines]
         return by_row
@@ -154,8 +157,8 @@ def group_probability_columns(
     for (before, after), group in sorted(groups.items(), key=lambda item: (-len(item[1]), bool(item[0][1]))):
         if len(group) < 2 or not taken.isdisjoint(group.values()):
             continue
-        values = np.column_stack([column.numbers() for column in group.values()])
-        sums_to_one = np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE
+        values = number_matrix(list(group.values()))
+        sums_to_one = np.abs(values.sum(axis=1, dtype=float) - 1) <= SUM_TOLERANCE
         is_invalid = ~sums_to_one & ~np.isnan(values).all(axis=1)
         if settings.logits or not is_invalid.any():
             taken.update(group.values())

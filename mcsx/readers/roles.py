@@ -27,7 +27,7 @@ from mcsx.readers.member_columns import (
     words,
 )
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
-from mcsx.readers.sheet import Column, Sheet
+from mcsx.readers.sheet import Column, Sheet, number_matrix
 
 # The usual names of columns that describe a row or a call to a model, such as "weight" or "rf_latency".
 _METADATA_NAME = re.compile(
@@ -534,6 +534,12 @@ def member_probabilities(member: MemberColumns, vocabulary: Vocabulary, logits: 
     several columns, any class without a column gets probability 0, because the model never saw that class.
     """
     keys = vocabulary.keys
+    if set(member.probabilities) == set(keys):
+        values = number_matrix(member.columns)
+        if list(member.probabilities) != list(keys):
+            positions = {key: position for position, key in enumerate(member.probabilities)}
+            values = values.take([positions[key] for key in keys], axis=1)
+        return softmax(values.astype(float)) if logits else values
     by_class = {keys[-1] if key is None else key: column.numbers() for key, column in member.probabilities.items()}
     first = next(iter(by_class.values()))
     # Multiplying by 0 keeps the NaN in lines where the member gave no answer.

@@ -25,6 +25,14 @@ _RARER_TARGET_NAMES = ("obs", "observed", "labels", "gold_label")
 _EXPONENT_FORM = re.compile(r"[+-]?\d[.]\d+e[+-]\d+", re.IGNORECASE)
 # The number of a column's distinct values that are examined for fractions, decimal marks and typos.
 _SAMPLE_VALUES = 500
+# The number of a column's fractions that are kept as examples.
+_N_FRACTIONS = 20
+
+
+def _fractions(values: np.ndarray) -> list[float]:
+    """Return the first few of `values` that are finite and not whole numbers."""
+    values = values.astype(float)
+    return values[np.isfinite(values) & (values != np.trunc(values))][:_N_FRACTIONS].tolist()
 
 
 @dataclass(eq=False)
@@ -47,8 +55,9 @@ class Column:
     @cached_property
     def _typed_values(self) -> np.ndarray:
         """The cells of a column stored as numbers, with NaN for any that the user declared missing, such as -999."""
-        marks = [parse_number(mark, "point") for mark in self.sheet.settings.listed("missing")]
-        is_missing = np.isin(self.cells, [mark for mark in marks if not np.isnan(mark)])
+        if not self.sheet.missing_numbers:
+            return self.cells
+        is_missing = np.isin(self.cells, self.sheet.missing_numbers)
         if not is_missing.any():
             return self.cells
         return np.where(is_missing, np.nan, self.cells)
@@ -102,12 +111,11 @@ class Column:
         if not self.is_numeric:
             return []
         if self.is_typed:
-            values = self._typed_values.astype(float)
-        else:
-            style = "comma" if self.styles["comma"] > self.styles["point"] else "point"
-            values = np.array([parse_number(text, style) for text in self.distinct[:_SAMPLE_VALUES]])
-        values = values[np.isfinite(values)]
-        return values[values % 1 != 0][:20].tolist()
+            # The first rows are usually enough, which saves reading all of a column of probabilities.
+            first = _fractions(self._typed_values[:_N_FRACTIONS])
+            return first if len(first) == _N_FRACTIONS else _fractions(self._typed_values)
+        style = "comma" if self.styles["comma"] > self.styles["point"] else "point"
+        return _fractions(np.array([parse_number(text, style) for text in self.distinct[:_SAMPLE_VALUES]]))
 
     def describe_cell(self, position: int) -> str:
         """Say where a value first occurs, as in "Line 3 of 'a.csv' has 'x' in column 'b'".
@@ -141,11 +149,12 @@ class Column:
             return np.ones(len(self.distinct), dtype=bool)
         return np.array([is_number(text) for text in self.distinct], dtype=bool)
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether most filled cells are numbers, so that a word in the column is probably a mistake."""
         if self.is_typed:
-            return not self.is_nested and not np.isnan(self._typed_values).all()
+            values = self._typed_values
+            return not self.is_nested and not (np.isnan(values[0]) and np.isnan(values).all())
         if self.name in self.sheet.cells.declared_text:
             return False
         return 2 * self.counts[self.number_mask].sum() > self.counts.sum()
@@ -331,11 +340,19 @@ class Sheet:
         """The classes that the user listed, if any."""
         return Vocabulary(self.settings.declared_classes())
 
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """The numbers that the user declared missing, such as -999."""
+        marks = [parse_number(mark, "point") for mark in self.settings.listed("missing")]
+        return [mark for mark in marks if not np.isnan(mark)]
+
     def subset(self, rows: np.ndarray, columns: list[Column]) -> "Sheet":
         names = [column.name for column in columns]
         values = [column.cells[rows] for column in columns]
         paths = None if self.cells.line_paths is None else self.cells.line_paths[rows]
-        cells = replace(self.cells, names=names, columns=values, lines=self.cells.lines[rows], line_paths=paths)
+        cells = replace(
+            self.cells, names=names, columns=values, lines=self.cells.lines[rows], line_paths=paths, matrices={}
+        )
         return Sheet(cells, self.settings)
 
     def describe_row(self, row: int) -> str:
@@ -352,7 +369,8 @@ class Sheet:
         """Return the column with this name, or else the only column that matches it when case is ignored, or None."""
         if name in self.columns:
             return self.columns[name]
-        matches = [column for title, column in self.columns.items() if title.casefold() == name.strip().casefold()]
+        folded = name.strip().casefold()
+        matches = [column for title, column in self.columns.items() if title.casefold() == folded]
         return matches[0] if len(matches) == 1 else None
 
 
@@ -366,6 +384,16 @@ def _warn_about_lost_classes(columns: Collection[Any], settings: TableSettings) 
                 f"The data frame has missing values, but no cell with the class '{label}'. If it came from "
                 "pandas.read_csv, which reads such words as missing, read it again with keep_default_na=False."
             )
+
+
+def number_matrix(columns: list[Column]) -> np.ndarray:
+    """Return the numbers in some columns of one table, as rows × columns. The caller must not change the result."""
+    sheet = columns[0].sheet
+    matrix = sheet.cells.matrices.get(tuple(column.name for column in columns))
+    # Reading a matrix column by column is slow, so it is done only to find infinite or declared missing numbers.
+    if matrix is not None and matrix.dtype.kind == "f" and not sheet.missing_numbers and not np.isinf(matrix).any():
+        return matrix
+    return np.column_stack([column.numbers() for column in columns])
 
 
 def columns_named(sheets: list[Sheet], name: str) -> list[Column]:

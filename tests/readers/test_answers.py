@@ -142,6 +142,21 @@ def test_numpy_files():
         read_predictions("pickled.npz")
 
 
+@pytest.mark.parametrize("options", [{}, {"missing": [-9]}, {"logits": True}])
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 2, 0]])
+def test_an_array_of_probabilities_is_read_like_a_table_of_its_columns(options, order):
+    values = P.probabilities[:, :, order].astype(np.float32)
+    values = np.log(values) if "logits" in options else values
+    values[0, 1] = -9 if "missing" in options else np.nan
+    np.savez("p.npz", probabilities=values, classes=CLASSES[order], y=Y, names=NAMES)
+    titles = [f"{name}:{label}" for name in NAMES for label in CLASSES[order]]
+    table = read_predictions(pd.DataFrame(values.reshape(60, -1), columns=titles).assign(y=Y), **options)
+    p = read_predictions("p.npz", **options)
+    assert p.codes[0, 1] == -1
+    np.testing.assert_allclose(p.probabilities, table.probabilities)
+    np.testing.assert_allclose(p.probabilities[1:], P.probabilities[1:], atol=1e-6)
+
+
 def test_a_shared_key_of_any_name_is_an_id_and_submission_files_need_a_truth_file():
     key = {"sample": np.arange(60) ** 2}
     files = [save_csv(pd.DataFrame({**key, "label": LABELS[name]})[::-1], f"{name}.csv") for name in NAMES]
