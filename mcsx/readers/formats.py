@@ -167,7 +167,9 @@ def _only_table(path: Path, sheets: dict[str, Any], settings: TableSettings) -> 
     largest = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
     if len(sheets) == 1:
         return largest
-    if len(tables) != 1:
+    # A sheet named "Notes" that has more rows than the table may itself be the data, such as doctors' notes.
+    longest = max((sheet.height for sheet in sheets.values() if sheet.width > 1), default=0)
+    if len(tables) != 1 or sheets[tables[0]].height < longest:
         raise McsxError(
             f"'{path}' has several sheets ({listing(sheets)}). Choose one, as in {settings.spell('sheet', largest)}."
         )

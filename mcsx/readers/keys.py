@@ -16,7 +16,7 @@ ANSWER_NAME = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verd
 _ITEM_NAME = re.compile(r"(?i)\W?(item|task|question|example|sample|row)s?|.*(?-i:Id)")
 _MEMBER_WORD = (
     r"(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system|coder|reviewer|voter"
-    r"|grader|workflow|wflow|[.]config|[.]user)"
+    r"|grader|(?<![a-z])llm|workflow|wflow|[.]config|[.]user)"
 )
 _MEMBER_NAME = re.compile(rf"(?i)who|.*{_MEMBER_WORD}.*")
 # A name that ends in such a word, as "WorkerId" does. "rater_2" and "model_a" are more often one member's answers.

@@ -148,7 +148,8 @@ def _is_summary_row(cells: list[str], above: list[Row]) -> bool:
     pairs = list(zip(map(str.strip, cells), columns, strict=True))
     has_number_below_text = any(is_number(cell) and not any(map(is_number, column)) for cell, column in pairs)
     has_new_gap = any(not cell and "" not in column for cell, column in pairs)
-    return has_number_below_text or has_new_gap or "total" in title.casefold()
+    has_new_total = "total" in title.casefold() and sum(cell not in column for cell, column in pairs) > 1
+    return has_number_below_text or has_new_gap or has_new_total
 
 
 def _uncomment_header(cells: list[str], width: int) -> list[str]:

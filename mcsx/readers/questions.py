@@ -44,8 +44,8 @@ def advise_item_key(member: Column, truth: Column | None, settings: PredictionSe
         options.append(settings.spell("groups", repeated.name))
         repeats = listing(f"'{name}'" for name in names if name != repeated.name)
         sentences = (
-            f" Each '{repeated.name}' is repeated for several values of {repeats}. The last option keeps its repeats "
-            "together, so that they do not count as independent rows."
+            f" Each '{repeated.name}' is repeated for several values of {repeats}. The option 'groups' keeps "
+            "these repeats together, so that they do not count as independent rows."
         )
     return (
         f" To read one row for each {listing(repr(name) for name in names)} ({count_combinations(key):,} rows), give "

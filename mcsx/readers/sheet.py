@@ -252,10 +252,12 @@ class Column:
         `role` says what the column holds, such as "true label", for use in the error message.
         """
         if self.positions.min() < 0:
+            cell = str(self.cells[self.positions.argmin()]).strip()
+            other_word = "NA" if cell == "?" else "?"
             raise McsxError(
                 f"{self.describe_cell(-1)}, but the {role} is required. Fill in the cell or remove the row. If a text "
-                "such as NA is a real value in this file, list only the texts that do mean a missing value, as in "
-                f"{self.sheet.settings.spell('missing', ['?'])}.{extra_advice}"
+                "such as NA or ? is a real value in this file, list only the texts that do mean a missing value, as in "
+                f"{self.sheet.settings.spell('missing', [other_word])}.{extra_advice}"
             )
         return self.labels()
 

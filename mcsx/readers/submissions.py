@@ -1,14 +1,16 @@
 """Competitions' sample submission files, which set the columns, the ids and the row order of the output."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing
+from mcsx.errors import McsxError, listing, warn
 from mcsx.predictions.alignment import class_named_by
 from mcsx.predictions.labels import Vocabulary
+from mcsx.readers.joining import add_combined_id
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 
@@ -17,21 +19,27 @@ from mcsx.readers.sheet import Column, Sheet
 class Sample:
     """A competition's sample submission file.
 
-    Its first column holds the `ids`, unless it is the only column. The other columns are the `answers`.
+    Its first column holds the `ids`, unless it is the only column, or the ids consist of several of its columns. The
+    other columns are the `answers`.
     """
 
     sheet: Sheet
+    columns: list[Column]
     ids: Column | None
     answers: list[Column]
 
     @classmethod
-    def read(cls, path: Path, settings: PredictionSettings) -> "Sample":
+    def read(cls, path: Path, settings: PredictionSettings, id_name: str) -> "Sample":
+        """Read a sample. `id_name` names the id column of the predictions, or several as in "question,turn"."""
         sheet = Sheet.read(path.expanduser(), replace(settings, header=True, sheet=None))
         columns = list(sheet.columns.values())
         if sheet.index:
             columns.insert(0, sheet.index)
+        has_id_parts = all(map(sheet.find, id_name.split(",")))
+        if has_id_parts and (parts := add_combined_id([sheet], id_name)):
+            return cls(sheet, columns, sheet.columns[id_name], [column for column in columns if column not in parts])
         first, *rest = columns
-        return cls(sheet, first, rest) if rest else cls(sheet, None, [first])
+        return cls(sheet, columns, first, rest) if rest else cls(sheet, columns, None, [first])
 
     @property
     def shows_probabilities(self) -> bool:
@@ -59,23 +67,39 @@ class Sample:
 
         `answers` has a row for each of `ids`, and a column for each of the sample's answer columns.
         """
-        header = self.sheet.cells.names
-        if self.ids is not None and ids is not None:
-            row_by_id = {key: row for row, key in enumerate(ids)}
-            sample_ids = self.ids.complete_labels("id")
-            if missing := [key for key in sample_ids if key not in row_by_id]:
+        answer_cells = dict(zip(self.answers, answers[self._matching_rows(ids, len(answers))].T, strict=True))
+        # Copy the ids' raw cells, because reading an id may change its spaces, its accents or an apostrophe.
+        columns = [answer_cells.get(column, column.cells) for column in self.columns]
+        return [self.sheet.cells.names, *map(list, zip(*columns, strict=True))]
+
+    def _matching_rows(self, ids: np.ndarray | None, n_rows: int) -> list[int]:
+        """Return the row of the predictions for each row of the sample submission."""
+        if self.ids is None or ids is None:
+            if n_rows != self.sheet.n_rows:
                 raise McsxError(
-                    f"The predictions lack {len(missing):,} of the ids in '{self.sheet.path}', such as "
-                    f"{listing(missing, 3)}. Give the models' predictions for the test rows."
+                    f"'{self.sheet.path}' has {self.sheet.n_rows:,} rows, but the predictions have {n_rows:,}, and "
+                    "there is no id column to match them on. Give the same rows in the same order."
                 )
-            answers = answers[[row_by_id[key] for key in sample_ids]]
-        elif len(answers) != self.sheet.n_rows:
+            if self.ids is not None:
+                warn(
+                    f"No id column was found in the predictions, so their rows are matched with '{self.sheet.path}' by "
+                    "position. If they do have an id column, name it with --id COLUMN."
+                )
+            return list(range(n_rows))
+        sample_ids = self.ids.complete_labels("id")
+        if list(sample_ids) == list(ids):
+            return list(range(n_rows))
+        row_by_id = {key: row for row, key in enumerate(ids)}
+        if missing := [key for key in sample_ids if key not in row_by_id]:
             raise McsxError(
-                f"'{self.sheet.path}' has {self.sheet.n_rows:,} rows, but the predictions have {len(answers):,}, and "
-                "there is no id column to match them on. Give the same rows in the same order."
+                f"The predictions lack {len(missing):,} of the ids in '{self.sheet.path}', such as "
+                f"{listing(missing, 3)}. Give the models' predictions for the test rows."
             )
-        columns = list(answers.T)
-        if self.ids is not None:
-            # Copy the raw cells, because reading an id may change its spaces, its accents or an apostrophe.
-            columns.insert(0, self.ids.cells)
-        return [header, *map(list, zip(*columns, strict=True))]
+        counts = Counter(ids)
+        if repeated := [key for key in sample_ids if counts[key] > 1]:
+            raise McsxError(
+                f"The predictions have several rows with the id '{repeated[0]}', so they cannot be matched with "
+                f"'{self.sheet.path}'. Keep one row for each id. If several columns identify a row together, list them "
+                "all, as in --id A,B."
+            )
+        return [row_by_id[key] for key in sample_ids]

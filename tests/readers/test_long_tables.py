@@ -233,9 +233,37 @@ def test_a_sheet_of_notes_and_a_total_row_are_skipped(title):
     assert all(any(fact in str(note.message) for note in caught) for fact in ("Read me", title))
 
 
-def test_a_last_row_that_fits_the_table_is_kept():
-    table = pd.DataFrame({"id": ["sum", "max", "vote", "mean"], "rf": [0, 1, 1, 0], "y": [0, 1, 0, 1]})
+def test_a_long_sheet_is_not_skipped_because_of_its_name():
+    table = wide(answers())
+    with pd.ExcelWriter("book.xlsx") as book:
+        table.to_excel(book, sheet_name="Notes", index=False)
+        table[:20].to_excel(book, sheet_name="Pilot", index=False)
+    with pytest.raises(McsxError, match="Notes, Pilot"):
+        read_predictions("book.xlsx")
+
+
+@pytest.mark.parametrize("word", ["mean", "total"])
+def test_a_last_row_that_fits_the_table_is_kept(word):
+    table = pd.DataFrame({"id": ["sum", "max", "vote", word], "rf": [0, 1, 1, 0], "y": [0, 1, 0, 1]})
     assert read_predictions(save(table)).n_rows == 4
+
+
+def test_repeats_are_noticed_if_the_members_are_in_a_column_named_llm():
+    table = pd.concat([answers().assign(epoch=epoch) for epoch in (1, 2)]).rename(columns={"who": "llm"})
+    with pytest.raises(McsxError, match=r"member=.llm"):
+        read_predictions(save(table))
+
+
+def test_the_option_suggested_for_a_class_that_is_a_question_mark_works(cli):
+    save(wide(answers(classes=np.array([".", "!", "?"]))))
+    option = re.search(r"--missing \S+(?=\. )", cli("read", "p.csv", status=2).err)[0]
+    assert "3 classes" in cli("read", "p.csv", *shlex.split(option)).out
+
+
+def test_a_listed_class_is_not_taken_for_a_missing_answer(cli):
+    save(wide(answers(classes=np.array(["ok", "error"]))).drop(columns="gold"))
+    cli("consensus", "p.csv", "--classes", "ok,error", "--out", "out", "--no-tracking")
+    assert set(pd.read_csv("out/labels.csv").label) == {"ok", "error"}
 
 
 @pytest.mark.parametrize("scale", [1, 100])

@@ -99,6 +99,34 @@ def test_a_submission_matches_its_sample_exactly(cli, delimiter):
     assert not ended.err
 
 
+@pytest.mark.parametrize(
+    ("ids", "options"),
+    [
+        ({"id": [f"1.{row}" for row in range(300)]}, ()),
+        ({"doc": np.repeat(IDS[:150], 2), "turn": [1, 2] * 150}, ("--id", "doc,turn")),
+    ],
+)
+def test_a_submission_is_matched_by_ids_that_are_fractions_or_several_columns(cli, ids, options):
+    labels = audit().predict("new.csv")
+    ANSWERS.drop(columns="id").assign(**ids).to_csv("new.csv", index=False)
+    expected = pd.DataFrame(ids).assign(y=labels)[::-1]
+    expected.assign(y="+").to_csv("sample.csv", index=False)
+    assert cli("apply", "out", "new.csv", "--like", "sample.csv", *options).out == expected.to_csv(index=False)
+
+
+def test_a_submission_never_guesses_silently_which_row_an_id_means(cli):
+    labels = audit().predict("new.csv")
+    sample = pd.DataFrame({"id": np.repeat(IDS[:150], 2), "y": "+"})
+    sample.to_csv("sample.csv", index=False)
+    apply = ("apply", "out", "new.csv", "--like", "sample.csv")
+    ANSWERS.assign(id=sample.id).to_csv("new.csv", index=False)
+    assert cli(*apply).out == sample.assign(y=labels).to_csv(index=False)
+    ANSWERS.assign(id=sample.id)[::-1].to_csv("new.csv", index=False)
+    assert IDS[0] in cli(*apply, status=2).err
+    ANSWERS.drop(columns="id").to_csv("new.csv", index=False)
+    assert "position" in cli(*apply).err
+
+
 def test_a_formula_is_guarded_in_predictions_and_pointed_out_in_a_submission(cli):
     audit(ANSWERS.replace({"+": "=1+1"}), [label.replace("+", "=1+1") for label in TRUTH])
     assert set(pd.read_csv(io.StringIO(cli("apply", "out", "new.csv").out)).prediction) == {"'=1+1", "'-"}

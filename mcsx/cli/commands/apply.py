@@ -1,9 +1,9 @@
-"""Apply an audit's recommendation to new predictions of the same models."""
+"""Apply the recommendation of an audit or a consensus to new predictions of the same models."""
 
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +43,16 @@ def run(arguments: list[str]) -> int:
     is_panel = recommendation.combiner.implements("panel_support")
     files = settings_from_flags(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
     inputs = [*files.paths, recommendation_file(flags.recommendation), *([flags.like] if flags.like else [])]
+    saved_ids = recommendation.expected.layout.get("id", [])
+    sample = Sample.read(flags.like, files, files.id_name or ",".join(saved_ids)) if flags.like else None
+    if sample and sample.ids:
+        # The sample shows which column holds the ids, even if they do not look like ids, such as 1.1 and 1.2.
+        layout = {**recommendation.expected.layout, "id": [*saved_ids, sample.ids.name]}
+        recommendation = replace(recommendation, layout=layout)
     decisions = _apply_to_panel(recommendation, files) if is_panel else _apply_to_predictions(recommendation, files)
     if n_undecided := sum(label is None for label in decisions.labels):
         warn(f"No member answers {n_undecided:,} of the rows, so those rows get no label.")
-    if flags.like:
-        sample = Sample.read(flags.like, files)
+    if sample:
         expects_probabilities = sample.shows_probabilities or recommendation.scored_by_probabilities
         as_probabilities = flags.probabilities or (expects_probabilities and not flags.labels)
         rows = _submission_rows(decisions, sample, as_probabilities, files.positive)
@@ -68,7 +73,7 @@ def run(arguments: list[str]) -> int:
 
 def _build_parser() -> terminal.Parser:
     parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
-    parser.add_argument("recommendation", type=Path, help="an audit's recommendation.json, or the folder that holds it")
+    parser.add_argument("recommendation", type=Path, help="a recommendation.json, or the folder that holds it")
     add_flags(parser, FileFlags, "reading the files", omit=("target", "groups", "weight", "fold", "time"))
     parser.add_argument("--out", type=Path, help="the CSV file to write; by default, print to standard output")
     parser.add_argument(

@@ -315,7 +315,8 @@ def run_consensus(
     with collecting_notes() as notes:
         if source.abstain not in ([], ["none"]):
             labelling.check_label_placeholders(panel)
-            labelling.check_answer_placeholders(panel)
+            if not source.files or len(source.files.listed("classes")) < 2:
+                labelling.check_answer_placeholders(panel)
         history.warn_of_mismatched_lists(panel, source.fingerprint, source.lists)
         earlier = history.earlier_results(panel, folder) if folder else {}
         history.warn_of_unused_labels(panel, earlier)
