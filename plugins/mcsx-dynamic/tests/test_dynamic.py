@@ -56,5 +56,5 @@ def test_the_combiners_need_features_and_are_outside_the_no_panacea_theorem():
     p = random_rows(0)
     with pytest.raises(mcsx.McsxError, match="'ola'.*features="):
         mcsx.combine(mcsx.Predictions.from_labels(p.labels, p.y), "ola")
-    with pytest.raises(mcsx.McsxError, match="outside the No Panacea theorem"):
+    with pytest.raises(mcsx.McsxError, match="features.*No Panacea"):
         mcsx.no_panacea(p, "ola")

@@ -105,18 +105,17 @@ def test_no_two_lines_share_a_colour():
 
 def test_a_figure_s_files_keep_odd_names_as_text():
     name = "<b>\"&'] $x^2$ datum.y\\"
-    files = render(
-        Figure("f", "", "", [Lines([Line(f"{name}\x07", [1, 2], [0, 1])], name, name, name)]), ["svg", "pdf", "png"]
-    )
-    texts = [element.text for element in ElementTree.fromstring(files["svg"]).iter() if element.text]
+    figure = Figure("f", "", "", [Lines([Line(f"{name}\x07", [1, 2], [0, 1])], name, name, name)])
+    files = render([figure], ["svg", "pdf", "png"])
+    texts = [element.text for element in ElementTree.fromstring(files["f.svg"]).iter() if element.text]
     assert [text.strip() for text in texts].count(name) == 4
-    assert files["pdf"].startswith(b"%PDF")
-    assert files["png"].startswith(b"\x89PNG")
+    assert files["f.pdf"].startswith(b"%PDF")
+    assert files["f.png"].startswith(b"\x89PNG")
 
 
 def test_the_names_of_bars_are_whole_in_a_figure_s_files():
     bars = Bars(["the first member", "the second member"], [1, 2], "error")
-    svg = render(Figure("f", "", "", [bars, bars]), ["svg"])["svg"].decode()
+    svg = render([Figure("f", "", "", [bars, bars])], ["svg"])["f.svg"].decode()
     assert svg.count("the second member</text>") == 2
 
 
