@@ -215,6 +215,8 @@ class Vocabulary:
     def find_undecorated(self, label: Any) -> Key | None:
         """Find a class like `find`, but ignore only case and spaces. In a column's name, punctuation has a meaning."""
         key = label_key(label)
+        if key in self._spelling:
+            return key
         return self.find(key) if key is not None and loose_key(key) in self._loose else None
 
     def match(self, labels: Sequence[Any]) -> list[Key | None]:

@@ -336,9 +336,11 @@ def _arrays_to_cells(path: Path, content: dict[str, np.ndarray], classes: np.nda
                 f"{listing(labels)}. Save it as rows × members × classes, with an array 'classes' that lists the "
                 "classes along its last axis."
             )
+        is_plain = array.dtype.kind == "f" and not np.isinf(array).any()
         for member, name in enumerate(names):
             titles = tuple(f"{name}:{label}" for label in labels)
-            matrices[titles] = array[:, member]
+            if is_plain:
+                matrices[titles] = array[:, member]
             columns.update(zip(titles, array[:, member].T, strict=True))
     lengths = {len(column) for column in columns.values()}
     if len(lengths) != 1:

@@ -89,7 +89,7 @@ class Cells:
     has_implicit_index: bool = False
     # The line numbers of the rows that were removed because they have the table's full width but only empty cells.
     empty_lines: list[int] = field(default_factory=list)
-    # The rows × columns arrays that some columns are views of, keyed by those columns' names.
+    # The rows × columns arrays of floats, none infinite, that some columns are views of, keyed by the columns' names.
     matrices: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     # Each row's file, if the table was put together from several.
     line_paths: np.ndarray | None = None

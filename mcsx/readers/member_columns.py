@@ -159,7 +159,8 @@ def group_probability_columns(
             continue
         values = number_matrix(list(group.values()))
         sums_to_one = np.abs(values.sum(axis=1, dtype=float) - 1) <= SUM_TOLERANCE
-        is_invalid = ~sums_to_one & ~np.isnan(values).all(axis=1)
+        is_invalid = ~sums_to_one
+        is_invalid[~sums_to_one] = ~np.isnan(values[~sums_to_one]).all(axis=1)
         if settings.logits or not is_invalid.any():
             taken.update(group.values())
             members.append(MemberColumns(_member_name(before, after), probabilities=group))

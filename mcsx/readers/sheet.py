@@ -392,8 +392,8 @@ def number_matrix(columns: list[Column]) -> np.ndarray:
     """Return the numbers in some columns of one table, as rows × columns. The caller must not change the result."""
     sheet = columns[0].sheet
     matrix = sheet.cells.matrices.get(tuple(column.name for column in columns))
-    # Reading a matrix column by column is slow, so it is done only to find infinite or declared missing numbers.
-    if matrix is not None and matrix.dtype.kind == "f" and not sheet.missing_numbers and not np.isinf(matrix).any():
+    # Reading a matrix column by column is slow, so it is done only to replace the numbers declared missing.
+    if matrix is not None and not sheet.missing_numbers:
         return matrix
     return np.column_stack([column.numbers() for column in columns])
 

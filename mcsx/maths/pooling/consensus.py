@@ -12,7 +12,7 @@ import numpy as np
 
 from mcsx.maths.diversity.dependence import duplicates, independent_members
 from mcsx.maths.pooling.dawid_skene import fit_dawid_skene, fit_on_voted_classes, fit_one_coin, log_odds_weights
-from mcsx.maths.pooling.models import minimise_loss
+from mcsx.maths.pooling.models import minimise_loss, softmax_in_place
 from mcsx.maths.pooling.pools import mixture_weights
 from mcsx.maths.pooling.sparse_votes import VotedCells, fit_vote_softmax
 from mcsx.maths.pooling.voting import softmax
@@ -26,6 +26,8 @@ MIN_LABELLED_ROWS = 20
 FOLDS = 5
 # A sample of about this many answers × classes is enough to fit a temperature.
 _MAX_SAMPLED_CELLS = 400_000
+# Labels are drawn for this many rows at a time.
+_BLOCK_ROWS = 500
 # The pseudo-count in each cell of a leave-one-out confusion matrix.
 _LEAVE_ONE_OUT_SMOOTHING = 0.5
 # If members × classes² exceeds this limit, the consensus fits no confusion matrices.
@@ -101,25 +103,27 @@ def _best_factor(loss: Callable[[float], float]) -> float:
     return float(minimize_scalar(loss, bounds=(0.01, 1), method="bounded", options={"xatol": 0.005}).x)
 
 
-def _leave_one_out_factor(panel: Panel, logits: np.ndarray, offsets: np.ndarray) -> float:
+def _leave_one_out_factor(panel: Panel, model: "LogLinearModel", posterior: np.ndarray) -> float:
     """Return a factor, at most 1, by which to multiply a Dawid-Skene model's logits to make it less overconfident.
 
     The model is overconfident because its confusion matrices were fitted to the rows that it labels. The factor is
     found in three steps. First, recompute each row's logits from confusion matrices that leave that row out. Second,
     scale the new logits so that they best predict each member's answer from the other members' answers. Third, find the
-    factor for which the original `logits` give the probabilities closest to those of the second step.
+    factor for which the model's own logits give the probabilities closest to those of the second step.
+
+    `posterior` holds the model's class probabilities for the panel's rows.
     """
     n_rows, _, n_classes = panel.shape
-    posterior = softmax(logits)
     counts = panel.confusions(posterior)
     rows = sample_rows(np.arange(n_rows), max(200, _MAX_SAMPLED_CELLS * n_rows // (len(panel.rows) * n_classes)))
-    sample, logits = panel.take_rows(rows), logits[rows]
+    sample = panel.take_rows(rows)
+    logits = model.logits(sample)
 
     # For each answer, compute P(answer | class) after subtracting what the answer's row added to the counts.
     row_counts = posterior[rows][sample.rows]
     totals = counts.sum(axis=1)[sample.members] - row_counts + _LEAVE_ONE_OUT_SMOOTHING * n_classes
     likelihoods = (counts[sample.members, sample.codes] - row_counts + _LEAVE_ONE_OUT_SMOOTHING) / totals
-    left_out_logits = np.tile(offsets, (len(rows), 1))
+    left_out_logits = np.tile(model.offsets, (len(rows), 1))
     np.add.at(left_out_logits, sample.rows, np.log(likelihoods))
 
     other_answers_logits = left_out_logits[sample.rows] - np.log(likelihoods)
@@ -140,10 +144,15 @@ class LogLinearModel:
     offsets: np.ndarray
 
     def logits(self, panel: Panel) -> np.ndarray:
-        return panel.evidence(self.table) + self.offsets
+        # The evidence is an array of integers if the panel has no answers.
+        logits = panel.evidence(self.table).astype(float, copy=False)
+        logits += self.offsets
+        return logits
 
     def probabilities(self, cells: VotedCells) -> np.ndarray:
-        return mixed_probabilities([(1.0, self.table, self.offsets)], cells)
+        if self.table.ndim == 1:
+            return mixed_probabilities([(1.0, self.table, self.offsets)], cells)
+        return softmax_in_place(self.logits(cells.panel).T).T
 
 
 def mixed_probabilities(parts: Sequence[Part], cells: VotedCells) -> np.ndarray:
@@ -152,7 +161,9 @@ def mixed_probabilities(parts: Sequence[Part], cells: VotedCells) -> np.ndarray:
     probabilities = cells.mixed_probabilities(votes)
     for share, table, offsets in parts:
         if table.ndim > 1:
-            probabilities += share * softmax(LogLinearModel(table, offsets).logits(cells.panel))
+            weighted = LogLinearModel(table, offsets).probabilities(cells)
+            weighted *= share
+            probabilities += weighted
     return probabilities
 
 
@@ -261,17 +272,24 @@ class ConsensusFitter:
         Taking the most probable class instead would understate how often the members make the same error.
         """
         uniform = np.random.default_rng(self.seed).random((len(probabilities), 1))
-        return np.minimum((probabilities.cumsum(axis=1) < uniform).sum(axis=1), probabilities.shape[1] - 1)
+        # Working in blocks avoids a second array of rows × classes.
+        blocks = [slice(first, first + _BLOCK_ROWS) for first in range(0, len(uniform), _BLOCK_ROWS)]
+        labels = [np.count_nonzero(probabilities[rows].cumsum(axis=1) < uniform[rows], axis=1) for rows in blocks]
+        return np.minimum(np.concatenate(labels), probabilities.shape[1] - 1)
 
-    def _design_effect(self, model: LogLinearModel) -> float:
-        """Return the number of answers per effectively independent answer, against labels drawn from `model`."""
-        n_answers, n_independent = independent_members(self.panel, self.sample_labels(model.probabilities(self.cells)))
+    def _design_effect(self, probabilities: np.ndarray) -> float:
+        """Return the number of answers per effectively independent one, against labels drawn from `probabilities`."""
+        n_answers, n_independent = independent_members(self.panel, self.sample_labels(probabilities))
         return n_answers / n_independent
 
     @cached_property
+    def _detailed_posterior(self) -> np.ndarray:
+        """Each row's class probabilities under the most detailed of the models that need no true labels."""
+        return list(self.unsupervised.values())[-1].probabilities(self.cells)
+
+    @cached_property
     def _detailed_design_effect(self) -> float:
-        """The design effect under the most detailed of the models that need no true labels."""
-        return self._design_effect(list(self.unsupervised.values())[-1])
+        return self._design_effect(self._detailed_posterior)
 
     @cached_property
     def fallback_reason(self) -> str | None:
@@ -303,8 +321,10 @@ class ConsensusFitter:
             vote_weight = np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1))
             tie_breakers = 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
             model = LogLinearModel(tie_breakers * vote_weight, model.offsets)
-        design_effect = self._design_effect(model) if name == "vote" else self._detailed_design_effect
-        max_factor = _leave_one_out_factor(panel, model.logits(panel), model.offsets) if name == "dawid_skene" else 1
+            design_effect = self._design_effect(model.probabilities(self.cells))
+        else:
+            design_effect = self._detailed_design_effect
+        max_factor = _leave_one_out_factor(panel, model, self._detailed_posterior) if name == "dawid_skene" else 1
         factor = min(1 / design_effect, max_factor)
         return Mixture({name: LogLinearModel(model.table * factor, model.offsets * factor)}, {name: 1.0})
 
