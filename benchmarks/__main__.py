@@ -16,6 +16,7 @@ BENCHMARKS = (
     auditing.audit_speed,
     auditing.audit_growth,
     classes.consensus_classes,
+    classes.consensus_command_classes,
     classes.audit_classes,
     classes.reading_classes,
     commands.commands,

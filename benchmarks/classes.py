@@ -1,15 +1,19 @@
 """How the time of a consensus, an audit and reading a file grows with the number of classes."""
 
+import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mcsx
 from benchmarks.auditing import related_models
-from benchmarks.harness import Row, best_time, noisy_labels
+from benchmarks.harness import ROOT, Row, best_time, noisy_labels
 
 _ITEMS, _ANSWERS_PER_ITEM = 20_000, 5
 
@@ -31,6 +35,15 @@ def _consensus_seconds(workers: int, classes: int, known: int) -> float:
     return best_time(lambda: mcsx.consensus(table), 3)[0]
 
 
+def _command_seconds(classes: int) -> float:
+    """Time `mcsx consensus` in a new process, including its imports and the files that it writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        crowd(500, classes, 200).to_csv(Path(folder, "answers.csv"), index=False)
+        command = [sys.executable, "-m", "mcsx", "consensus", "answers.csv", "--no-tracking", "--out", "result"]
+        options: dict[str, Any] = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
+        return best_time(lambda: subprocess.run(command, check=True, capture_output=True, **options), 2)[0]
+
+
 def _audit_seconds(classes: int) -> float:
     p = mcsx.Predictions.from_labels(*noisy_labels(10_000, 20, classes))
     return best_time(lambda: mcsx.audit(p), 2)[0]
@@ -42,6 +55,13 @@ def consensus_classes() -> Iterator[Row]:
         for classes in (100, 1000):
             work = f"`consensus`, 100,000 answers, {workers} members, {known or 'no'} true labels, {classes:,} classes"
             yield Row(work, "4 classes", _consensus_seconds(workers, classes, known), few, 5, True)
+
+
+def consensus_command_classes() -> Iterator[Row]:
+    few = _command_seconds(4)
+    for classes in (100, 1000):
+        work = f"the command `mcsx consensus`, 100,000 answers, 500 members, 200 true labels, {classes:,} classes"
+        yield Row(work, "4 classes", _command_seconds(classes), few, 5, True)
 
 
 def audit_classes() -> Iterator[Row]:

@@ -150,7 +150,17 @@ def exact_csv_text(rows: Iterable[Iterable[Any]], delimiter: str) -> str:
     return _csv_text(rows, str, delimiter=delimiter)
 
 
+def csv_cells(values: Iterable[Any]) -> list[str]:
+    """Format each value as `csv_text` writes it in a cell."""
+    # A second cell is added, because an empty cell that is alone in its row would be written in quotes.
+    return [line.removesuffix(",") for line in _csv_lines(((value, None) for value in values), guarded)]
+
+
 def _csv_text(rows: Iterable[Iterable[Any]], guard: Callable[[str], str], **dialect: Any) -> str:
+    return "".join(line + "\n" for line in _csv_lines(rows, guard, **dialect))
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]], guard: Callable[[str], str], **dialect: Any) -> list[str]:
     def written(cell: Any) -> Any:
         cell = _finite(cell if type(cell) in (str, float, int) else plain(cell))
         return guard(cell) if isinstance(cell, str) else cell
@@ -159,7 +169,7 @@ def _csv_text(rows: Iterable[Iterable[Any]], guard: Callable[[str], str], **dial
     # The writer quotes a cell that holds a carriage return only if its own lines end with one.
     writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n", **dialect)
     writer.writerows(map(written, row) for row in rows)
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    return [line.removesuffix("\r\n") for line in lines]
 
 
 def records_text(

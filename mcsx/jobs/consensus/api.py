@@ -23,8 +23,9 @@ from mcsx.readers.answers import name_frames, read_sheets
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation import api as recommendation
-from mcsx.results.files import Files, csv_text, json_text, records_text
+from mcsx.results.files import Files, json_text, records_text
 from mcsx.results.html.page import Page
+from mcsx.results.large_csv import large_csv
 from mcsx.results.provenance import fingerprint
 from mcsx.results.publish import Progress, Report, Request, publish, record_metrics, save
 from mcsx.results.result import Result
@@ -167,27 +168,31 @@ class Consensus(ConsensusOutcome, Report):
             "panel/known_rows": (float(self.is_known.sum()), Meaning("rows")),
         }
 
-    def _confusion_rows(self) -> list[tuple[Any, ...]]:
-        """Return the rows of confusion.csv: (member, true class, answer, expected count), leaving out zero counts."""
-        from scipy.sparse import coo_array, csr_array
+    def _labels_csv(self) -> bytes:
+        columns = self._label_columns()
+        rows = np.arange(len(self.ids))
+        labels = [(columns[name].tolist(), rows) for name in ("id", "label", "probability", "known")]
+        return large_csv(list(columns), labels, self.probabilities)
 
+    def _confusion_csv(self) -> bytes:
+        """Format each member's expected count of each true class and answer as CSV, leaving out zero counts."""
+        from scipy.sparse import csr_array
+
+        counts = csr_array(self.panel.marks.T @ csr_array(self.probabilities.round(4))).sorted_indices()
+        counts.data = counts.data.round(2)
+        counts.eliminate_zeros()
+        cells = counts.tocoo()
         classes = self.classes.tolist()
-        counts = coo_array(self.panel.marks.T @ csr_array(self.probabilities.round(4)))
-        cells = zip(counts.row.tolist(), counts.col.tolist(), counts.data.round(2).tolist(), strict=True)
-        rows = []
-        for member_and_answer, truth, count in sorted(cells):
-            if count:
-                member, answer = divmod(member_and_answer, len(classes))
-                rows.append((self.panel.names[member], classes[truth], classes[answer], count))
-        return rows
+        members, answers = np.divmod(cells.row, len(classes))
+        labels = [(list(self.panel.names), members), (classes, cells.col), (classes, answers)]
+        return large_csv(("member", "truth", "answer", "rows"), labels, cells.data[:, None])
 
     def _data_files(self, page: Page) -> Files:
-        columns = {name: values.tolist() for name, values in self._label_columns().items()}
         content = {"format": FORMAT, "members": sorted(self.panel.names), "chosen": self.chosen}
         tables = {f"{name}.csv": records_text(getattr(self, name), columns=keys) for name, keys in _CSV_COLUMNS.items()}
         return {
-            "labels.csv": csv_text([list(columns), *zip(*columns.values(), strict=True)]),
-            "confusion.csv": csv_text([("member", "truth", "answer", "rows"), *self._confusion_rows()]),
+            "labels.csv": self._labels_csv(),
+            "confusion.csv": self._confusion_csv(),
             **tables,
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),
