@@ -1,5 +1,6 @@
 """Read two kinds of costs: a matrix of misclassification costs, and the price of calling each member."""
 
+import json
 import math
 import re
 from collections import Counter
@@ -39,27 +40,70 @@ def _is_cost_column(name: object) -> bool:
     return str(name).casefold() in ("cost", "price")
 
 
-def _read_costs(path: Path) -> dict[str, Any]:
-    """Read a file of members' costs, and return the costs by member name.
+def _check_no_repeats(path: Path, members: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(members).items() if count > 1]:
+        raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one cost for each member.")
+
+
+def _read_json_costs(path: Path, members: Sequence[str]) -> dict[str, Any]:
+    """Read costs from a JSON object such as {"small": 1}, or from a list such as [{"member": "small", "cost": 1}]."""
+    advice = 'Write one object with a number for each member, such as {"small": 1, "large": 30}.'
+    try:
+        # Each object becomes a tuple of pairs, because a dict would hide a repeated name.
+        content = json.loads(path.expanduser().read_bytes(), object_pairs_hook=tuple)
+    except ValueError as error:
+        if getattr(error, "msg", "") == "Extra data":
+            # The file may be JSON Lines, which is read as a table.
+            return _read_costs(path, members)
+        raise McsxError(f"'{path}' is not valid JSON: {error}. {advice}") from None
+    pairs = [_name_and_cost(record) for record in content] if isinstance(content, list) else content
+    if not isinstance(pairs, list | tuple) or not all(pairs):
+        raise McsxError(f"'{path}' does not give members' names with their costs. {advice}")
+    for name, cost in pairs:
+        if isinstance(cost, bool) or not isinstance(cost, int | float | str):
+            raise McsxError(f"The cost of '{name}' in '{path}' is not a number. {advice}")
+    _check_no_repeats(path, [str(name) for name, _ in pairs])
+    return {str(name): cost for name, cost in pairs}
+
+
+def _name_and_cost(record: Any) -> tuple[Any, ...]:
+    """Return the name and the cost in a JSON object with two keys, one of them cost or price. Else return ()."""
+    if not isinstance(record, tuple) or sorted(_is_cost_column(key) for key, _ in record) != [False, True]:
+        return ()
+    return tuple(value for _, value in sorted(record, key=lambda pair: _is_cost_column(pair[0])))
+
+
+def _read_cost_sheet(path: Path, members: Sequence[str]) -> Sheet:
+    """Read a table of costs. Its first line is data if it starts with a member's name or ends with a number."""
+    settings = PredictionArguments(path=path, header=True, missing=[])
+    cells = read_cells(path.expanduser(), settings)
+    looks_like_data = cells.names[0] in members or re.fullmatch(r"[\d.,]+", cells.names[-1])
+    if looks_like_data and not any(map(_is_cost_column, cells.names)):
+        settings = PredictionArguments(path=path, header=False, missing=[])
+        cells = read_cells(path.expanduser(), settings)
+    return Sheet(cells, settings)
+
+
+def _read_costs(path: Path, known_members: Sequence[str]) -> dict[str, Any]:
+    """Read a table of members' costs, and return the costs by member name.
 
     The costs are in the column named cost or price, or, if the file has only two columns, in the second.
     The members' names are in the leftmost column that does not hold the costs.
     """
-    settings = PredictionArguments(path=path, header=True, missing=[])
-    sheet = Sheet.read(path.expanduser(), settings)
+    sheet = _read_cost_sheet(path, known_members)
     filled = [column for column in sheet.columns.values() if len(column.distinct) or _is_cost_column(column.name)]
     names, *others = sorted(filled, key=lambda column: _is_cost_column(column.name))
     candidates = [column for column in others if _is_cost_column(column.name)] or others
-    if len(candidates) != 1 or re.fullmatch(r"[\d.,]+", candidates[0].name):
+    if len(candidates) != 1:
         raise McsxError(
-            f"'{path}' must have the header 'member,cost', and then a line for each member, such as 'small,1'."
+            f"'{path}' must have a line for each member with its name and its cost, such as 'small,1'. If it has more "
+            "columns, it must have a header that names one of them 'cost'."
         )
     if names.positions.min() < 0:
         raise McsxError(f"{names.describe_cell(-1)}. Fill in the member's name, or remove the line.")
     costs = candidates[0]
     members = [str(name) for name in names.texts()]
-    if repeated := [name for name, count in Counter(members).items() if count > 1]:
-        raise McsxError(f"'{path}' gives '{repeated[0]}' more than one cost. Keep one line for each member.")
+    _check_no_repeats(path, members)
     currencies = {sign for text in costs.distinct for sign in CURRENCY_SIGNS if sign in str(text)}
     if len(currencies) > 1:
         raise McsxError(
@@ -113,7 +157,9 @@ def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.n
 
 def _costs_by_name(given: Any, names: Sequence[str]) -> Mapping[str, Any]:
     if isinstance(given, str | Path):
-        return _read_costs(Path(given))
+        path = Path(given)
+        is_json = path.suffix.lower() == ".json" and path.expanduser().is_file()
+        return _read_json_costs(path, names) if is_json else _read_costs(path, names)
     if hasattr(given, "columns") and len(given.columns) == 2:
         name_then_cost = sorted(given.columns, key=_is_cost_column)
         given = dict(given[name_then_cost].to_numpy().tolist())

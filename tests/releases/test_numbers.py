@@ -43,12 +43,28 @@ def drop_new_metrics(then, now):
         now[file]["values"] = {name: list(compress(values, is_released)) for name, values in columns.items()}
 
 
+def drop_new_plans(then, now):
+    """Remove from a cascade's outputs the frontier's added row and columns, and check the corrected score by size."""
+    pricing, table = now["audit.json"]["pricing"], now["frontier.csv"]
+    is_released = [name != "recommended" for name in table["values"]["plan"]]
+    pricing["frontier"] = list(compress(pricing["frontier"], is_released))
+    table["values"] = {name: list(compress(values, is_released)) for name, values in table["values"].items()}
+    table["columns"] = table["columns"][: len(then["frontier.csv"]["columns"])]
+    # The score by size was that of an ensemble that ignores costs, and not that of the plan.
+    audit, score = then["audit.json"], then["audit.json"]["scores"]["recommended"]
+    audit["by_size"] = dict.fromkeys(audit["by_size"], score)
+    audit["more_members"] = dict.fromkeys(audit["more_members"], 0.0)
+    then["curves.csv"]["values"]["mean"] = [score]
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     then = json.loads(gzip.decompress((OUTPUTS / f"{name}.json.gz").read_bytes()))
     now, fits_pools = outputs_of(name, cli), name in ("audit", "cascade")
     if name == "run":
         drop_new_metrics(then, now)
+    if name == "cascade":
+        drop_new_plans(then, now)
     if fits_pools:
         learned = [files["recommendation.json"].pop("learned") for files in (then, now)]
         assert differences(*learned, POOL_WEIGHTS) == []

@@ -11,8 +11,10 @@ from mcsx.components import Meaning, Objective
 from mcsx.components.options import build_settings, option_values
 from mcsx.components.registry import Spec, as_list
 from mcsx.errors import McsxError, collecting_notes
+from mcsx.jobs.audit import cost_page
 from mcsx.jobs.audit.outcome import AuditOutcome, NestedCV
 from mcsx.jobs.audit.page import background_findings, main_findings, page_blocks
+from mcsx.jobs.audit.plan_reasons import with_plan_reasons
 from mcsx.jobs.audit.settings import AuditSettings
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions import Predictions, check_predictions
@@ -139,7 +141,8 @@ class Audit(AuditOutcome, Report):
             The package versions to list at the end of the report.
         """
         subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
-        return Page(title, subtitle, self.findings(), list(page_blocks(self)), self.notes, command, versions or {})
+        blocks = [*cost_page.page_blocks(self, command), *page_blocks(self)]
+        return Page(title, subtitle, self.findings(), blocks, self.notes, command, versions or {})
 
     def metrics(self) -> dict[str, tuple[float, Meaning]]:
         """Return the metrics to save and log, by name: each one's value, its unit, and whether higher is better."""
@@ -224,6 +227,7 @@ def audit(
     objective: Spec | Callable[..., float] = "accuracy",
     costs: Mapping[str, float] | Sequence[float] | str | Path | None = None,
     budget: float | None = None,
+    plan: str | None = None,
     cautious: bool = False,
     selectors: Spec | Sequence[Spec] | None = None,
     combiners: Spec | Sequence[Spec] | None = None,
@@ -250,6 +254,9 @@ def audit(
         order, and when to stop. It picks the cheapest plan that is as good as the best single member.
     budget : float, optional
         Recommend instead the best plan whose mean cost per row is at most this. Needs `costs`.
+    plan : str, optional
+        Recommend instead the plan of this name, such as "P7", from `pricing.frontier` of an earlier audit with the same
+        predictions and options. Needs `costs`.
     cautious : bool, default False
         Recommend an ensemble only if the whole 95% interval of its gain is above zero. By default, it is enough that
         the ensemble is probably better than the best single member. With `costs` and no `budget`, the plan must instead
@@ -285,6 +292,7 @@ def audit(
         objective=objective,
         costs=costs,
         budget=budget,
+        plan=plan,
         cautious=cautious,
         selectors=None if selectors is None else as_list(selectors),
         combiners=None if combiners is None else as_list(combiners),
@@ -320,6 +328,8 @@ def run_audit(
     def work(result: Result, progress: Progress) -> Audit:
         with one_thread():
             report = Audit(**vars(nested_cv.run(progress, result.notes)))
+        if report.pricing:
+            report.members = with_plan_reasons(report, report.pricing)
         report.fill(result)
         return report
 

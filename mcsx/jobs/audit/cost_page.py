@@ -1,30 +1,36 @@
 """The part of an audit's report that deals with costs: which members to call and when, and the score at each cost."""
 
+import argparse
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mcsx.components.objective import COST_UNIT
-from mcsx.jobs.audit.formatting import axis_title, cost_text, display_value, gain_text, score_text
+from mcsx.jobs.audit.formatting import axis_title, cost_text, display_value, gain_text, percent_text, score_text
 from mcsx.jobs.audit.outcome import AuditOutcome
-from mcsx.jobs.audit.pricing import Pricing
-from mcsx.results.html.charts import Block, Figure, Line, Lines, Listing
+from mcsx.jobs.audit.pricing import OWN_CHOICE, Pricing
+from mcsx.results.html.charts import Advice, Block, Figure, Line, Lines, Listing
 
 _LEGEND_LABELS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
-_KINDS_OF_PLAN = (
-    "A fixed subset (A + B) asks all its members on every row, and a cascade (A → B) asks the next member only when it "
-    "is not yet certain enough."
-)
 FRONTIER_CAPTION = (
-    f"The table shows the best plans (which members to ask, and when) for other budgets. {_KINDS_OF_PLAN} Price is the "
-    "listed plan's mean cost per row. The last two columns, with 95% intervals, come from cross-validation: in each "
-    "fold, the audit chose a plan for the same budget again, and tested it on the held-out rows."
+    "A plan says which members to ask, and when. The recommended plan is first. The others follow from the cheapest, "
+    "except that single members come last if a cheaper plan scores better. Price is the plan's mean cost per row, with "
+    "a 95% interval for as many new rows as were audited. The held-out cost and the score, with its 95% interval, come "
+    "from cross-validation: each fold chose its own plan for the same budget, and tested it on the held-out rows. To "
+    "save another plan, repeat the audit with --plan and the plan's name."
 )
 
 
 def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
     """Return the opening paragraphs of an audit with `--costs`: its result, its plan, and the held-out scores."""
-    return [_describe_result(audit, pricing), _describe_steps(audit, pricing), _describe_evidence(audit, pricing)]
+    return [
+        _describe_result(audit, pricing),
+        _describe_steps(audit, pricing),
+        *_describe_price(audit, pricing),
+        _describe_evidence(audit, pricing),
+    ]
 
 
 def _score_name(audit: AuditOutcome) -> str:
@@ -39,7 +45,7 @@ def _score_name(audit: AuditOutcome) -> str:
 def _compare_prices(price: float, baseline: float) -> str:
     """Compare a price with a baseline price in words, such as "61% less than" or "the same as"."""
     if price < baseline:
-        return f"{_percent(1 - price / baseline)} less than"
+        return f"{percent_text(1 - price / baseline)} less than"
     if price <= 1.005 * baseline:
         return "the same as"
     if baseline == 0:
@@ -55,6 +61,11 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
     score_name = _score_name(audit)
     plan_score = score_text(audit.goal, audit.scores["recommended"])
     single_score = score_text(audit.goal, audit.scores["best_single"])
+    if pricing.recommended["plan"] != OWN_CHOICE:
+        return (
+            f"You chose the plan {pricing.recommended['plan']}. It costs {price} per row, {price_comparison} "
+            f"{single_member}. Its {score_name} is {plan_score}, against {single_score} for the best single member."
+        )
     if pricing.budget is not None:
         return (
             f"Within a budget of {pricing.budget:g}, the best plan for calling the members costs {price} per row, "
@@ -83,14 +94,14 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
         return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
     sentences = [f"The plan: ask {first['member']} first."]
     for previous, step in zip(pricing.steps, later, strict=False):
-        member, share_reached = step["member"], _percent(step["reached"])
+        member, share_reached = step["member"], percent_text(step["reached"])
         if previous["stop_at"] is None:
             sentences.append(f"Then ask {member} (on {share_reached} of the rows).")
         elif previous["stop_at"] == 0:
             sentences.append(f"If it gives no answer, ask {member} (on {share_reached} of the rows).")
         else:
             sentences.append(
-                f"Stop if the certainty is at least {_percent(previous['stop_at'])}; otherwise ask {member} (on "
+                f"Stop if the certainty is at least {percent_text(previous['stop_at'])}; otherwise ask {member} (on "
                 f"{share_reached} of the rows)."
             )
     sentences.append(
@@ -105,19 +116,19 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     return " ".join(sentences)
 
 
-def _percent(proportion: float) -> str:
-    """Format a proportion as a percentage, with up to two decimals if it is close to 0% or 100%."""
-    distance_to_end = min(proportion, 1 - proportion)
-    if distance_to_end > 0.02 or not 0 < proportion < 1:
-        return f"{proportion:.0%}"
-    if distance_to_end * 10 > 0.02:
-        return f"{proportion:.1%}"
-    return f"{proportion:.2%}"
+def _describe_price(audit: AuditOutcome, pricing: Pricing) -> list[str]:
+    """Say what the saved plan will cost on new rows, unless it costs the same on every row."""
+    low, high = (cost_text(pricing.recommended[end]) for end in ("price_low", "price_high"))
+    if low == high:
+        return []
+    return [
+        f"On {audit.n_rows:,} new rows like the audited ones, expect the saved plan to cost {low} to {high} per row "
+        "(95% interval). A smaller batch varies more."
+    ]
 
 
 def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
-    cost = pricing.cost
-    plan_cost = _with_interval(cost["mean"], cost["low"], cost["high"], cost_text, "95% interval ")
+    plan_cost = cost_text(pricing.cost["mean"])
     single_cost = cost_text(pricing.single_cost)
     if single_cost != cost_text(pricing.costs[audit.best_single]):
         single_cost += " (the best member differs between folds)"
@@ -132,74 +143,118 @@ def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
     return text
 
 
-def _with_interval(mean: float, low: float, high: float, to_text: Callable[[float], str], prefix: str = "") -> str:
+def _with_interval(record: dict[str, Any], key: str, to_text: Callable[[float], str]) -> str:
     """Format a value followed by its interval. The interval is left out if both ends look the same when formatted."""
-    if to_text(low) == to_text(high):
-        return to_text(mean)
-    return f"{to_text(mean)} ({prefix}{to_text(low)} to {to_text(high)})"
+    value, low, high = (to_text(record[name]) for name in (key, f"{key}_low", f"{key}_high"))
+    return value if low == high else f"{value} ({low} to {high})"
 
 
-def _recommended_record(audit: AuditOutcome, pricing: Pricing) -> dict[str, Any]:
-    """Return the recommendation's members, cost and score as one row for the table of costs and scores."""
-    return {
-        "members": " → ".join(audit.selected),
-        "kind": "recommended",
-        "price": pricing.price,
-        "cost": pricing.cost["mean"],
-        "cost_low": pricing.cost["low"],
-        "cost_high": pricing.cost["high"],
-        **dict.fromkeys(("score", "score_low", "score_high"), audit.scores["recommended"]),
-    }
+def _in_reading_order(audit: AuditOutcome, pricing: Pricing) -> list[dict[str, Any]]:
+    """Sort the frontier so that a table that is cut off still shows the recommended plan and the useful ones."""
+
+    def is_outdone_member(record: dict[str, Any]) -> bool:
+        return record["kind"] == "single member" and any(
+            other["price"] < record["price"] and audit.goal.sign * (other["score"] - record["score"]) > 0
+            for other in pricing.frontier
+        )
+
+    return sorted(pricing.frontier, key=lambda record: (record["recommended"] == "no", is_outdone_member(record)))
 
 
-def frontier_rows(audit: AuditOutcome) -> list[dict[str, str]]:
-    """Format the table of cascades and ensembles with their costs and scores, cheapest first.
+def _marked_name(record: dict[str, Any]) -> str:
+    is_chosen_by_name = record["recommended"] == "yes" and record["plan"] != OWN_CHOICE
+    return f"{record['plan']} (chosen)" if is_chosen_by_name else record["plan"]
 
-    The table is empty if no costs were given.
+
+def frontier_rows(audit: AuditOutcome, detail: str = "members") -> list[dict[str, str]]:
+    """Format the table of plans with their costs and scores. It is empty if no costs were given.
+
+    `detail` is the column that describes a plan: its "members", or its "steps", which need more room.
     """
     if not audit.pricing:
         return []
-    records = [*audit.pricing.frontier, _recommended_record(audit, audit.pricing)]
-    format_score = partial(score_text, audit.goal)
     return [
         {
-            "members": record["members"],
-            "kind": record["kind"],
-            "price": cost_text(record["price"]),
-            "held-out cost": _with_interval(record["cost"], record["cost_low"], record["cost_high"], cost_text),
-            _score_name(audit): _with_interval(
-                record["score"], record["score_low"], record["score_high"], format_score
-            ),
+            "plan": _marked_name(record),
+            detail: record[detail],
+            "price": _with_interval(record, "price", cost_text),
+            "held-out cost": cost_text(record["cost"]),
+            _score_name(audit): _with_interval(record, "score", partial(score_text, audit.goal)),
         }
-        for record in sorted(records, key=lambda record: record["price"])
+        for record in _in_reading_order(audit, audit.pricing)
     ]
 
 
-def page_blocks(audit: AuditOutcome, pricing: Pricing) -> Iterator[Block]:
-    """Yield the figure and the table that show the score of each cascade or ensemble against its cost."""
+def _command_with(command: str, flag: str, value: str, suffix: str) -> str:
+    """Rewrite the audit's `command` so that `flag` chooses the plan, and `suffix` ends the output folder's name."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for replaced in ("--plan", "--budget", "--out"):
+        parser.add_argument(replaced)
+    old, (program, subcommand, *others) = parser.parse_known_args(shlex.split(command))
+    folder = Path(old.out) if Path(old.out or "").name else "plan"
+    return shlex.join([program, subcommand, flag, value, "--out", f"{folder}-{suffix}", *others])
+
+
+def _command_blocks(audit: AuditOutcome, pricing: Pricing, command: str) -> Iterator[Block]:
+    """Yield the commands that save another plan. `command` made this audit, and is empty for a call from Python."""
+    others = [record["plan"] for record in _in_reading_order(audit, pricing)[1:]]
+    budget = f"{pricing.costs[audit.best_single]:.15g}"
+    if command.startswith("mcsx audit "):
+        how = "Run it in the folder where you ran this audit. It writes a new report and recommendation"
+        commands = [_command_with(command, "--plan", name, name) for name in others]
+        budget_command = _command_with(command, "--budget", budget, "budget")
+    else:
+        how = "In place of the dots, give the same arguments as for this audit, but no budget"
+        commands = [f'mcsx.audit(..., plan="{name}")' for name in others]
+        budget_command = f"mcsx.audit(..., budget={budget})"
+    yield Listing(
+        "Save another plan",
+        f"The recommended plan is this audit's result. Each command gives exactly the named plan instead. {how}.",
+        [{"plan": name, "command": text} for name, text in zip(others, commands, strict=True)],
+    )
+    yield Advice(
+        "Plan for your own budget",
+        "Give --budget to get the best plan for any mean cost per row. The audit leaves a safety margin for new rows, "
+        "so a price from the table, used as the budget, may give a cheaper plan than the listed one. The budget in "
+        "this example is the price of the best single member.",
+        budget_command,
+    )
+
+
+def _frontier_figure(audit: AuditOutcome, pricing: Pricing) -> Figure:
+    others = [record for record in pricing.frontier if record["recommended"] == "no"]
     records_by_label = {
-        label: [record for record in pricing.frontier if record["kind"] == kind]
-        for kind, label in _LEGEND_LABELS.items()
+        label: [record for record in others if record["kind"] == kind] for kind, label in _LEGEND_LABELS.items()
     }
-    records_by_label["recommended"] = [_recommended_record(audit, pricing)]
+    records_by_label["recommended"] = [pricing.recommended]
     lines = [
         Line(
             label,
             [record["cost"] for record in records],
             [display_value(audit.goal, record["score"]) for record in records],
             joined=label == _LEGEND_LABELS["cascade"],
-            names=[record["members"] for record in records],
+            names=[f"{record['plan']} ({record['members']})" for record in records],
+            tags=[record["plan"] for record in records],
         )
         for label, records in records_by_label.items()
         if records
     ]
     caption = (
-        f"Each point is the held-out cost and score of one plan for asking the members. {_KINDS_OF_PLAN} The "
-        "cross-validation folds may choose different plans for one budget, so the point's name shows the plan chosen "
-        "from all the rows."
+        "Each point is the held-out cost and score of one plan, and has the same name as in the table below. Where "
+        "there is no room for a name, point at the dot to see it. A fixed subset (A + B) asks all its members on every "
+        "row, and a cascade (A → B) asks the next member only when it is not yet certain enough."
     )
     y_title = axis_title(audit.goal).replace(audit.goal.heading(), _score_name(audit), 1)
-    yield Figure(
-        "frontier", "What more money buys", caption, [Lines(lines, "mean cost per row", y_title)], "frontier.csv"
-    )
-    yield Listing("Plans at each price", FRONTIER_CAPTION, frontier_rows(audit), "frontier.csv")
+    panel = Lines(lines, "mean cost per row", y_title)
+    return Figure("frontier", "What more money buys", caption, [panel], "frontier.csv")
+
+
+def page_blocks(audit: AuditOutcome, command: str) -> Iterator[Block]:
+    """Yield the figure and the table of each plan's score against its cost, and the commands that save a plan.
+
+    There are none if no costs were given.
+    """
+    if audit.pricing:
+        yield _frontier_figure(audit, audit.pricing)
+        yield Listing("Plans at each price", FRONTIER_CAPTION, frontier_rows(audit, "steps"), "frontier.csv")
+        yield from _command_blocks(audit, audit.pricing, command)

@@ -52,3 +52,13 @@ def gain_text(objective: Objective, gain: dict[str, float]) -> str:
 
 def cost_text(cost: float) -> str:
     return f"{cost:,.0f}" if cost >= 1000 else f"{cost:.3g}"
+
+
+def percent_text(proportion: float) -> str:
+    """Format a proportion as a percentage, with up to two decimals if it is close to 0% or 100%."""
+    distance_to_end = min(proportion, 1 - proportion)
+    if distance_to_end > 0.02 or not 0 < proportion < 1:
+        return f"{proportion:.0%}"
+    if distance_to_end * 10 > 0.02:
+        return f"{proportion:.1%}"
+    return f"{proportion:.2%}"

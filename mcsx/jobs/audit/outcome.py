@@ -17,7 +17,7 @@ from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
-from mcsx.jobs.audit.pricing import ChosenPlan, CostConstraints, CostEvaluator, Pricing
+from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
 from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
@@ -193,9 +193,10 @@ class NestedCV:
                     "These members are the stages of one boosted model (one per boosting iteration), which are useful "
                     "only all together. Audit whole models instead."
                 )
+            settings.check_plan()
             costs = member_costs(settings.costs, settings.budget, p.names)
             if costs is not None:
-                self.constraints = CostConstraints(costs, settings.budget, self.keep, settings.cautious)
+                self.constraints = CostConstraints(costs, settings.budget, self.keep, settings.cautious, settings.plan)
                 # When calling a member has a cost, the report plots the score against cost, not ensemble size.
                 self.sizes = [self.keep]
                 if settings.combiners:
@@ -219,14 +220,13 @@ class NestedCV:
 
         # Make the whole choice in each fold, and score it on that fold's held-out rows.
         by_fold: dict[str | int, list[Combination]] = defaultdict(list)
-        fold_plans: list[ChosenPlan] = []
+        fold_searches: list[Search] = []
         for fold, (training_rows, _) in enumerate(folds):
             progress(fold, n_steps)
             search = self._build_search(training_rows, derive_seed(settings.seed, fold=fold))
             predictors = self._fit_predictors(search)
             if self.constraints:
-                fold_plans.append(self.constraints.choose_plan(search))
-                predictors["recommended"] = fold_plans[-1].plan
+                fold_searches.append(search)
             for name, combination in predictors.items():
                 by_fold[name].append(combination)
         progress(len(folds), n_steps)
@@ -236,9 +236,10 @@ class NestedCV:
         # Make the choice once more on all the rows. This gives the recommendation.
         search = self._build_search(np.arange(p.n_rows), settings.seed)
         if self.constraints:
-            final = self.constraints.choose_plan(search)
-            cost_evaluator = CostEvaluator(self.constraints, validator, fold_plans, final)
-            best_ensemble = final.plan
+            cost_evaluator = CostEvaluator(self.constraints, validator, fold_searches, search)
+            best_ensemble = cost_evaluator.recommended.plan
+            by_fold["recommended"] = cost_evaluator.recommended.by_fold
+            results["recommended"] = results[self.keep] = validator.evaluate(by_fold["recommended"])
         else:
             cost_evaluator = None
             best_ensemble = search.recommend()

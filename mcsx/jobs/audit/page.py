@@ -216,8 +216,6 @@ def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 
 def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
     """Yield the report's tables and figures, in the order in which the page shows them."""
-    if audit.pricing:
-        yield from cost_page.page_blocks(audit, audit.pricing)
     yield _usage_advice(audit)
     yield Listing("Why each member is kept or left out", MEMBERS_CAPTION, member_rows(audit), "members.csv")
     if audit.slices:

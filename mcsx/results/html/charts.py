@@ -17,8 +17,9 @@ BANDS = "The shaded bands show ± one standard deviation over the trials (train/
 class Line:
     """One line of a chart. Lines with the same label share a colour.
 
-    A `reference` line is grey and dashed, whereas a `dashed` line keeps its colour. `names` label the points. If
-    `joined` is false, the points are drawn without a line.
+    A `reference` line is grey and dashed, whereas a `dashed` line keeps its colour. `names` label the points in
+    tooltips, and `tags` are short names that are written beside them. If `joined` is false, the points are drawn
+    without a line.
     """
 
     label: str
@@ -29,6 +30,7 @@ class Line:
     reference: bool = False
     joined: bool = True
     names: Sequence[str] = ()
+    tags: Sequence[str] = ()
 
 
 @dataclass

@@ -61,6 +61,8 @@ _MAX_POINTS = 200
 _MAX_CELLS = 100
 _MAX_NAMES = 45
 _ROW_HEIGHT = 34
+# A line chart whose points have tags is taller than others. The tags are placed to fit at this width.
+_TAGGED_WIDTH, _TAGGED_HEIGHT = 600, 360
 _TIP = {"tooltip": {"field": "tip"}}
 _IS_SHOWN = "isolated < 0 || isolated == datum.series"
 
@@ -202,7 +204,41 @@ def _draw_lines(panel: Lines, styles: list[Style]) -> PanelLayers:
     tip = _tooltip(named, at, _tooltip_line(panel.y_label, "y") + spread)
     flat: list[Spec] = [{"flatten": ["x", "y", "spread", "name"]}, {"filter": "isValid(datum.y)"}]
     hover = _nearest({**position, **colour}, [{"filter": _IS_SHOWN}, tip])
-    return PanelLayers([band, curve, dots], _values(rows), transform=flat, live=[hover])
+    layers = PanelLayers([band, curve, dots], _values(rows), transform=flat, live=[hover])
+    if any(line.tags for line in panel.lines):
+        layers.height = _TAGGED_HEIGHT
+        layers.layers.append(_tag_layer(panel, labels, {**position, **colour, **opacity(1, 0.08)}))
+    return layers
+
+
+def _tag_layer(panel: Lines, labels: list[str], encoding: Spec) -> Spec:
+    """Build a layer that writes each point's tag above or below it, wherever the tag covers no other tag or point.
+
+    The last line's tags are placed first. A tag that fits in neither place is left out.
+    """
+    points = [
+        {"x": x, "y": y, "tag": printable(tag), "series": labels.index(line.label)}
+        for line in reversed(panel.lines)
+        for x, y, tag in zip(_rounded(line.x), _rounded(line.y), line.tags, strict=False)
+        if x is not None and y is not None
+    ]
+    values = np.array([(point["x"], point["y"]) for point in points], dtype=float).reshape(-1, 2)
+    # Estimate the positions in pixels. The real width is known only in the browser.
+    spans = np.ptp(values, axis=0) if points else np.ones(2)
+    pixels = values / np.where(spans > 0, spans, 1) * (_TAGGED_WIDTH, -0.85 * _TAGGED_HEIGHT)
+    # Each box is the x and y of its centre, its width and its height.
+    boxes = [(x, y, 6, 6) for x, y in pixels]
+    placed: list[Spec] = []
+    for point, (x, y) in zip(points, pixels, strict=True):
+        width = 7 * len(point["tag"])
+        for dy in (-12, 12):
+            is_free = all(2 * abs(x - bx) > width + bw or 2 * abs(y + dy - by) > 11 + bh for bx, by, bw, bh in boxes)
+            if is_free or not placed:
+                boxes.append((x, y + dy, width, 11))
+                placed.append(point | {"dy": dy})
+                break
+    mark = {"type": "text", "dy": {"expr": "datum.dy"}, "fontWeight": "bold"}
+    return {"data": _values(placed), "mark": mark, "encoding": {**encoding, "text": {"field": "tag"}}}
 
 
 def _rows(count: int, first: float = 0) -> Spec:

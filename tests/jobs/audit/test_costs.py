@@ -67,6 +67,56 @@ def test_a_budget_is_kept_and_no_decision_reads_an_answer_that_was_not_asked_for
     assert np.mean(saved.predict(blanked(NEW, asked)) == NEW.y) > NEW.correct[:, 2].mean()
 
 
+@pytest.mark.parametrize("objective", ["accuracy", "roc_auc"])
+def test_each_name_on_the_frontier_gives_exactly_that_plan(objective):
+    p, options = services(300), {"costs": COSTS, "objective": objective, **QUICK}
+    frontier = mcsx.audit(p, budget=12, **options).pricing.frontier
+    assert len({row["plan"] for row in frontier}) == len(frontier)
+    for row in {row["kind"]: row for row in frontier if row["recommended"] == "no"}.values():
+        chosen = mcsx.audit(p, plan=row["plan"], **options)
+        assert chosen.pricing.recommended == row | {"recommended": "yes"}
+        assert chosen.scores["recommended"] == row["score"]
+        prices = [COSTS[name] for name in chosen.recommendation.members]
+        asked = chosen.recommendation.consulted(p)[:, [p.names.index(name) for name in chosen.selected]]
+        assert np.mean(asked @ prices) == pytest.approx(row["price"])
+        assert row["plan"] in chosen.findings()[0]
+
+
+def test_the_recommended_plan_leads_the_table_and_is_what_the_curve_scores(audit):
+    row = audit.pricing.recommended
+    assert row["score_low"] < row["score"] == audit.scores["recommended"] < row["score_high"]
+    assert frontier_rows(audit)[0]["plan"] == row["plan"]
+    assert audit.result.curves["by_members_kept/accuracy"].mean.tolist() == [row["score"]]
+
+
+def test_the_interval_of_the_saved_plans_price_holds_its_cost_on_new_batches(audit):
+    row = audit.pricing.recommended
+    costs = audit.recommendation.consulted(NEW) @ list(COSTS.values())
+    batches = np.random.default_rng(0).choice(costs, (400, audit.n_rows)).mean(axis=1)
+    assert np.mean((row["price_low"] <= batches) & (batches <= row["price_high"])) > 0.9
+    assert row["price_high"] - row["price_low"] < 8 * batches.std()
+    assert f"{row['price_low']:.3g} to {row['price_high']:.3g}" in " ".join(audit.findings())
+
+
+@pytest.mark.parametrize("objective", ["accuracy", "roc_auc", "f1"])
+def test_no_interval_of_a_proportion_passes_one(objective):
+    y = np.arange(100) % 2
+    labels = np.column_stack([y, y, y])
+    labels[[0, 1, 2, 3, 4], [0, 0, 1, 1, 2]] ^= 1
+    p = Predictions.from_labels(labels, y, names=list(COSTS))
+    pricing = mcsx.audit(p, costs=[0, 8, 30], objective=objective, **QUICK).pricing
+    assert max(row["score_high"] for row in pricing.frontier) == pytest.approx(1)
+    assert pricing.saving["high"] <= 1
+
+
+def test_the_reasons_give_each_members_step_or_the_budget_that_left_it_out():
+    audit = mcsx.audit(services(600), costs={"small": 1, "medium": 2, "large": 5000}, budget=3, **QUICK)
+    reasons = {record["member"]: record["reason"] for record in audit.members}
+    assert "budget of 3" in reasons["large"]
+    for number, step in enumerate(audit.pricing.steps, 1):
+        assert re.search(f"step {number} .*{step['reached']:.0%}", reasons[step["member"]])
+
+
 def test_on_noise_no_plan_gains():
     p = services(600)
     noise = replace(p, truth=np.roll(p.truth, 1))
@@ -158,6 +208,9 @@ def test_the_commands_plan_from_files_and_apply_to_one_with_the_unasked_answers_
         ({"costs": [1, 2]}, "3 numbers"),
         ({"costs": COSTS, "budget": 0.5}, "budget of 0.5 .* 1, .*small"),
         ({"budget": 3}, "needs each member's cost"),
+        ({"plan": "P1"}, "needs each member's cost"),
+        ({"costs": COSTS, "plan": "P1", "budget": 3}, "only one"),
+        ({"costs": COSTS, "plan": "P99", **QUICK}, r"'P99'.* P1 to P\d"),
     ],
 )
 def test_unusable_costs_get_a_message(options, message):
@@ -168,7 +221,8 @@ def test_unusable_costs_get_a_message(options, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("small,1\nmedium,8\nlarge,30\n", "must have the header"),
+        ("small,1,2\nmedium,8,3\nlarge,30,4\n", "must have a header"),
+        ("smal,1\nmedium,8\nlarge,30\n", "Did you mean 'small'"),
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
         ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "'cheap'.* number"),
         ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "'2,500'.* 2500"),
@@ -183,6 +237,47 @@ def test_an_unusable_file_of_costs_gets_a_message(text, message):
     Path("costs.csv").write_text(text)
     with pytest.raises(McsxError, match=message):
         mcsx.audit(NEW, costs="costs.csv")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("costs.csv", "a,0.5\nb,2\n"),
+        ("costs.csv", "a,$0.5\nb,$2\n"),
+        ("costs.csv", "a;0,5\nb;2\n"),
+        ("costs.tsv", "b\t2\na\t5e-1\n"),
+        ("costs.csv", "model,dollars\na,0.5\nb,2\n"),
+        ("costs.json", '{\n"b": 2,\n"a": 0.5\n}'),
+        ("costs.json", '[{"member": "a", "cost": 0.5}, {"price": 2, "model": "b"}]'),
+        ("costs.json", '{"member": "a", "cost": 0.5}\n{"member": "b", "cost": 2}\n'),
+    ],
+)
+def test_a_file_of_costs_may_lack_a_header_or_be_json(file, text):
+    Path(file).write_text(text)
+    assert member_costs(file, None, ["a", "b"]).tolist() == [0.5, 2]
+
+
+def test_members_with_numbers_for_names_need_no_header():
+    Path("costs.csv").write_text("0,5\n1,3\n2,4\n")
+    assert member_costs("costs.csv", None, ["2", "1", "0"]).tolist() == [4, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": 1, "b": 2, "a": 3}', "'a' more than one cost"),
+        ('{"a": 1, "b": true}', "'b'.* not a number"),
+        ('{"a": {"input": 1}, "b": 2}', "'a'.* not a number"),
+        ('{"a": 1, "b": NaN}', "'b' is nan"),
+        ('{"a": 1,', "not valid JSON"),
+        ("[1, 2]", "names"),
+        ("3", "names"),
+    ],
+)
+def test_unusable_json_costs_get_a_message(text, message):
+    Path("costs.json").write_text(text)
+    with pytest.raises(McsxError, match=message):
+        member_costs("costs.json", None, ["a", "b"])
 
 
 def test_an_empty_column_among_the_costs_is_ignored():
