@@ -216,7 +216,7 @@ def _tag_layer(panel: Lines, labels: list[str], encoding: Spec) -> Spec:
 
     The last line's tags are placed first. A tag that fits in neither place is left out.
     """
-    points = [
+    points: list[Spec] = [
         {"x": x, "y": y, "tag": printable(tag), "series": labels.index(line.label)}
         for line in reversed(panel.lines)
         for x, y, tag in zip(_rounded(line.x), _rounded(line.y), line.tags, strict=False)
