@@ -1,6 +1,6 @@
-"""`python -m benchmarks.consensus [panels|others|coverage|crowd_kit]` prints the tables of docs/consensus.md.
+"""`python -m benchmarks.consensus [panels|others|coverage|disputed|crowd_kit]` prints the tables of docs/consensus.md.
 
-The last needs `pip install crowd-kit`, which nothing else does.
+The last two need `pip install cleanlab` and `pip install crowd-kit`, which nothing else does.
 """
 
 import sys
@@ -72,6 +72,52 @@ def coverage() -> Iterator[str]:
         yield f"{name}: covered {covered:.1%}, mean width {100 * width:.1f} points"
 
 
+def _cleanlab_doubts(p: mcsx.Predictions) -> np.ndarray:
+    """Return cleanlab's doubt about each true label, which it is given as the answer of one more annotator.
+
+    cleanlab also needs a classifier's probabilities. The panels have no features, so it gets the smoothed vote.
+    """
+    from cleanlab.multiannotator import get_label_quality_multiannotator
+
+    codes = np.column_stack([p.codes[:, p.answered.any(axis=0)], p.truth])
+    votes = mcsx.toolkit.Panel.of(p).votes() + 0.5
+    found = get_label_quality_multiannotator(
+        np.where(codes < 0, np.nan, codes),
+        votes / votes.sum(axis=1, keepdims=True),
+        return_annotator_stats=False,
+        verbose=False,
+    )
+    return 1 - found["detailed_label_quality"].iloc[:, -1].to_numpy()
+
+
+def _planted_label_scores(p: mcsx.Predictions, seed: int, n_known: int = 300, n_wrong: int = 24) -> list[float]:
+    """Make some true labels wrong, and measure how well mcsx and cleanlab find them."""
+    rng = np.random.default_rng(seed)
+    some = _knowing(p, n_known, seed)
+    known = np.flatnonzero(some.truth >= 0)
+    wrong, truth = rng.choice(known, n_wrong, replace=False), some.truth.copy()
+    truth[wrong] = (truth[wrong] + rng.integers(1, len(p.classes), n_wrong)) % len(p.classes)
+    some = replace(some, truth=truth, ids=None)
+    listed = [row["id"] for row in mcsx.consensus(some).disputed]
+    theirs = known[np.argsort(-_cleanlab_doubts(some)[known], kind="stable")]
+    found = [np.isin(wrong, rows).sum() for rows in (listed[:n_wrong], theirs[:n_wrong], listed, theirs[: len(listed)])]
+    return [*found[:2], len(listed), *found[2:]]
+
+
+def disputed() -> Iterator[str]:
+    if not find_spec("cleanlab"):
+        sys.exit("This table needs cleanlab: pip install cleanlab.")
+    yield "| panel | first 24: mcsx | first 24: cleanlab | rows listed | whole list: mcsx | as many rows: cleanlab |"
+    yield "|---|" + "---:|" * 5
+    rows = {}
+    for path in sorted(real_data("panels").glob("*.csv.gz")):
+        p = mcsx.read_predictions(path)
+        p = p.take_rows(np.random.default_rng(0).permutation(p.n_rows)[:2000])
+        rows[path.name.partition(".")[0]] = np.mean([_planted_label_scores(p, seed) for seed in range(3)], axis=0)
+    for name, row in (rows | {"mean": np.mean(list(rows.values()), axis=0)}).items():
+        yield f"| {name} | {' | '.join(f'{value:.1f}' for value in row)} |"
+
+
 def crowd_kit() -> Iterator[str]:
     if not find_spec("crowdkit"):
         sys.exit("The last table needs crowd-kit: pip install crowd-kit.")
@@ -89,6 +135,6 @@ def crowd_kit() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables = {table.__name__: table for table in (panels, others, coverage, crowd_kit)}
+    tables = {table.__name__: table for table in (panels, others, coverage, disputed, crowd_kit)}
     for name in sys.argv[1:] or tables:
         print(*tables[name](), "", sep="\n", flush=True)

@@ -21,6 +21,14 @@ from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionS
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
 LIST_COLUMNS = ("id", "kind", "label")
+# The other columns of a list help the person who labels: the input's columns of text, and the members' answers.
+TEXT_PREFIX, ANSWERS_COLUMN = "text:", "answers"
+_MAX_TEXT_COLUMNS = 5
+
+
+def is_written_by_mcsx(name: str) -> bool:
+    """Return whether mcsx fills in the named column of to_label.csv. Any other column is the user's."""
+    return name.casefold() in ("id", "kind", ANSWERS_COLUMN) or name.startswith(TEXT_PREFIX)
 
 
 @dataclass(frozen=True)
@@ -107,7 +115,7 @@ def _without_apostrophe(key: object) -> Key | None:
 
 def _label_column(sheet: Sheet) -> Column | None:
     """Return the column of to_label.csv in which the user wrote labels, or None if nothing has been filled in."""
-    filled = [c for c in sheet.columns.values() if c.name.casefold() not in ("id", "kind") and len(c.distinct)]
+    filled = [c for c in sheet.columns.values() if not is_written_by_mcsx(c.name) and len(c.distinct)]
     if not filled:
         warn(f"'{sheet.path}' has no labels yet. Fill in its column 'label'.")
         return None
@@ -148,13 +156,14 @@ class PanelReading(NamedTuple):
 
     `lines` is text that tells the user how the files were read. `lists` holds the to_label.csv files, in which the
     user wrote true labels for some rows. Those labels have already been copied into the `Panel`. `layout` holds the
-    names of the columns that a saved rule remembers.
+    names of the columns that a saved rule remembers. `texts` holds each row's text, by the name of its column.
     """
 
     panel: Panel
     lines: list[str]
     lists: list[FilledList]
     layout: dict[str, list[str]] | None
+    texts: dict[str, np.ndarray]
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
@@ -173,12 +182,33 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
     if panel.ids is None and index is not None and len(index) == len(panel.truth):
         panel = replace(panel, ids=index)
     if not list_sheets:
-        return PanelReading(panel, lines, [], schema.layout or None)
+        return PanelReading(panel, lines, [], schema.layout or None, _row_texts(schema))
     lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
     labelled = _add_true_labels(panel, lists)
     n_added = int(np.count_nonzero(labelled.truth != panel.truth))
     lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
-    return PanelReading(labelled, lines, lists, schema.layout or None)
+    return PanelReading(labelled, lines, lists, schema.layout or None, _row_texts(schema))
+
+
+def _row_texts(schema: Schema) -> dict[str, np.ndarray]:
+    """Return the first few unused columns of text that describe the rows, such as a question, with a value per row."""
+    texts: dict[str, np.ndarray] = {}
+    for column in schema.skipped:
+        if len(texts) == _MAX_TEXT_COLUMNS:
+            break
+        if column.is_numeric or len(column.distinct) < 2:
+            continue
+        positions = column.positions
+        if layout := schema.long_layouts.get(column.sheet):
+            positions = np.full(len(layout.item.distinct), -1)
+            np.maximum.at(positions, layout.item.positions, column.positions)
+            # A column that varies within an item, such as a worker's comment, describes an answer and not the row.
+            if np.any((column.positions >= 0) & (column.positions != positions[layout.item.positions])):
+                continue
+        rows = schema.joined.rows[schema.item_sheets[column.sheet]]
+        values = np.array([*map(str, column.distinct), None], dtype=object)
+        texts.setdefault(column.name, values[np.append(positions, -1)[rows]])
+    return texts
 
 
 def _read_answers(schema: Schema) -> Panel:

@@ -1,11 +1,15 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
+from itertools import pairwise, takewhile
+from pathlib import Path
+
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_and_describe_panel
 from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
 from mcsx.cli.summaries import show_how_to_apply, show_result_locations
-from mcsx.jobs.consensus import page
+from mcsx.jobs.consensus import history, page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
+from mcsx.recommendation.api import FILE as RECOMMENDATION_FILE
 
 _MAX_PRINTED_MEMBERS = 15
 
@@ -18,9 +22,8 @@ def run(arguments: list[str]) -> int:
         metavar="FILE",
         help="which labelled rows you or mcsx picked for a reason, such as being hard. They are not typical, so they "
         "are not used to measure accuracy. "
-        "Give a table with their ids in a column 'id', or the word 'all' or 'none'. By default, they are read from "
-        "earlier results in --out and its sibling folders. For rows labelled in a to_label.csv, that file's 'kind' "
-        "column decides",
+        "Give a table with their ids in a column 'id', an earlier result's consensus.json, or the word 'all' or "
+        "'none'. For rows labelled in a to_label.csv, that file's 'kind' column decides",
     )
     parser.add_argument("--seed", type=int, default=0, help="the seed for every random draw")
     parser.add_result_options()
@@ -29,13 +32,34 @@ def run(arguments: list[str]) -> int:
     reading, notes = read_and_describe_panel(files)
     request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
     abstain = files.listed("abstain") or None
-    source = ConsensusInput(reading.panel, files.label(), abstain, notes, files, reading.lists, reading.layout)
+    lists = [filled.sheet.path for filled in reading.lists]
+    commands = _next_commands(arguments, [path for path in files.paths if path not in lists], flags.out)
+    source = ConsensusInput(
+        reading.panel, files.label(), abstain, notes, files, reading.lists, reading.layout, reading.texts, commands
+    )
     consensus = run_consensus(source, flags.chosen, flags.seed, request)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
-    terminal.say(page.MEMBER_ORDER + "\n")
-    terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2))
+    terminal.say(page.describe_member_order(consensus) + "\n")
+    terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2, 3))
     terminal.show_notes(consensus.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
     show_result_locations(consensus.result, flags.out)
     show_how_to_apply(flags.out)
+    if consensus.to_label:
+        terminal.say(f"After you fill in to_label.csv: {commands.add_labels}")
     return 0
+
+
+def _next_commands(arguments: list[str], answers: list[Path], out: Path) -> page.Commands:
+    """Build the commands that follow this one. Like it, they run in the current folder."""
+    inputs = list(takewhile(lambda argument: not argument.startswith("-"), arguments))
+    options = [
+        argument
+        for previous, argument in pairwise(["", *arguments[len(inputs) :]])
+        if previous != "--out" and argument.partition("=")[0] != "--out"
+    ]
+    filled, next_out = str(out / "to_label.csv"), str(history.next_folder(out))
+    return page.Commands(
+        add_labels=terminal.command_line("consensus", *inputs, filled, "--out", next_out, *options),
+        apply=terminal.command_line("apply", str(out / RECOMMENDATION_FILE), *map(str, answers), "--probabilities"),
+    )

@@ -14,7 +14,7 @@ from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
-from mcsx.jobs.consensus.page import blocks, sentences
+from mcsx.jobs.consensus.page import Commands, blocks, sentences
 from mcsx.predictions import Predictions
 from mcsx.predictions.frames import index_ids
 from mcsx.predictions.panel import Panel
@@ -46,8 +46,8 @@ _JSON_ATTRIBUTES = (
 )
 # The attributes of a `Consensus` that are saved as CSV files, and the columns of each file.
 _CSV_COLUMNS = {
-    "members": ("member", "answers", "accuracy", "low", "high"),
-    "pairs": ("first", "second", "error_correlation", "shared_rows"),
+    "members": ("member", "answers", "accuracy", "low", "high", "chance", "near_chance"),
+    "pairs": ("first", "second", "error_correlation", "shared_rows", "clear"),
     "disputed": ("id", "known", "panel", "probability_of_known"),
     "to_label": panels.LIST_COLUMNS,
 }
@@ -82,16 +82,19 @@ class Consensus(ConsensusOutcome, Report):
         plain majority vote. It is empty if there is no random sample.
     members : list of dict
         Each member's estimated accuracy on the rows that it answered, with a 95% interval if there is a random sample.
+        Without one, "accuracy" is only the member's agreement with the consensus. "chance" is the score that guessing
+        would get, and "near_chance" is 1 if the member does little better.
     answers_per_row, independent_members : float
         The mean number of answers per row, and the equivalent number of independent answers.
     pairs : list of dict
-        The pairs of members whose errors are most correlated.
+        The pairs of members whose errors are most correlated. "clear" is 0 if the correlation may be chance.
     duplicates : list of list of str
         The groups of members that give identical answers. Each group counts as one member.
     disputed : list of dict
-        The labelled rows on which the consensus strongly disagrees with the given true label.
+        The labelled rows for which the consensus prefers another class to the given true label, most doubtful first.
     to_label : list of dict
         The rows to label next. Each has an "id", and a "kind": "random", or "chosen" because its label is uncertain.
+        As in `disputed`, each also has the row's text and the members' "answers".
     chosen_before : list
         The ids of the rows that had already been chosen on purpose, rather than at random, before this consensus.
     recommendation : Recommendation
@@ -103,6 +106,8 @@ class Consensus(ConsensusOutcome, Report):
     panel : Panel
         The members' answers and the given true labels.
     """
+
+    _commands = Commands()
 
     @property
     def chosen(self) -> list[Any]:
@@ -158,7 +163,8 @@ class Consensus(ConsensusOutcome, Report):
         subtitle = (
             f"{len(self.members):,} members, {len(self.labels):,} rows, {self.is_known.sum():,} with a true label."
         )
-        return Page(title, subtitle, self.findings(), list(blocks(self)), self.notes, result.command, result.versions)
+        sections = list(blocks(self, self._commands))
+        return Page(title, subtitle, self.findings(), sections, self.notes, result.command, result.versions)
 
     def _metrics(self) -> dict[str, tuple[float, Meaning]]:
         accuracy = Meaning("share of rows", "higher")
@@ -226,9 +232,8 @@ def consensus(
     chosen : collection of ids, mask, table, Consensus, "all" or "none", optional
         The labelled rows that you or mcsx picked for a reason, such as disagreement, or the earlier result that
         suggested them. They are not typical rows, so accuracy is measured only on the other labelled rows. A table, or
-        its path, must have the ids in a column "id", as `to_label` does. By default, the chosen rows are read from
-        earlier results in `out` and in the folders next to it. Rows without ids use a data frame's index, or are
-        numbered from 0.
+        its path, must have the ids in a column "id", as `to_label` does. The path of an earlier result's
+        consensus.json also works. Rows without ids use a data frame's index, or are numbered from 0.
     seed : int, default 0
         The seed for every random draw.
     out : str or Path, optional
@@ -283,6 +288,8 @@ class ConsensusInput:
     files: PredictionSettings | None = None
     lists: list[panels.FilledList] = field(default_factory=list)
     layout: dict[str, list[str]] | None = None
+    texts: dict[str, np.ndarray] = field(default_factory=dict)
+    commands: Commands = field(default_factory=Commands)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -295,8 +302,8 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
     path, frames = name_frames(tables)
     files = build_settings(PanelArguments, path=path, **options)
     with collecting_notes() as notes:
-        panel, _, lists, layout = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
-    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists, layout)
+        panel, _, lists, layout, texts = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
+    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists, layout, texts)
 
 
 def run_consensus(
@@ -327,13 +334,16 @@ def run_consensus(
         history.warn_of_unused_labels(panel, earlier)
         is_random, is_chosen = panels.labelled_rows(panel, source.lists)
         if chosen is None:
-            is_chosen |= history.chosen_earlier(panel, earlier, is_random | is_chosen)
+            history.warn_of_rows_chosen_earlier(panel, earlier, is_random | is_chosen)
         else:
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
     def compute(result: Result, progress: Progress) -> Consensus:
         outcome = compute_outcome(panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result)
         report = Consensus(**vars(outcome))
+        report.to_label = labelling.with_context(outcome.to_label, panel, source.texts)
+        report.disputed = labelling.with_context(outcome.disputed, panel, source.texts)
+        report._commands = source.commands
         record_metrics(result, report._metrics())
         return report
 

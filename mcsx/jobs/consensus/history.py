@@ -1,6 +1,8 @@
 """Check a run of `mcsx consensus` against earlier results on disk, and the to_label.csv files that users filled in."""
 
 import csv
+import re
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,10 +22,18 @@ FILE = "consensus.json"
 _TO_LABEL_FILE = "to_label.csv"
 
 
+def next_folder(out: Path) -> Path:
+    """Return a folder beside `out` for the next round of labelling: out-2 follows out, and out-3 follows out-2."""
+    if out.name in ("", ".."):
+        return out / "round-2"
+    numbered = re.fullmatch(r"(.+)-([1-9]\d?)", out.name)
+    return out.with_name(f"{numbered[1]}-{int(numbered[2]) + 1}" if numbered else f"{out.name}-2")
+
+
 def check_no_labels_are_lost(out: Path) -> None:
     """Raise an error if saving a consensus in the folder `out` would overwrite labels that a user may have entered."""
     to_label, labels = out / _TO_LABEL_FILE, out / "labels.csv"
-    other_folder = f"{out.resolve().name}-2"
+    other_folder = next_folder(out)
     if to_label.is_file() and not _is_blank_list(to_label):
         raise McsxError(
             f"'{to_label}' has been edited, and saving the result in '{out}' would overwrite it. Choose another output "
@@ -38,10 +48,10 @@ def check_no_labels_are_lost(out: Path) -> None:
 
 
 def _is_blank_list(path: Path) -> bool:
-    """Return whether a to_label.csv file can be read and holds nothing apart from its `id` and `kind` columns."""
+    """Return whether a to_label.csv file can be read and has text only in the columns that mcsx fills in."""
     with suppress(OSError, ValueError, IndexError, csv.Error):
         return not any(
-            cell for row in read_records(path) for name, cell in row.items() if name not in panels.LIST_COLUMNS[:2]
+            cell for row in read_records(path) for name, cell in row.items() if not panels.is_written_by_mcsx(name)
         )
     return False
 
@@ -51,11 +61,20 @@ def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
     return 2 * len(set(stored["members"]) & set(panel.names)) > len(stored["members"])
 
 
+def saved_chosen_ids(path: Path) -> list[Any]:
+    """Return the ids of the rows that an earlier result's consensus.json lists as picked for a reason."""
+    chosen = read_json(path, "a consensus", FORMAT).get("chosen")
+    if not isinstance(chosen, list):
+        raise McsxError(f"'{path}' has no list of chosen rows. Give a file that mcsx consensus wrote.")
+    return chosen
+
+
 def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
     """Find results that `mcsx consensus` saved earlier, in the folder `out` and its sibling folders.
 
-    A result is used only if most of its members are also in `panel`, the current table of answers. Return a dict that
-    maps each result's folder to the ids of its chosen rows: those picked for labelling for a reason, not at random.
+    They are used only for warnings, so that the same input and options always give the same numbers. A result counts
+    only if most of its members are also in `panel`, the current table of answers. Return a dict that maps each result's
+    folder to the ids of its chosen rows: those picked for labelling for a reason, not at random.
     """
     chosen_ids = {}
     for path in sorted({out / FILE, *out.parent.glob(f"*/{FILE}")}):
@@ -66,25 +85,25 @@ def earlier_results(panel: Panel, out: Path) -> dict[Path, list[Any]]:
     return chosen_ids
 
 
-def chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows that earlier saved results list as picked for a reason, and not at random.
+def warn_of_rows_chosen_earlier(panel: Panel, earlier: dict[Path, list[Any]], has_known_kind: np.ndarray) -> None:
+    """Warn if an earlier result lists some labelled rows as picked for a reason, but this one is not told so.
 
-    This saves the user from listing those rows again. Rows where `has_known_kind` is True are left out, because the
-    user's to_label.csv file already says whether they were drawn at random.
+    Rows where `has_known_kind` is True are left out, because the user's to_label.csv file already says whether they
+    were drawn at random. If every row is labelled, it does not matter how they were picked.
     """
-    ids = [label_key(row_id) for row_id in row_ids(panel)] if earlier else []
-    is_chosen = np.zeros_like(has_known_kind)
-    for folder, chosen_ids in earlier.items():
-        chosen = set(map(label_key, chosen_ids))
-        is_new = np.array([key in chosen for key in ids]) & ~has_known_kind & ~is_chosen
-        if count := np.count_nonzero(is_new & (panel.truth >= 0)):
-            warn(
-                f"The earlier result in '{folder}' says that you or mcsx picked {count:,} of the labelled rows for a "
-                "reason, such as an uncertain label. Such rows are not typical, so they are not used to measure "
-                "accuracy. If you did pick them at random, pass --chosen none (in Python, chosen='none')."
-            )
-        is_chosen |= is_new
-    return is_chosen
+    is_labelled = panel.truth >= 0
+    if not earlier or is_labelled.all():
+        return
+    unexplained = set(map(label_key, row_ids(panel)[is_labelled & ~has_known_kind]))
+    counts = {folder: len(unexplained & set(map(label_key, ids))) for folder, ids in earlier.items()}
+    folder = max(counts, key=counts.__getitem__)
+    if counts[folder]:
+        warn(
+            f"The earlier result in '{folder}' says that you or mcsx picked {counts[folder]:,} of the labelled rows "
+            "for a reason, such as an uncertain label. Such rows can bias the measured accuracy, and this result does "
+            f"not set them aside. To do so, pass --chosen {shlex.quote(str(folder / FILE))} (in Python, chosen=). If "
+            "you picked them at random, pass --chosen none."
+        )
 
 
 def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:

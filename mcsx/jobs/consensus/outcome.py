@@ -8,7 +8,7 @@ import numpy as np
 from mcsx.components import Combiner
 from mcsx.components.registry import build
 from mcsx.errors import warn
-from mcsx.jobs.consensus import labelling
+from mcsx.jobs.consensus import labelling, review
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
 from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mixed_probabilities
 from mcsx.maths.pooling.sparse_votes import VotedCells
@@ -20,9 +20,6 @@ from mcsx.predictions.panel import Panel, row_ids
 from mcsx.recommendation.api import Recommendation, build_panel_recommendation
 from mcsx.results.result import Result
 
-# A true label is listed as disputed if a consensus fitted without that label gives it less than the first probability,
-# and gives another class more than the second.
-_DISPUTED_BELOW, _RIVAL_ABOVE = 0.05, 0.8
 # The number of pairs of members, those with the most correlated errors, that a consensus reports.
 _MAX_PAIRS = 10
 
@@ -88,26 +85,6 @@ def _sample_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndar
     return {"consensus": n_correct / len(truth), "low": low, "high": high, "vote": vote_accuracy}
 
 
-def _disputed_labels(panel: Panel, probabilities: np.ndarray, labelled_rows: np.ndarray) -> list[dict[str, Any]]:
-    """Return the rows whose given true label is probably wrong, most doubtful first.
-
-    These are the labelled rows for which the consensus, fitted without that row's label, strongly prefers another
-    class.
-    """
-    ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
-    label_probabilities = probabilities[labelled_rows, panel.truth[labelled_rows]]
-    return [
-        {
-            "id": ids[row],
-            "known": classes[panel.truth[row]],
-            "panel": classes[probabilities[row].argmax()],
-            "probability_of_known": float(probability),
-        }
-        for probability, row in sorted(zip(label_probabilities, labelled_rows, strict=True))
-        if probability < _DISPUTED_BELOW and probabilities[row].max() > _RIVAL_ABOVE
-    ]
-
-
 def _member_records(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[dict[str, Any]]:
     """Return the rows of members.csv: each member's number of answers, and its estimated accuracy with an interval."""
     counts = np.bincount(panel.members, minlength=len(panel.names))
@@ -171,12 +148,12 @@ def compute_outcome(
         doubt=None if is_calibrated else fitter.fallback_reason,
         is_calibrated=is_calibrated,
         held_out=_sample_accuracies(panel, held_out, sampled),
-        members=_member_records(panel, held_out, sampled),
+        members=review.with_chance_levels(_member_records(panel, held_out, sampled), panel, probabilities),
         answers_per_row=answers_per_row,
         independent_members=min(n_independent, answers_per_row),
         duplicates=[[panel.names[member] for member in group] for group in fitter.duplicates],
-        pairs=error_correlations(fitter.panel, drawn_labels)[:_MAX_PAIRS],
-        disputed=_disputed_labels(panel, held_out, labelled_rows),
+        pairs=review.clear_pairs_first(error_correlations(fitter.panel, drawn_labels))[:_MAX_PAIRS],
+        disputed=review.disputed_labels(panel, held_out),
         to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
         recommendation=build_panel_recommendation(combiner, panel, reading),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mcsx.errors import counted, listing
 from mcsx.jobs.consensus.labelling import TARGET_SAMPLE_SIZE
 from mcsx.jobs.consensus.outcome import ConsensusOutcome
+from mcsx.jobs.consensus.review import MIN_CLEAR_ROWS
 from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Listing
 
@@ -20,50 +22,88 @@ _MODEL_DESCRIPTIONS = {
     "learned_vote": "a vote whose weights are fitted jointly to the labelled rows",
 }
 # The maximum number of members in the report's bar chart.
-MEMBER_ORDER = f"Members are sorted by accuracy, but those with fewer than {TARGET_SAMPLE_SIZE // 2} answers come last."
 _MAX_BARS = 30
 # The findings name a pair of members only if the correlation of their errors is above this value.
 _NOTABLE_CORRELATION = 0.3
-# The title and caption of the report's table for each of these fields of the outcome.
-_TABLES = {
-    "pairs": (
-        "Members that make the same errors",
-        "The correlation of two members' errors, among rows of the same true class. It is 0 for independent members, "
-        "and 1 for members that are always wrong on the same rows.",
-    ),
-    "disputed": (
-        "Disputed labels",
-        "On these rows, the members' answers strongly suggest a class (column 'panel') that differs from the label "
-        "that you gave (column 'known'). The consensus did not see your label when it predicted the row. Check each "
-        "row: either your label is wrong, or the members share a mistake.",
-    ),
-    "to_label": (
-        "Rows to label next",
-        "Fill in the 'label' column of to_label.csv, taking the random rows in the order shown. Then run mcsx "
-        "consensus again with two input files: first your file of answers, then to_label.csv. Use a different --out "
-        "folder.",
-    ),
-}
+# A member with fewer answers than this comes last in a ranking, because its accuracy may be luck.
+_MIN_RANKED_ANSWERS = TARGET_SAMPLE_SIZE // 2
+_CHANCE = "The chance level is what the member would score by giving the same answers to rows picked at random."
+
+
+@dataclass(frozen=True)
+class Commands:
+    """The shell commands that a report offers. They are empty if the consensus was not run from the command line."""
+
+    add_labels: str = ""
+    apply: str = ""
+
+
+def _measures_accuracy(outcome: ConsensusOutcome) -> bool:
+    """Return whether true labels support the members' scores. Otherwise they are only agreement with the consensus."""
+    return outcome.n_random >= min(MIN_LABELLED_ROWS, len(outcome.labels))
+
+
+def _score_name(outcome: ConsensusOutcome) -> str:
+    return "accuracy" if _measures_accuracy(outcome) else "agreement"
 
 
 def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
-    """Yield the findings of a consensus, starting with how its rows were labelled or how accurate the labels are."""
+    """Yield the findings of a consensus, starting with how accurate its labels are, or with how to find that out."""
+    if not _measures_accuracy(outcome):
+        yield _describe_what_labels_would_settle(outcome)
     if outcome.is_calibrated:
         yield from _describe_supervised(outcome)
     else:
         yield from _describe_unsupervised(outcome)
+    if _members_near_chance(outcome):
+        yield _describe_members_near_chance(outcome)
     yield _describe_dependence(outcome)
     if outcome.duplicates:
         groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
         yield f"Some members give identical answers, so each of these groups counts as one member: {groups}."
     if outcome.disputed:
-        ids = listing((row["id"] for row in outcome.disputed), 6)
-        yield (
-            f"The consensus strongly disagrees with {len(outcome.disputed)} of the true labels that you gave (row ids: "
-            f"{ids}). Your labels are kept."
-        )
+        yield _describe_disputed(outcome)
     if outcome.to_label:
         yield _describe_rows_to_label(outcome)
+
+
+def _describe_what_labels_would_settle(outcome: ConsensusOutcome) -> str:
+    n_to_label = sum(row["kind"] == "random" for row in outcome.to_label)
+    return (
+        f"Label {counted(n_to_label, 'random row')} to learn how accurate the consensus is, to within about ten "
+        "percentage points, and which members to trust. Until then, mcsx can measure only agreement, and members can "
+        "agree and still be wrong."
+    )
+
+
+def _members_near_chance(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
+    """Return the members that do little better than guessing, starting with those that gave the most answers."""
+    return sorted((record for record in outcome.members if record["near_chance"]), key=lambda r: -r["answers"])
+
+
+def _describe_members_near_chance(outcome: ConsensusOutcome) -> str:
+    records = _members_near_chance(outcome)
+    names = listing((f"{r['member']} ({r['accuracy']:.0%}, chance {r['chance']:.0%})" for r in records), 5)
+    text = f"The {_score_name(outcome)} of {counted(len(records), 'member')} is near or below chance: {names}."
+    if _measures_accuracy(outcome):
+        return text
+    return (
+        f"{text} Such a member may be guessing, or may be right where most others are wrong. Check its answers before "
+        "you drop it."
+    )
+
+
+def _describe_disputed(outcome: ConsensusOutcome) -> str:
+    rows = listing((f"{row['id']} ({row['probability_of_known']:.1%})" for row in outcome.disputed), 5)
+    text = (
+        f"The consensus prefers another class for {len(outcome.disputed):,} of the "
+        f"{counted(int(outcome.is_known.sum()), 'true label')} that you gave. Your labels are kept, because the "
+        f"consensus makes mistakes too. The most doubtful rows, with the probability of your label, are: {rows}."
+    )
+    most_common_share = np.bincount(outcome.panel.truth[outcome.is_known]).max() / outcome.is_known.sum()
+    if outcome.held_out and outcome.held_out["low"] <= most_common_share:
+        text += " This is weak evidence: the consensus is not clearly better than always giving the most common class."
+    return text
 
 
 def _describe_accuracy(outcome: ConsensusOutcome) -> str:
@@ -128,8 +168,6 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
         if outcome.held_out["high"] < float(outcome.probabilities.max(axis=1).mean()):
             text += " The consensus is less accurate than its probabilities claim, so do not trust it yet."
         yield text
-    else:
-        yield "The accuracy of the consensus labels is unknown."
 
     if outcome.doubt:
         assumption_sentence = "The consensus assumes that the members are right more often than chance."
@@ -139,8 +177,8 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
             "independently."
         )
     yield (
-        f"{assumption_sentence} It cannot detect a mistake that most members share, so its probabilities and its "
-        "estimates of the members' accuracies may be too high."
+        f"{assumption_sentence} It cannot detect a mistake that most members share, so its probabilities show how "
+        "strongly the members agree, and can be far higher than its accuracy."
     )
 
     best_two = np.sort(outcome.probabilities, axis=1)[:, -2:]
@@ -159,12 +197,18 @@ def _describe_dependence(outcome: ConsensusOutcome) -> str:
         f"mistakes, these answers tell as much as {independent_count} independent answers would."
     )
     pairs = [
-        f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f})"
+        f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f} on "
+        f"{pair['shared_rows']:,} rows)"
         for pair in outcome.pairs[:3]
-        if pair["error_correlation"] > _NOTABLE_CORRELATION
+        if pair["clear"] and pair["error_correlation"] > _NOTABLE_CORRELATION
     ]
     if pairs:
-        text += f" The members with the most similar errors are {'; '.join(pairs)}."
+        habit = (
+            "have the most similar errors"
+            if outcome.is_calibrated
+            else "tend to disagree with the consensus on the same rows"
+        )
+        text += f" These members {habit}: {'; '.join(pairs)}."
     return text
 
 
@@ -179,14 +223,12 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
                 f"The list has {random_rows}. Labelling more random rows makes the measured accuracy more precise."
             )
         else:
-            sentences.append(
-                f"The list has {random_rows}, to measure the accuracy to within ten percentage points and learn which "
-                "members to trust."
-            )
+            sentences.append(f"The list starts with the {random_rows}.")
     if n_uncertain:
         sentences.append(
-            f"It ends with the {counted(n_uncertain, 'row')} where the consensus is least certain. Their labels "
-            "improve the consensus, but are not used to measure accuracy, because these rows are harder than average."
+            f"It {'ends with' if n_random else 'has'} the {counted(n_uncertain, 'row')} where the consensus is "
+            "least certain. Their labels improve the consensus, but are not used to measure accuracy, because these "
+            "rows are harder than average."
         )
     if outcome.panel.ids is None:
         sentences.append("Your rows have no ids, so they are numbered from 0.")
@@ -194,59 +236,150 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
 
 
 def member_rows(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
-    """Return the formatted table of the members' accuracies, for the terminal and the report."""
-    rows = []
-    for record in _ranked_members(outcome):
-        row = {"member": record["member"], "answers": record["answers"], "accuracy": f"{record['accuracy']:.1%}"}
-        if outcome.n_random:
-            row["95% interval"] = f"{record['low']:.1%} to {record['high']:.1%}"
-        rows.append(row)
-    return rows
+    """Return the formatted table of the members' scores, for the terminal and the report."""
+    return [_member_row(outcome, record) for record in _ordered_members(outcome)]
 
 
-def _ranked_members(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
-    """Sort the members by accuracy, but put members with few answers last, because their accuracy may be luck."""
+def _member_row(outcome: ConsensusOutcome, record: dict[str, Any]) -> dict[str, Any]:
+    row = {
+        "member": record["member"],
+        "answers": record["answers"],
+        _score_name(outcome): f"{record['accuracy']:.1%}",
+        "chance": f"{record['chance']:.1%}",
+    }
+    if outcome.n_random:
+        row["95% interval of accuracy"] = f"{record['low']:.1%} to {record['high']:.1%}"
+    return row
+
+
+def _ordered_members(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
+    """Sort the members that gave answers, as `describe_member_order` says."""
     answering = [record for record in outcome.members if not math.isnan(record["accuracy"])]
-    return sorted(answering, key=lambda record: (record["answers"] < TARGET_SAMPLE_SIZE / 2, -record["accuracy"]))
+    if _measures_accuracy(outcome):
+        return sorted(answering, key=lambda record: (record["answers"] < _MIN_RANKED_ANSWERS, -record["accuracy"]))
+    return sorted(answering, key=lambda record: -record["answers"])
+
+
+def describe_member_order(outcome: ConsensusOutcome) -> str:
+    if _measures_accuracy(outcome):
+        return f"Members are sorted by accuracy, but those with fewer than {_MIN_RANKED_ANSWERS} answers come last."
+    return (
+        "Members are sorted by their number of answers. They are not ranked, because the member that agrees most with "
+        "the consensus may not be the most accurate."
+    )
 
 
 def _members_figure(outcome: ConsensusOutcome) -> Figure:
-    shown = _ranked_members(outcome)[:_MAX_BARS]
-    caption = "Each member's estimated accuracy on the rows that it answered. "
-    if outcome.n_random:
-        caption += (
-            "The 95% intervals come from your true labels for randomly picked rows, so they are valid even if the "
-            "consensus is wrong."
+    ordered = _ordered_members(outcome)
+    near_chance = [record["member"] for record in _members_near_chance(outcome)]
+    # Members near chance get up to half of the bars, wherever they are in the order.
+    wanted = dict.fromkeys([*near_chance[: _MAX_BARS // 2], *(record["member"] for record in ordered)])
+    names = set(list(wanted)[:_MAX_BARS])
+    shown = [record for record in ordered if record["member"] in names]
+    if _measures_accuracy(outcome):
+        title = "Accuracy of the members"
+        caption = (
+            "Each member's estimated accuracy on the rows that it answered. The 95% intervals come from your true "
+            "labels for randomly picked rows, so they are valid even if the consensus is wrong."
         )
         intervals = [(record["low"], record["high"]) for record in shown]
     else:
-        caption += (
-            "There is no random sample of labelled rows, so this shows only how often each member agrees with the "
-            "consensus."
-        )
+        title = "Agreement of the members with the consensus"
+        caption = "The mean probability that the consensus gives to each member's answers. This is not accuracy."
         intervals = []
-    names = [record["member"] for record in shown]
-    accuracies = [record["accuracy"] for record in shown]
-    bars = Bars(names, accuracies, "accuracy (share of rows)", intervals=intervals)
-    title = "Accuracy of the members" if len(shown) == len(outcome.members) else "Accuracy of the best members"
+    caption += f" A diamond marks the chance level. {describe_member_order(outcome)}"
+    if len(shown) < len(ordered):
+        caption += f" The chart shows {len(shown)} of the {len(ordered):,} members."
+    bars = Bars(
+        [record["member"] for record in shown],
+        [record["accuracy"] for record in shown],
+        f"{_score_name(outcome)} (share of rows)",
+        kept=near_chance,
+        kept_suffix=" (near chance)",
+        intervals=intervals,
+        baselines=[record["chance"] for record in shown],
+    )
     return Figure("members", title, caption, [bars], "members.csv")
 
 
-def blocks(outcome: ConsensusOutcome) -> Iterator[Block]:
-    yield Advice(
-        "Use the labels",
-        "labels.csv, in the same folder as this report, has every row's label and class probabilities. To label new "
-        "rows that the same members have answered, run:",
-        "mcsx apply recommendation.json NEW_FILE --probabilities",
+def _table_rows(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{key.replace("_", " "): cell for key, cell in record.items()} for record in records]
+
+
+def _pairs_table(outcome: ConsensusOutcome) -> Listing:
+    caption = (
+        "The correlation of two members' errors, among rows of the same class. It is 0 for independent members, and 1 "
+        "for members that are always wrong on the same rows. On a row with no true label, an error is only a "
+        "disagreement with the consensus. The highest of many correlations can be high by chance, so the evidence is "
+        f"called clear only if the pair shares at least {MIN_CLEAR_ROWS} rows and passes a test that allows for this."
     )
+    rows = [
+        {
+            "first": pair["first"],
+            "second": pair["second"],
+            "error correlation": f"{pair['error_correlation']:z.2f}",
+            "shared rows": pair["shared_rows"],
+            "evidence": "clear" if pair["clear"] else "may be chance",
+        }
+        for pair in outcome.pairs
+    ]
+    return Listing("Members that make the same errors", caption, rows, "pairs.csv")
+
+
+def _labelling_advice(commands: Commands) -> Advice:
+    text = (
+        "Fill in the 'label' column of to_label.csv, taking the random rows in the order shown. Decide each label "
+        "before you read the members' answers: if you copy them, the consensus will look better than it is. "
+    )
+    if commands.add_labels:
+        text += "Then run this command, in the folder where you ran mcsx consensus:"
+    else:
+        text += "Then call mcsx.consensus again with a list of two tables: your answers, and the filled-in rows."
+    return Advice("Add true labels", text, commands.add_labels)
+
+
+def _applying_advice(commands: Commands) -> Advice:
+    text = "labels.csv has every row's label and class probabilities. "
+    if commands.apply:
+        text += (
+            "This command, run in the folder where you ran mcsx consensus, labels your input again with the saved "
+            "rule. To label new rows that the same members have answered, give their file instead:"
+        )
+    else:
+        text += "To label new rows that the same members have answered, call the result's recommendation.predict."
+    return Advice("Use the labels", text, commands.apply)
+
+
+def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
+    if outcome.to_label:
+        yield _labelling_advice(commands)
+    yield _applying_advice(commands)
+    if near_chance := _members_near_chance(outcome):
+        yield Listing(
+            "Members near chance",
+            f"The {_score_name(outcome)} of these members is less than a quarter of the way from chance to 100%, and "
+            f"they gave too many answers for that to be bad luck. {_CHANCE}",
+            [_member_row(outcome, record) for record in near_chance],
+            "members.csv",
+        )
     yield _members_figure(outcome)
     yield Listing(
         "Each member",
-        f"{MEMBER_ORDER} confusion.csv shows which classes each member confuses.",
+        f"{describe_member_order(outcome)} {_CHANCE} confusion.csv shows which classes each member confuses.",
         member_rows(outcome),
         "members.csv",
     )
-    for name, (title, caption) in _TABLES.items():
-        rows = [{key.replace("_", " "): cell for key, cell in row.items()} for row in getattr(outcome, name)]
-        if rows:
-            yield Listing(title, caption, rows, f"{name}.csv")
+    if outcome.pairs:
+        yield _pairs_table(outcome)
+    if outcome.disputed:
+        yield Listing(
+            "Disputed labels",
+            "Every row on which the members' answers favour a class (column 'panel') other than the label that you "
+            "gave (column 'known'), with the most doubtful first. The consensus did not see your label when it "
+            "predicted the row. Check from the top: either your label is wrong, or the consensus is.",
+            _table_rows(outcome.disputed),
+            "disputed.csv",
+        )
+    if outcome.to_label:
+        caption = "Random rows measure accuracy. Chosen rows are those where the consensus is least certain."
+        yield Listing("Rows to label next", caption, _table_rows(outcome.to_label), "to_label.csv")

@@ -46,7 +46,10 @@ class Lines:
 
 @dataclass
 class Bars:
-    """A horizontal bar chart. Bars listed in `kept` are highlighted, and `kept_suffix` is added to their labels."""
+    """A horizontal bar chart. Bars listed in `kept` are highlighted, and `kept_suffix` is added to their labels.
+
+    `baselines` has a value for each bar to be compared with, such as a chance level. It is drawn as a diamond.
+    """
 
     labels: list[str]
     values: Numbers
@@ -55,6 +58,7 @@ class Bars:
     title: str = ""
     intervals: Sequence[tuple[float, float]] = ()
     kept_suffix: str = " (kept)"
+    baselines: Sequence[float] = ()
 
 
 @dataclass
@@ -159,7 +163,8 @@ def clustered_map(matrix: np.ndarray, names: Sequence[str], numbers: str) -> Fig
         "redundancy_map",
         "Which members give similar answers",
         "Each cell shows how much information two members' answers share. Similar members are placed side by side. "
-        "Exact copies would have the brightest colour, so a bright block is a group of near-copies.",
+        "A bright block can be a group of near-copies, but accurate members are bright too, because they agree "
+        "wherever both are right. Members that nearly always give one class are dark, even if they are copies.",
         [Map(shown, [names[member] for member in order], "mutual information (bits)", top=float(matrix.max()))],
         numbers,
     )

@@ -278,7 +278,12 @@ def _draw_bars(panel: Bars, styles: list[Style]) -> PanelLayers:
         row |= {"low": low, "high": high, "tip": f"{row['tip']} ({low:.3g} to {high:.3g})"}
     spans = {"x": _axis("low", panel.x_label), "x2": {"field": "high"}, "y": y}
     whiskers = [{"mark": {"type": "rule", "color": "currentColor"}, "encoding": spans}] if panel.intervals else []
-    return PanelLayers([bars, *whiskers, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
+    for row, baseline in zip(rows, _rounded(panel.baselines), strict=False):
+        row["baseline"] = baseline
+    diamond = {"type": "point", "shape": "diamond", "filled": True, "color": "currentColor", "opacity": 1, "size": 70}
+    places = {"x": _axis("baseline", panel.x_label), "y": y}
+    baselines = [{"mark": diamond, "encoding": places}] if panel.baselines else []
+    return PanelLayers([bars, *whiskers, *baselines, _row_names(y)], _values(rows), _ROW_HEIGHT * len(rows))
 
 
 @draw_panel.register

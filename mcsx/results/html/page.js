@@ -1,4 +1,5 @@
-// Draws each figure from its specification. Each panel is a separate Vega view, so that CSS can lay the panels out.
+// Makes the tables sortable, and draws each figure from its specification.
+// Each panel is a separate Vega view, so that CSS can lay the panels out.
 (() => {
   const ERRORS_ONLY = 1;
   // The interpreter runs Vega's expressions without eval, which the page forbids.
@@ -97,6 +98,46 @@
     };
   }
 
+  // A cell sorts by the number that it starts with, as in "1,200", "−0.1 points" or "85.2% to 95.6%", or else as text.
+  function sortKey(cell) {
+    const text = cell.textContent.trim();
+    const number = text.replaceAll(",", "").replace("−", "-").match(/^[-+]?\d+(\.\d+)?(e[-+]?\d+)?(?=$|[\s%×])/);
+    return { text, number: number ? Number(number[0]) : NaN, isMissing: text === "" || text === "–" };
+  }
+
+  // Each click on a heading moves on: ascending, descending, and then the table's first order.
+  function makeSortable(table) {
+    const NEXT = { none: "ascending", ascending: "descending", descending: "none" };
+    const headings = [...table.tHead.rows[0].cells];
+    const rows = [...table.tBodies[0].rows];
+    const collator = new Intl.Collator("en", { numeric: true });
+
+    function sorted(column, sign) {
+      const keyed = rows.map((row) => ({ row, ...sortKey(row.cells[column]) }));
+      keyed.sort(
+        (a, b) =>
+          a.isMissing - b.isMissing ||
+          Number.isNaN(a.number) - Number.isNaN(b.number) ||
+          sign * (a.number - b.number || collator.compare(a.text, b.text)),
+      );
+      return keyed.map(({ row }) => row);
+    }
+
+    for (const [column, heading] of headings.entries()) {
+      const button = document.createElement("button");
+      button.title = "Sort by this column";
+      button.append(...heading.childNodes);
+      heading.append(button);
+      button.onclick = () => {
+        const order = NEXT[heading.getAttribute("aria-sort") ?? "none"];
+        for (const other of headings) other.removeAttribute("aria-sort");
+        heading.setAttribute("aria-sort", order);
+        table.tBodies[0].append(...(order === "none" ? rows : sorted(column, order === "ascending" ? 1 : -1)));
+      };
+    }
+  }
+
+  for (const table of document.querySelectorAll(".scroll table")) makeSortable(table);
   const figures = [...document.querySelectorAll("figure")].map(enliven);
   showValuesOnTap();
 

@@ -24,7 +24,7 @@ def test_without_labels_independent_members_are_weighted_and_the_assumptions_are
     assert consensus.independent_members > 5.5
     assert not consensus.held_out
     assert np.isnan(consensus.members[0]["low"])
-    assert all(fact in repr(consensus) for fact in ("no true labels", "independent", "too high", "100 random"))
+    assert all(fact in repr(consensus) for fact in ("no true labels", "independent", "agreement", "100 random"))
 
 
 def test_near_copies_cause_a_fallback_to_the_vote_and_lose_weight_once_rows_are_labelled():
@@ -60,7 +60,7 @@ def test_random_members_give_low_probabilities():
     consensus = mcsx.consensus(knowing(p, range(200)))
     assert consensus.held_out["low"] < 0.5
     assert consensus.probabilities[200:].max(axis=1).mean() < 0.6
-    assert not consensus.disputed
+    assert "weak evidence" in repr(consensus)
     for noise in (p, panel([0.5] * 100, silent=0.95)):
         unsupervised = mcsx.consensus(knowing(noise, []))
         assert "by chance" in unsupervised.doubt
@@ -98,7 +98,11 @@ def test_rows_chosen_for_their_uncertainty_are_not_a_random_sample():
     assert len(kinds["random"]) == 40
     assert first.chosen == kinds["chosen"]
     more = knowing(p, [*range(60), *(int(row["id"][1:]) for row in first.to_label)])
-    assert mcsx.consensus(more, chosen=first).n_random == mcsx.consensus(more, out="second").n_random == 100
+    assert (
+        mcsx.consensus(more, chosen=first).n_random
+        == mcsx.consensus(more, chosen="first/consensus.json").n_random
+        == 100
+    )
     without_history = mcsx.consensus(more)
     assert not without_history.held_out
     assert "--chosen" in without_history.notes[0]

@@ -95,12 +95,39 @@ def test_chosen_accepts_records_a_frame_a_path_or_a_mask():
         assert set(mcsx.consensus(more, chosen=chosen).chosen_before) == set(first.chosen)
 
 
-def test_the_note_on_rows_chosen_earlier_names_the_earlier_folder():
+@pytest.mark.parametrize("out", ["earlier", "later"])
+def test_an_earlier_result_gets_a_note_but_changes_no_number(out):
     p = knowing(P, range(100))
+    mcsx.consensus(p, out="far/away")
     mcsx.consensus(p, chosen="all", out="earlier")
-    note = mcsx.consensus(p, out="later").notes[0]
-    assert all(fact in note for fact in ("'earlier'", "100", "--chosen none"))
-    assert mcsx.consensus(p, chosen="none", out="later").n_random == 100
+    assert mcsx.consensus(p, chosen="earlier/consensus.json").n_random == 0
+    (note,) = mcsx.consensus(p, out=out).notes
+    assert all(fact in note for fact in ("100", "--chosen earlier/consensus.json", "--chosen none"))
+    for name in "labels.csv", "members.csv", "to_label.csv", "consensus.json", "recommendation.json":
+        assert Path(out, name).read_text() == Path("far/away", name).read_text()
+    assert not mcsx.consensus(p, chosen="none", out=out).notes
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_the_list_shows_each_row_s_text_and_answers_and_is_still_read_back(layout):
+    table = LAYOUTS[layout][0].sample(frac=1, random_state=0)
+    ids = table.item_id if layout == "wide" else table.task
+    table = table.assign(
+        question=[f'=Is row {key}, the "long" one,\nabout cats or about something else?' for key in ids]
+    )
+    if layout == "long":
+        table["comment"] = [f"this is only what I think about line number {line}" for line in range(len(table))]
+    table.to_csv("a.csv", index=False)
+    for _ in range(2):
+        mcsx.consensus("a.csv", out="out")
+    listed = pd.read_csv("out/to_label.csv")
+    assert list(listed) == ["id", "kind", "label", "text:question", "answers"]
+    for key, text, summary in listed[["id", "text:question", "answers"]].to_numpy():
+        assert text.startswith(f"'=Is row {key},")
+        counts = ANSWERS.iloc[int(key[1:])].value_counts()
+        assert summary.startswith(f"{counts.iloc[0]} for ")
+        assert all(f"{count} for {label} (" in summary for label, count in counts.items())
+    assert mcsx.consensus(["a.csv", fill_in("out")]).n_random == 100
 
 
 def test_the_kind_column_of_a_list_overrides_earlier_results(answers):

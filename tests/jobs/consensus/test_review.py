@@ -1,0 +1,61 @@
+"""Tests of what a consensus says about its members and the given labels, on planted answers and on noise."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from panels import knowing, panel
+
+import mcsx
+from mcsx import Predictions
+
+
+def near_chance(consensus):
+    return {member["member"] for member in consensus.members if member["near_chance"]}
+
+
+@pytest.mark.parametrize(("n_known", "score"), [(0, "agreement"), (5, "agreement"), (100, "accuracy")])
+def test_guessers_are_named_and_scores_are_called_what_they_are(n_known, score):
+    p = panel([0.85] * 6 + [0.5, 0.2], rows=600)
+    consensus = mcsx.consensus(knowing(p, range(n_known)))
+    assert near_chance(consensus) == set(p.names[6:])
+    (sentence,) = (text for text in consensus.findings() if "below chance" in text)
+    assert all(fact in sentence for fact in (score, *p.names[6:]))
+    assert (f"{100 - n_known} random rows" in consensus.findings()[0]) == (score == "agreement")
+
+
+def test_a_member_that_always_gives_the_common_class_is_near_chance_but_a_rule_for_one_class_is_not():
+    rng = np.random.default_rng(0)
+    y = (rng.random(1000) < 0.1).astype(int)
+    answers = {f"good{index}": np.where(rng.random(1000) < 0.97, y, 1 - y) for index in range(5)}
+    answers |= {"lazy": np.zeros(1000, int), "rule": np.where(y, 1, None), "unlucky": [1 - y[0], *[None] * 999]}
+    consensus = mcsx.consensus(Predictions.from_labels(answers, y))
+    assert near_chance(consensus) == {"lazy"}
+    assert [member["chance"] for member in consensus.members[5:7]] == pytest.approx([1 - y.mean(), y.mean()])
+
+
+@pytest.mark.parametrize("n_known", [0, 100])
+def test_in_noise_every_member_is_near_chance_and_no_pair_is_clear(n_known):
+    p = panel([0.5] * 12, rows=600)
+    consensus = mcsx.consensus(knowing(p, range(n_known)))
+    assert near_chance(consensus) == set(p.names)
+    assert "(correlation" not in repr(consensus)
+
+
+def test_in_a_good_sparse_crowd_nobody_is_named_for_a_few_rows():
+    consensus = mcsx.consensus(knowing(panel([0.8] * 60, rows=1000, silent=0.85), []))
+    assert not near_chance(consensus)
+    assert consensus.pairs[0]["error_correlation"] > 0.5
+    assert not any(pair["clear"] for pair in consensus.pairs)
+    assert "(correlation" not in repr(consensus)
+
+
+def test_wrong_labels_lead_the_disputed_list_even_when_there_are_many():
+    p = panel([0.85] * 9, rows=600)
+    truth = knowing(p, range(200)).truth.copy()
+    truth[:24] = 1 - truth[:24]
+    consensus = mcsx.consensus(replace(p, truth=truth))
+    listed = [row["id"] for row in consensus.disputed]
+    assert len(set(listed[:24]) & set(p.ids[:24])) >= 22
+    assert np.all(np.diff([row["probability_of_known"] for row in consensus.disputed]) >= 0)
+    assert "weak evidence" not in repr(consensus)
