@@ -79,4 +79,5 @@ def test_a_consensus_of_format_1_opens_whole_and_its_chosen_rows_are_remembered(
     assert mcsx.Result.load("earlier").metrics["held_out/consensus"] == content["held_out"]["consensus"]
     applied = mcsx.Recommendation.load("earlier").predict("earlier/answers.csv")
     assert applied[labels.known == 0].tolist() == labels.label[labels.known == 0].tolist()
-    assert mcsx.consensus("earlier/answers.csv", out="later").chosen_before == sorted(content["chosen"]) != []
+    later = mcsx.consensus("earlier/answers.csv", chosen="earlier/consensus.json")
+    assert later.chosen_before == sorted(content["chosen"]) != []

@@ -57,6 +57,14 @@ def drop_new_plans(then, now):
     then["curves.csv"]["values"]["mean"] = [score]
 
 
+def drop_new_review_cells(then, now):
+    """Remove from a consensus's tables the added columns, and the less doubtful rows that disputed.csv now lists."""
+    for file in ("members.csv", "pairs.csv", "disputed.csv", "to_label.csv"):
+        now[file]["columns"] = now[file]["columns"][: len(then[file]["columns"])]
+    n_disputed = len(then["disputed.csv"]["values"]["id"])
+    now["disputed.csv"]["values"] = {name: cells[:n_disputed] for name, cells in now["disputed.csv"]["values"].items()}
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     then = json.loads(gzip.decompress((OUTPUTS / f"{name}.json.gz").read_bytes()))
@@ -65,6 +73,8 @@ def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
         drop_new_metrics(then, now)
     if name == "cascade":
         drop_new_plans(then, now)
+    if name == "consensus":
+        drop_new_review_cells(then, now)
     if fits_pools:
         learned = [files["recommendation.json"].pop("learned") for files in (then, now)]
         assert differences(*learned, POOL_WEIGHTS) == []

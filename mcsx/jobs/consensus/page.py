@@ -27,6 +27,7 @@ _MAX_BARS = 30
 _NOTABLE_CORRELATION = 0.3
 # A member with fewer answers than this comes last in a ranking, because its accuracy may be luck.
 _MIN_RANKED_ANSWERS = TARGET_SAMPLE_SIZE // 2
+_MIN_MEMBERS_TO_NAME_WEAKEST = 10
 _CHANCE = "The chance level is what the member would score by giving the same answers to rows picked at random."
 
 
@@ -57,6 +58,8 @@ def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
         yield from _describe_unsupervised(outcome)
     if _members_near_chance(outcome):
         yield _describe_members_near_chance(outcome)
+    if _measures_accuracy(outcome):
+        yield from _describe_weakest_members(outcome)
     yield _describe_dependence(outcome)
     if outcome.duplicates:
         groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
@@ -81,9 +84,23 @@ def _members_near_chance(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
     return sorted((record for record in outcome.members if record["near_chance"]), key=lambda r: -r["answers"])
 
 
+def _list_with_chance(records: list[dict[str, Any]]) -> str:
+    return listing((f"{r['member']} ({r['accuracy']:.0%}, chance {r['chance']:.0%})" for r in records), 5)
+
+
+def _describe_weakest_members(outcome: ConsensusOutcome) -> Iterator[str]:
+    """Name the least accurate members that are not near chance, unless the table is short enough to show them."""
+    ranked = [r for r in _ordered_members(outcome) if r["answers"] >= _MIN_RANKED_ANSWERS and not r["near_chance"]]
+    if len(ranked) >= _MIN_MEMBERS_TO_NAME_WEAKEST:
+        yield (
+            f"Of the members that gave at least {_MIN_RANKED_ANSWERS} answers and are not near chance, the least "
+            f"accurate seem to be {_list_with_chance(ranked[::-1][:3])}."
+        )
+
+
 def _describe_members_near_chance(outcome: ConsensusOutcome) -> str:
     records = _members_near_chance(outcome)
-    names = listing((f"{r['member']} ({r['accuracy']:.0%}, chance {r['chance']:.0%})" for r in records), 5)
+    names = _list_with_chance(records)
     text = f"The {_score_name(outcome)} of {counted(len(records), 'member')} is near or below chance: {names}."
     if _measures_accuracy(outcome):
         return text

@@ -59,3 +59,9 @@ def test_wrong_labels_lead_the_disputed_list_even_when_there_are_many():
     assert len(set(listed[:24]) & set(p.ids[:24])) >= 22
     assert np.all(np.diff([row["probability_of_known"] for row in consensus.disputed]) >= 0)
     assert "weak evidence" not in repr(consensus)
+
+
+def test_the_weakest_of_many_members_is_named_even_if_it_is_above_chance():
+    p = panel([0.9] * 11 + [0.72], rows=600)
+    (sentence,) = (text for text in mcsx.consensus(knowing(p, range(100))).findings() if "near chance" in text)
+    assert f"be {p.names[-1]} (" in sentence
