@@ -59,6 +59,16 @@ def _penalised_loss(p: Predictions, fit: PoolFit) -> float:
     return fit.loss + float(_abstention_penalty(p, fit.members).sum())
 
 
+def _step_reasons(p: Predictions, before: PoolFit, after: PoolFit) -> dict[str, str]:
+    """Say what one step of forward selection gained, for each member that the step added."""
+    added = after.members[len(before.members) :]
+    fall = 1 - _penalised_loss(p, after) / _penalised_loss(p, before)
+    reason = f"lowered the log-loss by {fall:.2%}" if before.members else "has the lowest log-loss alone"
+    if len(added) > 1:
+        reason = f"one of {len(added)} members that together {reason}"
+    return {p.names[member]: reason for member in added}
+
+
 @dataclass
 class Stepwise(_Forward):
     """Forward selection by the log-loss of the combined probabilities. It stops when no member helps enough."""
@@ -82,11 +92,14 @@ class Stepwise(_Forward):
         fit = pool.fit([])
         if not candidates:
             return Selection([int(pool.lone_gains.argmax())])
+        reasons = {p.names[member]: "at each step, another member lowered the log-loss more" for member in candidates}
         while candidates and len(fit.members) < self.keep:
             extended = self._extend(p, pool, fit, candidates)
             gain = _penalised_loss(p, fit) - _penalised_loss(p, extended)
             if fit.members and gain < self.least_gain * (len(extended.members) - len(fit.members)):
+                reasons |= {p.names[member]: "would lower the log-loss too little to be added" for member in candidates}
                 break
+            reasons |= _step_reasons(p, fit, extended)
             fit = extended
             candidates = [member for member in candidates if member not in fit.members]
         # Later members can make an earlier member redundant. Drop the members whose weights are zero, unless that would
@@ -94,13 +107,15 @@ class Stepwise(_Forward):
         chosen = list(fit.members)
         useful = [member for member, weights in zip(fit.members, fit.weights, strict=True) if weights.any()]
         if useful and _abstention_penalty(p, useful).sum() == _abstention_penalty(p, chosen).sum():
+            reasons |= {p.names[member]: "made redundant by later choices" for member in chosen if member not in useful}
             chosen = useful
         if p.probabilities is not None:
             ranked = np.argsort(-pool.lone_gains, kind="stable").tolist()
             others = [member for member in ranked if member not in chosen and informative[member]]
             n_missing = max(0, min(self.keep, self.fill_to) - len(chosen))
             chosen += others[:n_missing]
-        return Selection(chosen)
+            reasons |= {p.names[member]: "added only to steady the probabilities" for member in others[:n_missing]}
+        return Selection(chosen, reasons=reasons)
 
     def _extend(self, p: Predictions, pool: LogLinearPool, fit: PoolFit, candidates: list[int]) -> PoolFit:
         """Add one or more of `candidates` to the ensemble in `fit`, and return the refitted ensemble.

@@ -1,7 +1,7 @@
 """The base class of selectors, which choose the members to keep."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -22,6 +22,8 @@ class Selection:
         The indices of the chosen members, without repeats. The most useful member comes first.
     weights : sequence of float, optional
         A new voting weight for each chosen member. By default the members keep their current weights.
+    reasons : dict of str to str, optional
+        Why the selector took or left each member, by the member's name. An audit shows these in its table of members.
 
     Examples
     --------
@@ -32,6 +34,7 @@ class Selection:
 
     members: Sequence[int]
     weights: Sequence[float] | None = None
+    reasons: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
 
     def apply(self, p: Predictions) -> Predictions:
         """Return the predictions of the chosen members only, with the new weights if there are any."""

@@ -21,6 +21,9 @@ from mcsx.recommendation.api import Recommendation, recommendation_file
 from mcsx.results.files import check_inputs_are_kept, csv_text, exact_csv_text, is_same_file, write_atomically
 from mcsx.results.result import Result
 
+# The options for reading files that only matter when learning from them.
+AUDIT_ONLY_OPTIONS = ("target", "groups", "weight", "fold", "time")
+
 
 @dataclass
 class Decisions:
@@ -74,7 +77,7 @@ def run(arguments: list[str]) -> int:
 def _build_parser() -> terminal.Parser:
     parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
     parser.add_argument("recommendation", type=Path, help="a recommendation.json, or the folder that holds it")
-    add_flags(parser, FileFlags, "reading the files", omit=("target", "groups", "weight", "fold", "time"))
+    add_flags(parser, FileFlags, "reading the files", omit=AUDIT_ONLY_OPTIONS)
     parser.add_argument("--out", type=Path, help="the CSV file to write; by default, print to standard output")
     parser.add_argument(
         "--like", type=Path, help="a competition's sample submission; the output copies its columns, ids and row order"

@@ -84,8 +84,10 @@ class Audit(AuditOutcome, Report):
         The held-out score for several values of the maximum ensemble size.
     more_members : dict of str to float
         The further gain from allowing the largest size in `by_size`, with the same keys as `gain`.
+    size_gains : dict of int to dict
+        The gain over the recommended ensemble at each size in `by_size`, with the same keys as `gain`.
     members : list of dict
-        One record per member, as in members.csv: its scores, what it adds, and why it is kept or left out.
+        One record per member, as in members.csv: its scores, its weight, and why it is kept or left out.
     duplicates : list of list of str
         The groups of members that give the same answer on every row.
     redundancy : tuple
@@ -106,6 +108,8 @@ class Audit(AuditOutcome, Report):
         Each combiner's held-out accuracy when it uses all the members, and how much of `information` it loses.
     notes : list of str
         The warnings that were raised during the audit.
+    apply_command : str
+        The command that applies the saved recommendation to the audited files. It is empty for an audit from Python.
     result : Result
         The audit's metrics and configuration, in the form that is saved and logged to MLflow.
     """
@@ -309,10 +313,12 @@ def run_audit(
     request: Request,
     files: PredictionSettings | None = None,
     notes: Sequence[str] = (),
+    apply_command: str = "",
 ) -> Audit:
     """Audit the predictions, and save and log the result as `request` asks.
 
     `files` holds the settings with which the predictions were read, and `notes` holds the warnings from reading them.
+    `apply_command` is the command that the report gives for applying the recommendation.
     """
     nested_cv = NestedCV(p, settings)
     costs = None
@@ -330,6 +336,7 @@ def run_audit(
             report = Audit(**vars(nested_cv.run(progress, result.notes)))
         if report.pricing:
             report.members = with_plan_reasons(report, report.pricing)
+        report.apply_command = apply_command
         report.fill(result)
         return report
 

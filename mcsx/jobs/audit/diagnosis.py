@@ -68,6 +68,25 @@ def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.nd
     return combiner.fitted(training).decide(p.take_rows(held_out_rows))
 
 
+def clear_slices(records: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the slices with a clear gain and those with a clear loss, each with the largest difference first.
+
+    Among many slices, some 95% intervals exclude zero by chance. So each is first widened by Bonferroni's correction.
+    """
+    from scipy.special import stdtrit
+
+    clear = []
+    for record in records:
+        degrees = max(1, record["rows"] - 1)
+        widening = stdtrit(degrees, 1 - 0.025 / len(records)) / stdtrit(degrees, 0.975)
+        margin = record["high"] - record["gain"]
+        # A slice of one row or one group has an interval of no width, which shows nothing.
+        if margin > 1e-9 * abs(record["gain"]) and abs(record["gain"]) > widening * margin:
+            clear.append(record)
+    clear.sort(key=lambda record: -abs(record["gain"]))
+    return [record for record in clear if record["gain"] > 0], [record for record in clear if record["gain"] < 0]
+
+
 def slice_records(
     validator: CrossValidator, ensembles: list[Combination], singles: list[Combination]
 ) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""An audit's results for each member: its score alone, what it adds to the ensemble, and its most similar member."""
+"""An audit's results for each member: its score alone, its weight, what it adds, and its most similar member."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,18 +18,22 @@ from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.predictions import Predictions
-from mcsx.predictions.edits import take_block, take_rows_capped
+from mcsx.predictions.edits import sample_rows, take_block, take_rows_capped
 
 # The report calls two members near copies if their correlation, or their rate of agreement, is at least this.
 _NEAR_COPY_SIMILARITY = 0.98
 # The report lists this many of the most similar pairs of members.
 _MAX_PAIRS = 10
+# The members' weights are measured on at most this many rows, and on fewer if the combiner would read over _MAX_CELLS.
+_WEIGHT_ROWS = 4000
+_MAX_CELLS = 50_000_000
 
 
 def member_records(
     p: Predictions,
     objective: Objective,
     recommended: Combination,
+    reasons: dict[int, str],
     identical_groups: list[list[int]],
     pairs: PairCounts,
     n_folds: int,
@@ -37,7 +41,8 @@ def member_records(
 ) -> list[dict[str, Any]]:
     """Build the rows of members.csv: the kept members in the order they were chosen, then the others, best first.
 
-    The others are ranked by their score after calibration and threshold tuning.
+    The others are ranked by their score after calibration and threshold tuning. `reasons` says why each member was kept
+    or left out.
     """
     kept = list(recommended.selection.members)
     # Each group of identical members is represented by its kept member, or else by its first member.
@@ -54,7 +59,7 @@ def member_records(
     # A duplicate is named as the most similar member only if there is no other member.
     without_duplicates = similarities.copy()
     without_duplicates[:, duplicates] = -1
-    beats_chance = LogLinearPool(sample).informative()
+    weights = dict(zip(kept, member_weights(p, recommended).tolist(), strict=True))
     accuracies = member_scores(p)
     scores = member_scores(p, objective)
     tuned_scores = member_scores(p, objective, tuned=True)
@@ -69,11 +74,12 @@ def member_records(
             contribution = contributions[member]
             nearest = int(without_duplicates[member].argmax())
             similarity = float(similarities[member, nearest])
-            effect = _contribution_text(objective, contribution, member in kept, len(kept))
-            if beats_chance[member] or member in kept:
-                reason = f"{effect}; {_similarity_text(p, nearest, similarity)}"
-            else:
-                reason = f"no better than chance; {effect}"
+            reason = reasons[member]
+            # The selection did not use this measurement, so it is mentioned only where it is beyond chance.
+            if member in kept and len(kept) > 1 and contribution["low"] > 0:
+                reason += f"; adds {difference_text(objective, contribution['mean'])} to the held-out score"
+            if similarity >= _NEAR_COPY_SIMILARITY:
+                reason += f"; {_near_copy_text(p, nearest, similarity)}"
         return {
             "member": p.names[member],
             "kept": "yes" if member in kept else "no",
@@ -88,6 +94,7 @@ def member_records(
             "adds_high": contribution["high"],
             "resembles": p.names[nearest],
             "resemblance": similarity,
+            "weight": weights.get(member, 0.0),
         }
 
     best_first = np.argsort(-objective.sign * tuned_scores, kind="stable").tolist()
@@ -95,26 +102,41 @@ def member_records(
     return [build_record(member) for member in (*kept, *left_out)]
 
 
-def _contribution_text(objective: Objective, contribution: dict[str, float], is_kept: bool, n_kept: int) -> str:
-    """Say what a member adds to the ensemble's score, such as "would add +0.12 points if kept, which may be chance"."""
-    change = difference_text(objective, contribution["mean"])
-    if not is_kept:
-        text = f"would add {change} if kept"
-    elif n_kept > 1:
-        text = f"adds {change} to the ensemble"
-    else:
-        text = f"scores {change} over guessing"
-    low, high = contribution["low"], contribution["high"]
-    is_clear = low > 0 or high < 0 or low == high
-    return text if is_clear else f"{text}, which may be chance"
+def member_weights(p: Predictions, combination: Combination) -> np.ndarray:
+    """Measure each kept member's share of the influence on the combined probabilities. The shares sum to one.
+
+    A member's influence is how far the probabilities move when its answers are shuffled among the rows. A combiner's
+    own parameters cannot serve, because most combiners have several for each member, on different scales.
+    """
+    members = combination.selection.members
+    if len(members) == 1:
+        return np.ones(1)
+    n_rows = min(_WEIGHT_ROWS, max(100, _MAX_CELLS // (len(members) ** 2 * p.n_classes)))
+    block = take_block(p, sample_rows(np.arange(p.n_rows), n_rows), members)
+    kept = replace(combination.selection, members=range(len(members))).apply(block)
+    order = np.random.default_rng(0).permutation(kept.n_rows)
+    influences = np.zeros(len(members))
+    with naming_failures(combination.combiner):
+        original = combination.combiner.probabilities(kept)
+        for member in range(len(members)):
+            changed = combination.combiner.probabilities(_with_shuffled_member(kept, member, order))
+            influences[member] = kept.relative_weights @ np.abs(changed - original).sum(axis=1)
+    return influences / influences.sum() if influences.any() else np.full(len(members), np.nan)
 
 
-def _similarity_text(p: Predictions, nearest: int, similarity: float) -> str:
-    """Name a member's most similar member, such as "most like rf (correlation 0.912)"."""
+def _with_shuffled_member(p: Predictions, member: int, order: np.ndarray) -> Predictions:
+    """Return a copy of `p` in which one member's answers are taken from the rows in `order`."""
+    shuffled = {}
+    for name in ("codes", "probabilities", "confidences"):
+        if (answers := getattr(p, name)) is not None:
+            shuffled[name] = answers.copy()
+            shuffled[name][:, member] = answers[order, member]
+    return replace(p, **shuffled)
+
+
+def _near_copy_text(p: Predictions, nearest: int, similarity: float) -> str:
     measure = f"same answer on {similarity:.1%} of rows" if p.probabilities is None else f"correlation {similarity:.3f}"
-    if similarity >= _NEAR_COPY_SIMILARITY:
-        return f"a near copy of {p.names[nearest]} ({measure})"
-    return f"most like {p.names[nearest]} ({measure})"
+    return f"a near copy of {p.names[nearest]} ({measure})"
 
 
 def _similarity_matrix(p: Predictions, pairs: PairCounts, n_rows: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
+from mcsx.jobs.audit.reasons import plan_reasons, selection_reasons
 from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
@@ -75,6 +76,8 @@ class AuditOutcome:
     alike: list[dict[str, Any]] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)
     pricing: Pricing | None = None
+    size_gains: dict[int, dict[str, float]] = field(default_factory=dict)
+    apply_command: str = ""
 
     @property
     def use_ensemble(self) -> bool:
@@ -252,6 +255,7 @@ class NestedCV:
 
         # The remaining work only explains the recommendation.
         pairs = count_pairs(p)
+        reasons = plan_reasons(recommended, p.n_members) if self.constraints else selection_reasons(search, recommended)
         n_folds = count_diagnostic_folds(p, settings.folds)
         # Discard the warning that the plug-in estimate is saturated, since the report does not show that estimate.
         with collecting_notes():
@@ -274,9 +278,12 @@ class NestedCV:
             gain=results["recommended"].gain_over(results["best_single"]),
             more_members=results[self.sizes[-1]].gain_over(results["recommended"]),
             by_size={size: results[size].score for size in self.sizes},
+            size_gains={size: results[size].gain_over(results["recommended"]) for size in self.sizes},
             information=information,
             combiners=combination_losses(p, self.candidates.compared, information.bits, n_folds, settings.seed),
-            members=member_records(p, objective, recommended, self.identical_groups, pairs, n_folds, settings.seed),
+            members=member_records(
+                p, objective, recommended, reasons, self.identical_groups, pairs, n_folds, settings.seed
+            ),
             slices=slice_records(validator, by_fold["recommended"], by_fold["best_single"]),
             redundancy=(pairs.mutual_information, p.names),
             recommendation=build_recommendation(recommended, p, objective),

@@ -1,10 +1,12 @@
 """The sentences, tables and figures of an audit's report."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from mcsx.errors import counted, listing
 from mcsx.jobs.audit import cost_page
+from mcsx.jobs.audit.diagnosis import clear_slices
 from mcsx.jobs.audit.formatting import (
     axis_title,
     cost_text,
@@ -21,24 +23,26 @@ from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, L
 _MAX_BARS = 30
 # The predictors that the ensemble is compared with: each one's key in `Audit.scores`, and its label in figures.
 _BASELINES = {"best_single": "best single member", "vote_of_all": "vote of all members"}
+# A smaller ensemble does about as well if it loses at most this share of the gain over the best single member.
+_NEGLIGIBLE_SHARE = 0.1
 MEMBERS_CAPTION = (
     "The table scores each member alone, first on its original predictions and then after tuning. Tuning calibrates "
-    "the member, and sets decision thresholds if the objective uses them. What a member adds is how much better the "
-    "kept members score on held-out rows with it than without it."
+    "the member, and sets decision thresholds if the objective uses them. A kept member's weight is its share of the "
+    "influence on the combined probabilities. A member that is weak alone can still be chosen, if it is right where "
+    "the others are wrong."
 )
 
 
 def main_findings(audit: AuditOutcome) -> list[str]:
     """Return the report's opening paragraphs: what to use, how well it scores, and how sure the gain is."""
     if audit.pricing:
-        return cost_page.main_findings(audit, audit.pricing)
-    findings = [_describe_recommendation(audit), _describe_scores(audit), _describe_verdict(audit)]
-    largest_size = max(audit.by_size)
-    if largest_size > audit.keep and len(audit.best_ensemble) >= audit.keep:
-        findings.append(
-            f"Allowing up to {largest_size} members instead of {audit.keep} (with --keep) would add "
-            f"{gain_text(audit.goal, audit.more_members)}."
-        )
+        return [*cost_page.main_findings(audit, audit.pricing), *_describe_slices(audit)]
+    findings = [_describe_recommendation(audit)]
+    if audit.keep == 1:
+        findings.append(_describe_single_score(audit))
+    else:
+        findings += [_describe_scores(audit), _describe_verdict(audit)]
+    findings += [*_describe_fewer_members(audit), *_describe_more_members(audit), *_describe_slices(audit)]
     if audit.use_ensemble:
         findings.append(
             f"The members were chosen by the selector {_describe_component(audit, audit.selector)}. Their answers "
@@ -55,15 +59,17 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
         )
     else:
         member_names = listing(audit.best_ensemble, 6)
-        if len(audit.best_ensemble) == 1:
-            reason = "Adding other members does not improve it."
+        if audit.keep == 1 and max(audit.by_size) > 1:
+            reason = "It is the best single member, and --keep 1 allows no more."
+        elif len(audit.best_ensemble) == 1:
+            reason = "It is the best single member, and the audit found no other member worth adding."
         elif audit.verdict == "likely":
             reason = (
                 f"The best ensemble found ({member_names}) may be better, but --cautious recommends it only if the "
                 "whole 95% interval of its gain is above zero."
             )
         else:
-            reason = f"The best ensemble found ({member_names}) is not expected to beat that single member."
+            reason = f"The best ensemble found ({member_names}) is not expected to beat this best single member."
         text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
     if audit.recommendation.gains is not None:
         text += f" Its decision thresholds are tuned for {audit.goal.heading()}."
@@ -73,19 +79,106 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
 def _describe_scores(audit: AuditOutcome) -> str:
     objective = audit.goal
     scores = {name: score_text(objective, value) for name, value in audit.scores.items()}
-    unit = " nats" if objective.unit == "bits" else ""
-    baselines = f"{scores['best_single']} for the best single member"
+    baselines = f"{scores['best_single']} for the best single member ({audit.best_single})"
     # A vote gives counts rather than probabilities, so it is a baseline only for objectives that score decisions.
     if objective.reads == "decisions":
         baselines += f" and {scores['vote_of_all']} for a majority vote of all members"
     text = (
-        f"On held-out rows, the ensemble's {objective.heading()} is {scores['recommended']}{unit}, against "
+        f"On held-out rows, the ensemble's {objective.heading()} is "
+        f"{_score_with_unit(audit, audit.scores['recommended'])}, against "
         f"{baselines}. In each cross-validation fold, the audit chose and tuned both the ensemble and the single "
         "member in the same way, without seeing the held-out rows."
     )
-    if audit.n_scored < audit.n_rows:
-        text += f" The audit used the earliest {counted(audit.n_rows - audit.n_scored, 'row')} only for training."
-    return text
+    return text + _describe_unscored_rows(audit)
+
+
+def _score_with_unit(audit: AuditOutcome, score: float) -> str:
+    return score_text(audit.goal, score) + (" nats" if audit.goal.unit == "bits" else "")
+
+
+def _describe_single_score(audit: AuditOutcome) -> str:
+    return (
+        f"On held-out rows, the best single member's {audit.goal.heading()} is "
+        f"{_score_with_unit(audit, audit.scores['best_single'])}. In each cross-validation fold, the audit chose "
+        f"and tuned that member without seeing the held-out rows.{_describe_unscored_rows(audit)}"
+    )
+
+
+def _describe_unscored_rows(audit: AuditOutcome) -> str:
+    if audit.n_scored == audit.n_rows:
+        return ""
+    return f" The audit used the earliest {counted(audit.n_rows - audit.n_scored, 'row')} only for training."
+
+
+def _describe_fewer_members(audit: AuditOutcome) -> Iterator[str]:
+    """Name the smallest ensemble, if there is one, whose loss is both small and within chance."""
+    negligible = _NEGLIGIBLE_SHARE * max(0, audit.gain["mean"])
+    for size, gain in audit.size_gains.items():
+        if 1 < size < len(audit.selected) and gain["mean"] >= -negligible and gain["high"] >= 0:
+            comparison = "better than" if gain["low"] > 0 else "about as well as"
+            yield (
+                f"{size} members do {comparison} {len(audit.selected)}. Their held-out {audit.goal.heading()} is "
+                f"{_score_with_unit(audit, audit.by_size[size])}, a difference of {gain_text(audit.goal, gain)}. "
+                f"To get the smaller ensemble, run the audit again with --keep {size}."
+            )
+            return
+
+
+def _describe_more_members(audit: AuditOutcome) -> Iterator[str]:
+    largest_size = max(audit.by_size)
+    if largest_size <= audit.keep or len(audit.best_ensemble) < audit.keep:
+        return
+    change = f"Allowing up to {largest_size} members instead of {audit.keep} (with --keep {largest_size})"
+    gain = gain_text(audit.goal, audit.more_members)
+    if audit.more_members["low"] > 0:
+        yield f"{change} would add {gain}."
+    else:
+        yield f"{change} brings no clear gain. The difference is {gain}."
+
+
+def _describe_slices(audit: AuditOutcome) -> Iterator[str]:
+    """Say where the recommendation gains and loses, where it scores worst, and whether it uses the slices."""
+    objective = audit.goal
+    scored = [record for record in audit.slices if math.isfinite(record["recommended"])]
+    if len(scored) < 2:
+        return
+    is_ensemble = audit.use_ensemble or audit.pricing is not None
+    subject = "the plan" if audit.pricing else "the ensemble" if is_ensemble else "the best single member"
+    key = "recommended" if is_ensemble else "best_single"
+    worst, *_, best = sorted(scored, key=lambda record: objective.sign * record[key])
+    text = (
+        f"Across {len(scored)} slices, {subject}'s {objective.heading()} ranges from "
+        f"{_score_with_unit(audit, worst[key])} in {_slice_name(worst)} to {_score_with_unit(audit, best[key])} in "
+        f"{_slice_name(best)}."
+    )
+    if is_ensemble:
+        better, worse = (_slice_gains_text(audit, records) for records in clear_slices(scored))
+        text += (
+            f" Allowing for chance among that many slices, it clearly beats the best single member in {better}. It "
+            f"is clearly worse in {worse}."
+        )
+    if _needs_slices(audit):
+        yield f"{text} The members' weights differ by slice, so new rows need {_slice_column(audit)}."
+    else:
+        yield f"{text} The recommendation treats all slices alike."
+
+
+def _slice_name(record: dict[str, Any]) -> str:
+    return f"'{record['slice']}'" if record["slice"] else "(none)"
+
+
+def _slice_gains_text(audit: AuditOutcome, records: list[dict[str, Any]]) -> str:
+    gains = [f"{_slice_name(record)} ({difference_text(audit.goal, record['gain'])})" for record in records]
+    return listing(gains, 4) or "no slice"
+
+
+def _needs_slices(audit: AuditOutcome) -> bool:
+    return "slices" in audit.recommendation.combiner.needs
+
+
+def _slice_column(audit: AuditOutcome) -> str:
+    column = audit.recommendation.slices
+    return f"the column '{column}'" if column else "a column with their slice"
 
 
 def _describe_verdict(audit: AuditOutcome) -> str:
@@ -182,6 +275,8 @@ def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
             row["price"] = cost_text(audit.pricing.costs[record["member"]])
         row[audit.goal.heading()] = score_text(audit.goal, record["score"])
         row["tuned"] = score_text(audit.goal, record["tuned_score"])
+        if audit.use_ensemble:
+            row["weight"] = f"{record['weight']:.0%}" if record["kept"] == "yes" and record["weight"] >= 0 else ""
         row["why"] = record["reason"]
         rows.append(row)
     return rows
@@ -236,15 +331,29 @@ def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
     yield _error_bounds_figure(audit)
 
 
+def describe_new_files(audit: AuditOutcome) -> str:
+    """Say what the files that are given to `mcsx apply` must hold."""
+    slices = f" and {_slice_column(audit)}" if _needs_slices(audit) else ""
+    return f"New rows need the kept members' predictions{slices}, but no true labels."
+
+
 def _usage_advice(audit: AuditOutcome) -> Advice:
-    text = (
-        "The recommendation is saved in the same folder as this page. Give the command below a file of new "
-        "predictions from the kept members, and it writes a label for each row. In Python, call "
-        "audit.recommendation.predict(new)."
-    )
+    command = audit.apply_command
+    if command:
+        text = (
+            "Run this command in the folder where you ran the audit. As printed, it writes a label for each audited "
+            "row. To label new rows, put their files in place of the audited ones."
+        )
+    else:
+        command = "mcsx apply recommendation.json NEW_FILE --out labels.csv"
+        text = "Run this command in the folder of the saved audit, with your file of new rows in place of NEW_FILE."
+        if _needs_slices(audit) and not audit.recommendation.slices:
+            command += " --slices slice"
+            text += " Name the column of slices 'slice'."
+    text += f" {describe_new_files(audit)} In Python, call audit.recommendation.predict(new)."
     if audit.pricing:
         text += " To call each member only on the rows that need it, use audit.recommendation.ask(members, X)."
-    return Advice("Use the recommendation", text, "mcsx apply recommendation.json NEW_FILE --out labels.csv")
+    return Advice("Use the recommendation", text, command)
 
 
 def _ensemble_size_figure(audit: AuditOutcome) -> Figure:
@@ -294,7 +403,7 @@ def _combiner_blocks(audit: AuditOutcome) -> Iterator[Block]:
         "audit.json",
     )
     rows = [{"combiner": name, "how it decides": audit.descriptions.get(name, "")} for name in names]
-    yield Listing("The combiners", "To see a combiner's options, run: mcsx plugins NAME", rows)
+    yield Listing("The combiners", "To see a combiner's options, give its name as in: mcsx plugins vote", rows)
 
 
 def _error_bounds_figure(audit: AuditOutcome) -> Figure:

@@ -127,13 +127,26 @@ class Search:
 
         `size` is the maximum number of members. The default is the selector's option `keep`.
         """
-        # The default selector adds members one at a time, so a smaller selection is a prefix of the largest one.
-        # Running it once at the largest size therefore serves every size.
-        use_max_size = size or method.selector == DEFAULT_SELECTOR
-        selection = self._select(method, self.max_size if use_max_size else None)
+        selection = self.full_selection(method, size)
         size = size or self.candidates.selectors[method.selector].keep
         weights = None if selection.weights is None else selection.weights[:size]
         return self._fit_combiner(Selection(list(selection.members)[:size], weights), method.combiner)
+
+    def full_selection(self, method: Method, size: int | None = None) -> Selection:
+        """Return the selection whose first members make up `ensemble(method, size)`."""
+        # The default selector adds members one at a time, so a smaller selection is a prefix of the largest one.
+        # Running it once at the largest size therefore serves every size.
+        use_max_size = size or method.selector == DEFAULT_SELECTOR
+        return self._select(method, self.max_size if use_max_size else None)
+
+    def eligible(self, method: Method) -> list[int]:
+        """Return the members from which the method's shortlist is taken, best first."""
+        ranked, informative = self._ranking
+        return ranked if method.allows_chance_level else informative
+
+    def shortlist(self, method: Method, keep: int) -> list[int]:
+        """Return the members that a selector of `keep` members may choose from."""
+        return sorted(self.eligible(method)[: max(_SHORTLIST_SIZE, 4 * keep)])
 
     def build_planner(self, costs: np.ndarray, keep: int) -> Planner:
         """Build the `Planner` that searches for cheap cascades, given each member's cost in `costs`.
@@ -208,9 +221,7 @@ class Search:
         selector = self.candidates.selectors[method.selector]
         if keep is not None:
             selector = build(Selector, selector, keep=keep)
-        ranked, informative = self._ranking
-        eligible = ranked if method.allows_chance_level else informative
-        shortlist = sorted(eligible[: max(_SHORTLIST_SIZE, 4 * selector.keep)])
+        shortlist = self.shortlist(method, selector.keep)
         key = (method.selector, selector.keep, tuple(shortlist))
         if key not in self._selections:
             with naming_failures(selector):
