@@ -92,12 +92,12 @@ class Stepwise(_Forward):
         fit = pool.fit([])
         if not candidates:
             return Selection([int(pool.lone_gains.argmax())])
-        reasons = {p.names[member]: "at each step, another member lowered the log-loss more" for member in candidates}
+        reasons = {p.names[member]: "others were estimated to lower the log-loss more" for member in candidates}
         while candidates and len(fit.members) < self.keep:
             extended = self._extend(p, pool, fit, candidates)
             gain = _penalised_loss(p, fit) - _penalised_loss(p, extended)
             if fit.members and gain < self.least_gain * (len(extended.members) - len(fit.members)):
-                reasons |= {p.names[member]: "would lower the log-loss too little to be added" for member in candidates}
+                reasons |= {p.names[member]: "estimated to lower the log-loss too little" for member in candidates}
                 break
             reasons |= _step_reasons(p, fit, extended)
             fit = extended

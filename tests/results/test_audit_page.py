@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from test_pages import page, show  # noqa: F401
+from results.test_pages import page, show  # noqa: F401
 
 import mcsx
 
+# ruff: noqa: F811
 pytestmark = pytest.mark.slow
 _QUICK = ("--no-tracking", "--folds", "2", "--selectors", "stepwise")
 

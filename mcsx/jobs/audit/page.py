@@ -111,11 +111,11 @@ def _describe_unscored_rows(audit: AuditOutcome) -> str:
 
 
 def _describe_fewer_members(audit: AuditOutcome) -> Iterator[str]:
-    """Name the smallest ensemble, if there is one, whose loss is both small and within chance."""
+    """Name the smallest ensemble, if any, that keeps nearly all of the gain over the best single member."""
     negligible = _NEGLIGIBLE_SHARE * max(0, audit.gain["mean"])
     for size, gain in audit.size_gains.items():
-        if 1 < size < len(audit.selected) and gain["mean"] >= -negligible and gain["high"] >= 0:
-            comparison = "better than" if gain["low"] > 0 else "about as well as"
+        if 1 < size < len(audit.selected) and gain["mean"] >= -negligible:
+            comparison = "nearly as well as" if gain["mean"] < 0 else "at least as well as"
             yield (
                 f"{size} members do {comparison} {len(audit.selected)}. Their held-out {audit.goal.heading()} is "
                 f"{_score_with_unit(audit, audit.by_size[size])}, a difference of {gain_text(audit.goal, gain)}. "

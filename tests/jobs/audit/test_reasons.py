@@ -39,13 +39,13 @@ def finding(audit, words):
 
 
 def test_each_member_gets_the_reason_that_decided_it():
-    labels, y = voters([0.9, 0.8, 0.7, 0.6, 0.5, 1 / 3])
+    labels, y = voters([0.85, 0.8, 0.75, 0.7, 0.45, 1 / 3])
     audit = run(np.column_stack([labels, labels[:, 0]]), y, keep=2)
     why = reasons(audit)
     assert audit.selected == ["m1", "m2"]
     assert re.match("choice 1.*lowest log-loss", why["m1"])
     assert re.match("choice 3.*limit of 2", why["m3"])
-    assert "another member" in why["m5"]
+    assert "others" in why["m5"]
     assert "chance" in why["m6"]
     assert "duplicate of m1" in why["m7"]
 
@@ -61,10 +61,12 @@ def test_each_member_gets_the_reason_that_decided_it():
 
 
 def test_a_member_that_only_repeats_another_adds_too_little():
-    labels, y = voters([0.85, 0.8, 0.75])
-    blurred = np.where(np.arange(len(y)) % 4, labels[:, 0], voters([1 / 3], seed=1)[0][:, 0])
-    audit = run(np.column_stack([labels, blurred]), y)
-    assert "too little" in audit.reasons["m4"]
+    p = soft(300, 2)
+    repeated = 0.999 * p.probabilities[:, :1] + 0.001 / 3
+    p = Predictions.from_probabilities(np.concatenate([p.probabilities, repeated], axis=1), p.truth)
+    audit = mcsx.audit(p, folds=2, selectors="stepwise")
+    (reason,) = audit.reasons.values()
+    assert re.search("too little.*near copy", reason)
 
 
 def test_members_that_only_fill_the_ensemble_are_not_said_to_help():
@@ -127,7 +129,7 @@ def test_weights_recover_those_of_a_weighted_mean():
 
 
 def test_a_better_member_has_more_weight_and_a_dropped_one_has_none():
-    weights = run(*voters([0.9, 0.75, 0.6, 1 / 3])).to_frame()["weight"]
+    weights = run(*voters([0.9, 0.75, 0.6, 1 / 3]), objective="log_loss").to_frame()["weight"]
     assert weights["m1"] > weights["m2"] > weights["m3"] > weights["m4"] == 0
     assert weights.sum() == pytest.approx(1)
 
