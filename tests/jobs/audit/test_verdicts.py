@@ -54,7 +54,7 @@ def test_keep_limits_the_size_and_the_gain_from_more_members_is_reported():
     assert few.more_members["mean"] == pytest.approx(few.by_size[4] - few.by_size[2])
     assert few.more_members["low"] > 0
     assert re.search(f"4 members.* 2 .*--keep.*{100 * few.more_members['mean']:.2f}", repr(few))
-    assert "--keep" not in repr(every)
+    assert "Allowing up to" not in repr(every)
     assert len({record["reason"] for record in few.members}) == 8
 
 
