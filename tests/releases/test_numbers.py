@@ -78,6 +78,8 @@ def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     if fits_pools:
         learned = [files["recommendation.json"].pop("learned") for files in (then, now)]
         assert differences(*learned, POOL_WEIGHTS) == []
+        # A column may be added after the released ones.
+        del now["members.csv"]["columns"][len(then["members.csv"]["columns"]) :]
     assert differences(then, now, SINGLE_PRECISION if fits_pools else DOUBLE_PRECISION) == []
 
 
