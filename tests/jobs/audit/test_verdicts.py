@@ -55,7 +55,7 @@ def test_keep_limits_the_size_and_the_gain_from_more_members_is_reported():
     assert few.more_members["low"] > 0
     assert re.search(f"4 members.* 2 .*--keep.*{100 * few.more_members['mean']:.2f}", repr(few))
     assert "Allowing up to" not in repr(every)
-    assert len({record["reason"] for record in few.members}) == 8
+    assert sum("limit of 2" in reason for reason in few.reasons.values()) == 2
 
 
 def test_a_likely_gain_is_kept_unless_the_audit_is_cautious():
