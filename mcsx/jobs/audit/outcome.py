@@ -18,7 +18,7 @@ from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
-from mcsx.jobs.audit.reasons import plan_reasons, selection_reasons
+from mcsx.jobs.audit.reasons import selection_reasons
 from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
@@ -255,7 +255,8 @@ class NestedCV:
 
         # The remaining work only explains the recommendation.
         pairs = count_pairs(p)
-        reasons = plan_reasons(recommended, p.n_members) if self.constraints else selection_reasons(search, recommended)
+        # A plan's members are not chosen by the selector, so `with_plan_reasons` gives their reasons later.
+        reasons = dict.fromkeys(range(p.n_members), "") if self.constraints else selection_reasons(search, recommended)
         n_folds = count_diagnostic_folds(p, settings.folds)
         # Discard the warning that the plug-in estimate is saturated, since the report does not show that estimate.
         with collecting_notes():

@@ -48,9 +48,3 @@ def selection_reasons(search: Search, recommended: Combination) -> dict[int, str
         return f"choice {position} of the selector '{method.selector}'"
 
     return {member: reason(member) for member in range(len(names))}
-
-
-def plan_reasons(plan: Combination, n_members: int) -> dict[int, str]:
-    """Map each member to whether a cascade calls it. A cascade's members are not chosen by the selector."""
-    reasons = dict.fromkeys(range(n_members), "the plan does not call it")
-    return reasons | dict.fromkeys(plan.selection.members, "the plan calls it")
