@@ -21,6 +21,7 @@ from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_size
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
+from mcsx.readers.description import describe
 from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.roles import check_logits, check_member, member_probabilities
@@ -428,4 +429,4 @@ def describe_files(path: Any, target: str | None = None, **options: Any) -> str:
     predictions  labels from 2 members: forest, net
     """
     schema, _ = _schema_from_python(path, target, options)
-    return "\n".join(schema.describe())
+    return "\n".join(describe(schema))

@@ -16,6 +16,7 @@ from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.answers import build_panel, describe_guesses
+from mcsx.readers.description import describe
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
@@ -178,7 +179,7 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
         )
     schema = infer_schema([sheet for sheet in sheets if sheet not in list_sheets], settings, None, labelled=True)
     panel = _read_answers(schema)
-    lines = schema.describe()
+    lines = describe(schema)
     if panel.ids is None and index is not None and len(index) == len(panel.truth):
         panel = replace(panel, ids=index)
     if not list_sheets:

@@ -1,18 +1,19 @@
 """The schema of files of predictions: where the true labels are, how the rows are joined and who the members are."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, counted, listing, warn
+from mcsx.errors import McsxError, listing, warn
 from mcsx.predictions.labels import Vocabulary, label_key
 from mcsx.predictions.limits import check_size
 from mcsx.readers import questions
 from mcsx.readers.batches import stack_batches
-from mcsx.readers.joining import add_combined_id, is_join_key, join, metadata_kind
+from mcsx.readers.classes import classes_from_answers
+from mcsx.readers.joining import add_combined_id, join, metadata_kind
 from mcsx.readers.keys import ANSWER_NAME, candidate_keys, repeats_often
 from mcsx.readers.long import (
     MAX_LABELS_PER_ITEM,
@@ -22,17 +23,13 @@ from mcsx.readers.long import (
     labels_per_item,
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.roles import Roles, classes_from_answers
-from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles, stem
+from mcsx.readers.roles import Roles
+from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles
 from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
+from mcsx.readers.true_labels import TRAINING_FILES, file_is_named, select_true_labels
 
-# The usual names, without the suffix, of a file of true labels and of a file of training data.
-_TRUTH_FILES = (*TARGET_NAMES, "labels", "solution", "answers")
-_TRAINING_FILES = ("train", "training", "train_data")
 # A training file's columns are read as members only if every column beats chance by this many standard errors.
 _MIN_MODEL_Z = 3
-# `describe` prints at most this many reasons for skipping columns.
-_MAX_REASONS = 8
 
 
 class Schema:
@@ -123,7 +120,7 @@ class Schema:
             if not self.settings.target and not any(map(self.sheets[0].find, TARGET_NAMES)):
                 questions.check_has_no_marks(self.sheets[0], self.settings)
             raise
-        return _select_true_labels(targets, self.sheets)
+        return select_true_labels(targets, self.sheets)
 
     def _check_layout(self, members: list[MemberColumns]) -> None:
         """Raise an error if lists in cells, or a long table that was read as wide, explain the members found."""
@@ -485,7 +482,7 @@ class Schema:
             return False
         if all(other.find(self.targets[0].name) for other in self.sheets):
             return True
-        if not _file_is_named(sheet, _TRAINING_FILES):
+        if not file_is_named(sheet, TRAINING_FILES):
             return False
         try:
             roles = self._assign_roles(columns, truth, is_one_model=False)
@@ -537,66 +534,6 @@ class Schema:
             by_reason[reason].append(column.name)
         return {reason: list(dict.fromkeys(names)) for reason, names in by_reason.items()}
 
-    def describe(self) -> list[str]:
-        """Return the lines that tell the user how the files are read, as `mcsx read` prints them."""
-        entries = [("rows", self._describe_rows())]
-        classes = self.vocabulary.keys
-        if self.targets:
-            text = f"{self._describe_column(self.targets[0])}, with {len(classes)} classes: {listing(classes, 6)}"
-            if self.settings.may_lack_truth and self.y is not None:
-                text += f"; known for {counted(sum(label is not None for label in self.y), 'row')}"
-            entries.append(("true labels", text))
-        elif not self.expected:
-            entries.append(("true labels", f"none; the classes are {listing(classes, 12)}"))
-        names_by_kind = defaultdict(list)
-        for member in self.members:
-            names_by_kind[self._describe_output(member)].append(member.name)
-        for kind, names in names_by_kind.items():
-            entries.append(("predictions", f"{kind} from {counted(len(names), 'member')}: {listing(names, 8)}"))
-        if with_confidence := [member.name for member in self.members if member.confidence]:
-            entries.append(("confidences", f"of {listing(with_confidence, 8)}"))
-        for role, columns in self.row_columns.items():
-            entries.append((role.removeprefix("row_"), self._describe_column(columns[0])))
-        skipped = [f"{listing(names, 5)}: {reason}" for reason, names in self.skipped_by_reason().items()]
-        entries += [("not read", text) for text in skipped[:_MAX_REASONS]]
-        if len(skipped) > _MAX_REASONS:
-            entries.append(("not read", f"more columns, for {counted(len(skipped) - _MAX_REASONS, 'other reason')}"))
-        if skipped:
-            purpose = "read the answers from another column" if self.is_sparse else "read a column as a member anyway"
-            entries.append(("", f"To {purpose}, give {self.settings.spell('use', 'COLUMN')}."))
-        width = max(len(title) for title, _ in entries)
-        return [f"{title:<{width}}  {text}" for title, text in entries]
-
-    def _describe_output(self, member: MemberColumns) -> str:
-        if member.labels:
-            return "labels"
-        kind = "logits" if self.settings.logits else "probabilities"
-        if len(member.probabilities) == 1:
-            (key,) = member.probabilities
-            return f"{kind} of an unknown class" if key is None else f"{kind} of class {key}"
-        return kind
-
-    def _describe_column(self, column: Column) -> str:
-        if len(self.sheets) > 1:
-            return f"column '{column.name}' of {column.sheet.path.name}"
-        return f"column '{column.name}'"
-
-    def _describe_rows(self) -> str:
-        text = f"{self.n_rows:,}"
-        if self.joined.id_columns:
-            column = self.joined.id_columns[0]
-            key = "the saved index" if column is column.sheet.index else f"'{column.name}'"
-            text += f", joined on {key}" if len(self.sheets) > 1 else f", identified by {key}"
-        elif len(self.sheets) > 1:
-            text += ", joined by position"
-        if layout := next(iter(self.long_layouts.values()), None):
-            if (paths := layout.item.sheet.cells.line_paths) is not None:
-                text += f"; {len(set(paths))} files are read as one"
-            text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
-            columns = dict.fromkeys(f"'{column.name}'" for member in self.members for column in member.columns)
-            text += f"; the answers are in {listing(columns, 4)}" if columns else ""
-        return text
-
 
 def infer_schema(
     sheets: list[Sheet], settings: PredictionSettings, expected: Expected | None, labelled: bool
@@ -637,54 +574,3 @@ def _named_like_answers(column: Column) -> bool:
     if not ANSWER_NAME.fullmatch(column.name) or column.name.casefold() in TARGET_NAMES:
         return False
     return not metadata_kind(column)
-
-
-def _file_is_named(sheet: Sheet, stems: tuple[str, ...]) -> bool:
-    return stem(sheet.path).casefold() in stems
-
-
-def _select_true_labels(targets: list[Column], sheets: list[Sheet]) -> list[Column]:
-    """Return the columns in `targets` that really hold true labels, judging by their content and their files' names.
-
-    In a competition's submission files, the column of predictions has the same name as the column of true labels.
-    """
-    if len(targets) < 2:
-        return targets
-    targets = [column for column in targets if not column.fractions] or targets
-    in_truth_file = [column for column in targets if _file_is_named(column.sheet, _TRUTH_FILES)]
-    if len(in_truth_file) == 1:
-        (truth,) = in_truth_file
-        targets = [column for column in targets if column is truth or not _must_be_prediction(column, truth)]
-    # Find the columns that are alone in their file, apart from ids and metadata.
-    lone = [
-        column
-        for column in targets
-        if sum(not (metadata_kind(other) or is_join_key(other, sheets)) for other in column.sheet.columns.values()) == 1
-    ]
-    if len(lone) < 2:
-        return targets
-    selected = [column for column in lone if _file_is_named(column.sheet, _TRUTH_FILES)]
-    selected = selected or [column for column in targets if _file_is_named(column.sheet, _TRAINING_FILES)]
-    if len(selected) != 1:
-        settings = sheets[0].settings
-        message = (
-            f"Several files hold only a column '{lone[0].name}', so it is not clear which file has the true labels. "
-            "Rename that file to truth.csv, or give its column a name that the other files do not use."
-        )
-        if settings.may_lack_truth:
-            message += f" If every file holds a member's answers, give {settings.spell('target', 'none')}."
-        raise McsxError(message)
-    return selected
-
-
-def _must_be_prediction(column: Column, truth: Column) -> bool:
-    """Return whether `column` holds a model's predictions, although it has a name such as "label".
-
-    `truth` holds the real true labels. `column` could be a copy of them if it is shorter, if it has the same count of
-    each class, or if another column in its file could hold the predictions. Otherwise the result is True.
-    """
-    classes = set(truth.distinct_labels)
-    others = (other for other in column.sheet.columns.values() if other is not column and not other.fractions)
-    if len(column.cells) < len(truth.cells) or any(set(other.distinct_labels) == classes for other in others):
-        return False
-    return Counter(column.labels()) != Counter(truth.labels())

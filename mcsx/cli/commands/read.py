@@ -5,6 +5,7 @@ from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
 from mcsx.errors import collecting_notes
 from mcsx.predictions import Predictions
 from mcsx.readers.answers import build_predictions, describe_guesses, read_schema, read_sheets
+from mcsx.readers.description import describe
 from mcsx.readers.panels import PanelReading, read_panel
 
 
@@ -30,7 +31,7 @@ def read_and_describe(files: FileFlags) -> tuple[Predictions, list[str]]:
     with collecting_notes() as notes:
         schema = read_schema(files)
         # Print the columns' roles first, so that the user can trace an error in the next step to a wrong guess.
-        terminal.say("\n".join(schema.describe()))
+        terminal.say("\n".join(describe(schema)))
         p = build_predictions(schema)
     terminal.show_notes(notes)
     return p, [*describe_guesses(schema), *notes]

@@ -101,7 +101,7 @@ def _agreement(trends: dict[str, list[_Trend]]) -> Iterator[str]:
             group = unclear if trend.direction == _LEVEL else differing
             group.append(f"the {trend.measure} of {title}")
     matching = len(comparable) - len(differing) - len(unclear)
-    text = f"These runs match the paper in {matching} of {counted(len(comparable), 'trend')} that it describes."
+    text = f"These runs reproduce {matching} of {counted(len(comparable), 'trend')} from the paper."
     if differing:
         text += f" They differ in {listing(differing, 4)}."
     if unclear:

@@ -1,0 +1,75 @@
+"""Tell the user how files of predictions are read."""
+
+from collections import defaultdict
+
+from mcsx.errors import counted, listing
+from mcsx.readers.member_columns import MemberColumns
+from mcsx.readers.schema import Schema
+from mcsx.readers.sheet import Column
+
+# `describe` prints at most this many reasons for skipping columns.
+_MAX_REASONS = 8
+
+
+def describe(schema: Schema) -> list[str]:
+    """Return the lines that tell the user how the files are read, as `mcsx read` prints them."""
+    entries = [("rows", _describe_rows(schema))]
+    classes = schema.vocabulary.keys
+    if schema.targets:
+        text = f"{_describe_column(schema, schema.targets[0])}, with {len(classes)} classes: {listing(classes, 6)}"
+        if schema.settings.may_lack_truth and schema.y is not None:
+            text += f"; known for {counted(sum(label is not None for label in schema.y), 'row')}"
+        entries.append(("true labels", text))
+    elif not schema.expected:
+        entries.append(("true labels", f"none; the classes are {listing(classes, 12)}"))
+    names_by_kind = defaultdict(list)
+    for member in schema.members:
+        names_by_kind[_describe_output(schema, member)].append(member.name)
+    for kind, names in names_by_kind.items():
+        entries.append(("predictions", f"{kind} from {counted(len(names), 'member')}: {listing(names, 8)}"))
+    if with_confidence := [member.name for member in schema.members if member.confidence]:
+        entries.append(("confidences", f"of {listing(with_confidence, 8)}"))
+    for role, columns in schema.row_columns.items():
+        entries.append((role.removeprefix("row_"), _describe_column(schema, columns[0])))
+    skipped = [f"{listing(names, 5)}: {reason}" for reason, names in schema.skipped_by_reason().items()]
+    entries += [("not read", text) for text in skipped[:_MAX_REASONS]]
+    if len(skipped) > _MAX_REASONS:
+        entries.append(("not read", f"more columns, for {counted(len(skipped) - _MAX_REASONS, 'other reason')}"))
+    if skipped:
+        purpose = "read the answers from another column" if schema.is_sparse else "read a column as a member anyway"
+        entries.append(("", f"To {purpose}, give {schema.settings.spell('use', 'COLUMN')}."))
+    width = max(len(title) for title, _ in entries)
+    return [f"{title:<{width}}  {text}" for title, text in entries]
+
+
+def _describe_output(schema: Schema, member: MemberColumns) -> str:
+    if member.labels:
+        return "labels"
+    kind = "logits" if schema.settings.logits else "probabilities"
+    if len(member.probabilities) == 1:
+        (key,) = member.probabilities
+        return f"{kind} of an unknown class" if key is None else f"{kind} of class {key}"
+    return kind
+
+
+def _describe_column(schema: Schema, column: Column) -> str:
+    if len(schema.sheets) > 1:
+        return f"column '{column.name}' of {column.sheet.path.name}"
+    return f"column '{column.name}'"
+
+
+def _describe_rows(schema: Schema) -> str:
+    text = f"{schema.n_rows:,}"
+    if schema.joined.id_columns:
+        column = schema.joined.id_columns[0]
+        key = "the saved index" if column is column.sheet.index else f"'{column.name}'"
+        text += f", joined on {key}" if len(schema.sheets) > 1 else f", identified by {key}"
+    elif len(schema.sheets) > 1:
+        text += ", joined by position"
+    if layout := next(iter(schema.long_layouts.values()), None):
+        if (paths := layout.item.sheet.cells.line_paths) is not None:
+            text += f"; {len(set(paths))} files are read as one"
+        text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
+        columns = dict.fromkeys(f"'{column.name}'" for member in schema.members for column in member.columns)
+        text += f"; the answers are in {listing(columns, 4)}" if columns else ""
+    return text
