@@ -97,7 +97,7 @@ class Stepwise(_Forward):
             extended = self._extend(p, pool, fit, candidates)
             gain = _penalised_loss(p, fit) - _penalised_loss(p, extended)
             if fit.members and gain < self.least_gain * (len(extended.members) - len(fit.members)):
-                reasons |= {p.names[member]: "estimated to lower the log-loss too little" for member in candidates}
+                reasons |= {p.names[member]: "not expected to lower the log-loss enough" for member in candidates}
                 break
             reasons |= _step_reasons(p, fit, extended)
             fit = extended

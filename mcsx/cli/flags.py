@@ -19,7 +19,7 @@ class FileFlags(AuditedSettings):
 
     def spell(self, name: str, value: object) -> str:
         if isinstance(value, bool):
-            return _flag(name if value else f"no_{name}")
+            return " ".join(boolean_arguments(name, value))
         text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
         return f"{_flag(name)} {shlex.quote(text)}"
 
@@ -29,6 +29,13 @@ class PanelFlags(FileFlags):
     """The options for reading files in `mcsx consensus`, where some or all of the true labels may be missing."""
 
     allows_gaps = may_lack_truth = True
+
+
+def boolean_arguments(name: str, value: bool) -> list[str]:
+    """Spell a true or false option for reading files. One that may also be unset, such as `header`, takes a word."""
+    if options_of(FileFlags)[name].annotation is bool:
+        return [_flag(name if value else f"no_{name}")]
+    return [_flag(name), str(value).lower()]
 
 
 def _comma_list(text: str) -> list[str]:

@@ -37,12 +37,6 @@ def show_result_locations(result: Result, out: Path) -> None:
     show_locations(out, tracking["enabled"] and not tracking["uri"], tracking["experiment"])
 
 
-def show_how_to_apply(out: Path) -> None:
-    from mcsx.recommendation.api import FILE
-
-    terminal.say(f"Apply:   {terminal.command_line('apply', str(out / FILE), 'NEW_FILE')}")
-
-
 def show_run(report: RunReport) -> None:
     result = report.result
     trials = counted(result.data["trials"], "trial")

@@ -11,6 +11,7 @@ import numpy as np
 
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, PanelFlags, add_flags, settings_from_flags
+from mcsx.cli.next_commands import AUDIT_ONLY_OPTIONS
 from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.predictions.formulas import looks_like_formula
 from mcsx.readers.answers import build_panel, read_answers, read_schema
@@ -20,9 +21,6 @@ from mcsx.readers.submissions import Sample
 from mcsx.recommendation.api import Recommendation, recommendation_file
 from mcsx.results.files import check_inputs_are_kept, csv_text, exact_csv_text, is_same_file, write_atomically
 from mcsx.results.result import Result
-
-# The options for reading files that only matter when learning from them.
-AUDIT_ONLY_OPTIONS = ("target", "groups", "weight", "fold", "time")
 
 
 @dataclass

@@ -6,10 +6,10 @@ from pathlib import Path
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_and_describe_panel
 from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
-from mcsx.cli.summaries import show_how_to_apply, show_result_locations
+from mcsx.cli.next_commands import apply_command, path_argument
+from mcsx.cli.summaries import show_result_locations
 from mcsx.jobs.consensus import history, page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
-from mcsx.recommendation.api import FILE as RECOMMENDATION_FILE
 
 _MAX_PRINTED_MEMBERS = 15
 
@@ -33,7 +33,11 @@ def run(arguments: list[str]) -> int:
     request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
     abstain = files.listed("abstain") or None
     lists = [filled.sheet.path for filled in reading.lists]
-    commands = _next_commands(arguments, [path for path in files.paths if path not in lists], flags.out)
+    answers = [path for path in files.paths if path not in lists]
+    commands = page.Commands(
+        add_labels=_add_labels_command(arguments, flags.out),
+        apply=apply_command(files, answers, flags.out, "--probabilities"),
+    )
     source = ConsensusInput(
         reading.panel, files.label(), abstain, notes, files, reading.lists, reading.layout, reading.texts, commands
     )
@@ -44,22 +48,19 @@ def run(arguments: list[str]) -> int:
     terminal.show_notes(consensus.notes)
     terminal.say(f"Labels:  {flags.out / 'labels.csv'}")
     show_result_locations(consensus.result, flags.out)
-    show_how_to_apply(flags.out)
+    terminal.say(f"Apply:   {commands.apply}")
     if consensus.to_label:
         terminal.say(f"After you fill in to_label.csv: {commands.add_labels}")
     return 0
 
 
-def _next_commands(arguments: list[str], answers: list[Path], out: Path) -> page.Commands:
-    """Build the commands that follow this one. Like it, they run in the current folder."""
+def _add_labels_command(arguments: list[str], out: Path) -> str:
+    """Build the command that repeats this one with the filled-in to_label.csv, and writes to a new folder."""
     inputs = list(takewhile(lambda argument: not argument.startswith("-"), arguments))
     options = [
         argument
         for previous, argument in pairwise(["", *arguments[len(inputs) :]])
         if previous != "--out" and argument.partition("=")[0] != "--out"
     ]
-    filled, next_out = str(out / "to_label.csv"), str(history.next_folder(out))
-    return page.Commands(
-        add_labels=terminal.command_line("consensus", *inputs, filled, "--out", next_out, *options),
-        apply=terminal.command_line("apply", str(out / RECOMMENDATION_FILE), *map(str, answers), "--probabilities"),
-    )
+    filled, next_out = path_argument(out / "to_label.csv"), path_argument(history.next_folder(out))
+    return terminal.command_line("consensus", *inputs, filled, "--out", next_out, *options)

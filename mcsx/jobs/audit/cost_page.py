@@ -8,18 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.objective import COST_UNIT
-from mcsx.jobs.audit.formatting import axis_title, cost_text, display_value, gain_text, percent_text, score_text
+from mcsx.jobs.audit.formatting import (
+    axis_title,
+    cost_text,
+    difference_text,
+    display_value,
+    gain_text,
+    percent_text,
+    score_text,
+)
 from mcsx.jobs.audit.outcome import AuditOutcome
 from mcsx.jobs.audit.pricing import OWN_CHOICE, Pricing
 from mcsx.results.html.charts import Advice, Block, Figure, Line, Lines, Listing
 
 _LEGEND_LABELS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
 FRONTIER_CAPTION = (
-    "A plan says which members to ask, and when. The recommended plan is first. The others follow from the cheapest, "
-    "except that single members come last if a cheaper plan scores better. Price is the plan's mean cost per row, with "
-    "a 95% interval for as many new rows as were audited. The held-out cost and the score, with its 95% interval, come "
-    "from cross-validation: each fold chose its own plan for the same budget, and tested it on the held-out rows. To "
-    "save another plan, repeat the audit with --plan and the plan's name."
+    "A plan says which members to ask, and when. The plan that this audit saved is first. The others follow, cheapest "
+    "first. A single member comes last if a cheaper plan scores better. Price is the plan's mean cost per row, with "
+    "a 95% interval for a new batch as large as the audited one. The held-out cost and the score, with its 95% "
+    "interval, come from cross-validation. Each fold chose its own plan for the same budget, so the held-out cost can "
+    "differ from the price. To save another plan, repeat the audit with --plan and the plan's name."
 )
 
 
@@ -84,8 +92,16 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
     return (
         f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. Its "
         f"{score_name} is {plan_score}, against {single_score} for the best single member. On the training rows, it "
-        "was the cheapest plan that scored as well as that member. On held-out rows, it is not significantly worse."
+        "was the cheapest plan that scored as well as that member. On held-out rows, it is not significantly worse"
+        f"{_describe_possible_loss(audit)}."
     )
+
+
+def _describe_possible_loss(audit: AuditOutcome) -> str:
+    if audit.gain["low"] >= 0:
+        return ""
+    loss = difference_text(audit.goal, -audit.gain["low"]).removeprefix("+")
+    return f", but the 95% interval allows a loss of up to {loss}"
 
 
 def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
@@ -209,7 +225,7 @@ def _command_blocks(audit: AuditOutcome, pricing: Pricing, command: str) -> Iter
         budget_command = f"mcsx.audit(..., budget={budget})"
     yield Listing(
         "Save another plan",
-        f"The recommended plan is this audit's result. Each command gives exactly the named plan instead. {how}.",
+        f"This audit saved the first plan in the table above. Each command saves the named plan instead. {how}.",
         [{"plan": name, "command": text} for name, text in zip(others, commands, strict=True)],
     )
     yield Advice(
@@ -226,7 +242,8 @@ def _frontier_figure(audit: AuditOutcome, pricing: Pricing) -> Figure:
     records_by_label = {
         label: [record for record in others if record["kind"] == kind] for kind, label in _LEGEND_LABELS.items()
     }
-    records_by_label["recommended"] = [pricing.recommended]
+    saved_label = "recommended" if pricing.recommended["plan"] == OWN_CHOICE else "chosen"
+    records_by_label[saved_label] = [pricing.recommended]
     lines = [
         Line(
             label,

@@ -77,7 +77,7 @@ def member_records(
             reason = reasons[member]
             # The selection did not use this measurement, so it is mentioned only where it is beyond chance.
             if member in kept and len(kept) > 1 and contribution["low"] > 0:
-                reason += f"; adds {difference_text(objective, contribution['mean'])} to the held-out score"
+                reason += f"; adds {difference_text(objective, contribution['mean'])} to the other kept members' score"
             if similarity >= _NEAR_COPY_SIMILARITY:
                 reason += f"; {_near_copy_text(p, nearest, similarity)}"
         return {

@@ -25,12 +25,6 @@ _MAX_BARS = 30
 _BASELINES = {"best_single": "best single member", "vote_of_all": "vote of all members"}
 # A smaller ensemble does about as well if it loses at most this share of the gain over the best single member.
 _NEGLIGIBLE_SHARE = 0.1
-MEMBERS_CAPTION = (
-    "The table scores each member alone, first on its original predictions and then after tuning. Tuning calibrates "
-    "the member, and sets decision thresholds if the objective uses them. A kept member's weight is its share of the "
-    "influence on the combined probabilities. A member that is weak alone can still be chosen, if it is right where "
-    "the others are wrong."
-)
 
 
 def main_findings(audit: AuditOutcome) -> list[str]:
@@ -45,8 +39,8 @@ def main_findings(audit: AuditOutcome) -> list[str]:
     findings += [*_describe_fewer_members(audit), *_describe_more_members(audit), *_describe_slices(audit)]
     if audit.use_ensemble:
         findings.append(
-            f"The members were chosen by the selector {_describe_component(audit, audit.selector)}. Their answers "
-            f"are merged by the combiner {_describe_component(audit, audit.combiner)}."
+            f"The selector '{audit.selector}' chose the members{_describe_component(audit, audit.selector)} The "
+            f"combiner '{audit.combiner}' merges their answers{_describe_component(audit, audit.combiner)}"
         )
     return findings
 
@@ -111,10 +105,11 @@ def _describe_unscored_rows(audit: AuditOutcome) -> str:
 
 
 def _describe_fewer_members(audit: AuditOutcome) -> Iterator[str]:
-    """Name the smallest ensemble, if any, that keeps nearly all of the gain over the best single member."""
+    """Name the smallest ensemble that keeps nearly all of the gain, or else say what the next smaller one loses."""
     negligible = _NEGLIGIBLE_SHARE * max(0, audit.gain["mean"])
-    for size, gain in audit.size_gains.items():
-        if 1 < size < len(audit.selected) and gain["mean"] >= -negligible:
+    smaller = {size: gain for size, gain in audit.size_gains.items() if 1 < size < len(audit.selected)}
+    for size, gain in smaller.items():
+        if gain["mean"] >= -negligible:
             comparison = "nearly as well as" if gain["mean"] < 0 else "at least as well as"
             yield (
                 f"{size} members do {comparison} {len(audit.selected)}. Their held-out {audit.goal.heading()} is "
@@ -122,6 +117,13 @@ def _describe_fewer_members(audit: AuditOutcome) -> Iterator[str]:
                 f"To get the smaller ensemble, run the audit again with --keep {size}."
             )
             return
+    if smaller:
+        size = max(smaller)
+        ending = "." if smaller[size]["high"] < 0 else ", which could be chance."
+        yield (
+            f"Fewer members scored worse. With {size} instead of {len(audit.selected)} (--keep {size}), the difference "
+            f"is {gain_text(audit.goal, smaller[size])}{ending}"
+        )
 
 
 def _describe_more_members(audit: AuditOutcome) -> Iterator[str]:
@@ -152,15 +154,22 @@ def _describe_slices(audit: AuditOutcome) -> Iterator[str]:
         f"{_slice_name(best)}."
     )
     if is_ensemble:
-        better, worse = (_slice_gains_text(audit, records) for records in clear_slices(scored))
-        text += (
-            f" Allowing for chance among that many slices, it clearly beats the best single member in {better}. It "
-            f"is clearly worse in {worse}."
-        )
+        text += f" {_describe_clear_slices(audit, scored)}"
     if _needs_slices(audit):
         yield f"{text} The members' weights differ by slice, so new rows need {_slice_column(audit)}."
     else:
         yield f"{text} The recommendation treats all slices alike."
+
+
+def _describe_clear_slices(audit: AuditOutcome, records: list[dict[str, Any]]) -> str:
+    better, worse = (_slice_gains_text(audit, clear) for clear in clear_slices(records))
+    if not better and not worse:
+        return "In every slice, its difference from the best single member could be chance."
+    if not worse:
+        return f"It clearly beats the best single member in {better}, and is not clearly worse in any slice."
+    if not better:
+        return f"It is clearly worse than the best single member in {worse}, and not clearly better in any slice."
+    return f"It clearly beats the best single member in {better}, but is clearly worse in {worse}."
 
 
 def _slice_name(record: dict[str, Any]) -> str:
@@ -169,7 +178,7 @@ def _slice_name(record: dict[str, Any]) -> str:
 
 def _slice_gains_text(audit: AuditOutcome, records: list[dict[str, Any]]) -> str:
     gains = [f"{_slice_name(record)} ({difference_text(audit.goal, record['gain'])})" for record in records]
-    return listing(gains, 4) or "no slice"
+    return listing(gains, 4)
 
 
 def _needs_slices(audit: AuditOutcome) -> bool:
@@ -202,10 +211,11 @@ def _describe_verdict(audit: AuditOutcome) -> str:
 
 
 def _describe_component(audit: AuditOutcome, title: str) -> str:
+    """Return the end of a sentence that names a component: a colon and its description, or only a full stop."""
     description = audit.descriptions.get(title, "").rstrip(".")
     if not description:
-        return f"'{title}'"
-    return f"'{title}' ({description[0].lower()}{description[1:]})"
+        return "."
+    return f": {description[0].lower()}{description[1:]}."
 
 
 def background_findings(audit: AuditOutcome) -> list[str]:
@@ -234,12 +244,21 @@ def _describe_information(audit: AuditOutcome) -> str:
     bounds = information.error_bounds
     lowest_error = 1 - max(audit.held_out.values())
     loose_bound_note = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
+    if bounds.lower > lowest_error:
+        floor = (
+            f"The estimate of the bits is probably too low: it implies at least {bounds.lower:.1%} error, but the "
+            "held-out error is lower."
+        )
+    else:
+        floor = (
+            f"Probably no combiner can get below {bounds.lower:.1%} error, but this is not certain, because the "
+            "estimate of the bits tends to be too low."
+        )
     return (
         f"Knowing a row's true label takes {information.entropy:.3f} bits of information, where one bit is one "
         f"yes-or-no answer. Together, the members' answers give an estimated {information.bits:.3f} of these bits (95% "
         f"interval {information.low:.3f} to {information.high:.3f}). With that much information, the best possible "
-        f"combiner has at most {bounds.upper:.1%} error{loose_bound_note}. Probably no combiner can get below "
-        f"{bounds.lower:.1%} error, but this is not certain, because the estimate of the bits tends to be too low."
+        f"combiner has at most {bounds.upper:.1%} error{loose_bound_note}. {floor}"
     )
 
 
@@ -265,6 +284,18 @@ def _describe_combination_loss(audit: AuditOutcome) -> str:
         f"{loss_sentence} Compare these information losses with each other, not with zero: a predicted label does not "
         "say how confident it is, so even the best combiner loses some information."
     )
+
+
+def members_caption(audit: AuditOutcome) -> str:
+    text = (
+        "The table scores each member alone, first on its original predictions and then after tuning. Tuning "
+        "calibrates the member, and sets decision thresholds if the objective uses them."
+    )
+    if audit.use_ensemble:
+        text += " A kept member's weight is its share of the influence on the combined probabilities."
+    if audit.pricing:
+        return f"{text} A weak member can be in the plan because it is cheap, and a strong one can be too expensive."
+    return f"{text} A member that is weak alone can still be chosen, if it is right where the others are wrong."
 
 
 def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
@@ -294,6 +325,10 @@ def _pair_rows(audit: AuditOutcome) -> list[dict[str, str]]:
     return rows
 
 
+def _combined_name(audit: AuditOutcome) -> str:
+    return "plan" if audit.pricing else "ensemble"
+
+
 def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
     objective = audit.goal
     return [
@@ -301,7 +336,7 @@ def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
             "slice": record["slice"] or "(none)",
             "rows": f"{record['rows']:,}",
             "best single": score_text(objective, record["best_single"]),
-            "ensemble": score_text(objective, record["recommended"]),
+            _combined_name(audit): score_text(objective, record["recommended"]),
             "gain": difference_text(objective, record["gain"]),
             "95% interval": interval_text(objective, record["low"], record["high"]),
         }
@@ -312,9 +347,13 @@ def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
     """Yield the report's tables and figures, in the order in which the page shows them."""
     yield _usage_advice(audit)
-    yield Listing("Why each member is kept or left out", MEMBERS_CAPTION, member_rows(audit), "members.csv")
+    yield Listing("Why each member is kept or left out", members_caption(audit), member_rows(audit), "members.csv")
     if audit.slices:
-        caption = f"The {axis_title(audit.goal)} on the held-out rows of each slice (subgroup of the rows)."
+        caption = (
+            f"The {axis_title(audit.goal)} on the held-out rows of each slice (subgroup of the rows). Among many "
+            "slices, a 95% interval can exclude zero by chance. So the findings above call a difference clear only if "
+            "it passes a stricter test."
+        )
         yield Listing("Scores by slice", caption, slice_rows(audit), "slices.csv")
     if not audit.pricing:
         yield _ensemble_size_figure(audit)
@@ -408,7 +447,7 @@ def _combiner_blocks(audit: AuditOutcome) -> Iterator[Block]:
 
 def _error_bounds_figure(audit: AuditOutcome) -> Figure:
     bounds = audit.information.error_bounds
-    errors = {"lower bound (not guaranteed)": bounds.lower, "ensemble": 1 - audit.held_out["recommended"]}
+    errors = {"lower bound (not guaranteed)": bounds.lower, _combined_name(audit): 1 - audit.held_out["recommended"]}
     for key, label in _BASELINES.items():
         errors[label] = 1 - audit.held_out[key]
     errors["upper bound for the best combiner"] = bounds.upper

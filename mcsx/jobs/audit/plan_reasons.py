@@ -24,7 +24,7 @@ def _reason(audit: AuditOutcome, pricing: Pricing, record: dict[str, Any]) -> st
         return _why_not_tried(audit, pricing, record)
     if pricing.budget is not None:
         return f"tried, but no plan with it scored better and stayed safely within the budget of {pricing.budget:g}"
-    return "tried, but no cheaper plan with it scored well enough against the best single member"
+    return "tried, but adding it gave no cheaper plan that scored well enough"
 
 
 def _why_not_tried(audit: AuditOutcome, pricing: Pricing, record: dict[str, Any]) -> str:

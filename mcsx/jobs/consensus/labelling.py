@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, warn
+from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.jobs.consensus import history
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
@@ -165,8 +165,9 @@ def with_context(records: list[dict[str, Any]], panel: Panel, texts: Mapping[str
 
 
 def _describe_answers(names_by_code: dict[int, list[str]], classes: np.ndarray) -> str:
-    """Describe one row's answers with the most common first, as in "2 for cat (ana, ben); 1 for dog (cho)"."""
+    """Describe one row's answers with the most common first, as in "2 votes for cat (ana, ben); …"."""
     by_count = sorted(names_by_code.items(), key=lambda item: (-len(item[1]), item[0]))
     return "; ".join(
-        f"{len(names)} for {classes[code]} ({listing(names, _MAX_NAMED_MEMBERS)})" for code, names in by_count
+        f"{counted(len(names), 'vote')} for {classes[code]} ({listing(names, _MAX_NAMED_MEMBERS)})"
+        for code, names in by_count
     )

@@ -25,6 +25,8 @@ _MODEL_DESCRIPTIONS = {
 _MAX_BARS = 30
 # The findings name a pair of members only if the correlation of their errors is above this value.
 _NOTABLE_CORRELATION = 0.3
+# The findings say that members share mistakes only if a row's answers are worth less than this share of their number.
+_NOTABLE_DEPENDENCE = 0.8
 # A member with fewer answers than this comes last in a ranking, because its accuracy may be luck.
 _MIN_RANKED_ANSWERS = TARGET_SAMPLE_SIZE // 2
 _MIN_MEMBERS_TO_NAME_WEAKEST = 10
@@ -72,11 +74,16 @@ def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
 
 def _describe_what_labels_would_settle(outcome: ConsensusOutcome) -> str:
     n_to_label = sum(row["kind"] == "random" for row in outcome.to_label)
-    return (
-        f"Label {counted(n_to_label, 'random row')} to learn how accurate the consensus is, to within about ten "
-        "percentage points, and which members to trust. Until then, mcsx can measure only agreement, and members can "
-        "agree and still be wrong."
-    )
+    if not n_to_label:
+        advice = "To measure how accurate the consensus is, mcsx needs true labels for rows that were picked at random."
+    elif outcome.n_random + n_to_label < TARGET_SAMPLE_SIZE:
+        advice = f"Label {counted(n_to_label, 'random row')} to get an idea of how accurate the consensus is."
+    else:
+        advice = (
+            f"Label {counted(n_to_label, 'random row')} to learn which members to trust, and how accurate the "
+            "consensus is (to within about ten percentage points)."
+        )
+    return f"{advice} Until then, the members' scores show only agreement, and members can agree and still be wrong."
 
 
 def _members_near_chance(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
@@ -93,20 +100,20 @@ def _describe_weakest_members(outcome: ConsensusOutcome) -> Iterator[str]:
     ranked = [r for r in _ordered_members(outcome) if r["answers"] >= _MIN_RANKED_ANSWERS and not r["near_chance"]]
     if len(ranked) >= _MIN_MEMBERS_TO_NAME_WEAKEST:
         yield (
-            f"Of the members that gave at least {_MIN_RANKED_ANSWERS} answers and are not near chance, the least "
-            f"accurate seem to be {_list_with_chance(ranked[::-1][:3])}."
+            f"Of the members that gave at least {_MIN_RANKED_ANSWERS} answers and are not clearly near chance, the "
+            f"least accurate seem to be {_list_with_chance(ranked[::-1][:3])}."
         )
 
 
 def _describe_members_near_chance(outcome: ConsensusOutcome) -> str:
     records = _members_near_chance(outcome)
     names = _list_with_chance(records)
-    text = f"The {_score_name(outcome)} of {counted(len(records), 'member')} is near or below chance: {names}."
+    members = counted(len(records), "member")
     if _measures_accuracy(outcome):
-        return text
+        return f"For {members}, accuracy is near or below chance: {names}."
     return (
-        f"{text} Such a member may be guessing, or may be right where most others are wrong. Check its answers before "
-        "you drop it."
+        f"For {members}, agreement with the consensus is near or below chance: {names}. Such a member may be guessing, "
+        "or may be right where most others are wrong. Check its answers before you drop it."
     )
 
 
@@ -155,7 +162,7 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
         training_sentence = f"The consensus learned from the {n_labelled:,} labelled rows."
     main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
     models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
-    yield f"{training_sentence} It mixes several models: {models}."
+    yield f"{training_sentence} Its probabilities come {models}."
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
@@ -206,13 +213,13 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
 def _describe_dependence(outcome: ConsensusOutcome) -> str:
     # Without true labels, errors that most members share are invisible, so the estimate is only an upper bound.
-    independent_count = f"about {outcome.independent_members:.1f}"
-    if not outcome.is_calibrated:
-        independent_count = f"at most {independent_count}"
+    qualifier = "about" if outcome.is_calibrated else "at most"
     text = (
-        f"A row has {outcome.answers_per_row:.1f} answers on average. Because members tend to make the same "
-        f"mistakes, these answers tell as much as {independent_count} independent answers would."
+        f"A row has {outcome.answers_per_row:.1f} answers on average. They are worth {qualifier} "
+        f"{outcome.independent_members:.1f} independent answers"
     )
+    is_dependent = outcome.independent_members < _NOTABLE_DEPENDENCE * outcome.answers_per_row
+    text += ", because members tend to make the same mistakes." if is_dependent else "."
     pairs = [
         f"{pair['first']} and {pair['second']} (correlation {pair['error_correlation']:.2f} on "
         f"{pair['shared_rows']:,} rows)"
@@ -343,10 +350,13 @@ def _pairs_table(outcome: ConsensusOutcome) -> Listing:
     return Listing("Members that make the same errors", caption, rows, "pairs.csv")
 
 
-def _labelling_advice(commands: Commands) -> Advice:
-    text = (
-        "Fill in the 'label' column of to_label.csv, taking the random rows in the order shown. Decide each label "
-        "before you read the members' answers: if you copy them, the consensus will look better than it is. "
+def _labelling_advice(outcome: ConsensusOutcome, commands: Commands) -> Advice:
+    text = "Fill in the 'label' column of to_label.csv. "
+    if any(row["kind"] == "random" for row in outcome.to_label):
+        text += "Take the random rows in the order shown, and do not skip the hard ones. "
+    text += (
+        "Decide each label before you read the members' answers: if you copy them, the consensus will look better "
+        "than it is. "
     )
     if commands.add_labels:
         text += "Then run this command, in the folder where you ran mcsx consensus:"
@@ -369,13 +379,13 @@ def _applying_advice(commands: Commands) -> Advice:
 
 def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
     if outcome.to_label:
-        yield _labelling_advice(commands)
+        yield _labelling_advice(outcome, commands)
     yield _applying_advice(commands)
     if near_chance := _members_near_chance(outcome):
         yield Listing(
             "Members near chance",
-            f"The {_score_name(outcome)} of these members is less than a quarter of the way from chance to 100%, and "
-            f"they gave too many answers for that to be bad luck. {_CHANCE}",
+            f"The {_score_name(outcome)} of these members is less than a quarter of the way from chance to 100%. "
+            f"Even the top of its 95% interval is less than half of the way. {_CHANCE}",
             [_member_row(outcome, record) for record in near_chance],
             "members.csv",
         )
@@ -391,9 +401,10 @@ def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
     if outcome.disputed:
         yield Listing(
             "Disputed labels",
-            "Every row on which the members' answers favour a class (column 'panel') other than the label that you "
-            "gave (column 'known'), with the most doubtful first. The consensus did not see your label when it "
-            "predicted the row. Check from the top: either your label is wrong, or the consensus is.",
+            "On these rows, the class that the consensus prefers (column 'panel') differs from your label (column "
+            "'known'). The consensus did not see your label when it predicted the row. Check from the top, where your "
+            "label is most doubtful. If it is wrong, correct it in the file where you gave it, and run the consensus "
+            "again.",
             _table_rows(outcome.disputed),
             "disputed.csv",
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel, row_ids
 
@@ -22,18 +23,22 @@ def with_chance_levels(members: list[dict[str, Any]], panel: Panel, probabilitie
     """
     class_frequencies = probabilities.mean(axis=0)
     expected_counts = np.bincount(panel.members, class_frequencies[panel.codes], len(members))
+    has_labels = np.count_nonzero(panel.truth >= 0) >= MIN_LABELLED_ROWS
     records = []
     for member, expected in zip(members, expected_counts.tolist(), strict=True):
         chance = expected / member["answers"] if member["answers"] else np.nan
-        records.append(member | {"chance": chance, "near_chance": int(_is_near_chance(member, chance))})
+        records.append(member | {"chance": chance, "near_chance": int(_is_near_chance(member, chance, has_labels))})
     return records
 
 
-def _is_near_chance(member: dict[str, Any], chance: float) -> bool:
+def _is_near_chance(member: dict[str, Any], chance: float, has_labels: bool) -> bool:
     score, n_answers = member["accuracy"], member["answers"]
     if not n_answers or score >= chance + _NEAR_CHANCE * (1 - chance):
         return False
     _, high = exact_interval(round(score * n_answers), n_answers)
+    # With true labels, the score rests on the few labelled rows that the member answered, so it is less certain.
+    if has_labels and member["high"] > high:
+        high = member["high"]
     return high < chance + _CLEARLY_USEFUL * (1 - chance)
 
 

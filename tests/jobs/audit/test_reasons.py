@@ -13,6 +13,7 @@ import mcsx
 from mcsx import Predictions, Selection
 from mcsx.components.registry import build
 from mcsx.fitting.combination import Combination
+from mcsx.jobs.audit import page
 from mcsx.jobs.audit.diagnosis import clear_slices
 from mcsx.jobs.audit.member_contributions import member_weights
 from mcsx.jobs.audit.scoring import Estimate
@@ -66,7 +67,7 @@ def test_a_member_that_only_repeats_another_adds_too_little():
     p = Predictions.from_probabilities(np.concatenate([p.probabilities, repeated], axis=1), p.truth)
     audit = mcsx.audit(p, folds=2, selectors="stepwise")
     (reason,) = audit.reasons.values()
-    assert re.search("too little.*near copy", reason)
+    assert re.search("not expected.*near copy", reason)
 
 
 def test_members_that_only_fill_the_ensemble_are_not_said_to_help():
@@ -119,6 +120,7 @@ def test_fewer_members_are_offered_only_if_they_do_as_well(accuracies, enough):
     audit = run(*voters(accuracies, rows=4000), objective="log_loss")
     assert len(audit.selected) == 5
     assert bool(re.match("3 members.* 5.*--keep 3", finding(audit, "smaller ensemble"))) == enough
+    assert ("--keep 3" in finding(audit, "scored worse")) != enough
     assert f"best single member ({audit.best_single})" in repr(audit)
 
 
@@ -160,3 +162,20 @@ def test_on_noise_no_member_is_said_to_help(seed):
     audit = mcsx.audit(p, folds=3)
     assert not re.search("clearly beats|smaller ensemble|would add", repr(audit))
     assert not re.search("lowered|adds", " ".join(reasons(audit).values()))
+
+
+def test_a_lower_bound_that_the_ensemble_beats_is_not_claimed():
+    audit = run(*voters([0.8, 0.7, 0.7]))
+    for error, is_claimed in (0.01, 1), (-0.01, 0):
+        audit.held_out = dict.fromkeys(audit.held_out, 1 - audit.information.error_bounds.lower - error)
+        assert repr(audit).count("no combiner can") == is_claimed
+
+
+def test_the_report_of_a_plan_describes_a_plan():
+    p = Predictions.from_labels(*voters([0.8, 0.8, 0.8, 0.88], rows=400)).with_rows(slices=np.arange(400) % 2)
+    options = {"costs": [1, 2, 2, 30], "folds": 3}
+    audit = mcsx.audit(p, **options)
+    assert "cheap" in page.members_caption(audit)
+    assert "plan" in page.slice_rows(audit)[0]
+    assert (f"up to {-100 * audit.gain['low']:.2f} points" in audit.findings()[0]) == (audit.gain["low"] < 0)
+    assert "The recommended plan" not in mcsx.audit(p, plan="P1", **options).page().files()["report.html"]

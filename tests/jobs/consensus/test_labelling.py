@@ -1,5 +1,6 @@
 """Tests of labelling the rows that a consensus suggests, and then running the consensus again."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -125,8 +126,8 @@ def test_the_list_shows_each_row_s_text_and_answers_and_is_still_read_back(layou
     for key, text, summary in listed[["id", "text:question", "answers"]].to_numpy():
         assert text.startswith(f"'=Is row {key},")
         counts = ANSWERS.iloc[int(key[1:])].value_counts()
-        assert summary.startswith(f"{counts.iloc[0]} for ")
-        assert all(f"{count} for {label} (" in summary for label, count in counts.items())
+        assert summary.startswith(f"{counts.iloc[0]} vote")
+        assert all(re.search(rf"{count} votes? for {label} \(", summary) for label, count in counts.items())
     assert mcsx.consensus(["a.csv", fill_in("out")]).n_random == 100
 
 

@@ -1,8 +1,12 @@
 """Tests of what a consensus says about its members and the given labels, on planted answers and on noise."""
 
+import re
+import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from panels import knowing, panel
 
@@ -65,3 +69,35 @@ def test_the_weakest_of_many_members_is_named_even_if_it_is_above_chance():
     p = panel([0.9] * 11 + [0.72], rows=600)
     (sentence,) = (text for text in mcsx.consensus(knowing(p, range(100))).findings() if "near chance" in text)
     assert f"be {p.names[-1]} (" in sentence
+
+
+def test_a_good_member_is_not_near_chance_for_bad_luck_on_a_few_labelled_rows():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=600)
+    answers = {f"m{index}": np.where(rng.random(600) < 0.7, y, 1 - y).astype(object) for index in range(40)}
+    for column in answers.values():
+        column[rng.random(600) < 0.85] = None
+    consensus = mcsx.consensus(knowing(Predictions.from_labels(answers, y), range(60)))
+    assert all(member["high"] < 0.76 for member in consensus.members if member["near_chance"])
+
+
+@pytest.mark.parametrize("copies", [0, 6])
+def test_members_are_said_to_share_mistakes_only_if_they_do(copies):
+    consensus = mcsx.consensus(knowing(panel([0.8] * 5, rows=600, copies=copies), range(200)))
+    assert ("same mistakes" in repr(consensus)) == bool(copies)
+
+
+def test_the_advice_names_random_rows_only_if_there_are_some_to_label():
+    p = panel([0.8] * 5, rows=300)
+    assert "the random rows" not in mcsx.consensus(knowing(p, range(150)))._page().files()["report.html"]
+    few_left = mcsx.consensus(knowing(p, range(295)), chosen="all")
+    assert "ten percentage points" not in repr(few_left)
+
+
+def test_the_printed_apply_command_reads_the_file_as_the_consensus_did(cli):
+    p = panel([0.8] * 4, rows=60)
+    p.to_frame()[list(p.names)].to_csv("answers.csv", header=False, index=False)
+    cli("consensus", "answers.csv", "--header", "false", "--out", "out", "--no-tracking")
+    (command,) = re.findall("<pre>(mcsx apply .*)</pre>", Path("out/report.html").read_text("utf-8"))
+    cli(*shlex.split(command)[1:])
+    assert pd.read_csv("out/decided.csv").prediction.tolist() == pd.read_csv("out/labels.csv").label.tolist()
