@@ -1,5 +1,6 @@
-"""`python -m benchmarks.consensus [panels|others|coverage|disputed|crowd_kit]` prints the tables of docs/consensus.md.
+"""`python -m benchmarks.consensus [TABLE ...]` prints the tables of docs/consensus.md.
 
+The tables are panels, others, noise, coverage, disputed and crowd_kit.
 The last two need `pip install cleanlab` and `pip install crowd-kit`, which nothing else does.
 """
 
@@ -59,6 +60,22 @@ def panels() -> Iterator[str]:
 
 def others() -> Iterator[str]:
     return _table([*sorted(real_data("priced").glob("*.csv.gz")), real_data(LANGUAGE_MODELS)])
+
+
+def noise() -> Iterator[str]:
+    """Yield what the consensus claims, with 25 true labels, for members that answer at random."""
+    yield "| members | classes | accuracy | claimed | held out |\n|---:|---:|---:|---:|---:|"
+    for n_members, n_classes in ((3, 2), (8, 2), (30, 2), (8, 4)):
+        draws = []
+        for seed in range(100):
+            answers = np.random.default_rng(seed).integers(n_classes, size=(300, n_members + 1))
+            p = mcsx.Predictions.from_labels(answers[:, 1:], answers[:, 0])
+            some = _knowing(p, 25, seed + 100)
+            found, unknown = mcsx.consensus(some), some.truth < 0
+            claimed = found.probabilities[unknown].max(axis=1).mean()
+            draws.append([np.mean((found.labels == p.y)[unknown]), claimed, found.held_out.get("consensus", np.nan)])
+        means = " | ".join(f"{100 * value:.1f}" for value in np.nanmean(draws, axis=0))
+        yield f"| {n_members} | {n_classes} | {means} |"
 
 
 def coverage() -> Iterator[str]:
@@ -135,6 +152,6 @@ def crowd_kit() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables = {table.__name__: table for table in (panels, others, coverage, disputed, crowd_kit)}
+    tables = {table.__name__: table for table in (panels, others, noise, coverage, disputed, crowd_kit)}
     for name in sys.argv[1:] or tables:
         print(*tables[name](), "", sep="\n", flush=True)

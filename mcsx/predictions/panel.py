@@ -48,6 +48,12 @@ class Panel:
         members = np.repeat(np.arange(p.n_members), [len(answered) for answered in rows_by_member])
         return cls(rows, members, p.codes[rows, members].astype(np.intp), p.truth, p.classes, p.names, p.ids)
 
+    def to_predictions(self) -> Predictions:
+        """Return the answers as `Predictions`, which holds a full table of rows × members."""
+        codes = np.full(self.shape[:2], ABSTAIN, dtype=np.int32)
+        codes[self.rows, self.members] = self.codes
+        return Predictions(codes, self.truth, self.classes, self.names, np.ones(len(self.names)), ids=self.ids)
+
     @property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of rows, members and classes."""

@@ -199,6 +199,8 @@ def _explaining_damage(path: Path, package: str = "mcsx") -> Iterator[None]:
     """Report any error in the block as damage to the file. `package` is the one that provides the file's combiner."""
     try:
         yield
+    except ImportError as error:
+        raise McsxError(f"The recommendation '{path}' needs a package that is not installed. {error}") from None
     except Exception as error:
         reason = str(error) if isinstance(error, ValueError) else error_text(error)
         if isinstance(error, KeyError):

@@ -1,14 +1,15 @@
 """Combiners that can be trained with few true labels or none."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mcsx import McsxError, Plan, Predictions
+from mcsx import Combiner, McsxError, Plan, Predictions
 from mcsx.builtin.combiners.fixed import Rule
-from mcsx.toolkit import Panel, fit_consensus, fit_dawid_skene, softmax
+from mcsx.toolkit import Panel, build, fit_consensus, fit_dawid_skene, softmax
 
 # The maximum size of the confusion matrices that dawid_skene fits, as members × classes².
 _MAX_CONFUSION_CELLS = 50_000_000
@@ -59,23 +60,51 @@ class Consensus(_Unsupervised):
     """
 
     name = "consensus"
+    # The plugins' combiners that `mcsx consensus` added to the mixture: (share, fitted combiner, factor, offsets).
+    plugins = tuple[tuple[float, Combiner, float, np.ndarray], ...]()
 
     def fit(self, p: Predictions) -> None:
         self.parts = fit_consensus(Panel.of(p), self.seed)
+        self.plugins = ()
 
     def support(self, p: Predictions) -> np.ndarray:
         return self.panel_support(Panel.of(p))
 
     def panel_support(self, panel: Panel) -> np.ndarray:
         parts = [share * softmax(panel.evidence(table) + offsets) for share, table, offsets in self.parts]
+        for share, combiner, factor, offsets in self.plugins:
+            log_probabilities = np.log(combiner.probabilities(panel.to_predictions()) + 1e-6)
+            parts.append(share * softmax(factor * log_probabilities + offsets))
         return np.sum(parts, axis=0)
 
     def get_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {}
         for index, (share, table, offsets) in enumerate(self.parts):
             state |= {f"{index}.share": share, f"{index}.table": table, f"{index}.offsets": offsets}
+        for index, (share, combiner, factor, offsets) in enumerate(self.plugins):
+            fields = {"share": share, "combiner": json.dumps(combiner.config()), "factor": factor, "offsets": offsets}
+            state |= {f"plugin{index}.{name}": value for name, value in fields.items()}
+            state |= {f"plugin{index}.learned.{name}": value for name, value in combiner.get_state().items()}
         return state
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        n_parts = len(state) // 3
+        n_parts = sum(not name.startswith("plugin") for name in state) // 3
         self.parts = [(state[f"{n}.share"], state[f"{n}.table"], state[f"{n}.offsets"]) for n in range(n_parts)]
+        plugins: list[tuple[float, Combiner, float, np.ndarray]] = []
+        while saved := _without_prefix(state, f"plugin{len(plugins)}."):
+            config = json.loads(saved["combiner"])
+            try:
+                combiner = build(Combiner, config)
+            except McsxError as error:
+                raise ImportError(
+                    f"Install the plugin that provides the combiner '{config['name']}', which is part of this "
+                    f"consensus. {error}"
+                ) from None
+            combiner.set_state(_without_prefix(saved, "learned."))
+            plugins.append((saved["share"], combiner, saved["factor"], saved["offsets"]))
+        self.plugins = tuple(plugins)
+
+
+def _without_prefix(state: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """Return the entries whose names start with `prefix`, under the rest of their names."""
+    return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}

@@ -43,6 +43,7 @@ _JSON_ATTRIBUTES = (
     "answers_per_row",
     "independent_members",
     "duplicates",
+    "families",
 )
 # The attributes of a `Consensus` that are saved as CSV files, and the columns of each file.
 _CSV_COLUMNS = {
@@ -90,6 +91,8 @@ class Consensus(ConsensusOutcome, Report):
         The pairs of members whose errors are most correlated. "clear" is 0 if the correlation may be chance.
     duplicates : list of list of str
         The groups of members that give identical answers. Each group counts as one member.
+    families : list of list of str
+        The groups of members that are near-copies of one another. Each group shares one vote.
     disputed : list of dict
         The labelled rows for which the consensus prefers another class to the given true label, most doubtful first.
     to_label : list of dict

@@ -1,5 +1,6 @@
 """Estimate each row's label from the members' answers, and the accuracy of those labels and of each member."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +10,9 @@ from mcsx.components import Combiner
 from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling, review
+from mcsx.jobs.consensus.plugins import as_model, fit_combiners
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
-from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mixed_probabilities
+from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mean_probabilities
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.prediction_powered import member_accuracies
@@ -50,6 +52,8 @@ class ConsensusOutcome:
     notes: list[str]
     result: Result
     panel: Panel = field(repr=False)
+    # The default serves results that earlier releases pickled.
+    families: Sequence[list[str]] = field(default=(), kw_only=True)
 
 
 def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarray, seed: int) -> np.ndarray:
@@ -57,15 +61,16 @@ def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarr
 
     A labelled row gets the prediction of the fit that held it out. An unlabelled row gets the mean of all the fits.
     """
-    panel = fitter.panel
-    folds = stratified_folds(panel.truth[labelled_rows], FOLDS, seed)
-    parts = []
+    panel = fitter.all_answers.panel
+    # The folds ignore the classes. Stratified folds would tell each fit which class is most common in its test rows.
+    folds = stratified_folds(np.zeros_like(labelled_rows), FOLDS, seed)
+    mixtures = []
     out_of_fold = np.empty((len(labelled_rows), len(panel.classes)))
     for training, test in folds:
-        fold_parts = fitter.fit_supervised(panel.take_rows(labelled_rows[training])).parts()
-        out_of_fold[test] = mixed_probabilities(fold_parts, VotedCells(panel.take_rows(labelled_rows[test])))
-        parts += [(share / len(folds), table, offsets) for share, table, offsets in fold_parts]
-    probabilities = mixed_probabilities(parts, fitter.cells)
+        mixture = fitter.fit_supervised(labelled_rows[training])
+        out_of_fold[test] = mean_probabilities([mixture], VotedCells(panel.take_rows(labelled_rows[test])))
+        mixtures.append(mixture)
+    probabilities = mean_probabilities(mixtures, fitter.all_answers)
     probabilities[labelled_rows] = out_of_fold
     return probabilities
 
@@ -116,8 +121,10 @@ def compute_outcome(
     with one_thread():
         fitter = ConsensusFitter(panel, seed)
         is_calibrated = fitter.can_learn(labelled_rows)
+        plugins = fit_combiners(panel) if is_calibrated else {}
+        fitter.external = {name: as_model(plugin) for name, plugin in plugins.items()}
         mixture = fitter.fit(labelled_rows)
-        probabilities = mixed_probabilities(mixture.parts(), fitter.cells)
+        probabilities = mean_probabilities([mixture], fitter.all_answers)
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     n_random = int(sampled.sum())
@@ -137,6 +144,10 @@ def compute_outcome(
 
     combiner = build(Combiner, "consensus", seed=seed)
     combiner.parts = mixture.parts()  # type: ignore[attr-defined]
+    combiner.plugins = tuple(  # type: ignore[attr-defined]
+        (mixture.weights[name], plugins[name], model.factor, model.offsets)
+        for name, model in mixture.external().items()
+    )
     return ConsensusOutcome(
         labels=panel.classes[probabilities.argmax(axis=1)],
         probabilities=probabilities,
@@ -154,6 +165,7 @@ def compute_outcome(
         duplicates=[[panel.names[member] for member in group] for group in fitter.duplicates],
         pairs=review.clear_pairs_first(error_correlations(fitter.panel, drawn_labels))[:_MAX_PAIRS],
         disputed=review.disputed_labels(panel, held_out),
+        families=[[panel.names[member] for member in sorted(group)] for group in fitter.families],
         to_label=labelling.next_rows(panel, probabilities, n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
         recommendation=build_panel_recommendation(combiner, panel, reading),

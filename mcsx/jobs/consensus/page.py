@@ -20,6 +20,8 @@ _MODEL_DESCRIPTIONS = {
     "dawid_skene": "the Dawid-Skene model, which estimates how often each member confuses each pair of classes",
     "by_accuracy": "a vote weighted by each member's accuracy on the labelled rows",
     "learned_vote": "a vote whose weights are fitted jointly to the labelled rows",
+    "best_members": "a vote of the members that are most accurate on the labelled rows",
+    "chance": "a guess that ignores the answers, because the labelled rows do not prove them useful",
 }
 # The maximum number of members in the report's bar chart.
 _MAX_BARS = 30
@@ -66,6 +68,9 @@ def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
     if outcome.duplicates:
         groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
         yield f"Some members give identical answers, so each of these groups counts as one member: {groups}."
+    if outcome.families:
+        groups = "; ".join(listing(family) for family in outcome.families[:4])
+        yield f"Some weak members are near-copies of one another, so each such family shares one vote: {groups}."
     if outcome.disputed:
         yield _describe_disputed(outcome)
     if outcome.to_label:
@@ -161,7 +166,7 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
     else:
         training_sentence = f"The consensus learned from the {n_labelled:,} labelled rows."
     main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
-    models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS[name]}" for weight, name in main_models)
+    models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS.get(name, name)}" for weight, name in main_models)
     yield f"{training_sentence} Its probabilities come {models}."
 
 
@@ -172,8 +177,8 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
     model_description = _MODEL_DESCRIPTIONS[model]
     if n_labelled >= MIN_LABELLED_ROWS:
         text = (
-            f"The {n_labelled:,} true labels all have the same class, which is not enough to learn from, so the rows "
-            f"were labelled by {model_description}."
+            f"The {n_labelled:,} true labels all, or nearly all, have the same class, which is not enough to learn "
+            f"from, so the rows were labelled by {model_description}."
         )
     elif n_labelled:
         text = (
@@ -396,6 +401,13 @@ def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
         member_rows(outcome),
         "members.csv",
     )
+    if outcome.families:
+        yield Listing(
+            "Families of near-copies",
+            "The members of a family nearly always agree, although they seem less accurate than the other members. "
+            "They share one vote, so that they cannot outvote better members.",
+            [{"members": ", ".join(family), "size": len(family)} for family in outcome.families],
+        )
     if outcome.pairs:
         yield _pairs_table(outcome)
     if outcome.disputed:

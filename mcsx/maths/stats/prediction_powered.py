@@ -18,6 +18,8 @@ _MIN_SAMPLED_ANSWERS = 30
 _ALPHA = 4e-4
 # The tests check whether the labelled rows are over-represented in the least certain 1%, 2%, ... of all rows.
 _UNCERTAIN_FRACTIONS = (0.01, 0.02, 0.05, 0.1, 0.2)
+# Labels can be one-sided only if fewer than this many of them are outside their most common class.
+_FEW_OTHER_LABELS = 5
 
 
 class Accuracy(NamedTuple):
@@ -86,12 +88,34 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
     return accuracies
 
 
+def is_one_sided(cells: VotedCells, labelled_rows: np.ndarray) -> bool:
+    """Return whether the labelled rows seem to have been picked from one class, with only a few exceptions.
+
+    Nearly all the labels must have that class, which must be far more than its share of the members' answers. A random
+    sample can look like that too, if the other classes are rare and the members give them too often. So the class must
+    also get more of the votes on the labelled rows than on the other rows.
+    """
+    from scipy.stats import binom, mannwhitneyu
+
+    counts = np.bincount(cells.panel.truth[labelled_rows], minlength=1)
+    if len(labelled_rows) in (0, cells.n_rows) or len(labelled_rows) - counts.max() >= _FEW_OTHER_LABELS:
+        return False
+    shares = cells.row_sums(cells.vote_fractions() * (cells.codes == counts.argmax()))
+    mean_share = shares.sum() / max(np.count_nonzero(cells.per_row), 1)
+    if not np.ptp(shares) or binom.sf(counts.max() - 1, len(labelled_rows), mean_share) > _ALPHA / cells.n_classes:
+        return False
+    others = np.delete(shares, labelled_rows)
+    return bool(mannwhitneyu(shares[labelled_rows], others, alternative="greater").pvalue < 0.05)
+
+
 def looks_random(panel: Panel, sampled: np.ndarray, probabilities: np.ndarray) -> bool:
     """Return whether the rows in the mask `sampled` could be a random sample.
 
     A user may first label some chosen rows, such as the hardest, and then draw the sample from the rest. So the sample
     passes if it resembles either all the rows, or the rows that were not chosen.
     """
+    if is_one_sided(VotedCells(panel), np.flatnonzero(sampled)):
+        return False
     populations = (np.ones_like(sampled), sampled | (panel.truth < 0))
     return any(_resembles_population(panel, sampled, population, probabilities) for population in populations)
 

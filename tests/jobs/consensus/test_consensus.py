@@ -27,16 +27,14 @@ def test_without_labels_independent_members_are_weighted_and_the_assumptions_are
     assert all(fact in repr(consensus) for fact in ("no true labels", "independent", "agreement", "100 random"))
 
 
-def test_near_copies_cause_a_fallback_to_the_vote_and_lose_weight_once_rows_are_labelled():
+def test_near_copies_lose_weight_with_or_without_labelled_rows():
     p = panel([0.75] * 7, copies=4)
     unsupervised, supervised = mcsx.consensus(knowing(p, [])), mcsx.consensus(knowing(p, range(100)))
-    assert list(unsupervised.trust) == ["vote"]
-    assert "correlated" in unsupervised.doubt
     assert accuracy(supervised.labels, p) > 0.88 > 0.6 > accuracy(mcsx.combine(p, "dawid_skene"), p)
     assert supervised.independent_members < 7
     assert all(int(pair["first"][1:]) > 7 for pair in supervised.pairs[:6])
     assert supervised.held_out["low"] < accuracy(supervised.labels, p) < supervised.held_out["high"]
-    assert accuracy(unsupervised.labels, p) == accuracy(mcsx.combine(p, "vote"), p) < 0.8
+    assert accuracy(unsupervised.labels, p) > 0.9 > 0.8 > accuracy(mcsx.combine(p, "vote"), p)
 
 
 def test_a_tied_vote_does_not_go_to_the_first_class():
