@@ -496,8 +496,9 @@ class ConsensusFitter:
         models: dict[str, Model] = {name: self._shared_in_families(model) for name, model in self.unsupervised.items()}
         models |= {name: learn(labelled) for name, learn in learners.items()}
         logits = {name: model.logits(labelled) for name, model in models.items()}
-        for name, model in self.external.items():
-            models[name], logits[name] = model, model.logits(self.all_answers.panel.take_rows(labelled_rows))
+        for name, external in self.external.items():
+            models[name] = external
+            logits[name] = external.logits(self.all_answers.panel.take_rows(labelled_rows))
         for training_rows, test_rows in stratified_folds(labelled.truth, FOLDS, self.seed):
             training, test = labelled.take_rows(training_rows), labelled.take_rows(test_rows)
             for name, learn in learners.items():

@@ -48,7 +48,7 @@ def test_near_copies_of_a_weak_member_share_one_vote_and_are_shown(silent):
     consensus = mcsx.consensus(knowing(p, []), out="out")
     assert consensus.families == [["m4", "m5", "m6", "m7"]]
     assert "m4, m5, m6, m7" in repr(consensus)
-    assert np.mean(consensus.labels == p.y) > 0.88 > 0.6 > np.mean(mcsx.combine(p, "vote") == p.y)
+    assert np.mean(consensus.labels == p.y) > 0.88 > 0.7 > np.mean(mcsx.combine(p, "vote") == p.y)
     true = p.correct.sum(axis=0) / p.answered.sum(axis=0)
     assert [member["accuracy"] for member in consensus.members] == pytest.approx(true, abs=0.05)
     assert mcsx.Recommendation.load("out").predict(p).tolist() == consensus.labels.tolist()

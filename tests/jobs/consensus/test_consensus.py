@@ -69,7 +69,9 @@ def test_without_labels_a_sparse_crowd_gets_lower_probabilities_than_plain_dawid
     p = panel(np.linspace(0.55, 0.85, 200), rows=1000, silent=0.975)
     consensus = mcsx.consensus(knowing(p, []))
     unscaled = mcsx.toolkit.build(mcsx.Combiner, "dawid_skene").fitted(p).probabilities(p).max(axis=1).mean()
-    assert accuracy(consensus.labels, p) < consensus.probabilities.max(axis=1).mean() < unscaled - 0.07
+    claimed = consensus.probabilities.max(axis=1).mean()
+    assert claimed == pytest.approx(accuracy(consensus.labels, p), abs=0.03)
+    assert claimed < unscaled - 0.07
 
 
 def test_members_with_a_few_answers_each_are_not_overfitted():
