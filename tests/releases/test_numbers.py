@@ -65,6 +65,29 @@ def drop_new_review_cells(then, now):
     now["disputed.csv"]["values"] = {name: cells[:n_disputed] for name, cells in now["disputed.csv"]["values"].items()}
 
 
+def drop_remixed_numbers(then, now):
+    """Check that what depends on a consensus's mixture, which has gained models, is close, and remove it.
+
+    The labels and each released model's learned arrays stay, and must be the same.
+    """
+
+    def pop_numbers(files):
+        labels, learned = files["labels.csv"]["values"], files["recommendation.json"]["learned"]
+        # These follow from the order of nearly equal probabilities, or from labels drawn with those probabilities.
+        del files["consensus.json"]["chosen"], files["to_label.csv"]["values"]["id"], files["pairs.csv"]["values"]
+        del files["confusion.csv"]["values"]["rows"]
+        return {
+            "probabilities": {name: labels.pop(name) for name in list(labels) if name.startswith("probability")},
+            "shares": {name: learned.pop(name) for name in list(learned) if name.endswith("share")},
+            "members": files["members.csv"].pop("values"),
+            "doubts": files["disputed.csv"]["values"].pop("probability_of_known"),
+            "metrics": files["summary.json"].pop("metrics"),
+            **{key: files["consensus.json"].pop(key) for key in ("trust", "held_out")},
+        }
+
+    assert differences(pop_numbers(then), pop_numbers(now), tolerance=0.1) == []
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     then = json.loads(gzip.decompress((OUTPUTS / f"{name}.json.gz").read_bytes()))
@@ -75,6 +98,7 @@ def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
         drop_new_plans(then, now)
     if name == "consensus":
         drop_new_review_cells(then, now)
+        drop_remixed_numbers(then, now)
     if fits_pools:
         learned = [files["recommendation.json"].pop("learned") for files in (then, now)]
         assert differences(*learned, POOL_WEIGHTS) == []
