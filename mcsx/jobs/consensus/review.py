@@ -23,7 +23,7 @@ def with_chance_levels(members: list[dict[str, Any]], panel: Panel, probabilitie
     """
     class_frequencies = probabilities.mean(axis=0)
     expected_counts = np.bincount(panel.members, class_frequencies[panel.codes], len(members))
-    has_labels = np.count_nonzero(panel.truth >= 0) >= MIN_LABELLED_ROWS
+    has_labels = int(np.count_nonzero(panel.truth >= 0)) >= MIN_LABELLED_ROWS
     records = []
     for member, expected in zip(members, expected_counts.tolist(), strict=True):
         chance = expected / member["answers"] if member["answers"] else np.nan

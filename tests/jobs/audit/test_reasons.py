@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -178,4 +179,5 @@ def test_the_report_of_a_plan_describes_a_plan():
     assert "cheap" in page.members_caption(audit)
     assert "plan" in page.slice_rows(audit)[0]
     assert (f"up to {-100 * audit.gain['low']:.2f} points" in audit.findings()[0]) == (audit.gain["low"] < 0)
-    assert "The recommended plan" not in mcsx.audit(p, plan="P1", **options).page().files()["report.html"]
+    mcsx.audit(p, plan="P1", out="out", **options)
+    assert "The recommended plan" not in Path("out/report.html").read_text()

@@ -94,8 +94,8 @@ def test_an_audit_names_its_most_alike_pair_and_explains_its_method():
     page = Path("out/report.html").read_text()
     assert f"m3 and m5 (correlation {correlation:.3f}" in page
     assert "mcsx apply" in page
-    assert re.search(r"'jmi' \([^)]*information", repr(found))
-    assert re.search(r"'stacking' \([^)]*logistic regression", repr(found))
+    assert re.search(r"'jmi' chose the members: [^.]*information", repr(found))
+    assert re.search(r"'stacking' merges their answers: [^.]*logistic regression", repr(found))
 
 
 def test_no_two_lines_share_a_colour():
