@@ -158,6 +158,7 @@ class PanelReading(NamedTuple):
     `lines` is text that tells the user how the files were read. `lists` holds the to_label.csv files, in which the
     user wrote true labels for some rows. Those labels have already been copied into the `Panel`. `layout` holds the
     names of the columns that a saved rule remembers. `texts` holds each row's text, by the name of its column.
+    `truth_paths` names the files that hold no member's answers, such as a file of true labels.
     """
 
     panel: Panel
@@ -165,6 +166,7 @@ class PanelReading(NamedTuple):
     lists: list[FilledList]
     layout: dict[str, list[str]] | None
     texts: dict[str, np.ndarray]
+    truth_paths: set[Path]
 
 
 def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
@@ -182,13 +184,15 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
     lines = describe(schema)
     if panel.ids is None and index is not None and len(index) == len(panel.truth):
         panel = replace(panel, ids=index)
+    truth_paths = {sheet.path for sheet in [*schema.sheets, *list_sheets]}
+    truth_paths -= {member.columns[0].sheet.path for member in schema.members}
     if not list_sheets:
-        return PanelReading(panel, lines, [], schema.layout or None, _row_texts(schema))
+        return PanelReading(panel, lines, [], schema.layout or None, _row_texts(schema), truth_paths)
     lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
     labelled = _add_true_labels(panel, lists)
     n_added = int(np.count_nonzero(labelled.truth != panel.truth))
     lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
-    return PanelReading(labelled, lines, lists, schema.layout or None, _row_texts(schema))
+    return PanelReading(labelled, lines, lists, schema.layout or None, _row_texts(schema), truth_paths)
 
 
 def _row_texts(schema: Schema) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +82,29 @@ def test_a_consensus_of_format_1_opens_whole_and_its_chosen_rows_are_remembered(
     assert applied[labels.known == 0].tolist() == labels.label[labels.known == 0].tolist()
     later = mcsx.consensus("earlier/answers.csv", chosen="earlier/consensus.json")
     assert later.chosen_before == sorted(content["chosen"]) != []
+
+
+@dataclass(kw_only=True)
+class Agreeing(mcsx.Combiner):
+    """Weights each member by how often it agrees with the others."""
+
+    name = "agreeing"
+    needs = ("training",)
+    needs_truth = False
+    learned_attributes = ("agreement",)
+
+    def fit(self, p):
+        self.agreement = (p.codes[:, :, None] == p.codes[:, None, :]).mean(axis=(0, 2))
+
+    def support(self, p):
+        return np.einsum("rmc,m->rc", np.eye(p.n_classes)[p.codes], self.agreement)
+
+
+def test_a_consensus_that_holds_a_plugin_decides_as_it_did_and_needs_the_plugin(install):
+    folder = FORMAT_1.parent / "2" / "consensus_with_plugin"
+    with pytest.raises(mcsx.McsxError, match="not installed.*'agreeing'"):
+        mcsx.Recommendation.load(folder / "recommendation.json")
+    install(Agreeing)
+    saved = mcsx.Recommendation.load(folder / "recommendation.json")
+    recorded = json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(saved.predict_proba(recorded["answers"]), recorded["probabilities"], atol=1e-11)

@@ -96,9 +96,11 @@ class Consensus(_Unsupervised):
             try:
                 combiner = build(Combiner, config)
             except McsxError as error:
+                # Keep the cause, but not the advice to choose another combiner: a saved rule cannot use another.
+                cause = str(error).partition(". ")[0].rstrip(".")
                 raise ImportError(
-                    f"Install the plugin that provides the combiner '{config['name']}', which is part of this "
-                    f"consensus. {error}"
+                    f"{cause}. Install the version of its plugin that this consensus was made with, or run mcsx "
+                    "consensus again without the plugin."
                 ) from None
             combiner.set_state(_without_prefix(saved, "learned."))
             plugins.append((saved["share"], combiner, saved["factor"], saved["offsets"]))

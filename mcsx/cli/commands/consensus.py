@@ -20,8 +20,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--chosen",
         metavar="FILE",
-        help="which labelled rows you or mcsx picked for a reason, such as being hard. They are not typical, so they "
-        "are not used to measure accuracy. "
+        help="the labelled rows that were not picked at random, such as rows that looked hard. They are not typical, "
+        "so they are not used to measure accuracy. "
         "Give a table with their ids in a column 'id', an earlier result's consensus.json, or the word 'all' or "
         "'none'. For rows labelled in a to_label.csv, that file's 'kind' column decides",
     )
@@ -32,8 +32,8 @@ def run(arguments: list[str]) -> int:
     reading, notes = read_and_describe_panel(files)
     request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
     abstain = files.listed("abstain") or None
-    lists = [filled.sheet.path for filled in reading.lists]
-    answers = [path for path in files.paths if path not in lists]
+    # `mcsx apply` would read a file of true labels as one more member.
+    answers = [path for path in files.paths if path not in reading.truth_paths]
     commands = page.Commands(
         add_labels=_add_labels_command(arguments, flags.out),
         apply=apply_command(files, answers, flags.out, "--probabilities"),

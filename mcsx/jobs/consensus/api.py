@@ -305,7 +305,7 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
     path, frames = name_frames(tables)
     files = build_settings(PanelArguments, path=path, **options)
     with collecting_notes() as notes:
-        panel, _, lists, layout, texts = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
+        panel, _, lists, layout, texts, _ = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
     return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists, layout, texts)
 
 

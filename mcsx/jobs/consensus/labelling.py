@@ -124,9 +124,9 @@ def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray
         return sampled
     warn(
         "The labelled rows do not look like a random sample: they differ from the other rows in their classes, or in "
-        "how much the members agree. So no confidence intervals are given, and the probabilities may be biased towards "
-        "the classes of the labelled rows. If you picked some rows for a reason, such as disagreement, list them with "
-        "--chosen (in Python, chosen=). Accuracy is then measured on the other labelled rows."
+        "how much the members agree. So accuracy is not measured on them, and anything learned from them may be "
+        "biased. If you picked some rows for a reason, such as disagreement, list them with --chosen (in Python, "
+        "chosen=). Accuracy is then measured on the other labelled rows."
     )
     return np.zeros_like(sampled)
 

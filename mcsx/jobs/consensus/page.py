@@ -69,8 +69,11 @@ def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
         groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
         yield f"Some members give identical answers, so each of these groups counts as one member: {groups}."
     if outcome.families:
-        groups = "; ".join(listing(family) for family in outcome.families[:4])
-        yield f"Some weak members are near-copies of one another, so each such family shares one vote: {groups}."
+        groups = listing((f"({listing(family)})" for family in outcome.families), 4)
+        yield (
+            "Some members are near-copies of one another, and seem less accurate than the rest. So that they cannot "
+            f"outvote the rest, each of these families shares one vote: {groups}."
+        )
     if outcome.disputed:
         yield _describe_disputed(outcome)
     if outcome.to_label:
@@ -85,8 +88,8 @@ def _describe_what_labels_would_settle(outcome: ConsensusOutcome) -> str:
         advice = f"Label {counted(n_to_label, 'random row')} to get an idea of how accurate the consensus is."
     else:
         advice = (
-            f"Label {counted(n_to_label, 'random row')} to learn which members to trust, and how accurate the "
-            "consensus is (to within about ten percentage points)."
+            f"Label {counted(n_to_label, 'random row')}. They will show which members to trust, and measure the "
+            "accuracy of the consensus to within about ten percentage points."
         )
     return f"{advice} Until then, the members' scores show only agreement, and members can agree and still be wrong."
 
@@ -127,7 +130,8 @@ def _describe_disputed(outcome: ConsensusOutcome) -> str:
     text = (
         f"The consensus prefers another class for {len(outcome.disputed):,} of the "
         f"{counted(int(outcome.is_known.sum()), 'true label')} that you gave. Your labels are kept, because the "
-        f"consensus makes mistakes too. The most doubtful rows, with the probability of your label, are: {rows}."
+        "consensus makes mistakes too. Check these ids first (in brackets is the probability that the consensus gives "
+        f"to your label): {rows}."
     )
     most_common_share = np.bincount(outcome.panel.truth[outcome.is_known]).max() / outcome.is_known.sum()
     if outcome.held_out and outcome.held_out["low"] <= most_common_share:
@@ -166,8 +170,18 @@ def _describe_supervised(outcome: ConsensusOutcome) -> Iterator[str]:
     else:
         training_sentence = f"The consensus learned from the {n_labelled:,} labelled rows."
     main_models = sorted(((weight, name) for name, weight in outcome.trust.items() if weight >= 0.05), reverse=True)
-    models = "; ".join(f"{weight:.0%} from {_MODEL_DESCRIPTIONS.get(name, name)}" for weight, name in main_models)
-    yield f"{training_sentence} Its probabilities come {models}."
+    models = "; ".join(f"{weight:.0%} for {_describe_model(name)}" for weight, name in main_models)
+    yield f"{training_sentence} It is a weighted mixture of models, and the largest weights are: {models}."
+    for name, weight in outcome.trust.items():
+        if name not in _MODEL_DESCRIPTIONS:
+            yield (
+                f"The mixture includes {_describe_model(name)}, with a weight of {weight:.0%}. To apply the saved "
+                "rule, you need that plugin installed."
+            )
+
+
+def _describe_model(name: str) -> str:
+    return _MODEL_DESCRIPTIONS.get(name, f"the combiner '{name.removeprefix('plugin:')}' from a plugin")
 
 
 def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
@@ -177,8 +191,8 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
     model_description = _MODEL_DESCRIPTIONS[model]
     if n_labelled >= MIN_LABELLED_ROWS:
         text = (
-            f"The {n_labelled:,} true labels all, or nearly all, have the same class, which is not enough to learn "
-            f"from, so the rows were labelled by {model_description}."
+            f"All or nearly all of the {n_labelled:,} true labels have the same class, so mcsx cannot learn from them. "
+            f"The rows were labelled by {model_description}."
         )
     elif n_labelled:
         text = (
@@ -246,13 +260,10 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
     n_uncertain = len(outcome.to_label) - n_random
     sentences = ["Next, label the rows listed in to_label.csv (in Python, .to_label)."]
     if n_random:
-        random_rows = counted(n_random, "random row")
-        if outcome.n_random:
-            sentences.append(
-                f"The list has {random_rows}. Labelling more random rows makes the measured accuracy more precise."
-            )
-        else:
-            sentences.append(f"The list starts with the {random_rows}.")
+        purpose = "make the measured accuracy more precise" if outcome.n_random else "measure accuracy"
+        sentences.append(
+            f"The list {'starts with' if n_uncertain else 'has'} {counted(n_random, 'random row')}, to {purpose}."
+        )
     if n_uncertain:
         sentences.append(
             f"It {'ends with' if n_random else 'has'} the {counted(n_uncertain, 'row')} where the consensus is "
@@ -339,8 +350,9 @@ def _pairs_table(outcome: ConsensusOutcome) -> Listing:
     caption = (
         "The correlation of two members' errors, among rows of the same class. It is 0 for independent members, and 1 "
         "for members that are always wrong on the same rows. On a row with no true label, an error is only a "
-        "disagreement with the consensus. The highest of many correlations can be high by chance, so the evidence is "
-        f"called clear only if the pair shares at least {MIN_CLEAR_ROWS} rows and passes a test that allows for this."
+        "disagreement with the consensus. Among many pairs, some have a high correlation by chance. So the evidence "
+        f"is called clear only if the pair shares at least {MIN_CLEAR_ROWS} rows, and the correlation is statistically "
+        "significant after a correction for the number of pairs."
     )
     rows = [
         {
@@ -374,8 +386,8 @@ def _applying_advice(commands: Commands) -> Advice:
     text = "labels.csv has every row's label and class probabilities. "
     if commands.apply:
         text += (
-            "This command, run in the folder where you ran mcsx consensus, labels your input again with the saved "
-            "rule. To label new rows that the same members have answered, give their file instead:"
+            "To label new rows that the same members have answered, put their file in place of your input in this "
+            "command. Run it in the folder where you ran mcsx consensus:"
         )
     else:
         text += "To label new rows that the same members have answered, call the result's recommendation.predict."
@@ -389,8 +401,9 @@ def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
     if near_chance := _members_near_chance(outcome):
         yield Listing(
             "Members near chance",
-            f"The {_score_name(outcome)} of these members is less than a quarter of the way from chance to 100%. "
-            f"Even the top of its 95% interval is less than half of the way. {_CHANCE}",
+            f"These members score little better than guessing, or worse. {_CHANCE} A member is listed if its "
+            f"{_score_name(outcome)} is less than a quarter of the way from chance to 100%, and its 95% interval ends "
+            "below halfway. For example, if chance is 50%, these limits are 62.5% and 75%.",
             [_member_row(outcome, record) for record in near_chance],
             "members.csv",
         )

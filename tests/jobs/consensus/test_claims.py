@@ -141,14 +141,22 @@ def test_a_plugin_that_needs_no_truth_joins_the_mixture_and_is_saved_with_it(ins
     consensus = mcsx.consensus(knowing(p, range(61)), out="out")
     assert consensus.trust["plugin:parity"] > 0.9
     assert consensus.held_out["consensus"] == 1
-    assert "parity" in repr(consensus)
+    assert "'parity' from a plugin" in repr(consensus)
     long_table(p).to_csv("new.csv", index=False)
     cli("apply", "out", "new.csv", "--probabilities", "--out", "new_labels.csv")
     applied = pd.read_csv("new_labels.csv", index_col="id").loc[p.ids[61:], "probability:yes"]
     assert applied.tolist() == pytest.approx(consensus.probabilities[61:, 1].tolist())
     registry.cache_clear()
-    with pytest.raises(McsxError, match="not installed.*'parity'"):
+    with pytest.raises(McsxError, match="not installed.*'parity'") as error:
         mcsx.Recommendation.load("out")
+    assert "Choose from" not in str(error.value)
+
+
+def test_a_plugin_with_little_weight_is_named_because_the_saved_rule_needs_it(install):
+    install(Parity)
+    consensus = mcsx.consensus(knowing(panel([0.85] * 4, rows=300), range(100)))
+    assert consensus.trust["plugin:parity"] < 0.05
+    assert "you need that plugin installed" in repr(consensus)
 
 
 def test_a_plugin_that_fails_is_left_out_with_a_note(install):

@@ -101,3 +101,17 @@ def test_the_printed_apply_command_reads_the_file_as_the_consensus_did(cli):
     (command,) = re.findall("<pre>(mcsx apply .*)</pre>", Path("out/report.html").read_text("utf-8"))
     cli(*shlex.split(command)[1:])
     assert pd.read_csv("out/decided.csv").prediction.tolist() == pd.read_csv("out/labels.csv").label.tolist()
+
+
+@pytest.mark.parametrize("answer_files", [["answers.csv"], ["ana.csv", "ben.csv", "cho.csv"]])
+def test_the_printed_apply_command_runs_when_the_true_labels_have_their_own_file(cli, answer_files):
+    p = panel([0.8] * 3, rows=120)
+    answers = pd.DataFrame(p.labels, columns=["ana", "ben", "cho"])
+    answers.to_csv("answers.csv", index_label="id")
+    for name in answers:
+        answers[name].rename("prediction").to_csv(f"{name}.csv", index_label="id")
+    pd.DataFrame({"gold": p.y[:40]}).to_csv("gold.csv", index_label="id")
+    cli("consensus", *answer_files, "gold.csv", "--out", "out", "--no-tracking")
+    (command,) = re.findall("<pre>(mcsx apply .*)</pre>", Path("out/report.html").read_text("utf-8"))
+    cli(*shlex.split(command)[1:])
+    assert pd.read_csv("out/decided.csv").prediction[40:].tolist() == pd.read_csv("out/labels.csv").label[40:].tolist()
