@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mcsx.components import Combiner, Data, Ensemble, Learner, Plan, Pool, Selection, Selector, Training
+from mcsx.components import Combiner, Data, Ensemble, Plan, Pool, Selection, Selector, Training
 from mcsx.components.learner import learner_spec
 from mcsx.components.registry import Spec, build, build_with_defaults
 from mcsx.errors import McsxError
@@ -17,6 +17,7 @@ from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
 from mcsx.fitting.members import (
     FittedMembers,
+    build_learner,
     generate,
     in_bag,
     inherit_max_depth,
@@ -121,7 +122,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
                 f"The ensemble '{ensemble.name}' fits no members, because it reads existing predictions. To combine "
                 "existing predictions, use mcsx.audit."
             )
-        learner = build(Learner, learner_spec(self.learner))
+        learner = build_learner(learner_spec(self.learner), ensemble)
         ensemble = inherit_max_depth(ensemble, learner)
         rule = build(Combiner, self.combiner)
         selector = build_with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None

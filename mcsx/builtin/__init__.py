@@ -29,6 +29,7 @@ def mcsx_learners() -> list[type]:
         learners.Logistic,
         learners.NaiveBayes,
         learners.Neighbours,
+        learners.NeuralNetwork,
         learners.Imported,
     ]
 
@@ -43,6 +44,7 @@ def mcsx_ensembles() -> list[type]:
         ensembles.ExtraTrees,
         ensembles.RandomSubspace,
         ensembles.RotationForest,
+        ensembles.Seeds,
         ensembles.Heterogeneous,
         ensembles.Multiview,
         pools.PredictionFiles,

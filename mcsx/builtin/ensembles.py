@@ -1,4 +1,4 @@
-"""Define the built-in ensemble generators: boosting, bagging and forests, and mixes of learners or views."""
+"""Define the built-in ensemble generators: boosting, bagging, forests, seeds, and mixes of learners or views."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -226,6 +226,38 @@ class RotationForest(_Forest):
                 _, axes = np.linalg.eigh(sample.T @ sample)
                 blocks.append((columns, axes / scale[columns, None]))
             yield training.member(index, view=Rotation(centre, blocks), learner=tree)
+
+
+@dataclass
+class Seeds(Ensemble):
+    """One learner fitted on all the rows with a different seed for each member, as in a deep ensemble.
+
+    The default learner, stump, makes no random choices, so it is replaced by learner=mlp, a small neural network.
+    """
+
+    name = "seeds"
+    default_learner = "mlp"
+    size: int = option(10, "The number of members.", minimum=1)
+
+    def generate(self, training: Training) -> Iterator[Member]:
+        members = [training.member(index) for index in range(self.size)]
+        if self.size > 1 and _are_copies(members, training):
+            warn(
+                f"learner={training.learner.title()} gave the same predictions with every seed, so the members of "
+                "ensemble=seeds are copies of one model. Use a learner that makes random choices, such as learner=mlp, "
+                "or vary the rows with ensemble=bagging."
+            )
+        yield from members
+
+
+def _are_copies(members: list[Member], training: Training) -> bool:
+    # Different models can all be right on every training row, so compare them on new rows, made by shuffling each
+    # column separately.
+    rows = training.rng(0).permuted(training.features, axis=0)
+    has_probabilities = training.learner.gives_probabilities
+    outputs = ((member.model.predict_proba if has_probabilities else member.model.predict)(rows) for member in members)
+    first = next(outputs)
+    return all(np.allclose(output, first, equal_nan=True) for output in outputs)
 
 
 @dataclass

@@ -130,6 +130,26 @@ class Neighbours(SklearnLearner):
 
 
 @dataclass
+class NeuralNetwork(SklearnLearner):
+    """A small neural network (multi-layer perceptron) on standardised features, trained with Adam."""
+
+    name = "mlp"
+    width: int = option(32, "The number of ReLU units in each hidden layer.", minimum=1)
+    layers: int = option(1, "The number of hidden layers.", minimum=1)
+    alpha: float = option(1e-4, "The strength of the L2 penalty. Larger values regularise more.", minimum=0)
+    learning_rate: float = option(0.01, "Adam's step size.", above=0)
+    max_iter: int = option(1000, "The maximum number of epochs. Training stops when the loss levels off.", minimum=1)
+
+    def estimator(self) -> Any:
+        from sklearn.neural_network import MLPClassifier
+
+        network = MLPClassifier(
+            (self.width,) * self.layers, alpha=self.alpha, learning_rate_init=self.learning_rate, max_iter=self.max_iter
+        )
+        return _standardised(network)
+
+
+@dataclass
 class Imported(SklearnLearner):
     """Any scikit-learn classifier, by import path."""
 

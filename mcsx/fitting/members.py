@@ -21,6 +21,16 @@ from mcsx.predictions.validation import are_weights
 # The number of folds into which the training rows are split, to get held-out predictions for selectors and combiners.
 _N_INNER_FOLDS = 5
 
+DEFAULT_LEARNER = "stump"
+
+
+def build_learner(spec: Any, ensemble: Ensemble) -> Learner:
+    """Build the chosen learner. If it is mcsx's default, the ensemble method may replace it with its own default."""
+    learner = build(Learner, spec)
+    if ensemble.default_learner and learner.name == DEFAULT_LEARNER:
+        return build(Learner, ensemble.default_learner)
+    return learner
+
 
 def inherit_max_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:
     """Apply learner.max_depth to an ensemble method that builds its own trees, unless its own max_depth is set."""

@@ -6,6 +6,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mcsx
 from mcsx.components.registry import build
+from mcsx.errors import collecting_notes
 from mcsx.fitting.members import generate, inner_fold_predictions
 
 
@@ -84,6 +85,27 @@ def test_views_subspaces_and_mixed_learners():
     mixed = members_of("heterogeneous", X, y, learners=["knn", "tree", {"name": "knn", "n_neighbors": 1}])
     assert [member.name for member in mixed] == ["knn_1", "tree", "knn_3"]
     assert (mixed[2].training_codes == y).all()
+
+
+def test_seeds_fit_different_networks_on_all_the_rows_by_default():
+    result = mcsx.run(ensemble={"name": "seeds", "size": 2}, dataset="wine", protocol={"repeats": 1}, metrics="error")
+    assert (result.method, result.notes) == ("seeds(size=2)/mlp/vote", [])
+    assert result.metrics["test/error"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("learner", "copies"),
+    [
+        ("logistic", True),
+        ({"name": "sklearn", "path": "sklearn.svm.SVC"}, True),
+        ({"name": "tree", "splitter": "random"}, False),  # These trees agree on every training row.
+    ],
+)
+def test_seeds_warn_only_if_the_learner_ignores_its_seed(learner, copies):
+    with collecting_notes() as notes:
+        members = members_of("seeds", *load_wine(return_X_y=True), learner, size=3)
+    assert all(member.row_weights is None and member.view is None for member in members)
+    assert ["copies of one model" in note for note in notes] == [True] * copies
 
 
 def test_inner_fold_predictions_are_held_out_and_do_not_change_the_members():

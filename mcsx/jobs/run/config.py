@@ -10,6 +10,7 @@ from mcsx.components.learner import learner_spec
 from mcsx.components.options import option, options_of
 from mcsx.components.registry import KINDS, as_list, build, registry
 from mcsx.errors import McsxError, suggestion
+from mcsx.fitting.members import DEFAULT_LEARNER
 from mcsx.predictions import Predictions
 from mcsx.results.configs import redacted
 from mcsx.results.publish import TrackingSettings
@@ -76,7 +77,7 @@ SETTINGS: tuple[type[Component], ...] = (RunSettings, *SECTIONS)
 DEFAULT_CHOICES = {
     "dataset": "breast_cancer",
     "ensemble": "adaboost",
-    "learner": "stump",
+    "learner": DEFAULT_LEARNER,
     "selector": None,
     "combiner": "vote",
     "protocol": "kfold",

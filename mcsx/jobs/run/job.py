@@ -17,7 +17,7 @@ from mcsx.components.protocol import Trial, make_trials
 from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.fitting.combination import check_combination
-from mcsx.fitting.members import inherit_max_depth
+from mcsx.fitting.members import build_learner, inherit_max_depth
 from mcsx.jobs.run.cache import Cache, default_folder
 from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
 from mcsx.jobs.run.page import run_page
@@ -68,7 +68,7 @@ class Job:
         self.report = build_section(ReportSettings, config["report"] or {})
         self.ensemble = build(Ensemble, config["ensemble"])
         self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
-        self.learner = build(Learner, config["learner"])
+        self.learner = build_learner(config["learner"], self.ensemble)
         self.ensemble = inherit_max_depth(self.ensemble, self.learner)
         self.selector = build(Selector, config["selector"]) if config.get("selector") else None
         self.combiner = build(Combiner, config["combiner"])
