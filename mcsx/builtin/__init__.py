@@ -16,6 +16,7 @@ def mcsx_datasets() -> list[type]:
         datasets.Iris,
         datasets.Wine,
         datasets.Digits,
+        datasets.RareDigit,
         datasets.File,
         datasets.OpenML,
     ]

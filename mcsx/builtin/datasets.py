@@ -55,6 +55,17 @@ class Digits(_Bundled):
     name = "digits"
 
 
+@dataclass
+class RareDigit(Dataset):
+    """An imbalanced task, to tell the handwritten 8s from the other digits: 1,797 rows, of which 174 are 8s."""
+
+    name = "rare_digit"
+
+    def load(self) -> Data:
+        digits = Digits().load()
+        return Data(digits.features, ["eight" if digit == 8 else "other" for digit in digits.y])
+
+
 @dataclass(kw_only=True)
 class File(OptionsAsOverrides, FeatureSettings, Dataset):
     """A table in a CSV, TSV, Parquet, Excel, JSON Lines or ARFF file.

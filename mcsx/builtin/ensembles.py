@@ -118,10 +118,28 @@ class Bagging(_Sized):
     sample: float = option(
         1.0, "The size of each member's bootstrap sample, as a fraction of the training rows.", above=0, maximum=10
     )
+    undersample: bool = option(
+        False, "Whether to balance each bootstrap sample, by cutting every class down to the size of the smallest one."
+    )
 
     def generate(self, training: Training) -> Iterator[Member]:
         for index in range(self.size):
-            yield training.member(index, row_weights=training.bootstrap(index, self.sample))
+            counts = training.bootstrap(index, self.sample)
+            member = training.member(index, row_weights=counts)
+            if self.undersample:
+                member.row_weights = _undersampled(counts, training.y, training.rng(index).spawn(1)[0])
+                # The dropped rows are mostly of the large classes. Counting them as out of bag would bias the bounds.
+                member.bag = counts > 0
+            yield member
+
+
+def _undersampled(counts: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Drop random draws from a sample until its classes are equally large. `counts` holds each row's draws."""
+    drawn = np.repeat(np.arange(len(y)), counts)
+    by_class = [drawn[y[drawn] == code] for code in np.unique(y[drawn])]
+    smallest = min(map(len, by_class))
+    kept = np.concatenate([rng.choice(rows, smallest, replace=False) for rows in by_class])
+    return np.bincount(kept, minlength=len(y))
 
 
 @dataclass

@@ -270,6 +270,9 @@ class Member:
         The member's voting weight. A generator may set it.
     targets
         The `labels`, `scores` or `model` that were passed to `Training.member`, if any.
+    bag : ndarray of bool, optional
+        The rows that do not count as out of bag. By default they are the rows with a positive weight. A generator that
+        drops rows by their class must set it, so that the out-of-bag rows remain a random sample of all rows.
     """
 
     training: Training
@@ -280,6 +283,7 @@ class Member:
     name: str
     weight: float = 1.0
     targets: Targets = _TRUE_LABELS
+    bag: np.ndarray | None = None
 
     @cached_property
     def model(self) -> Any:
@@ -323,7 +327,9 @@ class Member:
 
     @property
     def in_bag(self) -> np.ndarray:
-        """A mask of the training rows that the member is fitted on."""
+        """A mask of the training rows that the member is fitted on, or `bag` if it is set."""
+        if self.bag is not None:
+            return self.bag
         if self.row_weights is None or self.targets.model is not None:
             return np.ones(len(self.training.y), dtype=bool)
         return self.row_weights.reshape(len(self.training.y), -1).max(axis=1) > 0
@@ -341,7 +347,8 @@ class Member:
         weights = None if self.row_weights is None else self.row_weights[rows]
         if weights is not None and not weights.any():
             weights = None
-        return replace(self, training=training, row_weights=weights, targets=self.targets.on_rows(rows))
+        bag = None if self.bag is None else self.bag[rows]
+        return replace(self, training=training, row_weights=weights, targets=self.targets.on_rows(rows), bag=bag)
 
 
 class Ensemble(Component):

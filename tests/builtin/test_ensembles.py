@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 import mcsx
 from mcsx.components.registry import build
 from mcsx.errors import collecting_notes
-from mcsx.fitting.members import generate, inner_fold_predictions
+from mcsx.fitting.members import generate, in_bag, inner_fold_predictions
 
 
 def members_of(ensemble, X, y, learner="stump", **options):
@@ -85,6 +85,19 @@ def test_views_subspaces_and_mixed_learners():
     mixed = members_of("heterogeneous", X, y, learners=["knn", "tree", {"name": "knn", "n_neighbors": 1}])
     assert [member.name for member in mixed] == ["knn_1", "tree", "knn_3"]
     assert (mixed[2].training_codes == y).all()
+
+
+def test_undersampling_balances_each_bootstrap_sample_and_keeps_its_out_of_bag_rows():
+    y = np.repeat([0, 1, 2], [900, 40, 60])
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    plain, balanced = (members_of("bagging", X, y, size=30, undersample=flag) for flag in (False, True))
+    for whole, member in zip(plain, balanced, strict=True):
+        assert (member.row_weights <= whole.row_weights).all()
+        assert (np.bincount(y, member.row_weights) == np.bincount(y, whole.row_weights).min()).all()
+    # The bounds need out-of-bag rows that are a fair sample, so every class must be out of bag equally often.
+    out_of_bag = ~in_bag(build(mcsx.Ensemble, "bagging", size=30, undersample=True), balanced)
+    assert [out_of_bag[y == code].mean() for code in range(3)] == pytest.approx([np.exp(-1)] * 3, abs=0.04)
+    assert not np.column_stack([member.row_weights for member in balanced])[out_of_bag].any()
 
 
 def test_seeds_fit_different_networks_on_all_the_rows_by_default():
