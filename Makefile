@@ -30,6 +30,7 @@ lint: $(VENV)/.dev
 docs: $(VENV)/.dev
 	$(BIN)/python -m mcsx plugins --markdown mcsx > docs/reference.md
 	$(BIN)/python docs/write_api.py > docs/api.md
+	$(BIN)/python docs/write_conf.py
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

@@ -1,4 +1,4 @@
-# Each component declares its options and their defaults in Python. Run `mcsx plugins NAME` to see them.
+# Each group has a folder here, with a file for each built-in component. A plugin's components need no file.
 defaults:
   - mcsx_settings
   - dataset: breast_cancer

@@ -1,7 +1,6 @@
 """If a test here fails after an upgrade, Hydra or submitit has changed: update mcsx/cli/hydra/adapter.py."""
 
 import logging
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -20,8 +19,7 @@ def app(tmp_path, monkeypatch):
             f"defaults: [_self_, override hydra/job_logging: none, override hydra/hydra_logging: none]\n"
             f"x: {value}\nhydra: {{job: {{chdir: false}}}}"
         )
-    with closing(HydraApp(tmp_path / "own", "config", tmp_path / "user")) as app:
-        yield app
+    yield HydraApp(tmp_path / "own", "config", tmp_path / "user")
     logging.root.setLevel(level)
 
 

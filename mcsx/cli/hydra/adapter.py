@@ -10,10 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
-from hydra.core.global_hydra import GlobalHydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
@@ -30,20 +32,34 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     return _Parser("mcsx", parents=[get_args_parser()], add_help=False).parse_intermixed_args(arguments)
 
 
+@contextmanager
+def separate_config_store() -> Iterator[ConfigStore]:
+    """Keep mcsx's stored configs apart from those of a calling program that uses Hydra too."""
+    # Hydra's plugins store their configs when they are first loaded, and these must outlive the block.
+    Plugins.instance()
+    store = ConfigStore.instance()
+    original = store.repo
+    store.repo = {key: original[key] for key in ("hydra", "experiment", "_dummy_empty_config_.yaml") if key in original}
+    try:
+        yield store
+    finally:
+        store.repo = original
+
+
 class HydraApp:
-    """A Hydra application with one primary config file. Call `close` after use, because Hydra's state is global."""
+    """A Hydra application with one primary config file. It leaves Hydra's global instance alone."""
 
     def __init__(self, folder: Path, name: str, user_folder: Path | None = None) -> None:
         search_path = create_config_search_path(str(folder))
+        before_folder = SearchPathQuery(provider="main")
         if user_folder:
             # Search the user's folder first, so that a study file can have the same name as a built-in preset.
-            search_path.prepend("command-line", f"file://{user_folder}", anchor=SearchPathQuery(provider="main"))
-        self._hydra = Hydra.create_main_hydra2("mcsx", search_path)
+            search_path.prepend("command-line", f"file://{user_folder}", anchor=before_folder)
+        # A plugin can add a metric to a built-in set. The stored set must then replace the set's file.
+        search_path.prepend("schema", "structured://", anchor=before_folder)
+        self.config_loader = ConfigLoaderImpl(search_path)
+        self._hydra = Hydra("mcsx", self.config_loader)
         self._name = name
-        self.config_loader = self._hydra.config_loader
-
-    def close(self) -> None:
-        GlobalHydra.instance().clear()
 
     def compose(self, overrides: list[str], is_sweep: bool = False) -> DictConfig:
         return self._hydra.compose_config(self._name, overrides, RunMode.MULTIRUN if is_sweep else RunMode.RUN)

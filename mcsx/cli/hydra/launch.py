@@ -7,21 +7,20 @@ import re
 import string
 import textwrap
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from yaml import YAMLError
 
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
 from mcsx.cli.hydra.adapter import HydraApp, parse_flags
-from mcsx.cli.hydra.messages import check_launcher, check_study, explain_hydra_error
+from mcsx.cli.hydra.app import opened_app
+from mcsx.cli.hydra.messages import check_choices, check_launcher, check_study
 from mcsx.cli.hydra.overrides import Grid, key_of, pick_sweep_job, rewrite_override
-from mcsx.cli.hydra.schema import CONF, choices, store_schema, to_override_value
+from mcsx.cli.hydra.schema import available_choices, choices, to_override_value
 from mcsx.cli.hydra.task import SweepTask, build_job, job_label, run_single, without_hydra
 from mcsx.cli.summaries import show_result_locations, show_sweep
 from mcsx.cli.warming import warming_up
@@ -45,14 +44,8 @@ def run(arguments: list[str]) -> int:
         raise McsxError(_unknown_command_message(arguments[0]))
     flags = parse_flags(arguments)
     flags.raw_arguments = arguments
-    store_schema()
-    with closing(HydraApp(CONF, flags.config_name or "config", _user_folder(flags.config_dir))) as app:
-        try:
-            return _dispatch(app, flags)
-        except HydraException as error:
-            raise McsxError(explain_hydra_error(error, app.config_loader)) from None
-        except YAMLError as error:
-            raise McsxError(f"A study file is not valid YAML: {' '.join(str(error).split())}") from None
+    with opened_app(flags.config_dir, flags.config_name) as app:
+        return _dispatch(app, flags)
 
 
 def _unknown_command_message(word: str) -> str:
@@ -66,16 +59,8 @@ def _unknown_command_message(word: str) -> str:
     return f"There is no command '{word}'. {suggestion(word, COMMANDS)}"
 
 
-def _user_folder(config_dir: str | None) -> Path | None:
-    if not config_dir:
-        return None
-    folder = Path(config_dir).expanduser().resolve()
-    if not folder.is_dir():
-        raise McsxError(f"'{config_dir}' is not a folder. Check --config-dir.")
-    return folder
-
-
 def _dispatch(app: HydraApp, flags: argparse.Namespace) -> int:
+    check_choices(flags.overrides, app.config_loader)
     overrides = [rewrite_override(override, flags.multirun) for override in flags.overrides]
     if flags.help:
         _show_help(app, app.compose(overrides))
@@ -92,7 +77,7 @@ def _show_help(app: HydraApp, config: DictConfig) -> None:
 
     Hydra could print it, but Hydra copies every stored config dozens of times to list the groups, which takes seconds.
     """
-    listed = {**choices(), "experiment": app.config_loader.get_group_options("experiment")}
+    listed = {**available_choices(app.config_loader), "experiment": app.config_loader.get_group_options("experiment")}
     lines = (
         textwrap.fill(f"{group}: {', '.join(names)}", 100, subsequent_indent="    ") for group, names in listed.items()
     )
@@ -109,7 +94,7 @@ def _launch(app: HydraApp, overrides: list[str], flags: argparse.Namespace) -> i
     config = app.compose(overrides)
     if config.hydra.mode == RunMode.MULTIRUN:
         return _run_sweep(app, config.hydra.sweeper.get("params"), flags)
-    check_study(config, overrides, sweep=False)
+    check_study(config, overrides, app.config_loader, sweep=False)
     out = Path(config.out).expanduser() if config.out else terminal.new_folder()
     overrides = _with_out(_with_tracking_variables(config, overrides), out)
     result = app.run(functools.partial(run_single, _config_flags(flags)), overrides)
@@ -164,7 +149,7 @@ def _run_sweep(app: HydraApp, params: Any, flags: argparse.Namespace) -> int:
     grid = Grid(params, overrides, app.config_loader)
     overrides = grid.force_partial_options(overrides)
     config = app.compose(overrides, is_sweep=True)
-    check_study(config, overrides, sweep=True)
+    check_study(config, overrides, app.config_loader, sweep=True)
     check_launcher(config)
     overrides = _with_tracking_variables(config, overrides)
     tracking = _check_first_and_last_job(app, overrides, grid)

@@ -8,8 +8,8 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from mcsx.cli.hydra.overrides import key_of
-from mcsx.cli.hydra.schema import choices, declared_options, groups
+from mcsx.cli.hydra.overrides import SWEEP_FUNCTION, key_of
+from mcsx.cli.hydra.schema import available_choices, choices, component_name, declared_options, groups
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, closest_match, suggestion
 from mcsx.jobs.run.config import SECTIONS, RunSettings
@@ -23,6 +23,22 @@ _EXTRAS = {
     "submitit_local": ("slurm", "submitit"),
     "submitit_slurm": ("slurm", "submitit"),
 }
+
+
+def check_choices(overrides: list[str], loader: ConfigLoader) -> None:
+    """Raise an error if a GROUP=NAME override names neither a component nor a valid file of the user's."""
+    known = available_choices(loader)
+    for override in overrides:
+        group, equals, value = override.lstrip("+~").partition("=")
+        if group not in known or not equals or SWEEP_FUNCTION.fullmatch(value):
+            continue
+        if "[" in value and group != "metrics":
+            sweep = f"-m {group}={value.strip('[]')}"
+            raise McsxError(f"A run can have only one {group}. To try several, use a sweep: {sweep}")
+        for name in re.findall(r"[^\[\],\s]+", value) or [value]:
+            if name not in known[group] and not (name == "null" and group == "selector"):
+                raise McsxError(f"There is no {group} '{name}'. {suggestion(name, known[group])}")
+            component_name(loader, group, name)
 
 
 def check_launcher(config: DictConfig) -> None:
@@ -45,7 +61,7 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
         return "The first line of a study file must be: # @package _global_"
     if match := re.match(r"Could not override '([^']+)'", text):
         return _unknown_option_message(match[1])
-    if match := re.search(r"Could not find '(.+)/([^/']+)'", text):
+    if match := re.search(r"Could not (?:find|load) '(.+)/([^/']+)'", text):
         if match[2] in _EXTRAS:
             return _missing_extra_message(match[2])
         known = loader.get_group_options(match[1])
@@ -80,7 +96,7 @@ def _unknown_option_message(key: str) -> str:
     return f"There is no option '{key}'. {guess}Run mcsx --help to see the options of the chosen components."
 
 
-def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
+def check_study(config: DictConfig, overrides: list[str], loader: ConfigLoader, sweep: bool) -> None:
     """Raise an error if a study file (an experiment's YAML configuration) has an unknown or misplaced key.
 
     Hydra accepts any key in a file, so without this check such a mistake would be silently ignored.
@@ -98,7 +114,7 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
         if key not in (*known, *added) and not is_variable:
             raise McsxError(f"experiment/{study}.yaml sets '{key}', which is not an option. {suggestion(key, known)}")
     for group in choices():
-        _check_choice(config, group, study)
+        _check_choice(config, group, study, loader)
     swept = config.hydra.sweeper.get("params") or {}
     if swept and config.hydra.mode != RunMode.MULTIRUN and not sweep:
         raise McsxError(
@@ -111,14 +127,15 @@ def check_study(config: DictConfig, overrides: list[str], sweep: bool) -> None:
             raise McsxError(f"In experiment/{study}.yaml, write the values to sweep without brackets: {key}: {joined}")
 
 
-def _check_choice(config: DictConfig, group: str, study: str) -> None:
+def _check_choice(config: DictConfig, group: str, study: str, loader: ConfigLoader) -> None:
     """Raise an error if a study's YAML file has a line like `ensemble: bagging` outside its `defaults` list.
 
     Hydra would not load bagging's options. It would keep the default ensemble's options, and change only the name.
     """
     written = config.get(group)
     name = written.get("name") if isinstance(written, DictConfig) else written
-    if isinstance(name, str) and name != config.hydra.runtime.choices.get(group):
+    choice = config.hydra.runtime.choices.get(group) or "null"
+    if isinstance(name, str) and name != component_name(loader, group, choice):
         raise McsxError(
             f"In experiment/{study}.yaml, choose the {group} under 'defaults:', with: - override /{group}: {name}"
         )

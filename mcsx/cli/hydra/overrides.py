@@ -10,14 +10,14 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from mcsx.cli.hydra.schema import choices, declared_options, to_override_value
+from mcsx.cli.hydra.schema import choices, component_name, declared_options, to_override_value
 from mcsx.components.options import Option
-from mcsx.errors import McsxError, suggestion
+from mcsx.errors import McsxError
 from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 
 # In the values of these keys, a comma is part of the value. It never separates values to sweep.
 _SINGLE_VALUE_KEYS = ("out", "tracking.uri", "cache.dir", "dataset.delimiter", "ensemble.delimiter")
-_SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval)\(.*\)")
+SWEEP_FUNCTION = re.compile(r"(range|choice|glob|sort|shuffle|interval)\(.*\)")
 
 
 def rewrite_override(override: str, sweep: bool) -> str:
@@ -35,7 +35,6 @@ def rewrite_override(override: str, sweep: bool) -> str:
             "See mcsx --help."
         )
     if key in choices():
-        _check_choice(key, value)
         return override
     declared = declared_options()
     if _is_in_dict_option(key, declared):
@@ -74,19 +73,9 @@ def pick_sweep_job(overrides: list[str], index: int) -> list[str]:
     return job
 
 
-def _check_choice(group: str, value: str) -> None:
-    if _SWEEP_FUNCTION.fullmatch(value):
-        return
-    if "[" in value and group != "metrics":
-        raise McsxError(f"A run can have only one {group}. To try several, use a sweep: -m {group}={value.strip('[]')}")
-    for name in re.findall(r"[^\[\],\s]+", value) or [value]:
-        if name not in choices()[group] and not (name == "null" and group == "selector"):
-            raise McsxError(f"There is no {group} '{name}'. {suggestion(name, choices()[group])}")
-
-
 def _is_hydra_syntax(value: str) -> bool:
     """Return whether a value is already in Hydra's syntax: quoted, a ${...} interpolation or a sweep function."""
-    if not (value[:1] in ("'", '"') or "${" in value or _SWEEP_FUNCTION.fullmatch(value)):
+    if not (value[:1] in ("'", '"') or "${" in value or SWEEP_FUNCTION.fullmatch(value)):
         return False
     try:
         OverridesParser.create().parse_override(f"key={value}")
@@ -151,7 +140,13 @@ class Grid:
         parsed = OverridesParser.create(loader).parse_overrides([*listed, *overrides])
         self._overrides = {key_of(override.get_key_element()): override for override in parsed}
         self.swept = tuple(key for key, override in self._overrides.items() if override.is_sweep_override())
-        self.partial = partial_options({key: self._values(key) for key in self.swept if key in choices()})
+        # The component behind each swept choice, such as {"ensemble": {"small": "bagging"}} for a user's own file.
+        self._components = {
+            key: {choice: component_name(loader, key, choice) for choice in self._values(key)}
+            for key in self.swept
+            if key in choices()
+        }
+        self.partial = partial_options({group: names.values() for group, names in self._components.items()})
 
     def _values(self, key: str) -> list[str]:
         override = self._overrides[key]
@@ -177,7 +172,7 @@ class Grid:
         combinations = [dict(zip(keys, values, strict=True)) for values in itertools.product(*map(self._values, keys))]
         # A job keeps a partial option only if its component accepts the option, so the ++ prefix can be removed.
         job_keys = {key: key if key in self.partial else self._overrides[key].get_key_element() for key in keys}
-        distinct = distinct_jobs(combinations, self.partial).values()
+        distinct = distinct_jobs(combinations, self.partial, self._components).values()
         return [[f"{job_keys[key]}={value}" for key, value in job.items()] for job in distinct]
 
 

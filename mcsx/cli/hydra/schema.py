@@ -1,15 +1,22 @@
 """Register every component with Hydra, so that it can be chosen with GROUP=NAME, such as `ensemble=bagging`."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
+from mcsx.cli.hydra.adapter import separate_config_store
 from mcsx.components import Component, Metric
 from mcsx.components.options import Option, options_of
 from mcsx.components.registry import KINDS, registry
+from mcsx.errors import McsxError
 from mcsx.jobs.run.config import DEFAULT_CHOICES, SECTIONS, SETTINGS, RunSettings
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -31,6 +38,40 @@ def choices() -> dict[str, list[str]]:
         **{group: list(classes) for group, classes in groups().items()},
         "metrics": list(registry().metric_sets()),
     }
+
+
+def available_choices(loader: ConfigLoader) -> dict[str, list[str]]:
+    """Return `choices`, followed in each group by the names of the user's own files, such as ensemble/small.yaml."""
+    return {
+        group: list(dict.fromkeys([*names, *loader.get_group_options(group)])) for group, names in choices().items()
+    }
+
+
+def component_name(loader: ConfigLoader, group: str, choice: str) -> str:
+    """Return the name of the component that GROUP=CHOICE builds, such as "bagging" for a file that extends it."""
+    if group not in groups() or choice in groups()[group] or choice == "null":
+        return choice
+    config = loader.load_configuration("config", [f"{group}={choice}"], RunMode.RUN)
+    name = OmegaConf.select(config, f"{group}.name")
+    if name not in groups()[group]:
+        raise McsxError(
+            f"{group}/{choice}.yaml must say which {group} it extends, with a line such as "
+            f"'defaults: [{next(iter(groups()[group]))}]'. It must not give the {group} a new 'name'."
+        )
+    return name
+
+
+def classes_by_choice() -> dict[tuple[str, str], list[type[Component]]]:
+    """Map each (group, name) to the classes that it selects. Only a set of metrics selects more than one."""
+    selected = {(group, name): [cls] for group, classes in groups().items() for name, cls in classes.items()}
+    metrics = registry().classes(Metric)
+    for title, names in registry().metric_sets().items():
+        selected["metrics", title] = [metrics[name] for name in names]
+    return selected
+
+
+def built_in_classes() -> set[type[Component]]:
+    return {entry.cls for entry in registry().all_entries() if entry.package == "mcsx"}
 
 
 def declared_options() -> dict[str, list[Option]]:
@@ -55,22 +96,30 @@ def defaults(cls: type[Component]) -> dict[str, Any]:
     return {name: spec.default for name, spec in options_of(cls).items()}
 
 
-def store_schema() -> None:
-    """Put the default options of the general settings and of every component into Hydra's config store."""
-    store = ConfigStore.instance()
-    store.store("mcsx_settings", {**defaults(RunSettings), **{cls.kind: defaults(cls) for cls in SECTIONS}})
-    for group, classes in groups().items():
-        for name, cls in classes.items():
-            store.store(name, {"name": name, **defaults(cls)}, group)
-    metrics = registry().classes(Metric)
-    for title, names in registry().metric_sets().items():
-        store.store(title, {name: defaults(metrics[name]) for name in names}, "metrics")
+@contextmanager
+def stored_schema(user_folder: Path | None) -> Iterator[None]:
+    """Put the defaults that have no file in conf/ into Hydra's config store: the general settings and the plugins'.
+
+    A built-in component is stored only if a file in `user_folder` hides its own. Hydra then merges the two.
+    """
+    built_in = built_in_classes()
+    with separate_config_store() as store:
+        store.store("mcsx_settings", {**defaults(RunSettings), **{cls.kind: defaults(cls) for cls in SECTIONS}})
+        for (group, name), classes in classes_by_choice().items():
+            file = Path(group, f"{name}.yaml")
+            is_hidden = user_folder and (user_folder / file).is_file()
+            if built_in.issuperset(classes) and (CONF / file).is_file() and not is_hidden:
+                continue
+            if group == "metrics":
+                store.store(name, {cls.name: defaults(cls) for cls in classes}, group)
+            else:
+                store.store(name, {"name": name, **defaults(classes[0])}, group)
+        yield
 
 
 def round_trip_through_hydra(component: Component) -> Any:
     """Pass a component's defaults and option values through Hydra, and return the configuration that comes out."""
     from hydra import compose, initialize
-    from omegaconf import OmegaConf
 
     config = component.config()
     ConfigStore.instance().store("mcsx_probe", {"probe": {"name": component.name, **defaults(type(component))}})

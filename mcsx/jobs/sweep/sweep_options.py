@@ -42,17 +42,23 @@ def _is_dropped(key: str, choice: Any, partial: Collection[str]) -> bool:
     return option not in _accepted_options(group, choice)
 
 
-def distinct_jobs(jobs: Iterable[Mapping[str, Any]], partial: Collection[str]) -> dict[int, dict[str, Any]]:
+def distinct_jobs(
+    jobs: Iterable[Mapping[str, Any]],
+    partial: Collection[str],
+    components: Mapping[str, Mapping[str, str]] | None = None,
+) -> dict[int, dict[str, Any]]:
     """Remove unusable options from each job of a sweep, and then remove the jobs that have become duplicates.
 
     A job is a dict of settings, such as {"learner": "stump", "learner.n_neighbors": "3"}. Here the second setting is
     removed if `partial` lists it, because a stump has no such option. The result maps each remaining job's index in
-    `jobs` to its settings.
+    `jobs` to its settings. If a group's choices are the user's own files, `components[group][choice]` names the
+    component that each one extends.
     """
     distinct = {}
     seen = set()
     for position, job in enumerate(jobs):
-        kept = {key: job[key] for key in job if not _is_dropped(key, job.get(key.partition(".")[0]), partial)}
+        chosen = {**job, **{group: names[job[group]] for group, names in (components or {}).items()}}
+        kept = {key: job[key] for key in job if not _is_dropped(key, chosen.get(key.partition(".")[0]), partial)}
         # Compare objects by identity. The jobs share them, and `==` is not reliable for data sets or estimators.
         identity = frozenset((key, value if isinstance(value, str) else id(value)) for key, value in kept.items())
         if len(kept) == len(job) or identity not in seen:
