@@ -15,12 +15,14 @@ from mcsx.components.registry import Spec, build, build_with_defaults
 from mcsx.errors import McsxError
 from mcsx.fitting.combination import Combination, check_combination
 from mcsx.fitting.encoding import Encoder
+from mcsx.fitting.estimator_ensemble import ensemble_spec
 from mcsx.fitting.members import (
     FittedMembers,
     build_learner,
     generate,
     in_bag,
     inherit_max_depth,
+    is_sequential,
     kept_members,
     predictions_to_learn_from,
 )
@@ -38,7 +40,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    ensemble : component, default "adaboost"
+    ensemble : component or scikit-learn ensemble, default "adaboost"
         The generator, which is the method that creates the members.
     combiner : component, default "vote"
         The rule that turns the members' answers into one decision. A trained combiner is fitted on cross-validated
@@ -116,7 +118,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, truth = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise McsxError("The target holds only one class. Give at least two.")
-        ensemble = build_with_defaults(Ensemble, self.ensemble, size=self.size)
+        ensemble = build_with_defaults(Ensemble, ensemble_spec(self.ensemble), size=self.size)
         if isinstance(ensemble, Pool):
             raise McsxError(
                 f"The ensemble '{ensemble.name}' fits no members, because it reads existing predictions. To combine "
@@ -128,7 +130,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         selector = build_with_defaults(Selector, self.selector, keep=self.keep) if self.selector else None
         table = self._table(X)
         learners = ensemble.member_learners(learner)
-        has_probabilities = all(learner.gives_probabilities for learner in learners)
+        has_probabilities = ensemble.gives_probabilities(learner)
         plan = Plan(ensemble.n_members(Data(table, y)), len(X), len(self.classes_), has_probabilities, features=True)
         plan = replace(plan, out_of_bag=True, stages=ensemble.gives_stages)
         for component in (ensemble, *learners):
@@ -142,12 +144,13 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         combination = Combination(Selection(range(len(members))), rule)
         if "out_of_bag" in rule.needs:
             on_training = FittedMembers.of(members, self.classes_, has_probabilities).predict(features, truth)
-            combination = Combination.learn(replace(on_training, in_bag=in_bag(ensemble, members)), None, rule, seed)
+            on_training = replace(on_training, in_bag=in_bag(members, is_sequential(ensemble, members)))
+            combination = Combination.learn(on_training, None, rule, seed)
         elif selector or rule.trained:
             held_out = predictions_to_learn_from(ensemble, members, self.classes_, has_probabilities, groups)
             combination = Combination.learn(held_out, selector, rule, seed)
         kept = kept_members(members, combination.selection)
-        self.members_ = FittedMembers.of(kept, self.classes_, has_probabilities, ensemble.gives_stages)
+        self.members_ = FittedMembers.of(kept, self.classes_, has_probabilities, ensemble)
         self.combiner_ = combination.combiner
         return self
 
@@ -183,7 +186,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         }
         if p.probabilities is None:
             return Predictions.from_labels(p.labels, **arguments)
-        return replace(Predictions.from_probabilities(p.probabilities, **arguments), stages=p.stages)
+        return replace(
+            Predictions.from_probabilities(p.probabilities, **arguments), stages=p.stages, soft_voting=p.soft_voting
+        )
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row of the features `X`. The label is None if every member abstains."""

@@ -1,7 +1,7 @@
 """Register the built-in components, as any plugin does. Importing this module loads no heavy library."""
 
 from mcsx import hookimpl
-from mcsx.builtin import attacks, datasets, ensembles, learners, pools, protocols, selectors
+from mcsx.builtin import attacks, datasets, ensembles, imported, learners, pools, protocols, selectors
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.learners import Stump
 from mcsx.builtin.metrics import explanation, information, performance, robustness, structure
@@ -48,6 +48,7 @@ def mcsx_ensembles() -> list[type]:
         ensembles.Seeds,
         ensembles.Heterogeneous,
         ensembles.Multiview,
+        imported.ImportedEnsemble,
         pools.PredictionFiles,
         pools.HuDamperExample,
     ]

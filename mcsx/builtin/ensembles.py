@@ -20,6 +20,7 @@ class AdaBoost(Ensemble):
     """Multi-class AdaBoost (SAMME). If the learner does not accept row weights, the rows are resampled instead."""
 
     name = "adaboost"
+    sequential = True
     size: int = option(100, "The number of boosting rounds. Each round adds one member.", minimum=1)
     learning_rate: float = option(1.0, "The factor that multiplies every member's voting weight α.", above=0)
 
@@ -65,6 +66,7 @@ class GradientBoosting(Ensemble):
     name = "gradient_boosting"
     uses_learner = False
     gives_stages = True
+    sequential = True
     size: int = option(100, "The number of boosting stages.", minimum=1)
     learning_rate: float = option(
         0.1, "The factor that shrinks the contribution of each boosting round.", above=0, maximum=1

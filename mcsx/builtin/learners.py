@@ -1,6 +1,5 @@
 """Define the built-in learners: a fast decision stump, and scikit-learn's classifiers."""
 
-import pkgutil
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from mcsx.components import Learner, SklearnLearner
 from mcsx.components.options import option
-from mcsx.errors import McsxError
+from mcsx.components.wrapped import ImportedEstimator
 from mcsx.maths.pooling.models import logistic_regression
 
 
@@ -150,7 +149,7 @@ class NeuralNetwork(SklearnLearner):
 
 
 @dataclass
-class Imported(SklearnLearner):
+class Imported(ImportedEstimator, SklearnLearner):
     """Any scikit-learn classifier, by import path."""
 
     name = "sklearn"
@@ -159,27 +158,6 @@ class Imported(SklearnLearner):
     params: dict[str, Any] = option({}, "The classifier's parameters, such as {C:10,kernel:rbf}.")
     standardise: bool = option(False, "Whether to scale the features to zero mean and unit variance before fitting.")
 
-    def code_modules(self) -> list[str]:
-        return [*super().code_modules(), self._class().__module__]
-
-    def _class(self) -> Any:
-        try:
-            cls = pkgutil.resolve_name(self.path)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise McsxError(
-                f"'{self.path}' cannot be imported ({error}). Give a path such as sklearn.svm.SVC."
-            ) from None
-        if not (isinstance(cls, type) and all(hasattr(cls, name) for name in ("fit", "predict", "get_params"))):
-            raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
-        return cls
-
     def estimator(self) -> Any:
-        from sklearn.base import is_classifier
-
-        try:
-            estimator = self._class()(**self.params)
-        except TypeError as error:
-            raise McsxError(f"learner.params is not valid for {self.path}: {error}") from None
-        if not is_classifier(estimator):
-            raise McsxError(f"'{self.path}' is not a classifier. Give a class such as sklearn.svm.SVC.")
+        estimator = super().estimator()
         return _standardised(estimator) if self.standardise else estimator

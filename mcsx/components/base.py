@@ -1,6 +1,7 @@
 """`Component`, the base class that gives combiners, metrics and so on a name, options and input requirements."""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -130,7 +131,15 @@ class Component:
 
     def title(self) -> str:
         """Return the name with the options that differ from their defaults, such as "bagging(size=20)"."""
-        return title_of(self.name, changed_options(type(self), option_values(self)))
+        return title_of(*self.title_parts(changed_options(type(self), option_values(self))))
+
+    @classmethod
+    def title_parts(cls, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Return the name and options that a title shows, given the `options` that differ from their defaults.
+
+        Override it to shorten a long title. Different options should still give different titles.
+        """
+        return cls.name, dict(options)
 
     def code_modules(self) -> list[str]:
         """Return the names of the modules whose code determines this component's results.

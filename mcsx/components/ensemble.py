@@ -366,6 +366,13 @@ class Ensemble(Component):
     gives_stages : bool, default False
         Set it to True if each member adds scores to those of the earlier members, as in gradient boosting. Multiplying
         the members' probabilities, and normalising, then gives the boosted model's probabilities.
+    sequential : bool, optional
+        Whether each member depends on the earlier ones, as in boosting. If so, selectors and trained combiners learn
+        from the members' training predictions instead of from inner folds, and no row is out of bag. By default mcsx
+        detects this, by running the generator again on shuffled data.
+    soft_voting : bool, default False
+        Set it to True if the method's standard rule is the mean of the members' probabilities. `combiner=usual` then
+        uses that mean instead of the vote.
 
     Examples
     --------
@@ -384,6 +391,8 @@ class Ensemble(Component):
     uses_learner: ClassVar[bool] = True
     default_learner: ClassVar[str | None] = None
     gives_stages: ClassVar[bool] = False
+    sequential: ClassVar[bool | None] = None
+    soft_voting: ClassVar[bool] = False
 
     def generate(self, training: Training) -> Iterator[Member]:
         """Yield the ensemble's members, by calling `training.member(index, ...)` for index 0, 1, 2 and so on."""
@@ -398,6 +407,13 @@ class Ensemble(Component):
     def member_learners(self, learner: Learner) -> list[Learner]:
         """Return the learners that the members use, given the learner that was chosen for the run."""
         return [learner]
+
+    def gives_probabilities(self, learner: Learner) -> bool:
+        """Return whether the members give probabilities. By default they do if all of `member_learners` do."""
+        return all(learner.gives_probabilities for learner in self.member_learners(learner))
+
+    def check_inner_folds(self) -> None:
+        """Raise `McsxError` if the members cannot be refitted on inner folds, for a selector or a trained combiner."""
 
 
 class Pool(Ensemble):

@@ -103,6 +103,14 @@ def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
     """
 
 
+@hookspec(firstresult=True)
+def mcsx_stage_count(estimator: Any) -> int | None:
+    """Return the most stages that an unfitted boosted model will have, or None if the plugin cannot read the model.
+
+    With this hook and `mcsx_stage_scores`, `ensemble=sklearn` can split the model into stages.
+    """
+
+
 @hookspec
 def mcsx_run_started(run: Run) -> None:
     """Observe the start of a run or of `mcsx audit`. The input has been read and checked, but nothing is fitted yet."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcsx.components.base import Component
+from mcsx.components.wrapped import GivenEstimator, check_classifier, make_quiet
 from mcsx.errors import McsxError
 
 
@@ -127,6 +128,7 @@ class SklearnLearner(Learner):
 
             return _Aligned(DummyClassifier().fit(X, y), seen, n_classes)
         try:
+            make_quiet(estimator)
             set_random_states(estimator, seed)
             estimator.fit(X, y, **arguments)
             estimator.predict(X[:1])  # Some bad options raise an error only at prediction time.
@@ -176,26 +178,13 @@ class _Aligned:
 
 
 @dataclass
-class _Given(SklearnLearner):
-    name = "given"
-    model: Any
-
-    def estimator(self) -> Any:
-        from sklearn.base import clone
-
-        return clone(self.model)
+class _Given(GivenEstimator, SklearnLearner):
+    """A learner that was given as a scikit-learn classifier."""
 
 
 def learner_spec(given: Any) -> Any:
     """Wrap a scikit-learn classifier as a learner. Return a name, a dict or a component unchanged."""
     if not hasattr(given, "get_params") or isinstance(given, Component):
         return given
-    if isinstance(given, type):
-        raise McsxError(f"Pass an instance of the learner, such as {given.__name__}(), not its class.")
-    from sklearn.base import is_regressor
-
-    if not hasattr(given, "predict") or (hasattr(given, "__sklearn_tags__") and is_regressor(given)):
-        raise McsxError(
-            f"The learner {given!r} is not a classifier. Pass a classifier, or a pipeline that ends in one."
-        )
+    check_classifier(given, "learner")
     return _Given(given)

@@ -145,6 +145,10 @@ class Registry:
         """Return the class scores that each boosting round adds, or None if no plugin supports this estimator."""
         return self._manager.hook.mcsx_stage_scores(estimator=estimator, X=X)
 
+    def stage_count(self, estimator: Any) -> int | None:
+        """Return the most boosting rounds that an unfitted estimator will have, or None if no plugin supports it."""
+        return self._manager.hook.mcsx_stage_count(estimator=estimator)
+
     def notify(self, hook: str, **arguments: Any) -> None:
         """Call an observer hook in every plugin. An observer that fails causes a warning, and the run continues."""
         for observer in self._implementations(hook):

@@ -72,10 +72,11 @@ class FittedMembers:
     classes: np.ndarray
     probabilities: bool
     stages: bool = False
+    soft_voting: bool = False
 
     @classmethod
     def of(
-        cls, members: list[Member], classes: np.ndarray, probabilities: bool, stages: bool = False
+        cls, members: list[Member], classes: np.ndarray, probabilities: bool, ensemble: Ensemble | None = None
     ) -> "FittedMembers":
         return cls(
             [member.model for member in members],
@@ -84,7 +85,8 @@ class FittedMembers:
             np.array([member.weight for member in members], dtype=float),
             classes,
             probabilities,
-            stages,
+            bool(ensemble and ensemble.gives_stages),
+            bool(ensemble and ensemble.soft_voting),
         )
 
     def predict(self, features: np.ndarray, truth: np.ndarray) -> Predictions:
@@ -101,7 +103,8 @@ class FittedMembers:
                 f"A learner's model must predict each class as an integer from 0 to {n_classes - 1}. Check it with "
                 "'mcsx check'."
             )
-        return Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities, stages=self.stages)
+        p = Predictions(codes.T, truth, self.classes, self.names, self.weights, probabilities)
+        return replace(p, stages=self.stages, soft_voting=self.soft_voting)
 
 
 def _predict_probabilities(model: Any, features: np.ndarray, n_classes: int) -> np.ndarray:
@@ -142,33 +145,34 @@ def predictions_to_learn_from(
     the copies misleadingly bad on exactly the held-out rows.
     """
     if not is_sequential(ensemble, members):
-        return inner_fold_predictions(members, classes, probabilities, groups)
+        ensemble.check_inner_folds()
+        return inner_fold_predictions(ensemble, members, classes, probabilities, groups)
     training = members[0].training
-    fitted = FittedMembers.of(members, classes, probabilities, ensemble.gives_stages)
+    fitted = FittedMembers.of(members, classes, probabilities, ensemble)
     return replace(fitted.predict(training.features, training.y), groups=groups, features=training.features)
 
 
-def in_bag(ensemble: Ensemble, members: list[Member]) -> np.ndarray:
+def in_bag(members: list[Member], sequential: bool) -> np.ndarray:
     """Return a rows × members mask that is True where a training row influenced a member.
 
-    If members are fitted to earlier members' mistakes, as in boosting, the whole mask is True: even a row outside a
-    member's training sample influences that member.
+    If the members are `sequential`, as in boosting, the whole mask is True: even a row outside a member's training
+    sample influences that member.
     """
     drawn = np.column_stack([member.in_bag for member in members])
-    if drawn.all() or not is_sequential(ensemble, members):
-        return drawn
-    return np.ones_like(drawn)
+    return np.ones_like(drawn) if sequential else drawn
 
 
 def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
     """Return whether an ensemble method fits each member to earlier members' mistakes, as boosting does.
 
-    The test runs the method twice more: once with shuffled labels, and once with shuffled features. The method is
-    sequential if both runs change the row weights or the targets that its members are trained on. A method that only
-    balances the classes is not sequential, because its row weights ignore the features. A method that supplies already
-    fitted models cannot be tested, so it always counts as sequential.
+    Unless the method declares this, a test runs it twice more: once with shuffled labels, and once with shuffled
+    features. The method is sequential if both runs change the row weights or the targets that its members are trained
+    on. A method that only balances the classes is not sequential, because its row weights ignore the features. A method
+    that supplies already fitted models cannot be tested, so it is assumed to be sequential.
     """
-    if any(member.targets.model is not None for member in members):
+    if ensemble.sequential is not None:
+        return ensemble.sequential
+    if _are_prefitted(members):
         return True
     if all(array is None for member in members for array in _weights_and_targets(member)):
         return False
@@ -177,6 +181,17 @@ def is_sequential(ensemble: Ensemble, members: list[Member]) -> bool:
     shuffled_features = replace(training, features=training.features[order])
     shuffled_labels = replace(training, y=training.y[order])
     return all(_members_change(ensemble, shuffled, members) for shuffled in (shuffled_features, shuffled_labels))
+
+
+def sequential_basis(ensemble: Ensemble, members: list[Member]) -> str:
+    """Return how `is_sequential` gets its answer: "declared", "assumed" or "detected"."""
+    if ensemble.sequential is not None:
+        return "declared"
+    return "assumed" if _are_prefitted(members) else "detected"
+
+
+def _are_prefitted(members: list[Member]) -> bool:
+    return any(member.targets.model is not None for member in members)
 
 
 def _weights_and_targets(member: Member) -> tuple[Any, Any]:
@@ -199,21 +214,35 @@ def _members_change(ensemble: Ensemble, training: Training, members: list[Member
 
 
 def inner_fold_predictions(
-    members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
+    ensemble: Ensemble, members: list[Member], classes: np.ndarray, probabilities: bool, groups: np.ndarray | None
 ) -> Predictions:
     """Return the members' cross-validated predictions for every training row.
 
     The training rows are split into folds. Each fold is predicted by copies of the members, fitted on the other folds.
     A copy has the same learning algorithm, input features, seed, row weights and training targets as the original, so
-    column j of the result still describes member j.
+    column j of the result still describes member j. If the generator fits the models itself, it is run again on each
+    fold instead.
     """
     training = members[0].training
     seed = derive_seed(training.seed, use="inner folds")
     parts, order = [], []
     for rows, held_out in stratified_folds(training.y, _N_INNER_FOLDS, seed, groups):
         fold_training = replace(training, features=training.features[rows], y=training.y[rows], known_codes=None)
-        clones = FittedMembers.of([member.on_rows(fold_training, rows) for member in members], classes, probabilities)
+        clones = FittedMembers.of(_copies(ensemble, members, fold_training, rows), classes, probabilities, ensemble)
         parts.append(clones.predict(training.features[held_out], training.y[held_out]))
         order.append(held_out)
     in_order = concatenate_rows(parts).take_rows(np.argsort(np.concatenate(order)))
     return replace(in_order, groups=groups, features=training.features)
+
+
+def _copies(ensemble: Ensemble, members: list[Member], training: Training, rows: np.ndarray) -> list[Member]:
+    """Return a copy of each member for an inner fold. `training` holds the fold's training rows, `rows`."""
+    if not _are_prefitted(members):
+        return [member.on_rows(training, rows) for member in members]
+    copies = generate(ensemble, training)
+    if [copy.name for copy in copies] != [member.name for member in members]:
+        raise McsxError(
+            f"The ensemble '{ensemble.name}' yields different members on a part of the training rows, so a selector or "
+            "a trained combiner cannot learn about them. Use a combiner that needs no training, and no selector."
+        )
+    return copies

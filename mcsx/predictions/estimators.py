@@ -275,8 +275,8 @@ def _predict_stages(fitted: Any, X: Any) -> MemberOutputs:
     if probabilities is None:
         raise McsxError(
             f"{type(fitted).__name__} is not an ensemble of classifiers. Give a fitted bagging, forest, AdaBoost, "
-            "gradient boosting, voting or stacking classifier, or a list of fitted classifiers. For LightGBM and "
-            "XGBoost models, install the package mcsx-boosters."
+            "gradient boosting, voting or stacking classifier, or a list of fitted classifiers. For LightGBM, "
+            "XGBoost and CatBoost models, install the package mcsx-boosters."
         )
     classes = np.asarray(fitted.classes_)
     by_stage = list(probabilities.transpose(1, 0, 2))
@@ -285,9 +285,15 @@ def _predict_stages(fitted: Any, X: Any) -> MemberOutputs:
     return MemberOutputs(names, labels, [classes] * len(names), None, by_stage, numeric_features(X), stages=True)
 
 
+def training_samples(fitted: Any) -> list[np.ndarray] | None:
+    """Return the indices of the rows that each member of a forest or bagging model was fitted on, if they are known."""
+    # A balanced forest resamples the rows before it draws a tree's sample, so its indices are not those of the data.
+    return None if hasattr(fitted, "samplers_") else getattr(fitted, "estimators_samples_", None)
+
+
 def in_bag_mask(fitted: Any, X: Any, n_rows: int) -> np.ndarray:
     """Return a rows × members mask that is True where a member of a forest or bagging model was fitted on the row."""
-    samples = getattr(fitted, "estimators_samples_", None)
+    samples = training_samples(fitted)
     if samples is None:
         raise McsxError(f"in_bag=True needs a fitted forest or bagging classifier, not {type(fitted).__name__}.")
     max_samples = fitted.max_samples

@@ -56,6 +56,8 @@ class Predictions:
         scaling each row to sum to 1, then gives that model's probabilities.
     confidences : ndarray of shape (rows, members), optional
         Each member's confidence in its label, or NaN if it gave none. Each member may use a different scale.
+    soft_voting : bool, default False
+        True if the method that created the members averages their probabilities. The combiner `usual` then does too.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Predictions:
     in_bag: np.ndarray | None = None
     stages: bool = False
     confidences: np.ndarray | None = None
+    soft_voting: bool = False
 
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))

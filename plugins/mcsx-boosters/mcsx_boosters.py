@@ -1,10 +1,11 @@
-"""An mcsx plugin that adds LightGBM and XGBoost as learners, and reads their fitted models stage by stage.
+"""An mcsx plugin that adds LightGBM and XGBoost as learners, and reads their models and CatBoost's by stage.
 
 Each library is imported only when it is used.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,11 +80,56 @@ def _xgboost_stages(model: Any, X: Any) -> np.ndarray:
     return added
 
 
+def _catboost_stages(model: Any, X: Any) -> np.ndarray:
+    """Return the raw scores that each boosting round of a fitted CatBoost model adds."""
+    totals = np.stack(list(model.staged_predict(X, prediction_type="RawFormulaVal", thread_count=1)), axis=1)
+    return np.diff(totals, axis=1, prepend=0)
+
+
+def _first_set(model: Any, names: tuple[str, ...], default: int) -> int:
+    """Return the value of a parameter that has several names."""
+    parameters = model.get_params()
+    return next((parameters[name] for name in names if parameters.get(name) is not None), default)
+
+
+def _lightgbm_rounds(model: Any) -> int:
+    # Each of these aliases overrides n_estimators.
+    aliases = ("num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds")
+    return _first_set(model, (*aliases, "nrounds", "num_boost_round", "max_iter"), model.n_estimators)
+
+
+def _xgboost_rounds(model: Any) -> int:
+    return model.get_num_boosting_rounds()
+
+
+def _catboost_rounds(model: Any) -> int:
+    return _first_set(model, ("iterations", "n_estimators", "num_boost_round", "num_trees"), 1000)
+
+
+class _Reader(NamedTuple):
+    stages: Callable[[Any, Any], np.ndarray]
+    rounds: Callable[[Any], int]
+
+
+_READERS = {
+    "LGBMClassifier": _Reader(_lightgbm_stages, _lightgbm_rounds),
+    "XGBClassifier": _Reader(_xgboost_stages, _xgboost_rounds),
+    "CatBoostClassifier": _Reader(_catboost_stages, _catboost_rounds),
+}
+
+
+def _reader(estimator: Any) -> _Reader | None:
+    # Match by class name, so that no library has to be imported.
+    return next((_READERS[cls.__name__] for cls in type(estimator).__mro__ if cls.__name__ in _READERS), None)
+
+
 @mcsx.hookimpl
 def mcsx_stage_scores(estimator: Any, X: Any) -> np.ndarray | None:
-    readers = {"LGBMClassifier": _lightgbm_stages, "XGBClassifier": _xgboost_stages}
-    # Match by class name, so that neither library has to be imported.
-    for cls in type(estimator).__mro__:
-        if cls.__name__ in readers:
-            return readers[cls.__name__](estimator, X)
-    return None
+    reader = _reader(estimator)
+    return reader.stages(estimator, X) if reader else None
+
+
+@mcsx.hookimpl
+def mcsx_stage_count(estimator: Any) -> int | None:
+    reader = _reader(estimator)
+    return reader.rounds(estimator) if reader else None

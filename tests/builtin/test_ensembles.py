@@ -126,7 +126,7 @@ def test_inner_fold_predictions_are_held_out_and_do_not_change_the_members():
     X, y = rng.normal(size=(300, 4)), rng.integers(2, size=300)
     members = members_of("random_subspace", X, y, "tree", size=5)
     models = [member.model for member in members]
-    held_out = inner_fold_predictions(members, np.arange(2), True, None)
+    held_out = inner_fold_predictions(build(mcsx.Ensemble, "random_subspace"), members, np.arange(2), True, None)
     assert (held_out.truth == y).all()
     assert held_out.correct.mean() < 0.6
     assert all(m.model is model and (m.training_codes == y).all() for m, model in zip(members, models, strict=True))

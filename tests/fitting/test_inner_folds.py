@@ -56,6 +56,15 @@ def test_sequential_generators_are_detected_from_their_behaviour(ensemble, seque
     assert is_sequential(ensemble, members) == sequential
 
 
+@pytest.mark.parametrize(
+    ("declared", "expected"), [(None, (True, "detected")), (False, (False, "declared")), (True, (True, "declared"))]
+)
+def test_a_result_says_whether_the_generator_is_sequential_and_how_that_is_known(declared, expected, monkeypatch):
+    monkeypatch.setattr(Arcing, "sequential", declared)
+    data = mcsx.run(ensemble=Arcing(), dataset="iris", protocol="holdout", metrics="error").data
+    assert (data["sequential"], data["sequential_basis"]) == expected
+
+
 @pytest.mark.parametrize("ensemble", [{"name": "adaboost", "size": 60}, Arcing()])
 def test_trained_combiners_on_boosted_members_are_about_as_accurate_as_the_vote(ensemble):
     def error(**options):

@@ -139,9 +139,10 @@ class Product(_Additive):
 
 @dataclass(kw_only=True)
 class Usual(Rule):
-    """Uses the combiner `product` if the members come from gradient boosting, and `vote` for any other ensemble.
+    """Combines the members in the way that is standard for the method that created them.
 
-    A sweep over ensemble methods, such as bagging and boosting, can then combine each in its usual way.
+    It uses `product` for gradient boosting, `sum` for a method that averages probabilities (such as a forest from
+    scikit-learn, with ensemble=sklearn), and `vote` for any other. So one sweep can cover methods of all these kinds.
     """
 
     name = "usual"
@@ -150,8 +151,9 @@ class Usual(Rule):
     suits_stages = True
 
     def _rule(self, p: Predictions) -> Rule:
-        rule_class = Product if p.stages else Vote
-        return rule_class(ties=self.ties, seed=self.seed)
+        if p.stages:
+            return Product(ties=self.ties, seed=self.seed)
+        return (Sum if p.soft_voting else Vote)(ties=self.ties, seed=self.seed)
 
     def support(self, p: Predictions) -> np.ndarray:
         return self._rule(p).support(p)

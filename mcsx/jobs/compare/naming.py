@@ -7,6 +7,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+from mcsx.components import Component
 from mcsx.components.options import changed_options, option_text, title_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, counted, listing, suggestion
@@ -140,29 +141,33 @@ class MethodName:
     @classmethod
     def of(cls, run: Result) -> "MethodName":
         """Build the name from the run's configuration. A component that is not installed shows all its options."""
-        kinds = [kind for kind in _METHOD_KINDS if kind in run.config]
-        if not any(run.method.startswith(run.config[kind]["name"]) for kind in kinds):
-            return cls({"": (run.method, {})})  # The user has renamed the method.
         parts = {}
-        for kind in kinds:
+        for kind in (kind for kind in _METHOD_KINDS if kind in run.config):
             options = dict(run.config[kind])
             name = options.pop("name")
             if kind == "ensemble" and "dataset" not in run.config:
                 # This ensemble is a pool of existing predictions, so its options describe the data and not the method.
                 options = {}
-            elif installed := registry().classes(KINDS[kind]).get(name):
+            elif installed := _installed(kind, name):
                 options = changed_options(installed, options)
             parts[kind] = name, options
-        return cls(parts)
+        method = cls(parts)
+        if not run.method.startswith(tuple(name for name, _ in (*parts.values(), *method._shown()))):
+            return cls({"": (run.method, {})})  # The user has renamed the method.
+        return method
 
     def without(self, keys: Collection[str]) -> "MethodName":
         """Return the name without some components, such as "combiner", or options, such as "learner.max_depth"."""
-        parts = {}
+        kept = {kind: part for kind, part in self.parts.items() if kind not in keys}
+        return MethodName({kind: (name, _without(options, kind, keys)) for kind, (name, options) in kept.items()})
+
+    def _shown(self) -> list[tuple[str, dict[str, Any]]]:
+        """Return each component's name and options as its title shows them, which may be shorter."""
+        shown = []
         for kind, (name, options) in self.parts.items():
-            if kind not in keys:
-                kept = {option: value for option, value in options.items() if f"{kind}.{option}" not in keys}
-                parts[kind] = name, kept
-        return MethodName(parts)
+            installed = _installed(kind, name)
+            shown.append(installed.title_parts(options) if installed else (name, options))
+        return shown
 
     def words(self) -> list[str]:
         """Return the parts of the name as a list, such as ["adaboost", "size=10", "stump", "vote"].
@@ -170,12 +175,25 @@ class MethodName:
         The first item is always the algorithm that creates the members.
         """
         words = []
-        for name, options in self.parts.values():
+        for name, options in self._shown():
             words += [name, *starmap(option_text, options.items())]
         return words or [""]
 
     def __str__(self) -> str:
-        return "/".join(starmap(title_of, self.parts.values()))
+        return "/".join(starmap(title_of, self._shown()))
+
+
+def _installed(kind: str, name: str) -> type[Component] | None:
+    return registry().classes(KINDS[kind]).get(name) if kind in KINDS else None
+
+
+def _without(options: Mapping[str, Any], prefix: str, keys: Collection[str]) -> dict[str, Any]:
+    """Remove the options whose dotted keys are in `keys`, at any depth, such as "ensemble.params.max_depth"."""
+    return {
+        name: _without(value, f"{prefix}.{name}", keys) if isinstance(value, Mapping) else value
+        for name, value in options.items()
+        if f"{prefix}.{name}" not in keys
+    }
 
 
 def display_names(names: Mapping[str, str], methods: Mapping[str, MethodName], titles: Iterable[str]) -> dict[str, str]:

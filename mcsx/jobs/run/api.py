@@ -9,14 +9,13 @@ from mcsx.components import Data
 from mcsx.components.registry import Spec
 from mcsx.jobs.run.config import call_text, config_of
 from mcsx.jobs.run.job import Job
-from mcsx.predictions import Predictions
 from mcsx.results.result import Result
 
 
 def run(
     *,
     dataset: Spec | Data = "breast_cancer",
-    ensemble: Spec | Predictions = "adaboost",
+    ensemble: Any = "adaboost",
     learner: Any = "stump",
     selector: Spec | None = None,
     combiner: Spec = "vote",
@@ -40,7 +39,7 @@ def run(
     ----------
     dataset : component or Data, default "breast_cancer"
         The features and true labels.
-    ensemble : component or Predictions, default "adaboost"
+    ensemble : component, scikit-learn ensemble or Predictions, default "adaboost"
         The method that creates the members. If you give existing predictions, `dataset` and `learner` are ignored.
     learner : component or scikit-learn classifier, default "stump"
         The algorithm that fits each member.

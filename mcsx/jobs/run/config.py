@@ -10,6 +10,7 @@ from mcsx.components.learner import learner_spec
 from mcsx.components.options import option, options_of
 from mcsx.components.registry import KINDS, as_list, build, registry
 from mcsx.errors import McsxError, suggestion
+from mcsx.fitting.estimator_ensemble import ensemble_spec
 from mcsx.fitting.members import DEFAULT_LEARNER
 from mcsx.predictions import Predictions
 from mcsx.results.configs import redacted
@@ -166,6 +167,8 @@ def _as_spec(group: str, value: Any) -> Any:
         raise McsxError("Give your own data as dataset=mcsx.Data(X, y). For several data sets, use mcsx.sweep.")
     if group == "ensemble" and isinstance(value, Predictions):
         return _GivenPredictions(value)
+    if group == "ensemble":
+        value = ensemble_spec(value)
     if group == "learner":
         value = learner_spec(value)
     if group in KINDS and isinstance(value, list):

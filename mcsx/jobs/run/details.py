@@ -27,6 +27,21 @@ def bounds_and_label_noise(result: Result) -> Iterator[str]:
         )
 
 
+_SEQUENTIAL_BASES = {
+    "declared": "declared by the generator",
+    "detected": "detected by running the generator on shuffled data",
+    "assumed": "assumed, because the generator fits its own models and does not declare it",
+}
+
+
+def sequential_text(result: Result) -> str:
+    """Say whether each member depends on the earlier ones, and how that is known. Existing predictions give ""."""
+    if "sequential" not in result.data or result.data["most_members"] == 1:
+        return ""
+    kind = "sequential" if result.data["sequential"] else "not sequential"
+    return f"The members are {kind} ({_SEQUENTIAL_BASES[result.data['sequential_basis']]})."
+
+
 def _savings(result: Result, size: int) -> Iterator[str]:
     """Say how an ensemble that works could use fewer members."""
     baselines = Baselines.of(result)

@@ -252,6 +252,8 @@ class Job:
     def _gather(self, result: Result, measured: list[TrialResult], size: int) -> None:
         # Boosting can stop early, and the curves are then padded to the planned size.
         result.data["most_members"] = max(len(trial.selected) for trial in measured)
+        # Detection can miss in a trial where boosting stops at once, so one sequential trial is enough.
+        result.data |= max((trial.generator for trial in measured), key=lambda found: found.get("sequential", False))
         for metric in self.metrics:
             gather(result, metric, [trial.results.get(metric.name, {}) for trial in measured], size)
             if "fixed_test_set" in metric.needs:

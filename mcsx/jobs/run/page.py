@@ -11,7 +11,7 @@ import numpy as np
 
 from mcsx.errors import counted
 from mcsx.jobs.run.baselines import TABLE, Baselines
-from mcsx.jobs.run.details import bounds_and_label_noise, details
+from mcsx.jobs.run.details import bounds_and_label_noise, details, sequential_text
 from mcsx.jobs.run.explanation import explain
 from mcsx.jobs.stress import theorem_page
 from mcsx.jobs.stress.summary import StressSummary
@@ -115,6 +115,7 @@ _MAX_FURTHER_CHARTS = 12
 def run_page(result: Result) -> Page:
     data = result.data
     subtitle = f"{data['rows']:,} rows, {data['classes']} classes, {counted(data['trials'], 'trial')}."
+    subtitle = f"{subtitle} {sequential_text(result)}".strip()
     blocks = [
         *StressSummary.of_run(result).blocks(),
         *theorem_page.blocks(result),

@@ -34,7 +34,7 @@ def to_npz(p: Predictions) -> bytes:
     values = {field.name: getattr(p, field.name) for field in fields(p)}
     arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype != object}
     objects = {name: v.tolist() for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype == object}
-    about = {"format": FORMAT, "names": p.names, "stages": p.stages, "objects": objects}
+    about = {"format": FORMAT, "names": p.names, "stages": p.stages, "soft_voting": p.soft_voting, "objects": objects}
     text = json.dumps(about, default=lambda value: value.item() if isinstance(value, np.generic) else str(value))
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, about=text, **arrays)
@@ -48,7 +48,8 @@ def _read_npz(path: Path) -> Predictions:
         about = json.loads(arrays.pop("about").item())
         if about["format"] <= FORMAT:
             arrays |= {name: np.array(values, dtype=object) for name, values in about["objects"].items()}
-            return Predictions(**arrays, names=tuple(about["names"]), stages=about["stages"])
+            flags = {"stages": about["stages"], "soft_voting": about.get("soft_voting", False)}
+            return Predictions(**arrays, names=tuple(about["names"]), **flags)
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise McsxError(f"'{path}' is missing or damaged ({error}). Repeat the run to recreate it.") from None
     raise McsxError(f"'{path}' is from a later release of mcsx. Upgrade mcsx to read it.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,14 @@ from mcsx.components.protocol import Trial
 from mcsx.components.registry import registry
 from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.fitting.encoding import Encoder
-from mcsx.fitting.members import FittedMembers, generate, in_bag, predictions_to_learn_from
+from mcsx.fitting.members import (
+    FittedMembers,
+    generate,
+    in_bag,
+    is_sequential,
+    predictions_to_learn_from,
+    sequential_basis,
+)
 from mcsx.jobs.run.cache import Arrays, Cache
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import concatenate_rows
@@ -93,6 +100,8 @@ class TrialPredictions:
     held_out: Callable[[], Predictions]
     # Returns the test predictions of the members' learner fitted on its own, if the members share one learner.
     learner_alone: Callable[[], Predictions | None] = lambda: None
+    # Whether the generator is sequential, and how that is known. These are entries for `Result.data`.
+    generator: dict[str, Any] = field(default_factory=dict)
 
 
 class PoolSource:
@@ -140,7 +149,7 @@ class FittedSource:
         if size < 1:
             raise McsxError(f"The ensemble '{ensemble.name}' has no members. Check its options.")
         check_size(len(table), size)
-        has_probabilities = all(learner.gives_probabilities for learner in learners)
+        has_probabilities = ensemble.gives_probabilities(learner)
         if has_probabilities and len(table) * size * n_classes > LIMITS["probability cells"]:
             warn(
                 "Only the members' predicted labels are kept, because there are too many probabilities to store. "
@@ -168,9 +177,8 @@ class FittedSource:
 
     def predictions(self, trial: Trial) -> TrialPredictions:
         fitted = _FittedTrial(self, trial)
-        return TrialPredictions(
-            fitted.by_split["train"], fitted.by_split["test"], fitted.held_out, fitted.learner_alone
-        )
+        train, test = fitted.by_split["train"], fitted.by_split["test"]
+        return TrialPredictions(train, test, fitted.held_out, fitted.learner_alone, fitted.generator)
 
     def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
         """Return predictions for the training rows by models that were not fitted on them, or None if there are none.
@@ -179,7 +187,9 @@ class FittedSource:
         Otherwise cross-validate the members, but only if the user listed them one by one. An ensemble with a `size`,
         such as bagging, has many members of one kind, and fitting them all five more times would change little.
         """
-        if np.array_equal(learning.codes, predictions.train.codes) and not hasattr(self.ensemble, "size"):
+        are_listed = not hasattr(self.ensemble, "size") and self.plan.n_members > 1
+        can_refit = not predictions.generator["sequential"]
+        if are_listed and can_refit and np.array_equal(learning.codes, predictions.train.codes):
             # The user did not ask for these folds, so the run goes on if they have too few rows for a learner.
             with collecting_notes(), suppress(McsxError, ValueError):
                 return predictions.held_out()
@@ -211,11 +221,20 @@ class _FittedTrial:
         )
 
     @cached_property
-    def by_split(self) -> dict[str, Predictions]:
+    def _member_arrays(self) -> Arrays:
         return self._cached("members", self._predict)
 
+    @cached_property
+    def by_split(self) -> dict[str, Predictions]:
+        return {split: self._from_arrays(self._member_arrays, split) for split in self.indices}
+
+    @property
+    def generator(self) -> dict[str, Any]:
+        return {name: self._member_arrays[name].item() for name in ("sequential", "sequential_basis")}
+
     def held_out(self) -> Predictions:
-        return self._cached("inner folds", self._predict_inner_folds)["train"]
+        self.source.ensemble.check_inner_folds()
+        return self._from_arrays(self._cached("inner folds", self._predict_inner_folds), "train")
 
     def learner_alone(self) -> Predictions | None:
         ensemble = self.source.ensemble
@@ -224,12 +243,12 @@ class _FittedTrial:
         is_ignored = not ensemble.uses_learner and learners == [self.source.learner]
         if len(learners) != 1 or is_ignored or ensemble.gives_stages or not hasattr(ensemble, "size"):
             return None
-        return self._cached("learner alone", partial(self._predict_alone, learners[0]))["test"]
+        return self._from_arrays(self._cached("learner alone", partial(self._predict_alone, learners[0])), "test")
 
-    def _predict_alone(self, learner: Learner) -> dict[str, Predictions]:
+    def _predict_alone(self, learner: Learner) -> Arrays:
         model = self.training.member(0, learner=learner, name=learner.title())
         fitted = FittedMembers.of([model], self.source.rows.classes, probabilities=False)
-        return {"test": fitted.predict(self.features["test"], self.truth["test"])}
+        return _as_arrays(test=fitted.predict(self.features["test"], self.truth["test"]))
 
     @cached_property
     def _members(self) -> list[Member]:
@@ -239,23 +258,28 @@ class _FittedTrial:
         groups = self.source.rows.groups
         return None if groups is None else groups[self.indices[split]]
 
-    def _predict(self) -> dict[str, Predictions]:
+    def _predict(self) -> Arrays:
         fitted = FittedMembers.of(self._members, self.source.rows.classes, self.source.plan.probabilities)
         train, test = (fitted.predict(self.features[split], self.truth[split]) for split in ("train", "test"))
-        return {"train": replace(train, in_bag=in_bag(self.source.ensemble, self._members)), "test": test}
+        sequential = is_sequential(self.source.ensemble, self._members)
+        return {
+            **_as_arrays(train=replace(train, in_bag=in_bag(self._members, sequential)), test=test),
+            "sequential": np.array(sequential),
+            "sequential_basis": np.array(sequential_basis(self.source.ensemble, self._members)),
+        }
 
-    def _predict_inner_folds(self) -> dict[str, Predictions]:
+    def _predict_inner_folds(self) -> Arrays:
         self.training.known_codes = self.by_split["train"].codes
         classes, has_probabilities = self.source.rows.classes, self.source.plan.probabilities
         ensemble, groups = self.source.ensemble, self._groups("train")
-        return {"train": predictions_to_learn_from(ensemble, self._members, classes, has_probabilities, groups)}
+        return _as_arrays(train=predictions_to_learn_from(ensemble, self._members, classes, has_probabilities, groups))
 
-    def _cached(self, part: str, compute: Callable[[], dict[str, Predictions]]) -> dict[str, Predictions]:
+    def _cached(self, part: str, compute: Callable[[], Arrays]) -> Arrays:
         key = fingerprint(self.source.key, part, self.trial.train, self.trial.test, self.trial.seed, self.trial.labels)
-        arrays = self.source.cache.fetch(key, lambda: _compute_arrays(compute))
+        arrays = self.source.cache.fetch(key, lambda: _with_notes(compute))
         for note in arrays["notes"].tolist():
             warn(note)
-        return {split: self._from_arrays(arrays, split) for split in self.indices if f"{split}_codes" in arrays}
+        return arrays
 
     def _from_arrays(self, arrays: Arrays, split: str) -> Predictions:
         return Predictions(
@@ -270,17 +294,20 @@ class _FittedTrial:
             features=self.features[split],
             in_bag=arrays.get(f"{split}_in_bag"),
             stages=self.source.plan.stages,
+            soft_voting=self.source.ensemble.soft_voting,
         )
 
 
-def _compute_arrays(compute: Callable[[], dict[str, Predictions]]) -> Arrays:
-    """Compute the predictions, and return them as arrays for the cache.
-
-    The warnings are stored too, so that a cached run has the same notes as a fresh run.
-    """
+def _with_notes(compute: Callable[[], Arrays]) -> Arrays:
+    """Compute some arrays and add the warnings raised, so that a cached run has the same notes as a fresh run."""
     with collecting_notes() as notes:
-        splits = compute()
-    arrays = {"notes": np.array(notes, dtype=str)}
+        arrays = compute()
+    return arrays | {"notes": np.array(notes, dtype=str)}
+
+
+def _as_arrays(**splits: Predictions) -> Arrays:
+    """Convert each split's predictions to arrays for the cache."""
+    arrays: Arrays = {}
     for split, p in splits.items():
         arrays |= {f"{split}_codes": p.codes, "names": np.array(p.names), "weights": p.weights}
         optional = {"probabilities": p.probabilities, "in_bag": p.in_bag}

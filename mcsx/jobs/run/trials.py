@@ -38,6 +38,7 @@ class TrialResult:
 
     results: dict[str, dict[str, float | Curve | Table]] = field(default_factory=lambda: defaultdict(dict))
     generated: int = 0
+    generator: dict[str, Any] = field(default_factory=dict)
     selected: tuple[str, ...] = ()
     test: Predictions | None = None
     files: dict[str, bytes] = field(default_factory=dict)
@@ -56,7 +57,7 @@ def run_trial(
     # BLAS sums vary with the number of threads. Using one thread makes the results independent of n_jobs.
     with collecting_notes() as notes, one_thread():
         predictions = source.predictions(trial)
-        measured = TrialResult(generated=predictions.train.n_members, notes=notes)
+        measured = TrialResult(generated=predictions.train.n_members, generator=predictions.generator, notes=notes)
         # After a selection no row is truly out of bag, because the selector has seen every training row.
         train = replace(predictions.train, in_bag=None) if selector else predictions.train
         needs_training = selector or any("training" in component.needs for component in (rule, *metrics))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.datasets import load_wine
@@ -57,3 +58,35 @@ def test_the_product_of_the_stages_is_the_model(model, y):
     assert p.stages
     assert p.n_members > 2
     np.testing.assert_allclose(product / product.sum(axis=1, keepdims=True), model.predict_proba(X_test), atol=1e-5)
+
+
+@pytest.mark.parametrize("y", [Y, Y % 2], ids=["three classes", "two"])
+@pytest.mark.parametrize(
+    "model",
+    [LGBMClassifier(n_estimators=5), XGBClassifier(n_estimators=5), CatBoostClassifier(iterations=5, depth=2)],
+    ids=["lightgbm", "xgboost", "catboost"],
+)
+def test_as_a_generator_a_booster_gives_its_own_predictions_and_leaves_no_trace(model, y, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    wrapped = mcsx.EnsembleClassifier(model, "usual", random_state=0).fit(X[::2], y[::2])
+    own = wrapped.members_.models[0].fitted.estimator
+    assert wrapped.member_predictions(X, y).n_members == 5
+    np.testing.assert_array_equal(wrapped.predict(X), own.predict(X).ravel())
+    np.testing.assert_allclose(wrapped.predict_proba(X), own.predict_proba(X), atol=1e-5)
+    assert not list(tmp_path.iterdir())
+    assert capfd.readouterr() == ("", "")
+
+
+def test_catboost_gets_a_seed_from_the_run():
+    model = CatBoostClassifier(iterations=3, depth=2)
+    fits = [mcsx.EnsembleClassifier(model, "usual", random_state=seed).fit(X, Y).predict_proba(X) for seed in (0, 0, 1)]
+    assert np.array_equal(fits[0], fits[1])
+    assert not np.array_equal(fits[0], fits[2])
+
+
+def test_a_booster_that_is_not_a_sum_of_stages_is_refused_unless_it_is_kept_whole():
+    params = {"objective": "multiclassova", "n_estimators": 3}
+    booster = {"name": "sklearn", "path": "lightgbm.LGBMClassifier", "params": params}
+    with pytest.raises(mcsx.McsxError, match="ensemble.whole=true"):
+        mcsx.EnsembleClassifier(booster, "usual").fit(X, Y)
+    assert mcsx.EnsembleClassifier(booster | {"whole": True}, "usual").fit(X, Y).score(X, Y) > 0.9
