@@ -53,7 +53,9 @@ def check_classifier(estimator: Any, kind: str) -> None:
 
     if isinstance(estimator, type):
         raise McsxError(f"Pass an instance of the {kind}, such as {estimator.__name__}(), not its class.")
-    if not hasattr(estimator, "predict") or (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)):
+    # A stacking model hides its predict method until it has a final estimator, so ask its class too.
+    can_predict = hasattr(estimator, "predict") or hasattr(type(estimator), "predict")
+    if not can_predict or (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)):
         raise McsxError(
             f"The {kind} {estimator!r} is not a classifier. Pass a classifier, or a pipeline that ends in one."
         )

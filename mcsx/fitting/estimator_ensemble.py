@@ -59,7 +59,8 @@ class _Structure:
                 n_stages = None if whole else registry().stage_count(model)
         if n_stages is not None:
             return cls(n_stages, probabilities=True, sequential=True, stages=True)
-        probabilities = hasattr(estimator, "predict_proba")
+        # A stacking model's default final estimator is logistic regression, which gives probabilities.
+        probabilities = hasattr(estimator, "predict_proba") or getattr(model, "final_estimator", False) is None
         return cls(None, probabilities, soft_voting=probabilities)
 
 

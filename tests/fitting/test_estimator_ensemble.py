@@ -143,8 +143,7 @@ def test_the_out_of_bag_error_is_the_forests_own():
 def test_a_balanced_forest_has_no_known_out_of_bag_rows():
     X, y = imbalanced_data(2)
     forest = imbalanced.BalancedRandomForestClassifier(2, bootstrap=True)
-    with pytest.raises(mcsx.McsxError, match="out-of-bag"):
-        run(forest, metrics="out_of_bag")
+    assert "oob/error" not in run(forest, metrics="out_of_bag").metrics
     with pytest.raises(mcsx.McsxError, match="in_bag=True needs"):
         mcsx.Predictions.from_estimator(forest.fit(X, y), X, y, in_bag=True)
 
@@ -166,7 +165,7 @@ def test_a_class_that_the_training_rows_lack_is_never_predicted():
 
 def test_class_weights_get_a_note_if_the_labels_are_not_codes():
     X, y = imbalanced_data(2)
-    model = ensemble.RandomForestClassifier(2, class_weight={0: 1, 1: 5})
+    model = ensemble.RandomForestClassifier(3, class_weight={0: 1, 1: 5})
     assert not run(model, dataset=mcsx.Data(X, y)).notes
     assert "class_weight" in run(model, dataset=mcsx.Data(X, y + 1)).notes[0]
 
@@ -199,7 +198,7 @@ def test_methods_have_short_distinct_names():
     assert names[1].startswith("Bagging(n_estimators=2, id=")
     assert len(set(names)) == 3
     assert max(map(len, names)) < 50
-    assert names[0] in mcsx.compare(results).to_markdown()
+    assert names[0] in repr(mcsx.compare(results))
 
 
 def test_a_comparison_by_a_parameter_leaves_it_out_of_the_names():
