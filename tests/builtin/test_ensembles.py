@@ -95,7 +95,7 @@ def test_undersampling_balances_each_bootstrap_sample_and_keeps_its_out_of_bag_r
         assert (member.row_weights <= whole.row_weights).all()
         assert (np.bincount(y, member.row_weights) == np.bincount(y, whole.row_weights).min()).all()
     # The bounds need out-of-bag rows that are a fair sample, so every class must be out of bag equally often.
-    out_of_bag = ~in_bag(build(mcsx.Ensemble, "bagging", size=30, undersample=True), balanced)
+    out_of_bag = ~in_bag(balanced, sequential=False)
     assert [out_of_bag[y == code].mean() for code in range(3)] == pytest.approx([np.exp(-1)] * 3, abs=0.04)
     assert not np.column_stack([member.row_weights for member in balanced])[out_of_bag].any()
 
