@@ -190,6 +190,20 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
             Predictions.from_probabilities(p.probabilities, **arguments), stages=p.stages, soft_voting=p.soft_voting
         )
 
+    def member_votes(self, X: Any) -> Any:
+        """Return the members that a dynamic selection combiner chooses for each row of the features `X`.
+
+        Returns
+        -------
+        DataFrame of shape (rows, members)
+            Each member's number of votes, which is 0 if it is not chosen. If `X` is a DataFrame, its index is kept.
+        """
+        import pandas as pd
+
+        p = self._predictions(X)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(self.combiner_.member_votes(p), index=index, columns=list(p.names))
+
     def predict(self, X: Any) -> np.ndarray:
         """Predict a label for each row of the features `X`. The label is None if every member abstains."""
         p = self._predictions(X)

@@ -137,6 +137,17 @@ class Combiner(Component):
         """Return the members' weights if this combiner is a weighted vote. By default, return None."""
         return None
 
+    def member_votes(self, p: Predictions) -> np.ndarray:
+        """Return each member's number of votes on each row, in an array of shape (rows, members).
+
+        Implement this method if the combiner chooses members for each row (dynamic selection), so that users can see
+        its choices. A member that is not chosen has 0 votes.
+        """
+        raise McsxError(
+            f"The combiner '{self.name}' does not report which members it chooses for each row. Use one that does, "
+            "such as those of the plugin mcsx-dynamic."
+        )
+
     def probabilities(self, p: Predictions) -> np.ndarray:
         """Return class probabilities, by scaling each row's class scores from `support` to sum to 1.
 
