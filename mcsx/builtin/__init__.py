@@ -4,7 +4,7 @@ from mcsx import hookimpl
 from mcsx.builtin import attacks, datasets, ensembles, imported, learners, pools, protocols, selectors
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.learners import Stump
-from mcsx.builtin.metrics import explanation, information, performance, robustness, structure
+from mcsx.builtin.metrics import explanation, imbalance, information, performance, robustness, structure
 from mcsx.builtin.objectives import borrowed, standard
 from mcsx.builtin.tracking import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
@@ -107,6 +107,7 @@ def mcsx_metrics() -> list[type]:
         performance.Error,
         explanation.Explanation,
         performance.Scores,
+        imbalance.Imbalance,
         performance.Margins,
         performance.EarlyStopping,
         information.PairwiseTerms,

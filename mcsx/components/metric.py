@@ -113,6 +113,8 @@ class Evaluation:
         The trial's number.
     fits : dict of int to Combiner
         A cache of fitted combiners, keyed by the number of members. The splits of one trial share it.
+    class_sizes : ndarray of shape (classes,), optional
+        The number of rows of each class in the whole data set. It is the same in every trial.
     held_out : Predictions, optional
         Predictions for the training rows, made by models that were not fitted on them. A run gives them to a metric
         that lists "baselines" in its `needs`, unless that would mean refitting a large ensemble.
@@ -134,6 +136,7 @@ class Evaluation:
     seed: int = 0
     trial: int = 0
     fits: dict[int, Combiner] = field(default_factory=dict)
+    class_sizes: np.ndarray | None = field(default=None, kw_only=True)
     held_out: Predictions | None = None
     learner_alone: Predictions | None = None
 

@@ -92,7 +92,7 @@ def drop_remixed_numbers(then, now):
 def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     then = json.loads(gzip.decompress((OUTPUTS / f"{name}.json.gz").read_bytes()))
     now, fits_pools = outputs_of(name, cli), name in ("audit", "cascade")
-    if name == "run":
+    if name in ("run", "stress"):
         drop_new_metrics(then, now)
     if name == "cascade":
         drop_new_plans(then, now)

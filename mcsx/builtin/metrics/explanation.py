@@ -1,7 +1,6 @@
 """Measure the baselines that explain an ensemble's error: guessing, one model, independent members, other combiners."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -69,7 +68,6 @@ class Explanation(Metric):
             "abstention_share": float(1 - p.answered.mean()),
             "unanswered_share": float(p.unanswered.mean()),
             "baselines": Table(baselines, merge="stack"),
-            "classes": Table(list(_errors_by_class(case)), merge=("class",)),
         }
 
     def _other_combiners(self, case: Evaluation) -> list[Combiner]:
@@ -136,15 +134,3 @@ def _if_independent(case: Evaluation) -> tuple[Curve, dict[str, Any]]:
     wrong = decisions != shuffled.truth
     errors_by_row = wrong[-1].reshape(n_shuffles, -1).mean(axis=0)
     return Curve(wrong.mean(axis=1), rounds), _baseline(case, "independent", errors_by_row)
-
-
-def _errors_by_class(case: Evaluation) -> Iterator[dict[str, Any]]:
-    p = case.predictions
-    counts = class_counts(p)
-    mistakes = np.bincount(p.truth, case.decisions != p.truth, p.n_classes)
-    for code in np.flatnonzero(counts):
-        yield {
-            "class": str(p.classes[code]),
-            "share_of_rows": float(counts[code] / p.n_rows),
-            "error": float(mistakes[code] / counts[code]),
-        }

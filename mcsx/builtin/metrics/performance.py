@@ -1,14 +1,17 @@
 """Measure how often and how confidently the ensemble is right, on test rows and on out-of-bag rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mcsx.components import Curve, Evaluation, Meaning, Metric, Plan
+from mcsx.components import Curve, Evaluation, Meaning, Metric, Plan, Table
 from mcsx.components.metric import Measurements
 from mcsx.components.options import option
 from mcsx.errors import McsxError, warn
 from mcsx.maths.diversity.pac_bayes import vote_bounds
+from mcsx.maths.information.entropy import class_counts
 from mcsx.maths.pooling.voting import members_asked, tally, tied_for_best
 from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.losses import area_under_roc, balancing_weights, brier_scores, log_losses
@@ -69,12 +72,27 @@ class Error(Metric):
                 "mean share of ties."
             )
         best_member = case.training.correct.sum(axis=0).argmax()
-        return {
+        results: dict[str, float | Curve | Table] = {
             "best_member_error": float(np.mean(p.codes[:, best_member] != p.truth)),
             "error": Curve([np.count_nonzero(decided != p.truth) / p.n_rows for decided in decisions], rounds),
             "member_error": Curve(1 - (right_proportions * n_right).sum(axis=1) / n_right[1:]),
             "oracle_error": Curve(right_proportions[:, 0]),
             "tie_share": ties,
+        }
+        if case.split == "test":
+            results["classes"] = Table(list(_errors_by_class(case)), merge=("class",))
+        return results
+
+
+def _errors_by_class(case: Evaluation) -> Iterator[dict[str, Any]]:
+    p = case.predictions
+    counts = class_counts(p)
+    mistakes = np.bincount(p.truth, case.decisions != p.truth, p.n_classes)
+    for code in np.flatnonzero(counts):
+        yield {
+            "class": str(p.classes[code]),
+            "share_of_rows": float(counts[code] / p.n_rows),
+            "error": float(mistakes[code] / counts[code]),
         }
 
 

@@ -12,7 +12,7 @@ from mcsx import McsxError, Objective, Outcomes, option
 from mcsx.components.objective import COST_UNIT
 from mcsx.components.options import T, plain
 from mcsx.errors import listing
-from mcsx.maths.stats.losses import area_under_roc, brier_scores, log_losses, ranked_counts_by_class
+from mcsx.maths.stats.losses import area_under_roc, average_precision, brier_scores, log_losses, ranked_counts_by_class
 from mcsx.predictions.labels import Vocabulary
 
 
@@ -133,13 +133,7 @@ class AveragePrecision(PositiveClassObjective):
     def score(self, outcomes: Outcomes) -> float:
         every_class = len(outcomes.classes) > 2 and self.positive is None
         classes = np.unique(outcomes.truth) if every_class else [self._positive_index(outcomes.classes)]
-        areas = []
-        for positives, negatives in ranked_counts_by_class(
-            outcomes.probabilities, outcomes.truth, outcomes.weights, classes
-        ):
-            precision = positives.cumsum() / np.maximum((positives + negatives).cumsum(), 1e-300)
-            areas.append(positives @ precision / positives.sum())
-        return float(np.mean(areas)) if areas else np.nan
+        return average_precision(outcomes.probabilities, outcomes.truth, classes, outcomes.weights)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 
 from mcsx.errors import counted, listing
+from mcsx.jobs.compare.rare_classes import rare_class_warnings
 from mcsx.jobs.compare.table import MethodTable
 from mcsx.maths.stats.significance import Tests, smallest_p
 
@@ -16,7 +17,11 @@ def findings(table: MethodTable) -> list[str]:
 
 
 def conclusions(table: MethodTable) -> list[str]:
-    """Return the verdict on which methods are significantly better than others, and then name the leading method."""
+    """Return the verdict on which methods are significantly better, the leading method, and any warning about it."""
+    return [*_verdict_and_leader(table), *rare_class_warnings(table)]
+
+
+def _verdict_and_leader(table: MethodTable) -> list[str]:
     if len(table.methods) < 2:
         return ["There is only one method, so there is no difference to test."]
     if not table.tests:

@@ -1,6 +1,7 @@
 """Find what a run's overall error hides when its classes are imbalanced."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,3 +58,17 @@ def hidden_success(result: Result) -> tuple[float, float] | None:
     variances = [chance * (1 - chance) / (each.share_of_rows * tested_rows(result)) for each in classes]
     noise = _Z * math.sqrt(sum(variances)) / len(classes)
     return (balanced_error, chance) if balanced_error < chance - noise else None
+
+
+def minority_findings(result: Result) -> Iterator[str]:
+    """Yield the results of metrics=imbalance in words, if it was measured on held-out rows."""
+    if "test/class_diversity" not in result.tables or result.data.get("memorised"):
+        return
+    minority = next(row for row in result.tables["test/class_diversity"] if row["role"] == "minority")
+    metrics, share = result.metrics, minority["share_of_rows"]
+    yield (
+        f"The minority class, '{minority['class']}', has {share:.1%} of the test rows. The ensemble finds "
+        f"{metrics['test/minority_recall']:.0%} of them (recall), with a precision of "
+        f"{metrics['test/minority_precision']:.0%}. Its average precision is {metrics['test/average_precision']:.2f}, "
+        f"against {share:.2f} for giving every row the same score."
+    )

@@ -19,6 +19,7 @@ from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.fitting.combination import check_combination
 from mcsx.fitting.members import build_learner, inherit_max_depth
 from mcsx.jobs.run.cache import Cache, default_folder
+from mcsx.jobs.run.class_errors import hidden_failure
 from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
@@ -259,6 +260,9 @@ class Job:
             if "fixed_test_set" in metric.needs:
                 across_trials = metric.across_trials([trial.test for trial in measured if trial.test])
                 gather(result, metric, [named_by_split(across_trials, "test", metric)], size)
+        # A comparison reads no tables, so it needs this in the summary.
+        if rare := hidden_failure(result):
+            result.data["failing_class"] = {"label": rare.label, "share": rare.share_of_rows, "recall": 1 - rare.error}
         if self.selector:
             kept = Counter(name for trial in measured for name in trial.selected)
             result.tables["selected"] = [{"member": name, "trials": count} for name, count in kept.most_common()]

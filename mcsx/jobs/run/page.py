@@ -11,6 +11,7 @@ import numpy as np
 
 from mcsx.errors import counted
 from mcsx.jobs.run.baselines import TABLE, Baselines
+from mcsx.jobs.run.class_errors import minority_findings
 from mcsx.jobs.run.details import bounds_and_label_noise, details, sequential_text
 from mcsx.jobs.run.explanation import explain
 from mcsx.jobs.stress import theorem_page
@@ -107,6 +108,7 @@ def bounds(result: Result) -> Lines:
 _HAS_FIGURE = re.compile(
     r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/("
     r"(best_member_|member_|oracle_|kappa_|guess_|independent_)?error|relevancy|(conditional_)?redundancy"
+    r"|g_mean|minority_(recall|precision)|average_precision"
     r"|(good_|bad_)?diversity|diversity_(order3|independent)|redundancy_map|members_asked)"
 )
 _MAX_FURTHER_CHARTS = 12
@@ -120,6 +122,7 @@ def run_page(result: Result) -> Page:
         *StressSummary.of_run(result).blocks(),
         *theorem_page.blocks(result),
         *_explanation_figure(result),
+        *_imbalance_blocks(result),
         *_curve_figures(result),
         *_table_blocks(result),
         *_further_blocks(result),
@@ -132,7 +135,7 @@ def run_page(result: Result) -> Page:
 def leading_findings(result: Result) -> list[str]:
     """Return sentences that give a run's main results, starting with the results of any stress test that was run."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
-    return [*stress, *explain(result), *bounds_and_label_noise(result)]
+    return [*stress, *explain(result), *minority_findings(result), *bounds_and_label_noise(result)]
 
 
 def _figure(name: str, title: str, caption: str, *panels: Lines, labels: Sequence[str] = ()) -> Iterator[Figure]:
@@ -173,6 +176,29 @@ def _explanation_figure(result: Result) -> Iterator[Figure]:
         ],
         table_file(TABLE),
     )
+
+
+def _imbalance_blocks(result: Result) -> Iterator[Block]:
+    decisions = {"test/g_mean": "G-mean", "test/minority_recall": "recall", "test/minority_precision": "precision"}
+    yield from _figure(
+        "imbalance",
+        "The minority class",
+        "Recall is the share of the minority's test rows that the ensemble finds. Precision is the share of its "
+        "minority predictions that are right. The G-mean is the geometric mean of all the classes' recalls. Average "
+        "precision scores the ranking of the rows. If it is high and recall is low, try a lower threshold.",
+        panel(result, decisions, "score", "Decisions"),
+        panel(result, {"test/average_precision": "average precision"}, "score", "Ranking"),
+    )
+    yield from _figure(
+        "class_q",
+        "Diversity within a class",
+        "The Q statistic is 1 if two members fail on the same rows, and 0 if they fail independently. It is noisy, and "
+        "biased downward, if a class has few test rows.",
+        panel(result, {"test/minority_q": "minority class", "test/majority_q": "majority class"}, "mean Q of a pair"),
+    )
+    if rows := result.tables.get("test/class_diversity"):
+        caption = "Each value is measured on one class's test rows, and averaged over the trials."
+        yield Listing("Each class", caption, rows, table_file("test/class_diversity"))
 
 
 def _beside_independent(result: Result, term: str, title: str) -> Lines:

@@ -74,6 +74,7 @@ def run_trial(
         for split in ("test", "train"):
             seed = derive_seed(trial.seed, split=split)
             case = Evaluation(splits[split], rule, splits["learning"], split, seed, trial.number, fits)
+            case.class_sizes = np.bincount(source.rows.truth, minlength=len(source.rows.classes))
             case.held_out = unseen and select(unseen)
             case.learner_alone = alone if split == "test" else None
             for metric in metrics:
@@ -218,12 +219,12 @@ def _merge_tables(tables: list[Table]) -> list[dict[str, Any]]:
 
 
 def _average_rows(rows: list[dict[str, Any]], keys: tuple[str, ...]) -> dict[str, Any]:
-    """Merge several table rows into one, by averaging each float column that is not in `keys`.
+    """Merge several table rows into one, by averaging each float column that is not in `keys`. NaN is ignored.
 
     The other values are copied from the row that has the fewest empty or zero values (the first, if several tie).
     """
     merged = dict(max(rows, key=lambda row: sum(map(bool, row.values()))))
     for column, cell in merged.items():
         if isinstance(cell, float) and column not in keys:
-            merged[column] = float(np.mean([row[column] for row in rows]))
+            merged[column] = float(_mean_and_spread(np.array([row[column] for row in rows]))[0])
     return merged

@@ -89,6 +89,18 @@ def area_under_roc(probabilities: np.ndarray, truth: np.ndarray, weights: np.nda
     return float(np.mean(areas)) if areas else np.nan
 
 
+def average_precision(
+    probabilities: np.ndarray, truth: np.ndarray, classes: Iterable[int], weights: np.ndarray | None = None
+) -> float:
+    """Return the area under the one-against-rest precision-recall curve, averaged over `classes`."""
+    weights = np.ones(len(truth)) if weights is None else weights
+    areas = []
+    for positives, negatives in ranked_counts_by_class(probabilities, truth, weights, classes):
+        precision = positives.cumsum() / np.maximum((positives + negatives).cumsum(), 1e-300)
+        areas.append(positives @ precision / positives.sum())
+    return float(np.mean(areas)) if areas else np.nan
+
+
 def standard_error(values: np.ndarray, groups: np.ndarray | None = None) -> float:
     """Return the standard error of the mean of `values`, when rows of the same group may be correlated."""
     deviations = values - values.mean()
