@@ -40,6 +40,7 @@ from mcsx.components.hooks import Run, hookimpl
 from mcsx.components.options import option
 from mcsx.components.registry import BUNDLED
 from mcsx.errors import McsxError, McsxWarning
+from mcsx.jobs.run.studies import STUDY_READERS
 from mcsx.maths.diversity.classical import DiversityMeasures, diversity
 from mcsx.maths.diversity.pac_bayes import VoteBounds, vote_bounds
 from mcsx.maths.diversity.pairs import PairMatrices, pairwise
@@ -71,9 +72,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 register_old_modules()
-# The registry and `Result` may not import from higher layers, so they are given the names of what they need.
+# The registry, `Result` and `run` may not import from higher layers, so they are given the names of what they need.
 BUNDLED.append(("mcsx.builtin", "mcsx", __version__))
 PAGE_BUILDERS["run"] = "mcsx.jobs.run.page:run_page"
+STUDY_READERS.append("mcsx.cli.hydra.studies:study_jobs")
 
 # These modules are imported on first use, so that importing mcsx, as every plugin does, stays quick.
 _LAZY = {

@@ -32,6 +32,7 @@ def test_a_read_only_wheel_runs_from_any_folder(tmp_path):
         [sys.executable, "-c", "import mcsx; print(mcsx.__file__)"], env=os.environ | environment
     )
     assert where.decode().startswith(environment["PYTHONPATH"])
+    assert Path("site/mcsx/conf/ensemble/bagging.yaml").is_file()
     finish(start(*SMALL, UNTRACKED, "out=out", environment=environment))
     assert mcsx.Result.load("out").metrics["test/error"] < 0.1
     assert not list(tmp_path.rglob("*.nbi"))

@@ -1,6 +1,8 @@
 from pathlib import Path
 
+import hydra
 import pytest
+from hydra.core.config_store import ConfigStore
 from support import UNTRACKED
 
 import mcsx
@@ -61,3 +63,47 @@ def test_a_study_file_sweeps(study, launcher):
 )
 def test_a_mistake_in_a_study_file_gets_a_message(study, text, message):
     assert message in study(text, status=2).err
+
+
+def write_study(text):
+    Path("studies/experiment").mkdir(parents=True)
+    Path("studies/experiment/mine.yaml").write_text(HEADER + STUDY + text)
+    return {"experiment": "mine", "config_dir": "studies"}
+
+
+def test_python_runs_a_study_as_the_command_line_does_and_writes_nothing(cli):
+    named = write_study("out: out\nreport:\n  trials: true\n")
+    result = mcsx.run(**named)
+    assert [path.name for path in Path().iterdir()] == ["studies"]
+    cli("--config-dir", "studies", "experiment=mine", UNTRACKED)
+    assert result.metrics == mcsx.Result.load("out").metrics
+
+
+@pytest.mark.parametrize(
+    ("arguments", "method"),
+    [
+        ({"ensemble": "adaboost"}, "adaboost(size=4)/stump/vote"),
+        ({"ensemble": {"sample": 0.5}, "combiner": "sum"}, "bagging(size=4, sample=0.5)/stump/sum"),
+        ({"ensemble.size": 2}, "bagging(size=2)/stump/vote"),
+        ({"ensemble": mcsx.toolkit.build(mcsx.Ensemble, "bagging", size=2)}, "bagging(size=2)/stump/vote"),
+    ],
+)
+def test_python_s_arguments_override_a_study(arguments, method):
+    assert mcsx.run(**write_study(""), **arguments).name == f"{method} on iris"
+
+
+def test_python_sweeps_a_study():
+    named = write_study("hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      combiner: vote,sum\n")
+    jobs = [(run.config["seed"], run.config["combiner"]["name"]) for run in mcsx.sweep(**named, seed=[1, 2])]
+    assert jobs == [(1, "vote"), (1, "sum"), (2, "vote"), (2, "sum")]
+    assert mcsx.run(**named, combiner="sum").method.endswith("/sum")
+    with pytest.raises(mcsx.McsxError, match="sweep of 2 runs. Use mcsx.sweep"):
+        mcsx.run(**named)
+
+
+def test_python_runs_a_study_inside_the_caller_s_own_hydra_application(monkeypatch):
+    monkeypatch.setitem(ConfigStore.instance().repo, "config.yaml", None)
+    ConfigStore.instance().store("config", {"x": 1})
+    with hydra.initialize(version_base=None):
+        assert mcsx.run(**write_study("")).data["name"] == "iris"
+        assert hydra.compose("config") == {"x": 1}

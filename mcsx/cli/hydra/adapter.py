@@ -5,8 +5,9 @@ cannot run a job, or compose a sweep.
 """
 
 import argparse
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,8 +17,10 @@ from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
+from hydra.plugins.completion_plugin import DefaultCompletionPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
 
 from mcsx.errors import McsxError
 
@@ -80,6 +83,33 @@ class HydraApp:
             self._hydra.show_cfg(self._name, overrides, flags.cfg, flags.package, flags.resolve)
         else:
             self._hydra.show_info(flags.info, self._name, overrides)
+
+    def print_completion_script(self, action: str, shell: str) -> None:
+        """Print the shell code that installs or uninstalls tab completion."""
+        # Hydra completes the program in sys.argv[0]. After `python -m mcsx`, it would take over Python's completion.
+        program, sys.argv[0] = sys.argv[0], "mcsx"
+        try:
+            self._hydra.shell_completion(self._name, [f"{action}={shell}"])
+        finally:
+            sys.argv[0] = program
+
+    def completions(self, overrides: list[str], word: str) -> list[str]:
+        """Return the groups, choices and options that start with `word`, in the configuration that `overrides` give."""
+        with suppress(OmegaConfBaseException, OSError):
+            return DefaultCompletionPlugin(self.config_loader)._query(self._name, " ".join([*overrides, word]))
+        return []
+
+
+@contextmanager
+def wrapping_launcher(wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Give a sweeper that starts in this block `wrap(launcher)` in place of the configured launcher."""
+    plugins: Any = Plugins.instance()
+    instantiate = plugins.instantiate_launcher
+    plugins.instantiate_launcher = lambda *arguments, **named: wrap(instantiate(*arguments, **named))
+    try:
+        yield
+    finally:
+        del plugins.instantiate_launcher
 
 
 @contextmanager

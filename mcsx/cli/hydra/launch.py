@@ -6,26 +6,29 @@ import os
 import re
 import string
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from mcsx import __version__
 from mcsx.cli import COMMANDS, terminal
-from mcsx.cli.hydra.adapter import HydraApp, parse_flags
+from mcsx.cli.hydra.adapter import HydraApp, parse_flags, wrapping_launcher
 from mcsx.cli.hydra.app import opened_app
+from mcsx.cli.hydra.completion import complete
+from mcsx.cli.hydra.launcher import SWEEPER_DIRECTIONS, ScoringLauncher, sweeper_direction
 from mcsx.cli.hydra.messages import check_choices, check_launcher, check_study
 from mcsx.cli.hydra.overrides import Grid, key_of, pick_sweep_job, rewrite_override
 from mcsx.cli.hydra.schema import available_choices, choices, to_override_value
-from mcsx.cli.hydra.task import SweepTask, build_job, job_label, run_single, without_hydra
+from mcsx.cli.hydra.task import SweepTask, build_job, run_single, without_hydra
 from mcsx.cli.summaries import show_result_locations, show_sweep
 from mcsx.cli.warming import warming_up
 from mcsx.errors import McsxError, suggestion, warn
-from mcsx.jobs.sweep.engine import Outcome, Sweep
+from mcsx.jobs.run.config import Goal
+from mcsx.jobs.sweep.engine import ONE_GOAL, Sweep
 from mcsx.results.files import make_folder, write_atomically
 from mcsx.results.folders import locked_folder
 from mcsx.results.mlflow.store import Store
@@ -43,6 +46,9 @@ def run(arguments: list[str]) -> int:
     if arguments and not re.search(r"^[-~]|=", arguments[0]):
         raise McsxError(_unknown_command_message(arguments[0]))
     flags = parse_flags(arguments)
+    if flags.shell_completion:
+        complete(flags.overrides)
+        return 0
     flags.raw_arguments = arguments
     with opened_app(flags.config_dir, flags.config_name) as app:
         return _dispatch(app, flags)
@@ -153,35 +159,39 @@ def _run_sweep(app: HydraApp, params: Any, flags: argparse.Namespace) -> int:
     check_launcher(config)
     overrides = _with_tracking_variables(config, overrides)
     tracking = _check_first_and_last_job(app, overrides, grid)
+    if {"optimize", "direction"} & set(grid.swept):
+        raise McsxError(ONE_GOAL)
+    goal = Goal.of(cast(Mapping[str, Any], config))
+    direction = sweeper_direction(config)
+    if direction and goal.direction:
+        direction = goal.direction
+        overrides.append(f"hydra.sweeper.direction={SWEEPER_DIRECTIONS[direction]}")
     command = terminal.command_line(*flags.raw_arguments)
     with _sweep_folder(config.out, command) as out:
         overrides = _with_out(overrides, out)
         # Replace only Hydra's default sweeper. If the user chose another sweeper, keep it.
         if config.hydra.runtime.choices["hydra/sweeper"] == "basic":
             overrides.append(f"hydra.sweeper._target_={_GRID_SWEEPER}")
-        sweep = Sweep(out, command, _has_local_workers(config), terminal.describe_error)
+        is_tuning = not config.hydra.sweeper._target_.endswith(".BasicSweeper")
+        sweep = Sweep(out, command, _has_local_workers(config), terminal.describe_error, goal, is_tuning)
+        launcher = ScoringLauncher(sweep, grid, direction)
         try:
-            batches = app.multirun(SweepTask(sweep, _config_flags(flags), grid.swept, grid.partial), overrides)
+            with wrapping_launcher(launcher.wrap):
+                app.multirun(SweepTask(sweep, _config_flags(flags), grid.swept, grid.partial), overrides)
         finally:
             # Some sweepers save the configuration in this file, which would expose a password in the tracking URI.
             (out / "multirun.yaml").unlink(missing_ok=True)
-        return show_sweep(sweep.finish(_outcomes(sweep, batches), tracking), out)
+        summary = sweep.finish(launcher.outcomes, tracking)
+        status = show_sweep(summary, out)
+        if summary.results:
+            # The results are saved by now. Raise any error in `optimize`, so that it cannot pass for success.
+            goal.checked_direction(summary.results)
+        return status
 
 
 def _has_local_workers(config: DictConfig) -> bool:
     launcher = config.hydra.runtime.choices["hydra/launcher"]
     return launcher in ("joblib", "submitit_local") or (launcher == "dask" and not config.hydra.launcher.address)
-
-
-def _outcomes(sweep: Sweep, batches: Any) -> list[Outcome]:
-    """Return one `Outcome` for each job that Hydra ran. If a job's process died, its outcome records the error."""
-    outcomes = []
-    for number, job in enumerate(job for batch in batches for job in batch):
-        if isinstance(job.return_value, Outcome):
-            outcomes.append(job.return_value)
-        else:
-            outcomes.append(sweep.lost_job(job_label(number, job.overrides), job.return_value))
-    return outcomes
 
 
 def _check_first_and_last_job(app: HydraApp, overrides: list[str], grid: Grid) -> TrackingSettings | None:

@@ -12,14 +12,16 @@ from mcsx.cli.hydra.overrides import SWEEP_FUNCTION, key_of
 from mcsx.cli.hydra.schema import available_choices, choices, component_name, declared_options, groups
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, closest_match, suggestion
-from mcsx.jobs.run.config import SECTIONS, RunSettings
+from mcsx.jobs.run.config import GENERAL_DEFAULTS, SECTIONS
 
 _STUDY_FILE_HINT = (
-    "To use your own file of settings, save it as DIR/experiment/NAME.yaml (not .yml) and add --config-dir DIR."
+    "To use your own file of settings, save it as DIR/experiment/NAME.yaml (not .yml) and add --config-dir DIR "
+    "(in Python, config_dir)."
 )
-# For each optional launcher: the pip extra that installs it, and the module that it needs.
+# For each optional launcher or sweeper: the pip extra that installs it, and the module that it needs.
 _EXTRAS = {
     "dask": ("dask", "distributed"),
+    "optuna": ("optuna", "optuna"),
     "submitit_local": ("slurm", "submitit"),
     "submitit_slurm": ("slurm", "submitit"),
 }
@@ -47,9 +49,9 @@ def check_launcher(config: DictConfig) -> None:
         raise McsxError(_missing_extra_message(launcher))
 
 
-def _missing_extra_message(launcher: str) -> str:
-    extra = _EXTRAS[launcher][0]
-    return f"hydra/launcher={launcher} needs more packages. In mcsx's source folder, run: pip install '.[{extra}]'"
+def _missing_extra_message(name: str, group: str = "hydra/launcher") -> str:
+    extra = _EXTRAS[name][0]
+    return f"{group}={name} needs more packages. In mcsx's source folder, run: pip install '.[{extra}]'"
 
 
 def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
@@ -62,8 +64,8 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
     if match := re.match(r"Could not override '([^']+)'", text):
         return _unknown_option_message(match[1])
     if match := re.search(r"Could not (?:find|load) '(.+)/([^/']+)'", text):
-        if match[2] in _EXTRAS:
-            return _missing_extra_message(match[2])
+        if match[1].startswith("hydra/") and match[2] in _EXTRAS:
+            return _missing_extra_message(match[2], match[1])
         known = loader.get_group_options(match[1])
         study_hint = f" {_STUDY_FILE_HINT}" if match[1] == "experiment" else ""
         return f"There is no {match[1]} '{match[2]}'. {suggestion(match[2], known)}{study_hint}"
@@ -106,7 +108,7 @@ def check_study(config: DictConfig, overrides: list[str], loader: ConfigLoader, 
         return
     if "experiment" in config:
         raise McsxError(f"The first line of experiment/{study}.yaml must be: # @package _global_")
-    known = ["hydra", *choices(), *options_of(RunSettings), *(cls.kind for cls in SECTIONS)]
+    known = ["hydra", *choices(), *GENERAL_DEFAULTS, *(cls.kind for cls in SECTIONS)]
     added = [key_of(override).partition(".")[0] for override in overrides]
     text = str(OmegaConf.to_container(config, resolve=False))
     for key in map(str, config):

@@ -163,6 +163,12 @@ class Grid:
         """
         return [f"++{text.lstrip('+')}" if key_of(text) in self.partial else text for text in overrides]
 
+    def without_unused_options(self, job: Sequence[str]) -> list[str]:
+        """Drop the options that a job's components do not accept, from a job that another sweeper has chosen."""
+        values = {key_of(text): text.partition("=")[2] for text in job}
+        kept = distinct_jobs([values], self.partial, self._components)[0]
+        return [text.lstrip("+") if key_of(text) in self.partial else text for text in job if key_of(text) in kept]
+
     def jobs(self) -> list[list[str]]:
         """Return the key=value settings of each run of the sweep, without duplicate runs.
 

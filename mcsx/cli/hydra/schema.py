@@ -17,7 +17,7 @@ from mcsx.components import Component, Metric
 from mcsx.components.options import Option, options_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError
-from mcsx.jobs.run.config import DEFAULT_CHOICES, SECTIONS, SETTINGS, RunSettings
+from mcsx.jobs.run.config import DEFAULT_CHOICES, GENERAL_DEFAULTS, SECTIONS, SETTINGS
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 # The conf folder is inside the package when it is installed from a wheel, and next to it in a source checkout.
@@ -104,7 +104,7 @@ def stored_schema(user_folder: Path | None) -> Iterator[None]:
     """
     built_in = built_in_classes()
     with separate_config_store() as store:
-        store.store("mcsx_settings", {**defaults(RunSettings), **{cls.kind: defaults(cls) for cls in SECTIONS}})
+        store.store("mcsx_settings", {**GENERAL_DEFAULTS, **{cls.kind: defaults(cls) for cls in SECTIONS}})
         for (group, name), classes in classes_by_choice().items():
             file = Path(group, f"{name}.yaml")
             is_hidden = user_folder and (user_folder / file).is_file()

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
@@ -35,8 +35,13 @@ def build_job(config: DictConfig, partial: Collection[str] = ()) -> Job:
 
     `partial` lists options, such as "learner.max_depth", to ignore if this job's component does not have them.
     """
+    return Job(accepted_config(resolved(config), partial))
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    """Return the configuration as plain dicts and lists, with each ${...} replaced by its value."""
     try:
-        return Job(accepted_config(OmegaConf.to_container(config, resolve=True), partial))  # type: ignore[arg-type]
+        return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
     except OmegaConfBaseException as error:
         raise McsxError(f"The configuration cannot be resolved: {str(error).splitlines()[0]}") from None
 
@@ -91,7 +96,9 @@ class SweepTask:
         with _interrupting_on_sigterm(), bar as progress:
             outcome = self.sweep.run_job(info, lambda: build_job(config, self.partial_options), progress)
         with suppress(OSError):  # A worker's log may be on a full disk.
-            terminal.say(f"[job {info.number}] {_summary_line(outcome, info.swept)}", sys.stderr)
+            terminal.say(
+                f"[job {info.number}] {_summary_line(outcome, info.swept, self.sweep.goal.optimize)}", sys.stderr
+            )
         # Do not send the result's tables back, because they can be large and the comparison does not use them.
         result = replace(outcome.result, tables={}) if outcome.result else None
         return replace(outcome, result=result, error=None)
@@ -125,11 +132,13 @@ def _interrupting_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _summary_line(outcome: Outcome, swept: Mapping[str, str]) -> str:
+def _summary_line(outcome: Outcome, swept: Mapping[str, str], metric: str) -> str:
     if not outcome.result:
         return "failed"
     # A run's name shows its method, data set and seed, so add the swept options for its splits, metrics and data.
     extra_keys = (key for key in swept if key.startswith(("protocol", "metrics", "dataset.")) and key != "dataset.path")
     name = ", ".join([outcome.result.name, *(f"{key}={swept[key]}" for key in extra_keys)])
-    line = f"{name}: test error {outcome.result.metrics['test/error']:.4f}"
+    value = outcome.result.metrics.get(metric)
+    score = f"no value for {metric}" if value is None else f"{metric.replace('/', ' ')} {value:.4f}"
+    line = f"{name}: {score}"
     return f"{line}, finished earlier" if outcome.resumed else line

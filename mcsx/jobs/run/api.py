@@ -9,9 +9,11 @@ from mcsx.components import Data
 from mcsx.components.registry import Spec
 from mcsx.jobs.run.config import call_text, config_of
 from mcsx.jobs.run.job import Job
+from mcsx.jobs.run.studies import filling_from_study
 from mcsx.results.result import Result
 
 
+@filling_from_study
 def run(
     *,
     dataset: Spec | Data = "breast_cancer",
@@ -27,6 +29,8 @@ def run(
     tracking: bool | Mapping[str, Any] = False,
     cache: bool | Mapping[str, Any] = False,
     report: Mapping[str, Any] | None = None,
+    experiment: str | None = None,
+    config_dir: str | Path | None = None,
     **options: Any,
 ) -> Result:
     """Fit and evaluate one ensemble, with the same defaults and results as the `mcsx` command.
@@ -63,6 +67,11 @@ def run(
         Whether to cache the members' predictions on disk. A dict turns the cache on, and may set "dir" and "max_gb".
     report : dict, optional
         Options for the files in `out`, such as "figures": a list of formats in which to save the figures.
+    experiment : str, optional
+        The name of a preset or study file, which supplies the arguments that you leave out. Its `out`, `tracking` and
+        `cache` apply only if you give that argument too. For a study that has several runs, use `sweep`.
+    config_dir : str or Path, optional
+        A folder with your own study files and components' files, like `--config-dir` on the command line.
     **options
         Options with dotted keys, as on the command line: `**{"metrics.orders.max_order": 2}`.
 
@@ -77,6 +86,8 @@ def run(
     >>> result.name, result.curves["test/error"].x[-1].item()
     ('bagging(size=20)/stump/vote on iris', 20)
     """
-    arguments = {name: value for name, value in locals().items() if name != "options"} | options
+    # The decorator has already applied `experiment` and `config_dir`.
+    arguments = {key: value for key, value in locals().items() if key not in ("options", "experiment", "config_dir")}
+    arguments |= options
     job = Job(config_of(arguments))
     return job.run(uuid.uuid4().hex, job.settings.out, call_text("run", arguments))

@@ -1,6 +1,7 @@
 """Define a run's general options, and turn the arguments of `mcsx.run` into a configuration."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from mcsx.fitting.members import DEFAULT_LEARNER
 from mcsx.predictions import Predictions
 from mcsx.results.configs import redacted
 from mcsx.results.publish import TrackingSettings
+from mcsx.results.result import Result
 
 
 @dataclass
@@ -70,8 +72,47 @@ class ReportSettings(Component):
     )
 
 
+@dataclass
+class Goal(Component):
+    """The metric by which a sweep judges its runs. It cannot change a run, so it is not stored with one."""
+
+    kind = name = "goal"
+    optimize: str = option(
+        "test/error", "The metric that a sweep's table ranks by, and that each job returns to a sweeper such as Optuna."
+    )
+    direction: Literal["lower", "higher"] | None = option(
+        None, "Which values of that metric are better. By default, the metric decides."
+    )
+
+    @classmethod
+    def option_prefix(cls) -> str:
+        return ""
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Goal":
+        return cls(**{name: config[name] for name in options_of(cls) if name in config})
+
+    def checked_direction(self, results: Sequence[Result]) -> str:
+        """Return which values are better. Raise an error if that is unknown, or if no result has the metric."""
+        measured = ((run, name) for run in results for name, value in run.metrics.items() if not math.isnan(value))
+        meanings = {name: run.meanings[name] for run, name in measured if name in run.meanings}
+        if self.optimize not in meanings:
+            raise McsxError(
+                f"optimize={self.optimize} has no value in any run. {suggestion(self.optimize, meanings)} "
+                "To measure more, set metrics."
+            )
+        direction = self.direction or meanings[self.optimize].direction
+        if direction == "none":
+            raise McsxError(
+                f"{self.optimize} does not define which values are better. Add direction=lower or direction=higher."
+            )
+        return direction
+
+
 SECTIONS: tuple[type[Component], ...] = (TrackingSettings, CacheSettings, ReportSettings)
-SETTINGS: tuple[type[Component], ...] = (RunSettings, *SECTIONS)
+SETTINGS: tuple[type[Component], ...] = (RunSettings, Goal, *SECTIONS)
+# The options that belong to no group or section.
+GENERAL_DEFAULTS = {name: spec.default for cls in (RunSettings, Goal) for name, spec in options_of(cls).items()}
 
 
 # The default component of each kind. A test checks that these match conf/config.yaml.
@@ -86,7 +127,7 @@ DEFAULT_CHOICES = {
 }
 _DEFAULTS: dict[str, Any] = {
     **DEFAULT_CHOICES,
-    **{name: spec.default for name, spec in options_of(RunSettings).items()},
+    **GENERAL_DEFAULTS,
     "tracking": False,
     "cache": False,
     "report": None,
@@ -132,8 +173,6 @@ def config_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
     config = dict(_DEFAULTS)
     for key, value in arguments.items():
         group = key.partition(".")[0]
-        if group == "experiment":
-            raise McsxError("Presets and study files run only from the command line. Use: mcsx experiment=NAME.")
         if group not in _DEFAULTS:
             raise McsxError(f"There is no argument '{group}'. {_unknown_argument_hint(group)}")
         if key == group:
@@ -151,7 +190,7 @@ def _unknown_argument_hint(name: str) -> str:
     for entry in registry().all_entries():
         if entry.cls.kind in DEFAULT_CHOICES and name in options_of(entry.cls):
             return f'Give it as an option of a component: {entry.cls.kind}={{"name": "{entry.cls.name}", "{name}": …}}.'
-    return suggestion(name, _DEFAULTS)
+    return suggestion(name, [*_DEFAULTS, "experiment", "config_dir"])
 
 
 def _as_spec(group: str, value: Any) -> Any:
@@ -200,7 +239,7 @@ def _with_option(group: str, spec: Any, option: str, value: Any) -> Any:
 def call_text(function: str, arguments: Mapping[str, Any]) -> str:
     """Return the Python call that repeats this job. It omits `out`, so that a repeat does not overwrite the results."""
     texts = {key: _argument_text(value) for key, value in arguments.items() if key != "out"}
-    written = [f"{key}={text}" for key, text in texts.items() if key in _DEFAULTS and text != repr(_DEFAULTS[key])]
+    written = [f"{key}={text}" for key, text in texts.items() if "." not in key and text != repr(_DEFAULTS.get(key))]
     if dotted := [f"{key!r}: {text}" for key, text in texts.items() if "." in key]:
         written.append(f"**{{{', '.join(dotted)}}}")
     return redacted(f"mcsx.{function}({', '.join(written)})")
@@ -209,4 +248,6 @@ def call_text(function: str, arguments: Mapping[str, Any]) -> str:
 def _argument_text(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_argument_text, value))}]"
+    if isinstance(value, Path):
+        return repr(str(value))
     return "mcsx.Data(X, y)" if isinstance(value, Data) else repr(value)

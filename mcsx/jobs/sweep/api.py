@@ -15,9 +15,10 @@ from mcsx.components import Data
 from mcsx.components.options import options_of
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, counted, warn
-from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, call_text, config_of
+from mcsx.jobs.run.config import DEFAULT_CHOICES, SETTINGS, Goal, call_text, config_of
 from mcsx.jobs.run.job import Job
-from mcsx.jobs.sweep.engine import JobInfo, Outcome, Sweep, launch_with_retries
+from mcsx.jobs.run.studies import study_jobs
+from mcsx.jobs.sweep.engine import ONE_GOAL, JobInfo, Outcome, Sweep, launch_with_retries
 from mcsx.jobs.sweep.sweep_options import distinct_jobs, partial_options
 from mcsx.predictions.frames import Tabular
 from mcsx.results.configs import settings_of, varying_keys
@@ -77,6 +78,9 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
         a component's dict. Lists that are nested deeper are not swept. If an argument already takes a list, as
         `metrics` and `learners` do, give a list of lists to sweep it.
 
+        With `experiment`, the sweep runs the jobs of that preset or study file. `optimize` names the metric by which
+        the comparison in `out` ranks the jobs, and `direction` says whether "lower" or "higher" values are better.
+
         With `out`, that folder gets one subfolder per job and a comparison of the jobs. A job that has already finished
         there with the same options, data and code is not run again. The exception is a job that uses a function, an
         estimator object or a component that no package registers: mcsx cannot tell whether those have changed.
@@ -96,7 +100,10 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
         raise McsxError(
             f"n_workers={n_workers!r} is not valid: use a whole number of at least 1, or -1 for one per core."
         )
-    variants = _expand_arguments(arguments)
+    variants = [job for variant in _expand_arguments(arguments) for job in study_jobs(variant)]
+    goal = Goal.of(variants[0])
+    if any(Goal.of(variant) != goal for variant in variants):
+        raise McsxError(ONE_GOAL)
     dotted = [_with_dotted_keys(variant) for variant in variants]
     partial = partial_options({group: [job.get(group) for job in dotted] for group in KINDS})
     distinct = distinct_jobs(dotted, partial)
@@ -106,7 +113,7 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
         shared_cache = {} if any(key.startswith("cache") for key in arguments) else {"cache": {"dir": scratch}}
         jobs = [Job(config_of(job | shared_cache)) for job in distinct.values()]
         infos = _describe_jobs(jobs, [variants[position] for position in distinct])
-        engine = Sweep(jobs[0].settings.out, call_text("sweep", arguments))
+        engine = Sweep(jobs[0].settings.out, call_text("sweep", arguments), goal=goal)
         outcomes = _run_jobs(engine, infos, jobs, n_workers)
     summary = engine.finish(outcomes, jobs[0].tracking)
     for message in summary.warnings:
@@ -115,6 +122,11 @@ def sweep(*, n_workers: int = 1, **arguments: Any) -> Results:
         raise outcomes[-1].error or McsxError(
             f"Every job failed. The last was {infos[-1].label}: {outcomes[-1].failure}"
         )
+    try:
+        goal.checked_direction(summary.results)
+    except McsxError as error:
+        # An exception would lose the results.
+        warn(str(error))
     results = Results(summary.results)
     for job, outcome in zip(jobs, outcomes, strict=True):
         if outcome.failure is not None:

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from mcsx.components.registry import KINDS, registry
 from mcsx.errors import McsxError, collecting_notes, error_text
-from mcsx.jobs.run.config import ReportSettings
+from mcsx.jobs.run.config import Goal, ReportSettings
 from mcsx.jobs.run.job import Job
 from mcsx.jobs.run.trials import exit_with_process
 from mcsx.jobs.sweep.earlier_jobs import set_aside_earlier_jobs
@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 
 J = TypeVar("J")
 R = TypeVar("R")
+ONE_GOAL = "A sweep has one value of optimize and of direction. To rank its runs by another metric, compare them again."
+_TUNING_NOTE = (
+    "The sweeper chose these options by their scores on the same rows. The best score is therefore optimistic, and the "
+    "significance tests do not allow for the search. Measure the chosen options on a fresh test set."
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,9 @@ class Sweep:
     # Whether the workers exit when the launching process does. This is false on a cluster, where jobs should continue.
     has_local_workers: bool = True
     describe_error: Callable[[BaseException], str] = error_text
+    goal: Goal = field(default_factory=Goal)
+    # Whether a sweeper, such as Optuna's, chooses each job's options from the scores of the earlier jobs.
+    is_tuning: bool = False
     # The prefix of every job's id. If a cluster runs a job twice, the id lets the second attempt find the first.
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     pid: int = field(default_factory=os.getpid)
@@ -167,7 +175,7 @@ class Sweep:
         with collecting_notes() as notes:
             if results and self.out:
                 set_aside_earlier_jobs(self.out, results)
-                comparison = _save_comparison(results, self.out, self.command)
+                comparison = _save_comparison(results, self.out, self)
         messages = [*(message for outcome in outcomes for message in outcome.warnings), *notes]
         return SweepSummary(
             results,
@@ -201,20 +209,27 @@ def _is_requeue(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and any(name.startswith("submitit.") for name in modules)
 
 
-def _save_comparison(results: list[Result], out: Path, command: str) -> "Comparison | FactorComparison":
+def _save_comparison(results: list[Result], out: Path, sweep: Sweep) -> "Comparison | FactorComparison":
     """Compare the results of a sweep's jobs, using the first job's `report.*` options, and save the files in `out`."""
     # Imported here so that `mcsx --help` does not load the numerical libraries.
     from mcsx.jobs.compare.factors import build_comparison
     from mcsx.jobs.sweep.papers import page_for_paper
 
     report = build_section(ReportSettings, results[0].config["report"])
+    notes = [_TUNING_NOTE] if sweep.is_tuning else []
+    options = {"command": sweep.command}
+    # After a mistake in an option, still save a plain comparison. The jobs may have taken hours, and a metric or a name
+    # in `report.names` may be unknown only because its job failed.
     try:
-        comparison = build_comparison(results, report.by, command=command, names=report.names)
+        options |= {"direction": sweep.goal.checked_direction(results), "metric": sweep.goal.optimize}
     except McsxError as error:
-        # Still save a plain comparison. The jobs may have taken hours, and a name in `report.names` may be unknown only
-        # because its job failed.
-        comparison = build_comparison(results, command=command)
-        comparison.notes.append(f"The comparison ignores report.by and report.names. {error}")
+        notes.append(f"The comparison uses test/error. {error}")
+    try:
+        comparison = build_comparison(results, report.by, names=report.names, **options)
+    except McsxError as error:
+        comparison = build_comparison(results, **options)
+        notes.append(f"The comparison ignores report.by and report.names. {error}")
+    comparison.notes += notes
     page = page_for_paper(report.paper, comparison, results)
     save(out, comparison._files(report.figures, page))
     return comparison

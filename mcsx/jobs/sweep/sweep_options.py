@@ -57,7 +57,7 @@ def distinct_jobs(
     distinct = {}
     seen = set()
     for position, job in enumerate(jobs):
-        chosen = {**job, **{group: names[job[group]] for group, names in (components or {}).items()}}
+        chosen = {**job, **{group: names.get(job[group], job[group]) for group, names in (components or {}).items()}}
         kept = {key: job[key] for key in job if not _is_dropped(key, chosen.get(key.partition(".")[0]), partial)}
         # Compare objects by identity. The jobs share them, and `==` is not reliable for data sets or estimators.
         identity = frozenset((key, value if isinstance(value, str) else id(value)) for key, value in kept.items())
