@@ -47,6 +47,7 @@ from mcsx.maths.diversity.pairs import PairMatrices, pairwise
 from mcsx.maths.information.decomposition import Decomposition, decompose
 from mcsx.maths.information.entropy import ErrorBounds, error_bounds
 from mcsx.maths.information.estimation import InformationEstimate, estimate_information
+from mcsx.maths.stats.uncertainty import Uncertainty, uncertainty
 from mcsx.moved import register_old_modules
 from mcsx.predictions import Predictions
 from mcsx.results.result import PAGE_BUILDERS, Band, Result
@@ -144,6 +145,7 @@ __all__ = [
     "Stress",
     "Table",
     "Training",
+    "Uncertainty",
     "Victim",
     "VoteBounds",
     "audit",
@@ -165,6 +167,7 @@ __all__ = [
     "run",
     "stress",
     "sweep",
+    "uncertainty",
     "vote_bounds",
 ]
 

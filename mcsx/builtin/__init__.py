@@ -4,7 +4,7 @@ from mcsx import hookimpl
 from mcsx.builtin import attacks, datasets, ensembles, imported, learners, pools, protocols, selectors
 from mcsx.builtin.combiners import confident, fixed, panels, pooled, trained
 from mcsx.builtin.learners import Stump
-from mcsx.builtin.metrics import explanation, imbalance, information, performance, robustness, structure
+from mcsx.builtin.metrics import explanation, imbalance, information, performance, robustness, structure, uncertainty
 from mcsx.builtin.objectives import borrowed, standard
 from mcsx.builtin.tracking import mcsx_run_ended, mcsx_run_started  # noqa: F401
 
@@ -123,6 +123,8 @@ def mcsx_metrics() -> list[type]:
         robustness.Attacks,
         robustness.NoPanacea,
         robustness.Duel,
+        uncertainty.UncertaintyMetric,
+        uncertainty.Shift,
     ]
 
 

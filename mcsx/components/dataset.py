@@ -8,7 +8,7 @@ from mcsx.components.base import Component
 from mcsx.errors import McsxError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Data:
     """The features and true labels that an ensemble learns from.
 
@@ -37,6 +37,10 @@ class Data:
     groups: Any = None
     views: dict[str, list[str]] = field(default_factory=dict)
     name: str | None = None
+
+    def __repr__(self) -> str:
+        # This text is saved in a run's configuration, which must not hold the user's rows.
+        return "mcsx.Data(X, y)" if self.name is None else f"mcsx.Data(X, y, name={self.name!r})"
 
 
 class Dataset(Component):
@@ -69,7 +73,7 @@ class Dataset(Component):
         like : Data
             The data that `load` returned. The test rows must have the same columns.
         """
-        raise McsxError(f"The dataset '{self.name}' cannot read a test file. Use dataset=file, or another protocol.")
+        raise McsxError(f"The dataset '{self.name}' cannot read a test file. Use dataset=file, or no test file.")
 
     def label(self) -> str:
         """Return the name of this data set as it appears in results and tables."""

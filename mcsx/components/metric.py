@@ -121,6 +121,9 @@ class Evaluation:
     learner_alone : Predictions, optional
         The test predictions of the members' learner, fitted once on all the training rows and features. A run gives
         them to a metric that lists "baselines" in its `needs`, if all the members have the same learner.
+    shifted : dict of str to Predictions
+        The same members' predictions on the further test sets that `Metric.test_sets` names. A run gives them with the
+        test split. Some of their true labels may be unknown.
 
     Examples
     --------
@@ -139,6 +142,7 @@ class Evaluation:
     class_sizes: np.ndarray | None = field(default=None, kw_only=True)
     held_out: Predictions | None = None
     learner_alone: Predictions | None = None
+    shifted: dict[str, Predictions] = field(default_factory=dict)
 
     @property
     def combiner(self) -> Combiner:
@@ -169,7 +173,11 @@ class Evaluation:
             return self
         held_out = self.held_out and self.held_out.first(size)
         return replace(
-            self, predictions=self.predictions.first(size), training=self.training.first(size), held_out=held_out
+            self,
+            predictions=self.predictions.first(size),
+            training=self.training.first(size),
+            held_out=held_out,
+            shifted={name: p.first(size) for name, p in self.shifted.items()},
         )
 
 
@@ -229,6 +237,17 @@ class Metric(Component):
         dict
             A mapping from each result's name to a number, a `Curve` or a `Table`. A name without a "/" is prefixed with
             the split, so "error" becomes "test/error".
+        """
+        return {}
+
+    def test_sets(self) -> Mapping[str, Any]:
+        """Name further test sets for the fitted members to predict. `measure` finds the predictions in `case.shifted`.
+
+        Returns
+        -------
+        dict
+            The sets by name. Each is a list of paths, `Data`, `Predictions`, or a function `(train, test, rng)` that
+            returns a changed copy of the test rows' features. `train` and `test` are data frames.
         """
         return {}
 

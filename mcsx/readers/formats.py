@@ -295,6 +295,7 @@ def array_cells(
     files: dict[Path, dict[str, np.ndarray]], settings: TableSettings, classes: np.ndarray | None
 ) -> dict[Path, Cells]:
     """Turn NumPy files of predictions into the columns that a table of the same predictions would have."""
+    files = {path: _with_named_target(path, content, settings) for path, content in files.items()}
     arrays = {name: array for content in files.values() for name, array in content.items()}
     target = next((arrays[name] for name in (settings.target, *TARGET_NAMES) if name in arrays), None)
     classes = arrays.get("classes", classes)
@@ -302,6 +303,25 @@ def array_cells(
         Vocabulary.of_target(np.asarray(target))  # Raises an error if the target has gaps or is continuous.
         classes = np.unique(target)
     return {path: _arrays_to_cells(path, content, classes) for path, content in files.items()}
+
+
+def _with_named_target(path: Path, content: dict[str, np.ndarray], settings: TableSettings) -> dict[str, np.ndarray]:
+    """If a file's classes are words and its true labels are integers, read the integers as indices of the classes."""
+    key = next((name for name in (settings.target, *TARGET_NAMES) if name in content), None)
+    classes = content.get("classes")
+    if key is None or classes is None or classes.dtype.kind != "U" or content[key].dtype.kind not in "iu":
+        return content
+    indices, vocabulary = np.unique(content[key]).tolist(), Vocabulary(classes)
+    if any(vocabulary.find(index) is not None for index in indices):
+        return content
+    # With a class unused, the integers could follow another scheme, such as one that merges two of the classes.
+    if indices != list(range(len(classes))):
+        raise McsxError(
+            f"The array '{key}' in '{path}' holds {listing(indices)}, but the classes are {listing(classes)}, so it is "
+            f"unclear which class each number means. Save '{key}' as the classes' names. If one number covers several "
+            "classes, also add up those classes' probabilities."
+        )
+    return {**content, key: classes[content[key]]}
 
 
 def _arrays_to_cells(path: Path, content: dict[str, np.ndarray], classes: np.ndarray | None) -> Cells:

@@ -129,6 +129,11 @@ def test_the_error_for_a_word_among_numeric_labels_names_its_cell():
 def test_numpy_files():
     np.savez("a.npz", labels=CLASSES[P.codes], y=Y, names=NAMES)
     assert_same(read_predictions("a.npz"))
+    np.savez("indices.npz", probabilities=P.probabilities, classes=CLASSES, y=P.truth, names=NAMES)
+    assert_same(read_predictions("indices.npz"), probabilities=True)
+    np.savez("merged.npz", probabilities=P.probabilities, classes=CLASSES, y=P.truth % 2, names=NAMES)
+    with pytest.raises(McsxError, match="unclear which class each number means"):
+        read_predictions("merged.npz")
     np.savez("b.npz", probabilities=P.probabilities[:, :, ::-1], classes=CLASSES[::-1], y=Y, names=NAMES)
     assert_same(read_predictions("b.npz"), probabilities=True)
     for member, name in enumerate(NAMES):

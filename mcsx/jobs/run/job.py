@@ -21,6 +21,7 @@ from mcsx.fitting.members import build_learner, inherit_max_depth
 from mcsx.jobs.run.cache import Cache, default_folder
 from mcsx.jobs.run.class_errors import hidden_failure
 from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
+from mcsx.jobs.run.further_tests import FurtherTests
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
 from mcsx.jobs.run.sources import FittedSource, PoolSource, Source
@@ -143,13 +144,16 @@ class Job:
             source = self._source()
             trials = make_trials(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)
+            further = FurtherTests(self.metrics, source, self.dataset, self.ensemble)
         data = self._describe(source, trials)
+        if fingerprints := further.fingerprints():
+            data["test_sets"] = fingerprints
         key = self._resume_key(source, data) if resume and out else None
         if out and key and (earlier := _finished_result(out, key)):
             return self._reuse_result(earlier, out)
 
         def work(result: Result, progress: Progress) -> RunReport:
-            measured = self._measure(source, trials, progress)
+            measured = self._measure(source, trials, further, progress)
             for trial in measured:
                 for note in trial.notes:
                     warn(note)
@@ -169,7 +173,7 @@ class Job:
             config=self.config(out),
             data=data,
             notes=notes,
-            inputs=self._input_paths(),
+            inputs=[*self._input_paths(), *further.paths],
             figure_formats=self.report.figures,
         )
         return report.result
@@ -234,10 +238,12 @@ class Job:
             metric.check(plan)
         return plan.n_members
 
-    def _measure(self, source: Source, trials: list[Trial], progress: Progress) -> list[TrialResult]:
+    def _measure(
+        self, source: Source, trials: list[Trial], further: FurtherTests, progress: Progress
+    ) -> list[TrialResult]:
         from joblib import Parallel, delayed, parallel_config
 
-        method = self.selector, self.combiner, self.metrics, self.report.trials
+        method = self.selector, self.combiner, self.metrics, further, self.report.trials
         tasks = (delayed(run_trial_in_worker)(os.getpid(), source, trial, *method) for trial in trials)
         measured: list[TrialResult] = []
         progress(0, len(trials))

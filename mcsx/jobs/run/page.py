@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import counted
+from mcsx.jobs.run import uncertainty_page
 from mcsx.jobs.run.baselines import TABLE, Baselines
 from mcsx.jobs.run.class_errors import minority_findings
 from mcsx.jobs.run.details import bounds_and_label_noise, details, sequential_text
@@ -106,9 +107,9 @@ def bounds(result: Result) -> Lines:
 
 # The metrics that have a dedicated figure, and so are left out of "Further metrics".
 _HAS_FIGURE = re.compile(
-    r"(stress|no_panacea|oob)/.*|bound/(first_order|tandem)|(train|test)/("
+    r"(stress|no_panacea|oob|shift)/.*|bound/(first_order|tandem)|(train|test)/("
     r"(best_member_|member_|oracle_|kappa_|guess_|independent_)?error|relevancy|(conditional_)?redundancy"
-    r"|g_mean|minority_(recall|precision)|average_precision"
+    r"|g_mean|minority_(recall|precision)|average_precision|total_uncertainty|aleatoric|epistemic|ece|aurc"
     r"|(good_|bad_)?diversity|diversity_(order3|independent)|redundancy_map|members_asked)"
 )
 _MAX_FURTHER_CHARTS = 12
@@ -121,6 +122,7 @@ def run_page(result: Result) -> Page:
     blocks = [
         *StressSummary.of_run(result).blocks(),
         *theorem_page.blocks(result),
+        *uncertainty_page.blocks(result),
         *_explanation_figure(result),
         *_imbalance_blocks(result),
         *_curve_figures(result),
@@ -135,7 +137,13 @@ def run_page(result: Result) -> Page:
 def leading_findings(result: Result) -> list[str]:
     """Return sentences that give a run's main results, starting with the results of any stress test that was run."""
     stress = [*StressSummary.of_run(result).findings(), *theorem_page.findings(result)]
-    return [*stress, *explain(result), *minority_findings(result), *bounds_and_label_noise(result)]
+    return [
+        *stress,
+        *explain(result),
+        *minority_findings(result),
+        *uncertainty_page.findings(result),
+        *bounds_and_label_noise(result),
+    ]
 
 
 def _figure(name: str, title: str, caption: str, *panels: Lines, labels: Sequence[str] = ()) -> Iterator[Figure]:

@@ -23,7 +23,7 @@ from mcsx.fitting.members import (
     sequential_basis,
 )
 from mcsx.jobs.run.cache import Arrays, Cache
-from mcsx.predictions import Predictions
+from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.edits import concatenate_rows
 from mcsx.predictions.frames import check_same_rows, named_columns
 from mcsx.predictions.labels import Vocabulary, as_vector
@@ -37,7 +37,7 @@ def load_data(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
 
     data = dataset.load()
     parts = [data, dataset.load_test(test_paths, data)] if test_paths else [data]
-    tables = [_feature_table(part) for part in parts]
+    tables = [feature_table(part) for part in parts]
     targets = [as_vector(part.y, "The target", len(table)) for part, table in zip(parts, tables, strict=True)]
     vocabulary = Vocabulary.of_target(targets[0])
     if len(vocabulary.keys) < 2:
@@ -55,7 +55,7 @@ def load_data(dataset: Dataset, test_paths: list[Path]) -> tuple[Data, Rows]:
     return data, Rows(truth, vocabulary.classes, groups, len(tables[0]))
 
 
-def _feature_table(data: Data) -> Any:
+def feature_table(data: Data) -> Any:
     """Check the features, and return them as a DataFrame whose column names are strings."""
     import pandas as pd
 
@@ -102,6 +102,8 @@ class TrialPredictions:
     learner_alone: Callable[[], Predictions | None] = lambda: None
     # Whether the generator is sequential, and how that is known. These are entries for `Result.data`.
     generator: dict[str, Any] = field(default_factory=dict)
+    # Returns the fitted members' predictions on another table of features. Existing predictions have no such function.
+    predict: Callable[[Any], Predictions] | None = None
 
 
 class PoolSource:
@@ -126,6 +128,10 @@ class PoolSource:
             self._pool.confidences,
         )
         self.key = fingerprint(self.description["fingerprint"], *by_row)
+
+    @property
+    def pool(self) -> Predictions:
+        return self._pool
 
     def predictions(self, trial: Trial) -> TrialPredictions:
         train = replace(self._pool.take_rows(trial.train), truth=trial.labels)
@@ -178,7 +184,7 @@ class FittedSource:
     def predictions(self, trial: Trial) -> TrialPredictions:
         fitted = _FittedTrial(self, trial)
         train, test = fitted.by_split["train"], fitted.by_split["test"]
-        return TrialPredictions(train, test, fitted.held_out, fitted.learner_alone, fitted.generator)
+        return TrialPredictions(train, test, fitted.held_out, fitted.learner_alone, fitted.generator, fitted.predict)
 
     def unseen(self, predictions: TrialPredictions, learning: Predictions) -> Predictions | None:
         """Return predictions for the training rows by models that were not fitted on them, or None if there are none.
@@ -207,7 +213,7 @@ class _FittedTrial:
         self.source, self.trial = source, trial
         self.indices = {"train": trial.train, "test": trial.test}
         table, rows = source.data.features, source.rows
-        encode = Encoder(table.iloc[trial.train])
+        self._encode = encode = Encoder(table.iloc[trial.train])
         self.features = {split: encode(table.iloc[index]) for split, index in self.indices.items()}
         self.truth = {"train": trial.labels, "test": rows.truth[trial.test]}
         self.training = Training(
@@ -244,6 +250,17 @@ class _FittedTrial:
         if len(learners) != 1 or is_ignored or ensemble.gives_stages or not hasattr(ensemble, "size"):
             return None
         return self._from_arrays(self._cached("learner alone", partial(self._predict_alone, learners[0])), "test")
+
+    def predict(self, table: Any) -> Predictions:
+        """Return the members' predictions on other rows, with unknown true labels."""
+        features, unknown = self._encode(table), np.full(len(table), ABSTAIN)
+
+        def compute() -> Arrays:
+            fitted = FittedMembers.of(self._members, self.source.rows.classes, self.source.plan.probabilities)
+            return _as_arrays(test=fitted.predict(features, unknown))
+
+        p = self._from_arrays(self._cached(fingerprint(features), compute), "test")
+        return replace(p, truth=unknown, ids=None, groups=None, features=features)
 
     def _predict_alone(self, learner: Learner) -> Arrays:
         model = self.training.member(0, learner=learner, name=learner.title())

@@ -19,6 +19,7 @@ from mcsx.components.protocol import Trial
 from mcsx.errors import McsxError, collecting_notes
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.run import saved_trials
+from mcsx.jobs.run.further_tests import FurtherTests
 from mcsx.jobs.run.sources import Source
 from mcsx.maths.rounds import log_rounds
 from mcsx.maths.stats.reproducibility import derive_seed, one_thread
@@ -51,7 +52,13 @@ class TrialResult:
 
 
 def run_trial(
-    source: Source, trial: Trial, selector: Selector | None, rule: Combiner, metrics: list[Metric], save: bool = False
+    source: Source,
+    trial: Trial,
+    selector: Selector | None,
+    rule: Combiner,
+    metrics: list[Metric],
+    further: FurtherTests,
+    save: bool = False,
 ) -> TrialResult:
     """Select members, fit the combiner and measure one trial. With `save`, also return the predictions as files."""
     # BLAS sums vary with the number of threads. Using one thread makes the results independent of n_jobs.
@@ -70,6 +77,7 @@ def run_trial(
         unseen = alone = None
         if any("baselines" in metric.needs for metric in metrics):
             unseen, alone = source.unseen(predictions, held_out), predictions.learner_alone()
+        shifted = {name: select(p) for name, p in further.predictions(source, trial, predictions).items()}
         fits = {len(measured.selected): combination.combiner}
         for split in ("test", "train"):
             seed = derive_seed(trial.seed, split=split)
@@ -77,6 +85,7 @@ def run_trial(
             case.class_sizes = np.bincount(source.rows.truth, minlength=len(source.rows.classes))
             case.held_out = unseen and select(unseen)
             case.learner_alone = alone if split == "test" else None
+            case.shifted = shifted if split == "test" else {}
             for metric in metrics:
                 if split in metric.splits:
                     measured.results[metric.name] |= named_by_split(measure(metric, case), split, metric)
