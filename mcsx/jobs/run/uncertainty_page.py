@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 
 from mcsx.jobs.run.baselines import HALF_A_POINT, MIN_DIFFERENCE
+from mcsx.maths.stats.significance import exact_interval
 from mcsx.results.files import BY_ROUND, PROFILES, table_file
 from mcsx.results.html.charts import BANDS, ERROR, MEMBERS, Block, Figure, Line, Lines, Listing
 from mcsx.results.result import Result
 
 _SETS = "shift/sets"
 _COVERAGE = 0.8
+# Two intervals at this level fail to overlap about as often as a test at the 5% level rejects.
+_INTERVAL_LEVEL = 0.84
 # Below this AUROC, the scores of shifted and ordinary rows overlap too much to flag single rows.
 _USEFUL_AUROC = 0.7
 # The reliability diagram leaves out a bin with fewer rows than this, over all the trials.
@@ -98,7 +101,12 @@ def _abstaining(result: Result, checks: Row) -> Iterator[str]:
 
 
 def _error_rises(row: Row, own: Row, n_sets: int) -> bool:
-    return _is_clear(row["error"] - own["error"], math.hypot(row["error_se"], own["error_se"]), n_sets)
+    # A standard error is zero if a few rows are all right or all wrong, so the exact intervals must be apart too.
+    (low, _), (_, high) = (
+        exact_interval(side["error"] * side["labelled"], round(side["labelled"]), _INTERVAL_LEVEL)
+        for side in (row, own)
+    )
+    return low > high and _is_clear(row["error"] - own["error"], math.hypot(row["error_se"], own["error_se"]), n_sets)
 
 
 def _harm(name: str, row: Row, own: Row, n_sets: int) -> str:

@@ -119,7 +119,8 @@ def overconfidence(confidence: np.ndarray, correct: np.ndarray, groups: np.ndarr
     gaps = confidence - correct
     # If a few rows are all right, their spread is near zero, and understates the noise of a calibrated model.
     if_calibrated = np.sqrt(np.abs(confidence * (1 - confidence)).sum()) / len(gaps)
-    return Estimate(float(gaps.mean()), float(max(standard_error(gaps, groups), if_calibrated)))
+    one_row = 1 / len(gaps)
+    return Estimate(float(gaps.mean()), float(max(standard_error(gaps, groups), if_calibrated, one_row)))
 
 
 def separation(

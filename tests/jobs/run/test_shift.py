@@ -92,6 +92,15 @@ def test_noise_gives_no_more_claims_than_the_level_of_the_tests_allows():
         assert sum(bool(re.search(claim, text)) for text in texts) <= 4
 
 
+def test_a_few_rows_that_are_all_right_or_all_wrong_prove_nothing():
+    p = pool()
+    is_right = mcsx.combine(p, "sum") == p.y
+    sets = {"right": p.take_rows(np.flatnonzero(is_right)[:5]), "wrong": p.take_rows(np.flatnonzero(~is_right)[:1])}
+    text = said(on_predictions(p, **sets))
+    assert text.count("not clearly different") == 2
+    assert "overconfident there" not in text
+
+
 def test_votes_without_probabilities_get_only_the_measures_of_confidence():
     metrics = ["uncertainty", {"shift": {"data": {"new": labelled(seed=1)}}}]
     result = mcsx.run(ensemble=labelled(), protocol="resubstitution", metrics=metrics)
