@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcsx.components.base import Component
-from mcsx.components.options import option_text, plain, title_of
+from mcsx.components.options import changed_options, option_text, plain, title_of
 from mcsx.errors import McsxError
 
 # The class names of these libraries are well known and do not clash, so a title leaves out the module.
@@ -181,8 +181,11 @@ class GivenEstimator(Component):
 
     def config(self) -> dict[str, Any]:
         name, parameters = _class_and_parameters(self.model)
-        return {**parameters, "name": name}
+        return {**parameters, **self._other_options(), "name": name}
 
     def title(self) -> str:
         name, parameters = _class_and_parameters(self.model)
-        return title_of(name, _shortened(parameters))
+        return title_of(name, _shortened(parameters) | self._other_options())
+
+    def _other_options(self) -> dict[str, Any]:
+        return changed_options(type(self), {name: value for name, value in vars(self).items() if name != "model"})

@@ -18,6 +18,8 @@ from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 import mcsx
 from mcsx.errors import collecting_notes
 from mcsx.jobs.compare.naming import MethodName
+from mcsx.jobs.run.details import details
+from mcsx.jobs.sweep.engine import _short_setting
 
 TREE = DecisionTreeClassifier(max_depth=2)
 VOTERS = [("tree", TREE), ("bayes", GaussianNB()), ("random", ExtraTreeClassifier(max_depth=3))]
@@ -67,6 +69,7 @@ def test_the_usual_combiner_gives_the_models_own_predictions(name, n_classes):
         np.testing.assert_allclose(wrapped.predict_proba(X), own.predict_proba(X), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_run_scores_the_model_that_was_fitted_with_each_trials_seed(tmp_path):
     X, y = imbalanced_data(3)
     fits = []
@@ -199,6 +202,25 @@ def test_methods_have_short_distinct_names():
     assert len(set(names)) == 3
     assert max(map(len, names)) < 50
     assert names[0] in repr(mcsx.compare(results))
+
+
+def test_a_sweep_over_paths_treats_each_class_as_a_method():
+    models = [FOREST | {"path": f"sklearn.ensemble.{name}Classifier"} for name in ("Bagging", "ExtraTrees")]
+    results = [run(model, protocol={"repeats": 1}) for model in models]
+    assert not [note for note in mcsx.compare(results).notes if "--by" in note]
+    assert _short_setting("ensemble.path", models[0]["path"]) == "BaggingClassifier"
+
+
+def test_keeping_an_instance_whole_changes_its_name():
+    result = run(ensemble.BaggingClassifier(n_estimators=2), **{"ensemble.whole": True})
+    assert result.method == "Bagging(n_estimators=2, whole=True)/usual"
+
+
+def test_a_mean_of_probabilities_gets_no_advice_on_stopping_the_vote_early():
+    result = run(FOREST | {"params": {"n_estimators": 10}}, metrics="default")
+    assert not [finding for finding in details(result) if "change the vote" in finding]
+    del result.data["soft_voting"]
+    assert [finding for finding in details(result) if "change the vote" in finding]
 
 
 def test_a_comparison_by_a_parameter_leaves_it_out_of_the_names():

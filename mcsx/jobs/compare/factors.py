@@ -269,7 +269,11 @@ def _unused_factor(results: list[Result], keys: list[str]) -> str | None:
     def count_methods(more_keys: list[str]) -> int:
         return len({str(_name_within_level(run, [*keys, *more_keys])) for run in runs})
 
-    counts = {key: count_methods([key]) for key in varying_keys([_settings(run) for run in runs]) if "." in key}
+    def names_the_generator(key: str) -> bool:
+        return any(name.without([key]).words()[0] != name.words()[0] for name in map(MethodName.of, runs))
+
+    options = [key for key in varying_keys([_settings(run) for run in runs]) if "." in key]
+    counts = {key: count_methods([key]) for key in options if not names_the_generator(key)}
     best = min(counts, key=counts.__getitem__, default=None)
     return best if best and counts[best] < count_methods([]) else None
 

@@ -53,7 +53,7 @@ def _savings(result: Result, size: int) -> Iterator[str]:
             "never more than 0.5 percentage points above that of the full ensemble."
         )
     is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
-    if "test/members_asked" in result.metrics and is_vote:
+    if "test/members_asked" in result.metrics and is_vote and not result.data.get("soft_voting"):
         yield (
             "You can stop calling members once the remaining ones cannot change the vote. On average, a row then needs "
             f"{result.metrics['test/members_asked']:.1f} of the {size} members."

@@ -187,6 +187,8 @@ class Job:
         data = {**source.description, **_describe_trials(trials, self.protocol.label_noise)}
         if source.plan.stages:
             data["stages"] = True
+        if self.ensemble.soft_voting:
+            data["soft_voting"] = True
         if not self.protocol.holds_out:
             data["holds_out"] = False
             data["memorised"] = bool(self.dataset or self.selector or self.combiner.trained)

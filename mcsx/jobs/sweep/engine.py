@@ -67,6 +67,9 @@ class JobInfo:
 def _short_setting(key: str, value: str) -> str:
     """Abbreviate a setting: a component to its name, a file to its stem, and an option to "max_depth=3"."""
     if key.endswith("path"):
+        # The import path of a class, such as sklearn.svm.SVC, is known by its last part.
+        if re.fullmatch(r"(\w+\.)+[A-Z]\w*", value) and not Path(value).exists():
+            return value.rpartition(".")[2]
         return Path(value.strip("'\"[]")).stem
     return value if key in KINDS else f"{key.rpartition('.')[2]}={value}"
 
