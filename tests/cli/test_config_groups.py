@@ -69,6 +69,8 @@ def test_a_sweep_gives_a_user_s_file_the_options_of_its_component(cli):
 @pytest.mark.parametrize(
     ("text", "choice", "message"),
     [
+        ("defaults: [small]", "small", "leads back to the file itself"),
+        ("[1]", "small", "must say which ensemble it extends"),
         ("size: 3", "small", "must say which ensemble it extends"),
         ("defaults: [bagging]\nname: small", "small", "must not give the ensemble a new 'name'"),
         ("defaults: [baging]", "small", "Did you mean 'bagging'"),

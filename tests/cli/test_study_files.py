@@ -92,6 +92,11 @@ def test_python_s_arguments_override_a_study(arguments, method):
     assert mcsx.run(**write_study(""), **arguments).name == f"{method} on iris"
 
 
+def test_a_path_in_place_of_a_study_s_name_gets_a_message():
+    with pytest.raises(mcsx.McsxError, match="save it as DIR/experiment/NAME.yaml"):
+        mcsx.run(experiment="studies/experiment/mine.yaml")
+
+
 def test_python_sweeps_a_study():
     named = write_study("hydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      combiner: vote,sum\n")
     jobs = [(run.config["seed"], run.config["combiner"]["name"]) for run in mcsx.sweep(**named, seed=[1, 2])]

@@ -1,5 +1,6 @@
 """Open mcsx's Hydra application, for the command line and for study files that are read from Python."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,5 +26,12 @@ def opened_app(config_dir: str | Path | None, config_name: str | None = None) ->
             yield app
         except HydraException as error:
             raise McsxError(explain_hydra_error(error, app.config_loader)) from None
+        except RecursionError as error:
+            if "defaults_list" not in "".join(traceback.format_tb(error.__traceback__)):
+                raise
+            raise McsxError(
+                "A file's 'defaults' list leads back to the file itself. If the file has the name of the component "
+                "that it extends, give the file another name."
+            ) from None
         except YAMLError as error:
             raise McsxError(f"A configuration file is not valid YAML: {' '.join(str(error).split())}") from None

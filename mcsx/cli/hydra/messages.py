@@ -29,17 +29,20 @@ _EXTRAS = {
 
 def check_choices(overrides: list[str], loader: ConfigLoader) -> None:
     """Raise an error if a GROUP=NAME override names neither a component nor a valid file of the user's."""
-    known = available_choices(loader)
+    components = choices()
     for override in overrides:
         group, equals, value = override.lstrip("+~").partition("=")
-        if group not in known or not equals or SWEEP_FUNCTION.fullmatch(value):
+        if group not in components or not equals or SWEEP_FUNCTION.fullmatch(value):
             continue
         if "[" in value and group != "metrics":
             sweep = f"-m {group}={value.strip('[]')}"
             raise McsxError(f"A run can have only one {group}. To try several, use a sweep: {sweep}")
         for name in re.findall(r"[^\[\],\s]+", value) or [value]:
-            if name not in known[group] and not (name == "null" and group == "selector"):
-                raise McsxError(f"There is no {group} '{name}'. {suggestion(name, known[group])}")
+            if name in components[group] or (name == "null" and group == "selector"):
+                continue
+            known = available_choices(loader)[group]
+            if name not in known:
+                raise McsxError(f"There is no {group} '{name}'. {suggestion(name, known)}")
             component_name(loader, group, name)
 
 
@@ -63,7 +66,7 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
         return "The first line of a study file must be: # @package _global_"
     if match := re.match(r"Could not override '([^']+)'", text):
         return _unknown_option_message(match[1])
-    if match := re.search(r"Could not (?:find|load) '(.+)/([^/']+)'", text):
+    if match := re.search(r"Could not (?:find|load) '(experiment|.+)/([^']+)'", text):
         if match[1].startswith("hydra/") and match[2] in _EXTRAS:
             return _missing_extra_message(match[2], match[1])
         known = loader.get_group_options(match[1])

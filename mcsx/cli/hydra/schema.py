@@ -52,7 +52,7 @@ def component_name(loader: ConfigLoader, group: str, choice: str) -> str:
     if group not in groups() or choice in groups()[group] or choice == "null":
         return choice
     config = loader.load_configuration("config", [f"{group}={choice}"], RunMode.RUN)
-    name = OmegaConf.select(config, f"{group}.name")
+    name = config[group].get("name") if OmegaConf.is_dict(config.get(group)) else None
     if name not in groups()[group]:
         raise McsxError(
             f"{group}/{choice}.yaml must say which {group} it extends, with a line such as "
