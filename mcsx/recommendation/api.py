@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,14 @@ from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
 from mcsx.recommendation.call_members import call_members, kept_members
+from mcsx.recommendation.guarantee import Guarantee
 from mcsx.recommendation.rule import DecisionRule
 from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomically
 
 # The version of the layout of recommendation.json.
 FORMAT = 2
+# A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row.
+FORMAT_WITH_GUARANTEE = 3
 FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
 _ADDED_IN_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
@@ -65,6 +68,9 @@ class Recommendation(DecisionRule):
     answer_rates : ndarray of shape (members,) or None
         The share of the audited rows that each member answered. A member that answers far fewer of the new rows causes
         a warning. If the shares are unknown, only a member that answers no row does.
+    guarantee : Guarantee or None
+        The limit that `max_error` or `min_recall` asked for, with the attributes `kind`, `limit`, `confidence` and
+        `threshold`. It is about the rows for which `accepts` is True.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -113,7 +119,7 @@ class Recommendation(DecisionRule):
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""
         content = {
-            "format": FORMAT,
+            "format": FORMAT_WITH_GUARANTEE if self.guarantee else FORMAT,
             "members": self.members,
             "weights": self.weights,
             "classes": self.classes,
@@ -122,6 +128,7 @@ class Recommendation(DecisionRule):
             **{name: getattr(self, name) for name in _ADDED_IN_FORMAT_2},
             **({"layout": self.layout} if self.layout else {}),
             "answer_rates": self.answer_rates,
+            **({"guarantee": asdict(self.guarantee)} if self.guarantee else {}),
             "combiner": self.combiner.config(),
             "learned": encoded_state(self.combiner),
         }
@@ -138,7 +145,7 @@ class Recommendation(DecisionRule):
         A damaged file raises an error.
         """
         path = recommendation_file(path)
-        content = read_json(path, f"an audit's {FILE}", FORMAT)
+        content = read_json(path, f"an audit's {FILE}", FORMAT_WITH_GUARANTEE)
         if "unsaved" in content:
             raise McsxError(f"'{path}' holds no recommendation. {content['unsaved']}")
         with _explaining_damage(path):
@@ -171,6 +178,8 @@ class Recommendation(DecisionRule):
         if content["format"] >= 2:
             added = {name: content[name] for name in _ADDED_IN_FORMAT_2}
             added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
+        if content["format"] >= FORMAT_WITH_GUARANTEE or "guarantee" in content:
+            added["guarantee"] = Guarantee(**content["guarantee"])
         return cls(
             tuple(content["members"]),
             np.array(content["weights"], dtype=float),

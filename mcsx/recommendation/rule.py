@@ -18,10 +18,19 @@ from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
+from mcsx.recommendation.guarantee import Guarantee
 
 # A member's missing answers are reported if it answers this much less often than in the audit, beyond chance.
 _NOTABLE_DROP = 0.1
 _SIGNIFICANCE = 0.001
+
+
+def _answers_less_often(n_given: np.ndarray, n_needed: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Return a mask of the members that give clearly less than the share `rates` of the answers that are needed."""
+    from scipy.special import bdtr
+
+    is_rarer = n_given < (rates - _NOTABLE_DROP) * n_needed
+    return is_rarer & (bdtr(n_given, n_needed, rates) < _SIGNIFICANCE / len(rates))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +54,7 @@ class DecisionRule:
     abstain: list[str] | None = None
     layout: dict[str, list[str]] | None = None
     answer_rates: np.ndarray | None = None
+    guarantee: Guarantee | None = None
 
     @property
     def expected(self) -> Expected:
@@ -112,11 +122,7 @@ class DecisionRule:
         elif self.answer_rates is None:
             is_lacking = n_given == 0
         else:
-            from scipy.special import bdtr
-
-            is_rarer = n_given < (self.answer_rates - _NOTABLE_DROP) * n_needed
-            p_values = bdtr(n_given, n_needed, self.answer_rates)
-            is_lacking = is_rarer & (p_values < _SIGNIFICANCE / len(self.members))
+            is_lacking = _answers_less_often(n_given, n_needed, self.answer_rates)
         gaps = [
             f"{self.members[member]} on {n_needed[member] - n_given[member]:,} of {counted(n_needed[member], 'row')}"
             for member in np.flatnonzero(is_lacking)
@@ -156,6 +162,35 @@ class DecisionRule:
             Options for reading a file or a table, as in `read_predictions`.
         """
         return self.combiner.probabilities(self._prepare_to_predict(predictions, options))
+
+    def accepts(self, predictions: Any, **options: Any) -> np.ndarray:
+        """Return True for each row that the rule may decide, and False for each row to send to a person.
+
+        The `guarantee` is about the accepted rows only. A row is deferred if the rule is not confident enough. It is
+        also deferred if it lacks an answer from a member that always answered in the audit, or that now answers
+        clearly less often. A rule without a guarantee accepts every row that it can label.
+
+        Parameters
+        ----------
+        predictions : Predictions, data frame, dict, array or path
+            The members' predictions for the new rows. Members are matched by name.
+        **options
+            Options for reading a file or a table, as in `read_predictions`.
+        """
+        p = self._prepare(predictions, options)
+        decisions = Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p)
+        if self.guarantee is None:
+            return decisions != ABSTAIN
+        is_needed = self.combiner.consulted(p)
+        required = self._required_members((is_needed & p.answered).sum(axis=0), is_needed.sum(axis=0))
+        is_complete = ~(is_needed & ~p.answered)[:, required].any(axis=1)
+        return is_complete & self.guarantee.is_sure(self.combiner.probabilities(p), decisions)
+
+    def _required_members(self, n_given: np.ndarray, n_needed: np.ndarray) -> np.ndarray:
+        """Return a mask of the members whose missing answers the guarantee does not cover. Each count is per member."""
+        assert self.guarantee is not None
+        rates = np.array(self.guarantee.answer_rates)
+        return (rates == 1) | _answers_less_often(n_given, n_needed, rates)
 
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return a mask of the members whose answers are needed to predict each row.

@@ -1,0 +1,58 @@
+"""The guarantee that a saved rule may carry, and the rows that it covers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mcsx.predictions import ABSTAIN
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """A limit on a rule's error or recall, which holds for new rows that are like the calibration rows.
+
+    Attributes
+    ----------
+    kind : {"max_error", "min_recall"}
+        What is limited: the error among the accepted rows, or the recall of the class `positive` among them.
+    limit : float
+        The highest error, or the lowest recall.
+    confidence : float
+        The probability, over the draw of the calibration rows, that the limit holds.
+    threshold : float or None
+        For "max_error", the lowest probability at which a decision is accepted. For "min_recall", the threshold for
+        predicting `positive`, which the rule's `gains` apply. If it is None, no row is accepted.
+    answer_rates : tuple of float
+        For each member, the share of the answers that the rule needed which the member gave.
+    positive : int or None
+        For "min_recall", the index of the positive class in the rule's `classes`.
+    """
+
+    kind: Literal["max_error", "min_recall"]
+    limit: float
+    confidence: float
+    threshold: float | None
+    answer_rates: tuple[float, ...]
+    positive: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "answer_rates", tuple(self.answer_rates))
+        if self.kind not in ("max_error", "min_recall"):
+            raise ValueError(f"the guarantee is of an unknown kind, '{self.kind}'")
+        shares = (self.limit, self.confidence, self.threshold or 0, *self.answer_rates)
+        if not all(0 <= share <= 1 for share in shares):
+            raise ValueError("the guarantee's limit, confidence, threshold and answer rates must be from 0 to 1")
+
+    def is_sure(self, probabilities: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows whose decision is confident enough to accept."""
+        if self.threshold is None:
+            return np.zeros(len(decisions), dtype=bool)
+        if self.kind == "min_recall":
+            return decisions != ABSTAIN
+        return decision_confidences(probabilities, decisions) >= self.threshold
+
+
+def decision_confidences(probabilities: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    """Return the probability of each row's decided class, or -1 for a row that is undecided."""
+    return np.where(decisions == ABSTAIN, -1.0, probabilities[np.arange(len(decisions)), decisions])
