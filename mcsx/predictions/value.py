@@ -58,6 +58,8 @@ class Predictions:
         Each member's confidence in its label, or NaN if it gave none. Each member may use a different scale.
     soft_voting : bool, default False
         True if the method that created the members averages their probabilities. The combiner `usual` then does too.
+    failed : ndarray of bool, shape (rows, members), optional
+        True where `Recommendation.ask` called a member and got no usable answer. The member abstains there.
 
     Examples
     --------
@@ -71,7 +73,7 @@ class Predictions:
     # The fields that have one entry per row.
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
-        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences"),
+        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed"),
     )
 
     codes: np.ndarray
@@ -93,6 +95,7 @@ class Predictions:
     stages: bool = False
     confidences: np.ndarray | None = None
     soft_voting: bool = False
+    failed: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))
@@ -409,12 +412,13 @@ class Predictions:
             probabilities=None if self.probabilities is None else self.probabilities[:, index],
             in_bag=None if self.in_bag is None else self.in_bag[:, index],
             confidences=None if self.confidences is None else self.confidences[:, index],
+            failed=None if self.failed is None else self.failed[:, index],
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
         """Return the predictions for the given rows: indices in the order wanted, a boolean mask or a slice."""
         index = alignment.as_indices(rows, self.n_rows, "rows")
-        arrays = {name: vars(self)[name] for name in self.BY_ROW}
+        arrays = {name: getattr(self, name) for name in self.BY_ROW}
         if self.places is None:
             arrays["places"] = np.arange(self.n_rows)
         return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})

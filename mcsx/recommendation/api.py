@@ -20,6 +20,7 @@ from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
 from mcsx.recommendation.call_members import call_members, kept_members
+from mcsx.recommendation.fallbacks import Fallbacks
 from mcsx.recommendation.guarantee import Guarantee
 from mcsx.recommendation.rule import DecisionRule
 from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomically
@@ -71,6 +72,11 @@ class Recommendation(DecisionRule):
     guarantee : Guarantee or None
         The limit that `max_error` or `min_recall` asked for, with the attributes `kind`, `limit`, `confidence` and
         `threshold`. It is about the rows for which `accepts` is True.
+    fallbacks : Fallbacks or None
+        The rules for the rows on which a member is down. Its attribute `combiners` holds one that was fitted without
+        each member, and `standby` names the audited member, if any, that is called only on such rows.
+    gives_confidences : tuple of str or None
+        The names of the audited members that gave a confidence with their labels, if that is known.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -129,8 +135,9 @@ class Recommendation(DecisionRule):
             **({"layout": self.layout} if self.layout else {}),
             "answer_rates": self.answer_rates,
             **({"guarantee": asdict(self.guarantee)} if self.guarantee else {}),
-            "combiner": self.combiner.config(),
-            "learned": encoded_state(self.combiner),
+            **({} if self.gives_confidences is None else {"gives_confidences": self.gives_confidences}),
+            **_combiner_content(self.combiner),
+            **(_fallback_content(self.fallbacks) if self.fallbacks else {}),
         }
         return json_text(content | {integrity.CHECKSUM: integrity.checksum(json_text(content))})
 
@@ -167,8 +174,7 @@ class Recommendation(DecisionRule):
 
     @classmethod
     def _of_content(cls, content: dict[str, Any]) -> "Recommendation":
-        combiner = build(Combiner, content["combiner"])
-        combiner.set_state(decoded_state(content["learned"]))
+        combiner = _combiner_of(content)
         vocabulary = Vocabulary(content["classes"])
         # The learned arrays follow the sorted classes, so a class that is out of order would get another's numbers.
         codes = vocabulary.codes_of(map(vocabulary.find, content["classes"]))[:-1]
@@ -180,6 +186,10 @@ class Recommendation(DecisionRule):
             added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
         if content["format"] >= FORMAT_WITH_GUARANTEE or "guarantee" in content:
             added["guarantee"] = Guarantee(**content["guarantee"])
+        if "fallbacks" in content:
+            added["fallbacks"] = Fallbacks(tuple(map(_combiner_of, content["fallbacks"])), content["standby"])
+        if "gives_confidences" in content:
+            added["gives_confidences"] = tuple(content["gives_confidences"])
         return cls(
             tuple(content["members"]),
             np.array(content["weights"], dtype=float),
@@ -197,6 +207,20 @@ def recommendation_file(path: str | Path) -> Path:
     """Return the path of a recommendation's file, given that path or the folder that holds the file."""
     path = Path(path).expanduser()
     return path / FILE if path.is_dir() else path
+
+
+def _combiner_content(combiner: Combiner) -> dict[str, Any]:
+    return {"combiner": combiner.config(), "learned": encoded_state(combiner)}
+
+
+def _combiner_of(content: Mapping[str, Any]) -> Combiner:
+    combiner = build(Combiner, content["combiner"])
+    combiner.set_state(decoded_state(content["learned"]))
+    return combiner
+
+
+def _fallback_content(fallbacks: Fallbacks) -> dict[str, Any]:
+    return {"standby": fallbacks.standby, "fallbacks": list(map(_combiner_content, fallbacks.combiners))}
 
 
 def _optional_array(values: Any) -> np.ndarray | None:
@@ -228,6 +252,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
     """
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
+    has_confidences = [] if p.confidences is None else np.flatnonzero(~np.isnan(p.confidences).all(axis=0))
     answer_rates = dict(zip(p.names, p.answered.mean(axis=0), strict=True))
     return Recommendation(
         kept.names,
@@ -239,6 +264,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
         answer_rates=np.array([answer_rates[name] for name in kept.names]),
+        gives_confidences=tuple(p.names[member] for member in has_confidences),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout") if name in p.reading},
     )
 

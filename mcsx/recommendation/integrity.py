@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ def check_fields(rule: DecisionRule) -> None:
         raise ValueError("'answer_rates' must hold a number from 0 to 1 for each of 'members'")
     if rule.guarantee and len(rule.guarantee.answer_rates) != len(rule.members):
         raise ValueError("the guarantee must hold an answer rate for each of 'members'")
+    if rule.fallbacks and len(rule.fallbacks.combiners) != len(rule.members):
+        raise ValueError("'fallbacks' must hold a combiner for each of 'members'")
+    if rule.fallbacks and rule.fallbacks.standby not in (None, *rule.left_out):
+        raise ValueError("'standby' must be one of 'left_out'")
     for name in ("soft", "logits", "scored_by_probabilities"):
         if not isinstance(getattr(rule, name), bool):
             raise ValueError(f"'{name}' must be true or false")
@@ -78,6 +83,12 @@ def check_learned_state(rule: DecisionRule) -> None:
             raise ValueError(f"the learned array '{name}' holds NaN or an impossibly large number")
     if not _can_combine(rule):
         raise ValueError("the learned arrays are invalid, or do not fit its members and classes")
+    if rule.fallbacks:
+        # Only the number of members matters to the checks, and not which member a fallback lacks.
+        size = len(rule.members) - (rule.fallbacks.standby is None)
+        smaller = replace(rule, members=rule.members[:size], weights=rule.weights[:size], fallbacks=None)
+        for combiner in rule.fallbacks.combiners:
+            check_learned_state(replace(smaller, combiner=combiner))
 
 
 def _can_combine(rule: DecisionRule) -> bool:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner, Plan, Selection
+from mcsx.components import Combiner, Plan
 from mcsx.components.options import build_settings
 from mcsx.errors import McsxError, counted, listing, warn
-from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
@@ -18,6 +17,7 @@ from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
+from mcsx.recommendation.fallbacks import Fallbacks, Routing
 from mcsx.recommendation.guarantee import Guarantee
 
 # A member's missing answers are reported if it answers this much less often than in the audit, beyond chance.
@@ -55,6 +55,8 @@ class DecisionRule:
     layout: dict[str, list[str]] | None = None
     answer_rates: np.ndarray | None = None
     guarantee: Guarantee | None = None
+    fallbacks: Fallbacks | None = None
+    gives_confidences: tuple[str, ...] | None = None
 
     @property
     def expected(self) -> Expected:
@@ -108,11 +110,16 @@ class DecisionRule:
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
 
-    def _prepare_to_predict(self, source: Any, options: dict[str, Any]) -> Predictions:
-        p = self._prepare(source, options)
-        is_needed = self.combiner.consulted(p)
-        self._warn_of_missing_answers((is_needed & p.answered).sum(axis=0), is_needed.sum(axis=0))
-        return p
+    def _route(self, source: Any, options: dict[str, Any]) -> Routing:
+        """Read the new predictions if necessary, and assign each row to the combiner or to a fallback."""
+        given = source if isinstance(source, Predictions) else self._read(source, options)
+        return Routing(self._prepare(given, options), given, self.combiner, self.fallbacks, self.answer_rates)
+
+    def _route_to_predict(self, source: Any, options: dict[str, Any]) -> Routing:
+        routing = self._route(source, options)
+        is_needed = routing.is_needed
+        self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
+        return routing
 
     def _warn_of_missing_answers(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
         """Warn about the members that give too few of the answers that the rule needs. Each count is per member."""
@@ -146,13 +153,14 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        p = self._prepare_to_predict(predictions, options)
-        return p.decode(Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p))
+        routing = self._route_to_predict(predictions, options)
+        return routing.p.decode(routing.decide(self.gains))
 
     def predict_proba(self, predictions: Any, **options: Any) -> np.ndarray:
         """Predict class probabilities, with a row for each new row and a column for each class in `classes`.
 
         These are the combiner's class scores, scaled to sum to one. The decision thresholds do not affect them.
+        They are NaN in a row that no member answers.
 
         Parameters
         ----------
@@ -161,14 +169,14 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        return self.combiner.probabilities(self._prepare_to_predict(predictions, options))
+        return self._route_to_predict(predictions, options).probabilities()
 
     def accepts(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return True for each row that the rule may decide, and False for each row to send to a person.
 
         The `guarantee` is about the accepted rows only. A row is deferred if the rule is not confident enough. It is
-        also deferred if it lacks an answer from a member that always answered in the audit, or that now answers
-        clearly less often. A rule without a guarantee accepts every row that it can label.
+        also deferred if it is `degraded`, or lacks an answer from a member that now answers clearly less often than in
+        the audit. A rule without a guarantee accepts every row that it can label.
 
         Parameters
         ----------
@@ -177,20 +185,34 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        p = self._prepare(predictions, options)
-        decisions = Combination(Selection(range(p.n_members)), self.combiner, self.gains).decide(p)
+        routing = self._route(predictions, options)
+        p, is_needed, decisions = routing.p, routing.is_needed, routing.decide(self.gains)
         if self.guarantee is None:
             return decisions != ABSTAIN
-        is_needed = self.combiner.consulted(p)
         required = self._required_members((is_needed & p.answered).sum(axis=0), is_needed.sum(axis=0))
         is_complete = ~(is_needed & ~p.answered)[:, required].any(axis=1)
-        return is_complete & self.guarantee.is_sure(self.combiner.probabilities(p), decisions)
+        return is_complete & ~routing.degraded & self.guarantee.is_sure(routing.probabilities(), decisions)
 
     def _required_members(self, n_given: np.ndarray, n_needed: np.ndarray) -> np.ndarray:
         """Return a mask of the members whose missing answers the guarantee does not cover. Each count is per member."""
         assert self.guarantee is not None
         rates = np.array(self.guarantee.answer_rates)
         return (rates == 1) | _answers_less_often(n_given, n_needed, rates)
+
+    def degraded(self, predictions: Any, **options: Any) -> np.ndarray:
+        """Return True for each row on which a member that the rule needs is down.
+
+        A member is down if its call in `ask` failed, or if it gives no answer although it answered every audited row.
+        Such a row is decided by a fallback, so the audit's scores and the guarantee do not apply to it.
+
+        Parameters
+        ----------
+        predictions : Predictions, data frame, dict, array or path
+            The members' predictions for the new rows. Members are matched by name.
+        **options
+            Options for reading a file or a table, as in `read_predictions`.
+        """
+        return self._route(predictions, options).degraded
 
     def consulted(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return a mask of the members whose answers are needed to predict each row.
@@ -211,8 +233,7 @@ class DecisionRule:
             One row per new row, and one column per member of `predictions`, in the same order. If `predictions` is a
             file, the columns are those of `self.members`.
         """
-        p = self._prepare(predictions, options)
-        by_name = dict(zip(p.names, self.combiner.consulted(p).T, strict=True))
+        routing = self._route(predictions, options)
         audited = (*self.members, *self.left_out)
         if isinstance(predictions, Predictions):
             names = list(predictions.names)
@@ -220,4 +241,4 @@ class DecisionRule:
             names = list(self._name_array_columns(predictions))
         else:
             names = [name for name in named_columns(predictions) or self.members if name in audited]
-        return np.column_stack([by_name.get(name, np.zeros(p.n_rows, dtype=bool)) for name in names])
+        return np.column_stack([routing.needs(name) for name in names])

@@ -16,6 +16,7 @@ from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
+from mcsx.jobs.audit.fallbacks import with_fallbacks
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
 from mcsx.jobs.audit.reasons import selection_reasons
@@ -287,7 +288,7 @@ class NestedCV:
             ),
             slices=slice_records(validator, by_fold["recommended"], by_fold["best_single"]),
             redundancy=(pairs.mutual_information, p.names),
-            recommendation=build_recommendation(recommended, p, objective),
+            recommendation=with_fallbacks(build_recommendation(recommended, p, objective), p),
             notes=notes,
             pricing=cost_evaluator.pricing(by_fold["best_single"]) if cost_evaluator else None,
             alike=most_similar_pairs(p, pairs),
