@@ -73,9 +73,28 @@ def language_models() -> Iterator[str]:
         yield f"| --keep {keep or 'all'}{f' --slices {slices}' if slices else ''} | {scores} | {len(found.selected)} |"
 
 
+def precision_at_95_recall(y: np.ndarray, predicted: np.ndarray) -> float:
+    n_found = np.sum((y == 1) & (predicted == 1))
+    recall = n_found / np.sum(y == 1)
+    return n_found / np.sum(predicted == 1) if recall >= 0.95 else recall - 1
+
+
+def cliff() -> Iterator[str]:
+    """Compare the saved threshold with a sweep over every threshold, for an objective that has a cliff."""
+    data = np.load(real_data("pools/spambase.npz"))
+    p = mcsx.Predictions.from_probabilities(data["probabilities"], data["y"])
+    test = mcsx.Predictions.from_probabilities(data["test_probabilities"], data["test_y"])
+    found = _quiet_audit(p, 5, objective=precision_at_95_recall)
+    chances = found.recommendation.predict_proba(p)[:, 1]
+    swept = max(precision_at_95_recall(p.y, chances >= threshold) for threshold in chances)
+    saved, on_test = (precision_at_95_recall(rows.y, found.recommendation.predict(rows)) for rows in (p, test))
+    yield "| sweep | saved rule | on test rows | cross-validated |\n|---:|---:|---:|---:|"
+    yield f"| {swept:.3f} | {saved:.3f} | {on_test:.3f} | {found.scores['recommended']:.3f} |"
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    tables = {table.__name__: table for table in (pools, noise, language_models)}
+    tables = {table.__name__: table for table in (pools, noise, language_models, cliff)}
     if set(sys.argv[1:]) - set(tables):
         sys.exit(f"Choose from: {', '.join(tables)}.")
     for name in sys.argv[1:] or tables:

@@ -1,6 +1,5 @@
 """Select members, combine their answers and tune the decision thresholds, for runs, audits and the estimator."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +9,9 @@ from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Sele
 from mcsx.components.objective import best_decisions
 from mcsx.components.registry import Spec, build
 from mcsx.errors import warn
+from mcsx.fitting.thresholds import has_thresholds, tuned_gains
 from mcsx.predictions import ABSTAIN, Predictions, check_predictions
-from mcsx.predictions.edits import sample_rows, take_block
+from mcsx.predictions.edits import take_block
 
 
 def check_combination(selector: Selector | None, rule: Combiner, plan: Plan) -> Plan:
@@ -111,74 +111,3 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     if train is None:
         return p.decode(rule.cross_fitted(p, seed=0))
     return train.decode(rule.fitted(train).decide(p.aligned(train.names, train.classes)))
-
-
-# The threshold search samples the rows to keep rows × classes within this size, but never to fewer than 2,000 rows.
-_MAX_CELLS = 100_000
-# The number of thresholds that are tried for each class.
-_N_THRESHOLDS = 32
-# With more classes than this, one threshold per class would overfit. Only a single exponent on the class frequencies is
-# tuned instead.
-_MAX_TUNED_CLASSES = 6
-
-
-def has_thresholds(objective: Objective) -> bool:
-    return objective.reads == "decisions" and objective.tunes_thresholds
-
-
-def tuned_gains(objective: Objective, outcomes: Outcomes, calibrated: bool) -> np.ndarray | None:
-    """Return the class gains (decision thresholds) that suit the objective, or None to leave the decisions unchanged.
-
-    A gain is the reward for a decision, and each row gets the class with the highest expected gain. If the
-    probabilities are calibrated and the objective has a formula for its best gains, that formula is used. Otherwise the
-    gains are found by a search.
-    """
-    if not has_thresholds(objective):
-        return None
-    optimal = objective.gains(outcomes)
-    if optimal is not None and calibrated:
-        return np.asarray(optimal, dtype=float)
-    n_classes = len(outcomes.classes)
-    sample = outcomes.take(sample_rows(np.arange(len(outcomes.truth)), max(2000, _MAX_CELLS // n_classes)))
-    gains = np.ones(n_classes)
-    if n_classes > 2:
-        class_counts = np.bincount(sample.truth, sample.weights / sample.weights.mean(), n_classes) + 1
-        gains = _best_gains([class_counts**-exponent for exponent in np.linspace(-0.5, 1.5, 17)], objective, sample)
-    if n_classes <= _MAX_TUNED_CLASSES:
-        tuned_classes = [1] if n_classes == 2 else range(n_classes)
-        for code in tuned_classes:
-            gains = _best_gains(_candidate_gains(gains, code, sample), objective, sample)
-    improves = objective.merit(sample.under(gains)) > objective.merit(sample)
-    return gains / gains.sum() if improves else None
-
-
-def _candidate_gains(gains: np.ndarray, code: int, outcomes: Outcomes) -> list[np.ndarray]:
-    """Return copies of `gains` that differ only in the entry for the class with index `code`.
-
-    `gains` holds one multiplier per class, and a row is assigned to the class with the highest probability ×
-    multiplier. The copies range from assigning no rows to this class to assigning all rows to it. More copies are
-    placed where the decision changes for true rows of this class, so that a rare class is tuned precisely too.
-    """
-    log_utility = np.log(outcomes.probabilities + 1e-300) + np.log(gains)
-    margins = np.clip(log_utility[:, code] - np.delete(log_utility, code, axis=1).max(axis=1), -40, 40)
-    levels, level_of_row = np.unique(margins.round(9), return_inverse=True)
-    in_class = outcomes.truth == code
-    cumulative_weight = np.bincount(level_of_row, in_class / max(1, in_class.sum()) + 1 / len(in_class)).cumsum()
-    # Each threshold lies halfway between two margins, so that no row is exactly on a threshold.
-    thresholds = np.concatenate([levels[:1] - 1, (levels[:-1] + levels[1:]) / 2, levels[-1:] + 1])
-    chosen = np.searchsorted(np.append(0, cumulative_weight), np.linspace(0, cumulative_weight[-1], _N_THRESHOLDS))
-    is_tuned_class = np.arange(len(gains)) == code
-    return [gains * np.exp(-threshold * is_tuned_class) for threshold in thresholds[chosen]]
-
-
-def _best_gains(candidates: Sequence[np.ndarray], objective: Objective, outcomes: Outcomes) -> np.ndarray:
-    """Return the vector in `candidates` that gives the best value of the objective, after smoothing.
-
-    Each vector holds one multiplier per class. A row is assigned to the class with the highest probability ×
-    multiplier. Each candidate's objective value is averaged with those of the previous and next candidates in the list,
-    because a single high value is mostly luck.
-    """
-    scores = np.array([objective.merit(outcomes.under(gains)) for gains in candidates])
-    smoothed = np.convolve(np.pad(scores, 1, mode="edge"), [1, 2, 1], "valid")
-    best = np.flatnonzero(smoothed == smoothed.max())
-    return candidates[best[len(best) // 2]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from mcsx.components import Objective, Outcomes
 from mcsx.components.registry import Spec, build
-from mcsx.fitting.combination import tuned_gains
+from mcsx.fitting.thresholds import tuned_gains
 from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.predictions import Predictions

@@ -9,7 +9,7 @@ from support import soft
 import mcsx
 from mcsx import McsxError, Objective, Outcomes
 from mcsx.components.registry import build
-from mcsx.fitting.combination import tuned_gains
+from mcsx.fitting.thresholds import tuned_gains
 
 
 def outcomes(classes, weighted=True, rows=300):

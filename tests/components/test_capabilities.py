@@ -13,7 +13,7 @@ from mcsx.builtin.combiners.fixed import Vote
 from mcsx.builtin.learners import Logistic, Tree
 from mcsx.builtin.objectives import sklearn_scorers
 from mcsx.builtin.protocols import Holdout
-from mcsx.fitting.combination import has_thresholds
+from mcsx.fitting.thresholds import has_thresholds
 
 SMALL = {"dataset": "iris", "protocol": "holdout", "metrics": "error"}
 

@@ -13,7 +13,8 @@ import numpy as np
 from mcsx.components import Combiner, Objective, Outcomes, Selection
 from mcsx.components.objective import best_decisions
 from mcsx.components.registry import build
-from mcsx.fitting.combination import Combination, tuned_gains
+from mcsx.fitting.combination import Combination
+from mcsx.fitting.thresholds import tuned_gains
 from mcsx.jobs.audit.scoring import FoldScorer
 from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.cascades import NEVER, Step, efficient, efficient_stops

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.components import Objective, Outcomes
-from mcsx.fitting.combination import has_thresholds
+from mcsx.fitting.thresholds import has_thresholds
 from mcsx.maths.stats.losses import balancing_weights, log_losses
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
