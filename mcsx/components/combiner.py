@@ -121,6 +121,14 @@ class Combiner(Component):
         """
         return np.ones(p.codes.shape, dtype=bool)
 
+    def may_stop_after(self, member: int) -> bool:
+        """Return whether the next member may be unneeded on a row that needs the member with the index `member`.
+
+        If not, `Recommendation.ask_async` calls the two at the same time. By default, a combiner may stop after any
+        member if it implements `consulted`, and otherwise after none.
+        """
+        return self.implements("consulted")
+
     def panel_support(self, panel: Panel) -> np.ndarray:
         """Score each class on each row, like `support`, but from a sparse table of answers (`toolkit.Panel`).
 

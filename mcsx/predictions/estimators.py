@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, warn
-from mcsx.predictions.labels import Vocabulary, label_key
+from mcsx.predictions.labels import Vocabulary, as_vector, label_key
 from mcsx.predictions.validation import softmax_of
 
 # Functions through which plugins support more boosting libraries. Each takes a fitted model and features, and returns
@@ -140,12 +140,14 @@ def unwrap_estimator(estimator: Any, X: Any) -> tuple[Any, Any]:
         # Resampling steps are skipped, because they apply only during fitting.
         if step not in (None, "passthrough") and not hasattr(step, "fit_resample"):
             with _explaining_errors(name):
-                X = step.transform(_na_to_nan(X))
+                X = step.transform(na_to_nan(X))
     return unwrap_estimator(estimator.steps[-1][1], X)
 
 
 def _column_names(X: Any) -> list[Any]:
     """Return the names of a data frame's columns, or an empty list for an array."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return np.asarray(X.columns).tolist()  # This is far faster than iterating over a pandas index.
     return list(getattr(X, "column_names", getattr(X, "columns", ())))
 
 
@@ -171,6 +173,8 @@ def _align_features(model: Any, X: Any, name: str) -> Any:
 
     Some models, such as LightGBM's, record their features' names but read a data frame by position.
     """
+    if list(getattr(model, "feature_names_in_", ())) == _column_names(X):
+        return X
     fitted = _fitted_columns(model, X)
     columns = list(fitted.values())
     if missing := [feature for feature, column in fitted.items() if column is None]:
@@ -201,9 +205,13 @@ def _explaining_errors(name: str) -> Iterator[None]:
         raise McsxError(f"'{name}' cannot read X ({error}). Give the columns that it was fitted on.") from error
 
 
-def _na_to_nan(X: Any) -> Any:
+def na_to_nan(X: Any) -> Any:
     """Replace pandas' NA with NaN in a data frame, because few models can read NA."""
-    if not hasattr(X, "select_dtypes") or not X.isna().to_numpy().any():
+    if not hasattr(X, "select_dtypes"):
+        return X
+    # A column of NumPy's numbers cannot hold NA, and the types are much faster to check than the values.
+    is_plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in set(X.dtypes.tolist()))
+    if is_plain or not X.isna().to_numpy().any():
         return X
     converted = X.copy()
     for name, column in X.items():
@@ -220,7 +228,7 @@ def collect_member_outputs(estimator: Any, X: Any) -> MemberOutputs:
     """Predict `X` with each member of a fitted ensemble, or with each classifier in a list or dict."""
     from sklearn.exceptions import NotFittedError
 
-    X = _na_to_nan(X)
+    X = na_to_nan(X)
     try:
         if isinstance(estimator, Mapping):
             return _predict_each([str(name) for name in estimator], list(estimator.values()), X)
@@ -231,6 +239,37 @@ def collect_member_outputs(estimator: Any, X: Any) -> MemberOutputs:
         return _predict_members(estimator, X)
     except NotFittedError as error:
         raise McsxError(f"Fit the estimator first: {error}") from None
+
+
+def classifier_labels(model: Any, X: Any, name: str, classes: np.ndarray) -> np.ndarray:
+    """Call a model's `predict` once, and return its labels in terms of `classes`. `name` names the model in errors."""
+    _reject_native_booster(model)
+    with _explaining_errors(name):
+        labels = as_vector(model.predict(_align_features(model, X, name)), f"The output of '{name}'")
+    if not hasattr(model, "classes_"):
+        return (
+            _in_terms_of(name, labels, np.unique(labels), classes).labels[0] if labels.dtype.kind in "iuf" else labels
+        )
+    if np.array_equal(model.classes_, classes):
+        return labels
+    return _in_terms_of(name, labels, np.asarray(model.classes_), classes).labels[0]
+
+
+def classifier_probabilities(model: Any, X: Any, name: str, classes: np.ndarray) -> np.ndarray:
+    """Call a model's `predict_proba` once, and return its probabilities with a column for each of `classes`."""
+    with _explaining_errors(name):
+        given = np.asarray(model.predict_proba(_align_features(model, X, name)))
+    if np.array_equal(model.classes_, classes):
+        return given
+    own_classes = np.asarray(model.classes_)
+    own_classes = _in_terms_of(name, own_classes, own_classes, classes).classes[0]
+    probabilities = np.zeros((len(given), len(classes)))
+    probabilities[:, Vocabulary(classes).encode(own_classes, f"The classes_ of '{name}'")] = given
+    return probabilities
+
+
+def _in_terms_of(name: str, labels: np.ndarray, own_classes: np.ndarray, classes: np.ndarray) -> MemberOutputs:
+    return MemberOutputs([name], [labels], [own_classes], None, None, None).in_terms_of(classes, by_row=False)
 
 
 def _predict_members(fitted: Any, X: Any) -> MemberOutputs:
@@ -324,7 +363,7 @@ def _leaf_counts_match(fitted: Any, X: Any, drawn: np.ndarray) -> bool:
     if not hasattr(first, "tree_") or first.tree_.n_node_samples[0] != len(drawn):
         return True
     columns = getattr(fitted, "estimators_features_", [slice(None)])[0]
-    features = _as_fitted_matrix(fitted, _na_to_nan(X))[drawn][:, columns]
+    features = _as_fitted_matrix(fitted, na_to_nan(X))[drawn][:, columns]
     leaves, counts = np.unique(first.apply(features), return_counts=True)
     return np.array_equal(counts, first.tree_.n_node_samples[leaves])
 

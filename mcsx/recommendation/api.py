@@ -19,7 +19,7 @@ from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
-from mcsx.recommendation.call_members import call_members, kept_members
+from mcsx.recommendation.call_members import call_members, call_members_async, kept_members
 from mcsx.recommendation.fallbacks import Fallbacks
 from mcsx.recommendation.guarantee import Guarantee
 from mcsx.recommendation.rule import DecisionRule
@@ -82,13 +82,14 @@ class Recommendation(DecisionRule):
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
         """Call each member only on the rows that need its answer. Pass the result to `predict` to get the labels.
 
-        If a member raises an error, mcsx warns and treats the member as abstaining on all the rows of that call.
+        If a member raises an error or gives an unreadable answer, mcsx warns, and `degraded` marks the rows concerned.
 
         Parameters
         ----------
         members : dict of str to function or classifier
             The members to call, by name. A function takes some rows of X. It returns a label for each row, a tuple
             (labels, confidences), a list of (label, confidence) pairs, or probabilities of shape (rows, classes).
+            If the standby member, `fallbacks.standby`, is given, it is called where a kept member is down.
         X : array, data frame or list
             The new rows, in the form that the members accept.
         slices : array-like of shape (rows,), optional
@@ -102,13 +103,40 @@ class Recommendation(DecisionRule):
         """
         return call_members(self, kept_members(self, members), X, slices)
 
+    async def ask_async(
+        self,
+        members: Mapping[str, Any],
+        X: Any,
+        slices: Any = None,
+        *,
+        timeout: float | Mapping[str, float] | None = None,
+    ) -> Predictions:
+        """Call the members like `ask`, but at the same time, unless a cascade must wait for an earlier answer.
+
+        Parameters
+        ----------
+        members : dict of str to function or classifier
+            As in `ask`. A function may be asynchronous. Other functions and classifiers run in threads.
+        X, slices
+            As in `ask`.
+        timeout : float or dict of str to float, optional
+            The number of seconds to wait for each member, or for the members that a dict names. A member that takes
+            longer has failed on the rows that it has not answered. By default there is no limit.
+
+        Returns
+        -------
+        Predictions
+            The members' answers, with an abstention wherever a member was not called or failed.
+        """
+        return await call_members_async(self, kept_members(self, members), X, slices, timeout)
+
     def to_classifier(self, models: Mapping[str, Any]) -> Any:
         """Build a scikit-learn classifier that calls the kept models where needed, and combines their answers.
 
         Parameters
         ----------
         models : dict of str to classifier
-            The fitted models, by member name. Models that the recommendation does not keep are ignored.
+            The fitted models, by member name. Models that are neither kept nor the standby member are ignored.
 
         Returns
         -------
@@ -252,7 +280,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
     """
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
-    has_confidences = [] if p.confidences is None else np.flatnonzero(~np.isnan(p.confidences).all(axis=0))
+    has_confidences: Any = () if p.confidences is None else np.flatnonzero(~np.isnan(p.confidences).all(axis=0))
     answer_rates = dict(zip(p.names, p.answered.mean(axis=0), strict=True))
     return Recommendation(
         kept.names,

@@ -104,8 +104,14 @@ class DecisionRule:
         """Read the new predictions if necessary, and put their members and classes in this rule's order."""
         given = source if isinstance(source, Predictions) else self._read(source, options)
         # Drop any true labels: they are not needed, and may include classes that the audit never saw.
-        unlabelled = replace(given, truth=np.full(given.n_rows, ABSTAIN))
-        p = replace(unlabelled.aligned(self.members, self.classes), weights=self.weights)
+        p = (
+            given
+            if given.truth.max(initial=ABSTAIN) == ABSTAIN
+            else replace(given, truth=np.full(given.n_rows, ABSTAIN))
+        )
+        if p.names != self.members or not np.array_equal(p.classes, self.classes):
+            p = p.aligned(self.members, self.classes)
+        p = replace(p, classes=self.classes, weights=self.weights)
         # Skip the check for out-of-bag rows, because a combiner needs them only while it is being fitted.
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p

@@ -25,14 +25,21 @@ def zeros(rows):
         ([zeros, zeros], [1], "dict"),
         ({"a": zeros}, [1], r"\bb\b"),
         ({"a": zeros, "b": 7}, [1], "'b'"),
-        ({"a": lambda rows: 0, "b": zeros}, [1], "'a'"),
-        ({"a": lambda rows: [0, 0], "b": zeros}, [1], "answered 2"),
+        ({"a": lambda rows: 0, "b": lambda rows: 0}, [1], "'a'"),
+        ({"a": lambda rows: [0, 0], "b": lambda rows: [0, 0]}, [1], "answered 2"),
         ({"a": zeros, "b": zeros}, [], "no rows"),
     ],
 )
 def test_members_that_cannot_be_called_are_named(rule, members, rows, named):
     with pytest.raises(McsxError, match=named):
         rule.ask(members, rows)
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_unreadable_output_does_not_discard_the_other_answers(rule, name):
+    with pytest.warns(mcsx.McsxWarning, match=f"'{name}'.*answered 2"):
+        answers = rule.ask({"a": zeros, "b": zeros, name: lambda rows: [0, 0]}, [1])
+    assert rule.predict(answers).tolist() == [0]
 
 
 def test_a_clone_of_the_classifier_refits_its_models_and_leaves_the_original_alone(rule):

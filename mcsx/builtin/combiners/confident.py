@@ -138,13 +138,15 @@ class Cascade(_AnswerPoolRule):
         for step, threshold in enumerate([*self.thresholds, 0]):
             if not len(rows):
                 break
+            n_called[rows] += 1
+            if step and p.codes[rows, step].max() < 0:
+                continue
             first = step * (step + 1) // 2
-            undecided = p.take_rows(rows)
+            undecided = p if len(rows) == p.n_rows else p.take_rows(rows)
             pooled = scale.probabilities(undecided, self.weights[first : first + step + 1], self.offsets[step])
             # If this step's member abstains, keep the earlier probabilities: their pool was fitted without the member.
             is_updated = undecided.answered[:, step] | (step == 0)
             support[rows[is_updated]] = pooled[is_updated]
-            n_called[rows] += 1
             weighted = support[rows] * self.stakes
             is_sure = weighted.max(axis=1) / weighted.sum(axis=1) >= threshold
             rows = rows[~(is_sure & undecided.answered[:, step])]
@@ -157,3 +159,6 @@ class Cascade(_AnswerPoolRule):
     def consulted(self, p: Predictions) -> np.ndarray:
         _, n_called = self._run(p)
         return np.arange(p.n_members) < n_called[:, None]
+
+    def may_stop_after(self, member: int) -> bool:
+        return bool(self.thresholds[member] <= 1)

@@ -65,7 +65,10 @@ def _apply_pool(weights: np.ndarray, offsets: np.ndarray, p: Predictions) -> np.
     """Return class probabilities for `p`: the softmax of the members' weighted predictions plus class `offsets`."""
     # A pool with one weight per member was fitted to labels, so it must ignore any probabilities in the new rows.
     was_fitted_to_labels = weights.shape[1] == 1
-    p = replace(p, probabilities=None if was_fitted_to_labels else p.known_probabilities())
+    if was_fitted_to_labels:
+        p = replace(p, probabilities=None)
+    else:
+        p.known_probabilities()  # This raises an error if the new rows have no probabilities.
     return PoolFit(tuple(range(p.n_members)), weights, offsets).probabilities(p)
 
 
@@ -242,8 +245,10 @@ class Blend(Rule):
         return ["log_pool", "linear_pool", "stacking"] if is_small else ["log_pool", "linear_pool"]
 
     def check(self, plan: Plan) -> None:
+        # Building a combiner takes longer than applying it to a row, so the fitted ones are reused.
+        fitted = {part.name: part for part in getattr(self, "parts", ())}
         for name in self._combiner_names(plan):
-            build(Combiner, name).check(plan)
+            (fitted.get(name) or build(Combiner, name)).check(plan)
 
     def fit(self, p: Predictions) -> None:
         # Members mostly repeat one another, so many members can spread one weight among them and pay less L2 penalty.
