@@ -40,6 +40,7 @@ hydra:
         mcsx audit FILE --target COLUMN --keep 5       choose which models to keep, and how to combine them
         mcsx consensus FILE                            merge several judges' labels, with few or no true labels
         mcsx apply RECOMMENDATION FILE                 apply a saved audit or consensus to new predictions
+        mcsx monitor RECOMMENDATION FILE               say whether a member or the rows have changed since the audit
 
       Manage results and plugins:
         mcsx ui                                        browse the runs' curves in MLflow

@@ -61,6 +61,7 @@ if TYPE_CHECKING:
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
     from mcsx.jobs.consensus.api import Consensus, consensus
+    from mcsx.jobs.monitor.api import Monitoring, monitor
     from mcsx.jobs.run.api import run
     from mcsx.jobs.run.saved_trials import SavedTrial, load_trials
     from mcsx.jobs.stress.api import Stress, stress
@@ -88,6 +89,7 @@ _LAZY = {
     "jobs.compare.comparison": ("Comparison",),
     "jobs.compare.factors": ("FactorComparison",),
     "jobs.consensus.api": ("Consensus", "consensus"),
+    "jobs.monitor.api": ("Monitoring", "monitor"),
     "jobs.run.api": ("run",),
     "jobs.run.saved_trials": ("SavedTrial", "load_trials"),
     "jobs.stress.api": ("Stress", "stress"),
@@ -152,6 +154,8 @@ __all__ = [
     "combine",
     "compare",
     "consensus",
+    "monitor",
+    "Monitoring",
     "decompose",
     "describe_files",
     "diversity",

@@ -14,7 +14,7 @@ from typing import Any
 from mcsx.cli import terminal
 from mcsx.errors import McsxError, McsxWarning
 
-COMMANDS = ("read", "audit", "consensus", "apply", "compare", "ui", "log", "cache", "plugins", "check")
+COMMANDS = ("read", "audit", "consensus", "apply", "monitor", "compare", "ui", "log", "cache", "plugins", "check")
 
 
 def _repeat_lost_interrupt(unraisable: Any) -> None:

@@ -3,11 +3,13 @@
 import csv
 import io
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from mcsx.cli import terminal
 from mcsx.cli.flags import FileFlags, boolean_arguments
 from mcsx.components.options import changed_options, option_values
+from mcsx.jobs.label_lists import next_folder
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.results.files import RECOMMENDATION
 
@@ -24,6 +26,20 @@ def apply_command(files: FileFlags, paths: Sequence[Path], out: Path, *extra: st
         if name not in not_needed:
             arguments += _flag_arguments(name, value)
     return terminal.command_line("apply", *arguments, *extra, "--out", path_argument(out / "decided.csv"))
+
+
+def add_labels_command(command: str, arguments: list[str], out: Path) -> str:
+    """Build the command that repeats this one with the filled-in to_label.csv, and writes to a new folder."""
+    inputs = list(takewhile(lambda argument: not argument.startswith("-"), arguments))
+    options = [
+        argument
+        for previous, argument in pairwise(["", *arguments[len(inputs) :]])
+        if previous != "--out" and argument.partition("=")[0] != "--out"
+    ]
+    filled, next_out = path_argument(out / "to_label.csv"), path_argument(next_folder(out))
+    # The list must not come before the other inputs, which may follow the options.
+    ordered = [*inputs, filled, "--out", next_out, *options] if inputs else ["--out", next_out, *options, filled]
+    return terminal.command_line(command, *ordered)
 
 
 def path_argument(path: Path) -> str:

@@ -68,6 +68,8 @@ class Expected:
     left_out: Sequence[str] = ()
     # The names of the earlier files' columns under "id", "member" and "answers", as `Schema.layout` returns them.
     layout: Mapping[str, list[str]] = field(default_factory=dict)
+    # Whether to build a full rows × members array, even from a long table whose true labels are optional.
+    dense: bool = False
 
     def knows(self, name: str) -> bool:
         """Return whether `name` is a member of the earlier predictions, including members that the audit left out.

@@ -58,6 +58,16 @@ def is_label_list(sheet: Sheet) -> bool:
     return bool(sheet.find("id") and sheet.find("kind") and set(_kinds(sheet)) <= {"random", "chosen"})
 
 
+def find_label_lists(sheets: list[Sheet]) -> list[Sheet]:
+    """Return the input tables that are lists of rows to label. Raise an error if there are no others."""
+    list_sheets = [sheet for sheet in sheets if is_label_list(sheet)]
+    if len(list_sheets) == len(sheets):
+        raise McsxError(
+            f"'{list_sheets[0].path}' is only a list of rows to label. Give the file of the members' answers as well."
+        )
+    return list_sheets
+
+
 def _kinds(sheet: Sheet) -> np.ndarray:
     """Return the column "kind" of to_label.csv ("random" or "chosen") in lower case, or empty strings if absent."""
     kind = sheet.find("kind")
@@ -80,7 +90,7 @@ def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np
     return is_random, is_labelled & ~is_random
 
 
-def _add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
+def add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
     """Return a copy of `panel` with the true labels that the user wrote in `lists`. Raise an error if two conflict."""
     truth = panel.truth.copy()
     for filled in lists:
@@ -103,7 +113,7 @@ def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:
     if -1 in rows:
         raise McsxError(
             f"{ids.describe_cell(ids.positions[rows.index(-1)])}, but the members' answers have no row with that id. "
-            "Give the to_label.csv that mcsx consensus wrote for these answers, and keep its ids unchanged, including "
+            "Give the to_label.csv that mcsx wrote for these answers, and keep its ids unchanged, including "
             "any leading zeros."
         )
     return np.array(rows)
@@ -174,11 +184,7 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
 
     `index` is a data frame's index, which supplies the row ids if no column does.
     """
-    list_sheets = [sheet for sheet in sheets if is_label_list(sheet)]
-    if len(list_sheets) == len(sheets):
-        raise McsxError(
-            f"'{list_sheets[0].path}' is only a list of rows to label. Give the file of the members' answers as well."
-        )
+    list_sheets = find_label_lists(sheets)
     schema = infer_schema([sheet for sheet in sheets if sheet not in list_sheets], settings, None, labelled=True)
     panel = _read_answers(schema)
     lines = describe(schema)
@@ -187,15 +193,15 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
     truth_paths = {sheet.path for sheet in [*schema.sheets, *list_sheets]}
     truth_paths -= {member.columns[0].sheet.path for member in schema.members}
     if not list_sheets:
-        return PanelReading(panel, lines, [], schema.layout or None, _row_texts(schema), truth_paths)
+        return PanelReading(panel, lines, [], schema.layout or None, row_texts(schema), truth_paths)
     lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
-    labelled = _add_true_labels(panel, lists)
+    labelled = add_true_labels(panel, lists)
     n_added = int(np.count_nonzero(labelled.truth != panel.truth))
     lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
-    return PanelReading(labelled, lines, lists, schema.layout or None, _row_texts(schema), truth_paths)
+    return PanelReading(labelled, lines, lists, schema.layout or None, row_texts(schema), truth_paths)
 
 
-def _row_texts(schema: Schema) -> dict[str, np.ndarray]:
+def row_texts(schema: Schema) -> dict[str, np.ndarray]:
     """Return the first few unused columns of text that describe the rows, such as a question, with a value per row."""
     texts: dict[str, np.ndarray] = {}
     for column in schema.skipped:

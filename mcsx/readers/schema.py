@@ -75,6 +75,8 @@ class Schema:
         self._check_layout(self.members)
         if self.infers_classes and not any(map(len, self.true_classes)):
             questions.check_members_share_classes(self.members, self.vocabulary, settings)
+        # The members that are in the files, but that a saved rule has never seen.
+        self.new_members: list[MemberColumns] = []
         if expected and not self.is_sparse:
             self._keep_expected_members(expected)
 
@@ -85,7 +87,7 @@ class Schema:
         This is done when true labels are optional (as in `mcsx consensus`) and a table has one line per answer, because
         such a table may have very many members.
         """
-        return self.settings.may_lack_truth and bool(self.long_layouts)
+        return self.settings.may_lack_truth and bool(self.long_layouts) and not (self.expected and self.expected.dense)
 
     @property
     def n_rows(self) -> int:
@@ -501,10 +503,11 @@ class Schema:
         matches = expected.match_names(names)
         if not matches:
             return
+        self.new_members = [m for m in self.members if m.name not in matches and not expected.knows(m.name)]
         self.members = [replace(member, name=matches[member.name]) for member in self.members if member.name in matches]
         if not self.long_layouts:
             return
-        if unknown := [name for name in names if name not in matches and not expected.knows(name)]:
+        if unknown := [member.name for member in self.new_members]:
             warn(
                 f"The answers of {listing(unknown, 4)} are not used, because the saved rule was fitted without these "
                 "members."

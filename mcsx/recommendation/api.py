@@ -19,6 +19,7 @@ from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
+from mcsx.recommendation.baseline import Baseline
 from mcsx.recommendation.call_members import call_members, call_members_async, kept_members
 from mcsx.recommendation.fallbacks import Fallbacks
 from mcsx.recommendation.guarantee import Guarantee
@@ -69,6 +70,9 @@ class Recommendation(DecisionRule):
     answer_rates : ndarray of shape (members,) or None
         The share of the audited rows that each member answered. A member that answers far fewer of the new rows causes
         a warning. If the shares are unknown, only a member that answers no row does.
+    baseline : Baseline or None
+        How the members answered the audited rows, without the rows' text, ids or true labels. `mcsx.monitor` compares
+        new rows with it.
     guarantee : Guarantee or None
         The limit that `max_error` or `min_recall` asked for, with the attributes `kind`, `limit`, `confidence` and
         `threshold`. It is about the rows for which `accepts` is True.
@@ -166,6 +170,7 @@ class Recommendation(DecisionRule):
             **({} if self.gives_confidences is None else {"gives_confidences": self.gives_confidences}),
             **_combiner_content(self.combiner),
             **(_fallback_content(self.fallbacks) if self.fallbacks else {}),
+            **({"baseline": self.baseline.to_content()} if self.baseline else {}),
         }
         return json_text(content | {integrity.CHECKSUM: integrity.checksum(json_text(content))})
 
@@ -227,6 +232,7 @@ class Recommendation(DecisionRule):
             content["positive"],
             layout=content.get("layout"),
             answer_rates=_optional_array(content.get("answer_rates")),
+            baseline=Baseline.of_content(content["baseline"]) if "baseline" in content else None,
             **added,
         )
 

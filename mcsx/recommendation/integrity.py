@@ -63,6 +63,8 @@ def check_fields(rule: DecisionRule) -> None:
         raise ValueError("'fallbacks' must hold a combiner for each of 'members'")
     if rule.fallbacks and rule.fallbacks.standby not in (None, *rule.left_out):
         raise ValueError("'standby' must be one of 'left_out'")
+    if rule.baseline:
+        rule.baseline.check(len(rule.members), len(rule.classes))
     for name in ("soft", "logits", "scored_by_probabilities"):
         if not isinstance(getattr(rule, name), bool):
             raise ValueError(f"'{name}' must be true or false")

@@ -17,6 +17,7 @@ from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
+from mcsx.recommendation.baseline import Baseline
 from mcsx.recommendation.fallbacks import Fallbacks, Routing
 from mcsx.recommendation.guarantee import Guarantee
 
@@ -57,6 +58,7 @@ class DecisionRule:
     guarantee: Guarantee | None = None
     fallbacks: Fallbacks | None = None
     gives_confidences: tuple[str, ...] | None = None
+    baseline: Baseline | None = None
 
     @property
     def expected(self) -> Expected:

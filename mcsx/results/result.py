@@ -80,7 +80,7 @@ class Result(Tabular):
 
     Attributes
     ----------
-    kind : {"run", "audit", "consensus"}
+    kind : {"run", "audit", "consensus", "monitor"}
         The kind of job that produced it.
     id, name : str
         A unique id, and the title that reports and MLflow show.

@@ -73,7 +73,7 @@ def test_each_command_s_help_has_an_example_that_runs(cli, small, capsys):
     write_the_files_that_the_manual_names()
     cli(*SMALL)
     # The examples of some commands use what those of others have written.
-    for command in sorted(COMMANDS, key=lambda name: name == "apply"):
+    for command in sorted(COMMANDS, key=lambda name: name in ("apply", "monitor")):
         with pytest.raises(SystemExit):
             cli(command, "--help")
         example = capsys.readouterr().out.partition("example:")[2].strip()

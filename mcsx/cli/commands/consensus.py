@@ -1,14 +1,11 @@
 """Label every row from a panel of judges, annotators or rules, with few true labels or none."""
 
-from itertools import pairwise, takewhile
-from pathlib import Path
-
 from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_and_describe_panel
 from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
-from mcsx.cli.next_commands import apply_command, path_argument
+from mcsx.cli.next_commands import add_labels_command, apply_command
 from mcsx.cli.summaries import show_result_locations
-from mcsx.jobs.consensus import history, page
+from mcsx.jobs.consensus import page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
 
 _MAX_PRINTED_MEMBERS = 15
@@ -35,7 +32,7 @@ def run(arguments: list[str]) -> int:
     # `mcsx apply` would read a file of true labels as one more member.
     answers = [path for path in files.paths if path not in reading.truth_paths]
     commands = page.Commands(
-        add_labels=_add_labels_command(arguments, flags.out),
+        add_labels=add_labels_command("consensus", arguments, flags.out),
         apply=apply_command(files, answers, flags.out, "--probabilities"),
     )
     source = ConsensusInput(
@@ -52,15 +49,3 @@ def run(arguments: list[str]) -> int:
     if consensus.to_label:
         terminal.say(f"After you fill in to_label.csv: {commands.add_labels}")
     return 0
-
-
-def _add_labels_command(arguments: list[str], out: Path) -> str:
-    """Build the command that repeats this one with the filled-in to_label.csv, and writes to a new folder."""
-    inputs = list(takewhile(lambda argument: not argument.startswith("-"), arguments))
-    options = [
-        argument
-        for previous, argument in pairwise(["", *arguments[len(inputs) :]])
-        if previous != "--out" and argument.partition("=")[0] != "--out"
-    ]
-    filled, next_out = path_argument(out / "to_label.csv"), path_argument(history.next_folder(out))
-    return terminal.command_line("consensus", *inputs, filled, "--out", next_out, *options)

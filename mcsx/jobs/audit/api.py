@@ -21,6 +21,7 @@ from mcsx.predictions import Predictions, check_predictions
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.suspects import warn_about_suspect_members
 from mcsx.recommendation import api as recommendation
+from mcsx.recommendation.observing import with_baseline
 from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
 from mcsx.results.mlflow.process import autologging_paused
@@ -336,6 +337,10 @@ def run_audit(
             report = Audit(**vars(nested_cv.run(progress, result.notes)))
         if report.pricing:
             report.members = with_plan_reasons(report, report.pricing)
+        # A weighted accuracy is not comparable with the accuracy that the monitor measures.
+        scored = "recommended" if report.use_ensemble or report.pricing else "best_single"
+        accuracy = report.held_out[scored] if p.row_weights is None else None
+        report.recommendation = with_baseline(report.recommendation, p, accuracy, report.n_scored, costs)
         report.apply_command = apply_command
         report.fill(result)
         return report

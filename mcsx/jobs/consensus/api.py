@@ -15,6 +15,7 @@ from mcsx.jobs.consensus import history, labelling
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import Commands, blocks, sentences
+from mcsx.jobs.label_lists import with_context
 from mcsx.predictions import Predictions
 from mcsx.predictions.frames import index_ids
 from mcsx.predictions.panel import Panel
@@ -23,6 +24,7 @@ from mcsx.readers.answers import name_frames, read_sheets
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation import api as recommendation
+from mcsx.recommendation.observing import with_baseline
 from mcsx.results.files import Files, json_text, records_text
 from mcsx.results.html.page import Page
 from mcsx.results.large_csv import large_csv
@@ -344,8 +346,10 @@ def run_consensus(
     def compute(result: Result, progress: Progress) -> Consensus:
         outcome = compute_outcome(panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result)
         report = Consensus(**vars(outcome))
-        report.to_label = labelling.with_context(outcome.to_label, panel, source.texts)
-        report.disputed = labelling.with_context(outcome.disputed, panel, source.texts)
+        report.to_label = with_context(outcome.to_label, panel, source.texts)
+        report.disputed = with_context(outcome.disputed, panel, source.texts)
+        accuracy = outcome.held_out.get("consensus")
+        report.recommendation = with_baseline(report.recommendation, panel, accuracy, outcome.n_random)
         report._commands = source.commands
         record_metrics(result, report._metrics())
         return report

@@ -1,7 +1,5 @@
 """Check a run of `mcsx consensus` against earlier results on disk, and the to_label.csv files that users filled in."""
 
-import csv
-import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -10,50 +8,27 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, collecting_notes, listing, warn
+from mcsx.jobs.label_lists import TO_LABEL_FILE, check_list_is_blank, is_blank_list, next_folder
 from mcsx.predictions.labels import label_key
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers import panels
-from mcsx.results.files import read_json, read_records
+from mcsx.results.files import read_json
 from mcsx.results.result import Result
 
 # The format version and the name of the JSON file that marks a folder as a consensus result.
 FORMAT = 1
 FILE = "consensus.json"
-_TO_LABEL_FILE = "to_label.csv"
-
-
-def next_folder(out: Path) -> Path:
-    """Return a folder beside `out` for the next round of labelling: out-2 follows out, and out-3 follows out-2."""
-    if out.name in ("", ".."):
-        return out / "round-2"
-    numbered = re.fullmatch(r"(.+)-([1-9]\d?)", out.name)
-    return out.with_name(f"{numbered[1]}-{int(numbered[2]) + 1}" if numbered else f"{out.name}-2")
 
 
 def check_no_labels_are_lost(out: Path) -> None:
     """Raise an error if saving a consensus in the folder `out` would overwrite labels that a user may have entered."""
-    to_label, labels = out / _TO_LABEL_FILE, out / "labels.csv"
-    other_folder = next_folder(out)
-    if to_label.is_file() and not _is_blank_list(to_label):
-        raise McsxError(
-            f"'{to_label}' has been edited, and saving the result in '{out}' would overwrite it. Choose another output "
-            f"folder, such as '{other_folder}'. To use the labels in the edited file, pass it as another input, after "
-            "the file of the members' answers."
-        )
+    check_list_is_blank(out)
+    labels = out / "labels.csv"
     if labels.is_file() and not (out / FILE).is_file():
         raise McsxError(
             f"'{labels}' was not written by mcsx consensus, and saving the result in '{out}' would overwrite it. "
-            f"Choose another output folder, such as '{other_folder}'."
+            f"Choose another output folder, such as '{next_folder(out)}'."
         )
-
-
-def _is_blank_list(path: Path) -> bool:
-    """Return whether a to_label.csv file can be read and has text only in the columns that mcsx fills in."""
-    with suppress(OSError, ValueError, IndexError, csv.Error):
-        return not any(
-            cell for row in read_records(path) for name, cell in row.items() if not panels.is_written_by_mcsx(name)
-        )
-    return False
 
 
 def _has_same_members(panel: Panel, stored: dict[str, Any]) -> bool:
@@ -110,8 +85,8 @@ def warn_of_unused_labels(panel: Panel, earlier: dict[Path, list[Any]]) -> None:
     """Warn if the user wrote true labels in an earlier result's to_label.csv, but the current input lacks them."""
     unused = []
     for folder in earlier:
-        path = folder / _TO_LABEL_FILE
-        if _is_blank_list(path):
+        path = folder / TO_LABEL_FILE
+        if is_blank_list(path):
             continue
         with suppress(McsxError), collecting_notes():
             filled = panels.FilledList.of(panel, panels.read_label_list(path, panel.classes))

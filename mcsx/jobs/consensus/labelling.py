@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, counted, listing, warn
+from mcsx.errors import McsxError, warn
 from mcsx.jobs.consensus import history
+from mcsx.jobs.label_lists import TARGET_SAMPLE_SIZE
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.panels import ANSWERS_COLUMN, TEXT_PREFIX, chosen_ids, read_label_list
+from mcsx.readers.panels import chosen_ids, read_label_list
 
-# The number of random rows that the user is asked to label. It measures an accuracy to within about ten points.
-TARGET_SAMPLE_SIZE = 100
 # The number of rows with the least certain consensus that the user is asked to label, after the random rows.
 _N_UNCERTAIN_ROWS = 20
-# A row's answers name at most this many of the members that gave each class.
-_MAX_NAMED_MEMBERS = 5
 # Words that probably mean "the member gave no answer" or "the true label is unknown", and are not class names.
 _NO_ANSWER_WORDS = ("abstain", "abstained", "abstention", "skip", "skipped", "error", "refused", "invalid", "timeout")
 _NO_LABEL_WORDS = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
@@ -144,30 +141,3 @@ def next_rows(panel: Panel, probabilities: np.ndarray, n_random: int, seed: int)
         *({"id": ids[row], "kind": "random"} for row in random_rows),
         *({"id": ids[row], "kind": "chosen"} for row in uncertain_rows),
     ]
-
-
-def with_context(records: list[dict[str, Any]], panel: Panel, texts: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
-    """Add what a person needs to judge each listed row: its text, and the members' answers.
-
-    Each record has a row's "id". `texts` maps the name of each of the input's columns of text to a value per row.
-    """
-    row_by_id = {key: row for row, key in enumerate(row_ids(panel).tolist())}
-    rows = np.array([row_by_id[record["id"]] for record in records], dtype=int)
-    listed = panel.take_rows(rows)
-    voters: list[dict[int, list[str]]] = [{} for _ in records]
-    for place, member, code in zip(listed.rows.tolist(), listed.members.tolist(), listed.codes.tolist(), strict=True):
-        voters[place].setdefault(code, []).append(panel.names[member])
-    described = []
-    for record, row, names_by_code in zip(records, rows, voters, strict=True):
-        text = {f"{TEXT_PREFIX}{name}": values[row] for name, values in texts.items()}
-        described.append(record | text | {ANSWERS_COLUMN: _describe_answers(names_by_code, panel.classes)})
-    return described
-
-
-def _describe_answers(names_by_code: dict[int, list[str]], classes: np.ndarray) -> str:
-    """Describe one row's answers with the most common first, as in "2 votes for cat (ana, ben); …"."""
-    by_count = sorted(names_by_code.items(), key=lambda item: (-len(item[1]), item[0]))
-    return "; ".join(
-        f"{counted(len(names), 'vote')} for {classes[code]} ({listing(names, _MAX_NAMED_MEMBERS)})"
-        for code, names in by_count
-    )

@@ -30,7 +30,7 @@ class Accuracy(NamedTuple):
     high: float
 
 
-def _estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
+def estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
     """Estimate one member's accuracy by prediction-powered inference (Angelopoulos et al. 2023).
 
     `predicted` is the probability that each answer is correct, according to the consensus of all the members. The
@@ -82,7 +82,7 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
         chosen, rest = answers[is_chosen[answers]], answers[~is_chosen[answers]]
         on_rest = Accuracy(0, 0, 0)
         if len(rest):
-            on_rest = _estimate_accuracy(predicted[rest], correct[rest], is_sampled[rest])
+            on_rest = estimate_accuracy(predicted[rest], correct[rest], is_sampled[rest])
         overall = Accuracy(*(float(correct[chosen].sum() + len(rest) * value) / len(answers) for value in on_rest))
         accuracies.append(overall if sampled.any() else Accuracy(overall.estimate, np.nan, np.nan))
     return accuracies

@@ -1,0 +1,1 @@
+"""`mcsx monitor`: compare new predictions with the baseline that is saved in a recommendation."""
