@@ -7,7 +7,7 @@ import numpy as np
 
 from mcsx.errors import collecting_notes
 from mcsx.predictions import ABSTAIN, Predictions
-from mcsx.predictions.labels import Vocabulary, factorize
+from mcsx.predictions.labels import factorize
 from mcsx.predictions.panel import Panel
 from mcsx.recommendation.baseline import Baseline, Observations
 from mcsx.recommendation.rule import DecisionRule
@@ -38,16 +38,18 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
     """Apply the rule. A `Panel` must have the rule's members and classes, in the rule's order."""
     if isinstance(answers, Panel) and is_crowd(rule):
         return _observe_crowd(rule, answers)
-    p = rule._prepare(answers.to_predictions() if isinstance(answers, Panel) else answers, {})
+    given = answers.to_predictions() if isinstance(answers, Panel) else answers
+    routing = rule._route_to_predict(given, {})
+    p = routing.p
     rows, members = np.indices(p.codes.shape).reshape(2, -1)
     return Observations(
         rows,
         members,
         p.codes.ravel().astype(np.intp),
-        rule.consulted(p).ravel(),
+        routing.is_needed.ravel(),
         groups=group_numbers(p.groups, p.n_rows),
-        decisions=Vocabulary(rule.classes).encode(rule.predict(p), "The predictions").astype(np.intp),
-        deferred=~rule.accepts(p) if rule.guarantee else np.zeros(p.n_rows, dtype=bool),
+        decisions=routing.decide(rule.gains),
+        deferred=~rule.accepts(given) if rule.guarantee else np.zeros(p.n_rows, dtype=bool),
     )
 
 
@@ -97,6 +99,7 @@ def _sample_rows(groups: np.ndarray) -> np.ndarray:
 
 def _sorted_by_answers(seen: Observations) -> Observations:
     """Sort the rows by a hash of their answers, so that a row's position no longer says which row it was."""
-    hashes = np.bincount(seen.rows, (seen.members * 7919 + 1) * (seen.codes + 2) ** 2 % 1_000_003, seen.n_rows)
+    answers, answer_of_entry = np.unique(seen.members * (seen.codes.max() + 2) + seen.codes, return_inverse=True)
+    hashes = np.bincount(seen.rows, np.random.default_rng(0).random(len(answers))[answer_of_entry], seen.n_rows)
     ordered = seen.take_rows(np.lexsort((seen.deferred, seen.decisions, hashes)))
     return replace(ordered, groups=factorize(ordered.groups)[0])

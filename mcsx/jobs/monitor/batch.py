@@ -23,10 +23,10 @@ from mcsx.recommendation.rule import DecisionRule
 
 @dataclass(frozen=True)
 class Batch:
-    """The new rows, with the rule's members and classes in the rule's order.
+    """The new rows.
 
-    `panel` holds the answers, ids and true labels. `predictions` adds the probabilities, groups and times, and is None
-    for a crowd, whose full table may be too large.
+    `panel` holds the ids, the true labels and the answers of the rule's members, in the rule's order. `predictions`
+    adds the probabilities, groups and times. It is None for a crowd, whose full table may be too large.
     """
 
     panel: Panel
@@ -42,7 +42,7 @@ class Batch:
         p = given.aligned(rule.members, rule.classes)
         new_names = [name for name in given.names if not rule.expected.knows(name)]
         new_models = {name: given.aligned([name], rule.classes) for name in new_names}
-        return cls(Panel.of(p), None if is_crowd(rule) else p, new_models)
+        return cls(Panel.of(p), None if is_crowd(rule) else given, new_models)
 
 
 def read_batch(rule: DecisionRule, files: PredictionSettings, frames: Mapping[Path, Any] | None = None) -> Batch:
@@ -54,7 +54,7 @@ def read_batch(rule: DecisionRule, files: PredictionSettings, frames: Mapping[Pa
         schema = infer_schema([sheet for sheet in sheets if sheet not in list_sheets], files, expected, labelled=True)
         _check_true_classes(schema, rule)
         p = build_predictions(schema) if expected.dense else None
-        panel = build_panel(schema) if p is None else Panel.of(p)
+        panel = build_panel(schema) if p is None else Panel.of(p.aligned(rule.members, rule.classes))
         index = index_ids((frames or {}).get(schema.sheets[0].path))
         if panel.ids is None and index is not None and len(index) == len(panel.truth):
             panel = replace(panel, ids=index)

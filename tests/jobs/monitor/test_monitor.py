@@ -64,8 +64,7 @@ def test_copied_rows_have_their_number_as_design_effect():
 def test_the_agreement_signals_match_their_definitions(rule):
     codes = np.random.default_rng(0).integers(-1, 3, (200, 5))
     p = mcsx.Predictions(codes, np.full(200, -1), rule.classes, rule.members, rule.weights)
-    with pytest.warns(mcsx.McsxWarning):
-        seen = observe(rule, p)
+    seen = observe(rule, p)
     rows = [(row[0], [code for code in row[1:] if code >= 0]) for row in codes.tolist() if row[0] >= 0]
     disagreements = [np.mean(np.array(others) != own) for own, others in rows if others]
     dissents = [own != others[0] for own, others in rows if len(others) > 1 and len(set(others)) == 1]
