@@ -94,7 +94,7 @@ def _member_that_stands_out(samples: Samples, level: float) -> int | None:
     shifts = [samples.member_shifts(signal) for signal in samples.signals]
     z_scores = np.array([np.where(s.p_values < level, np.abs(s.sizes) / s.errors, 0) for s in shifts])
     for member in np.argsort(-z_scores.max(axis=0))[:_MAX_SUSPECTS].tolist():
-        for index in np.flatnonzero(z_scores[:, member]):
+        for index in np.flatnonzero(z_scores[:, member]).tolist():
             size, error = abs(shifts[index].sizes[member]), shifts[index].errors[member]
             usual, usual_error = _usual_shift(samples.without([member]).member_shifts(samples.signals[index]))
             if size > _MIN_RATIO * usual and size - usual > _MIN_Z * np.hypot(error, usual_error):
