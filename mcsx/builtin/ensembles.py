@@ -252,11 +252,10 @@ class RotationForest(_Forest):
 class Seeds(Ensemble):
     """One learner fitted on all the rows with a different seed for each member, as in a deep ensemble.
 
-    The default learner, stump, makes no random choices, so it is replaced by learner=mlp, a small neural network.
+    Choose a learner that makes random choices, such as learner=mlp. The default learner, stump, makes none.
     """
 
     name = "seeds"
-    default_learner = "mlp"
     size: int = option(10, "The number of members.", minimum=1)
 
     def generate(self, training: Training) -> Iterator[Member]:

@@ -361,8 +361,6 @@ class Ensemble(Component):
     uses_learner : bool, default True
         Set it to False if the generator ignores the base classifier that the user chose with `learner=`. If the user
         then sets `learner.max_depth` but not the generator's own `max_depth`, the generator gets the learner's value.
-    default_learner : str, optional
-        The name of the learner that replaces mcsx's default, `stump`. Set it if the generator cannot work with stumps.
     gives_stages : bool, default False
         Set it to True if each member adds scores to those of the earlier members, as in gradient boosting. Multiplying
         the members' probabilities, and normalising, then gives the boosted model's probabilities.
@@ -389,7 +387,6 @@ class Ensemble(Component):
 
     kind = "ensemble"
     uses_learner: ClassVar[bool] = True
-    default_learner: ClassVar[str | None] = None
     gives_stages: ClassVar[bool] = False
     sequential: ClassVar[bool | None] = None
     soft_voting: ClassVar[bool] = False

@@ -6,8 +6,9 @@ import importlib
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
@@ -291,3 +292,15 @@ def usable(base: type[C], plan: Plan) -> dict[str, C]:
             component.check(plan)
             components[name] = component
     return components
+
+
+def missing_result_hint(name: str, measured: Collection[str]) -> str:
+    """Say how to get a result that no run has, such as "test/g_mean", given the names of those that were `measured`."""
+
+    def declares(metric: type[Metric], result: str) -> bool:
+        return any(fnmatchcase(result.partition("/")[2], pattern) for pattern in metric.meanings)
+
+    for metric in registry().classes(Metric).values():
+        if declares(metric, name) and not any(declares(metric, other) for other in measured):
+            return f"To measure it, run with metrics=[default,{metric.name}]."
+    return f"{suggestion(name, measured)} To measure more, set metrics."

@@ -1,5 +1,6 @@
 """Build, seed and name the scikit-learn estimators that users give as learners or ensembles."""
 
+import ast
 import hashlib
 import inspect
 import pkgutil
@@ -15,6 +16,8 @@ from mcsx.errors import McsxError
 _KNOWN_LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "catboost")
 # In a title, the parameters that do not fit in this many characters are replaced with a hash.
 _MAX_PARAMETER_TEXT = 40
+# A title rounds a number that has more characters than this, as the numbers that a tuner draws do.
+_MAX_NUMBER_TEXT = 8
 # Parameters that make a library use one thread, print nothing and write no files. Each key lists the names of one
 # parameter, and the first name is set unless the user has set one of them.
 _QUIET_DEFAULTS: dict[str, dict[tuple[str, ...], Any]] = {
@@ -104,17 +107,45 @@ def _described(value: Any) -> Any:
     return f"{name}({listed})" if listed else name
 
 
-def _shortened(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the parameters that fit in a title, shortest first. Replace the others with a hash, under the key "id"."""
-    texts = {name: option_text(name, parameters[name]) for name in sorted(parameters)}
+def parse_estimator(text: str) -> tuple[str, dict[str, Any]]:
+    """Return the short class name and the parameters of an estimator that is printed as `text`, such as "SVC(C=10)".
+
+    Nothing is imported or run. Raise ValueError or SyntaxError if the text has anything but estimators and literals.
+    """
+
+    def value_of(node: ast.expr) -> Any:
+        if isinstance(node, ast.Call) and not node.args:
+            # The text has no modules, so assume that each class is from a well-known library.
+            path = f"{_KNOWN_LIBRARIES[0]}.{ast.unparse(node.func)}"
+            return {"path": path, "params": {keyword.arg: value_of(keyword.value) for keyword in node.keywords}}
+        if isinstance(node, ast.List | ast.Tuple):
+            return [value_of(item) for item in node.elts]
+        return ast.literal_eval(node)
+
+    estimator = value_of(ast.parse(text, mode="eval").body)
+    if not _names_a_class(estimator):
+        raise ValueError(f"{text} is not an estimator.")
+    return _short_class_name(estimator["path"]), _described(estimator["params"])
+
+
+def shortened(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the parameters that fit in a title, shortest first. Add a hash, "id", of any that are cut or rounded."""
+    rounded = {name: _rounded(parameters[name]) for name in sorted(parameters)}
+    lengths = {name: len(option_text(name, value)) for name, value in rounded.items()}
     kept: list[str] = []
-    for name in sorted(texts, key=lambda name: len(texts[name])):
-        if sum(len(texts[other]) for other in (*kept, name)) <= _MAX_PARAMETER_TEXT:
+    for name in sorted(lengths, key=lengths.__getitem__):
+        if sum(lengths[other] for other in (*kept, name)) <= _MAX_PARAMETER_TEXT:
             kept.append(name)
-    shown = {name: parameters[name] for name in sorted(kept)}
-    if rest := [text for name, text in texts.items() if name not in kept]:
-        shown["id"] = hashlib.blake2b(str(rest).encode(), digest_size=3).hexdigest()
+    shown = {name: rounded[name] for name in sorted(kept)}
+    inexact = [name for name in rounded if name not in kept or str(rounded[name]) != str(parameters[name])]
+    if inexact:
+        texts = [option_text(name, parameters[name]) for name in inexact]
+        shown["id"] = hashlib.blake2b(str(texts).encode(), digest_size=3).hexdigest()
     return shown
+
+
+def _rounded(value: Any) -> Any:
+    return float(f"{value:.3g}") if isinstance(value, float) and len(str(value)) > _MAX_NUMBER_TEXT else value
 
 
 class ImportedEstimator(Component):
@@ -127,7 +158,7 @@ class ImportedEstimator(Component):
     def title_parts(cls, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         others = dict(options)
         name = _short_class_name(others.pop("path", cls.name))
-        return name, _shortened(_described(others.pop("params", {}))) | others
+        return name, shortened(_described(others.pop("params", {}))) | others
 
     def code_modules(self) -> list[str]:
         return [*super().code_modules(), *(type(part).__module__ for part in nested_estimators(self.estimator()))]
@@ -185,7 +216,7 @@ class GivenEstimator(Component):
 
     def title(self) -> str:
         name, parameters = _class_and_parameters(self.model)
-        return title_of(name, _shortened(parameters) | self._other_options())
+        return title_of(name, shortened(parameters) | self._other_options())
 
     def _other_options(self) -> dict[str, Any]:
         return changed_options(type(self), {name: value for name, value in vars(self).items() if name != "model"})

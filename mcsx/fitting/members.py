@@ -8,9 +8,9 @@ import numpy as np
 
 from mcsx.components import Ensemble, Learner, Member, Selection, Training
 from mcsx.components.ensemble import View, apply_view
-from mcsx.components.options import options_of
+from mcsx.components.options import changed_options, option_values, options_of
 from mcsx.components.registry import build
-from mcsx.errors import McsxError, collecting_notes
+from mcsx.errors import McsxError, collecting_notes, warn
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
@@ -25,11 +25,25 @@ DEFAULT_LEARNER = "stump"
 
 
 def build_learner(spec: Any, ensemble: Ensemble) -> Learner:
-    """Build the chosen learner. If it is mcsx's default, the ensemble method may replace it with its own default."""
+    """Build the chosen learner, and warn if the ensemble method will ignore it."""
     learner = build(Learner, spec)
-    if ensemble.default_learner and learner.name == DEFAULT_LEARNER:
-        return build(Learner, ensemble.default_learner)
+    warn_if_ignored(learner, inherit_max_depth(ensemble, learner))
     return learner
+
+
+def warn_if_ignored(learner: Learner, ensemble: Ensemble) -> None:
+    """Warn if the user chose a learner, but the ensemble method (such as a random forest) builds its own.
+
+    A tree learner that only sets `max_depth` gets no warning, because forests do use that depth.
+    """
+    if ensemble.uses_learner:
+        return
+    changed = changed_options(type(learner), option_values(learner))
+    is_default = learner.name == DEFAULT_LEARNER and not changed
+    depth = getattr(ensemble, "max_depth", None)
+    sets_only_depth = learner.is_decision_tree and changed == ({"max_depth": depth} if depth else {})
+    if not (is_default or sets_only_depth):
+        warn(f"ensemble={ensemble.name} brings its own learners, so learner={learner.title()} is ignored.")
 
 
 def inherit_max_depth(ensemble: Ensemble, learner: Learner) -> Ensemble:

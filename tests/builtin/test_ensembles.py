@@ -100,10 +100,19 @@ def test_undersampling_balances_each_bootstrap_sample_and_keeps_its_out_of_bag_r
     assert not np.column_stack([member.row_weights for member in balanced])[out_of_bag].any()
 
 
-def test_seeds_fit_different_networks_on_all_the_rows_by_default():
-    result = mcsx.run(ensemble={"name": "seeds", "size": 2}, dataset="wine", protocol={"repeats": 1}, metrics="error")
-    assert (result.method, result.notes) == ("seeds(size=2)/mlp/vote", [])
-    assert result.metrics["test/error"] < 0.1
+def test_seeds_use_the_learner_that_was_asked_for():
+    shared = {"ensemble": {"name": "seeds", "size": 2}, "dataset": "wine", "protocol": "holdout", "metrics": "error"}
+    networks = mcsx.run(learner="mlp", **shared)
+    assert (networks.method, networks.notes) == ("seeds(size=2)/mlp/vote", [])
+    assert networks.metrics["test/error"] < 0.1
+    stumps = mcsx.run(learner="stump", **shared)
+    assert stumps.method == "seeds(size=2)/stump/vote"
+    assert "such as learner=mlp" in stumps.notes[0]
+
+
+def test_a_classifier_warns_if_its_generator_ignores_the_learner():
+    with pytest.warns(UserWarning, match="learner=knn is ignored"):
+        mcsx.EnsembleClassifier("random_forest", size=2, learner="knn").fit(*load_wine(return_X_y=True))
 
 
 @pytest.mark.parametrize(

@@ -102,10 +102,10 @@ def warnings_of(sizes, leans, metrics, metric="test/error", folder=None):
 @pytest.mark.parametrize(
     ("sizes", "metrics", "metric", "advice"),
     [
-        ((380, 20), "default", "test/error", "run again with metrics=[default,imbalance], and rank by test/g_mean"),
-        ((380, 20), "imbalance", "test/error", "matters, rank by test/g_mean"),
+        ((380, 20), "default", "test/error", "again with metrics=[default,imbalance] optimize=test/g_mean"),
+        ((380, 20), "imbalance", "test/error", "--metric test/g_mean, or sweep with optimize=test/g_mean"),
         ((380, 20), "imbalance", "test/g_mean", "ensemble.undersample=true"),
-        ((380, 20, 30), "error", "test/error", "metrics=[default,scores], and rank by test/balanced_accuracy"),
+        ((380, 20, 30), "error", "test/error", "metrics=[default,scores] optimize=test/balanced_accuracy"),
     ],
 )
 def test_a_comparison_warns_if_its_best_method_ignores_a_rare_class(sizes, metrics, metric, advice):

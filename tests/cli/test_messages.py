@@ -22,6 +22,8 @@ FILE = ("dataset=file", "dataset.path=data.csv")
         (["ensemble=adabost"], "Did you mean 'adaboost'"),
         (["-m", "combiner=vote,summ"], "Did you mean 'sum'"),
         (["ensemble.sise=3"], "Did you mean 'ensemble.size'"),
+        (["ensemble=sklearn", "ensemble.size=3"], "ensemble.params.NAME=VALUE"),
+        (["learner=sklearn", "learner.pth=x"], "Did you mean 'path'"),
         (["combinr=vote"], "Did you mean 'combiner'"),
         (["experiment=brown"], "Did you mean 'brown2009'"),
         (["dataset.path=data.csv"], "dataset=file"),
@@ -126,3 +128,9 @@ def test_a_sweep_of_attacks_says_which_combiner_breaks_first(cli):
 )
 def test_a_natural_mistake_on_the_command_line_gets_its_fix(cli, arguments, named):
     assert named in cli(*arguments, status=2).err
+
+
+def test_a_forgotten_config_dir_is_named(cli):
+    Path("mine/ensemble").mkdir(parents=True)
+    Path("mine/ensemble/small.yaml").write_text("defaults: [bagging]")
+    assert "add --config-dir mine" in cli("ensemble=small", status=2).err

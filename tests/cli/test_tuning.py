@@ -72,3 +72,20 @@ def test_optuna_continues_after_a_job_fails(cli):
     ended = cli(*OPTUNA, "hydra.sweeper.n_trials=4", "ensemble.size=0,2", "metrics=error", status=1)
     assert "of 4 jobs failed" in ended.err
     assert yaml.safe_load(Path("out/optimization_results.yaml").read_text())["best_params"] == {"ensemble.size": 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "metric"),
+    [
+        ("test/g_mean", "imbalance"),
+        ("test/auc", "scores"),
+        ("test/ece", "uncertainty"),
+        ("shift/a/auroc_total", "shift"),
+    ],
+)
+def test_a_result_that_was_not_measured_names_its_metric(name, metric):
+    advice = rf"metrics=\[default,{metric}\]"
+    with pytest.warns(UserWarning, match=advice):
+        results = mcsx.sweep(dataset="iris", ensemble={"size": 2}, protocol="holdout", metrics="error", optimize=name)
+    with pytest.raises(mcsx.McsxError, match=advice):
+        mcsx.compare(results, name)

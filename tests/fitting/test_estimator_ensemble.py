@@ -204,6 +204,18 @@ def test_methods_have_short_distinct_names():
     assert names[0] in repr(mcsx.compare(results))
 
 
+def test_a_tuned_number_is_rounded_in_a_name_and_close_values_stay_distinct():
+    def title(rate):
+        params = {"n_estimators": 10, "learning_rate": rate}
+        return mcsx.toolkit.build(
+            mcsx.Ensemble, "sklearn", path="sklearn.ensemble.AdaBoostClassifier", params=params
+        ).title()
+
+    assert title(0.03125) == "AdaBoost(learning_rate=0.03125, n_estimators=10)"
+    assert title(0.5939321535).startswith("AdaBoost(learning_rate=0.594, n_estimators=10, id=")
+    assert title(0.5939321535) != title(0.5939321536)
+
+
 def test_a_sweep_over_paths_treats_each_class_as_a_method():
     models = [FOREST | {"path": f"sklearn.ensemble.{name}Classifier"} for name in ("Bagging", "ExtraTrees")]
     results = [run(model, protocol={"repeats": 1}) for model in models]

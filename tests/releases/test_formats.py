@@ -10,10 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from support import ROOT
 
 import mcsx
 from mcsx.components.registry import registry
+from mcsx.jobs.run import saved_trials
 
 FORMAT_1 = ROOT / "tests" / "formats" / "1"
 
@@ -108,3 +113,46 @@ def test_a_consensus_that_holds_a_plugin_decides_as_it_did_and_needs_the_plugin(
     saved = mcsx.Recommendation.load(folder / "recommendation.json")
     recorded = json.loads((folder / "expected.json").read_text())
     np.testing.assert_allclose(saved.predict_proba(recorded["answers"]), recorded["probabilities"], atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("folder", "learner"),
+    [
+        ("path", {"name": "sklearn", "path": "sklearn.svm.SVC", "params": {"kernel": "linear", "C": 10}}),
+        ("instance", DecisionTreeClassifier(max_depth=2, criterion="entropy")),
+        ("pipeline", make_pipeline(StandardScaler(), SVC(C=10))),
+    ],
+)
+@pytest.mark.parametrize("by", [None, "ensemble.size"])
+def test_a_run_with_a_long_name_is_the_same_method_as_today(folder, learner, by):
+    earlier = mcsx.Result.load(FORMAT_1 / "long_names" / folder)
+    ensemble = {"name": "bagging", "size": 3}
+    today = mcsx.run(dataset="iris", ensemble=ensemble, learner=learner, protocol={"repeats": 1}, metrics="error")
+    assert earlier.method != today.method
+    together = mcsx.compare([earlier, today], by=by)
+    assert together.table_rows() == mcsx.compare([today], by=by).table_rows()
+    assert not together.notes
+
+
+def test_a_stored_model_that_cannot_be_parsed_keeps_its_name():
+    earlier = mcsx.Result.load(FORMAT_1 / "long_names" / "instance")
+    earlier.config["learner"]["model"] = "SVC(kernel=<function mine at 0x7f>)"
+    assert mcsx.compare([earlier]).methods == [earlier.method]
+
+
+def test_trials_of_format_2_are_still_combined_by_soft_voting():
+    (trial,) = mcsx.load_trials(FORMAT_1.parent / "2" / "trials")
+    usual, vote = (mcsx.toolkit.build(mcsx.Combiner, name).probabilities(trial.test) for name in ("usual", "vote"))
+    np.testing.assert_allclose(usual, trial.test.probabilities.mean(axis=1), atol=1e-6)
+    assert not np.allclose(usual, vote)
+
+
+def test_a_release_that_knows_only_format_1_refuses_just_the_trials_with_soft_voting(monkeypatch):
+    monkeypatch.setattr(saved_trials, "FORMAT", 1)
+    forest = {"name": "sklearn", "path": "sklearn.ensemble.RandomForestClassifier", "params": {"n_estimators": 2}}
+    shared = {"dataset": "iris", "protocol": "holdout", "metrics": "error", "report": {"trials": True}}
+    mcsx.run(ensemble=forest, out="soft", **shared)
+    mcsx.run(ensemble={"size": 2}, out="hard", **shared)
+    assert mcsx.load_trials("hard")[0].test.n_members == 2
+    with pytest.raises(mcsx.McsxError, match="Upgrade mcsx"):
+        _ = mcsx.load_trials("soft")[0].test

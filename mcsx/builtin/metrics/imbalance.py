@@ -28,7 +28,12 @@ class Imbalance(Metric):
 
     name = "imbalance"
     unit, direction = "share", "higher"
-    meanings = {"*_q": Meaning("index"), "class_diversity": Meaning("index")}
+    meanings = {
+        **dict.fromkeys(
+            ("g_mean", "minority_recall", "minority_precision", "average_precision"), Meaning(unit, direction)
+        ),
+        **dict.fromkeys(("*_q", "class_diversity"), Meaning("index")),
+    }
     by_round = False
     splits = ("test",)
     headline = ("*/g_mean", "*_recall", "*_precision")

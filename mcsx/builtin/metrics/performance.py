@@ -102,7 +102,11 @@ class Scores(Metric):
 
     name = "scores"
     unit, direction = "share", "higher"
-    meanings = {"log_loss": Meaning("bits", "lower"), "brier": Meaning("squared probability", "lower")}
+    meanings = {
+        **dict.fromkeys(("balanced_accuracy", "auc"), Meaning(unit, direction)),
+        "log_loss": Meaning("bits", "lower"),
+        "brier": Meaning("squared probability", "lower"),
+    }
     splits = ("test",)
     sets = ("study",)
 

@@ -142,6 +142,7 @@ class Shift(Metric):
     name = "shift"
     unit, direction = "AUROC", "higher"
     meanings = {
+        "*/auroc_*": Meaning(unit, direction),
         "*/error": Meaning("share of rows", "lower"),
         "*/confidence": Meaning("probability"),
         "*/epistemic": Meaning("bits"),

@@ -2,6 +2,7 @@
 
 import re
 from importlib.util import find_spec
+from pathlib import Path
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.errors import HydraException
@@ -42,8 +43,14 @@ def check_choices(overrides: list[str], loader: ConfigLoader) -> None:
                 continue
             known = available_choices(loader)[group]
             if name not in known:
-                raise McsxError(f"There is no {group} '{name}'. {suggestion(name, known)}")
+                raise McsxError(f"There is no {group} '{name}'. {_file_hint(group, name) or suggestion(name, known)}")
             component_name(loader, group, name)
+
+
+def _file_hint(group: str, name: str) -> str | None:
+    """Say how to use the user's file for GROUP=NAME, if a subfolder of the working folder has one."""
+    files = (file for file in sorted(Path().glob(f"*/{group}/*.yaml")) if file.stem == name)
+    return next((f"To use {file}, add --config-dir {file.parts[0]} (in Python, config_dir)." for file in files), None)
 
 
 def check_launcher(config: DictConfig) -> None:
@@ -65,6 +72,10 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
     if "@experiment." in text.partition("\n")[0]:
         return "The first line of a study file must be: # @package _global_"
     if match := re.match(r"Could not override '([^']+)'", text):
+        # OmegaConf's error holds the section that lacks the key, which is the chosen component's options.
+        section = getattr(error.__cause__, "parent_node", None)
+        if isinstance(section, DictConfig) and "params" in section and "name" in section:
+            return _unknown_model_option_message(match[1], section)
         return _unknown_option_message(match[1])
     if match := re.search(r"Could not (?:find|load) '(experiment|.+)/([^']+)'", text):
         if match[1].startswith("hydra/") and match[2] in _EXTRAS:
@@ -84,6 +95,16 @@ def explain_hydra_error(error: HydraException, loader: ConfigLoader) -> str:
         )
     cause = f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ else ""
     return f"{text.splitlines()[0]}{cause}"
+
+
+def _unknown_model_option_message(key: str, section: DictConfig) -> str:
+    """Return the message for an unknown option of a component that passes `params` on to another library's model."""
+    group, _, option = key.partition(".")
+    known = [str(name) for name in section if name != "name"]
+    return (
+        f"{group}={section.name} has no option '{option}'. {suggestion(option, known)} Set a parameter of the model "
+        f"itself with {group}.params.NAME=VALUE."
+    )
 
 
 def _unknown_option_message(key: str) -> str:

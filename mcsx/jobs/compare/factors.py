@@ -20,7 +20,14 @@ from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.jobs.compare import page as pages
 from mcsx.jobs.compare import verdict
 from mcsx.jobs.compare.comparison import Comparison, Exportable
-from mcsx.jobs.compare.naming import MethodName, by_data_set, control_name, display_names, with_shared_rows
+from mcsx.jobs.compare.naming import (
+    MethodName,
+    by_data_set,
+    control_name,
+    display_names,
+    with_current_name,
+    with_shared_rows,
+)
 from mcsx.jobs.compare.table import check_alpha
 from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.files import ALL_CURVES
@@ -244,6 +251,7 @@ def build_comparison(
     Return a `FactorComparison`, which compares them separately for each value of an option, if `by` names an option or
     if the runs differ in label noise or in the fraction of training rows used. Otherwise return one `Comparison`.
     """
+    results = [with_current_name(run) for run in results]
     requested = [by] if isinstance(by, str) else list(by or ())
     # Runs with different label noise, or a different share of the training rows, are never comparable.
     varied = [key for key in varying_keys([_settings(run) for run in results]) if key in _CONDITIONS]

@@ -1,5 +1,6 @@
 """Choose the names under which a comparison shows its data sets and methods."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +11,29 @@ from typing import Any
 from mcsx.components import Component
 from mcsx.components.options import changed_options, option_text, title_of
 from mcsx.components.registry import KINDS, registry
+from mcsx.components.wrapped import parse_estimator, shortened
 from mcsx.errors import McsxError, counted, listing, suggestion
 from mcsx.results.configs import settings_of, varying_keys
 from mcsx.results.result import Result
 
 _METHOD_KINDS = ("ensemble", "learner", "selector", "combiner")
+# How earlier releases named a scikit-learn learner, which was given by its path or as an instance.
+_EARLIER_LEARNER_TITLE = re.compile(r"/(sklearn\(path|given\(model)=")
+
+
+def with_current_name(run: Result) -> Result:
+    """Give a run from an earlier release the name that its method has today, so that both count as one method."""
+    if not _EARLIER_LEARNER_TITLE.search(run.method):
+        return run
+    parts, config = MethodName.of(run).parts, run.config
+    if "model" in config.get("learner", {}) and "learner" in parts:
+        try:
+            name, parameters = parse_estimator(str(config["learner"]["model"]))
+        except (SyntaxError, ValueError):
+            return run
+        parts = parts | {"learner": (name, shortened(parameters))}
+        config = config | {"learner": parameters | {"name": name}}
+    return replace(run, method=str(MethodName(parts)), config=config)
 
 
 def with_shared_rows(results: list[Result], notes: list[str]) -> list[Result]:

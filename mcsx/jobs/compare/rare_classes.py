@@ -44,5 +44,6 @@ def _advice(metric: str, run: Result) -> str:
         return "Add a method that balances the classes, such as ensemble=bagging ensemble.undersample=true."
     # With many classes, one class that every method misses would make all the G-means zero.
     better, source = ("test/g_mean", "imbalance") if run.data["classes"] == 2 else ("test/balanced_accuracy", "scores")
-    measure = "" if better in run.metrics else f"run again with metrics=[default,{source}], and "
-    return f"If that class matters, {measure}rank by {better}: mcsx compare FOLDER --metric {better}."
+    if better not in run.metrics:
+        return f"If that class matters, run the sweep again with metrics=[default,{source}] optimize={better}."
+    return f"If that class matters, rank with mcsx compare FOLDER --metric {better}, or sweep with optimize={better}."

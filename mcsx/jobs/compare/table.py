@@ -9,9 +9,16 @@ from typing import Any
 import numpy as np
 
 from mcsx.components.protocol import COMMON_OPTION_DEFAULTS, Protocol
-from mcsx.components.registry import registry
-from mcsx.errors import McsxError, counted, listing, suggestion
-from mcsx.jobs.compare.naming import MethodName, by_data_set, control_name, display_names, with_shared_rows
+from mcsx.components.registry import missing_result_hint, registry
+from mcsx.errors import McsxError, counted, listing
+from mcsx.jobs.compare.naming import (
+    MethodName,
+    by_data_set,
+    control_name,
+    display_names,
+    with_current_name,
+    with_shared_rows,
+)
 from mcsx.jobs.compare.ranking import ranked_measures
 from mcsx.maths.stats import significance
 from mcsx.results.result import Result
@@ -72,10 +79,10 @@ class MethodTable:
         if direction not in (None, "lower", "higher"):
             raise McsxError(f"The direction must be 'lower' or 'higher', not '{direction}'.")
         check_alpha(alpha)
-        measured = [result for result in results if not np.isnan(result.metrics.get(metric, np.nan))]
+        measured = [with_current_name(result) for result in results if not np.isnan(result.metrics.get(metric, np.nan))]
         if not measured:
             known = dict.fromkeys(name for result in results for name in result.metrics if name != metric)
-            raise McsxError(f"No run has a value for '{metric}'. {suggestion(metric, known)}")
+            raise McsxError(f"No run has a value for '{metric}'. {missing_result_hint(metric, known)}")
         self.metric = metric
         self.alpha = alpha
         self.meaning = measured[-1].meanings[metric]

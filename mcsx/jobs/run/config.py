@@ -9,7 +9,7 @@ from typing import Any, Literal
 from mcsx.components import Component, Data, Dataset, Pool
 from mcsx.components.learner import learner_spec
 from mcsx.components.options import option, options_of
-from mcsx.components.registry import KINDS, as_list, build, registry
+from mcsx.components.registry import KINDS, as_list, build, missing_result_hint, registry
 from mcsx.errors import McsxError, suggestion
 from mcsx.fitting.estimator_ensemble import ensemble_spec
 from mcsx.fitting.members import DEFAULT_LEARNER
@@ -97,10 +97,8 @@ class Goal(Component):
         measured = ((run, name) for run in results for name, value in run.metrics.items() if not math.isnan(value))
         meanings = {name: run.meanings[name] for run, name in measured if name in run.meanings}
         if self.optimize not in meanings:
-            raise McsxError(
-                f"optimize={self.optimize} has no value in any run. {suggestion(self.optimize, meanings)} "
-                "To measure more, set metrics."
-            )
+            hint = missing_result_hint(self.optimize, meanings)
+            raise McsxError(f"optimize={self.optimize} has no value in any run. {hint}")
         direction = self.direction or meanings[self.optimize].direction
         if direction == "none":
             raise McsxError(

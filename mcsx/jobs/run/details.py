@@ -70,7 +70,7 @@ def _members(result: Result) -> Iterator[str]:
             "that value, the more the members repeat each other."
         )
     if metrics["test/oracle_error"] > HALF_A_POINT:
-        yield f"Every member fails on {metrics['test/oracle_error']:.1%} of the test rows."
+        yield f"On {metrics['test/oracle_error']:.1%} of the test rows, no member is right."
 
 
 def details(result: Result) -> Iterator[str]:
@@ -95,3 +95,5 @@ def details(result: Result) -> Iterator[str]:
             f"{metrics['test/tie_share']:.1%} of the test rows are ties between classes, so the rule for breaking "
             "ties matters."
         )
+    if "test/guess_error" not in metrics:
+        yield "To learn why the ensemble has this error, add 'default' to the list of metrics."

@@ -26,7 +26,7 @@ def explain(result: Result) -> list[str]:
         ]
     baselines = Baselines.of(result)
     if baselines is None:
-        return [f"The ensemble has {error:.1%} error on the test rows. To find out why, run with metrics=default."]
+        return [f"The ensemble has {error:.1%} error on the test rows."]
     verdict, *reasons = _verdict_and_reasons(result, baselines)
     return [verdict, *_what_the_error_hides(result, baselines), *reasons, *_next_step(result, baselines)]
 

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Combiner, Component, Dataset, Ensemble, Learner, Meaning, Metric, Pool, Protocol, Selector
-from mcsx.components.options import changed_options, option_values, options_of
+from mcsx.components.options import option_values, options_of
 from mcsx.components.protocol import Trial, make_trials
 from mcsx.components.registry import as_list, build, registry
 from mcsx.errors import McsxError, collecting_notes, suggestion, warn
 from mcsx.fitting.combination import check_combination
-from mcsx.fitting.members import build_learner, inherit_max_depth
+from mcsx.fitting.members import inherit_max_depth, warn_if_ignored
 from mcsx.jobs.run.cache import Cache, default_folder
 from mcsx.jobs.run.class_errors import hidden_failure
-from mcsx.jobs.run.config import DEFAULT_CHOICES, CacheSettings, InMemory, ReportSettings, RunSettings
+from mcsx.jobs.run.config import CacheSettings, InMemory, ReportSettings, RunSettings
 from mcsx.jobs.run.further_tests import FurtherTests
 from mcsx.jobs.run.page import run_page
 from mcsx.jobs.run.saved_trials import CURVES, curves_text
@@ -70,7 +70,7 @@ class Job:
         self.report = build_section(ReportSettings, config["report"] or {})
         self.ensemble = build(Ensemble, config["ensemble"])
         self.dataset = None if isinstance(self.ensemble, Pool) else build(Dataset, config["dataset"])
-        self.learner = build_learner(config["learner"], self.ensemble)
+        self.learner = build(Learner, config["learner"])
         self.ensemble = inherit_max_depth(self.ensemble, self.learner)
         self.selector = build(Selector, config["selector"]) if config.get("selector") else None
         self.combiner = build(Combiner, config["combiner"])
@@ -96,22 +96,6 @@ class Job:
     def method(self) -> str:
         """Return the method's name, such as "adaboost/stump/vote", with any options that differ from the defaults."""
         return "/".join(part.name if isinstance(part, Pool) else part.title() for part in self._method_parts)
-
-    def _warn_if_learner_is_ignored(self) -> None:
-        """Warn if the user chose a learner, but the ensemble method (such as a random forest) builds its own.
-
-        A tree learner that only sets `max_depth` gets no warning, because forests do use that depth.
-        """
-        if self.ensemble.uses_learner:
-            return
-        changed = changed_options(type(self.learner), option_values(self.learner))
-        is_default = self.learner.name == DEFAULT_CHOICES["learner"] and not changed
-        depth = getattr(self.ensemble, "max_depth", None)
-        sets_only_depth = self.learner.is_decision_tree and changed == ({"max_depth": depth} if depth else {})
-        if not (is_default or sets_only_depth):
-            warn(
-                f"ensemble={self.ensemble.name} brings its own learners, so learner={self.learner.title()} is ignored."
-            )
 
     def config(self, out: Path | None) -> dict[str, Any]:
         """Return the full configuration, with the value of every option."""
@@ -140,7 +124,7 @@ class Job:
         `show` is called with the report after the report is saved and before it is logged.
         """
         with collecting_notes() as notes:
-            self._warn_if_learner_is_ignored()
+            warn_if_ignored(self.learner, self.ensemble)
             source = self._source()
             trials = make_trials(self.protocol, source.rows, self.settings.seed)
             size = self._check(source, trials)

@@ -17,7 +17,8 @@ from mcsx.predictions import Predictions
 from mcsx.results.files import csv_text, read_records
 from mcsx.results.result import SUMMARY, Result
 
-FORMAT = 1
+# Format 2 adds "soft_voting". Other predictions are still saved as format 1, which earlier releases can read.
+FORMAT = 2
 CURVES = "trials/curves.csv"
 
 
@@ -34,7 +35,9 @@ def to_npz(p: Predictions) -> bytes:
     values = {field.name: getattr(p, field.name) for field in fields(p)}
     arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype != object}
     objects = {name: v.tolist() for name, v in values.items() if isinstance(v, np.ndarray) and v.dtype == object}
-    about = {"format": FORMAT, "names": p.names, "stages": p.stages, "soft_voting": p.soft_voting, "objects": objects}
+    about = {"format": 1, "names": p.names, "stages": p.stages, "objects": objects}
+    if p.soft_voting:
+        about |= {"format": 2, "soft_voting": True}
     text = json.dumps(about, default=lambda value: value.item() if isinstance(value, np.generic) else str(value))
     buffer = io.BytesIO()
     np.savez_compressed(buffer, allow_pickle=False, about=text, **arrays)

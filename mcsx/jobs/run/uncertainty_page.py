@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from mcsx.components import Combiner
+from mcsx.components.registry import registry
 from mcsx.jobs.run.baselines import HALF_A_POINT, MIN_DIFFERENCE
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.results.files import BY_ROUND, PROFILES, table_file
@@ -64,10 +66,21 @@ def findings(result: Result) -> Iterator[str]:
     if "test/confidence_checks" in result.tables:
         checks = _mean_row(result.tables["test/confidence_checks"])
         yield _calibration(result, checks)
+        if _could_average_instead(result):
+            yield (
+                "Here the confidence is the winning class's share of the votes. To judge the members' probabilities "
+                "instead, use combiner=sum."
+            )
         yield from _abstaining(result, checks)
     own, further = _test_sets(result)
     for name, row in further.items():
         yield f"{_harm(name, row, own, len(further))} {_detection(row, own, len(further))}"
+
+
+def _could_average_instead(result: Result) -> bool:
+    """Return whether the combiner counts votes, although the members give probabilities."""
+    is_vote = registry().declares(Combiner, result.config["combiner"]["name"], "is_vote")
+    return bool(is_vote) and not result.data.get("soft_voting") and "test/aleatoric" in result.metrics
 
 
 def _calibration(result: Result, checks: Row) -> str:

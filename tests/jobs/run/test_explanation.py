@@ -34,7 +34,7 @@ READINGS = {
     "stages": "stages of one boosted model",
     "one member": "only one member",
     "memorised": "rows that it was trained on",
-    "unmeasured": "metrics=default",
+    "unmeasured": "add 'default' to the list of metrics",
     "try one": "try [^.]* alone",
     "try combiner": "try combiner=",
     "check labels": "check that the true labels",
@@ -108,7 +108,7 @@ def test_rows_that_defeat_every_member_cost_their_share_of_the_gain(seed):
     assert readings(result) == {"gain", "different rows", "shared errors", "try diversity"}
     # The members have 19% error, the vote has 10%, and independent members would have none.
     assert int(re.search(r"(\d+)% of what combining", text(result))[1]) == pytest.approx(53, abs=6)
-    assert f"fails on {result.metrics['test/oracle_error']:.1%} of the test rows" in text(result)
+    assert f"{result.metrics['test/oracle_error']:.1%} of the test rows, no member is right" in text(result)
 
 
 @seeds

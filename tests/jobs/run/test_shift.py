@@ -192,3 +192,11 @@ def test_bert_s_seeds_are_wrong_together_on_hans():
     result = on_predictions(entailment("mnli"), hans=entailment("hans"))
     assert result.metrics["shift/hans/error"] > 0.35
     assert "only weakly" in said(result)
+
+
+@pytest.mark.parametrize(("combiner", "is_explained"), [("vote", True), ("sum", False)])
+def test_the_findings_open_without_advice_and_say_what_a_vote_s_confidence_is(combiner, is_explained):
+    ensemble = {"name": "bagging", "size": 3}
+    result = mcsx.run(dataset="iris", ensemble=ensemble, combiner=combiner, protocol="holdout", metrics="shift")
+    assert result.findings[0].endswith("error on the test rows.")
+    assert any("share of the votes" in finding for finding in result.findings) == is_explained
