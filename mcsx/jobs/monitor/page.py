@@ -13,7 +13,8 @@ from mcsx.jobs.monitor.signals import ABSTENTION, DISAGREEMENT
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, Listing
 
 _MAX_DRAWN_MEMBERS = 30
-_MAX_LINES = 8
+# A trend is drawn only for the proportions that changed most clearly.
+_MAX_LINES = 4
 _STATUSES = {
     "holds": "holds on these rows",
     "unknown": "is neither confirmed nor refuted",
@@ -70,13 +71,13 @@ def _verdict(found: MonitorOutcome) -> str:
             "look the same."
         )
     evidence = "; ".join(_example(found, name) for name in found.changed[:3])
-    others = "The other members show no clear change."
+    verb, pronoun = ("has", "it") if len(found.changed) == 1 else ("have", "them")
+    others = f"Apart from their disagreement with {pronoun}, the other members show no clear change."
     if found.cause == "members and rows":
         others = "The other members moved too, though far less, so the rows have probably changed as well."
-    verb = "has" if len(found.changed) == 1 else "have"
     return (
-        f"Alarm: {listing(found.changed)} {verb} changed: {evidence}. {others} Check whether a model, its prompt or "
-        "its input was replaced."
+        f"Alarm: {listing(found.changed)} {verb} changed. On the new rows, {evidence}. {others} Check whether a model, "
+        "its prompt or its input was replaced."
     )
 
 
@@ -173,10 +174,17 @@ def blocks(found: MonitorOutcome, add_labels_command: str) -> Iterator[Block]:
             "the others, that member has changed. If they have all moved, the rows have."
         )
         yield Figure("members", "How each member has moved", reading, panels, "checks.csv")
+    if rule_checks := [c for c in _rule_checks(found) if c["baseline"] + c["new"] > 0]:
+        rule_checks.sort(key=lambda check: check["signal"])
+        names, new, baseline = ([check[key] for check in rule_checks] for key in ("signal", "new", "baseline"))
+        moved = [check["signal"] for check in rule_checks if check["alarm"]]
+        bars = Bars(names, new, "share of rows", moved, kept_suffix=" (changed)", baselines=baseline)
+        reading = "Each bar shows the new rows, and its diamond shows the baseline."
+        yield Figure("rule", "What the rule does", reading, [bars], "checks.csv")
     if found.trends:
         reading = (
-            "The periods have about equal numbers of rows. These curves show when a change began. They are not tested, "
-            "so small movements may be chance."
+            "The periods have about equal numbers of rows. The curves are those that changed most, and show when a "
+            "change began. They are not tested, so small movements may be chance."
         )
         yield Figure("trends", "Trends over time", reading, list(_trend_panels(found)), "trends.csv")
     reading = (
@@ -188,6 +196,11 @@ def blocks(found: MonitorOutcome, add_labels_command: str) -> Iterator[Block]:
     if found.to_label and add_labels_command:
         reading = "Fill in the column 'label' of to_label.csv, for every row of it, and then run this command."
         yield Advice("Measure the accuracy", reading, add_labels_command)
+
+
+def _rule_checks(found: MonitorOutcome) -> list[dict[str, Any]]:
+    """Return the checks of the rule that need no labels, with the clearest change first."""
+    return [c for c in found.checks if c["subject"] == THE_RULE and c["signal"] not in (ACCURACY, GUARANTEE)]
 
 
 def _member_checks(found: MonitorOutcome, signal: str) -> list[dict[str, Any]]:
@@ -211,7 +224,7 @@ def _trend_panels(found: MonitorOutcome) -> Iterator[Lines]:
         f"how often a member {signal}": {c["subject"]: (c["subject"], signal) for c in _member_checks(found, signal)}
         for signal in (DISAGREEMENT.name, ABSTENTION.name)
     }
-    groups["what the rule does"] = {c["signal"]: (THE_RULE, c["signal"]) for c in found.checks}
+    groups["what the rule does"] = {c["signal"]: (THE_RULE, c["signal"]) for c in _rule_checks(found)}
     for title, keys in groups.items():
         lines = [
             Line(label, np.arange(len(starts)), curves[key])
