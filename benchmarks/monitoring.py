@@ -136,7 +136,7 @@ def real_shifts(runs: int, folder: Path = SHIFT) -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    n_runs = int(sys.argv[1]) if sys.argv[1:] else 200
+    n_runs = int(sys.argv[1]) if sys.argv[1:] else 100
     print(
         "| data | 3 or more kept | false alarm | member changed: alarm | names it | names another "
         "| rows changed: says so | names a member |\n|---|" + "---:|" * 7

@@ -6,7 +6,8 @@ It holds only small integers, and no text, id or true label of a row. `mcsx moni
 import base64
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Observations:
     def n_rows(self) -> int:
         return len(self.groups)
 
-    @property
+    @cached_property
     def n_groups(self) -> int:
         return len(np.unique(self.groups))
 
@@ -65,7 +66,7 @@ class Baseline:
     def to_content(self) -> dict[str, Any]:
         """Return the baseline as values for a JSON file, with each array compressed."""
         # The entries are in row order, so the steps between their row numbers compress to almost nothing.
-        arrays = vars(self.observations) | {"rows": np.diff(self.observations.rows, prepend=0)}
+        arrays = asdict(self.observations) | {"rows": np.diff(self.observations.rows, prepend=0)}
         return vars(self) | {"observations": {name: _packed(array) for name, array in arrays.items()}}
 
     @classmethod

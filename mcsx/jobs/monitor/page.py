@@ -66,9 +66,9 @@ def _verdict(found: MonitorOutcome) -> str:
         )
     if found.cause == "rows":
         return (
-            "Alarm: the rows have changed. Several members moved together, and none stands out: "
-            f"{_example(found, ALL_MEMBERS)}. A change that reaches most members, such as new preprocessing, would "
-            "look the same."
+            "Alarm: the rows have probably changed. Several members moved together, and none stands out: "
+            f"{_example(found, ALL_MEMBERS)}. A change that reaches most members, such as new preprocessing or "
+            "an outage, would look the same."
         )
     evidence = "; ".join(_example(found, name) for name in found.changed[:3])
     verb, pronoun = ("has", "it") if len(found.changed) == 1 else ("have", "them")

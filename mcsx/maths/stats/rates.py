@@ -60,7 +60,8 @@ class Shifts:
 
 def compare_rates(before: Rates, after: Rates) -> Shifts:
     """Test each proportion for a change, by Fisher's exact test on the effective numbers of trials."""
-    from scipy.stats import hypergeom, norm, t
+    from scipy.special import ndtri, stdtr
+    from scipy.stats import hypergeom
 
     # A sample with no hits cannot show its design effect, and new rows may come without their groups.
     design_effects = np.maximum(before.design_effects, after.design_effects)
@@ -70,7 +71,7 @@ def compare_rates(before: Rates, after: Rates) -> Shifts:
     population = (np.maximum(n_before + n_after, 1), hits + np.round(old * n_before), n_after)
     tails = np.minimum(hypergeom.cdf(hits, *population), hypergeom.sf(hits - 1, *population)).clip(1e-300, 0.5)
     # A design effect that was estimated from few groups is itself uncertain, as in Student's t-test.
-    tails = t.sf(norm.isf(tails), max(min(before.n_groups, after.n_groups) - 1, 1))
+    tails = stdtr(max(min(before.n_groups, after.n_groups) - 1, 1), ndtri(tails))
     sizes = 2 * np.arcsin(np.sqrt(after.values)) - 2 * np.arcsin(np.sqrt(before.values))
     errors = np.sqrt(1 / np.maximum(n_before, 1) + 1 / np.maximum(n_after, 1))
     return Shifts(before.values, after.values, sizes, errors, 2 * tails)

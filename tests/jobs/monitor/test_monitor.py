@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
+from support import ROOT
 
 import mcsx
 from mcsx.components import Combiner
@@ -17,6 +18,7 @@ from mcsx.maths.stats.rates import Rates, compare_rates
 from mcsx.recommendation.guarantee import Guarantee
 from mcsx.recommendation.observing import observe, with_baseline
 
+STORED = ROOT / "tests" / "formats" / "2" / "baseline" / "rule.json"
 MAX_ERROR = Guarantee("max_error", 0.03, 0.9, 0.7, (1,) * 5)
 MIN_RECALL = Guarantee("min_recall", 0.95, 0.9, 0.5, (1,) * 5, positive=1)
 
@@ -202,11 +204,27 @@ def test_the_baseline_is_small_survives_saving_and_ignores_the_rows_order(rule):
     assert rule_of(draw(2000, seed=0)[::-1]).baseline.to_content() == rule.baseline.to_content()
 
 
+def test_a_stored_baseline_still_reads_as_the_rows_that_it_was_made_from():
+    found = mcsx.monitor(STORED, draw(300, errors=(0.1,) * 3, seed=0))
+    assert [check["new"] for check in found.checks] == pytest.approx([check["baseline"] for check in found.checks])
+
+
+def test_a_baseline_that_does_not_fit_its_rule_is_refused():
+    content = json.loads(STORED.read_text())
+    del content["checksum"]
+    observations = content["baseline"]["observations"]
+    observations["codes"] = observations["decisions"]
+    Path("rule.json").write_text(json.dumps(content))
+    with pytest.raises(mcsx.McsxError, match="'baseline' does not fit"):
+        mcsx.Recommendation.load("rule.json")
+
+
 def test_a_recommendation_without_a_baseline_is_explained(rule):
     with pytest.raises(mcsx.McsxError, match="has no baseline"):
         mcsx.monitor(replace(rule, baseline=None), unlabelled())
 
 
+@pytest.mark.slow
 def test_the_command_from_an_audit_to_labelled_rows(cli):
     draw(400, seed=0).to_csv("old.csv", index=False)
     cli("audit", "old.csv", "--out", "audit", "--folds", "2", "--no-tracking")
