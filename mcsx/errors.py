@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 # The list that `collecting_notes` is filling in this thread, if there is one.
@@ -132,6 +134,12 @@ class _WarningRouter:
 
 
 _ROUTER = _WarningRouter()
+
+
+@cache
+def is_installed(package: str) -> bool:
+    """Return whether a package can be imported. A light install has only those in requirements-apply.txt."""
+    return find_spec(package) is not None
 
 
 def warning_text(message: Warning | str, category: type[Warning]) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mcsx.cli import terminal
-from mcsx.errors import McsxError, McsxWarning
+from mcsx.errors import McsxError, McsxWarning, is_installed
 
 COMMANDS = ("read", "audit", "consensus", "apply", "monitor", "compare", "ui", "log", "cache", "plugins", "check")
 
@@ -52,6 +52,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _repeat_lost_interrupt
     try:
+        if module != "commands.apply" and not is_installed("numba"):
+            raise McsxError(
+                "This is a light install of mcsx, which can only run `mcsx apply`. For the other commands, install "
+                "mcsx again without --no-deps."
+            )
         with warnings.catch_warnings(action="default", category=McsxWarning), terminal.showing_status():
             warnings.showwarning = terminal.warning_printer()
             return importlib.import_module(f"mcsx.cli.{module}").run(arguments)

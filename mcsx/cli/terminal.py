@@ -17,7 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mcsx.errors import McsxError, McsxWarning, closest_match, error_text, warning_text
+from mcsx.errors import McsxError, McsxWarning, closest_match, error_text, is_installed, warning_text
 from mcsx.results.configs import redacted
 
 _MAX_NOTES = 12
@@ -66,6 +66,8 @@ def describe_error(error: BaseException) -> str:
     """Return the message to show the user for an exception, with advice on what to do."""
     if isinstance(error, McsxError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name and not is_installed(error.name.partition(".")[0]):
+        return f"This needs the Python module '{error.name}', which is not installed. Install its package with pip."
     if isinstance(error, MemoryError):
         return "The memory ran out. Use fewer rows or members, or a lower n_jobs."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, warn
+from mcsx.errors import McsxError, is_installed, listing, warn
 from mcsx.predictions.decoration import undecorated_forms
 from mcsx.predictions.limits import check_limit
 
@@ -83,13 +83,25 @@ def code_type(n_classes: int) -> type[np.signedinteger]:
 
 def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
     """Return each value's position in the list of distinct values (-1 if it is missing), and that list."""
-    import pandas as pd
+    positions, distinct = factorize_array(values)
+    return positions, list(distinct)
 
+
+def factorize_array(values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Do the same as `factorize`, but return the distinct values as an array. pandas is optional, and only faster."""
     try:
-        positions, distinct = pd.factorize(values)
+        if is_installed("pandas"):
+            import pandas as pd
+
+            return pd.factorize(values)
+        seen: dict[Any, int] = {}
+        # NaN is the only value that differs from itself.
+        positions = [
+            -1 if cell is None or cell != cell else seen.setdefault(cell, len(seen)) for cell in values.tolist()
+        ]
+        return np.array(positions, dtype=np.intp), np.fromiter(seen, values.dtype)
     except TypeError as error:
         raise McsxError(f"Each label must be a single number or string ({error}).") from None
-    return positions, list(distinct)
 
 
 def as_array(values: Any) -> np.ndarray:

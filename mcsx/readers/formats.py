@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
-from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.labels import Vocabulary, factorize_array
 from mcsx.predictions.limits import check_limit
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.readers.layout import Cells, find_table
@@ -243,6 +243,8 @@ def typed_cells(path: Path, series: list[tuple[str, Any]]) -> Cells:
     for _, values in series:
         if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
             columns.append(np.asarray(values))
+        elif isinstance(values, np.ndarray):
+            columns.append(np.where(factorize_array(values)[0] < 0, "", values.astype(object)))
         else:
             columns.append(values.to_numpy(object, na_value=""))
     n_rows = len(columns[0]) if columns else 0

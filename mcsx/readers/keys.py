@@ -7,6 +7,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from mcsx.predictions.labels import factorize_array
 from mcsx.readers.joining import named_like_id
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Column, columns_named
@@ -45,11 +46,9 @@ def plainly_names_members(column: Column) -> bool:
 
 def count_combinations(columns: list[Column], lines: np.ndarray | slice = slice(None)) -> int:
     """Count the distinct combinations of the columns' values on the given lines."""
-    import pandas as pd
-
     codes = np.zeros(1, int)
     for column in columns:
-        codes, _ = pd.factorize(codes * (len(column.distinct) + 1) + column.positions[lines] + 1)
+        codes, _ = factorize_array(codes * (len(column.distinct) + 1) + column.positions[lines] + 1)
     return int(codes.max(initial=-1)) + 1
 
 

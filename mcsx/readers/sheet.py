@@ -10,10 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, listing, suggestion, warn
+from mcsx.errors import McsxError, is_installed, listing, suggestion, warn
 from mcsx.predictions.formulas import unguarded
 from mcsx.predictions.frames import check_same_rows, named_columns
-from mcsx.predictions.labels import Vocabulary, factorize, label_key, normalise_text, plain_key
+from mcsx.predictions.labels import (
+    Vocabulary,
+    as_array,
+    factorize,
+    factorize_array,
+    label_key,
+    normalise_text,
+    plain_key,
+)
 from mcsx.predictions.validation import blank_abstentions
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
@@ -64,10 +72,8 @@ class Column:
 
     @cached_property
     def _factorized(self) -> tuple[np.ndarray, np.ndarray]:
-        import pandas as pd
-
         if self.is_typed:
-            return pd.factorize(self._typed_values)
+            return factorize_array(self._typed_values)
         positions, distinct = factorize(self.cells)
         texts = [normalise_text(unguarded(str(value))) for value in distinct]
         missing = {"", *self._missing_words(texts)}
@@ -319,18 +325,17 @@ class Sheet:
     @classmethod
     def of_frame(cls, frame: Any, settings: TableSettings) -> "Sheet":
         """Build a `Sheet` (a table) from a data frame, or from a mapping of names to columns."""
-        import pandas as pd
-
         columns = named_columns(frame) or {}
         check_same_rows(columns)
         is_flat = all(getattr(values, "ndim", 1) <= 1 for values in columns.values())
-        series = {name: pd.Series(values).infer_objects() for name, values in columns.items()} if is_flat else {}
+        series = {name: _as_series(values) for name, values in columns.items()} if is_flat else {}
         if not is_flat or len(set(map(len, series.values()))) > 1:
             raise McsxError(
                 "Each column must hold one value for each row. If each member has a matrix of probabilities, use "
                 "Predictions.from_probabilities."
             )
-        _warn_about_lost_classes(series.values(), settings)
+        if is_installed("pandas"):
+            _warn_about_lost_classes(series.values(), settings)
         return cls(typed_cells(settings.paths[0], list(series.items())), settings)
 
     @classmethod
@@ -374,6 +379,15 @@ class Sheet:
         folded = name.strip().casefold()
         matches = [column for title, column in self.columns.items() if title.casefold() == folded]
         return matches[0] if len(matches) == 1 else None
+
+
+def _as_series(values: Any) -> Any:
+    """Return a column's values as a pandas Series of the type that suits them, or without pandas as an array."""
+    if not is_installed("pandas"):
+        return np.atleast_1d(as_array(values))
+    import pandas as pd
+
+    return pd.Series(values).infer_objects()
 
 
 def _warn_about_lost_classes(columns: Collection[Any], settings: TableSettings) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mcsx.errors import is_installed
 from mcsx.predictions import Predictions
 
 # A class is tied with the best class if their supports differ by less than this fraction. Sums of weights that should
@@ -79,10 +80,14 @@ def tally(p: Predictions, weights: np.ndarray) -> np.ndarray:
     >>> toolkit.tally(p, p.weights)[0].tolist()
     [2.0, 1.0]
     """
-    from mcsx.maths import kernels
-
     weights = np.array(weights, dtype=float)
     votes = np.zeros((p.n_rows, p.n_classes))
+    if not is_installed("numba"):
+        rows, members = np.nonzero(p.answered)
+        np.add.at(votes, (rows, p.codes[rows, members]), weights[members])
+        return votes
+    from mcsx.maths import kernels
+
     kernels.in_threads(lambda rows: kernels.tally_votes(p.codes.T, weights, *rows, votes), _row_blocks(p), p.codes.size)
     return votes
 
