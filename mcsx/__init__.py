@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from mcsx.jobs.sweep.api import Results, sweep
     from mcsx.readers.answers import describe_files, read_predictions
     from mcsx.recommendation.api import Recommendation
+    from mcsx.results.mlflow.models import log_model
 
 __version__ = "0.1.0"
 
@@ -98,6 +99,7 @@ _LAZY = {
     "jobs.sweep.api": ("Results", "sweep"),
     "readers.answers": ("describe_files", "read_predictions"),
     "recommendation.api": ("Recommendation",),
+    "results.mlflow.models": ("log_model",),
 }
 
 __all__ = [
@@ -164,6 +166,7 @@ __all__ = [
     "estimate_information",
     "hookimpl",
     "load_trials",
+    "log_model",
     "no_panacea",
     "option",
     "pairwise",

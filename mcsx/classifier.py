@@ -29,6 +29,7 @@ from mcsx.fitting.members import (
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.labels import as_vector
 from mcsx.predictions.validation import optional_row_vector
+from mcsx.recommendation.serving import decision_frame
 from mcsx.results.mlflow.process import autologging_paused
 
 
@@ -229,3 +230,16 @@ class EnsembleClassifier(ClassifierMixin, BaseEstimator):
         """Predict class probabilities for the features `X`: the combiner's class scores, scaled to sum to 1 per row."""
         p = self._predictions(X)
         return self.combiner_.probabilities(p)
+
+    def predict_frame(self, X: Any) -> Any:
+        """Predict a label and class probabilities for each row of the features `X`, in a table that suits a server.
+
+        A model that `mcsx.log_model` logged returns this table.
+
+        Returns
+        -------
+        DataFrame
+            The column "prediction", and a column "probability:LABEL" for each class.
+        """
+        p = self._predictions(X)
+        return decision_frame(X, p.decode(self.combiner_.decide(p)), self.combiner_.probabilities(p), self.classes_)

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from math import log2
 from pathlib import Path
@@ -122,6 +123,29 @@ def wait_for(condition, process):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return found
+
+
+@contextmanager
+def model_server(*arguments):
+    """Run `mlflow models serve` with these arguments on a free local port, and yield the server's address."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "mlflow", "models", "serve", *arguments, "--host", "127.0.0.1", "--port", str(port)]
+    # MLflow starts uvicorn by its name.
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def is_listening():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    # pytest shows the server's output if the test fails.
+    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+        try:
+            wait_for(is_listening, server)
+            yield f"127.0.0.1:{port}"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
 
 
 def query(sql, store="mlflow.db"):

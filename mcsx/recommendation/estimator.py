@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from mcsx.predictions import Predictions
 from mcsx.recommendation.call_members import call_members, kept_members
 from mcsx.recommendation.rule import DecisionRule
+from mcsx.recommendation.serving import decision_frame
 
 
 class RecommendedClassifier(ClassifierMixin, BaseEstimator):
@@ -47,3 +48,18 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, slices: Any = None) -> np.ndarray:
         """Predict class probabilities, with a row for each row of X and a column for each class in `classes_`."""
         return self.recommendation.predict_proba(self._call_models(X, slices))
+
+    def predict_frame(self, X: Any) -> Any:
+        """Call the models once, and return all that a server's caller must know about each row of X.
+
+        A model that `mcsx.log_model` logged returns this table.
+
+        Returns
+        -------
+        DataFrame
+            The columns "prediction", "deferred" (True if a person must decide the row), "degraded" (True if a model
+            failed on the row), and "probability:LABEL" for each class.
+        """
+        rule, answers = self.recommendation, self._call_models(X, slices=None)
+        marks = {"deferred": ~rule.accepts(answers), "degraded": rule.degraded(answers)}
+        return decision_frame(X, rule.predict(answers), rule.predict_proba(answers), rule.classes, **marks)
