@@ -130,7 +130,7 @@ def model_server(*arguments):
     """Run `mlflow models serve` with these arguments on a free local port, and yield the server's address."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", "models", "serve", *arguments, "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-m", "mlflow", "models", "serve", *arguments, "--host=127.0.0.1", f"--port={port}"]
     # MLflow starts uvicorn by its name.
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 

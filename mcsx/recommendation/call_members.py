@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError, counted, error_text, listing, suggestion, warn
+from mcsx.errors import McsxError, counted, error_text, is_installed, listing, suggestion, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import classifier_labels, classifier_probabilities, na_to_nan, numeric_features
 from mcsx.recommendation.fallbacks import Routing
@@ -151,9 +151,7 @@ class Inquiry:
         if hasattr(member, "predict") and not _is_async(member):
             function, X = partial(self._call_classifier, name), self._classifier_input
         if len(rows) < self.n_rows:
-            from sklearn.utils import _safe_indexing
-
-            X = _safe_indexing(X, rows)
+            X = _take_rows(X, rows)
         try:
             output = await run(function, X)
         except Exception as error:
@@ -225,11 +223,24 @@ class Inquiry:
         return self._answers(len(self.names) if was_called else len(self.rule.members))
 
 
-def _has_missing_values(X: Any, n_rows: int) -> np.ndarray:
-    """Return a mask of the rows that hold NaN or None. It is all False unless X is an array or a data frame."""
-    import pandas as pd
+def _take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Return some rows of X, in the same kind of container. The usual kinds need no scikit-learn."""
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    if hasattr(X, "iloc"):
+        return X.take(rows)
+    from sklearn.utils import _safe_indexing
 
-    if isinstance(X, np.ndarray) or hasattr(X, "columns"):
+    return _safe_indexing(X, rows)
+
+
+def _has_missing_values(X: Any, n_rows: int) -> np.ndarray:
+    """Return a mask of the rows that hold NaN or None. It is all False without pandas, or if X is not a table."""
+    if is_installed("pandas") and (isinstance(X, np.ndarray) or hasattr(X, "columns")):
+        import pandas as pd
+
         return pd.isna(np.asarray(X)).reshape(n_rows, -1).any(axis=1)
     return np.zeros(n_rows, dtype=bool)
 

@@ -56,6 +56,11 @@ def test_the_table_holds_what_the_separate_methods_return(y):
         np.testing.assert_array_equal(probabilities, classifier.predict_proba(rows))
 
 
+def test_a_row_that_breaks_every_model_is_deferred_even_if_it_comes_alone():
+    (row,) = guaranteed_classifier().predict_frame(sure_unsure_and_broken_rows()[2:]).to_dict("records")
+    assert (row["prediction"], row["deferred"], row["degraded"]) == (None, True, True)
+
+
 def test_what_cannot_be_served_is_refused_before_anything_is_logged():
     with pytest.raises(mcsx.McsxError, match="to_classifier"):
         mcsx.log_model(guaranteed_classifier().recommendation, X[:2])
@@ -71,7 +76,7 @@ def test_a_model_that_was_logged_by_an_earlier_release_answers_as_it_did():
 
 @pytest.mark.slow
 def test_a_served_rule_marks_the_deferred_and_the_degraded_rows(registry):
-    mcsx.log_model(guaranteed_classifier(), X[:3], registered_model_name="iris")
+    logged = mcsx.log_model(guaranteed_classifier(), X[:3], registered_model_name="iris")
     request = {"dataframe_records": json.loads(sure_unsure_and_broken_rows().to_json(orient="records"))}
     with model_server("-m", "models:/iris/1", "--env-manager", "local") as address:
         reply = requests.post(f"http://{address}/invocations", json=request, timeout=60)
@@ -79,7 +84,8 @@ def test_a_served_rule_marks_the_deferred_and_the_degraded_rows(registry):
     assert [(row["deferred"], row["degraded"]) for row in rows] == [(False, False), (True, False), (True, True)]
     assert [row["prediction"] for row in rows] == ["setosa", "virginica", None]
     assert rows[2]["probability:setosa"] is None, "NaN is not valid JSON"
-    assert f"mcsx=={mcsx.__version__}" in next(Path().rglob("requirements.txt")).read_text()
+    requirements = Path(logged.artifact_path.removeprefix("file://"), "requirements.txt").read_text()
+    assert f"mcsx=={mcsx.__version__}" in requirements
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, collecting_notes
 from mcsx.results.mlflow.process import mlflow_silenced
 
 
@@ -60,7 +60,8 @@ def log_model(classifier: Any, input_example: Any, name: str = "model", **option
     if not {"pip_requirements", "conda_env", "extra_pip_requirements"} & set(options):
         # MLflow's search for the model's requirements misses mcsx if it was installed from a clone.
         options["extra_pip_requirements"] = [f"mcsx=={version('mcsx')}"]
-    with mlflow_silenced():
+    # MLflow's advice to add type hints overrides warning filters, so collect it as a note that nobody reads.
+    with mlflow_silenced(), collecting_notes():
         import mlflow.pyfunc
 
         served = ServedClassifier(classifier)
