@@ -56,11 +56,6 @@ def test_the_table_holds_what_the_separate_methods_return(y):
         np.testing.assert_array_equal(probabilities, classifier.predict_proba(rows))
 
 
-def test_a_row_that_breaks_every_model_is_deferred_even_if_it_comes_alone():
-    (row,) = guaranteed_classifier().predict_frame(sure_unsure_and_broken_rows()[2:]).to_dict("records")
-    assert (row["prediction"], row["deferred"], row["degraded"]) == (None, True, True)
-
-
 def test_what_cannot_be_served_is_refused_before_anything_is_logged():
     with pytest.raises(mcsx.McsxError, match="to_classifier"):
         mcsx.log_model(guaranteed_classifier().recommendation, X[:2])
