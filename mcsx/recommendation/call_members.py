@@ -64,8 +64,8 @@ def kept_members(rule: DecisionRule, members: Mapping[str, Any]) -> dict[str, An
 
 
 def _is_async(member: Any) -> bool:
-    function = getattr(member, "predict", member)
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    functions = [member.predict] if hasattr(member, "predict") else [member, type(member).__call__]
+    return any(map(inspect.iscoroutinefunction, functions))
 
 
 class Inquiry:
@@ -77,6 +77,7 @@ class Inquiry:
     def __init__(self, rule: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> None:
         self.rule, self.members, self.X = rule, members, X
         self.names = tuple(members)
+        self.async_members = [name for name, member in members.items() if _is_async(member)]
         self.n_rows = int(X.shape[0]) if hasattr(X, "shape") else len(X)
         if self.n_rows == 0:
             raise McsxError("X has no rows. Give at least one row to predict.")
@@ -101,10 +102,10 @@ class Inquiry:
             np.full(self.n_rows, ABSTAIN),
             self.rule.classes,
             self.names[:n_members],
-            np.append(self.rule.weights, 1)[:n_members],
+            self.rule.weights if n_members == len(self.rule.members) else np.append(self.rule.weights, 1),
             None if self.probabilities is None else self.probabilities[:, :n_members],
             features=self.features,
-            confidences=None if np.isnan(confidences).all() else confidences,
+            confidences=None if self.rule.soft or np.isnan(confidences).all() else confidences,
             failed=self.failed[:, :n_members],
         ).with_rows(slices=self.slices)
 
@@ -123,7 +124,8 @@ class Inquiry:
                 yield dict.fromkeys(names, np.arange(self.n_rows))
             elif first < n_kept or (self.codes[:, :n_kept] == ABSTAIN).any():
                 # A member that has not been called yet is not down.
-                rates = None if rule.answer_rates is None else rule.answer_rates * (np.arange(n_kept) < first)
+                known = rule._known_answer_rates
+                rates = None if known is None else known * (np.arange(n_kept) < first)
                 p = self._answers(n_kept)
                 routing = Routing(p, p, rule.combiner, rule.fallbacks, rates)
                 if not routing.degraded.any() and not routing.is_needed[:, first:].any():
@@ -132,9 +134,13 @@ class Inquiry:
                 yield {name: rows for name, rows in needs.items() if len(rows)}
             first = last + 1
 
+    def _cells(self, name: str, rows: np.ndarray) -> tuple[np.ndarray | slice, int]:
+        """Return the index of a member's answers on some rows. A slice of all the rows is faster than their numbers."""
+        return slice(None) if len(rows) == self.n_rows else rows, self.names.index(name)
+
     async def consult(self, name: str, rows: np.ndarray, run: Runner) -> None:
         """Get a member's answers on the rows. If some rows make it raise an error, get its answers on the others."""
-        self.failed[rows, self.names.index(name)] = True
+        self.failed[self._cells(name, rows)] = True
         attempt = partial(self._attempt, name, run)
         if await attempt(rows) or len(rows) == 1:
             return
@@ -148,7 +154,7 @@ class Inquiry:
         """Call a member once, and record its answers. Return False if another call with fewer rows might succeed."""
         member = self.members[name]
         function, X = getattr(member, "predict", member), self.X
-        if hasattr(member, "predict") and not _is_async(member):
+        if function is not member and name not in self.async_members:
             function, X = partial(self._call_classifier, name), self._classifier_input
         if len(rows) < self.n_rows:
             X = _take_rows(X, rows)
@@ -189,14 +195,17 @@ class Inquiry:
 
     def _record(self, name: str, rows: np.ndarray, output: Any) -> None:
         answers = OutputReader(self.rule, name).read(output, len(rows))
-        cells = rows, self.names.index(name)
-        is_unreadable = answers.codes == UNREADABLE
-        self.codes[cells] = np.maximum(answers.codes, ABSTAIN)
-        self.failed[cells] = is_unreadable
-        self.confidences[cells] = np.where(answers.codes < 0, np.nan, answers.confidences)
-        if self.probabilities is not None and answers.probabilities is not None:
-            uniform = 1 / len(self.rule.classes)
-            self.probabilities[cells] = np.where(answers.codes[:, None] < 0, uniform, answers.probabilities)
+        cells = self._cells(name, rows)
+        self.codes[cells], self.confidences[cells], self.failed[cells] = answers.codes, answers.confidences, False
+        if self.probabilities is not None:
+            self.probabilities[cells] = answers.probabilities
+        if answers.codes.min() >= 0:
+            return
+        blank = self._cells(name, rows[answers.codes < 0])
+        self.codes[blank], self.confidences[blank] = ABSTAIN, np.nan
+        if self.probabilities is not None:
+            self.probabilities[blank] = 1 / len(self.rule.classes)
+        self.failed[cells] = is_unreadable = answers.codes == UNREADABLE
         if is_unreadable.any():
             example = f"{answers.rows[is_unreadable.argmax()]}"[:80]
             expected = "probabilities of" if self.rule.soft else "one of"
@@ -266,10 +275,9 @@ def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: An
     async def run_directly(function: Callable[[Any], Any], inputs: Any) -> Any:
         return function(inputs)
 
-    for name, member in members.items():
-        if _is_async(member):
-            raise _NeedsEventLoopError(name)
     inquiry = Inquiry(rule, members, X, slices)
+    if inquiry.async_members:
+        raise _NeedsEventLoopError(inquiry.async_members[0])
     for calls in inquiry.rounds():
         for name, rows in calls.items():
             # The coroutine never waits, so one step runs it to its end without an event loop.

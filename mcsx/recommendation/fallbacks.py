@@ -119,6 +119,7 @@ def _with_mean_probabilities(p: Predictions, is_down: np.ndarray) -> Predictions
     """Give each further member that is down the mean probabilities of the members that answer.
 
     No rule is saved for two members that are down together, and uniform probabilities would make the result too unsure.
+    The member still has no label, because a full second copy of the other members would make the result too sure.
     """
     probabilities = p.known_probabilities()
     n_answers = p.answered.sum(axis=1)[:, None, None]

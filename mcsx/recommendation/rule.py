@@ -118,15 +118,23 @@ class DecisionRule:
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
 
+    @property
+    def _known_answer_rates(self) -> np.ndarray | None:
+        """The members' answer rates. A rate is 1 only if the member also answered the guarantee's calibration rows."""
+        if self.guarantee is None or self.answer_rates is None:
+            return self.answer_rates
+        return np.minimum(self.answer_rates, self.guarantee.answer_rates)
+
     def _route(self, source: Any, options: dict[str, Any]) -> Routing:
         """Read the new predictions if necessary, and assign each row to the combiner or to a fallback."""
         given = source if isinstance(source, Predictions) else self._read(source, options)
-        return Routing(self._prepare(given, options), given, self.combiner, self.fallbacks, self.answer_rates)
+        return Routing(self._prepare(given, options), given, self.combiner, self.fallbacks, self._known_answer_rates)
 
     def _route_to_predict(self, source: Any, options: dict[str, Any]) -> Routing:
         routing = self._route(source, options)
         is_needed = routing.is_needed
-        self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
+        if (is_needed & ~routing.p.answered).any():
+            self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
         return routing
 
     def _warn_of_missing_answers(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:

@@ -285,7 +285,7 @@ def test_no_answer_gives_no_probabilities(rule):
 
 def test_a_guarantee_covers_a_usual_abstention_but_not_a_failure(ensemble):
     rates = (0.9,) * len(ensemble.members)
-    rule = replace(ensemble, answer_rates=np.array(rates), guarantee=Guarantee("max_error", 0.1, 0.9, 0.0, rates))
+    rule = replace(ensemble, guarantee=Guarantee("max_error", 0.1, 0.9, 0.0, rates))
     members = services(rule) | {rule.members[0]: lambda rows: [[0.5, 0.5], None, "error"]}
     answers = rule.ask(members, NEW[:3])
     assert rule.degraded(answers).tolist() == [False, False, True]

@@ -41,7 +41,7 @@ class _AnswerPoolRule(Rule):
         Warn if a member gave confidences in training, but in `p` gives none or gives them on a different scale.
         """
         missing, rescaled = [], []
-        for member, knots in enumerate(self.knots):
+        for member, knots in enumerate(self.knots if self.knots.size else ()):
             answered = p.codes[:, member] >= 0
             if not np.isfinite(knots).any() or not answered.any():
                 continue
