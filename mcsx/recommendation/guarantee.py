@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from mcsx.predictions import ABSTAIN
+from mcsx.predictions import ABSTAIN, Predictions
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Guarantee:
         For each member, the share of the answers that the rule needed which the member gave.
     positive : int or None
         For "min_recall", the index of the positive class in the rule's `classes`.
+    with_confidences : tuple of int
+        The indices of the members whose confidences the rule uses. Their answers count as missing without one.
     """
 
     kind: Literal["max_error", "min_recall"]
@@ -35,14 +37,22 @@ class Guarantee:
     threshold: float | None
     answer_rates: tuple[float, ...]
     positive: int | None = None
+    with_confidences: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "answer_rates", tuple(self.answer_rates))
+        object.__setattr__(self, "with_confidences", tuple(self.with_confidences))
         if self.kind not in ("max_error", "min_recall"):
             raise ValueError(f"the guarantee is of an unknown kind, '{self.kind}'")
         shares = (self.limit, self.confidence, self.threshold or 0, *self.answer_rates)
         if not all(0 <= share <= 1 for share in shares):
             raise ValueError("the guarantee's limit, confidence, threshold and answer rates must be from 0 to 1")
+
+    def is_given(self, p: Predictions) -> np.ndarray:
+        """Return a mask of shape (rows, members) that is True where an answer is complete."""
+        is_given, members = p.answered.copy(), list(self.with_confidences)
+        is_given[:, members] &= False if p.confidences is None else ~np.isnan(p.confidences[:, members])
+        return is_given
 
     def is_sure(self, probabilities: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         """Return a mask of the rows whose decision is confident enough to accept."""

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from mcsx.components import Combiner, Plan
+from mcsx.components.objective import best_decisions
 from mcsx.components.options import build_settings
 from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
+from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
 from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
@@ -205,9 +207,22 @@ class DecisionRule:
         p, is_needed, decisions = routing.p, routing.is_needed, routing.decide(self.gains)
         if self.guarantee is None:
             return decisions != ABSTAIN
-        required = self._required_members((is_needed & p.answered).sum(axis=0), is_needed.sum(axis=0))
-        is_complete = ~(is_needed & ~p.answered)[:, required].any(axis=1)
+        is_given = self.guarantee.is_given(p)
+        required = self._required_members((is_needed & is_given).sum(axis=0), is_needed.sum(axis=0))
+        is_complete = ~(is_needed & ~is_given)[:, required].any(axis=1)
         return is_complete & ~routing.degraded & self.guarantee.is_sure(routing.probabilities(), decisions)
+
+    def _decide_panel(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the decisions, the probabilities and the accepted rows, from a sparse table of answers."""
+        probabilities = self.combiner.panel_support(panel)
+        best = probabilities.argmax(axis=1) if self.gains is None else best_decisions(probabilities, self.gains)
+        n_rows, n_members, _ = panel.shape
+        decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, best, ABSTAIN)
+        if self.guarantee is None:
+            return decisions, probabilities, decisions != ABSTAIN
+        required = self._required_members(np.bincount(panel.members, minlength=n_members), np.full(n_members, n_rows))
+        is_complete = np.bincount(panel.rows, required[panel.members], n_rows) == required.sum()
+        return decisions, probabilities, is_complete & self.guarantee.is_sure(probabilities, decisions)
 
     def _required_members(self, n_given: np.ndarray, n_needed: np.ndarray) -> np.ndarray:
         """Return a mask of the members whose missing answers the guarantee does not cover. Each count is per member."""

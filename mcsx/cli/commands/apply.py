@@ -28,7 +28,8 @@ class Decisions:
     """The predictions for the new rows.
 
     `probabilities` is a function, so that the probabilities are computed only if the output needs them. For a cascade,
-    `consulted` maps each member to a mask of the rows on which the cascade asks it.
+    `consulted` maps each member to a mask of the rows on which the cascade asks it. For a rule with a guarantee,
+    `deferred` marks the rows that a person must decide.
     """
 
     ids: np.ndarray | None
@@ -36,6 +37,7 @@ class Decisions:
     classes: np.ndarray
     probabilities: Callable[[], np.ndarray]
     consulted: dict[str, np.ndarray] = field(default_factory=dict)
+    deferred: np.ndarray | None = None
 
 
 def run(arguments: list[str]) -> int:
@@ -53,6 +55,11 @@ def run(arguments: list[str]) -> int:
     decisions = _apply_to_panel(recommendation, files) if is_panel else _apply_to_predictions(recommendation, files)
     if n_undecided := sum(label is None for label in decisions.labels):
         warn(f"No member answers {n_undecided:,} of the rows, so those rows get no label.")
+    if sample and decisions.deferred is not None and decisions.deferred.any():
+        raise McsxError(
+            f"The recommendation defers {counted(decisions.deferred.sum(), 'row')} to a person, and a submission has "
+            "no column to mark them. Leave out --like, or make a recommendation without a guarantee."
+        )
     if sample:
         expects_probabilities = sample.shows_probabilities or recommendation.scored_by_probabilities
         as_probabilities = flags.probabilities or (expects_probabilities and not flags.labels)
@@ -67,6 +74,9 @@ def run(arguments: list[str]) -> int:
         _check_output(flags.out.expanduser(), inputs)
         write_atomically(flags.out.expanduser(), text)
         terminal.say(f"Wrote {counted(len(rows) - 1, 'row')} of {content} to {flags.out}")
+        if not sample and decisions.deferred is not None:
+            n_deferred = counted(decisions.deferred.sum(), "row")
+            terminal.say(f"The column 'deferred' marks {n_deferred} for a person. The guarantee covers only the rest.")
     else:
         sys.stdout.buffer.write(text.encode())
     return 0
@@ -116,6 +126,8 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
     p = read_answers(files, recommendation.expected, labelled=False)
     labels = recommendation.predict(p)
     decisions = Decisions(p.ids, labels, recommendation.classes, lambda: recommendation.predict_proba(p))
+    if recommendation.guarantee:
+        decisions.deferred = ~recommendation.accepts(p)
     if recommendation.combiner.implements("consulted"):
         consulted = recommendation.consulted(p)
         decisions.consulted = dict(zip(p.names, consulted.T, strict=True))
@@ -125,13 +137,13 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
 def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisions:
     """Read the new answers into a sparse table, and combine them. This suits annotators who each answer few rows."""
     panel = build_panel(read_schema(files, recommendation.expected, labelled=False))
-    support = recommendation.combiner.panel_support(panel)
+    codes, support, is_accepted = recommendation._decide_panel(panel)
     n_rows, n_members, _ = panel.shape
     n_given = np.bincount(panel.members, minlength=n_members)
     recommendation._warn_of_missing_answers(n_given, np.full(n_members, n_rows))
-    is_answered = panel.votes().any(axis=1)
-    labels = np.where(is_answered, panel.classes[support.argmax(axis=1)], np.array(None))
-    return Decisions(panel.ids, labels, panel.classes, lambda: support)
+    labels = np.where(codes >= 0, panel.classes[codes], np.array(None))
+    deferred = ~is_accepted if recommendation.guarantee else None
+    return Decisions(panel.ids, labels, panel.classes, lambda: support, deferred=deferred)
 
 
 def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
@@ -140,6 +152,8 @@ def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
     if decisions.ids is not None:
         columns["id"] = decisions.ids
     columns["prediction"] = decisions.labels
+    if decisions.deferred is not None:
+        columns["deferred"] = decisions.deferred.astype(int)
     for name, is_asked in decisions.consulted.items():
         columns[f"consulted:{name}"] = is_asked.astype(int)
     if with_probabilities:

@@ -7,6 +7,7 @@ from mcsx.cli.next_commands import add_labels_command, apply_command
 from mcsx.cli.summaries import show_result_locations
 from mcsx.jobs.consensus import page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
+from mcsx.jobs.guarantee.calibration import GuaranteeSettings
 
 _MAX_PRINTED_MEMBERS = 15
 
@@ -22,10 +23,12 @@ def run(arguments: list[str]) -> int:
         "Give a table with their ids in a column 'id', an earlier result's consensus.json, or the word 'all' or "
         "'none'. For rows labelled in a to_label.csv, that file's 'kind' column decides",
     )
+    add_flags(parser, GuaranteeSettings, "a guarantee")
     parser.add_argument("--seed", type=int, default=0, help="the seed for every random draw")
     parser.add_result_options()
     flags = parser.parse_intermixed_args(arguments)
     files = settings_from_flags(flags, PanelFlags)
+    limits = settings_from_flags(flags, GuaranteeSettings)
     reading, notes = read_and_describe_panel(files)
     request = request_from_flags(flags, terminal.command_line("consensus", *arguments))
     abstain = files.listed("abstain") or None
@@ -38,7 +41,7 @@ def run(arguments: list[str]) -> int:
     source = ConsensusInput(
         reading.panel, files.label(), abstain, notes, files, reading.lists, reading.layout, reading.texts, commands
     )
-    consensus = run_consensus(source, flags.chosen, flags.seed, request)
+    consensus = run_consensus(source, flags.chosen, flags.seed, request, limits)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
     terminal.say(page.describe_member_order(consensus) + "\n")
     terminal.show_records(page.member_rows(consensus), _MAX_PRINTED_MEMBERS, "members.csv", right=(1, 2, 3))

@@ -16,6 +16,7 @@ from mcsx.jobs.audit.outcome import AuditOutcome, NestedCV
 from mcsx.jobs.audit.page import background_findings, main_findings, page_blocks
 from mcsx.jobs.audit.plan_reasons import with_plan_reasons
 from mcsx.jobs.audit.settings import AuditSettings
+from mcsx.jobs.guarantee import page as guarantee_page
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions import Predictions, check_predictions
 from mcsx.readers.settings import PredictionSettings
@@ -101,6 +102,9 @@ class Audit(AuditOutcome, Report):
         If costs were given: the recommended plan (which members to call, and when to stop), with its steps, cost and
         saving, and the plans for other budgets. The key "recommended" in `scores` and `held_out` then refers to the
         plan.
+    guarantee : GuaranteeOutcome or None
+        If a guarantee was asked for: `guarantee.as_dict()` says how the recommendation and the best single member do
+        under it, on the calibration rows. All the other attributes then describe the fitting rows only.
     slices : list of dict
         The held-out scores and the gain within each slice of the rows, as in slices.csv.
     information : InformationEstimate
@@ -145,8 +149,9 @@ class Audit(AuditOutcome, Report):
         versions : dict of str to str, optional
             The package versions to list at the end of the report.
         """
-        subtitle = f"{len(self.members):,} members, {self.n_rows:,} rows, {self.information.n_classes} classes."
-        blocks = [*cost_page.page_blocks(self, command), *page_blocks(self)]
+        n_rows = self.n_rows + (self.guarantee.n_calibration if self.guarantee else 0)
+        subtitle = f"{len(self.members):,} members, {n_rows:,} rows, {self.information.n_classes} classes."
+        blocks = [*guarantee_page.blocks(self.guarantee), *cost_page.page_blocks(self, command), *page_blocks(self)]
         return Page(title, subtitle, self.findings(), blocks, self.notes, command, versions or {})
 
     def metrics(self) -> dict[str, tuple[float, Meaning]]:
@@ -167,7 +172,7 @@ class Audit(AuditOutcome, Report):
         if self.pricing:
             add("cost", {"best_single": self.pricing.single_cost} | self.pricing.cost, Meaning("cost per row", "lower"))
             add("saving", self.pricing.saving, Meaning("share of the cost", "higher"))
-        return metrics
+        return metrics | guarantee_page.metrics(self.guarantee)
 
     def files(self) -> Files:
         """Return the text of audit.json and of the audit's CSV tables, by file name.
@@ -190,7 +195,7 @@ class Audit(AuditOutcome, Report):
             files["slices.csv"] = records_text(self.slices)
         if self.pricing:
             files["frontier.csv"] = records_text(self.pricing.frontier)
-        return files
+        return files | guarantee_page.files(self.guarantee)
 
     def _score_meaning(self) -> Meaning:
         return Meaning(self.goal.unit, "higher" if self.goal.sign > 0 else "lower")
@@ -234,6 +239,9 @@ def audit(
     budget: float | None = None,
     plan: str | None = None,
     cautious: bool = False,
+    max_error: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
     selectors: Spec | Sequence[Spec] | None = None,
     combiners: Spec | Sequence[Spec] | None = None,
     folds: int = 5,
@@ -266,6 +274,14 @@ def audit(
         Recommend an ensemble only if the whole 95% interval of its gain is above zero. By default, it is enough that
         the ensemble is probably better than the best single member. With `costs` and no `budget`, the plan must instead
         beat that member by one standard error on the training rows.
+    max_error : float, optional
+        Guarantee at most this error, such as 0.02, on the rows that `recommendation.accepts`. The other rows are for a
+        person. Two thirds of the rows are held back to set the threshold, and log_loss replaces the objective accuracy.
+    min_recall : float, optional
+        Guarantee at least this recall of the positive class, such as 0.95. Rows are held back as for `max_error`, and
+        average_precision replaces the objective accuracy.
+    confidence : float, default 0.9
+        The probability with which the guarantee holds, for new rows that are like the audited ones.
     selectors, combiners : component or list of them, optional
         The methods to try for choosing members and for combining their answers, instead of the default ones.
     folds : int, default 5
@@ -299,6 +315,9 @@ def audit(
         budget=budget,
         plan=plan,
         cautious=cautious,
+        max_error=max_error,
+        min_recall=min_recall,
+        confidence=confidence,
         selectors=None if selectors is None else as_list(selectors),
         combiners=None if combiners is None else as_list(combiners),
         folds=folds,

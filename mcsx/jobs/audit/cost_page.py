@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.objective import COST_UNIT
+from mcsx.fitting.combination import has_thresholds
 from mcsx.jobs.audit.formatting import (
     axis_title,
     cost_text,
@@ -107,7 +108,7 @@ def _describe_possible_loss(audit: AuditOutcome) -> str:
 def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     first, *later = pricing.steps
     if not later:
-        return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
+        return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers.{_person(audit)}"
     sentences = [f"The plan: ask {first['member']} first."]
     for previous, step in zip(pricing.steps, later, strict=False):
         member, share_reached = step["member"], percent_text(step["reached"])
@@ -120,16 +121,28 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
                 f"Stop if the certainty is at least {percent_text(previous['stop_at'])}; otherwise ask {member} (on "
                 f"{share_reached} of the rows)."
             )
+    sentences[-1] += _person(audit)
     sentences.append(
         "Certainty is the calibrated probability of the most probable class, given all the answers so far. It is not "
         "the confidence that a member reports."
     )
-    if audit.recommendation.gains is not None:
+    if audit.recommendation.gains is not None and has_thresholds(audit.goal):
         sentences.append(
             "Some classes matter more to the score than others, so the plan multiplies each class's probability by a "
             "weight before it decides whether to stop."
         )
     return " ".join(sentences)
+
+
+def _person(audit: AuditOutcome) -> str:
+    """Return the sentence that adds a person as the plan's last step, if a limit on the error defers rows."""
+    if not audit.guarantee or audit.guarantee.promise.kind != "max_error":
+        return ""
+    deferred = percent_text(1 - audit.guarantee.recommended.measured["automated"])
+    return (
+        f" Last, ask a person if the rule defers the row (on {deferred} of the calibration rows). The prices leave out "
+        "that person's work."
+    )
 
 
 def _describe_price(audit: AuditOutcome, pricing: Pricing) -> list[str]:

@@ -17,12 +17,14 @@ from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.fallbacks import with_fallbacks
+from mcsx.jobs.audit.guaranteeing import hold_back_rows
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
 from mcsx.jobs.audit.reasons import selection_reasons
 from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
+from mcsx.jobs.guarantee.calibration import Calibration, GuaranteeOutcome
 from mcsx.maths.diversity.dependence import same_answers
 from mcsx.maths.diversity.pairs import count_pairs
 from mcsx.maths.information.entropy import class_counts
@@ -79,6 +81,7 @@ class AuditOutcome:
     pricing: Pricing | None = None
     size_gains: dict[int, dict[str, float]] = field(default_factory=dict)
     apply_command: str = ""
+    guarantee: GuaranteeOutcome | None = None
 
     @property
     def use_ensemble(self) -> bool:
@@ -126,6 +129,13 @@ def _check_auditable(p: Predictions, n_folds: int) -> None:
             f"There are {len(set(p.slices)):,} slices, and an audit can report at most {_MAX_SLICES}. Slice by a "
             "column with fewer distinct values."
         )
+
+
+def _check_fitting_rows(p: Predictions, n_folds: int) -> None:
+    try:
+        _check_auditable(p, n_folds)
+    except McsxError as error:
+        raise McsxError(f"A guarantee leaves a third of the rows for the audit, which is too few. {error}") from None
 
 
 def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
@@ -184,6 +194,14 @@ class NestedCV:
         if p.row_weights is not None and not p.row_weights.all():
             p = p.take_rows(p.row_weights > 0)
         _check_auditable(p, settings.folds)
+        self.calibration: Calibration | None = None
+        with collecting_notes() as self.notes:
+            self.objective = build_objective(settings, p)
+            if promise := settings.promise():
+                self.calibration = hold_back_rows(p, promise, self.objective, settings.seed)
+                # From here on, the audit sees only the fitting rows.
+                p = self.calibration.fitting
+                _check_fitting_rows(p, settings.folds)
         self.p, self.settings = p, settings
         self.identical_groups = same_answers(p)
         n_distinct = len(self.identical_groups)
@@ -191,7 +209,7 @@ class NestedCV:
         # The report also shows the score at other maximum ensemble sizes, up to twice the one that was asked for.
         self.sizes = sorted({*log_rounds(min(2 * self.keep, n_distinct)), self.keep})
         self.constraints: CostConstraints | None = None
-        with collecting_notes() as self.notes:
+        with collecting_notes(self.notes):
             if p.stages:
                 warn(
                     "These members are the stages of one boosted model (one per boosting iteration), which are useful "
@@ -209,7 +227,6 @@ class NestedCV:
                         "calls members one by one until it is confident. The combiners that you named are only "
                         "compared with each other in the report."
                     )
-            self.objective = build_objective(settings, p)
             self.candidates = Candidates.collect(p, settings, self.objective, self.keep)
 
     def run(self, progress: Callable[[int, int], None], notes: list[str]) -> AuditOutcome:
@@ -254,6 +271,11 @@ class NestedCV:
         _warn_about_effective_rows(objective, search.best_single.outcomes(p, validator.rows))
         progress(len(folds) + 1, n_steps)
 
+        recommendation, guarantee = build_recommendation(recommended, p, objective), None
+        if self.calibration:
+            guarantee = self.calibration.outcome(recommendation, build_recommendation(search.best_single, p, objective))
+            recommendation = guarantee.recommended.rule
+
         # The remaining work only explains the recommendation.
         pairs = count_pairs(p)
         # A plan's members are not chosen by the selector, so `with_plan_reasons` gives their reasons later.
@@ -288,7 +310,8 @@ class NestedCV:
             ),
             slices=slice_records(validator, by_fold["recommended"], by_fold["best_single"]),
             redundancy=(pairs.mutual_information, p.names),
-            recommendation=with_fallbacks(build_recommendation(recommended, p, objective), p),
+            recommendation=with_fallbacks(recommendation, p),
+            guarantee=guarantee,
             notes=notes,
             pricing=cost_evaluator.pricing(by_fold["best_single"]) if cost_evaluator else None,
             alike=most_similar_pairs(p, pairs),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcsx.errors import counted, listing
+from mcsx.fitting.combination import has_thresholds
 from mcsx.jobs.audit import cost_page
 from mcsx.jobs.audit.diagnosis import clear_slices
 from mcsx.jobs.audit.formatting import (
@@ -17,6 +18,7 @@ from mcsx.jobs.audit.formatting import (
     score_text,
 )
 from mcsx.jobs.audit.outcome import AuditOutcome
+from mcsx.jobs.guarantee import page as guarantee_page
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, Listing, clustered_map
 
 # The bar chart of members' scores shows at most this many members.
@@ -28,7 +30,14 @@ _NEGLIGIBLE_SHARE = 0.1
 
 
 def main_findings(audit: AuditOutcome) -> list[str]:
-    """Return the report's opening paragraphs: what to use, how well it scores, and how sure the gain is."""
+    """Return the report's opening paragraphs: any guarantee, what to use, its score, and how sure the gain is."""
+    if not audit.guarantee:
+        return _describe_choice(audit)
+    scope = f"The rest of this report is about the {audit.n_rows:,} rows that chose the rule, with none deferred."
+    return [*guarantee_page.findings(audit.guarantee), scope, *_describe_choice(audit)]
+
+
+def _describe_choice(audit: AuditOutcome) -> list[str]:
     if audit.pricing:
         return [*cost_page.main_findings(audit, audit.pricing), *_describe_slices(audit)]
     findings = [_describe_recommendation(audit)]
@@ -65,7 +74,7 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
         else:
             reason = f"The best ensemble found ({member_names}) is not expected to beat this best single member."
         text = f"Use {audit.best_single} alone. {reason} The saved recommendation calibrates {audit.best_single}."
-    if audit.recommendation.gains is not None:
+    if audit.recommendation.gains is not None and has_thresholds(audit.goal):
         text += f" Its decision thresholds are tuned for {audit.goal.heading()}."
     return text
 
@@ -390,6 +399,8 @@ def _usage_advice(audit: AuditOutcome) -> Advice:
             command += " --slices slice"
             text += " Name the column of slices 'slice'."
     text += f" {describe_new_files(audit)} In Python, call audit.recommendation.predict(new)."
+    if audit.guarantee:
+        text += " The column 'deferred' marks the rows for a person, where audit.recommendation.accepts(new) is False."
     if audit.pricing:
         text += " To call each member only on the rows that need it, use audit.recommendation.ask(members, X)."
     return Advice("Use the recommendation", text, command)

@@ -35,6 +35,8 @@ _ORDERS_PER_LENGTH = 42
 _MAX_RESCORED = 60
 # On a new sample of the same size, a plan's mean cost may exceed this multiple of the budget only one time in forty.
 _MAX_BUDGET_RATIO = 1.05
+# A guaranteed rule's error is about this share of its limit, because the rest allows for sampling error.
+_USABLE_ERROR = 0.75
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Planner:
 
     `shortlist` holds the members that cascades may use, with the best single member first. `chosen` holds the members
     that the audit would keep if they were free. `self.members` joins the two lists, and all other member indices in
-    this class are positions in `self.members`.
+    this class are positions in `self.members`. With `max_error`, a person is the last step of every plan.
     """
 
     def __init__(
@@ -88,6 +90,7 @@ class Planner:
         shortlist: Sequence[int],
         chosen: Sequence[int],
         keep: int,
+        max_error: float | None = None,
     ) -> None:
         self.members = list(dict.fromkeys([*shortlist, *chosen]))
         self.shortlist = range(len(shortlist))
@@ -106,6 +109,20 @@ class Planner:
         self._row_weights = self.p.relative_weights / self.p.n_rows
         self.gains = tuned_gains(objective, Outcomes.of(self.p, probabilities), calibrated=True)
         self.class_weights = np.ones(self.p.n_classes) if self.gains is None else _class_weights(self.gains)
+        self.max_error = max_error
+        # A cascade that stopped at a lower certainty would defer the row, although a later member might settle it.
+        self._lowest_stop = self._automated(probabilities).min(initial=1 - max_error) if max_error else 0.0
+
+    def _automated(self, probabilities: np.ndarray) -> np.ndarray:
+        """Estimate which rows a guarantee would accept, and return their certainties. Without one, return none.
+
+        The estimate trusts the probabilities, which are less noisy than the few errors among the most certain rows.
+        """
+        if self.max_error is None:
+            return np.zeros(0)
+        certainty = np.sort(probabilities.max(axis=1))[::-1]
+        expected_error = np.cumsum(1 - certainty) / np.arange(1, len(certainty) + 1)
+        return certainty[expected_error <= _USABLE_ERROR * self.max_error]
 
     def _fit_pool(self, members: Sequence[int]) -> PoolFit:
         """Fit the model that turns these members' answers into calibrated probabilities, and cache it."""
@@ -159,7 +176,7 @@ class Planner:
     def _cascades(self, order: Order) -> list[Route]:
         """Try a grid of stopping thresholds for one order of members, and return the Pareto-optimal cascades."""
         steps = [self._step(order[:length]) for length in range(1, len(order) + 1)]
-        stops = efficient_stops(steps, self._row_weights)
+        stops = efficient_stops(steps, self._row_weights, self._lowest_stop)
         columns = (stops.thresholds.tolist(), stops.worth.tolist(), stops.cost.tolist(), stops.spread.tolist())
         return [
             Route(order, tuple(thresholds), utility, cost, cost_std)
@@ -247,7 +264,8 @@ class Planner:
     def cheapest_as_good_as_best(self, cautious: bool) -> Route:
         """Return the cheapest cascade that scores as well as the best single member, or else that member alone.
 
-        With `cautious`, the cascade must beat the best single member by a standard error.
+        With `cautious`, the cascade must beat the best single member by a standard error. With a limit on the error, it
+        must also automate as many rows as that member.
         """
         single = self._fixed_route(_BEST_MEMBER_ALONE)
         outcomes = self._simulate(single)
@@ -255,9 +273,12 @@ class Planner:
         required_utility = single.utility if has_row_scores else self.objective.merit(outcomes)
         scorer = FoldScorer(self.objective, self.p, np.arange(self.p.n_rows))
         baseline = scorer.evaluate(outcomes).by_objective
+        n_automated = len(self._automated(outcomes.probabilities))
         for route in self._frontier:
             is_as_good = route.utility >= required_utility - 1e-12
             if not is_as_good or route.cost >= single.cost:
+                continue
+            if n_automated and len(self._automated(self._simulate(route).probabilities)) < n_automated:
                 continue
             if cautious and (scorer.evaluate(self._simulate(route)).by_objective - baseline).z < 1:
                 continue

@@ -156,7 +156,8 @@ class Search:
         """
         chosen = list(self.ensemble(self.method).selection.members)
         shortlist = shortlist_members(self._pool.lone_gains, costs, chosen, self.best_single.selection.members[0])
-        return Planner(self.training, self.objective, costs, shortlist, chosen, keep)
+        max_error = self.candidates.settings.max_error
+        return Planner(self.training, self.objective, costs, shortlist, chosen, keep, max_error)
 
     def calibrate_member(self, member: int) -> Combination:
         """Fit the combiner `confidence_pool` to one member, which turns its answers into calibrated probabilities."""

@@ -9,14 +9,17 @@ import numpy as np
 from mcsx.components import Objective, Outcomes, Plan
 from mcsx.components.options import option, options_of
 from mcsx.components.registry import build, registry
-from mcsx.errors import McsxError, suggestion, warn
+from mcsx.errors import McsxError, suggestion
+from mcsx.jobs.guarantee.calibration import GuaranteeSettings, guess_positive_class
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import sample_rows
-from mcsx.predictions.labels import Vocabulary
+
+# A guarantee needs a rule that ranks the rows well, and accuracy does not measure that. These objectives replace it.
+_OBJECTIVE_FOR_GUARANTEE = {"max_error": "log_loss", "min_recall": "average_precision"}
 
 
 @dataclass(kw_only=True)
-class AuditSettings:
+class AuditSettings(GuaranteeSettings):
     keep: int | Literal["all"] | None = option(
         5, "The maximum number of members to keep, or 'all' for no limit.", minimum=1
     )
@@ -89,10 +92,12 @@ def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
             "The objective 'cost' needs a matrix with the cost of each kind of error. Give --cost-matrix FILE or, in "
             "Python, objective={'name': 'cost', 'matrix': ...}."
         )
+    elif spec == "accuracy" and (promise := settings.promise()):
+        spec = _OBJECTIVE_FOR_GUARANTEE[promise.kind]
     objective = build(Objective, _to_component_spec(spec))
     objective.check(Plan.of(p))
     if _is_unset(objective, "positive"):
-        objective = build(Objective, objective, positive=p.reading.get("positive") or _guess_positive_class(p))
+        objective = build(Objective, objective, positive=p.reading.get("positive") or guess_positive_class(p.classes))
     perfect = _perfect_outcomes(p)
     perfect_score = objective.merit(perfect)
     if _is_unset(objective, "better"):
@@ -129,20 +134,6 @@ def _to_component_spec(spec: Any) -> Any:
             "scikit-learn scorer."
         )
     return {"name": "scorer", "scorer": spec}
-
-
-def _guess_positive_class(p: Predictions) -> str | None:
-    """Take the second of two classes as the positive class, and warn that this is a guess.
-
-    Return None instead if there are more than two classes, or if the second is clearly positive, such as 1 or "yes".
-    """
-    if p.n_classes > 2 or Vocabulary(p.classes).positive_key == Vocabulary(p.classes).keys[1]:
-        return None
-    warn(
-        f"'{p.classes[1]}' is taken as the positive class. If it should be '{p.classes[0]}', give --positive or, in "
-        "Python, set the objective's option 'positive'."
-    )
-    return str(p.classes[1])
 
 
 def _perfect_outcomes(p: Predictions) -> Outcomes:

@@ -14,7 +14,9 @@ from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
-from mcsx.jobs.consensus.page import Commands, blocks, sentences
+from mcsx.jobs.consensus.page import Commands, blocks, guarantee_findings, sentences
+from mcsx.jobs.guarantee import page as guarantee_page
+from mcsx.jobs.guarantee.calibration import GuaranteeSettings
 from mcsx.jobs.label_lists import with_context
 from mcsx.predictions import Predictions
 from mcsx.predictions.frames import index_ids
@@ -104,6 +106,10 @@ class Consensus(ConsensusOutcome, Report):
         The ids of the rows that had already been chosen on purpose, rather than at random, before this consensus.
     recommendation : Recommendation
         The fitted rule, which labels new rows that the same members have answered.
+    guarantee : GuaranteeOutcome or None
+        If a guarantee was asked for: `guarantee.as_dict()` says how the recommendation does under it.
+    is_deferred : ndarray of bool, or None
+        If a guarantee was asked for: the unlabelled rows that it does not cover, and that a person should label.
     notes : list of str
         The warnings that were raised while the consensus was computed.
     result : Result
@@ -139,12 +145,20 @@ class Consensus(ConsensusOutcome, Report):
         return pd.DataFrame(counts, pd.Index(self.classes, name="truth"), pd.Index(self.classes, name="answer"))
 
     def _label_columns(self) -> dict[str, Any]:
+        # Under a limit on the recall, a row's label may not be its most probable class.
+        codes = (
+            (self.labels[:, None] == self.classes).argmax(axis=1)
+            if self.guarantee
+            else self.probabilities.argmax(axis=1)
+        )
         columns = {
             "id": self.ids,
             "label": self.labels,
-            "probability": self.probabilities.max(axis=1),
+            "probability": self.probabilities[np.arange(len(self.ids)), codes],
             "known": self.is_known.astype(int),
         }
+        if self.is_deferred is not None:
+            columns["deferred"] = self.is_deferred.astype(int)
         for label, probabilities in zip(self.classes, self.probabilities.T, strict=True):
             columns[f"probability:{label}"] = probabilities
         return columns
@@ -157,7 +171,7 @@ class Consensus(ConsensusOutcome, Report):
 
     def findings(self) -> list[str]:
         """Return the main findings as text, as `mcsx consensus` prints them."""
-        return list(sentences(self))
+        return [*guarantee_findings(self), *sentences(self)]
 
     def __repr__(self) -> str:
         return "\n".join([*self.findings(), *self.notes])
@@ -168,7 +182,7 @@ class Consensus(ConsensusOutcome, Report):
         subtitle = (
             f"{len(self.members):,} members, {len(self.labels):,} rows, {self.is_known.sum():,} with a true label."
         )
-        sections = list(blocks(self, self._commands))
+        sections = [*guarantee_page.blocks(self.guarantee), *blocks(self, self._commands)]
         return Page(title, subtitle, self.findings(), sections, self.notes, result.command, result.versions)
 
     def _metrics(self) -> dict[str, tuple[float, Meaning]]:
@@ -177,12 +191,13 @@ class Consensus(ConsensusOutcome, Report):
             **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
             "panel/independent_members": (self.independent_members, Meaning("members", "higher")),
             "panel/known_rows": (float(self.is_known.sum()), Meaning("rows")),
+            **guarantee_page.metrics(self.guarantee),
         }
 
     def _labels_csv(self) -> bytes:
         columns = self._label_columns()
         rows = np.arange(len(self.ids))
-        labels = [(columns[name].tolist(), rows) for name in ("id", "label", "probability", "known")]
+        labels = [(columns[name].tolist(), rows) for name in list(columns)[: -len(self.classes)]]
         return large_csv(list(columns), labels, self.probabilities)
 
     def _confusion_csv(self) -> bytes:
@@ -205,6 +220,7 @@ class Consensus(ConsensusOutcome, Report):
             "labels.csv": self._labels_csv(),
             "confusion.csv": self._confusion_csv(),
             **tables,
+            **guarantee_page.files(self.guarantee),
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),
         }
@@ -221,6 +237,9 @@ def consensus(
     p: Any,
     *,
     chosen: Collection[Any] | Consensus | Path | str | None = None,
+    max_error: float | None = None,
+    min_recall: float | None = None,
+    confidence: float = 0.9,
     seed: int = 0,
     out: str | Path | None = None,
     tracking: bool | Mapping[str, Any] = False,
@@ -239,6 +258,9 @@ def consensus(
         suggested them. They are not typical rows, so accuracy is measured only on the other labelled rows. A table, or
         its path, must have the ids in a column "id", as `to_label` does. The path of an earlier result's
         consensus.json also works. Rows without ids use a data frame's index, or are numbered from 0.
+    max_error, min_recall, confidence : float, optional
+        Give the saved rule a guarantee, as in `audit`. Only the rows that were labelled at random are used for it. If
+        they are too few, the rule defers every row, and `to_label` lists more.
     seed : int, default 0
         The seed for every random draw.
     out : str or Path, optional
@@ -275,11 +297,17 @@ def consensus(
         )
     else:
         source = ConsensusInput(
-            Panel.of(p), "predictions", p.reading.get("abstain"), [], layout=p.reading.get("layout")
+            Panel.of(p),
+            "predictions",
+            p.reading.get("abstain"),
+            [],
+            layout=p.reading.get("layout"),
+            positive=p.reading.get("positive"),
         )
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
-    return run_consensus(source, chosen, seed, Request.from_python(out, tracking))
+    limits = build_settings(GuaranteeSettings, max_error=max_error, min_recall=min_recall, confidence=confidence)
+    return run_consensus(source, chosen, seed, Request.from_python(out, tracking), limits)
 
 
 @dataclass(frozen=True)
@@ -295,6 +323,7 @@ class ConsensusInput:
     layout: dict[str, list[str]] | None = None
     texts: dict[str, np.ndarray] = field(default_factory=dict)
     commands: Commands = field(default_factory=Commands)
+    positive: str | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -312,7 +341,11 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
 
 
 def run_consensus(
-    source: ConsensusInput, chosen: Collection[Any] | Path | str | None, seed: int, request: Request
+    source: ConsensusInput,
+    chosen: Collection[Any] | Path | str | None,
+    seed: int,
+    request: Request,
+    limits: GuaranteeSettings,
 ) -> Consensus:
     """Check the answers and true labels, compute the consensus, and save and log the result as `request` asks.
 
@@ -330,6 +363,8 @@ def run_consensus(
     if folder:
         history.check_no_labels_are_lost(folder)
     with collecting_notes() as notes:
+        if promise := limits.promise():
+            promise = promise.for_classes(panel.classes, source.files.positive if source.files else source.positive)
         if source.abstain not in ([], ["none"]):
             labelling.check_label_placeholders(panel)
             if not source.files or len(source.files.listed("classes")) < 2:
@@ -344,7 +379,9 @@ def run_consensus(
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
     def compute(result: Result, progress: Progress) -> Consensus:
-        outcome = compute_outcome(panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result)
+        outcome = compute_outcome(
+            panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result, promise
+        )
         report = Consensus(**vars(outcome))
         report.to_label = with_context(outcome.to_label, panel, source.texts)
         report.disputed = with_context(outcome.disputed, panel, source.texts)
@@ -362,7 +399,7 @@ def run_consensus(
         kind="consensus",
         name=f"consensus of {source.label}",
         config={
-            "consensus": {"seed": seed, "chosen": int(is_chosen.sum())},
+            "consensus": {"seed": seed, "chosen": int(is_chosen.sum()), **(option_values(limits) if promise else {})},
             "input": option_values(source.files) if source.files else {},
         },
         data={

@@ -128,13 +128,13 @@ def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray
     return np.zeros_like(sampled)
 
 
-def next_rows(panel: Panel, probabilities: np.ndarray, n_random: int, seed: int) -> list[dict[str, Any]]:
+def next_rows(panel: Panel, probabilities: np.ndarray, n_lacking: int, seed: int) -> list[dict[str, Any]]:
     """Suggest rows to label: random rows until the random sample is large enough, then the least certain rows.
 
-    `n_random` is the number of random rows that are already labelled.
+    `n_lacking` is the number of rows that the random sample still needs.
     """
     unlabelled = np.random.default_rng(seed).permutation(np.flatnonzero(panel.truth < 0))
-    random_rows, rest = np.split(unlabelled, [max(0, TARGET_SAMPLE_SIZE - n_random)])
+    random_rows, rest = np.split(unlabelled, [max(0, n_lacking)])
     uncertain_rows = rest[np.argsort(probabilities[rest].max(axis=1), kind="stable")[:_N_UNCERTAIN_ROWS]]
     ids = row_ids(panel).tolist()
     return [

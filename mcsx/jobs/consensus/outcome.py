@@ -1,7 +1,7 @@
 """Estimate each row's label from the members' answers, and the accuracy of those labels and of each member."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ from mcsx.components import Combiner
 from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling, review
+from mcsx.jobs.consensus.guaranteeing import guarantee_rule
 from mcsx.jobs.consensus.plugins import as_model, fit_combiners
+from mcsx.jobs.guarantee.calibration import GuaranteeOutcome, Promise
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
-from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mean_probabilities
+from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, Mixture, mean_probabilities
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.prediction_powered import member_accuracies
@@ -54,6 +56,8 @@ class ConsensusOutcome:
     panel: Panel = field(repr=False)
     # The default serves results that earlier releases pickled.
     families: Sequence[list[str]] = field(default=(), kw_only=True)
+    guarantee: GuaranteeOutcome | None = field(default=None, kw_only=True)
+    is_deferred: np.ndarray | None = field(default=None, kw_only=True)
 
 
 def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarray, seed: int) -> np.ndarray:
@@ -109,8 +113,44 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
         )
 
 
+def _fit(panel: Panel, seed: int, reading: dict[str, Any]) -> tuple[ConsensusFitter, Mixture, Recommendation]:
+    """Fit the consensus to the panel. Return the fitter, the fitted mixture of models, and the same as a saved rule."""
+    labelled_rows = np.flatnonzero(panel.truth >= 0)
+    fitter = ConsensusFitter(panel, seed)
+    plugins = fit_combiners(panel) if fitter.can_learn(labelled_rows) else {}
+    fitter.external = {name: as_model(plugin) for name, plugin in plugins.items()}
+    mixture = fitter.fit(labelled_rows)
+    combiner = build(Combiner, "consensus", seed=seed)
+    combiner.parts = mixture.parts()  # type: ignore[attr-defined]
+    combiner.plugins = tuple(  # type: ignore[attr-defined]
+        (mixture.weights[name], plugins[name], model.factor, model.offsets)
+        for name, model in mixture.external().items()
+    )
+    return fitter, mixture, build_panel_recommendation(combiner, panel, reading)
+
+
+def _with_guarantee(outcome: ConsensusOutcome, guarantee: GuaranteeOutcome) -> ConsensusOutcome:
+    """Save the guaranteed rule, and let it label the unlabelled rows that it accepts. Mark the others as deferred."""
+    rule = guarantee.recommended.rule
+    decisions, probabilities, is_accepted = rule._decide_panel(outcome.panel)
+    is_replaced = is_accepted & ~outcome.is_known
+    return replace(
+        outcome,
+        labels=np.where(is_replaced, outcome.classes[decisions], outcome.labels),
+        probabilities=np.where(is_replaced[:, None], probabilities, outcome.probabilities),
+        is_deferred=~is_accepted & ~outcome.is_known,
+        recommendation=rule,
+        guarantee=guarantee,
+    )
+
+
 def compute_outcome(
-    panel: Panel, is_chosen: np.ndarray, seed: int, reading: dict[str, Any], result: Result
+    panel: Panel,
+    is_chosen: np.ndarray,
+    seed: int,
+    reading: dict[str, Any],
+    result: Result,
+    promise: Promise | None = None,
 ) -> ConsensusOutcome:
     """Estimate each row's label from the members' answers, and how accurate those labels are.
 
@@ -119,11 +159,8 @@ def compute_outcome(
     """
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
-        fitter = ConsensusFitter(panel, seed)
+        fitter, mixture, recommendation = _fit(panel, seed, reading)
         is_calibrated = fitter.can_learn(labelled_rows)
-        plugins = fit_combiners(panel) if is_calibrated else {}
-        fitter.external = {name: as_model(plugin) for name, plugin in plugins.items()}
-        mixture = fitter.fit(labelled_rows)
         probabilities = mean_probabilities([mixture], fitter.all_answers)
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
@@ -142,13 +179,14 @@ def compute_outcome(
         _, n_independent = independent_members(fitter.panel, drawn_labels)
     answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
 
-    combiner = build(Combiner, "consensus", seed=seed)
-    combiner.parts = mixture.parts()  # type: ignore[attr-defined]
-    combiner.plugins = tuple(  # type: ignore[attr-defined]
-        (mixture.weights[name], plugins[name], model.factor, model.offsets)
-        for name, model in mixture.external().items()
-    )
-    return ConsensusOutcome(
+    guarantee = None
+    if promise:
+        with one_thread():
+            guarantee = guarantee_rule(
+                panel, sampled, promise, seed, lambda rows: _fit(rows, seed, reading)[2], recommendation
+            )
+    n_wanted = max(labelling.TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
+    outcome = ConsensusOutcome(
         labels=panel.classes[probabilities.argmax(axis=1)],
         probabilities=probabilities,
         classes=panel.classes,
@@ -166,10 +204,11 @@ def compute_outcome(
         pairs=review.clear_pairs_first(error_correlations(fitter.panel, drawn_labels))[:_MAX_PAIRS],
         disputed=review.disputed_labels(panel, held_out),
         families=[[panel.names[member] for member in sorted(group)] for group in fitter.families],
-        to_label=labelling.next_rows(panel, probabilities, n_random, seed),
+        to_label=labelling.next_rows(panel, probabilities, n_wanted - n_random, seed),
         chosen_before=row_ids(panel)[is_chosen].tolist(),
-        recommendation=build_panel_recommendation(combiner, panel, reading),
+        recommendation=recommendation,
         notes=result.notes,
         result=result,
         panel=panel,
     )
+    return _with_guarantee(outcome, guarantee) if guarantee else outcome

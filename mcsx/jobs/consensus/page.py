@@ -11,6 +11,7 @@ from mcsx.errors import counted, listing
 from mcsx.jobs.consensus.labelling import TARGET_SAMPLE_SIZE
 from mcsx.jobs.consensus.outcome import ConsensusOutcome
 from mcsx.jobs.consensus.review import MIN_CLEAR_ROWS
+from mcsx.jobs.guarantee import page as guarantee_page
 from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Listing
 
@@ -50,6 +51,25 @@ def _measures_accuracy(outcome: ConsensusOutcome) -> bool:
 
 def _score_name(outcome: ConsensusOutcome) -> str:
     return "accuracy" if _measures_accuracy(outcome) else "agreement"
+
+
+def guarantee_findings(outcome: ConsensusOutcome) -> Iterator[str]:
+    """Yield the findings about the guarantee, if one was asked for."""
+    yield from guarantee_page.findings(outcome.guarantee)
+    if outcome.is_deferred is None or not outcome.guarantee or outcome.guarantee.recommended.threshold is None:
+        return
+    if n_unlabelled := np.count_nonzero(~outcome.is_known):
+        yield (
+            f"In labels.csv, the saved rule labels {n_unlabelled - outcome.is_deferred.sum():,} of the "
+            f"{counted(n_unlabelled, 'unlabelled row')}. The column 'deferred' marks the rest, whose labels are only "
+            "the best guess."
+        )
+    if n_chosen := outcome.is_known.sum() - outcome.n_random:
+        yield (
+            f"The guarantee uses none of the {counted(n_chosen, 'labelled row')} that were picked for a reason. If the "
+            "random rows were drawn only from the others, it does not cover new rows like the picked ones."
+        )
+    yield "The rest of this report is about the consensus that is fitted to all the rows, with none deferred."
 
 
 def sentences(outcome: ConsensusOutcome) -> Iterator[str]:

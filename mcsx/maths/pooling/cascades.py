@@ -63,15 +63,15 @@ def efficient(cost: np.ndarray, utility: np.ndarray) -> np.ndarray:
     return order[utility[order] > best_before + 1e-12]
 
 
-def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray) -> Stops:
+def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray, lowest: float = 0.0) -> Stops:
     """Find the stopping thresholds that give a cascade the best trade-offs (Pareto front) of cost and utility.
 
     A cascade calls members one by one, and stops on a row when the top-class probability reaches that step's threshold.
     All combinations of thresholds are scored at once, from cumulative sums of a histogram of those probabilities.
-    `row_weights` must sum to one.
+    `row_weights` must sum to one. No threshold is below `lowest`.
     """
     n_thresholds = min(_MAX_THRESHOLDS, int(_MAX_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
-    grids = [_candidate_thresholds(step.certainty, n_thresholds) for step in steps[:-1]]
+    grids = [np.unique(np.maximum(_candidate_thresholds(step.certainty, n_thresholds), lowest)) for step in steps[:-1]]
     bins = [np.searchsorted(grid, step.certainty, "right") for grid, step in zip(grids, steps, strict=False)]
     spent = np.cumsum([step.cost for step in steps])
     utility = np.array(row_weights @ steps[0].worth)
