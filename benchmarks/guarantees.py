@@ -15,12 +15,18 @@ from scipy.special import expit
 
 import mcsx
 from benchmarks.harness import real_data
-from mcsx.jobs.guarantee.calibration import split_rows
+from mcsx.jobs.audit.outcome import NestedCV
+from mcsx.jobs.audit.search import Search
+from mcsx.jobs.audit.settings import AuditSettings
+from mcsx.jobs.consensus.guaranteeing import guarantee_rule
+from mcsx.jobs.guarantee.calibration import Calibration, GuaranteeSettings, Promise, split_rows
 from mcsx.maths.stats.uncertainty import risks
+from mcsx.predictions.panel import Panel
+from mcsx.recommendation.api import build_recommendation
 
 N_DATA_SETS = 200
 # The true risk of a rule is its mean over this many new rows. Each row's chance of being positive is known exactly.
-N_NEW_ROWS = 30_000
+N_NEW_ROWS = 10_000
 POOLS = ("credit-g", "ionosphere", "letter-H", "mfeat-mor", "satimage", "spambase", "vehicle", "vowel")
 LIMITS = (0.01, 0.02, 0.05, 0.1)
 N_SPLITS = 3
@@ -56,15 +62,25 @@ class Scenario:
             p = mcsx.Predictions.from_probabilities(expit(seen[groups]), y[groups])
         return (replace(p, groups=groups) if self.grouped else p), expit(log_odds[groups])
 
+    def saved_rule(self, p: mcsx.Predictions, seed: int) -> mcsx.Recommendation:
+        """Take the job's own steps, but skip the cross-validation for its report, which takes most of the time."""
+        if self.consensus:
+            promise, sampled = GuaranteeSettings(**self.options).promise(), np.ones(p.n_rows, dtype=bool)
+            return guarantee_rule(Panel.of(p), sampled, promise, seed, {}).recommended.rule
+        audit = NestedCV(p, AuditSettings(seed=seed, **self.options))
+        search = Search(audit.candidates, audit.objective, audit.p, seed)
+        if audit.constraints:
+            planner = search.build_planner(audit.constraints.costs, audit.keep)
+            chosen = planner.to_combination(audit.constraints.choose_route(planner))
+        else:
+            chosen = search.recommend()
+        return audit.calibration.outcome(build_recommendation(chosen, audit.p, audit.objective)).recommended.rule
+
     def trial(self, seed: int) -> tuple[bool, float]:
         """Return whether the saved rule breaks its guarantee, and its true share automated or its true precision."""
         rng = np.random.default_rng(seed)
         p, _ = self.draw(self.n_rows, rng)
-        if self.consensus:
-            rule = _quietly(mcsx.consensus, p, seed=seed, **self.options).recommendation
-        else:
-            # Two folds and one combiner only shorten the rest of the report. The guarantee is made as usual.
-            rule = _quietly(mcsx.audit, p, seed=seed, folds=2, combiners="blend", **self.options).recommendation
+        rule = _quietly(self.saved_rule, p, seed)
         new, chance = self.draw(N_NEW_ROWS, rng)
         is_accepted, is_flagged = rule.accepts(new), rule.predict(new) == 1
         if not is_accepted.any():
@@ -114,38 +130,41 @@ def _mapie_share(data: Any, limit: float, method: str, choosing: np.ndarray, tes
         lambda x: x, "precision", 1 - limit, list_predict_params=grid, fwer_method=method
     )
     if method == "split_fixed_sequence":
-        controller.learn_fixed_sequence_order(scores[choosing], is_right[choosing], binary=True)
+        controller.learn_fixed_sequence_order(scores[choosing], is_right[choosing], np.logspace(-25, 0, 200), True)
     _quietly(controller.calibrate, scores[testing], is_right[testing])
     threshold = min(controller.valid_predict_params, default=np.inf)
     return np.mean(data["test_probabilities"][:, best].astype(float).max(axis=1) >= threshold)
 
 
-def _shares_automated(pool: str, limit: float, seed: int) -> list[float]:
-    """Return the share of the test rows that mcsx automates, and the shares for three ways to use MAPIE."""
+def _shares_automated(pool: str, seed: int) -> np.ndarray:
+    """Return the share of the test rows that mcsx and three uses of MAPIE automate, as a mean over the limits."""
     data = dict(np.load(real_data(f"pools/{pool}.npz")))
-    rows = np.arange(len(data["y"]))
-    fitting, held_back = split_rows(rows, seed)
-    rivals = [
-        _mapie_share(data, limit, "bonferroni_holm", fitting, held_back),
-        _mapie_share(data, limit, "split_fixed_sequence", fitting, held_back),
-        # Choosing the member on its own calibration rows voids MAPIE's guarantee, but is what many users would do.
-        _mapie_share(data, limit, "bonferroni_holm", rows, rows),
-    ]
-    names, classes = data["names"].tolist(), np.unique(data["y"])
+    names, rows = data["names"].tolist(), np.arange(len(data["y"]))
     p = mcsx.Predictions.from_probabilities(data["probabilities"], data["y"], names=names)
-    try:
-        rule = _quietly(mcsx.audit, p, max_error=limit, seed=seed).recommendation
-    except mcsx.McsxError:  # There are too few rows for this limit.
-        return [0.0, *rivals]
-    test = mcsx.Predictions.from_probabilities(data["test_probabilities"], None, classes, names=names)
-    return [rule.accepts(test).mean(), *rivals]
+    test = mcsx.Predictions.from_probabilities(data["test_probabilities"], None, p.classes, names=names)
+    fitting, held_back = split_rows(rows, seed)
+    # The limit changes only the threshold, so one audit serves them all.
+    chosen = _quietly(mcsx.audit, p, max_error=max(LIMITS), seed=seed).recommendation
+    shares = []
+    for limit in LIMITS:
+        calibration = Calibration(Promise("max_error", limit, 0.9), p.take_rows(fitting), p.take_rows(held_back), seed)
+        shares.append(
+            [
+                calibration.outcome(chosen).recommended.rule.accepts(test).mean(),
+                _mapie_share(data, limit, "bonferroni_holm", fitting, held_back),
+                _mapie_share(data, limit, "split_fixed_sequence", fitting, held_back),
+                # Choosing the member on its own calibration rows voids MAPIE's guarantee, but many users would do it.
+                _mapie_share(data, limit, "bonferroni_holm", rows, rows),
+            ]
+        )
+    return np.mean(shares, axis=0)
 
 
 def pools() -> Iterator[str]:
     yield "| pool | mcsx | MAPIE, Holm | MAPIE, fixed sequence | MAPIE, Holm, no split |\n|---|---:|---:|---:|---:|"
     means = {}
     for pool in POOLS:
-        trials = (delayed(_shares_automated)(pool, limit, seed) for limit in LIMITS for seed in range(N_SPLITS))
+        trials = (delayed(_shares_automated)(pool, seed) for seed in range(N_SPLITS))
         means[pool] = np.mean(Parallel(-1)(trials), axis=0)
         yield f"| {pool} | {' | '.join(f'{share:.1%}' for share in means[pool])} |"
     yield f"| mean | {' | '.join(f'{share:.1%}' for share in np.mean(list(means.values()), axis=0))} |"

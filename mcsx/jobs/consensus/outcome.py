@@ -6,22 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.components import Combiner
-from mcsx.components.registry import build
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling, review
+from mcsx.jobs.consensus.fitting import fit_consensus
 from mcsx.jobs.consensus.guaranteeing import guarantee_rule
-from mcsx.jobs.consensus.plugins import as_model, fit_combiners
 from mcsx.jobs.guarantee.calibration import GuaranteeOutcome, Promise
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
-from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, Mixture, mean_probabilities
+from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mean_probabilities
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.folds import stratified_folds
 from mcsx.maths.stats.prediction_powered import member_accuracies
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.recommendation.api import Recommendation, build_panel_recommendation
+from mcsx.recommendation.api import Recommendation
 from mcsx.results.result import Result
 
 # The number of pairs of members, those with the most correlated errors, that a consensus reports.
@@ -113,22 +111,6 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
         )
 
 
-def _fit(panel: Panel, seed: int, reading: dict[str, Any]) -> tuple[ConsensusFitter, Mixture, Recommendation]:
-    """Fit the consensus to the panel. Return the fitter, the fitted mixture of models, and the same as a saved rule."""
-    labelled_rows = np.flatnonzero(panel.truth >= 0)
-    fitter = ConsensusFitter(panel, seed)
-    plugins = fit_combiners(panel) if fitter.can_learn(labelled_rows) else {}
-    fitter.external = {name: as_model(plugin) for name, plugin in plugins.items()}
-    mixture = fitter.fit(labelled_rows)
-    combiner = build(Combiner, "consensus", seed=seed)
-    combiner.parts = mixture.parts()  # type: ignore[attr-defined]
-    combiner.plugins = tuple(  # type: ignore[attr-defined]
-        (mixture.weights[name], plugins[name], model.factor, model.offsets)
-        for name, model in mixture.external().items()
-    )
-    return fitter, mixture, build_panel_recommendation(combiner, panel, reading)
-
-
 def _with_guarantee(outcome: ConsensusOutcome, guarantee: GuaranteeOutcome) -> ConsensusOutcome:
     """Save the guaranteed rule, and let it label the unlabelled rows that it accepts. Mark the others as deferred."""
     rule = guarantee.recommended.rule
@@ -159,7 +141,7 @@ def compute_outcome(
     """
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
-        fitter, mixture, recommendation = _fit(panel, seed, reading)
+        fitter, mixture, recommendation = fit_consensus(panel, seed, reading)
         is_calibrated = fitter.can_learn(labelled_rows)
         probabilities = mean_probabilities([mixture], fitter.all_answers)
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
@@ -179,12 +161,7 @@ def compute_outcome(
         _, n_independent = independent_members(fitter.panel, drawn_labels)
     answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
 
-    guarantee = None
-    if promise:
-        with one_thread():
-            guarantee = guarantee_rule(
-                panel, sampled, promise, seed, lambda rows: _fit(rows, seed, reading)[2], recommendation
-            )
+    guarantee = guarantee_rule(panel, sampled, promise, seed, reading) if promise else None
     n_wanted = max(labelling.TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
     outcome = ConsensusOutcome(
         labels=panel.classes[probabilities.argmax(axis=1)],
