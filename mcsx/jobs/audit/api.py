@@ -356,9 +356,9 @@ def run_audit(
             report = Audit(**vars(nested_cv.run(progress, result.notes)))
         if report.pricing:
             report.members = with_plan_reasons(report, report.pricing)
-        # A weighted accuracy is not comparable with the accuracy that the monitor measures.
+        # The monitor cannot compare with a weighted accuracy, or with one from before the recall set the threshold.
         scored = "recommended" if report.use_ensemble or report.pricing else "best_single"
-        accuracy = report.held_out[scored] if p.row_weights is None else None
+        accuracy = report.held_out[scored] if p.row_weights is None and settings.min_recall is None else None
         report.recommendation = with_baseline(report.recommendation, p, accuracy, report.n_scored, costs)
         report.apply_command = apply_command
         report.fill(result)

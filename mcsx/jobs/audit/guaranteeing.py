@@ -13,7 +13,12 @@ from mcsx.predictions import Predictions
 
 def hold_back_rows(p: Predictions, promise: Promise, objective: Objective, seed: int) -> Calibration:
     """Split the rows for a guarantee. Raise an error if it would not hold for these rows, or if they are too few."""
-    _check_guarantee_holds(p, promise, objective)
+    promise.check_rows(p)
+    if promise.kind == "min_recall" and has_thresholds(objective):
+        raise McsxError(
+            f"{promise.flag} and the objective '{objective.label()}' both set the decision threshold. Leave the "
+            "objective out, or give one that scores probabilities, such as log_loss."
+        )
     promise = promise.for_classes(p.classes, getattr(objective, "positive", None) or p.reading.get("positive"))
     if p.groups is not None and len(set(p.groups)) == p.n_rows:
         p = replace(p, groups=None)
@@ -33,21 +38,3 @@ def hold_back_rows(p: Predictions, promise: Promise, objective: Objective, seed:
             "error. Label more rows, loosen the limit, or lower --confidence."
         )
     return Calibration(promise, p.take_rows(fitting), p.take_rows(held_back), seed)
-
-
-def _check_guarantee_holds(p: Predictions, promise: Promise, objective: Objective) -> None:
-    if p.row_weights is not None and np.ptp(p.row_weights):
-        raise McsxError(
-            f"{promise.flag} cannot be used with row weights (--weight). The guarantee needs rows that are a random "
-            "sample of the new rows, each counted once. Leave the weights out, or give such a sample."
-        )
-    if p.times is not None:
-        raise McsxError(
-            f"{promise.flag} cannot be used with --time. If the rows change over time, earlier rows guarantee nothing "
-            "about later ones. If they do not change, leave --time out, and check new rows with `mcsx monitor`."
-        )
-    if promise.kind == "min_recall" and has_thresholds(objective):
-        raise McsxError(
-            f"{promise.flag} and the objective '{objective.label()}' both set the decision threshold. Leave the "
-            "objective out, or give one that scores probabilities, such as log_loss."
-        )

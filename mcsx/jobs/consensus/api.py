@@ -12,6 +12,7 @@ from mcsx.components import Meaning
 from mcsx.components.options import build_settings, option_values
 from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
+from mcsx.jobs.consensus.guaranteeing import check_independent_rows
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import Commands, blocks, guarantee_findings, sentences
@@ -307,6 +308,8 @@ def consensus(
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
     limits = build_settings(GuaranteeSettings, max_error=max_error, min_recall=min_recall, confidence=confidence)
+    if (promise := limits.promise()) and isinstance(p, Predictions):
+        check_independent_rows(p, promise)
     return run_consensus(source, chosen, seed, Request.from_python(out, tracking), limits)
 
 
@@ -385,7 +388,8 @@ def run_consensus(
         report = Consensus(**vars(outcome))
         report.to_label = with_context(outcome.to_label, panel, source.texts)
         report.disputed = with_context(outcome.disputed, panel, source.texts)
-        accuracy = outcome.held_out.get("consensus")
+        # A guaranteed rule is fitted on fewer rows than the consensus whose accuracy was measured.
+        accuracy = None if promise else outcome.held_out.get("consensus")
         report.recommendation = with_baseline(report.recommendation, panel, accuracy, outcome.n_random)
         report._commands = source.commands
         record_metrics(result, report._metrics())

@@ -8,7 +8,6 @@ import numpy as np
 
 from mcsx.errors import McsxError, warn
 from mcsx.jobs.consensus import history
-from mcsx.jobs.label_lists import TARGET_SAMPLE_SIZE
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids

@@ -11,6 +11,7 @@ from mcsx.jobs.consensus import labelling, review
 from mcsx.jobs.consensus.fitting import fit_consensus
 from mcsx.jobs.consensus.guaranteeing import guarantee_rule
 from mcsx.jobs.guarantee.calibration import GuaranteeOutcome, Promise
+from mcsx.jobs.label_lists import TARGET_SAMPLE_SIZE
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
 from mcsx.maths.pooling.consensus import FOLDS, ConsensusFitter, mean_probabilities
 from mcsx.maths.pooling.sparse_votes import VotedCells
@@ -154,7 +155,7 @@ def compute_outcome(
     # random sample if that has enough answers, and otherwise against labels drawn from the consensus.
     drawn_labels = fitter.sample_labels(probabilities)
     is_dense = len(panel.rows) > 0.5 * np.prod(panel.shape[:2])
-    if is_dense and n_random >= labelling.TARGET_SAMPLE_SIZE / 2:
+    if is_dense and n_random >= TARGET_SAMPLE_SIZE / 2:
         sample = fitter.panel.take_rows(np.flatnonzero(sampled))
         _, n_independent = independent_members(sample, sample.truth)
     else:
@@ -162,7 +163,7 @@ def compute_outcome(
     answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
 
     guarantee = guarantee_rule(panel, sampled, promise, seed, reading) if promise else None
-    n_wanted = max(labelling.TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
+    n_wanted = max(TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
     outcome = ConsensusOutcome(
         labels=panel.classes[probabilities.argmax(axis=1)],
         probabilities=probabilities,

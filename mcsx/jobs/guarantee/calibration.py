@@ -75,6 +75,20 @@ class Promise:
     def flag(self) -> str:
         return f"--{self.kind.replace('_', '-')} {self.limit:g}"
 
+    def check_rows(self, p: Predictions) -> None:
+        """Raise an error if the rows are known not to be a random sample of the new rows."""
+        if p.row_weights is not None and np.ptp(p.row_weights):
+            raise McsxError(
+                f"{self.flag} cannot be used with row weights (--weight). The guarantee needs rows that are a "
+                "random sample of the new rows, each counted once. Leave the weights out, or give such a sample."
+            )
+        if p.times is not None:
+            raise McsxError(
+                f"{self.flag} cannot be used with --time. If the rows change over time, earlier rows guarantee "
+                "nothing about later ones. If they do not change, leave --time out, and check new rows with "
+                "`mcsx monitor`."
+            )
+
     def for_classes(self, classes: np.ndarray, positive: str | None) -> "Promise":
         """Return the promise with its positive class set, if it needs one. `positive` is the class the user named."""
         if self.kind == "max_error":

@@ -158,6 +158,11 @@ def test_a_consensus_does_not_count_chosen_labels_and_asks_for_random_ones():
     assert result.is_deferred[400:].all()
 
 
+def test_a_consensus_refuses_a_guarantee_for_grouped_rows():
+    with pytest.raises(mcsx.McsxError, match="treats its rows as independent"):
+        mcsx.consensus(replace(P, groups=np.arange(P.n_rows) // 3), max_error=0.05)
+
+
 @pytest.mark.parametrize("kind", ["max_error", "min_recall"])
 def test_a_stored_rule_of_format_3_decides_and_defers_as_it_did(kind, cli):
     folder = ROOT / "tests" / "formats" / "3" / kind
