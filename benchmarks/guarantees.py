@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import mcsx
 from benchmarks.harness import real_data
@@ -54,13 +54,13 @@ class Scenario:
         sizes = rng.choice([2, 8], n_rows) if self.grouped else np.ones(n_rows, dtype=int)
         log_odds = rng.normal(-1, np.where(sizes > 2, 4, 6))
         seen = log_odds[:, None] + rng.normal(size=(n_rows, 4)) * [2, 3, 3, 4]
-        y = (rng.random(n_rows) < expit(log_odds)).astype(int)
+        y = (rng.random(n_rows) < special.expit(log_odds)).astype(int)
         groups = np.repeat(np.arange(n_rows), sizes)[:n_rows]
         if self.labels_only:
             p = mcsx.Predictions.from_labels((seen[groups] > 0).astype(int), y[groups])
         else:
-            p = mcsx.Predictions.from_probabilities(expit(seen[groups]), y[groups])
-        return (replace(p, groups=groups) if self.grouped else p), expit(log_odds[groups])
+            p = mcsx.Predictions.from_probabilities(special.expit(seen[groups]), y[groups])
+        return (replace(p, groups=groups) if self.grouped else p), special.expit(log_odds[groups])
 
     def saved_rule(self, p: mcsx.Predictions, seed: int) -> mcsx.Recommendation:
         """Take the job's own steps, but skip the cross-validation for its report, which takes most of the time."""

@@ -12,7 +12,6 @@ from mcsx.components import Meaning
 from mcsx.components.options import build_settings, option_values
 from mcsx.errors import McsxError, collecting_notes, listing, suggestion
 from mcsx.jobs.consensus import history, labelling
-from mcsx.jobs.consensus.guaranteeing import check_independent_rows
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import Commands, blocks, guarantee_findings, sentences
@@ -309,7 +308,13 @@ def consensus(
         chosen = chosen.chosen
     limits = build_settings(GuaranteeSettings, max_error=max_error, min_recall=min_recall, confidence=confidence)
     if (promise := limits.promise()) and isinstance(p, Predictions):
-        check_independent_rows(p, promise)
+        promise.check_rows(p)
+    has_groups = p.groups is not None if isinstance(p, Predictions) else bool(options.get("groups"))
+    if promise and has_groups:
+        raise McsxError(
+            f"{promise.flag} cannot be used in a consensus of grouped rows, because a consensus treats its rows as "
+            "independent. Audit the labelled rows instead, or keep one random row of each group."
+        )
     return run_consensus(source, chosen, seed, Request.from_python(out, tracking), limits)
 
 

@@ -5,23 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.errors import McsxError
 from mcsx.jobs.consensus.fitting import fit_consensus
 from mcsx.jobs.guarantee.calibration import Calibrated, Calibration, GuaranteeOutcome, Promise, split_rows
 from mcsx.maths.stats.reproducibility import one_thread
-from mcsx.predictions import Predictions
 from mcsx.predictions.panel import Panel
 from mcsx.recommendation.guarantee import Guarantee
-
-
-def check_independent_rows(p: Predictions, promise: Promise) -> None:
-    """Refuse the facts about rows that a consensus would ignore, but that its guarantee must not."""
-    promise.check_rows(p)
-    if p.groups is not None and len(set(p.groups)) < p.n_rows:
-        raise McsxError(
-            f"{promise.flag} cannot be used in a consensus of grouped rows, because a consensus treats its rows as "
-            "independent. Audit the labelled rows instead, or keep one random row of each group."
-        )
 
 
 def guarantee_rule(

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from mcsx.errors import counted, listing
-from mcsx.jobs.consensus.labelling import TARGET_SAMPLE_SIZE
 from mcsx.jobs.consensus.outcome import ConsensusOutcome
 from mcsx.jobs.consensus.review import MIN_CLEAR_ROWS
 from mcsx.jobs.guarantee import page as guarantee_page
+from mcsx.jobs.label_lists import TARGET_SAMPLE_SIZE
 from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Listing
 
@@ -58,7 +58,7 @@ def guarantee_findings(outcome: ConsensusOutcome) -> Iterator[str]:
     yield from guarantee_page.findings(outcome.guarantee)
     if outcome.is_deferred is None or not outcome.guarantee or outcome.guarantee.recommended.threshold is None:
         return
-    if n_unlabelled := np.count_nonzero(~outcome.is_known):
+    if n_unlabelled := int(np.count_nonzero(~outcome.is_known)):
         yield (
             f"In labels.csv, the saved rule labels {n_unlabelled - outcome.is_deferred.sum():,} of the "
             f"{counted(n_unlabelled, 'unlabelled row')}. The column 'deferred' marks the rest, whose labels are only "

@@ -118,7 +118,7 @@ class Promise:
 
     def fewest_rows(self, test: RiskTest, truth: np.ndarray) -> int:
         """Return how many labelled rows a faultless rule needs, if the classes are as common as in `truth`."""
-        counted_share = max(np.count_nonzero(self.is_counted(truth)), 1) / max(len(truth), 1)
+        counted_share = max(int(self.is_counted(truth).sum()), 1) / max(len(truth), 1)
         n_counted = test.fewest_rows(test.first_delta if self.kind == "max_error" else test.delta)
         return math.ceil(max(n_counted / counted_share / (1 - FITTING_SHARE), _MIN_FITTING_ROWS / FITTING_SHARE))
 
@@ -270,7 +270,7 @@ class Calibration:
         thresholds = risk_control.candidate_thresholds(positives.scores)
         curve = [{"threshold": float(at), **measure(at)} for at in thresholds]
         if threshold is None:
-            shortfall = self.test.fewest_rows(self.test.delta) / max(np.count_nonzero(is_positive & is_accepted), 1)
+            shortfall = self.test.fewest_rows(self.test.delta) / max(int((is_positive & is_accepted).sum()), 1)
             # A threshold that misses no positive row passes once there are enough of them, unless it must be zero.
             return Calibrated(rule, {"automated": 0.0}, curve, 2 * shortfall if shortfall > 0.9 else None)
         gains = np.where(np.arange(len(rule.classes)) == guarantee.positive, 1 - threshold, threshold)

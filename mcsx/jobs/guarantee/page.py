@@ -146,4 +146,5 @@ def files(outcome: GuaranteeOutcome | None) -> Files:
     if outcome is None:
         return {}
     points = [{"rule": name, **point} for name, rule in outcome.rules.items() for point in rule.curve]
-    return {"guarantee.json": json_text(outcome.as_dict())} | ({_CURVE_FILE: records_text(points)} if points else {})
+    columns = list(points[0]) if points else ["rule", "threshold"]
+    return {"guarantee.json": json_text(outcome.as_dict()), _CURVE_FILE: records_text(points, columns=columns)}
