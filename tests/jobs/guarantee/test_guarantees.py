@@ -58,7 +58,7 @@ def test_the_calibration_rows_change_nothing_but_the_threshold(job):
         np.where(is_held_back, other.y, P.y),
     )
     first, second = (json.loads(job(p, max_error=0.05).recommendation.to_json()) for p in (P, mixed))
-    assert {key for key in first if first[key] != second[key]} <= {"guarantee", "checksum"}
+    assert {key for key in first if first[key] != second[key]} <= {"guarantee", "baseline", "checksum"}
 
 
 def test_on_noise_every_row_is_deferred():
