@@ -58,6 +58,7 @@ def test_saving_again_in_another_style_keeps_the_checksum_valid(path):
 @each_released_file
 def test_a_member_that_is_removed_or_repeated_in_a_file_without_a_checksum_is_noticed(path):
     content = json.loads(path.read_text())
+    content.pop("checksum", None)
     first, _, *rest = content["members"]
     with pytest.raises(McsxError, match=f"'{first}'.* twice"):
         load(content | {"members": [first, first, *rest]})
@@ -71,6 +72,7 @@ def test_a_member_that_is_removed_or_repeated_in_a_file_without_a_checksum_is_no
 @pytest.mark.parametrize("number", [np.nan, 1e300])
 def test_an_impossible_number_in_any_learned_array_is_noticed(path, number):
     content, combiner = json.loads(path.read_text()), Recommendation.load(path).combiner
+    content.pop("checksum", None)
     for name, value in decoded_state(content["learned"]).items():
         if (array := np.array(value)).dtype.kind == "f":
             array.flat[0] = number
