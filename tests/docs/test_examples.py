@@ -5,15 +5,16 @@ import re
 import shlex
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, SMALL, labelled
+from support import ROOT, SMALL, labelled, model_server
 
+import mcsx
 from mcsx.cli import COMMANDS
 from mcsx.components.protocol import make_trials
 from mcsx.fitting.members import generate
@@ -44,6 +45,26 @@ def small(monkeypatch):
     monkeypatch.setattr("mcsx.results.mlflow.ui.serving", serving)
 
 
+@pytest.fixture
+def servers():
+    with ExitStack() as stack:
+        yield stack
+
+
+def check_production(session):
+    served, rule, changed_models = session["served"], session["rule"], session["models"]
+    assert 0.5 < len(session["decided"]) / len(served) < 1
+    assert session["error"] < 0.035
+    assert served.deferred.tolist() == session["classifier"].predict_frame(session["X_new"]).deferred.tolist()
+    assert not served.degraded.any()
+    assert not mcsx.monitor(rule, rule.ask(session["classifier"].models, session["X_new"])).alarm
+    assert mcsx.monitor(rule, rule.ask(changed_models, session["X_new"])).changed == ["neighbours"]
+
+
+# The checks of what a page's examples have computed.
+CHECKS = {"production.md": check_production}
+
+
 def write_the_files_that_the_manual_names():
     p, rng = labelled(90, 6), np.random.default_rng(0)
     p.to_frame().assign(**{"class": p.y}).to_csv("predictions.csv", index=False)
@@ -63,6 +84,8 @@ def run_line(line, cli):
         cli(*([a.partition(",")[0] for a in arguments if a != "-m"] + ["--cfg", "hydra"] if on_workers else arguments))
     elif program == "make":
         subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+    elif arguments[:2] == ["install", "-r"]:
+        assert (ROOT / arguments[2]).exists()
     else:
         assert (program, arguments[0]) == ("pip", "install")
         folder = re.sub(r"\[.*", "", arguments[-1])
@@ -84,11 +107,14 @@ def test_each_command_s_help_has_an_example_that_runs(cli, small, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if page.name not in GENERATED], ids=lambda page: str(page.relative_to(ROOT))
 )
-def test_the_page_s_examples_run(page, cli, install, small, monkeypatch):
+def test_the_page_s_examples_run(page, cli, install, small, monkeypatch, servers):
     write_the_files_that_the_manual_names()
     monkeypatch.setitem(sys.modules, "example", ModuleType("example"))
     session = vars(sys.modules["example"])
+    address = "no server has started"
     for file, language, text in BLOCK.findall(page.read_text()):
+        # The manual's port may be taken, so the server gets a free one.
+        text = text.replace("127.0.0.1:5001", address).replace(" --port 5001", "")
         namespace = session
         if file.endswith(".py"):
             # A file is a module of its own: the page's other examples must import what they use from it.
@@ -103,7 +129,11 @@ def test_the_page_s_examples_run(page, cli, install, small, monkeypatch):
         if file.endswith(".py"):  # tests/test_installing.py installs it with pip.
             hooks = {name: value for name, value in namespace.items() if name.startswith("mcsx_")}
             install(package=Path(file).stem.replace("_", "-"), **hooks)
-        if language == "sh":
+        if language == "sh" and text.startswith("mlflow models serve"):
+            address = servers.enter_context(model_server(*shlex.split(text)[3:]))
+        elif language == "sh":
             for line in text.replace("\\\n", " ").splitlines():
                 run_line(line, cli)
         assert file or language in ("sh", "python", "text"), f"a block of '{language}' would go untested"
+    if page.name in CHECKS:
+        CHECKS[page.name](session)
