@@ -283,6 +283,14 @@ def test_no_answer_gives_no_probabilities(rule):
         assert saved.degraded(answers).all()
 
 
+def test_apply_marks_the_degraded_rows(cli):
+    replace(vote(answer_rates=np.ones(2)), members=("a", "b"), weights=np.ones(2)).save("rule.json")
+    pd.DataFrame({"id": ["x", "y", "z"], "a": [0, 1, None], "b": [0, None, None]}).to_csv("new.csv", index=False)
+    lines = cli("apply", "rule.json", "new.csv", "--probabilities").out.split()
+    assert lines[0] == "id,prediction,degraded,probability:0,probability:1"
+    assert lines[1:] == ["x,0,0,1.0,0.0", "y,1,1,0.0,1.0", "z,,1,,"]
+
+
 def test_a_guarantee_covers_a_usual_abstention_but_not_a_failure(ensemble):
     rates = (0.9,) * len(ensemble.members)
     rule = replace(ensemble, guarantee=Guarantee("max_error", 0.1, 0.9, 0.0, rates))

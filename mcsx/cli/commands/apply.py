@@ -29,7 +29,7 @@ class Decisions:
 
     `probabilities` is a function, so that the probabilities are computed only if the output needs them. For a cascade,
     `consulted` maps each member to a mask of the rows on which the cascade asks it. For a rule with a guarantee,
-    `deferred` marks the rows that a person must decide.
+    `deferred` marks the rows that a person must decide, and `degraded` those on which a member is down.
     """
 
     ids: np.ndarray | None
@@ -38,6 +38,7 @@ class Decisions:
     probabilities: Callable[[], np.ndarray]
     consulted: dict[str, np.ndarray] = field(default_factory=dict)
     deferred: np.ndarray | None = None
+    degraded: np.ndarray | None = None
 
 
 def run(arguments: list[str]) -> int:
@@ -126,6 +127,7 @@ def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> D
     p = read_answers(files, recommendation.expected, labelled=False)
     labels = recommendation.predict(p)
     decisions = Decisions(p.ids, labels, recommendation.classes, lambda: recommendation.predict_proba(p))
+    decisions.degraded = recommendation.degraded(p)
     if recommendation.guarantee:
         decisions.deferred = ~recommendation.accepts(p)
     if recommendation.combiner.implements("consulted"):
@@ -142,8 +144,9 @@ def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisio
     n_given = np.bincount(panel.members, minlength=n_members)
     recommendation._warn_of_missing_answers(n_given, np.full(n_members, n_rows))
     labels = np.where(codes >= 0, panel.classes[codes], np.array(None))
+    probabilities = np.where(codes[:, None] >= 0, support, np.nan)
     deferred = ~is_accepted if recommendation.guarantee else None
-    return Decisions(panel.ids, labels, panel.classes, lambda: support, deferred=deferred)
+    return Decisions(panel.ids, labels, panel.classes, lambda: probabilities, deferred=deferred)
 
 
 def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
@@ -154,6 +157,8 @@ def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
     columns["prediction"] = decisions.labels
     if decisions.deferred is not None:
         columns["deferred"] = decisions.deferred.astype(int)
+    if decisions.degraded is not None and decisions.degraded.any():
+        columns["degraded"] = decisions.degraded.astype(int)
     for name, is_asked in decisions.consulted.items():
         columns[f"consulted:{name}"] = is_asked.astype(int)
     if with_probabilities:
