@@ -17,6 +17,7 @@ from support import ROOT, soft
 
 import mcsx
 from mcsx.components.registry import registry
+from mcsx.recommendation.guarantee import Guarantee
 from mcsx.toolkit import build
 
 REQUIREMENTS = [line for line in (ROOT / "requirements-apply.txt").read_text().splitlines() if line[0] != "#"]
@@ -76,6 +77,7 @@ def save_a_rule_for_each_combiner():
     labels = np.where(np.arange(180).reshape(60, 3) % 7, with_probabilities.labels, None)
     with_labels = mcsx.Predictions.from_labels(labels, with_probabilities.y, slices=slices)
     names = [name for name, entry in registry().entries("combiner").items() if entry.package == "mcsx"]
+    guarantee = Guarantee("max_error", 0.1, 0.9, threshold=0.6, answer_rates=(0.8, 0.8, 0.8))
     Path("rules").mkdir()
     for p, is_soft in ((with_labels, False), (with_probabilities, True)):
         outputs = p.probabilities.swapaxes(0, 1) if is_soft else labels.T
@@ -89,7 +91,7 @@ def save_a_rule_for_each_combiner():
             if is_soft or "probabilities" not in combiner.needs:
                 fitted = combiner.fitted(replace(p, in_bag=np.zeros((60, 3), bool)))
                 rule = mcsx.Recommendation(p.names, p.weights, p.classes, fitted, is_soft, slices="slice")
-                rule.save(f"rules/{name}_{is_soft}.json")
+                replace(rule, guarantee=guarantee).save(f"rules/{name}_{is_soft}.json")
 
 
 def test_the_light_requirements_are_among_the_full_ones():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.objective import COST_UNIT
-from mcsx.fitting.combination import has_thresholds
+from mcsx.fitting.thresholds import has_thresholds
 from mcsx.jobs.audit.formatting import (
     axis_title,
     cost_text,

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcsx.components import Objective
 from mcsx.errors import McsxError
-from mcsx.fitting.combination import has_thresholds
+from mcsx.fitting.thresholds import has_thresholds
 from mcsx.jobs.guarantee.calibration import Calibration, Promise, split_rows
 from mcsx.predictions import Predictions
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mcsx.errors import counted, listing
-from mcsx.fitting.combination import has_thresholds
+from mcsx.fitting.thresholds import has_thresholds
 from mcsx.jobs.audit import cost_page
 from mcsx.jobs.audit.diagnosis import clear_slices
 from mcsx.jobs.audit.formatting import (
