@@ -103,3 +103,19 @@ def _branch_and_bound(score: Callable[[int, int], float], n_thresholds: int, cur
             if end - start > 1:
                 heapq.heappush(ranges, ranked(start, end))
     return best
+
+
+def is_at_cliff(objective: Objective, outcomes: Outcomes) -> bool:
+    """Return whether one of the next three errors in some class would cost far more than the errors after it."""
+    n_classes = len(outcomes.classes)
+    for code in range(n_classes if n_classes <= _MAX_TUNED_CLASSES else 0):
+        rows = np.flatnonzero((outcomes.truth == code) & (outcomes.decisions == code))[:9]
+        decisions, merits = outcomes.decisions.copy(), [objective.merit(outcomes)]
+        for row in rows:
+            decisions[row] = (code + 1) % n_classes
+            merits.append(objective.merit(replace(outcomes, decisions=decisions)))
+        # An undefined score is -inf, which must be finite to be subtracted.
+        drops = -np.diff(np.maximum(merits, -1e100)) / outcomes.weights[rows]
+        if len(rows) == 9 and drops[:3].max() > 10 * np.median(abs(drops)) + 1e-9:
+            return True
+    return False

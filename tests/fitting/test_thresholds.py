@@ -7,7 +7,7 @@ import pytest
 from support import shared, soft
 
 import mcsx
-from mcsx.fitting.thresholds import tuned_gains
+from mcsx.fitting.thresholds import is_at_cliff, tuned_gains
 from mcsx.toolkit import build
 
 # Each takes the precision and recall of class 1, and the share of rows that are predicted as class 1.
@@ -68,6 +68,22 @@ def test_a_cliff_in_one_of_several_classes_is_found(n_classes):
     assert 0.95 <= np.mean(decisions[outcomes.truth == 1] == 1) < 0.97
 
 
+@pytest.mark.parametrize("n_rows", [40, 400])
+def test_only_a_real_cliff_is_reported(n_rows):
+    smooth = [build(mcsx.Objective, name) for name in ("f1", "mcc", "macro_f1", "balanced_accuracy")]
+    for seed in range(10):
+        p = soft(n_rows, 1, 2, seed).with_rows(
+            row_weights=np.random.default_rng(seed).lognormal(size=n_rows) ** (seed % 2)
+        )
+        outcomes = mcsx.Outcomes.of(p, p.probabilities[:, 0])
+        for objective in smooth if seed % 2 else [*smooth, Cliff(), Cliff("undefined beyond the cliff")]:
+            tuned = outcomes.under(tuned_gains(objective, outcomes, calibrated=False))
+            # On few rows, the best threshold may be some errors away from the cliff.
+            assert is_at_cliff(objective, tuned) == isinstance(objective, Cliff) or (
+                n_rows < 100 and objective not in smooth
+            )
+
+
 def test_few_of_the_thresholds_are_scored(monkeypatch):
     p, objective, scored = soft(5000, 1, 2), build(mcsx.Objective, "mcc"), []
     score = objective.score
@@ -80,6 +96,8 @@ def test_few_of_the_thresholds_are_scored(monkeypatch):
 def test_an_audit_of_spambase_saves_the_threshold_at_the_cliff():
     data = np.load(shared("pools/spambase.npz"))
     p = mcsx.Predictions.from_probabilities(data["probabilities"], data["y"])
-    saved = mcsx.audit(p, objective=Cliff(), folds=2, combiners="blend").recommendation
+    audit = mcsx.audit(p, objective=Cliff(), folds=2, combiners="blend")
+    assert any("edge of a cliff" in note for note in audit.notes)
+    saved = audit.recommendation
     outcomes = mcsx.Outcomes.of(p, saved.predict_proba(p), saved.predict(p).astype(int))
     assert Cliff().score(outcomes) == best_of_sweep(Cliff(), outcomes) > 0.89

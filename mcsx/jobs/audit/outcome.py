@@ -14,6 +14,7 @@ from mcsx.components import Combiner, Objective, Outcomes, Selection
 from mcsx.components.registry import build
 from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.fitting.combination import Combination
+from mcsx.fitting.thresholds import is_at_cliff
 from mcsx.jobs.audit.candidates import Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.fallbacks import with_fallbacks
@@ -166,7 +167,7 @@ def _warn_about_effective_rows(objective: Objective, scored: Outcomes) -> None:
         )
 
 
-def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None:
+def _warn_about_recommendation(p: Predictions, recommended: Combination, objective: Objective) -> None:
     sample = take_rows_capped(p, np.arange(p.n_rows))
     decisions = recommended.decide(sample)
     undecided = np.mean(decisions < 0)
@@ -178,6 +179,12 @@ def _warn_about_recommendation(p: Predictions, recommended: Combination) -> None
         warn(
             "The tuned decision thresholds predict the same class for nearly every row. Check that the objective "
             "also penalises false positives."
+        )
+    if recommended.gains is not None and is_at_cliff(objective, recommended.outcomes(sample, np.arange(sample.n_rows))):
+        warn(
+            "The tuned decision threshold is at the edge of a cliff in the objective: a few more errors would make the "
+            "score much worse. New rows often fall beyond that edge, so the held-out scores and the verdict are "
+            "unstable. To keep a limit on new rows, use --min-recall or --max-error instead."
         )
 
 
@@ -267,7 +274,7 @@ class NestedCV:
         is_single = best_ensemble is search.best_single
         verdict: Verdict = "none" if is_single else _verdict(results["recommended"], results["best_single"])
         recommended = best_ensemble if self._accepts_ensemble(verdict) else search.best_single
-        _warn_about_recommendation(p, recommended)
+        _warn_about_recommendation(p, recommended, objective)
         _warn_about_effective_rows(objective, search.best_single.outcomes(p, validator.rows))
         progress(len(folds) + 1, n_steps)
 
