@@ -83,7 +83,7 @@ def _verdict(found: MonitorOutcome) -> str:
 
 def _workload(found: MonitorOutcome) -> str:
     parts = []
-    if deferred := found.deferred:
+    if any((deferred := found.deferred).values()):
         parts.append(
             f"The rule defers {deferred['new']:.1%} of the rows to a person, against {deferred['baseline']:.1%} in the "
             "baseline."
@@ -107,7 +107,7 @@ def _accuracy(found: MonitorOutcome) -> str:
             f"measure it, label the {counted(len(found.to_label), 'random row')} in to_label.csv."
         )
     text = (
-        f"The rule's accuracy{', including the deferred rows,' if found.deferred else ''} is "
+        f"The rule's accuracy{', including the deferred rows,' if found.deferred.get('new') else ''} is "
         f"{_estimate_text(found.accuracy)}, from {counted(found.n_random, 'labelled row')}."
     )
     for check in found.checks:
