@@ -12,7 +12,7 @@ from mcsx.recommendation.baseline import Observations
 # With fewer members, there is no majority from which a changed member could stand out.
 MIN_MEMBERS = 3
 # New rows move some members more than others. So a member is named only if it moved this many times as far as the
-# others, and the difference is this many standard errors. Both were chosen on the simulations in benchmarks/.
+# others, and the difference is this many standard errors. benchmarks/monitoring.py measures the effect.
 _MIN_RATIO = 2.5
 _MIN_Z = 2.5
 # Only the members that moved furthest are examined, because each examination measures all the others again.
