@@ -61,8 +61,8 @@ def guarantee_findings(outcome: ConsensusOutcome) -> Iterator[str]:
     if n_unlabelled := int(np.count_nonzero(~outcome.is_known)):
         yield (
             f"In labels.csv, the saved rule labels {n_unlabelled - outcome.is_deferred.sum():,} of the "
-            f"{counted(n_unlabelled, 'unlabelled row')}. The column 'deferred' marks the rest, whose labels are only "
-            "the best guess."
+            f"{counted(n_unlabelled, 'unlabelled row')}. The column 'deferred' marks any others, whose labels are "
+            "only the best guess."
         )
     if n_chosen := outcome.is_known.sum() - outcome.n_random:
         yield (

@@ -156,9 +156,9 @@ def _shuffled_numbers(groups: np.ndarray, seed: int) -> np.ndarray:
 class Calibrated:
     """A rule with a guarantee, and how it does on the calibration rows.
 
-    `measured` holds the share of those rows that is "automated", and either their "error" or their "recall" and
-    "precision". `curve` holds the last two, or the first two, at other thresholds. If no threshold passed but more rows
-    may help, `more_rows` estimates by what factor their number must grow.
+    `measured` holds the share of those rows that is "automated". It also holds their "error", or else their "recall",
+    their "precision" and the share that is "flagged" as positive. `curve` holds such shares at other thresholds. If no
+    threshold passed but more rows may help, `more_rows` estimates by what factor their number must grow.
     """
 
     rule: Recommendation
@@ -275,7 +275,8 @@ class Calibration:
             return Calibrated(rule, {"automated": 0.0}, curve, 2 * shortfall if shortfall > 0.9 else None)
         gains = np.where(np.arange(len(rule.classes)) == guarantee.positive, 1 - threshold, threshold)
         rule = replace(rule, gains=gains, guarantee=replace(guarantee, threshold=threshold))
-        return Calibrated(rule, {"automated": float(is_accepted.mean()), **measure(threshold)}, curve)
+        shares = {"automated": float(is_accepted.mean()), "flagged": _share(held_back.scores >= threshold, is_accepted)}
+        return Calibrated(rule, shares | measure(threshold), curve)
 
 
 def _is_missing(rule: Recommendation, guarantee: Guarantee, p: Predictions) -> np.ndarray:

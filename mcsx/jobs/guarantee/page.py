@@ -1,6 +1,7 @@
 """The sentences, figure and files that present a guarantee."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from mcsx.components import Meaning
 from mcsx.jobs.guarantee.calibration import Calibrated, GuaranteeOutcome
@@ -9,6 +10,7 @@ from mcsx.results.html.charts import Block, Figure, Line, Lines
 
 _CURVE_FILE = "guarantee.csv"
 _LABELS = {"recommended": "saved rule", "best_single": "best single member"}
+_BETTER: dict[str, Literal["higher", "lower"]] = {"error": "lower", "flagged": "lower"}
 
 
 def _percent(share: float) -> str:
@@ -56,6 +58,8 @@ def _describe_measured(outcome: GuaranteeOutcome) -> str:
         text = f"The rule automates {measured['automated']:.1%} of the {rows}, with {measured['error']:.2%} error."
     else:
         text = f"On the {rows}, its precision is {measured['precision']:.1%} and its recall {measured['recall']:.1%}."
+        if measured["flagged"] == 1:
+            text += " To reach that recall, it predicts the positive class for every row, so it is of no practical use."
         if measured["automated"] < 1:
             text += f" It defers {1 - measured['automated']:.1%} of them, because answers are missing."
     return f"{text} These rows set the threshold, so the figures may be a little better than on new rows."
@@ -136,7 +140,7 @@ def blocks(outcome: GuaranteeOutcome | None) -> Iterator[Block]:
 def metrics(outcome: GuaranteeOutcome | None) -> dict[str, tuple[float, Meaning]]:
     """Return what each rule achieves on the calibration rows, as metrics to save and log."""
     return {
-        f"guarantee/{name}/{measure}": (value, Meaning("share of rows", "lower" if measure == "error" else "higher"))
+        f"guarantee/{name}/{measure}": (value, Meaning("share of rows", _BETTER.get(measure, "higher")))
         for name, rule in (outcome.rules if outcome else {}).items()
         for measure, value in rule.measured.items()
     }

@@ -76,6 +76,11 @@ def test_the_recall_is_guaranteed_for_the_named_class(positive):
     assert result.guarantee.as_dict()["recommended"]["recall"] == recall
     assert 0.95 < np.mean(rule.predict(NEW)[NEW.y == positive] == positive) < 0.99
     assert rule.accepts(NEW).all()
+    assert "no practical use" not in repr(result)
+
+
+def test_a_recall_that_needs_every_row_to_be_flagged_is_called_useless():
+    assert "no practical use" in audit(labelled(300, 2, classes=2), min_recall=0.96).findings()[1]
 
 
 @pytest.mark.slow
