@@ -25,8 +25,6 @@ from mcsx.predictions.panel import Panel
 from mcsx.recommendation.api import build_recommendation
 
 N_DATA_SETS = 200
-# The true risk of a rule is its mean over this many new rows. Each row's chance of being positive is known exactly.
-N_NEW_ROWS = 10_000
 POOLS = ("credit-g", "ionosphere", "letter-H", "mfeat-mor", "satimage", "spambase", "vehicle", "vowel")
 LIMITS = (0.01, 0.02, 0.05, 0.1)
 N_SPLITS = 3
@@ -44,6 +42,8 @@ class Scenario:
     title: str
     options: dict[str, Any]
     n_rows: int = 1500
+    # A rule's true risk is its mean over this many new rows, each with a known chance of being positive.
+    n_new_rows: int = 10_000
     labels_only: bool = False
     grouped: bool = False
     consensus: bool = False
@@ -81,7 +81,7 @@ class Scenario:
         rng = np.random.default_rng(seed)
         p, _ = self.draw(self.n_rows, rng)
         rule = _quietly(self.saved_rule, p, seed)
-        new, chance = self.draw(N_NEW_ROWS, rng)
+        new, chance = self.draw(self.n_new_rows, rng)
         is_accepted, is_flagged = rule.accepts(new), rule.predict(new) == 1
         if not is_accepted.any():
             return False, 0.0
@@ -98,7 +98,8 @@ SCENARIOS = (
     Scenario("error of 5%, consensus", {"max_error": 0.05}, labels_only=True, consensus=True),
     Scenario("error of 5%, groups", {"max_error": 0.05}, 6000, grouped=True),
     Scenario("recall of 90%", {"min_recall": 0.9}),
-    Scenario("recall of 90%, groups", {"min_recall": 0.9}, 6000, grouped=True),
+    # Only the positive groups tell the true recall, so it takes more new rows.
+    Scenario("recall of 90%, groups", {"min_recall": 0.9}, 6000, 100_000, grouped=True),
 )
 
 
