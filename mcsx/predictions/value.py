@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mcsx.errors import McsxError, listing
-from mcsx.predictions import alignment, building, validation
+from mcsx.predictions import alignment, building, open_answers, validation
 from mcsx.predictions.estimators import in_bag_mask, unwrap_estimator
 from mcsx.predictions.labels import ABSTAIN, as_vector, code_type
+from mcsx.predictions.normalising import Normalise
 from mcsx.predictions.validation import ROW_CHECKS
 
 if TYPE_CHECKING:
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 class Predictions:
     """The answers of an ensemble's members on a set of rows, with the true labels.
 
-    The object is immutable. Build it with `from_labels`, `from_probabilities`, `from_logits` or `from_estimator`.
+    The object is immutable. Build it with `from_labels`, `from_probabilities`, `from_logits`, `from_answers` or
+    `from_estimator`.
 
     Parameters
     ----------
@@ -60,6 +62,9 @@ class Predictions:
         True if the method that created the members averages their probabilities. The combiner `usual` then does too.
     failed : ndarray of bool, shape (rows, members), optional
         True where `Recommendation.ask` called a member and got no usable answer. The member abstains there.
+    answers : ndarray of str, shape (rows, classes), optional
+        For open answers, the text of each code in each row. `classes` then holds only the codes, and a code means
+        nothing in another row. The code 0 stands for a true answer that no member gave.
 
     Examples
     --------
@@ -73,7 +78,7 @@ class Predictions:
     # The fields that have one entry per row.
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
-        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed"),
+        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed", "answers"),
     )
 
     codes: np.ndarray
@@ -96,6 +101,7 @@ class Predictions:
     confidences: np.ndarray | None = None
     soft_voting: bool = False
     failed: np.ndarray | None = None
+    answers: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))
@@ -158,6 +164,53 @@ class Predictions:
         )
         answers = building.encode_labels(labels, y, classes, names, abstain, confidences)
         return cls(**building.complete_fields(answers, weights, ids, groups, features)).with_rows(**rows)
+
+    @classmethod
+    def from_answers(
+        cls,
+        answers: Any,
+        y: Any = None,
+        *,
+        normalise: Normalise = "standard",
+        names: Sequence[str] | None = None,
+        weights: Any = None,
+        ids: Any = None,
+        groups: Any = None,
+        abstain: Any = None,
+        confidences: Any = None,
+        **rows: Any,
+    ) -> "Predictions":
+        """Build predictions from open answers, such as numbers or phrases, where each row has its own possible answers.
+
+        Answers are compared only within a row, as text, after normalising. A warning lists the spellings that merge.
+
+        Parameters
+        ----------
+        answers : array, DataFrame or dict of columns
+            The members' answers, with one column per member. None, NaN and "" mean no answer. The texts "None" and "NA"
+            are answers.
+        y : array-like of shape (rows,), optional
+            The true answers, with None, NaN or "" for an unknown one.
+        normalise : "standard", "none" or function, default "standard"
+            "standard" ignores spacing, a final full stop, a LaTeX box and the way that a decimal number is written.
+            "none" ignores only outer spaces. A function takes an answer's text, and returns the text to compare, or
+            None for no answer. It is applied to `y` too.
+        abstain : str or list of str, optional
+            Texts that mean no answer, such as "I don't know".
+        names, weights, ids, groups, confidences : optional
+            As in `from_labels`.
+        **rows
+            Any of `row_weights`, `folds`, `times` and `slices`. See `with_rows`.
+
+        Examples
+        --------
+        >>> p = mcsx.Predictions.from_answers({"a": ["$18", "x+1"], "b": ["20", None]}, y=["$18", "x"])
+        >>> p.labels.tolist(), p.correct.tolist()
+        ([['18', '20'], ['x+1', None]], [[True, False], [False, False]])
+        """
+        validation.check_rows_agree(answers, y=y, confidences=confidences, ids=ids, groups=groups, **rows)
+        fields = open_answers.encode_answers(answers, y, names, normalise, abstain, confidences)
+        return cls(**building.complete_fields(fields, weights, ids, groups, None)).with_rows(**rows)
 
     @classmethod
     def from_probabilities(
@@ -333,6 +386,18 @@ class Predictions:
         return len(self.classes)
 
     @property
+    def open(self) -> bool:
+        """Whether each row has its own possible answers, as after `from_answers`, instead of shared classes."""
+        return self.answers is not None
+
+    def eligible(self, scores: np.ndarray, fill: float = -np.inf) -> np.ndarray:
+        """Return rows × classes scores with `fill` in place of those that must not be predicted.
+
+        Any class may be predicted, but an open answer only if one of these members gave it.
+        """
+        return np.where(open_answers.given_mask(self.codes, self.n_classes), scores, fill) if self.open else scores
+
+    @property
     def y(self) -> np.ndarray:
         """The true labels, as the user spelled them."""
         return self.decode(self.truth)
@@ -392,7 +457,12 @@ class Predictions:
         return ~self.in_bag
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        """Convert class codes of any shape to labels, as the user spelled them. The code -1 becomes None."""
+        """Convert class codes of any shape to labels, as the user spelled them. The code -1 becomes None.
+
+        For open answers, the first axis of `codes` must be the rows, and the result is the normalised text.
+        """
+        if self.answers is not None:
+            return open_answers.texts_of(self.answers, codes)
         if codes.size and codes.min() == ABSTAIN:
             return np.array([*self.classes.tolist(), None], dtype=object)[codes]
         return self.classes[codes]
@@ -436,6 +506,7 @@ class Predictions:
             The names of the members to keep, in the order wanted.
         classes : ndarray
             The class labels that the new codes refer to. They must include every label that these predictions use.
+            Open answers keep their codes.
         """
         if missing := [name for name in names if name not in self.names]:
             raise McsxError(
@@ -443,6 +514,8 @@ class Predictions:
                 "or rename the columns to match."
             )
         chosen = self.take_members([self.names.index(name) for name in names])
+        if self.open:
+            return chosen
         codes, truth, probabilities = alignment.recode(
             chosen.codes, self.truth, chosen.probabilities, self.classes, classes
         )
@@ -455,14 +528,24 @@ class Predictions:
         return pd.DataFrame(self.labels, columns=list(self.names), index=self.ids)
 
     def __repr__(self) -> str:
+        if self.open:
+            return f"Predictions({self.n_rows} rows, {self.n_members} members, open answers)"
         content = "labels" if self.probabilities is None else "probabilities"
         return f"Predictions({self.n_rows} rows, {self.n_members} members, {self.n_classes} classes, {content})"
 
 
-def check_predictions(p: Any) -> Predictions:
-    """Return `p` if it is a `Predictions`. Raise a helpful error if a user passed something else, such as an array."""
+def check_predictions(p: Any, allow_open: bool = False) -> Predictions:
+    """Return `p` if it is a `Predictions`. Raise a helpful error if a user passed something else, such as an array.
+
+    Open answers are refused too, unless the caller says that it can handle them.
+    """
     if not isinstance(p, Predictions):
         raise McsxError(
             f"Give Predictions, not {type(p).__name__}: build them with Predictions.from_labels(labels, y)."
+        )
+    if p.open and not allow_open:
+        raise McsxError(
+            "This analysis needs classes that all rows share, but with open answers each row has its own. Use "
+            "mcsx.audit, mcsx.consensus, mcsx.combine, mcsx.diversity or mcsx.pairwise."
         )
     return p
