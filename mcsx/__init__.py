@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from mcsx.jobs.sweep.api import Results, sweep
     from mcsx.readers.answers import describe_files, read_predictions
     from mcsx.recommendation.api import Recommendation
+    from mcsx.recommendation.sampling import SampledAnswer, self_consistency, self_consistency_async
     from mcsx.results.mlflow.models import log_model
 
 __version__ = "0.1.0"
@@ -99,6 +100,7 @@ _LAZY = {
     "jobs.sweep.api": ("Results", "sweep"),
     "readers.answers": ("describe_files", "read_predictions"),
     "recommendation.api": ("Recommendation",),
+    "recommendation.sampling": ("SampledAnswer", "self_consistency", "self_consistency_async"),
     "results.mlflow.models": ("log_model",),
 }
 
@@ -142,6 +144,7 @@ __all__ = [
     "Results",
     "Rows",
     "Run",
+    "SampledAnswer",
     "SavedTrial",
     "Selection",
     "Selector",
@@ -172,6 +175,8 @@ __all__ = [
     "pairwise",
     "read_predictions",
     "run",
+    "self_consistency",
+    "self_consistency_async",
     "stress",
     "sweep",
     "uncertainty",
