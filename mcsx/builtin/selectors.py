@@ -74,6 +74,7 @@ class Stepwise(_Forward):
     """Forward selection by the log-loss of the combined probabilities. It stops when no member helps enough."""
 
     name = "stepwise"
+    needs_classes = False
     tried_by_default = True
     least_gain: float = option(
         0.5, "A member is added only if it lowers the total log-loss of all rows by at least this many nats."
@@ -137,7 +138,7 @@ class Stepwise(_Forward):
         if size < 3:
             n_close = int(np.count_nonzero(gains >= 0.8 * gains.max()))
             start = fit if size else None
-            fits = [pool.fit([*fit.members, member], start) for member in ranked[: min(3, n_close)]]
+            fits = [pool.fit([*fit.members, member], start) for member in ranked[: np.clip(n_close, 1, 3)]]
             return min(fits, key=lambda extended: _penalised_loss(p, extended))
         n_added = min(size // 8, self.keep - size, int(np.count_nonzero(gains >= self.least_gain)))
         return pool.fit([*fit.members, *ranked[: max(1, n_added)]], fit)
@@ -148,7 +149,7 @@ class _ByObjective(_Forward):
     objective: Any = option("accuracy", "The score to select by: an objective's name, or a dict of name and options.")
 
     def check(self, plan: Plan) -> None:
-        build(Objective, self.objective).check(plan)
+        build(Objective, self.objective).check_fully(plan)
 
 
 @dataclass
@@ -156,6 +157,7 @@ class TopK(_ByObjective):
     """Keep the members with the best individual scores, even if they make the same mistakes."""
 
     name = "top_k"
+    needs_classes = False
     tuned: bool = option(False, "Whether to calibrate each member and tune its decision thresholds before scoring it.")
 
     def select(self, p: Predictions, seed: int) -> Selection:

@@ -21,7 +21,7 @@ def apply_command(files: FileFlags, paths: Sequence[Path], out: Path, *extra: st
     """Build the command that applies the recommendation in `out` to `paths`, and reads them with `files`."""
     arguments = [path_argument(path) for path in (out / RECOMMENDATION, *paths)]
     # The recommendation itself holds KEPT_OPTIONS and `abstain`.
-    not_needed = ("path", "abstain", *KEPT_OPTIONS, *AUDIT_ONLY_OPTIONS)
+    not_needed = ("path", "abstain", "open", *KEPT_OPTIONS, *AUDIT_ONLY_OPTIONS)
     for name, value in changed_options(FileFlags, option_values(files)).items():
         if name not in not_needed:
             arguments += _flag_arguments(name, value)

@@ -50,6 +50,8 @@ class Plan:
         Whether the members give a confidence with each label.
     label_noise : float, default 0.0
         The fraction of the training labels that the evaluation protocol changes to another class.
+    open : bool, default False
+        Whether each row has its own possible answers (`Predictions.open`).
 
     Examples
     --------
@@ -69,6 +71,7 @@ class Plan:
     stages: bool = False
     confidences: bool = False
     label_noise: float = 0.0
+    open: bool = False
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -83,6 +86,7 @@ class Plan:
             out_of_bag=p.in_bag is not None,
             stages=p.stages,
             confidences=p.confidences is not None,
+            open=p.open,
         )
 
 
@@ -100,6 +104,9 @@ class Component:
     needs : tuple of str
         What the component requires. Choose from "probabilities", "training", "two_classes", "features", "slices",
         "fixed_test_set" and "out_of_bag". A metric may also list "baselines": see `Evaluation`.
+    needs_classes : bool, default True
+        Whether the component needs classes that all rows share. Set it to False if it also works on open answers. It
+        must then learn nothing about a particular code, and predict only what `Predictions.eligible` allows.
     example : dict
         Option values for the conformance checks to use. Give them for options that have no default, or whose default
         makes the checks too slow.
@@ -108,6 +115,7 @@ class Component:
     kind: ClassVar[str]
     name: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
+    needs_classes: ClassVar[bool] = True
     example: ClassVar[dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
@@ -153,6 +161,11 @@ class Component:
 
         `plan` describes the data. Only the first unmet entry of `needs` is reported. Return None if all are met.
         """
+        if plan.open and self.needs_classes:
+            return (
+                f"The {self.kind} '{self.name}' needs classes that all rows share, but with open answers each row has "
+                f"its own. Choose another {self.kind}, or use the default."
+            )
         is_met = {
             "probabilities": plan.probabilities,
             "two_classes": plan.n_classes == 2,
@@ -174,3 +187,9 @@ class Component:
         """
         if reason := self.unmet_need(plan):
             raise McsxError(reason)
+
+    def check_fully(self, plan: Plan) -> None:
+        """Call `check`, and refuse open answers even if an override of `check` knows nothing about them."""
+        if plan.open:
+            Component.check(self, plan)
+        self.check(plan)

@@ -11,7 +11,7 @@ from mcsx.components.base import Component, Plan
 from mcsx.components.options import options_of
 from mcsx.errors import McsxError, listing
 from mcsx.maths.pooling.voting import softmax, winners
-from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.folds import strata, stratified_folds
 from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.panel import Panel
@@ -97,7 +97,7 @@ class Combiner(Component):
 
     def predict(self, p: Predictions) -> np.ndarray:
         """Return each row's predicted class, as an index. By default it is the class that `support` scores highest."""
-        return winners(self.checked_support(p))
+        return winners(p.eligible(self.checked_support(p)))
 
     def staged(self, p: Predictions) -> np.ndarray | None:
         """Return the combined prediction when only the first member is used, then the first two, and so on.
@@ -177,7 +177,7 @@ class Combiner(Component):
 
         `p` should hold held-out predictions that resemble those which the combiner will later receive.
         """
-        self.check(Plan.of(p))
+        self.check_fully(Plan.of(p))
         if not self.trained and self.implements("fit"):
             raise McsxError(f"The combiner '{self.name}' has a fit method, so add \"training\" to its needs.")
         combiner = copy.deepcopy(self)
@@ -281,6 +281,6 @@ class Combiner(Component):
         if not self.needs_truth:
             return self.fitted(replace(p, truth=np.full(p.n_rows, ABSTAIN))).decide(p)
         codes = np.empty(p.n_rows, dtype=int)
-        for training, held_out in stratified_folds(p.known_truth(), n_folds, seed, p.groups):
+        for training, held_out in stratified_folds(strata(p), n_folds, seed, p.groups):
             codes[held_out] = self.fitted(p.take_rows(training)).decide(p.take_rows(held_out))
         return codes

@@ -59,7 +59,7 @@ class Outcomes:
             The combined decisions. By default each row gets its most probable class, or -1 if every member abstains.
         """
         if decisions is None:
-            decisions = np.where(p.unanswered, ABSTAIN, winners(probabilities))
+            decisions = np.where(p.unanswered, ABSTAIN, winners(p.eligible(probabilities)))
         weights = p.row_weights
         if weights is None or not weights.any():
             weights = np.ones(p.n_rows)

@@ -192,3 +192,21 @@ def build_settings(cls: type[T], prefix: str = "", /, **options: Any) -> T:
     instance = cls(**options)
     validate(instance, prefix)
     return instance
+
+
+def load_function(function: Any) -> Any:
+    """Return a function that an option gives either as itself, or by its location as module:name or file.py:name."""
+    import pkgutil
+    import runpy
+
+    if callable(function):
+        return function
+    location, _, name = str(function).rpartition(":")
+    try:
+        if location.endswith(".py"):
+            return runpy.run_path(location)[name]
+        return pkgutil.resolve_name(function)
+    except (ImportError, OSError, KeyError, AttributeError, ValueError) as error:
+        raise McsxError(
+            f"The function '{function}' was not found ({error}). Give it as module:name or file.py:name."
+        ) from None

@@ -289,7 +289,7 @@ def usable(base: type[C], plan: Plan) -> dict[str, C]:
     for name in registry().classes(base):
         with suppress(McsxError):
             component = build(base, name)
-            component.check(plan)
+            component.check_fully(plan)
             components[name] = component
     return components
 

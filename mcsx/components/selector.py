@@ -101,7 +101,7 @@ class Selector(Component):
         seed : int
             The seed to pass to `select`.
         """
-        self.check(Plan.of(p))
+        self.check_fully(Plan.of(p))
         distinct = distinct_members(p)
         if len(distinct) == 1:
             return Selection(distinct)

@@ -8,7 +8,7 @@ import numpy as np
 from mcsx.components import Combiner, Objective, Outcomes, Plan, Selection, Selector
 from mcsx.components.objective import best_decisions
 from mcsx.components.registry import Spec, build
-from mcsx.errors import warn
+from mcsx.errors import McsxError, warn
 from mcsx.fitting.thresholds import has_thresholds, tuned_gains
 from mcsx.predictions import ABSTAIN, Predictions, check_predictions
 from mcsx.predictions.edits import take_block
@@ -106,8 +106,11 @@ def combine(p: Predictions, combiner: Spec = "vote", *, train: Predictions | Non
     ['dog', 'cat']
     """
     rule = build(Combiner, combiner, **options)
-    check_predictions(p)
-    check_combination(None, rule, Plan.of(p if train is None else check_predictions(train)))
+    check_predictions(p, allow_open=True)
+    if train is not None and check_predictions(train, allow_open=True).open != p.open:
+        raise McsxError("Only one of p and train holds open answers. Build both in the same way.")
+    check_combination(None, rule, Plan.of(p if train is None else train))
     if train is None:
         return p.decode(rule.cross_fitted(p, seed=0))
-    return train.decode(rule.fitted(train).decide(p.aligned(train.names, train.classes)))
+    aligned = p.aligned(train.names, train.classes)
+    return aligned.decode(rule.fitted(train).decide(aligned))

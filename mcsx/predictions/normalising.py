@@ -67,6 +67,12 @@ def _closes_no_outer_brace(text: str) -> bool:
 
 
 BUILT_IN: dict[str, Callable[[str], str]] = {"standard": normalise_answer, "none": str.strip}
+# What a saved rule records in place of the user's function, because loading a rule must never run code.
+CUSTOM = "custom"
+
+
+def normalise_name(normalise: Normalise) -> str:
+    return normalise if isinstance(normalise, str) else CUSTOM
 
 
 def answer_text(cell: Any) -> str | None:
@@ -82,6 +88,11 @@ def answer_text(cell: Any) -> str | None:
 
 def normaliser(normalise: Normalise) -> Callable[[Any], str | None]:
     """Return a function that turns any cell into a normalised answer, or into None if it holds no answer."""
+    if normalise == CUSTOM:
+        raise McsxError(
+            "This recommendation compares answers with a function of yours, which is not saved. Give it again, as "
+            "--normalise file.py:name or Recommendation.load(path, normalise=function)."
+        )
     function = BUILT_IN.get(normalise) if isinstance(normalise, str) else normalise
     if not callable(function):
         raise McsxError(f"normalise must be 'standard', 'none' or a function from text to text, not {normalise!r}.")

@@ -117,6 +117,11 @@ def texts_of(answers: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.where(codes == ABSTAIN, np.array(None), answers[rows, codes])
 
 
+def shared_codes(answers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Renumber codes so that a text has the same code in every row. This shows how often a blind guess is right."""
+    return factorize(texts_of(answers, codes).ravel())[0].reshape(codes.shape)
+
+
 def given_mask(codes: np.ndarray, n_codes: int) -> np.ndarray:
     """Return a rows × codes mask of the answers that occur in `codes`, which has shape rows × members."""
     # An abstention marks the extra last column.

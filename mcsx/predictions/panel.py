@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.predictions.labels import ABSTAIN
+from mcsx.predictions.open_answers import texts_of
 from mcsx.predictions.value import Predictions
 
 
@@ -24,6 +25,8 @@ class Panel:
         The class code of each row's true label, or -1 if the label is unknown.
     classes, names, ids
         The class labels, the members' names and the rows' ids, as in `Predictions`.
+    answers : ndarray of str, shape (rows, classes), optional
+        For open answers, the text of each code in each row, as in `Predictions`.
 
     Examples
     --------
@@ -39,6 +42,7 @@ class Panel:
     classes: np.ndarray
     names: tuple[str, ...]
     ids: np.ndarray | None = None
+    answers: np.ndarray | None = None
 
     @classmethod
     def of(cls, p: Predictions) -> "Panel":
@@ -46,13 +50,30 @@ class Panel:
         rows_by_member = [np.flatnonzero(codes != ABSTAIN) for codes in p.codes.T]
         rows = np.concatenate(rows_by_member)
         members = np.repeat(np.arange(p.n_members), [len(answered) for answered in rows_by_member])
-        return cls(rows, members, p.codes[rows, members].astype(np.intp), p.truth, p.classes, p.names, p.ids)
+        codes = p.codes[rows, members].astype(np.intp)
+        return cls(rows, members, codes, p.truth, p.classes, p.names, p.ids, p.answers)
 
     def to_predictions(self) -> Predictions:
         """Return the answers as `Predictions`, which holds a full table of rows × members."""
         codes = np.full(self.shape[:2], ABSTAIN, dtype=np.int32)
         codes[self.rows, self.members] = self.codes
-        return Predictions(codes, self.truth, self.classes, self.names, np.ones(len(self.names)), ids=self.ids)
+        weights = np.ones(len(self.names))
+        return Predictions(codes, self.truth, self.classes, self.names, weights, ids=self.ids, answers=self.answers)
+
+    @property
+    def open(self) -> bool:
+        """Whether each row has its own possible answers, instead of shared classes."""
+        return self.answers is not None
+
+    def eligible(self, scores: np.ndarray, fill: float = -np.inf) -> np.ndarray:
+        """Return rows × classes scores with `fill` for the open answers that no member gave, as in `Predictions`."""
+        return np.where(self.votes() > 0, scores, fill) if self.open else scores
+
+    def decode(self, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Convert a code for each of the `rows` to its label or open answer. The code -1 becomes None."""
+        if self.answers is not None:
+            return texts_of(self.answers[rows], codes)
+        return np.where(codes >= 0, self.classes[codes], np.array(None))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -74,7 +95,8 @@ class Panel:
         new_index[rows] = np.arange(len(rows))
         kept = new_index[self.rows] >= 0
         answers = new_index[self.rows[kept]], self.members[kept], self.codes[kept]
-        return Panel(*answers, self.truth[rows], self.classes, self.names)
+        texts = None if self.answers is None else self.answers[rows]
+        return Panel(*answers, self.truth[rows], self.classes, self.names, answers=texts)
 
     def votes(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Return the total weight of the members that voted for each class, as rows × classes.

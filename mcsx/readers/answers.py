@@ -7,6 +7,7 @@ A `Schema` says what each column holds. The result is `Predictions`, which has a
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,13 @@ from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import check_same_rows, index_ids, named_columns
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.limits import check_size
+from mcsx.predictions.open_answers import normalise_cells, number_answers
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
 from mcsx.readers.description import describe
 from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
+from mcsx.readers.open_answers import advise_open, normalise_option
 from mcsx.readers.roles import check_logits, check_member, member_probabilities
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import MISSING_CELLS, PredictionArguments, PredictionSettings
@@ -109,15 +112,19 @@ def describe_guesses(schema: Schema) -> list[str]:
 
 
 def _check_members(schema: Schema) -> None:
-    advice = schema.advise_on_features()
+    advice = advise_open(schema.sheets, schema.settings, schema.expected) or schema.advise_on_features()
     if not schema.members:
         skipped = list(schema.skipped_by_reason().items())[:4]
         reasons = "".join(f" Column '{names[0]}' {reason}." for reason, names in skipped)
+        if schema.settings.is_open:
+            raise McsxError(f"No column of '{schema.sheets[0].path}' holds a model's answers.{reasons}")
         raise McsxError(
             f"No column of '{schema.sheets[0].path}' holds a model's predictions of the classes "
             f"{listing(schema.vocabulary.keys)}.{reasons} Give a column of labels for each model, or columns of "
             f"probabilities named like model:class.{advice}"
         )
+    if schema.settings.is_open:
+        return
     # The members of a long table share their columns, so one check covers them all.
     for member in {member.columns[0]: member for member in schema.members}.values():
         check_member(member, schema.vocabulary, schema.settings, advice)
@@ -157,6 +164,9 @@ def build_panel(schema: Schema) -> Panel:
         return Panel.of(build_predictions(schema))
     _check_members(schema)
     labels = _clean_labels(schema)
+    if schema.settings.is_open:
+        panel = _build_open_panel(schema, labels)
+        return _align_members(panel, schema.expected.members) if schema.expected else panel
     members_by_column = defaultdict(list)
     for index, member in enumerate(schema.members):
         members_by_column[member.columns[0]].append(index)
@@ -178,6 +188,23 @@ def build_panel(schema: Schema) -> Panel:
     )
     _warn_about_missing_words(schema, np.bincount(panel.rows, minlength=schema.n_rows) == 0)
     return _align_members(panel, schema.expected.members) if schema.expected else panel
+
+
+def _build_open_panel(schema: Schema, answers: dict[Column, np.ndarray]) -> Panel:
+    """List the members' open answers, and normalise them together with the true answers."""
+    members, n_rows, settings = schema.members, schema.n_rows, schema.settings
+    rows = np.concatenate([member.rows for member in members])
+    truth = np.full(n_rows, None) if schema.y is None else schema.y
+    cells = np.concatenate([*(answers[member.columns[0]][member.lines] for member in members), truth])
+    texts = normalise_cells(cells, normalise_option(settings), settings.abstain, np.append(rows, np.arange(n_rows)))
+    given = np.flatnonzero(texts[:-n_rows].astype(bool))
+    return Panel(
+        rows=rows[given],
+        members=np.repeat(np.arange(len(members)), [len(member.rows) for member in members])[given],
+        names=member_names([member.name for member in members], len(members)),
+        ids=schema.joined.ids,
+        **number_answers(rows[given], texts[given], texts[-n_rows:]),
+    )
 
 
 def _encode_column(
@@ -271,9 +298,11 @@ def _encode(
             confidence = member.lines_to_rows(member.confidence.numbers(), n_rows)
         if confidences is not None:
             confidences[index] = confidence
-    return Predictions.from_labels(
+    build: Any = partial(Predictions.from_labels, classes=vocabulary)
+    if settings.is_open:
+        build = partial(Predictions.from_answers, normalise=normalise_option(settings))
+    return build(
         labels.T,
-        classes=vocabulary,
         abstain=settings.abstain,
         names=[member.name for member in members],
         confidences=None if confidences is None else confidences.T,
@@ -287,6 +316,8 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
     There is one exception. If the list of classes is not fixed in advance, an unknown answer is kept when at least two
     members give it, because it may be a real class that is missing from the true labels.
     """
+    if schema.settings.is_open:
+        return {column: column.answers() for column in {member.columns[0] for member in schema.members}}
     vocabulary = schema.vocabulary
     sources = [(member.labels, member.lines) for member in schema.members if member.labels]
     marks = vocabulary.abstention_marks(schema.settings.abstain)
@@ -388,8 +419,8 @@ def read_predictions(path: Any, target: str | None = None, **options: Any) -> Pr
         The column of true labels. By default, it is the column named class, target, label, y or similar. Some of its
         cells may be empty. Give "none" if there are no true labels.
     **options
-        The options of `mcsx audit` for reading files, such as drop, groups, positive, logits, weight, fold, time and
-        slices.
+        The options of `mcsx audit` for reading files, such as drop, groups, positive, logits, weight, fold, time,
+        slices, open and normalise.
 
     Returns
     -------

@@ -15,13 +15,15 @@ def describe(schema: Schema) -> list[str]:
     """Return the lines that tell the user how the files are read, as `mcsx read` prints them."""
     entries = [("rows", _describe_rows(schema))]
     classes = schema.vocabulary.keys
+    is_open = schema.settings.is_open
     if schema.targets:
-        text = f"{_describe_column(schema, schema.targets[0])}, with {len(classes)} classes: {listing(classes, 6)}"
+        kinds = "open answers" if is_open else f"{len(classes)} classes: {listing(classes, 6)}"
+        text = f"{_describe_column(schema, schema.targets[0])}, with {kinds}"
         if schema.settings.may_lack_truth and schema.y is not None:
             text += f"; known for {counted(sum(label is not None for label in schema.y), 'row')}"
         entries.append(("true labels", text))
     elif not schema.expected:
-        entries.append(("true labels", f"none; the classes are {listing(classes, 12)}"))
+        entries.append(("true labels", "none" if is_open else f"none; the classes are {listing(classes, 12)}"))
     names_by_kind = defaultdict(list)
     for member in schema.members:
         names_by_kind[_describe_output(schema, member)].append(member.name)
@@ -44,7 +46,7 @@ def describe(schema: Schema) -> list[str]:
 
 def _describe_output(schema: Schema, member: MemberColumns) -> str:
     if member.labels:
-        return "labels"
+        return "open answers" if schema.settings.is_open else "labels"
     kind = "logits" if schema.settings.logits else "probabilities"
     if len(member.probabilities) == 1:
         (key,) = member.probabilities

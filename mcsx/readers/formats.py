@@ -62,12 +62,12 @@ def read_cells(path: Path, settings: TableSettings) -> Cells:
     """Read a table, choosing the format by the file's suffix. An unknown suffix means delimited text."""
     suffix = uncompressed(path).suffix.lower()
     if suffix in (".parquet", ".pq"):
-        return _read_parquet(path)
+        return _read_parquet(path, settings.is_open)
     if suffix in WORKBOOKS:
         return _read_workbook(path, settings)
     text = _read_text(path, settings)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return _parse_json_lines(path, text)
+        return _parse_json_lines(path, text, settings.is_open)
     if suffix == ".arff":
         return _parse_arff(path, text)
     return _parse_delimited(path, text, settings)
@@ -182,7 +182,7 @@ def _cell_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _read_parquet(path: Path) -> Cells:
+def _read_parquet(path: Path, keep_digits: bool) -> Cells:
     """Read a Parquet file. A pandas index with no name, or with several levels, becomes a column named ""."""
     import pyarrow
     import pyarrow.parquet
@@ -194,7 +194,7 @@ def _read_parquet(path: Path) -> Cells:
     nested = {field.name for field in table.schema if pyarrow.types.is_nested(field.type)}
     series = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        values = np.zeros(len(table)) if name in nested else column.to_pandas()
+        values = np.zeros(len(table)) if name in nested else column.to_pandas(integer_object_nulls=keep_digits)
         series.append(("" if name.startswith("__index_level_") else name, values))
     levels = (table.schema.pandas_metadata or {}).get("index_columns", ())
     if len(levels) > 1 and set(levels) <= set(table.column_names):
@@ -209,16 +209,17 @@ def _read_parquet(path: Path) -> Cells:
     return replace(typed_cells(path, series), nested=nested, has_implicit_index=True)
 
 
-def _parse_json_lines(path: Path, text: str) -> Cells:
+def _parse_json_lines(path: Path, text: str, keep_digits: bool) -> Cells:
     """Parse JSON Lines. A nested object gives a column for each of its keys, with a name such as "model:class"."""
     import pandas as pd
 
     check_limit("file cells", text.count(":"), _SIZE_ADVICE)
     lines = {number: line for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()}
     records = []
+    as_number = str if keep_digits else None
     for number, line in lines.items():
         try:
-            records.append(dict(_flatten(json.loads(line))))
+            records.append(dict(_flatten(json.loads(line, parse_int=as_number, parse_float=as_number))))
         except (ValueError, AttributeError):
             raise McsxError(
                 f"Line {number} of '{path}' is not a JSON object. Put one complete JSON object on each line."
@@ -301,7 +302,7 @@ def array_cells(
     arrays = {name: array for content in files.values() for name, array in content.items()}
     target = next((arrays[name] for name in (settings.target, *TARGET_NAMES) if name in arrays), None)
     classes = arrays.get("classes", classes)
-    if classes is None and target is not None and target.ndim == 1:
+    if classes is None and target is not None and target.ndim == 1 and not settings.is_open:
         Vocabulary.of_target(np.asarray(target))  # Raises an error if the target has gaps or is continuous.
         classes = np.unique(target)
     return {path: _arrays_to_cells(path, content, classes) for path, content in files.items()}

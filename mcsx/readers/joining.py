@@ -14,6 +14,7 @@ from mcsx.readers.sheet import Column, Sheet, columns_named
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|index|uuid|guid|key)|id[\W_].*|row([\W_]?(id|no|num|number))?)|.*[a-z]I[dD]"
 )
+_QUESTION_NAME = re.compile(r"(?i)question|problem|prompt|query|input|task|item")
 # The usual names of a column that records how the rows were split, and the usual text values of such a column.
 _SPLIT_NAME = re.compile(r"(?i)(cv[\W_]?|k)?fold([\W_]?id)?|split|repeat|seed|is[\W_](train|test)")
 _SPLIT_VALUE = re.compile(r"(?i)(train|test|val|dev|hold|fold|true|false).*")
@@ -60,8 +61,13 @@ def metadata_kind(column: Column) -> str | None:
         # The numbers must be distinct and consecutive, like row numbers.
         has_id_values = n_distinct == n_rows == np.ptp(numbers) + 1
     else:
-        has_id_values = n_distinct > 0.9 * n_rows
+        has_id_values = n_distinct > 0.9 * n_rows and not _may_hold_open_answers(column)
     return "an id" if named_like_id(column) or (has_id_values and n_rows >= _MIN_ROWS_FOR_ID) else None
+
+
+def _may_hold_open_answers(column: Column) -> bool:
+    """Return whether a column with a different value in every row may still be a member's, and not an id."""
+    return column.sheet.settings.is_open and not _QUESTION_NAME.fullmatch(column.name)
 
 
 def may_be_id(column: Column, is_first: bool) -> bool:
@@ -121,7 +127,8 @@ class Join:
         """Merge several files' copies of the "target" or "group" column. Raise an error if the copies disagree."""
         copies = [column.true_labels() if role == "target" else column.complete_labels(role) for column in columns]
         merged = self.take(columns[0], copies[0])
-        vocabulary = Vocabulary(set(copies[0])) if role == "target" and len(columns) > 1 else None
+        has_classes = role == "target" and not columns[0].sheet.settings.is_open
+        vocabulary = Vocabulary(set(copies[0])) if has_classes and len(columns) > 1 else None
         for column, copy in zip(columns[1:], copies[1:], strict=True):
             labels = self.take(column, copy)
             merged = np.where(np.equal(merged, None), labels, merged)  # type: ignore[call-overload]
@@ -257,7 +264,7 @@ def is_join_key(column: Column, sheets: list[Sheet]) -> bool:
 
     Every table must have the column, with a different value in each row, and with mostly the same set of values.
     """
-    if column.fractions:
+    if column.fractions or _may_hold_open_answers(column):
         return False
     values = set(column.distinct_labels)
     if len(values) < _MIN_ROWS_FOR_ID:

@@ -85,11 +85,11 @@ class LongLayout:
 
     def likely_answers(self, columns: list[Column]) -> list[Column]:
         """Return the columns that vary like members' answers, and any others that hold the same values as they do."""
-        varying = [column for column in columns if not self._describes_items(column)]
+        varying = [column for column in columns if not self.describes_items(column)]
         label_sets = [set(column.distinct_labels) for column in varying if self._agrees_within_items(column)]
         return [column for column in varying if set(column.distinct_labels) in label_sets]
 
-    def _describes_items(self, column: Column) -> bool:
+    def describes_items(self, column: Column) -> bool:
         """Return whether a column has one value per item. A column such as the item's text may have a few typos."""
         if 2 * len(column.distinct) > len(self.item.distinct):
             return labels_per_item(self.item, column.positions) <= MAX_LABELS_PER_ITEM

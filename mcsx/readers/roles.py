@@ -437,6 +437,10 @@ class Roles:
                 self._skip(inverse, f"is 1 minus '{kept.columns[0].name}'")
 
 
+def named_like_confidence(column: Column) -> bool:
+    return bool(_CONFIDENCE_WORD.search(column.name)) or column.name in column.sheet.settings.listed("as_confidences")
+
+
 def is_spelled_like_marks(column: Column) -> bool:
     """Return whether a column holds just two values such as True/False, 0/1 or correct/incorrect."""
     if column.fractions or len(column.distinct) != 2:

@@ -14,7 +14,7 @@ from mcsx.readers import questions
 from mcsx.readers.batches import stack_batches
 from mcsx.readers.classes import classes_from_answers
 from mcsx.readers.joining import add_combined_id, join, metadata_kind
-from mcsx.readers.keys import ANSWER_NAME, candidate_keys, repeats_often
+from mcsx.readers.keys import ANSWER_NAME, candidate_keys, plainly_names_members, repeats_often
 from mcsx.readers.long import (
     MAX_LABELS_PER_ITEM,
     LongLayout,
@@ -23,7 +23,8 @@ from mcsx.readers.long import (
     labels_per_item,
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.roles import Roles
+from mcsx.readers.open_answers import OpenRoles, suggesting_open, text_codes
+from mcsx.readers.roles import Roles, named_like_confidence
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles
 from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
 from mcsx.readers.true_labels import TRAINING_FILES, file_is_named, select_true_labels
@@ -54,7 +55,8 @@ class Schema:
         self.named_like_truth = answers_named_like_truth(sheets, settings)
         self.targets = self._find_targets() if labelled else []
         true_labels = [column.true_labels() for column in self.targets]
-        self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in true_labels]
+        with_classes = [] if settings.is_open else true_labels
+        self.true_classes = [Vocabulary.of_target(labels, settings.allows_gaps).classes for labels in with_classes]
         self.may_have_unlabelled_rows = (
             not true_labels
             or any(None in labels for labels in true_labels)
@@ -70,7 +72,8 @@ class Schema:
         self.dropped += [column for sheet in sheets for part in id_parts if (column := sheet.find(part.name))]
         self.long_layouts = {sheet: layout for sheet in sheets if (layout := self._find_long_layout(sheet))}
         self.vocabulary = self._find_classes(self.long_layouts)
-        self._check_classes()
+        if not settings.is_open:
+            self._check_classes()
         self._find_all_members()
         self._check_layout(self.members)
         if self.infers_classes and not any(map(len, self.true_classes)):
@@ -101,7 +104,7 @@ class Schema:
     @property
     def infers_classes(self) -> bool:
         """Whether classes are also inferred from the answers, because the true labels may not show them all."""
-        if self.expected or self.settings.listed("classes"):
+        if self.expected or self.settings.is_open or self.settings.listed("classes"):
             return False
         return self.labelled and self.may_have_unlabelled_rows
 
@@ -134,7 +137,8 @@ class Schema:
             columns = self._unassigned_columns(sheet)
             if len(members) < (2 if self.settings.may_lack_truth else 1):
                 questions.check_has_no_lists(sheet, columns)
-            if not self.settings.member:
+            may_be_long = not self.settings.is_open or any(map(plainly_names_members, columns))
+            if may_be_long and not self.settings.member:
                 questions.check_is_not_long(columns, members, self._target_in(sheet), self.settings)
 
     def _find_all_members(self) -> None:
@@ -163,8 +167,7 @@ class Schema:
             return False
         if {sheet.n_rows for sheet in self.sheets} != {self.targets[0].sheet.n_rows} or len(self.sheets) < 2:
             return False
-        truth = self.vocabulary.encode(self.targets[0].true_labels(), "The target")
-        by_position = Roles(self.vocabulary, truth, self.settings, expected=None, is_one_model=True)
+        by_position = self._assign_roles([], self._encode_truth(self.targets[0].true_labels()), is_one_model=True)
         gains = []
         for member in self.members:
             by_index = replace(by_position, truth=self._truth_codes(member.columns[0].sheet))
@@ -186,7 +189,10 @@ class Schema:
         """Return the true class of each row of an input table, as an index into the classes, or -1 if unknown."""
         if self.y is None:
             return np.full(sheet.n_rows, -1)
-        return np.append(self.vocabulary.encode(self.y, "The target"), -1)[self._row_of_each_line(sheet)]
+        return np.append(self._encode_truth(self.y), -1)[self._row_of_each_line(sheet)]
+
+    def _encode_truth(self, labels: np.ndarray) -> np.ndarray:
+        return text_codes(labels) if self.settings.is_open else self.vocabulary.encode(labels, "The target")
 
     def _find_classes(self, layouts: dict[Sheet, LongLayout]) -> Vocabulary:
         """Collect the classes from the user's options, the true labels and the members' answers.
@@ -235,14 +241,16 @@ class Schema:
         saved = self.expected.layout.get("answers") if self.expected else None
         if saved and all(map(sheet.find, saved)) and not self.settings.forced_columns():
             return [column for column in columns if column in map(sheet.find, saved)]
-        if not self.settings.may_lack_truth:
+        if not (self.settings.may_lack_truth or self.settings.is_open):
             return columns
-        discrete = [column for column in columns if not column.fractions]
+        discrete = [column for column in columns if self.settings.is_open or not column.fractions]
         forced = [column for column in discrete if column.name in self.settings.forced_columns()]
         named = [column for column in discrete if column in self.named_like_truth or _named_like_answers(column)]
         if forced or named:
-            return forced or named
+            return [*(forced or named), *(filter(named_like_confidence, columns) if self.settings.is_open else ())]
         known = Vocabulary([*self.settings.listed("classes"), *(label for c in self.true_classes for label in c)])
+        if self.settings.is_open:
+            return [column for column in columns if not layout.describes_items(column)] or columns
         if len(known.keys) > 1:
             discrete = [c for c in discrete if len(known.unknown_places(c.distinct_labels)) < len(c.distinct)]
         return layout.likely_answers(discrete) or columns
@@ -261,7 +269,8 @@ class Schema:
         return [column for column in sheet.columns.values() if column not in reserved]
 
     def _assign_roles(self, columns: list[Column], truth: np.ndarray, is_one_model: bool) -> Roles:
-        return Roles(self.vocabulary, truth, self.settings, self.expected, is_one_model).assign(columns)
+        roles = OpenRoles if self.settings.is_open else Roles
+        return roles(self.vocabulary, truth, self.settings, self.expected, is_one_model).assign(columns)
 
     def _find_long_layout(self, sheet: Sheet) -> LongLayout | None:
         """Return the item column and the member column if a table has one line per answer, and otherwise None.
@@ -339,6 +348,8 @@ class Schema:
         predictions.
         """
         settings, sheet = self.settings, layout.item.sheet
+        if settings.is_open:
+            return bool(settings.member) or plainly_names_members(layout.member)
         if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
             return True
         if layout.member.is_numeric and not layout.is_named(settings):
@@ -412,7 +423,7 @@ class Schema:
         if len(copied) < len(columns) and not self.expected:
             self.skipped |= dict.fromkeys(copied, "is the same in every file")
             columns = [column for column in columns if column not in copied]
-        check_size(sheet.n_rows, len(columns) // len(self.vocabulary.keys))
+        check_size(sheet.n_rows, len(columns) // max(1, len(self.vocabulary.keys)))
         is_named_after_member = bool(self.expected and self.expected.knows(self.titles[sheet]))
         is_one_model = bool(layout) or not is_only_source or is_named_after_member
         roles = self._assign_roles(columns, truth, is_one_model)
@@ -546,7 +557,8 @@ def infer_schema(
     Empty rows are normally dropped. They are kept if the rows have no ids and some lack a true label. An empty row
     may then be an item that no member answered, and dropping it would change the numbers of the later rows.
     """
-    schema = Schema(sheets, settings, expected, labelled)
+    with suggesting_open(sheets, settings, expected):
+        schema = Schema(sheets, settings, expected, labelled)
     has_inner_empty_row = any(min(sheet.cells.empty_lines, default=np.inf) < sheet.cells.lines[-1] for sheet in sheets)
     if not has_inner_empty_row or schema.long_layouts or schema.joined.id_columns:
         return schema

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from mcsx.components.options import option
 from mcsx.errors import McsxError
@@ -49,9 +49,16 @@ class TableSettings:
         paths = self.path if isinstance(self.path, list) else [self.path]
         return [path.expanduser() for path in paths]
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the table holds open answers."""
+        return False
+
     def listed(self, name: str) -> list[str]:
         """Return the value of the named option as a list, even if the user gave a single string or nothing."""
         value = getattr(self, name)
+        if name == "missing" and self.is_open and value == MISSING_CELLS:
+            return []  # A word such as NA may be an answer.
         return [value] if isinstance(value, str) else value or []
 
     def declared_classes(self) -> list[str]:
@@ -137,9 +144,9 @@ class PredictionSettings(TableSettings):
 
 @dataclass(kw_only=True)
 class AuditedSettings(PredictionSettings):
-    """The options for reading the input of `mcsx audit`, which add `weight`, `fold` and `time`.
+    """The options for reading the input of `mcsx audit`, which add `weight`, `fold`, `time` and open answers.
 
-    `mcsx run` lacks these three options, because its `protocol` option decides how the rows are split.
+    `mcsx run` lacks these options, because its `protocol` option decides how the rows are split, and it needs classes.
     """
 
     weight: str | None = option(None, "A column of row weights, which say how much each row counts.")
@@ -149,6 +156,28 @@ class AuditedSettings(PredictionSettings):
         "A column of times (numbers or ISO dates). The audit then tests each row with a rule fitted only on earlier "
         "rows.",
     )
+    open: bool = option(
+        False,
+        "Read open answers, such as numbers or short phrases: each row has its own possible answers, instead of "
+        "classes that all rows share. Only an empty cell is no answer.",
+    )
+    normalise: Any = option(
+        "standard",
+        "How to decide that two open answers are the same: 'standard' ignores spacing and the way that a number is "
+        "written, and 'none' compares the text as it is. You can also give a function from text to text, as "
+        "file.py:name.",
+    )
+
+    def __post_init__(self) -> None:
+        if self.normalise != "standard" and not self.open:
+            raise McsxError(f"The option normalise is only for open answers. Add {self.spell('open', True)}.")
+        for name in ("classes", "positive", "logits", "as_probabilities"):
+            if self.open and getattr(self, name):
+                raise McsxError(f"Open answers have no classes, so leave out {self.spell(name, getattr(self, name))}.")
+
+    @property
+    def is_open(self) -> bool:
+        return self.open
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}

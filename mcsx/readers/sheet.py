@@ -22,6 +22,7 @@ from mcsx.predictions.labels import (
     normalise_text,
     plain_key,
 )
+from mcsx.predictions.normalising import answer_text
 from mcsx.predictions.validation import blank_abstentions
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
@@ -234,6 +235,10 @@ class Column:
         """Return each row's value as text, or None if it is missing."""
         return np.array([*map(str, self.distinct), None], dtype=object)[self.positions]
 
+    def answers(self) -> np.ndarray:
+        """Return each row's open answer as it is written, or None if it is missing."""
+        return np.array([*map(answer_text, self.distinct), None], dtype=object)[self.positions]
+
     @cached_property
     def distinct_labels(self) -> list[object]:
         """The distinct values as labels. Numbers are parsed, so that "1", "1.0" and "1,0" are the same label."""
@@ -272,6 +277,10 @@ class Column:
 
         A missing label raises an error, unless the settings allow unlabelled rows.
         """
+        if self.sheet.settings.is_open:
+            if not self.sheet.settings.allows_gaps:
+                self.complete_labels("true answer", " If some true answers are unknown, use mcsx consensus.")
+            return self.answers()
         is_word = ~self.number_mask
         if self.is_numeric and self.counts[is_word].sum() == 1:
             bad_cell_sentence = self.describe_cell(int(is_word.argmax()))
@@ -328,7 +337,7 @@ class Sheet:
         columns = named_columns(frame) or {}
         check_same_rows(columns)
         is_flat = all(getattr(values, "ndim", 1) <= 1 for values in columns.values())
-        series = {name: _as_series(values) for name, values in columns.items()} if is_flat else {}
+        series = {name: _as_series(values, settings.is_open) for name, values in columns.items()} if is_flat else {}
         if not is_flat or len(set(map(len, series.values()))) > 1:
             raise McsxError(
                 "Each column must hold one value for each row. If each member has a matrix of probabilities, use "
@@ -381,13 +390,16 @@ class Sheet:
         return matches[0] if len(matches) == 1 else None
 
 
-def _as_series(values: Any) -> Any:
+def _as_series(values: Any, is_open: bool) -> Any:
     """Return a column's values as a pandas Series of the type that suits them, or without pandas as an array."""
+    if is_open and not hasattr(values, "dtype"):
+        # Inferring a type would turn long integers beside a gap into floats.
+        return np.array([*map(answer_text, np.atleast_1d(np.array(values, dtype=object)))], dtype=object)
     if not is_installed("pandas"):
         return np.atleast_1d(as_array(values))
     import pandas as pd
 
-    return pd.Series(values).infer_objects()
+    return pd.Series(values) if is_open else pd.Series(values).infer_objects()
 
 
 def _warn_about_lost_classes(columns: Collection[Any], settings: TableSettings) -> None:

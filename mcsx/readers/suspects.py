@@ -7,7 +7,7 @@ import numpy as np
 
 from mcsx.errors import listing, warn
 from mcsx.maths.pooling.pools import LogLinearPool
-from mcsx.maths.stats.significance import agreement_z, ranking_z
+from mcsx.maths.stats.significance import agreement_z_by_member, ranking_z
 from mcsx.predictions import Predictions
 from mcsx.readers.member_columns import MemberColumns
 
@@ -50,7 +50,7 @@ def warn_about_suspect_members(p: Predictions, members: Sequence[MemberColumns] 
 
 
 def _chance_level_members(p: Predictions) -> list[str]:
-    is_chance_level = np.array([abs(agreement_z(codes, p.truth)) < 3 for codes in p.codes.T])
+    is_chance_level = np.abs(agreement_z_by_member(p)) < 3
     if is_chance_level.any() and p.probabilities is not None:
         # A good model may never make a rare class the most probable one, so check its probabilities too.
         is_chance_level &= ~LogLinearPool(p).informative()

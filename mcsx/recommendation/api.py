@@ -2,9 +2,9 @@
 
 import base64
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from mcsx.errors import McsxError, error_text
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary
+from mcsx.predictions.normalising import CUSTOM, normalise_name
 from mcsx.predictions.panel import Panel
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
@@ -28,7 +29,8 @@ from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomi
 
 # The version of the layout of recommendation.json.
 FORMAT = 2
-# A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row.
+# A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row. So
+# has a rule for open answers, which such a release would read as classes.
 FORMAT_WITH_GUARANTEE = 3
 FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
@@ -81,6 +83,9 @@ class Recommendation(DecisionRule):
         each member, and `standby` names the audited member, if any, that is called only on such rows.
     gives_confidences : tuple of str or None
         The names of the audited members that gave a confidence with their labels, if that is known.
+    normalise : str, function or None
+        For open answers, how they are normalised, as in `Predictions.from_answers`. `classes` is then empty. It is
+        "custom" if the user's function must be given again.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -157,7 +162,7 @@ class Recommendation(DecisionRule):
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""
         content = {
-            "format": FORMAT_WITH_GUARANTEE if self.guarantee else FORMAT,
+            "format": FORMAT_WITH_GUARANTEE if self.guarantee or self.open else FORMAT,
             "members": self.members,
             "weights": self.weights,
             "classes": self.classes,
@@ -168,6 +173,7 @@ class Recommendation(DecisionRule):
             "answer_rates": self.answer_rates,
             **({"guarantee": asdict(self.guarantee)} if self.guarantee else {}),
             **({} if self.gives_confidences is None else {"gives_confidences": self.gives_confidences}),
+            **({"normalise": normalise_name(self.normalise)} if self.normalise else {}),
             **_combiner_content(self.combiner),
             **(_fallback_content(self.fallbacks) if self.fallbacks else {}),
             **({"baseline": self.baseline.to_content()} if self.baseline else {}),
@@ -179,10 +185,17 @@ class Recommendation(DecisionRule):
         write_atomically(Path(path).expanduser(), self.to_json())
 
     @classmethod
-    def load(cls, path: str | Path) -> "Recommendation":
+    def load(cls, path: str | Path, normalise: Callable[[str], Any] | None = None) -> "Recommendation":
         """Read a saved recommendation from its file, or from the folder of the audit that wrote it.
 
         A damaged file raises an error.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file or the folder.
+        normalise : function, optional
+            For open answers that were normalised with your own function: that function, which the file cannot hold.
         """
         path = recommendation_file(path)
         content = read_json(path, f"an audit's {FILE}", FORMAT_WITH_GUARANTEE)
@@ -203,7 +216,9 @@ class Recommendation(DecisionRule):
             # A plugin's combiner may rightly learn any numbers, and may need more than answers to predict.
             if integrity.CHECKSUM not in content and entry.package == "mcsx":
                 integrity.check_learned_state(saved)
-        return saved
+        if normalise and saved.normalise != CUSTOM:
+            raise McsxError(f"The recommendation '{path}' was not made with a function of yours. Leave normalise out.")
+        return replace(saved, normalise=normalise) if normalise else saved
 
     @classmethod
     def _of_content(cls, content: dict[str, Any]) -> "Recommendation":
@@ -217,7 +232,9 @@ class Recommendation(DecisionRule):
         if content["format"] >= 2:
             added = {name: content[name] for name in _ADDED_IN_FORMAT_2}
             added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
-        if content["format"] >= FORMAT_WITH_GUARANTEE or "guarantee" in content:
+        if "normalise" in content:
+            added["normalise"] = content["normalise"]
+        if "guarantee" in content or (content["format"] >= FORMAT_WITH_GUARANTEE and "normalise" not in content):
             added["guarantee"] = Guarantee(**content["guarantee"])
         if "fallbacks" in content:
             added["fallbacks"] = Fallbacks(tuple(map(_combiner_of, content["fallbacks"])), content["standby"])
@@ -291,7 +308,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
     return Recommendation(
         kept.names,
         kept.weights,
-        p.classes,
+        p.classes[:0] if p.open else p.classes,
         combination.combiner,
         soft=p.probabilities is not None,
         gains=combination.gains,
@@ -299,7 +316,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         left_out=tuple(name for name in p.names if name not in kept.names),
         answer_rates=np.array([answer_rates[name] for name in kept.names]),
         gives_confidences=tuple(p.names[member] for member in has_confidences),
-        **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout") if name in p.reading},
+        **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout", "normalise") if name in p.reading},
     )
 
 
@@ -308,7 +325,8 @@ def build_panel_recommendation(combiner: Combiner, panel: Panel, reading: Mappin
     n_rows, n_members, _ = panel.shape
     answer_rates = np.bincount(panel.members, minlength=n_members) / n_rows
     weights = np.ones(n_members)
-    return Recommendation(panel.names, weights, panel.classes, combiner, answer_rates=answer_rates, **reading)
+    classes = panel.classes[:0] if panel.open else panel.classes
+    return Recommendation(panel.names, weights, classes, combiner, answer_rates=answer_rates, **reading)
 
 
 def encoded_state(combiner: Combiner) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 from mcsx.errors import McsxError, counted, error_text, is_installed, listing, suggestion, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.estimators import classifier_labels, classifier_probabilities, na_to_nan, numeric_features
+from mcsx.predictions.normalising import normaliser
+from mcsx.predictions.open_answers import number_table
 from mcsx.recommendation.fallbacks import Routing
 from mcsx.recommendation.member_output import UNREADABLE, AmbiguousOutputError, OutputReader
 from mcsx.recommendation.rule import DecisionRule
@@ -86,6 +89,9 @@ class Inquiry:
         self.codes = np.full(shape, ABSTAIN)
         self.confidences = np.full(shape, np.nan)
         self.probabilities = np.full((*shape, len(rule.classes)), 1 / len(rule.classes)) if rule.soft else None
+        self.texts = np.full(shape, None) if rule.open else None
+        if rule.normalise is not None:
+            normaliser(rule.normalise)  # Raises an error, before any call is paid for, if a function is missing.
         self.failed = np.zeros(shape, dtype=bool)
         # The first thing that went wrong with each member.
         self.problems: dict[str, Exception] = {}
@@ -97,7 +103,7 @@ class Inquiry:
     def _answers(self, n_members: int) -> Predictions:
         """Return the answers that the first `n_members` members have given so far."""
         confidences = self.confidences[:, :n_members]
-        return Predictions(
+        p = Predictions(
             self.codes[:, :n_members],
             np.full(self.n_rows, ABSTAIN),
             self.rule.classes,
@@ -108,6 +114,9 @@ class Inquiry:
             confidences=None if self.rule.soft or np.isnan(confidences).all() else confidences,
             failed=self.failed[:, :n_members],
         ).with_rows(slices=self.slices)
+        if self.texts is None:
+            return p
+        return replace(p, **number_table(self.texts[:, :n_members], np.full(self.n_rows, None)))
 
     def rounds(self) -> Iterator[dict[str, np.ndarray]]:
         """Yield the members that can be called at the same time, each with the rows that need its answer.
@@ -183,6 +192,8 @@ class Inquiry:
     def _call_classifier(self, name: str, X: Any) -> Any:
         """Return the kind of output that the audit saw from this member, by calling only the methods that give it."""
         rule, model = self.rule, self.members[name]
+        if rule.open:
+            return model.predict(X)
         has_probabilities = hasattr(model, "predict_proba") and hasattr(model, "classes_")
         if rule.soft and has_probabilities:
             return classifier_probabilities(model, X, name, rule.classes)
@@ -199,6 +210,8 @@ class Inquiry:
         self.codes[cells], self.confidences[cells], self.failed[cells] = answers.codes, answers.confidences, False
         if self.probabilities is not None:
             self.probabilities[cells] = answers.probabilities
+        if self.texts is not None:
+            self.texts[cells] = answers.texts
         if answers.codes.min() >= 0:
             return
         blank = self._cells(name, rows[answers.codes < 0])
@@ -209,9 +222,8 @@ class Inquiry:
         if is_unreadable.any():
             example = f"{answers.rows[is_unreadable.argmax()]}"[:80]
             expected = "probabilities of" if self.rule.soft else "one of"
-            problem = _FailureError(
-                f"It answered {example}, which is not {expected} the classes {listing(self.rule.classes)}."
-            )
+            expected = "a text" if self.rule.open else f"{expected} the classes {listing(self.rule.classes)}"
+            problem = _FailureError(f"It answered {example}, which is not {expected}.")
             self.problems.setdefault(name, problem)
 
     def finish(self) -> Predictions:

@@ -62,4 +62,5 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         """
         rule, answers = self.recommendation, self._call_models(X, slices=None)
         marks = {"deferred": ~rule.accepts(answers), "degraded": rule.degraded(answers)}
-        return decision_frame(X, rule.predict(answers), rule.predict_proba(answers), rule.classes, **marks)
+        probabilities = np.zeros((answers.n_rows, 0)) if rule.open else rule.predict_proba(answers)
+        return decision_frame(X, rule.predict(answers), probabilities, rule.classes, **marks)

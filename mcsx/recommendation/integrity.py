@@ -11,9 +11,12 @@ import numpy as np
 
 from mcsx.errors import collecting_notes
 from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.limits import LIMITS
+from mcsx.predictions.normalising import BUILT_IN, CUSTOM
 from mcsx.recommendation.rule import DecisionRule
 
 CHECKSUM = "checksum"
+_MAX_OPEN_CODES = LIMITS["members"] + 1
 # No built-in combiner learns a number near this size, but a flipped bit in a number's exponent often gives one.
 _LARGEST_LEARNED = 1e30
 # The built-in combiners' arrays whose first axis is the members, by name and number of axes. A combiner may read only
@@ -64,7 +67,9 @@ def check_fields(rule: DecisionRule) -> None:
     if rule.fallbacks and rule.fallbacks.standby not in (None, *rule.left_out):
         raise ValueError("'standby' must be one of 'left_out'")
     if rule.baseline:
-        rule.baseline.check(len(rule.members), len(rule.classes))
+        rule.baseline.check(len(rule.members), _MAX_OPEN_CODES if rule.open else len(rule.classes))
+    if rule.normalise not in (None, CUSTOM, *BUILT_IN):
+        raise ValueError("'normalise' must be standard, none or custom")
     for name in ("soft", "logits", "scored_by_probabilities"):
         if not isinstance(getattr(rule, name), bool):
             raise ValueError(f"'{name}' must be true or false")
@@ -99,6 +104,8 @@ def _can_combine(rule: DecisionRule) -> bool:
     codes = np.repeat([[0], [n_classes - 1]], n_members, axis=1)
     probabilities = (0.5 * (codes[..., None] == np.arange(n_classes)) + 0.5 / n_classes) if rule.soft else None
     p = Predictions(codes, np.full(2, ABSTAIN), rule.classes, rule.members, rule.weights, probabilities)
+    if rule.open:
+        p = Predictions.from_answers(codes, names=rule.members)
     try:
         with collecting_notes(), np.errstate(all="ignore"):
             return bool(np.isfinite(rule.combiner.probabilities(p.with_rows(slices=["", ""]))).all())

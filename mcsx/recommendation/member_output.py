@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from mcsx.errors import McsxError, counted, listing
 from mcsx.predictions import ABSTAIN
 from mcsx.predictions.alignment import align_class_columns
 from mcsx.predictions.labels import Vocabulary, factorize, label_key, plain_key
+from mcsx.predictions.normalising import Normalise, answer_text
+from mcsx.predictions.open_answers import normalise_cells
 from mcsx.predictions.validation import SUM_TOLERANCE
 from mcsx.recommendation.rule import DecisionRule
 
@@ -34,6 +36,8 @@ class Answers:
     codes: np.ndarray
     confidences: np.ndarray | float = np.nan
     probabilities: np.ndarray | None = None
+    # Open answers get their codes only beside the other members' answers, so until then they are kept as text.
+    texts: np.ndarray | None = None
 
 
 @lru_cache(maxsize=16)
@@ -73,6 +77,9 @@ class OutputReader:
             labels, confidences = (self._split_rows(part, n_rows) for part in output)
             return self._read_labels(labels, confidences)
         rows = self._split_rows(output, n_rows)
+        if self.rule.open:
+            pairs = [row if _is_sequence(row) and len(row) == 2 else (row, None) for row in rows]
+            return self._read_labels(*zip(*pairs, strict=True))
         is_table = isinstance(rows, np.ndarray) and rows.dtype != object
         is_nested = rows.ndim > 1 if is_table else any(map(_is_sequence, rows))
         if not is_nested:
@@ -107,6 +114,8 @@ class OutputReader:
         return UNREADABLE if key is None else vocabulary.keys.index(key)
 
     def _read_labels(self, labels: Any, confidences: Any = None) -> Answers:
+        if self.rule.normalise is not None:
+            return self._read_open_answers(labels, confidences, self.rule.normalise)
         if self.rule.soft:
             raise McsxError(
                 "It returned labels, but the recommendation combines probabilities. Give a classifier that has "
@@ -124,6 +133,18 @@ class OutputReader:
         numbers = [_as_confidence(value) for value in confidences]
         codes[[number is None for number in numbers]] = UNREADABLE
         return Answers(list(zip(labels, confidences, strict=True)), codes, np.array(numbers, dtype=float))
+
+    def _read_open_answers(self, answers: Any, confidences: Any, normalise: Normalise) -> Answers:
+        """Read a text or a number for each row. Any other value, such as a dict for an error, is unreadable."""
+        numbers = [_as_confidence(value) for value in confidences]
+        is_readable = [
+            number is not None and (isinstance(answer, str | bytes | Number | np.generic) or not answer_text(answer))
+            for answer, number in zip(answers, numbers, strict=True)
+        ]
+        cells = np.array([answer if ok else None for answer, ok in zip(answers, is_readable, strict=True)], object)
+        texts = normalise_cells(cells, normalise, self.rule.abstain)
+        codes = np.where(texts.astype(bool), 0, np.where(is_readable, ABSTAIN, UNREADABLE))
+        return Answers(answers, codes, np.array(numbers, dtype=float), texts=texts)
 
     def _read_second_class(self, rows: Any) -> Answers:
         """Read one number per row as the probability of the second of two classes."""

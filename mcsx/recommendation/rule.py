@@ -13,6 +13,7 @@ from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
+from mcsx.predictions.normalising import Normalise, normalise_name
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
 from mcsx.readers.answers import build_predictions, read_answers, read_sheets
@@ -61,6 +62,12 @@ class DecisionRule:
     fallbacks: Fallbacks | None = None
     gives_confidences: tuple[str, ...] | None = None
     baseline: Baseline | None = None
+    normalise: Normalise | None = None
+
+    @property
+    def open(self) -> bool:
+        """Whether the rule is for open answers, where each row has its own possible answers."""
+        return self.normalise is not None
 
     @property
     def expected(self) -> Expected:
@@ -71,7 +78,8 @@ class DecisionRule:
     def reading(self) -> dict[str, Any]:
         """The default options for reading new files, taken from the way that the audited files were read."""
         slices = self.slices if "slices" in self.combiner.needs else None
-        return {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
+        options = {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
+        return options | ({"open": True, "normalise": self.normalise} if self.open else {})
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
         """Read new predictions from files, a data frame, a dict of columns or an array."""
@@ -83,7 +91,7 @@ class DecisionRule:
         if in_files:
             return read_answers(settings, self.expected, labelled=False)
         columns = named_columns(source) or self._name_array_columns(source)
-        if any(np.ndim(values) == 2 for values in columns.values()):
+        if not self.open and any(np.ndim(values) == 2 for values in columns.values()):
             build = Predictions.from_logits if settings.logits else Predictions.from_probabilities
             return build(columns, None, self.classes)
         sheets = read_sheets(settings, self.expected, {settings.paths[0]: columns})
@@ -94,7 +102,7 @@ class DecisionRule:
 
         Raise an error if the audited members had other names, or if the number of columns does not fit them.
         """
-        array = as_array(source)
+        array = np.array(source, dtype=object) if self.open else as_array(source)
         audited = {*self.members, *self.left_out}
         names = member_names(None, array.shape[1]) if array.ndim in (2, 3) else ()
         if not audited <= set(names) or (self.left_out and len(names) > len(audited)):
@@ -107,6 +115,7 @@ class DecisionRule:
     def _prepare(self, source: Any, options: dict[str, Any]) -> Predictions:
         """Read the new predictions if necessary, and put their members and classes in this rule's order."""
         given = source if isinstance(source, Predictions) else self._read(source, options)
+        self._check_kind(given)
         # Drop any true labels: they are not needed, and may include classes that the audit never saw.
         p = (
             given
@@ -115,10 +124,24 @@ class DecisionRule:
         )
         if p.names != self.members or not np.array_equal(p.classes, self.classes):
             p = p.aligned(self.members, self.classes)
-        p = replace(p, classes=self.classes, weights=self.weights)
+        p = replace(p, classes=p.classes if self.open else self.classes, weights=self.weights)
         # Skip the check for out-of-bag rows, because a combiner needs them only while it is being fitted.
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
         return p
+
+    def _check_kind(self, p: Predictions) -> None:
+        """Raise an error unless new predictions are open answers if the audited ones were, and are normalised alike."""
+        if p.open != self.open:
+            kind, builder = ("open answers", "from_answers") if self.open else ("classes", "from_labels")
+            raise McsxError(f"This recommendation is for {kind}. Build the predictions with Predictions.{builder}.")
+        if self.normalise is None:
+            return
+        saved, used = normalise_name(self.normalise), normalise_name(p.reading.get("normalise", self.normalise))
+        if saved != used:
+            raise McsxError(
+                f"This recommendation was made with {saved!r} normalising of the answers, but the new answers have "
+                f"{used!r}. Give them the same option or function normalise as the original answers."
+            )
 
     @property
     def _known_answer_rates(self) -> np.ndarray | None:
@@ -187,7 +210,24 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
+        if self.open:
+            raise McsxError("Open answers have no classes to give probabilities for. Use the method confidence.")
         return self._route_to_predict(predictions, options).probabilities()
+
+    def confidence(self, predictions: Any, **options: Any) -> np.ndarray:
+        """Return the probability that the combiner gives to each row's prediction, or NaN if no member answers.
+
+        For open answers, a trained combiner allows for the chance that no member gave the true answer.
+
+        Parameters
+        ----------
+        predictions : Predictions, data frame, dict, array or path
+            The members' predictions for the new rows. Members are matched by name.
+        **options
+            Options for reading a file or a table, as in `read_predictions`.
+        """
+        routing = self._route_to_predict(predictions, options)
+        return routing.probabilities()[np.arange(routing.p.n_rows), routing.decide(self.gains)]
 
     def accepts(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return True for each row that the rule may decide, and False for each row to send to a person.
@@ -215,7 +255,8 @@ class DecisionRule:
     def _decide_panel(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the decisions, the probabilities and the accepted rows, from a sparse table of answers."""
         probabilities = self.combiner.panel_support(panel)
-        best = probabilities.argmax(axis=1) if self.gains is None else best_decisions(probabilities, self.gains)
+        eligible = panel.eligible(probabilities, 0)
+        best = eligible.argmax(axis=1) if self.gains is None else best_decisions(eligible, self.gains)
         n_rows, n_members, _ = panel.shape
         decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, best, ABSTAIN)
         if self.guarantee is None:

@@ -84,6 +84,7 @@ class ConfidencePool(_AnswerPoolRule):
     """
 
     name = "confidence_pool"
+    needs_classes = False
 
     def fit(self, p: Predictions) -> None:
         fit = self._build_pool(p).fit(range(p.n_members))
@@ -98,6 +99,7 @@ class Cascade(_AnswerPoolRule):
     """Calls the members one at a time, in order, and stops as soon as their combined answer is confident enough."""
 
     name = "cascade"
+    needs_classes = False
     listed = False
     learned_attributes = (*_AnswerPoolRule.learned_attributes, "thresholds", "stakes")
     stop_at: float = option(
@@ -124,7 +126,7 @@ class Cascade(_AnswerPoolRule):
         self.offsets = np.array([fit.offsets for fit in fits])
         self.thresholds = np.full(p.n_members - 1, self.stop_at)
         # `stakes` weights the classes when the cascade decides whether to stop. An audit may set unequal weights.
-        self.stakes = np.ones(p.n_classes)
+        self.stakes = np.ones(1 if p.open else p.n_classes)
 
     def _run(self, p: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """Run the cascade, and return each row's class probabilities and the number of members called for the row.
@@ -148,7 +150,7 @@ class Cascade(_AnswerPoolRule):
             is_updated = undecided.answered[:, step] | (step == 0)
             support[rows[is_updated]] = pooled[is_updated]
             weighted = support[rows] * self.stakes
-            is_sure = weighted.max(axis=1) / weighted.sum(axis=1) >= threshold
+            is_sure = undecided.eligible(weighted).max(axis=1) / weighted.sum(axis=1) >= threshold
             rows = rows[~(is_sure & undecided.answered[:, step])]
         return support, n_called
 

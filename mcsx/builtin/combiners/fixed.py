@@ -31,7 +31,7 @@ class Rule(Combiner):
         for first in range(0, p.n_rows, block_size):
             rows = slice(first, first + block_size)
             block = p.take_rows(rows) if block_size < p.n_rows else p
-            codes[rows] = self._break_ties(tied_for_best(self.support(block)), block)
+            codes[rows] = self._break_ties(tied_for_best(block.eligible(self.support(block))), block)
         return codes
 
     def _break_ties(self, tied: np.ndarray, p: Predictions) -> np.ndarray:
@@ -57,6 +57,7 @@ class Vote(_Weighted):
     """Majority vote: predicts the class that gets the most votes from the members."""
 
     name = "vote"
+    needs_classes = False
     is_vote = True
 
     def support(self, p: Predictions) -> np.ndarray:
@@ -146,6 +147,7 @@ class Usual(Rule):
     """
 
     name = "usual"
+    needs_classes = False
     is_vote = True
     listed = False
     suits_stages = True

@@ -81,6 +81,7 @@ class LogPool(_Pool):
     """
 
     name = "log_pool"
+    needs_classes = False
 
 
 @dataclass(kw_only=True)
@@ -169,6 +170,7 @@ class SlicedPool(_Pool):
     """
 
     name = "sliced_pool"
+    needs_classes = False
     needs = ("training", "slices")
     without_slices = "log_pool"
     tried_by_default = True
@@ -221,13 +223,14 @@ class Blend(Rule):
     """Averages the probabilities of several combiners, which is more stable than choosing one combiner."""
 
     name = "blend"
+    needs_classes = False
     needs = ("training",)
     tried_by_default = True
     combiners: list[str] | None = option(
         None,
         "The combiners to average. The default depends on what the members give. Probabilities: log_pool, linear_pool "
         "and stacking. Labels with confidences: confidence_pool. Only labels: confusion_pool. If members × classes² "
-        "exceeds 20,000, stacking is left out and log_pool replaces confusion_pool.",
+        "exceeds 20,000, or the answers are open, stacking is left out and log_pool replaces confusion_pool.",
     )
 
     @property
@@ -241,14 +244,14 @@ class Blend(Rule):
         if plan.confidences and not plan.probabilities:
             return ["confidence_pool"]
         if not plan.probabilities:
-            return ["confusion_pool" if is_small else "log_pool"]
+            return ["confusion_pool" if is_small and not plan.open else "log_pool"]
         return ["log_pool", "linear_pool", "stacking"] if is_small else ["log_pool", "linear_pool"]
 
     def check(self, plan: Plan) -> None:
         # Building a combiner takes longer than applying it to a row, so the fitted ones are reused.
         fitted = {part.name: part for part in getattr(self, "parts", ())}
         for name in self._combiner_names(plan):
-            (fitted.get(name) or build(Combiner, name)).check(plan)
+            (fitted.get(name) or build(Combiner, name)).check_fully(plan)
 
     def fit(self, p: Predictions) -> None:
         # Members mostly repeat one another, so many members can spread one weight among them and pay less L2 penalty.

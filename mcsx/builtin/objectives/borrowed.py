@@ -11,6 +11,7 @@ import numpy as np
 
 from mcsx import McsxError, Outcomes, option
 from mcsx.builtin.objectives.standard import PositiveClassObjective
+from mcsx.components.options import load_function
 from mcsx.errors import collecting_notes, error_text
 
 
@@ -93,20 +94,7 @@ class Function(_ExternalObjective):
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
-        import pkgutil
-        import runpy
-
-        if callable(self.function):
-            return self.function
-        location, _, name = str(self.function).rpartition(":")
-        try:
-            if location.endswith(".py"):
-                return runpy.run_path(location)[name]
-            return pkgutil.resolve_name(self.function)
-        except (ImportError, OSError, KeyError, AttributeError, ValueError) as error:
-            raise McsxError(
-                f"The function '{self.function}' was not found ({error}). Give it as module:name or file.py:name."
-            ) from None
+        return load_function(self.function)
 
     @property
     def direction(self) -> str:  # type: ignore[override]

@@ -35,6 +35,7 @@ class Accuracy(Objective):
     """The proportion of rows that are predicted correctly."""
 
     name = "accuracy"
+    needs_classes = False
     tunes_thresholds = False
     unit = "share of rows"
 

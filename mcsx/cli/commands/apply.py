@@ -27,7 +27,8 @@ from mcsx.results.result import Result
 class Decisions:
     """The predictions for the new rows.
 
-    `probabilities` is a function, so that the probabilities are computed only if the output needs them. For a cascade,
+    `probabilities` is a function, so that the probabilities are computed only if the output needs them. For open
+    answers, it returns only each prediction's probability, and there are no classes. For a cascade,
     `consulted` maps each member to a mask of the rows on which the cascade asks it. For a rule with a guarantee,
     `deferred` marks the rows that a person must decide, and `degraded` those on which a member is down.
     """
@@ -46,6 +47,8 @@ def run(arguments: list[str]) -> int:
     recommendation = Recommendation.load(flags.recommendation)
     is_panel = recommendation.combiner.implements("panel_support")
     files = settings_from_flags(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
+    if files.open != recommendation.open:
+        raise McsxError("The recommendation says whether the answers are open. Leave out --open and --no-open.")
     inputs = [*files.paths, recommendation_file(flags.recommendation), *([flags.like] if flags.like else [])]
     saved_ids = recommendation.expected.layout.get("id", [])
     sample = Sample.read(flags.like, files, files.id_name or ",".join(saved_ids)) if flags.like else None
@@ -93,7 +96,9 @@ def _build_parser() -> terminal.Parser:
     )
     content = parser.add_mutually_exclusive_group()
     content.add_argument(
-        "--probabilities", action="store_true", help="add each class's probability; with --like, write no labels"
+        "--probabilities",
+        action="store_true",
+        help="add each class's probability, or an open answer's confidence; with --like, write no labels",
     )
     content.add_argument(
         "--labels", action="store_true", help="with --like, write labels even if the sample holds probabilities"
@@ -126,7 +131,8 @@ def _protected_content(path: Path) -> str | None:
 def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> Decisions:
     p = read_answers(files, recommendation.expected, labelled=False)
     labels = recommendation.predict(p)
-    decisions = Decisions(p.ids, labels, recommendation.classes, lambda: recommendation.predict_proba(p))
+    probabilities = recommendation.confidence if p.open else recommendation.predict_proba
+    decisions = Decisions(p.ids, labels, recommendation.classes, lambda: probabilities(p))
     decisions.degraded = recommendation.degraded(p)
     if recommendation.guarantee:
         decisions.deferred = ~recommendation.accepts(p)
@@ -143,10 +149,11 @@ def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisio
     n_rows, n_members, _ = panel.shape
     n_given = np.bincount(panel.members, minlength=n_members)
     recommendation._warn_of_missing_answers(n_given, np.full(n_members, n_rows))
-    labels = np.where(codes >= 0, panel.classes[codes], np.array(None))
     probabilities = np.where(codes[:, None] >= 0, support, np.nan)
     deferred = ~is_accepted if recommendation.guarantee else None
-    return Decisions(panel.ids, labels, panel.classes, lambda: probabilities, deferred=deferred)
+    if panel.open:
+        probabilities = probabilities[np.arange(n_rows), codes]
+    return Decisions(panel.ids, panel.decode(codes), recommendation.classes, lambda: probabilities, deferred=deferred)
 
 
 def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
@@ -161,7 +168,9 @@ def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
         columns["degraded"] = decisions.degraded.astype(int)
     for name, is_asked in decisions.consulted.items():
         columns[f"consulted:{name}"] = is_asked.astype(int)
-    if with_probabilities:
+    if with_probabilities and not len(decisions.classes):
+        columns["confidence"] = decisions.probabilities()
+    elif with_probabilities:
         for label, probabilities in zip(decisions.classes, decisions.probabilities().T, strict=True):
             columns[f"probability:{label}"] = probabilities
     return [list(columns), *zip(*columns.values(), strict=True)]
@@ -169,6 +178,8 @@ def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:
 
 def _submission_rows(decisions: Decisions, sample: Sample, as_probabilities: bool, positive: str | None) -> list[Any]:
     """Return the header and the rows of a table with the layout of a competition's sample submission file."""
+    if as_probabilities and not len(decisions.classes):
+        raise McsxError("Open answers have no classes to give probabilities for. Give --labels to write the answers.")
     if as_probabilities:
         answers = sample.probability_columns(decisions.probabilities(), decisions.classes, positive)
     elif len(sample.answers) > 1:

@@ -107,10 +107,13 @@ class Audit(AuditOutcome, Report):
         under it, on the calibration rows. All the other attributes then describe the fitting rows only.
     slices : list of dict
         The held-out scores and the gain within each slice of the rows, as in slices.csv.
-    information : InformationEstimate
-        How much all the members' answers together tell about the true label, in bits.
+    information : InformationEstimate or None
+        How much all the members' answers together tell about the true label, in bits. Open answers have no classes, so
+        this is None, `redundancy` is NaN, and no table has a column of bits.
     combiners : list of dict
         Each combiner's held-out accuracy when it uses all the members, and how much of `information` it loses.
+    nobody_right : float or None
+        For open answers, the share of the rows on which no member gave the true answer.
     notes : list of str
         The warnings that were raised during the audit.
     apply_command : str
@@ -150,7 +153,8 @@ class Audit(AuditOutcome, Report):
             The package versions to list at the end of the report.
         """
         n_rows = self.n_rows + (self.guarantee.n_calibration if self.guarantee else 0)
-        subtitle = f"{len(self.members):,} members, {n_rows:,} rows, {self.information.n_classes} classes."
+        kind = f"{self.information.n_classes} classes" if self.information else "open answers"
+        subtitle = f"{len(self.members):,} members, {n_rows:,} rows, {kind}."
         blocks = [*guarantee_page.blocks(self.guarantee), *cost_page.page_blocks(self, command), *page_blocks(self)]
         return Page(title, subtitle, self.findings(), blocks, self.notes, command, versions or {})
 
@@ -162,13 +166,14 @@ class Audit(AuditOutcome, Report):
             for name, value in values.items():
                 metrics[f"{prefix}/{name}"] = (value, meaning)
 
-        information = {name: getattr(self.information, name) for name in ("bits", "low", "high", "plug_in")}
-        losses = {record["combiner"]: record["loss_bits"] for record in self.combiners}
         add("held_out", self.held_out, Meaning("share of rows", "higher"))
         add(self.objective, self.scores, self._score_meaning())
         add("gain", self.gain, Meaning(self.goal.unit, "higher"))
-        add("information", information, Meaning("bits", "higher"))
-        add("combination_loss", losses, Meaning("bits", "lower"))
+        if self.information:
+            information = {name: getattr(self.information, name) for name in ("bits", "low", "high", "plug_in")}
+            losses = {record["combiner"]: record["loss_bits"] for record in self.combiners}
+            add("information", information, Meaning("bits", "higher"))
+            add("combination_loss", losses, Meaning("bits", "lower"))
         if self.pricing:
             add("cost", {"best_single": self.pricing.single_cost} | self.pricing.cost, Meaning("cost per row", "lower"))
             add("saving", self.pricing.saving, Meaning("share of the cost", "higher"))
@@ -180,7 +185,9 @@ class Audit(AuditOutcome, Report):
         The report and recommendation.json are not included.
         """
         content = {"format": FORMAT, **{name: getattr(self, name) for name in _STORED_ATTRIBUTES}}
-        content |= {"unit": self.goal.unit, "information": vars(self.information)}
+        content |= {"unit": self.goal.unit, "information": self.information and vars(self.information)}
+        if self.nobody_right is not None:
+            content["nobody_right"] = self.nobody_right
         if self.pricing:
             content["pricing"] = vars(self.pricing)
         matrix, names = self.redundancy
@@ -189,8 +196,9 @@ class Audit(AuditOutcome, Report):
             "audit.json": json_text(content),
             "members.csv": records_text(self.members),
             "pairs.csv": records_text(self.alike),
-            "redundancy.csv": csv_text([("", *names), *matrix_rows]),
         }
+        if self.information:
+            files["redundancy.csv"] = csv_text([("", *names), *matrix_rows])
         if self.slices:
             files["slices.csv"] = records_text(self.slices)
         if self.pricing:
@@ -323,7 +331,7 @@ def audit(
         folds=folds,
         seed=seed,
     )
-    return run_audit(check_predictions(p), settings, Request.from_python(out, tracking))
+    return run_audit(check_predictions(p, allow_open=True), settings, Request.from_python(out, tracking))
 
 
 @autologging_paused()

@@ -73,9 +73,9 @@ class Candidates:
             combiners = {name: compared[name] for name in _names_to_try(compared, DEFAULT_COMBINER)}
 
         for selector in selectors.values():
-            selector.check(plan)
+            selector.check_fully(plan)
         for combiner in combiners.values():
-            combiner.check(kept_plan)
+            combiner.check_fully(kept_plan)
         return cls(selectors, combiners, compared, settings)
 
     def descriptions(self, chosen: Combiner) -> dict[str, str]:
@@ -170,7 +170,7 @@ def _configure_selector(spec: Spec, keep: int, objective: Objective, unlimited: 
 def accepts(combiner: Combiner, plan: Plan) -> bool:
     """Return whether the combiner supports the predictions that `plan` describes, such as labels of three classes."""
     try:
-        combiner.check(plan)
+        combiner.check_fully(plan)
     except McsxError:
         return False
     return True

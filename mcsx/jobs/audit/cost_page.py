@@ -123,7 +123,7 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
             )
     sentences[-1] += _person(audit)
     sentences.append(
-        "Certainty is the calibrated probability of the most probable class, given all the answers so far. It is not "
+        "Certainty is the calibrated probability of the most probable label, given all the answers so far. It is not "
         "the confidence that a member reports."
     )
     if audit.recommendation.gains is not None and has_thresholds(audit.goal):

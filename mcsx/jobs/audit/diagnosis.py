@@ -34,17 +34,17 @@ def count_diagnostic_folds(p: Predictions, n_folds: int) -> int:
 
 
 def combination_losses(
-    p: Predictions, combiners: dict[str, Combiner], bits: float, n_folds: int, seed: int
+    p: Predictions, combiners: dict[str, Combiner], bits: float | None, n_folds: int, seed: int
 ) -> list[dict[str, Any]]:
     """Measure each combiner's held-out accuracy and information loss on all the members, smallest loss first.
 
     `bits` is the information that the members' answers hold about the true label. A combiner's loss is `bits` minus
-    the information in its decisions.
+    the information in its decisions. Open answers have no such bits, so their records have only the accuracy.
     """
     p = take_rows_capped(p, np.arange(p.n_rows), _MAX_CELLS)
     folds = folds_of(p, n_folds, seed)
     held_out = p.take_rows(np.concatenate([rows for _, rows in folds]))
-    is_too_large = p.n_members * p.n_classes**2 > _MAX_PARAMETERS
+    is_too_large = not p.open and p.n_members * p.n_classes**2 > _MAX_PARAMETERS
     if is_too_large:
         warn(
             "The report's comparison of combiners leaves out those that need training, such as stacking. There are too "
@@ -57,9 +57,9 @@ def combination_losses(
         with naming_failures(combiner):
             decisions = np.concatenate([_held_out_decisions(combiner, p, fold) for fold in folds])
         accuracy = float(np.average(decisions == held_out.truth, weights=held_out.row_weights))
-        loss = bits - mutual_information(decisions, held_out.truth)
-        records.append({"combiner": name, "accuracy": accuracy, "loss_bits": loss})
-    return sorted(records, key=lambda record: record["loss_bits"])
+        loss = {} if bits is None else {"loss_bits": bits - mutual_information(decisions, held_out.truth)}
+        records.append({"combiner": name, "accuracy": accuracy, **loss})
+    return sorted(records, key=lambda record: record.get("loss_bits", -record["accuracy"]))
 
 
 def _held_out_decisions(combiner: Combiner, p: Predictions, fold: Fold) -> np.ndarray:

@@ -17,8 +17,8 @@ from mcsx.maths.diversity.pairs import PairCounts
 from mcsx.maths.pooling.answer_pool import AnswerPool
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
-from mcsx.predictions import Predictions
-from mcsx.predictions.edits import sample_rows, take_block, take_rows_capped
+from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.edits import overruled, sample_rows, take_block, take_rows_capped
 
 # The report calls two members near copies if their correlation, or their rate of agreement, is at least this.
 _NEAR_COPY_SIMILARITY = 0.98
@@ -85,7 +85,7 @@ def member_records(
             "kept": "yes" if member in kept else "no",
             "accuracy": float(accuracies[member]),
             "abstains": float(abstention_rates[member]),
-            "relevancy_bits": float(pairs.relevancy[member]),
+            **({} if p.open else {"relevancy_bits": float(pairs.relevancy[member])}),
             "reason": reason,
             "score": float(scores[member]),
             "tuned_score": float(tuned_scores[member]),
@@ -126,6 +126,9 @@ def member_weights(p: Predictions, combination: Combination) -> np.ndarray:
 
 def _with_shuffled_member(p: Predictions, member: int, order: np.ndarray) -> Predictions:
     """Return a copy of `p` in which one member's answers are taken from the rows in `order`."""
+    if p.open:
+        # Another row's open answer has no code in this row, so the member abstains instead.
+        return overruled(p, np.arange(p.n_members) == member, ABSTAIN)
     shuffled = {}
     for name in ("codes", "probabilities", "confidences"):
         if (answers := getattr(p, name)) is not None:
@@ -165,7 +168,8 @@ def most_similar_pairs(p: Predictions, pairs: PairCounts) -> list[dict[str, Any]
         record = {"first": p.names[i], "second": p.names[j], "same_answer": float(pairs.same_label[i, j] / p.n_rows)}
         if p.probabilities is not None:
             record["correlation"] = float(similarities[i, j])
-        record["shared_bits"] = float(pairs.mutual_information[i, j])
+        if not p.open:
+            record["shared_bits"] = float(pairs.mutual_information[i, j])
         records.append(record)
     return records
 
@@ -211,6 +215,8 @@ def _build_subset_predictor(
                 combination = Combination.of(Selection(members), recommended.combiner, training, objective)
                 return combination.outcomes(p, held_out_rows)
         held_out = take_block(p, held_out_rows, members or range(p.n_members))
+        if p.open and not members:
+            held_out = overruled(held_out, held_out.answered, ABSTAIN)
         fit = pool.fit(members, warm_start)
         if isinstance(pool, AnswerPool):
             probabilities = pool.scale.of(members).probabilities(held_out, fit.weights, fit.offsets)

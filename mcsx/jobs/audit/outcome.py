@@ -74,7 +74,7 @@ class AuditOutcome:
     duplicates: list[list[str]]
     redundancy: tuple[np.ndarray, tuple[str, ...]]
     slices: list[dict[str, Any]]
-    information: InformationEstimate
+    information: InformationEstimate | None
     combiners: list[dict[str, Any]]
     notes: list[str]
     alike: list[dict[str, Any]] = field(default_factory=list)
@@ -83,6 +83,7 @@ class AuditOutcome:
     size_gains: dict[int, dict[str, float]] = field(default_factory=dict)
     apply_command: str = ""
     guarantee: GuaranteeOutcome | None = None
+    nobody_right: float | None = None
 
     @property
     def use_ensemble(self) -> bool:
@@ -102,7 +103,9 @@ def _check_auditable(p: Predictions, n_folds: int) -> None:
             "predictions. If the file already has some, `mcsx read FILE` shows how each column was read."
         )
     min_rows, min_groups = max(_MIN_ROWS, n_folds), max(_MIN_GROUPS, n_folds)
-    if np.count_nonzero(class_counts(p)) < 2:
+    if p.open and not p.correct.any():
+        raise McsxError("No member's answer equals the true answer in any row. Check the true answers and normalise.")
+    if not p.open and np.count_nonzero(class_counts(p)) < 2:
         raise McsxError(
             "All the rows belong to one class, not counting rows of weight zero. Give rows of at least two classes, "
             "with weights above zero."
@@ -142,7 +145,7 @@ def _check_fitting_rows(p: Predictions, n_folds: int) -> None:
 def _warn_about_folds(p: Predictions, folds: list[Fold]) -> None:
     counts = class_counts(p)
     is_rare = (counts > 0) & (counts < 2 * len(folds))
-    if is_rare.any():
+    if is_rare.any() and not p.open:
         warn(
             f"Some classes have fewer than {2 * len(folds)} rows: {listing(p.classes[is_rare], 4)}. Little can be "
             "learned or concluded about them, and the held-out scores may be far from the scores on all rows."
@@ -290,7 +293,8 @@ class NestedCV:
         n_folds = count_diagnostic_folds(p, settings.folds)
         # Discard the warning that the plug-in estimate is saturated, since the report does not show that estimate.
         with collecting_notes():
-            information = estimate_information(p, folds=n_folds, seed=settings.seed)
+            information = None if p.open else estimate_information(p, folds=n_folds, seed=settings.seed)
+        bits = information.bits if information else None
         return AuditOutcome(
             verdict=verdict,
             selected=[p.names[member] for member in recommended.selection.members],
@@ -311,7 +315,7 @@ class NestedCV:
             by_size={size: results[size].score for size in self.sizes},
             size_gains={size: results[size].gain_over(results["recommended"]) for size in self.sizes},
             information=information,
-            combiners=combination_losses(p, self.candidates.compared, information.bits, n_folds, settings.seed),
+            combiners=combination_losses(p, self.candidates.compared, bits, n_folds, settings.seed),
             members=member_records(
                 p, objective, recommended, reasons, self.identical_groups, pairs, n_folds, settings.seed
             ),
@@ -321,6 +325,7 @@ class NestedCV:
             guarantee=guarantee,
             notes=notes,
             pricing=cost_evaluator.pricing(by_fold["best_single"]) if cost_evaluator else None,
+            nobody_right=float(np.average(~p.correct.any(axis=1), weights=p.row_weights)) if p.open else None,
             alike=most_similar_pairs(p, pairs),
             descriptions=self.candidates.descriptions(recommended.combiner),
         )

@@ -229,7 +229,19 @@ def _describe_component(audit: AuditOutcome, title: str) -> str:
 
 def background_findings(audit: AuditOutcome) -> list[str]:
     """Return the report's closing paragraphs: similar members, the information available, and what combiners lose."""
+    if audit.information is None:
+        return [_describe_similarity(audit), _describe_ceiling(audit)]
     return [_describe_similarity(audit), _describe_information(audit), _describe_combination_loss(audit)]
+
+
+def _describe_ceiling(audit: AuditOutcome) -> str:
+    if not audit.nobody_right:
+        return "On every row, at least one member gave the true answer."
+    return (
+        f"On {audit.nobody_right:.1%} of the rows, no member gave the true answer. A combiner can only choose among "
+        f"the members' answers, so none can score above {1 - audit.nobody_right:.1%} here. If some of those answers "
+        "are right but are written differently, give your own function with the option normalise."
+    )
 
 
 def _describe_similarity(audit: AuditOutcome) -> str:
@@ -250,6 +262,7 @@ def _pair_text(pair: dict[str, Any]) -> str:
 
 def _describe_information(audit: AuditOutcome) -> str:
     information = audit.information
+    assert information is not None
     bounds = information.error_bounds
     lowest_error = 1 - max(audit.held_out.values())
     loose_bound_note = " (a loose bound: the held-out error above is lower)" if bounds.upper > lowest_error else ""
@@ -300,6 +313,8 @@ def members_caption(audit: AuditOutcome) -> str:
         "The table scores each member alone, first on its original predictions and then after tuning. Tuning "
         "calibrates the member, and sets decision thresholds if the objective uses them."
     )
+    if audit.recommendation.open:
+        text = "The table scores each member alone."
     if audit.use_ensemble:
         text += " A kept member's weight is its share of the influence on the combined probabilities."
     if audit.pricing:
@@ -314,7 +329,8 @@ def member_rows(audit: AuditOutcome) -> list[dict[str, str]]:
         if audit.pricing:
             row["price"] = cost_text(audit.pricing.costs[record["member"]])
         row[audit.goal.heading()] = score_text(audit.goal, record["score"])
-        row["tuned"] = score_text(audit.goal, record["tuned_score"])
+        if not audit.recommendation.open:
+            row["tuned"] = score_text(audit.goal, record["tuned_score"])
         if audit.use_ensemble:
             row["weight"] = f"{record['weight']:.0%}" if record["kept"] == "yes" and record["weight"] >= 0 else ""
         row["why"] = record["reason"]
@@ -329,7 +345,8 @@ def _pair_rows(audit: AuditOutcome) -> list[dict[str, str]]:
         if "correlation" in pair:
             row["correlation"] = f"{pair['correlation']:.3f}"
         row["same answer"] = f"{pair['same_answer']:.1%}"
-        row["shared bits"] = f"{pair['shared_bits']:.3f}"
+        if "shared_bits" in pair:
+            row["shared bits"] = f"{pair['shared_bits']:.3f}"
         rows.append(row)
     return rows
 
@@ -368,11 +385,16 @@ def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
         yield _ensemble_size_figure(audit)
     yield _member_scores_figure(audit)
     if audit.alike:
-        caption = (
-            "If two members are near copies, one of them may be enough. Shared bits is the mutual information of the "
-            "pair: how much one member's answer tells about the other's."
-        )
+        caption = "If two members are near copies, one of them may be enough."
+        if audit.information:
+            caption += (
+                " Shared bits is the mutual information of the pair: how much one member's answer tells about the "
+                "other's."
+            )
         yield Listing("The most similar pairs of members", caption, _pair_rows(audit), "pairs.csv")
+    if audit.information is None:
+        yield _combiner_accuracy_listing(audit)
+        return
     if len(audit.members) > 2:
         yield clustered_map(*audit.redundancy, "redundancy.csv")
     yield from _combiner_blocks(audit)
@@ -456,7 +478,24 @@ def _combiner_blocks(audit: AuditOutcome) -> Iterator[Block]:
     yield Listing("The combiners", "To see a combiner's options, give its name as in: mcsx plugins vote", rows)
 
 
+def _combiner_accuracy_listing(audit: AuditOutcome) -> Listing:
+    rows = [
+        {
+            "combiner": record["combiner"],
+            "accuracy": f"{record['accuracy']:.1%}",
+            "how it decides": audit.descriptions.get(record["combiner"], ""),
+        }
+        for record in audit.combiners
+    ]
+    caption = (
+        "Each combiner uses all the members, and is scored on held-out rows. Combiners that need classes, such as "
+        "stacking, cannot be used with open answers."
+    )
+    return Listing("The combiners", caption, rows)
+
+
 def _error_bounds_figure(audit: AuditOutcome) -> Figure:
+    assert audit.information is not None
     bounds = audit.information.error_bounds
     errors = {"lower bound (not guaranteed)": bounds.lower, _combined_name(audit): 1 - audit.held_out["recommended"]}
     for key, label in _BASELINES.items():

@@ -108,7 +108,9 @@ class Planner:
         self.p = take_block(training, self._rows, self.members)
         self._row_weights = self.p.relative_weights / self.p.n_rows
         self.gains = tuned_gains(objective, Outcomes.of(self.p, probabilities), calibrated=True)
-        self.class_weights = np.ones(self.p.n_classes) if self.gains is None else _class_weights(self.gains)
+        self.class_weights = (
+            np.ones(1 if self.p.open else self.p.n_classes) if self.gains is None else _class_weights(self.gains)
+        )
         self.max_error = max_error
         # A cascade that stopped at a lower certainty would defer the row, although a later member might settle it.
         self._lowest_stop = self._automated(probabilities).min(initial=1 - max_error) if max_error else 0.0
@@ -120,7 +122,7 @@ class Planner:
         """
         if self.max_error is None:
             return np.zeros(0)
-        certainty = np.sort(probabilities.max(axis=1))[::-1]
+        certainty = np.sort(self.p.eligible(probabilities, 0).max(axis=1))[::-1]
         expected_error = np.cumsum(1 - certainty) / np.arange(1, len(certainty) + 1)
         return certainty[expected_error <= _USABLE_ERROR * self.max_error]
 
@@ -135,7 +137,8 @@ class Planner:
     def _subset_outcomes(self, members: Sequence[int]) -> Outcomes:
         """Predict the training rows from the answers of these members only."""
         probabilities = self.pool.fitted_probabilities(self._fit_pool(members))[1]
-        decisions = probabilities.argmax(axis=1) if self.gains is None else best_decisions(probabilities, self.gains)
+        eligible = self.p.eligible(probabilities, 0)
+        decisions = eligible.argmax(axis=1) if self.gains is None else best_decisions(eligible, self.gains)
         is_answered = (self.p.codes[:, list(members)] != ABSTAIN).any(axis=1)
         return Outcomes.of(self.p, probabilities, np.where(is_answered, decisions, ABSTAIN))
 
@@ -161,7 +164,8 @@ class Planner:
         if key not in self._steps:
             outcomes = self._subset_outcomes(members)
             weighted = outcomes.probabilities * self.class_weights
-            self._steps[key] = weighted.max(axis=1) / weighted.sum(axis=1), self._row_utilities(outcomes)
+            certainty = self.p.eligible(weighted, 0).max(axis=1) / weighted.sum(axis=1)
+            self._steps[key] = certainty, self._row_utilities(outcomes)
         certainty, utilities = self._steps[key]
         # A certainty of -1 is below every threshold, so a row never stops at a member that abstained on it.
         last_abstains = self.p.codes[:, members[-1]] == ABSTAIN

@@ -57,7 +57,8 @@ class CrossValidator:
         """Score `combinations`, which holds one fitted ensemble per fold, on all the held-out rows."""
         key = tuple(map(id, combinations))
         if key not in self._cache:
-            calibrated = all(combination.combiner.calibrated for combination in combinations)
+            # With open answers, different members have different outcomes, so their log-losses cannot be compared.
+            calibrated = not self.p.open and all(combination.combiner.calibrated for combination in combinations)
             self._cache[key] = combinations, self.scorer.evaluate(self.outcomes(combinations), calibrated)
         return self._cache[key][1]
 

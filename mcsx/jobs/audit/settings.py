@@ -92,10 +92,10 @@ def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
             "The objective 'cost' needs a matrix with the cost of each kind of error. Give --cost-matrix FILE or, in "
             "Python, objective={'name': 'cost', 'matrix': ...}."
         )
-    elif spec == "accuracy" and (promise := settings.promise()):
+    elif spec == "accuracy" and not p.open and (promise := settings.promise()):
         spec = _OBJECTIVE_FOR_GUARANTEE[promise.kind]
     objective = build(Objective, _to_component_spec(spec))
-    objective.check(Plan.of(p))
+    objective.check_fully(Plan.of(p))
     if _is_unset(objective, "positive"):
         objective = build(Objective, objective, positive=p.reading.get("positive") or guess_positive_class(p.classes))
     perfect = _perfect_outcomes(p)

@@ -13,7 +13,7 @@ from mcsx.maths.diversity.pairs import (
     ratio,
     running_mean,
 )
-from mcsx.predictions import Predictions, check_predictions
+from mcsx.predictions import Predictions
 from mcsx.predictions.frames import Tabular
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def diversity(p: Predictions) -> DiversityMeasures:
     DiversityMeasures
         Kuncheva and Whitaker's ten measures, such as "q" and "disagreement"; "label_disagreement" and Cohen's "kappa";
         and Meynet and Thiran's information-theoretic accuracy, diversity and score ("ita", "itd" and "its"). An
-        undefined measure is NaN.
+        undefined measure is NaN. Open answers have no "kappa" and no information-theoretic measures.
 
     Examples
     --------
@@ -121,7 +121,7 @@ def diversity(p: Predictions) -> DiversityMeasures:
         undefined_by_n_rows[rows.n_rows] = undefined_pairs(pairs)
         return {name: float(values[-1]) for name, values in diversity_by_round(pairs, right_counts(rows)).items()}
 
-    measures = DiversityMeasures(measure_with_partial_labels(measure, check_predictions(p)))
+    measures = DiversityMeasures(measure_with_partial_labels(measure, p))
     undefined = undefined_by_n_rows[min(undefined_by_n_rows)]
     measures.undefined_pairs = {name: count for name, count in undefined.items() if name in measures}
     if measures.undefined_pairs:

@@ -24,6 +24,8 @@ _ZERO_TOLERANCE = 1e-13
 T = TypeVar("T")
 # The measures that can be computed without the true labels.
 _LABEL_FREE_MEASURES = ("mutual_information", "label_disagreement", "kappa", "itd")
+# The measures that need classes which all rows share.
+_CLASS_MEASURES = ("mutual_information", "conditional_mutual_information", "kappa", "ita", "itd", "its")
 
 
 def ratio(numerator: Any, denominator: Any) -> np.ndarray:
@@ -109,6 +111,10 @@ def count_pairs(p: Predictions) -> PairCounts:
         values = fixed.bits(difference)
         return np.where(values < _ZERO_TOLERANCE, 0.0, values)
 
+    if p.open:
+        # Information and chance agreement are about classes that all rows share, so they are undefined.
+        unknown = np.full(both_right.shape, np.nan)
+        return PairCounts(p.n_rows, unknown[0], unknown, unknown, both_right, same_label, unknown[:, :1])
     return PairCounts(
         p.n_rows,
         relevancy=bits(with_truth - single - truth_only + all_rows),
@@ -270,13 +276,19 @@ def measure_with_partial_labels(measure: Callable[[Predictions], dict[str, T]], 
     """Call `measure` on predictions in which some rows may have no true label.
 
     Measures that need no true labels use all the rows. The other measures use the labelled rows, and are omitted if no
-    row is labelled.
+    row is labelled. For open answers, the measures that need classes are omitted.
     """
+    measures = _measure_labelled_and_all(measure, check_predictions(p, allow_open=True))
+    return {name: value for name, value in measures.items() if not (p.open and name in _CLASS_MEASURES)}
+
+
+def _measure_labelled_and_all(measure: Callable[[Predictions], dict[str, T]], p: Predictions) -> dict[str, T]:
     is_labelled = p.truth >= 0
     if is_labelled.all():
         return measure(p)
     with_dummy_labels = measure(replace(p, truth=np.zeros(p.n_rows)))
-    label_free = {name: value for name, value in with_dummy_labels.items() if name in _LABEL_FREE_MEASURES}
+    names = set(_LABEL_FREE_MEASURES).difference(_CLASS_MEASURES if p.open else ())
+    label_free = {name: value for name, value in with_dummy_labels.items() if name in names}
     notice = (
         f"The true label is missing for {counted(int(np.sum(~is_labelled)), 'row')}. "
         f"The measures {listing(label_free)} need no true labels, so they use all rows."
@@ -296,7 +308,7 @@ def pairwise(p: Predictions) -> PairMatrices:
     PairMatrices
         A members × members matrix for each of mutual_information and conditional_mutual_information (in bits), q, rho,
         disagreement, double_fault, label_disagreement and kappa. Measures that need true labels use only the labelled
-        rows.
+        rows. Open answers have no kappa and no mutual information.
 
     Examples
     --------
@@ -304,6 +316,6 @@ def pairwise(p: Predictions) -> PairMatrices:
     >>> mcsx.pairwise(p)["disagreement"][1].tolist()
     [0.25, 0.0, 0.5]
     """
-    matrices = PairMatrices(measure_with_partial_labels(lambda rows: count_pairs(rows).measures, check_predictions(p)))
+    matrices = PairMatrices(measure_with_partial_labels(lambda rows: count_pairs(rows).measures, p))
     matrices.names = p.names
     return matrices

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.maths.pooling.models import confusion_counts, softmax_in_place
-from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, terms_of
+from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, offset_logits, terms_of
 from mcsx.predictions import Predictions
 
 # With more classes than this, no confusion matrices are used, because they would be large and mostly empty.
@@ -156,7 +156,7 @@ class AnswerScale:
         weights, offsets : ndarray
             The members' weights and the class offsets, as in a `PoolFit`.
         """
-        logits = np.repeat(offsets[:, None], p.n_rows, axis=1)
+        logits = np.ascontiguousarray(offset_logits(offsets, p, range(len(weights))))
         for member, member_weights in enumerate(weights):
             for weight, term in zip(member_weights, self._terms(p, member), strict=True):
                 logits += weight * term
@@ -194,7 +194,7 @@ class AnswerPool(LogLinearPool):
 
     def _build_terms(self, sample: Predictions) -> np.ndarray:
         soft = sample.probabilities is not None
-        if soft or sample.n_classes > _MAX_CONFUSION_CLASSES:
+        if soft or sample.open or sample.n_classes > _MAX_CONFUSION_CLASSES:
             counts = np.zeros((sample.n_members, 0, sample.n_classes))
         else:
             counts = label_counts(sample)
@@ -208,7 +208,8 @@ class AnswerPool(LogLinearPool):
         The model's features come from the members' confusion matrices. To keep a row's true label from leaking into its
         own probabilities, that row is first subtracted from the matrices.
         """
-        _, probabilities = self._evaluate(self._stack_terms(fit.members), self._parameter_vector(fit.members, fit))
+        terms, parameters = self._stack_terms(fit.members), self._parameter_vector(fit.members, fit)
+        _, probabilities = self._for_members(fit.members)._evaluate(terms, parameters)
         return self._rows, probabilities.T.astype(float)
 
 

@@ -3,6 +3,7 @@
 Each has only one or two weights per member.
 """
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from mcsx.maths.pooling.models import softmax_in_place
+from mcsx.maths.stats.significance import agreement_z_by_member
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import sample_rows
+from mcsx.predictions.open_answers import NOBODY, given_mask
 
 # This is added to a probability before taking its logarithm, so that a zero cannot rule out a class completely.
 _LOG_EPSILON = 1e-3
@@ -30,6 +33,9 @@ _BLOCK_CELLS = 200_000
 _TOLERANCE = 0.02
 # A pool without offsets tries longer steps if a Newton step gains this many times as much as expected.
 _UNDERSHOOT = 1.15
+# With open answers, "nobody is right" does not name the true answer, so its loss is that of a further guess among this
+# many answers. Otherwise a member that is always wrong would have no loss, because that outcome would be certain.
+_OTHER_ANSWERS = 20
 
 
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
@@ -50,9 +56,23 @@ def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
     return terms
 
 
-def _offset_logits(offsets: np.ndarray, n_rows: int) -> np.ndarray:
-    """Repeat the class offsets as classes × rows, in the memory order that is fastest for this number of classes."""
-    logits = np.empty((len(offsets), n_rows), order="F" if len(offsets) > _FEW_CLASSES else "C")
+def _open_mask(codes: np.ndarray, n_codes: int) -> np.ndarray:
+    """Return logits of codes × rows: 0 for an open answer in `codes` and for "nobody is right", and otherwise -inf."""
+    logits = np.where(given_mask(codes, n_codes).T, 0.0, -np.inf)
+    logits[NOBODY] = 0
+    return logits
+
+
+def offset_logits(offsets: np.ndarray, p: Predictions, members: Sequence[int]) -> np.ndarray:
+    """Repeat the class offsets as classes × rows, in the memory order that is fastest for this number of classes.
+
+    For open answers, only "nobody is right" has an offset, and answers that `members` did not give are ruled out.
+    """
+    if p.open:
+        logits = _open_mask(p.codes[:, list(members)], p.n_classes)
+        logits[NOBODY] = offsets.item()
+        return logits
+    logits = np.empty((len(offsets), p.n_rows), order="F" if len(offsets) > _FEW_CLASSES else "C")
     logits[:] = offsets[:, None]
     return logits
 
@@ -91,7 +111,7 @@ class PoolFit:
         The non-negative weights. A member that gives only a class has one weight, for its vote. A member that gives
         probabilities has two: one for its log-probabilities and one for its probabilities.
     offsets : ndarray of shape (classes,)
-        The intercept that is added to each class's logit.
+        The intercept that is added to each class's logit. Open answers have only one, for "nobody is right".
     loss : float
         The log-loss in nats, summed over the rows, plus the L2 penalty.
     """
@@ -103,7 +123,7 @@ class PoolFit:
 
     def probabilities(self, p: Predictions) -> np.ndarray:
         """Return rows × classes probabilities. The members of `p` must be in the same order as in the fit."""
-        logits = _offset_logits(self.offsets, p.n_rows)
+        logits = offset_logits(self.offsets, p, self.members)
         rows = np.arange(p.n_rows)
         for member, weights in zip(self.members, self.weights, strict=True):
             if p.probabilities is None:
@@ -119,7 +139,8 @@ class LogLinearPool:
     """A log-linear pool that can be fitted quickly, by Newton's method, to any subset of the members.
 
     The pool's class probabilities are the softmax of a weighted sum of the members' predictions plus an offset for each
-    class.
+    class. For open answers, the softmax is over the answers that the pooled members gave, and one outcome for "nobody
+    is right", which alone has an offset.
 
     Parameters
     ----------
@@ -140,6 +161,8 @@ class LogLinearPool:
 
     # If the terms run over slots that merge several classes, this holds the log of the number of classes in each slot.
     _log_slot_sizes: np.ndarray | None = None
+    # The training rows, if they hold open answers. The outcomes of a row then depend on which members are pooled.
+    _open: Predictions | None = None
 
     def __init__(self, p: Predictions, ridge: float = 1.0, row_weights: np.ndarray | None = None) -> None:
         max_cells = min(_MAX_CELLS, _MAX_TERM_CELLS // (2 * p.n_members))
@@ -150,6 +173,8 @@ class LogLinearPool:
         self._ridge = ridge
         self._n_classes = p.n_classes
         self._n_offsets = p.n_classes if p.n_classes <= _MAX_OFFSETS else 0
+        if p.open:
+            self._open, self._n_offsets = sample, NOBODY + 1
         self._rows = rows
         # These are the row weights. A pickled pool holds them under this name, so it must not change.
         self._counts = row_weights[rows].astype(np.float32)
@@ -169,6 +194,16 @@ class LogLinearPool:
             self._log_slot_sizes = np.log(sizes)
         return terms
 
+    def _for_members(self, members: Sequence[int]) -> "LogLinearPool":
+        """Return a view of a pool of open answers in which a true answer that `members` did not give is `NOBODY`."""
+        if self._open is None:
+            return self
+        view, (truth, rows) = copy.copy(self), self._true_cells
+        view._log_slot_sizes = _open_mask(self._open.codes[:, list(members)], self._n_classes).astype(np.float32)
+        view._true_cells = np.where(view._log_slot_sizes[truth, rows] == 0, truth, NOBODY), rows
+        view._class_counts = np.bincount(view._true_cells[0], self._counts, self._n_classes)
+        return view
+
     def fit(self, members: Sequence[int], start: PoolFit | None = None) -> PoolFit:
         """Fit the weights and offsets that minimise the penalised log-loss.
 
@@ -179,6 +214,9 @@ class LogLinearPool:
         start : PoolFit, optional
             An earlier fit to start from. If it has similar members, one or two Newton steps are enough.
         """
+        return self._for_members(members)._fit(members, start)
+
+    def _fit(self, members: Sequence[int], start: PoolFit | None) -> PoolFit:
         terms = self._stack_terms(members)
         parameters = self._parameter_vector(members, start)
         loss, probabilities = self._evaluate(terms, parameters)
@@ -208,6 +246,8 @@ class LogLinearPool:
                 break
         offsets = parameters[len(terms) :] if self._n_offsets else np.zeros(self._n_classes)
         weights = parameters[: len(terms)].reshape(len(members), self._terms.shape[1])
+        if self._open is not None:
+            loss += self._class_counts[NOBODY] * np.log(_OTHER_ANSWERS)
         return PoolFit(tuple(members), weights, offsets, loss)
 
     def gains(self, fit: PoolFit, candidates: Sequence[int]) -> np.ndarray:
@@ -222,6 +262,9 @@ class LogLinearPool:
         candidates : sequence of int
             The indices of the other members to score.
         """
+        if self._open is not None:
+            # A candidate brings new outcomes, which no derivative shows, so here the model is refitted after all.
+            return np.array([fit.loss - self.fit([*fit.members, member], fit).loss for member in candidates])
         terms = self._stack_terms(fit.members)
         parameters = self._parameter_vector(fit.members, fit)
         _, probabilities = self._evaluate(terms, parameters)
@@ -259,6 +302,9 @@ class LogLinearPool:
         Used alone, such a member lowers the log-loss by more than the luckiest member would be expected to, if all the
         members guessed at random.
         """
+        if self._open is not None:
+            # A z-score of z amounts to a gain of z² / 2 nats.
+            return agreement_z_by_member(self._open) > np.sqrt(2 * (2 + np.log(len(self._terms))))
         return self.lone_gains > 2 + np.log(len(self._terms))
 
     def derivatives(self, fit: PoolFit) -> tuple[np.ndarray, np.ndarray]:
@@ -268,8 +314,9 @@ class LogLinearPool:
         """
         terms = self._stack_terms(fit.members)
         parameters = self._parameter_vector(fit.members, fit)
-        _, probabilities = self._evaluate(terms, parameters)
-        gradient, hessian = self._derivatives(terms, parameters, probabilities)
+        view = self._for_members(fit.members)
+        _, probabilities = view._evaluate(terms, parameters)
+        gradient, hessian = view._derivatives(terms, parameters, probabilities)
         return gradient - self._ridge * parameters, hessian - self._ridge * np.eye(len(parameters))
 
     def _stack_terms(self, members: Sequence[int]) -> np.ndarray:
@@ -286,7 +333,7 @@ class LogLinearPool:
         weights = np.zeros((len(members), self._terms.shape[1]))
         if start is None:
             # Among many classes, a vote needs a weight of about log(classes) to give its class half the probability.
-            total_weight = 1 if self._log_slot_sizes is None else np.log(self._n_classes)
+            total_weight = 1 if self._log_slot_sizes is None or self._n_offsets else np.log(self._n_classes)
             weights[:, 0] = total_weight / max(1, len(members))
             offsets = np.zeros(self._n_offsets)
         else:
@@ -301,7 +348,7 @@ class LogLinearPool:
         as_float32 = parameters.astype(np.float32)
         logits = np.tensordot(as_float32[: len(terms)], terms, 1)
         if self._n_offsets:
-            logits += as_float32[len(terms) :, None]
+            logits[: self._n_offsets] += as_float32[len(terms) :, None]
         if self._log_slot_sizes is not None:
             logits += self._log_slot_sizes
         logits -= logits.max(axis=0)
@@ -320,8 +367,10 @@ class LogLinearPool:
         gradient = expected @ self._counts
         hessian = _second_moments(terms, mass) - (expected * self._counts) @ expected.T
         if self._n_offsets:
+            with_offset = slice(self._n_offsets)
+            terms, mass, probabilities = terms[:, with_offset], mass[with_offset], probabilities[with_offset]
             predicted_counts = mass.sum(axis=1)
-            gradient = np.append(gradient, predicted_counts - self._class_counts)
+            gradient = np.append(gradient, predicted_counts - self._class_counts[with_offset])
             cross = np.einsum("tkr,kr->tk", terms, mass) - expected @ mass.T
             hessian = np.block([[hessian, cross], [cross.T, np.diag(predicted_counts) - mass @ probabilities.T]])
         return gradient + self._ridge * parameters, hessian + self._ridge * np.eye(len(parameters))

@@ -44,7 +44,12 @@ def folds_of(p: Predictions, n_folds: int, seed: int) -> list[Fold]:
     if p.folds is not None and len(set(p.folds)) > 1:
         return _folds_from_assignment(np.unique(p.folds, return_inverse=True)[1] % _MAX_GIVEN_FOLDS)
     several_groups = p.groups is not None and len(set(p.groups)) > 1
-    return stratified_folds(p.known_truth(), n_folds, seed, p.groups if several_groups else None)
+    return stratified_folds(strata(p), n_folds, seed, p.groups if several_groups else None)
+
+
+def strata(p: Predictions) -> np.ndarray:
+    """Return the codes to balance among folds: the true classes, or all zeros for open answers, which have none."""
+    return np.zeros_like(p.known_truth()) if p.open else p.known_truth()
 
 
 def _forward_folds(times: np.ndarray, n_folds: int) -> list[Fold]:

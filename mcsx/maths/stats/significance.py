@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mcsx.predictions import Predictions
+from mcsx.predictions.open_answers import shared_codes
+
 OVERALL_COLUMNS = ("test", "statistic", "df", "df_error", "p")
 
 
@@ -36,6 +39,14 @@ def agreement_z(codes: np.ndarray, truth: np.ndarray) -> float:
     chance = predicted @ actual
     variance = (chance + chance**2 - (predicted * actual) @ (predicted + actual)) / len(truth)
     return float((np.mean(codes == truth) - chance) / np.sqrt(variance)) if variance > 1e-15 else 0.0
+
+
+def agreement_z_by_member(p: Predictions) -> np.ndarray:
+    """Return each member's `agreement_z`. Open answers are compared by their texts, since their codes are per row."""
+    codes = np.column_stack([p.codes, p.truth])
+    if p.answers is not None:
+        codes = shared_codes(p.answers, codes)
+    return np.array([agreement_z(column, codes[:, -1]) for column in codes.T[:-1]])
 
 
 def ranking_z(scores: np.ndarray, truth: np.ndarray) -> float:
