@@ -70,7 +70,7 @@ class Scenario:
         audit = NestedCV(p, AuditSettings(seed=seed, **self.options))
         search = Search(audit.candidates, audit.objective, audit.p, seed)
         if audit.constraints:
-            planner = search.build_planner(audit.constraints.costs, audit.keep)
+            planner = search.build_planner(audit.constraints.row_costs(search.training), audit.keep)
             chosen = planner.to_combination(audit.constraints.choose_route(planner))
         else:
             chosen = search.recommend()

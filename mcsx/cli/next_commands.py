@@ -14,7 +14,7 @@ from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.results.files import RECOMMENDATION
 
 # The options for reading files that only matter when learning from them.
-AUDIT_ONLY_OPTIONS = ("target", "groups", "weight", "fold", "time")
+AUDIT_ONLY_OPTIONS = ("target", "groups", "weight", "fold", "time", "cost_column")
 
 
 def apply_command(files: FileFlags, paths: Sequence[Path], out: Path, *extra: str) -> str:

@@ -65,6 +65,9 @@ class Predictions:
     answers : ndarray of str, shape (rows, classes), optional
         For open answers, the text of each code in each row. `classes` then holds only the codes, and a code means
         nothing in another row. The code 0 stands for a true answer that no member gave.
+    costs : ndarray of shape (rows, members), optional
+        What each answer cost, as read with the option `cost_column`. It may be NaN where a member gave no answer. An
+        audit of such predictions recommends a plan.
 
     Examples
     --------
@@ -78,7 +81,7 @@ class Predictions:
     # The fields that have one entry per row.
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
-        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed", "answers"),
+        *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed", "answers", "costs"),
     )
 
     codes: np.ndarray
@@ -102,6 +105,7 @@ class Predictions:
     soft_voting: bool = False
     failed: np.ndarray | None = None
     answers: np.ndarray | None = None
+    costs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))
@@ -483,6 +487,7 @@ class Predictions:
             in_bag=None if self.in_bag is None else self.in_bag[:, index],
             confidences=None if self.confidences is None else self.confidences[:, index],
             failed=None if self.failed is None else self.failed[:, index],
+            costs=None if self.costs is None else self.costs[:, index],
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":

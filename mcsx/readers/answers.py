@@ -23,6 +23,7 @@ from mcsx.predictions.limits import check_size
 from mcsx.predictions.open_answers import normalise_cells, number_answers
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.validation import member_names
+from mcsx.readers.cost_columns import read_row_costs
 from mcsx.readers.description import describe
 from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
@@ -142,6 +143,8 @@ def build_predictions(schema: Schema) -> Predictions:
     _warn_about_unlisted_classes(schema)
     _warn_about_missing_words(schema, p.unanswered)
     p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
+    if all(member.cost for member in schema.members):
+        p = replace(p, costs=read_row_costs(schema.members, p.answered))
     if layout := schema.layout:
         p = replace(p, reading={**p.reading, "layout": layout})
     if expected:

@@ -5,14 +5,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mcsx.errors import McsxError, listing, suggestion, warn
+from mcsx.predictions import Predictions
+from mcsx.predictions.frames import index_ids, named_columns
+from mcsx.readers.cost_columns import COST_NAMES, check_one_currency, cost_numbers
+from mcsx.readers.cost_tables import read_cost_table
 from mcsx.readers.formats import read_cells
-from mcsx.readers.layout import CURRENCY_SIGNS
 from mcsx.readers.settings import PredictionArguments
 from mcsx.readers.sheet import Column, Sheet
 
@@ -31,13 +35,13 @@ def read_cost_matrix(path: Path) -> dict[str, dict[str, float]]:
             "hold a number in every other cell, as in the three lines ',no,yes', 'no,0,1' and 'yes,5,0'. "
             "For the cost of calling each member, use --costs instead."
         )
-    rows = np.column_stack([_read_numbers(column) for column in columns]).tolist()
+    rows = np.column_stack([cost_numbers(column) for column in columns]).tolist()
     titles = [column.name for column in columns]
     return {name: dict(zip(titles, row, strict=True)) for name, row in zip(names.texts(), rows, strict=True)}
 
 
 def _is_cost_column(name: object) -> bool:
-    return str(name).casefold() in ("cost", "price")
+    return str(name).casefold() in COST_NAMES
 
 
 def _check_no_repeats(path: Path, members: Sequence[str]) -> None:
@@ -74,11 +78,15 @@ def _name_and_cost(record: Any) -> tuple[Any, ...]:
 
 
 def _read_cost_sheet(path: Path, members: Sequence[str]) -> Sheet:
-    """Read a table of costs. Its first line is data if it starts with a member's name or ends with a number."""
+    """Read a table of costs. Its first line is data if it starts with a member's name or ends with a number.
+
+    The header of a table with a column per member may look the same, but that table has more lines than members.
+    """
     settings = PredictionArguments(path=path, header=True, missing=[])
     cells = read_cells(path.expanduser(), settings)
     looks_like_data = cells.names[0] in members or re.fullmatch(r"[\d.,]+", cells.names[-1])
-    if looks_like_data and not any(map(_is_cost_column, cells.names)):
+    lists_members = len(set(cells.names) & set(members)) >= min(2, len(members)) and len(cells.lines) >= len(members)
+    if looks_like_data and not lists_members and not any(map(_is_cost_column, cells.names)):
         settings = PredictionArguments(path=path, header=False, missing=[])
         cells = read_cells(path.expanduser(), settings)
     return Sheet(cells, settings)
@@ -104,41 +112,61 @@ def _read_costs(path: Path, known_members: Sequence[str]) -> dict[str, Any]:
     costs = candidates[0]
     members = [str(name) for name in names.texts()]
     _check_no_repeats(path, members)
-    currencies = {sign for text in costs.distinct for sign in CURRENCY_SIGNS if sign in str(text)}
-    if len(currencies) > 1:
-        raise McsxError(
-            f"'{path}' mixes the currencies {' and '.join(sorted(currencies))}. Give all costs in the same currency."
-        )
+    check_one_currency([costs])
     if ignored := [other.name for other in others if other is not costs]:
         warn(
             f"The costs in '{path}' are read from column '{costs.name}'. Other columns are ignored: {listing(ignored)}."
         )
-    return {name: cost for name, cost in zip(members, _read_numbers(costs).tolist(), strict=True) if not np.isnan(cost)}
+    return {name: cost for name, cost in zip(members, cost_numbers(costs).tolist(), strict=True) if not np.isnan(cost)}
 
 
-def _read_numbers(column: Column) -> np.ndarray:
-    """Parse a column of costs as numbers, and raise an error that names the first invalid cell.
+def with_costs(p: Predictions, given: Any, left_out: Sequence[str] = ()) -> tuple[Predictions, np.ndarray | None]:
+    """Read the option `costs`, and return the predictions and each member's fixed price.
 
-    The usual error suggests options for reading the file. Those do not apply to cost files, so it is replaced.
+    Costs that differ by row go into the predictions instead, so that they follow the rows. The prices are then None, as
+    they are if there are no costs at all. `left_out` names further members, whose costs are not needed.
     """
-    try:
-        return column.numbers()
-    except McsxError:
-        bad_cell_sentence = column.describe_cell(column.first_invalid_number())
-        raise McsxError(f"{bad_cell_sentence}. Write the cost as a plain number, such as 2500 or 2.5.") from None
+    if given is None:
+        return p, None
+    if p.costs is not None:
+        warn("The columns of costs in the predictions are not used, because costs were also given separately.")
+    sheet = _table_of(given, p)
+    costs = read_cost_table(sheet, p, [*p.names, *left_out]) if sheet else None
+    return replace(p, costs=costs), member_costs(given, p.names, left_out) if costs is None else None
 
 
-def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.ndarray | None:
-    """Return the members' costs in the order of `names`, or None if no costs are given.
+def _table_of(given: Any, p: Predictions) -> Sheet | None:
+    """Return the costs as a table with a header, or None if they cannot hold a cost for each row."""
+    if isinstance(given, str | Path):
+        path = Path(given)
+        if path.suffix.lower() == ".json":
+            return None
+        if not path.expanduser().exists() and not path.suffix:
+            raise McsxError(f"There is no file '{path}'. If it is a column of the predictions, give --cost-column.")
+        return _read_cost_sheet(path, p.names)
+    columns = named_columns(given)
+    if columns is None and (array := np.array(given, dtype=object)).ndim == 2:
+        if array.shape != p.codes.shape:
+            raise McsxError(f"The costs have the shape {array.shape}, but need rows × members, {p.codes.shape}.")
+        columns = dict(zip(p.names, array.T, strict=True))
+    lengths = [len(values) for values in (columns or {}).values() if np.ndim(values)]
+    if not columns or not lengths:
+        return None
+    # A member with a fixed price may stand beside members whose costs differ by row.
+    columns = {name: values if np.ndim(values) else [values] * lengths[0] for name, values in columns.items()}
+    sheet = Sheet.of_frame(columns, PredictionArguments(path=Path("costs"), missing=[]))
+    if (ids := index_ids(given)) is not None and not np.array_equal(ids, np.arange(len(ids))):
+        sheet.index = Column(sheet, "the index", ids)
+    return sheet
+
+
+def member_costs(given: Any, names: Sequence[str], left_out: Sequence[str] = ()) -> np.ndarray:
+    """Return the members' fixed prices in the order of `names`.
 
     `given` is a file, a data frame, a mapping from names to costs, or a sequence of costs in the members' order.
     """
-    if given is None:
-        if budget is not None:
-            raise McsxError("A budget needs each member's cost. Give --costs FILE, or costs= in Python.")
-        return None
     by_name = _costs_by_name(given, names)
-    unknown = [name for name in by_name if name not in names]
+    unknown = [name for name in by_name if name not in (*names, *left_out)]
     if missing := [name for name in names if name not in by_name]:
         advice = "Give every member a cost, even if it is 0."
         if unknown:
@@ -146,13 +174,7 @@ def member_costs(given: Any, budget: float | None, names: Sequence[str]) -> np.n
         raise McsxError(f"There is no cost for {listing(missing)}. {advice}")
     if unknown:
         warn(f"The costs of {listing(unknown)} are not used, because no member has such a name.")
-    costs = np.array([_validate_cost(name, by_name[name]) for name in names])
-    if budget is not None and budget < costs.min():
-        raise McsxError(
-            f"A budget of {budget:g} is too small to call any member. The smallest possible budget is "
-            f"{costs.min():g}, the cost of {names[int(costs.argmin())]}."
-        )
-    return costs
+    return np.array([_validate_cost(name, by_name[name]) for name in names])
 
 
 def _costs_by_name(given: Any, names: Sequence[str]) -> Mapping[str, Any]:

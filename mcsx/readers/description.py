@@ -31,6 +31,8 @@ def describe(schema: Schema) -> list[str]:
         entries.append(("predictions", f"{kind} from {counted(len(names), 'member')}: {listing(names, 8)}"))
     if with_confidence := [member.name for member in schema.members if member.confidence]:
         entries.append(("confidences", f"of {listing(with_confidence, 8)}"))
+    if costs := dict.fromkeys(member.cost.name for member in schema.members if member.cost):
+        entries.append(("costs", f"of each answer, in {listing(costs, 4)}"))
     for role, columns in schema.row_columns.items():
         entries.append((role.removeprefix("row_"), _describe_column(schema, columns[0])))
     skipped = [f"{listing(names, 5)}: {reason}" for reason, names in schema.skipped_by_reason().items()]

@@ -37,6 +37,7 @@ class MemberColumns:
     lines: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     confidence: Column | None = None
+    cost: Column | None = None
 
     @property
     def columns(self) -> list[Column]:
@@ -66,7 +67,7 @@ class Expected:
     classes: np.ndarray
     probabilities: bool
     left_out: Sequence[str] = ()
-    # The names of the earlier files' columns under "id", "member" and "answers", as `Schema.layout` returns them.
+    # The names of the earlier files' columns under keys such as "id" and "member", as `Schema.layout` returns them.
     layout: Mapping[str, list[str]] = field(default_factory=dict)
     # Whether to build a full rows × members array, even from a long table whose true labels are optional.
     dense: bool = False

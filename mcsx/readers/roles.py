@@ -338,9 +338,9 @@ class Roles:
         numeric = [member for member in self.members if member.probabilities and member.columns[0].name not in used]
         if self.is_one_model and len(numeric) == 1 and len(self.members) == 2:
             return numeric[0]
-        matches = [member for member in numeric if _model_words(member.name) == _model_words(label_member.name)]
+        matches = [member for member in numeric if model_words(member.name) == model_words(label_member.name)]
         # Columns such as "prob.a" name no model, so only their values can show whose probabilities they are.
-        unnamed = (member for member in numeric if not _model_words(member.name) and len(member.columns) > 1)
+        unnamed = (member for member in numeric if not model_words(member.name) and len(member.columns) > 1)
         matches = matches or [member for member in unnamed if self._as_probabilities_of(member, label_member)]
         if len(matches) != 1:
             return None
@@ -394,7 +394,7 @@ class Roles:
         """
         if not _CONFIDENCE_WORD.search(column.name) or self._is_requested(column) or self._holds_fractions(column):
             return False
-        return any(other is not column and _model_words(other.name) == _model_words(column.name) for other in columns)
+        return any(other is not column and model_words(other.name) == model_words(column.name) for other in columns)
 
     def _attach_confidences(self) -> None:
         """Use a skipped column, such as "rf_confidence", as the confidence of the member that it is named after.
@@ -407,7 +407,7 @@ class Roles:
         # The declared columns go first, because a member can have only one confidence.
         for column in sorted(self.skipped, key=lambda column: column.name not in declared):
             is_declared = column.name in declared
-            owners = [member for member in label_members if _model_words(member.name) == _model_words(column.name)]
+            owners = [member for member in label_members if model_words(member.name) == model_words(column.name)]
             if len(self.members) == 1 and (self.is_one_model or is_declared):
                 owners = label_members
             has_confidence_name = _CONFIDENCE_WORD.search(column.name) or _PROBABILITY_WORD.search(column.name)
@@ -448,7 +448,7 @@ def is_spelled_like_marks(column: Column) -> bool:
     return set(column.plain_labels) in _MARK_VALUES
 
 
-def _model_words(name: str) -> tuple[str, ...]:
+def model_words(name: str) -> tuple[str, ...]:
     """Return the words in a column's name that identify the model: ("rf",) for both "rf_label" and "rf:proba"."""
     return tuple(word for word in words(name) if not _OUTPUT_WORD.fullmatch(word))
 
@@ -457,8 +457,8 @@ def _is_confidence_of(name: str, column: Column) -> bool:
     """Return whether the column's name marks it as the confidence of the model called `name`."""
     if not _CONFIDENCE_WORD.search(column.name):
         return False
-    model = _model_words(name)
-    return bool(model) and model == _model_words(column.name)
+    model = model_words(name)
+    return bool(model) and model == model_words(column.name)
 
 
 def _outside_unit_interval(column: Column) -> np.ndarray:

@@ -13,6 +13,7 @@ from mcsx.predictions.limits import check_size
 from mcsx.readers import questions
 from mcsx.readers.batches import stack_batches
 from mcsx.readers.classes import classes_from_answers
+from mcsx.readers.cost_columns import cost_column_of, find_cost_columns
 from mcsx.readers.joining import add_combined_id, join, metadata_kind
 from mcsx.readers.keys import ANSWER_NAME, candidate_keys, plainly_names_members, repeats_often
 from mcsx.readers.long import (
@@ -70,6 +71,11 @@ class Schema:
         self.row_columns = {role: columns_named(sheets, name) for role, name in settings.row_columns().items()}
         self.dropped = [column for name in settings.listed("drop") for column in columns_named(sheets, name)]
         self.dropped += [column for sheet in sheets for part in id_parts if (column := sheet.find(part.name))]
+        self.asked_cost_name: str | None = getattr(settings, "cost_column", None)
+        saved_cost_names = expected.layout.get("cost", ()) if expected else ()
+        self.cost_name = self.asked_cost_name or next(iter(saved_cost_names), None)
+        self.cost_columns = self._find_cost_columns()
+        self.dropped += self.cost_columns
         self.long_layouts = {sheet: layout for sheet in sheets if (layout := self._find_long_layout(sheet))}
         self.vocabulary = self._find_classes(self.long_layouts)
         if not settings.is_open:
@@ -82,6 +88,7 @@ class Schema:
         self.new_members: list[MemberColumns] = []
         if expected and not self.is_sparse:
             self._keep_expected_members(expected)
+        self._check_costs()
 
     @property
     def is_sparse(self) -> bool:
@@ -112,11 +119,12 @@ class Schema:
     def layout(self) -> dict[str, list[str]]:
         """The names of the columns that a saved rule remembers, because a few new rows may not show their roles."""
         layout = next(iter(self.long_layouts.values()), None)
+        saved = {"cost": [self.cost_name]} if self.cost_name else {}
         if not layout:
-            return {"id": [self.settings.id_name]} if self.settings.id_name and self.joined.id_columns else {}
+            return saved | ({"id": [self.settings.id_name]} if self.settings.id_name and self.joined.id_columns else {})
         columns = (column for member in self.members for column in (*member.columns, member.confidence) if column)
         answers = list(dict.fromkeys(column.name for column in columns))
-        return {"id": [layout.item.name], "member": [layout.member.name], "answers": answers}
+        return saved | {"id": [layout.item.name], "member": [layout.member.name], "answers": answers}
 
     def _find_targets(self) -> list[Column]:
         try:
@@ -126,6 +134,43 @@ class Schema:
                 questions.check_has_no_marks(self.sheets[0], self.settings)
             raise
         return select_true_labels(targets, self.sheets)
+
+    def _find_cost_columns(self) -> dict[Column, str]:
+        """Set the columns of costs aside before anything else is guessed, so that none can be taken for a member."""
+        known = [*self.true_classes, self.settings.listed("classes"), self.expected.classes if self.expected else ()]
+        classes = Vocabulary(label for labels in known for label in labels)
+        members = {*self.settings.forced_columns(), *self.settings.listed("as_confidences")}
+        if self.expected:
+            members.update(self.expected.members)
+        found: dict[Column, str] = {}
+        for sheet in self.sheets:
+            columns = [column for column in self._unassigned_columns(sheet) if column.name not in members]
+            found |= find_cost_columns(columns, self.cost_name, classes, self.sheets)
+        return found
+
+    def _check_costs(self) -> None:
+        """Raise an error if only some members have a column of costs, or if none has the one that the user named."""
+        lacking = [member.name for member in self.members if not member.cost]
+        if lacking and self.labelled and (self.asked_cost_name or len(lacking) < len(self.members)):
+            example = self.cost_name if self.long_layouts or len(self.sheets) > 1 else f"{lacking[0]}:{self.cost_name}"
+            raise McsxError(
+                f"There is no column of costs for {listing(lacking)}. Add one, named like '{example}', even if the "
+                "costs are 0."
+            )
+
+    def _cost_column(self, member: MemberColumns, is_alone: bool) -> Column | None:
+        if not (self.cost_name and self.labelled):
+            return None
+        columns = [column for column in self.cost_columns if column.sheet is member.columns[0].sheet]
+        return cost_column_of(member, columns, self.cost_name, is_alone)
+
+    def _skip_unread_costs(self) -> None:
+        read = {member.cost for member in self.members}
+        may_plan = hasattr(self.settings, "cost_column") and not (self.cost_name or self.settings.may_lack_truth)
+        for column, name in self.cost_columns.items():
+            if column not in read:
+                advice = f" (to plan with them, give {self.settings.spell('cost_column', name)})" if may_plan else ""
+                self.skipped[column] = f"holds costs{advice}"
 
     def _check_layout(self, members: list[MemberColumns]) -> None:
         """Raise an error if lists in cells, or a long table that was read as wide, explain the members found."""
@@ -148,6 +193,7 @@ class Schema:
         self.skipped: dict[Column, str] = {}
         for sheet in self.sheets:
             self._find_members(sheet)
+        self._skip_unread_costs()
         if self._position_fits_better():
             warn(
                 "The files' rows are matched by position, not by the data-frame index saved in each file. The two "
@@ -439,6 +485,8 @@ class Schema:
             )
         if not roles.members:
             return
+        for member in roles.members:
+            member.cost = self._cost_column(member, is_alone=len(roles.members) == 1)
         row_of_line = self._row_of_each_line(sheet)
         sources = layout.lines_by_member() if layout else [(self.titles[sheet], np.arange(sheet.n_rows))]
         for title, all_lines in sources:

@@ -156,6 +156,11 @@ class AuditedSettings(PredictionSettings):
         "A column of times (numbers or ISO dates). The audit then tests each row with a rule fitted only on earlier "
         "rows.",
     )
+    cost_column: str | None = option(
+        None,
+        "The column with the cost of each answer, such as 'cost'. If each member has its own column, this is the end "
+        "of their names, as in Google:cost. An audit then plans which members to call, as it does with --costs.",
+    )
     open: bool = option(
         False,
         "Read open answers, such as numbers or short phrases: each row has its own possible answers, instead of "

@@ -107,12 +107,12 @@ class Routing:
 def _with_standby(p: Predictions, given: Predictions, name: str) -> Predictions:
     """Append the standby member's answers to `p`. If `given` does not hold them, the member abstains on every row."""
     standby = replace(given, truth=p.truth).aligned([name], p.classes) if name in given.names else None
-    joined: dict[str, Any] = {}
+    joined: dict[str, Any] = dict.fromkeys(("in_bag", "failed", "costs"))
     for field, blank in {"codes": ABSTAIN, "probabilities": 1 / p.n_classes, "confidences": np.nan}.items():
         if (array := getattr(p, field)) is not None:
             column = getattr(standby, field) if standby else np.full_like(array[:, :1], blank)
             joined[field] = np.concatenate([array, column], axis=1)
-    return replace(p, names=(*p.names, name), weights=np.append(p.weights, 1), in_bag=None, failed=None, **joined)
+    return replace(p, names=(*p.names, name), weights=np.append(p.weights, 1), **joined)
 
 
 def _with_mean_probabilities(p: Predictions, is_down: np.ndarray) -> Predictions:

@@ -14,7 +14,9 @@ _MAX_PRINTED_MEMBERS = 15
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("consensus", __doc__, example="mcsx consensus predictions.csv --out consensus")
-    add_flags(parser, PanelFlags, "reading the files", omit=("groups", "slices", "weight", "fold", "time"))
+    add_flags(
+        parser, PanelFlags, "reading the files", omit=("groups", "slices", "weight", "fold", "time", "cost_column")
+    )
     parser.add_argument(
         "--chosen",
         metavar="FILE",

@@ -20,7 +20,7 @@ def run(arguments: list[str]) -> int:
     flags = _build_parser().parse_intermixed_args(arguments)
     rule = Recommendation.load(flags.recommendation)
     baseline_of(rule)
-    batch = read_batch(rule, settings_from_flags(flags, PanelFlags, **rule.reading))
+    batch = read_batch(rule, settings_from_flags(flags, PanelFlags, **rule.reading)).priced(rule, flags.costs)
     request = request_from_flags(flags, terminal.command_line("monitor", *arguments))
     add_labels = add_labels_command("monitor", arguments, flags.out)
     found = run_monitor(rule, batch, flags.alpha, flags.seed, request, add_labels)
@@ -40,6 +40,7 @@ def _build_parser() -> terminal.Parser:
     add_flags(parser, PanelFlags, "reading the files", omit=("weight", "fold", "time", "groups"))
     parser.add_argument("--groups", help="a column that groups rows that depend on one another, such as a patient id")
     parser.add_argument("--time", help="a column of times (numbers or ISO dates), over which to draw trends")
+    parser.add_argument("--costs", help="a table of what the new rows cost, as for mcsx audit")
     parser.add_argument(
         "--alpha", type=float, default=0.01, help="the highest probability of a false alarm (default: 0.01)"
     )

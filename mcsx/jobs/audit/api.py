@@ -243,7 +243,7 @@ def audit(
     keep: int | None = 5,
     *,
     objective: Spec | Callable[..., float] = "accuracy",
-    costs: Mapping[str, float] | Sequence[float] | str | Path | None = None,
+    costs: Any = None,
     budget: float | None = None,
     plan: str | None = None,
     cautious: bool = False,
@@ -270,8 +270,10 @@ def audit(
         The score to optimise. The built-in names are accuracy, balanced_accuracy, log_loss, roc_auc,
         average_precision, f1, macro_f1, mcc and brier. You can also give a matrix of error costs as
         {"name": "cost", "matrix": …}, a scikit-learn scorer or its name, or a function like those in sklearn.metrics.
-    costs : dict of str to float, or a file, optional
-        The cost of calling each member on one row. The audit then recommends a plan: which members to call, in what
+    costs : dict, array, data frame or file, optional
+        The cost of calling each member on one row: a price for each member, or a table of rows × members. A table is
+        matched to the rows by id if both have ids, and otherwise by position. The default is `p.costs`.
+        The audit then recommends a plan: which members to call, in what
         order, and when to stop. It picks the cheapest plan that is as good as the best single member.
     budget : float, optional
         Recommend instead the best plan whose mean cost per row is at most this. Needs `costs`.
@@ -367,7 +369,9 @@ def run_audit(
         # The monitor cannot compare with a weighted accuracy, or with one from before the recall set the threshold.
         scored = "recommended" if report.use_ensemble or report.pricing else "best_single"
         accuracy = report.held_out[scored] if p.row_weights is None and settings.min_recall is None else None
-        report.recommendation = with_baseline(report.recommendation, p, accuracy, report.n_scored, costs)
+        # A cascade's later members see the hard rows, so the monitor needs their prices on those rows.
+        prices = {step["member"]: step["cost"] for step in report.pricing.steps} if report.pricing else None
+        report.recommendation = with_baseline(report.recommendation, p, accuracy, report.n_scored, prices)
         report.apply_command = apply_command
         report.fill(result)
         return report

@@ -23,6 +23,8 @@ from mcsx.jobs.audit.pricing import OWN_CHOICE, Pricing
 from mcsx.results.html.charts import Advice, Block, Figure, Line, Lines, Listing
 
 _LEGEND_LABELS = {"single member": "single members", "fixed subset": "fixed subsets", "cascade": "cascades"}
+# The report says so if a member's cost on the rows that reach it differs from its mean by more than this share.
+_NOTABLE_DIFFERENCE = 0.1
 FRONTIER_CAPTION = (
     "A plan says which members to ask, and when. The plan that this audit saved is first. The others follow, cheapest "
     "first. A single member comes last if a cheaper plan scores better. Price is the plan's mean cost per row, with "
@@ -38,6 +40,7 @@ def main_findings(audit: AuditOutcome, pricing: Pricing) -> list[str]:
         _describe_result(audit, pricing),
         _describe_steps(audit, pricing),
         *_describe_price(audit, pricing),
+        *_describe_row_costs(pricing),
         _describe_evidence(audit, pricing),
     ]
 
@@ -156,10 +159,26 @@ def _describe_price(audit: AuditOutcome, pricing: Pricing) -> list[str]:
     ]
 
 
+def _describe_row_costs(pricing: Pricing) -> list[str]:
+    """Say that costs differ by row, and name the members whose rows in the plan cost more or less than usual."""
+    if not pricing.by_row:
+        return []
+    sentences = ["Each row counts at its own cost, and a member's price is its mean cost over all the rows."]
+    for step in pricing.steps:
+        usual = pricing.costs[step["member"]]
+        if abs(step["cost"] - usual) > _NOTABLE_DIFFERENCE * usual:
+            sentences.append(
+                f"On the rows that reach it, {step['member']} costs {cost_text(step['cost'])} per call, against "
+                f"{cost_text(usual)} over all the rows."
+            )
+    return [" ".join(sentences)]
+
+
 def _describe_evidence(audit: AuditOutcome, pricing: Pricing) -> str:
     plan_cost = cost_text(pricing.cost["mean"])
     single_cost = cost_text(pricing.single_cost)
-    if single_cost != cost_text(pricing.costs[audit.best_single]):
+    scores_same_costs = not pricing.by_row or audit.n_scored == audit.n_rows
+    if scores_same_costs and single_cost != cost_text(pricing.costs[audit.best_single]):
         single_cost += " (the best member differs between folds)"
     text = (
         "The scores come from cross-validation: in each fold, the audit chose a plan again and tested it on the "

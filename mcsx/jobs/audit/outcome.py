@@ -35,7 +35,7 @@ from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.maths.stats.reproducibility import derive_seed
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import take_rows_capped
-from mcsx.readers.costs import member_costs
+from mcsx.readers.costs import with_costs
 from mcsx.recommendation.api import Recommendation, build_recommendation
 
 Verdict = Literal["shown", "likely", "none"]
@@ -201,11 +201,13 @@ class NestedCV:
     """One audit of a set of predictions. The constructor only checks the input, and `run` does the slow work."""
 
     def __init__(self, p: Predictions, settings: AuditSettings) -> None:
+        with collecting_notes() as self.notes:
+            p, prices = with_costs(p, settings.costs)
         if p.row_weights is not None and not p.row_weights.all():
             p = p.take_rows(p.row_weights > 0)
         _check_auditable(p, settings.folds)
         self.calibration: Calibration | None = None
-        with collecting_notes() as self.notes:
+        with collecting_notes(self.notes):
             self.objective = build_objective(settings, p)
             if promise := settings.promise():
                 self.calibration = hold_back_rows(p, promise, self.objective, settings.seed)
@@ -218,17 +220,14 @@ class NestedCV:
         self.keep = min(settings.max_members or p.n_members, n_distinct)
         # The report also shows the score at other maximum ensemble sizes, up to twice the one that was asked for.
         self.sizes = sorted({*log_rounds(min(2 * self.keep, n_distinct)), self.keep})
-        self.constraints: CostConstraints | None = None
         with collecting_notes(self.notes):
             if p.stages:
                 warn(
                     "These members are the stages of one boosted model (one per boosting iteration), which are useful "
                     "only all together. Audit whole models instead."
                 )
-            settings.check_plan()
-            costs = member_costs(settings.costs, settings.budget, p.names)
-            if costs is not None:
-                self.constraints = CostConstraints(costs, settings.budget, self.keep, settings.cautious, settings.plan)
+            self.constraints = CostConstraints.of(p, prices, settings, self.keep)
+            if self.constraints:
                 # When calling a member has a cost, the report plots the score against cost, not ensemble size.
                 self.sizes = [self.keep]
                 if settings.combiners:

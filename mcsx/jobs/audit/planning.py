@@ -17,7 +17,7 @@ from mcsx.fitting.combination import Combination
 from mcsx.fitting.thresholds import tuned_gains
 from mcsx.jobs.audit.scoring import FoldScorer
 from mcsx.maths.pooling.answer_pool import AnswerPool
-from mcsx.maths.pooling.cascades import NEVER, Step, efficient, efficient_stops
+from mcsx.maths.pooling.cascades import NEVER, Step, efficient, efficient_stops, mean_cost
 from mcsx.maths.pooling.pools import PoolFit
 from mcsx.maths.stats.losses import log_losses
 from mcsx.predictions import ABSTAIN, Predictions
@@ -79,7 +79,8 @@ class Planner:
 
     `shortlist` holds the members that cascades may use, with the best single member first. `chosen` holds the members
     that the audit would keep if they were free. `self.members` joins the two lists, and all other member indices in
-    this class are positions in `self.members`. With `max_error`, a person is the last step of every plan.
+    this class are positions in `self.members`. `costs` has shape rows × members. With `max_error`, a person is the last
+    step of every plan.
     """
 
     def __init__(
@@ -96,7 +97,6 @@ class Planner:
         self.shortlist = range(len(shortlist))
         self.chosen = tuple(map(self.members.index, chosen))
         self.objective = objective
-        self.costs = costs[self.members]
         self.keep = keep
         self.pool = AnswerPool(training.take_members(self.members))
         self._training = training
@@ -106,6 +106,7 @@ class Planner:
 
         self._rows, probabilities = self.pool.fitted_probabilities(self._fit_pool(range(len(self.members))))
         self.p = take_block(training, self._rows, self.members)
+        self.costs = costs[np.ix_(self._rows, np.array(self.members))]
         self._row_weights = self.p.relative_weights / self.p.n_rows
         self.gains = tuned_gains(objective, Outcomes.of(self.p, probabilities), calibrated=True)
         self.class_weights = (
@@ -158,7 +159,7 @@ class Planner:
     def _step(self, members: Order) -> Step:
         """Describe a cascade after it has called `members` in order.
 
-        The result holds the cost of the last member, and the confidence and score of each row's combined prediction.
+        The result holds each row's cost of the last member, and the confidence and score of its combined prediction.
         """
         key = frozenset(members)
         if key not in self._steps:
@@ -169,13 +170,15 @@ class Planner:
         certainty, utilities = self._steps[key]
         # A certainty of -1 is below every threshold, so a row never stops at a member that abstained on it.
         last_abstains = self.p.codes[:, members[-1]] == ABSTAIN
-        return Step(self.costs[members[-1]], np.where(last_abstains, -1, certainty), utilities)
+        return Step(self.costs[:, members[-1]], np.where(last_abstains, -1, certainty), utilities)
 
     def _fixed_route(self, members: Order) -> Route:
         """Return a cascade that calls all these members on every row."""
         utility = float(self._row_weights @ self._step(members).worth)
-        cost = float(self.costs[list(members)].sum())
-        return Route(members, (NEVER,) * (len(members) - 1), utility, cost)
+        spent = self.costs[:, list(members)].sum(axis=1)
+        cost = float(mean_cost(spent, self._row_weights))
+        cost_std = float(np.sqrt(self._row_weights @ (spent - cost) ** 2))
+        return Route(members, (NEVER,) * (len(members) - 1), utility, cost, cost_std)
 
     def _cascades(self, order: Order) -> list[Route]:
         """Try a grid of stopping thresholds for one order of members, and return the Pareto-optimal cascades."""
@@ -263,7 +266,8 @@ class Planner:
             for route in (self._fixed_frontier if fixed_only else self._frontier)
             if route.cost <= limit and route.cost + margin * route.cost_std <= _MAX_BUDGET_RATIO * limit
         ]
-        return affordable[-1] if affordable else self._fixed_route((int(self.costs.argmin()),))
+        cheapest = int(mean_cost(self.costs, self._row_weights).argmin())
+        return affordable[-1] if affordable else self._fixed_route((cheapest,))
 
     def cheapest_as_good_as_best(self, cautious: bool) -> Route:
         """Return the cheapest cascade that scores as well as the best single member, or else that member alone.

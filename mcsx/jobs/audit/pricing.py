@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mcsx.components import Outcomes
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.jobs.audit.formatting import percent_text
 from mcsx.jobs.audit.planning import Planner, Route
 from mcsx.jobs.audit.scoring import Estimate, FoldScorer
 from mcsx.jobs.audit.search import CrossValidator, Search
+from mcsx.jobs.audit.settings import AuditSettings
+from mcsx.maths.pooling.cascades import cost_per_call, mean_cost
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import take_block
 
@@ -34,7 +36,7 @@ class Pricing:
     Attributes
     ----------
     costs : dict of str to float
-        The cost of calling each member on one row, as given to the audit.
+        The cost of calling each member on one row, as given to the audit. If costs differ by row, this is the mean.
     budget : float or None
         The limit on the mean cost per row, if one was given.
     cost : dict of str to float
@@ -45,9 +47,9 @@ class Pricing:
     single_cost : float
         The cost of the best single member on held-out rows.
     steps : list of dict
-        The plan's steps, in order. Each has the "member" to call, its "cost", the proportion of rows that have
-        "reached" the step, and "stop_at": the top-class probability at which a row stops after the step, or None for no
-        threshold.
+        The plan's steps, in order. Each has the "member" to call, the proportion of rows that have "reached" the step,
+        the member's mean "cost" on those rows, and "stop_at": the top-class probability at which a row stops after the
+        step, or None for no threshold.
     frontier : list of dict
         Single members, fixed subsets and cascades, cheapest first, as in frontier.csv. "plan" is the name to give to
         `mcsx.audit` as `plan`. "price" is the cost of the listed plan on all the audited rows. "cost" and "score" are
@@ -56,6 +58,8 @@ class Pricing:
         Whether the rows have weights. If so, the costs are weighted means.
     shortlist : tuple of str
         The members from which the audit built its cascades and fixed subsets.
+    by_row : bool
+        Whether a cost was given for each row and member, instead of a fixed price for each member.
     """
 
     costs: dict[str, float]
@@ -67,6 +71,7 @@ class Pricing:
     frontier: list[dict[str, Any]]
     weighted: bool = False
     shortlist: tuple[str, ...] = ()
+    by_row: bool = False
 
     @property
     def recommended(self) -> dict[str, Any]:
@@ -115,13 +120,44 @@ class ListedPlan:
 
 @dataclass(frozen=True)
 class CostConstraints:
-    """The cost of calling each member, and the conditions that a recommended cascade or ensemble must meet."""
+    """The mean cost of calling each member, and the conditions that a recommended cascade or ensemble must meet."""
 
     costs: np.ndarray
     budget: float | None
     keep: int
     cautious: bool
     plan_name: str | None = None
+
+    @classmethod
+    def of(cls, p: Predictions, prices: np.ndarray | None, settings: AuditSettings, keep: int) -> Self | None:
+        """Check the settings against the fixed `prices` or the costs in `p`. Return None if there are neither."""
+        budget, plan = settings.budget, settings.plan
+        if p.costs is not None:
+            prices = mean_cost(np.nan_to_num(p.costs), p.relative_weights)
+            if gaps := [name for name, column in zip(p.names, p.costs.T, strict=True) if np.isnan(column).any()]:
+                warn(
+                    f"Some rows have neither an answer nor a cost from {listing(gaps, 4)}. Those calls count as free. "
+                    "If you pay for a call that gives no answer, fill in its cost."
+                )
+        if prices is None:
+            if budget is None and plan is None:
+                return None
+            raise McsxError(
+                f"{'--plan' if plan else 'A budget'} needs each member's cost. Give --costs FILE, or costs= in Python. "
+                "If the predictions have columns of costs, name them with --cost-column."
+            )
+        if plan is not None and budget is not None:
+            raise McsxError("--plan and --budget both choose the plan. Give only one.")
+        if budget is not None and budget < prices.min():
+            raise McsxError(
+                f"A budget of {budget:g} is too small to call any member. The smallest possible budget is "
+                f"{prices.min():g}, the cost of {p.names[int(prices.argmin())]}."
+            )
+        return cls(prices, budget, keep, settings.cautious, plan)
+
+    def row_costs(self, p: Predictions) -> np.ndarray:
+        """Return the cost of each call as rows × members, for any of the audited rows."""
+        return np.broadcast_to(self.costs, p.codes.shape) if p.costs is None else np.nan_to_num(p.costs)
 
     def choose_route(self, planner: Planner) -> Route:
         """Choose the best cascade or ensemble within the budget.
@@ -168,7 +204,10 @@ class CostEvaluator:
         self.validator = validator
         self.p = validator.p
         self._searches = [final, *by_fold]
-        self._planners = [search.build_planner(constraints.costs, constraints.keep) for search in self._searches]
+        self._costs = constraints.row_costs(self.p)
+        self._planners = [
+            search.build_planner(constraints.row_costs(search.training), constraints.keep) for search in self._searches
+        ]
         truth = self.p.truth[validator.rows].astype(np.intp)
         certain = (truth[:, None] == np.arange(self.p.n_classes)).astype(float)
         perfect = Outcomes(truth, truth, certain, self.p.relative_weights[validator.rows], self.p.classes)
@@ -196,24 +235,26 @@ class CostEvaluator:
             "Run the audit without --plan to list them."
         )
 
+    def _spent(self, plan: Combination, rows: np.ndarray) -> np.ndarray:
+        """Return what the cascade `plan` spends on each of `rows`."""
+        costs = self._costs[np.ix_(rows, np.asarray(plan.selection.members))]
+        return (_called_members(plan, self.p, rows) * costs).sum(axis=1)
+
     def _held_out_cost(self, fold_plans: list[Combination]) -> Estimate:
         """Estimate the mean cost per row, by running each fold's cascade on that fold's held-out rows."""
-        row_costs = [
-            _called_members(plan, self.p, rows) @ self.constraints.costs[list(plan.selection.members)]
-            for plan, (_, rows) in zip(fold_plans, self.validator.folds, strict=True)
-        ]
+        row_costs = [self._spent(plan, rows) for plan, (_, rows) in zip(fold_plans, self.validator.folds, strict=True)]
         weights = self.p.relative_weights[self.validator.rows]
         return self.validator.scorer.estimate_mean(np.concatenate(row_costs), weights)
 
     def _price_interval(self, plan: Combination) -> tuple[float, float]:
         """Return a 95% interval for the mean cost of `plan` itself on new rows, as many as were audited."""
         rows = np.arange(self.p.n_rows)
-        costs = self.constraints.costs[list(plan.selection.members)]
+        costs = self._costs[:, list(plan.selection.members)]
         scorer = FoldScorer(self.validator.scorer.objective, self.p, rows)
-        price = scorer.estimate_mean(_called_members(plan, self.p, rows) @ costs, self.p.relative_weights)
+        price = scorer.estimate_mean(self._spent(plan, rows), self.p.relative_weights)
         # The mean cost has sampling error both on the audited rows and on new rows, which doubles the variance.
         interval = Estimate(price.value, np.sqrt(2) * price.deviations).interval()
-        low, high = np.clip([interval["low"], interval["high"]], costs[0], costs.sum()).tolist()
+        low, high = np.clip([interval["low"], interval["high"]], costs[:, 0].min(), costs.sum(axis=1).max()).tolist()
         return low, high
 
     def _score_interval(self, signed_score: Estimate) -> list[float]:
@@ -291,17 +332,18 @@ class CostEvaluator:
     def _steps(self, plan: Combination) -> list[dict[str, Any]]:
         """Return a dict for each member that the cascade `plan` calls in turn.
 
-        It holds the member's name and cost, the proportion of all rows on which the member is called, and the
-        confidence at which the cascade stops after that member.
+        It holds the member's name, the proportion of all rows on which it is called, its mean cost on those rows, and
+        the confidence at which the cascade stops after that member.
         """
         called = _called_members(plan, self.p, np.arange(self.p.n_rows))
         proportions = np.average(called, axis=0, weights=self.p.row_weights).tolist()
         # A threshold above 1 can never be reached, and the last step has no threshold.
         stops = [float(stop) if stop <= 1 else None for stop in plan.combiner.get_state().get("thresholds", ())]
-        costs = self.constraints.costs
+        members = list(plan.selection.members)
+        costs = cost_per_call(self._costs[:, members], called, self.p.relative_weights)
         return [
-            {"member": self.p.names[member], "cost": float(costs[member]), "reached": reached, "stop_at": stop}
-            for member, reached, stop in zip(plan.selection.members, proportions, [*stops, None], strict=True)
+            {"member": self.p.names[member], "cost": cost, "reached": reached, "stop_at": stop}
+            for member, cost, reached, stop in zip(members, costs, proportions, [*stops, None], strict=True)
         ]
 
     def pricing(self, best_singles: list[Combination]) -> Pricing:
@@ -325,4 +367,5 @@ class CostEvaluator:
             frontier=sorted(records, key=lambda record: record["price"]),
             weighted=self.p.row_weights is not None,
             shortlist=tuple(self.p.names[member] for member in self._planners[0].members),
+            by_row=self.p.costs is not None,
         )

@@ -15,6 +15,7 @@ from mcsx.jobs.audit.candidates import DEFAULT_COMBINER, DEFAULT_SELECTOR, Candi
 from mcsx.jobs.audit.planning import Planner, shortlist_members
 from mcsx.jobs.audit.scoring import Evaluation, FoldScorer, concatenate_outcomes
 from mcsx.maths.diversity.dependence import distinct_members
+from mcsx.maths.pooling.cascades import mean_cost
 from mcsx.maths.pooling.pools import LogLinearPool
 from mcsx.maths.stats.folds import Fold, folds_of
 from mcsx.maths.stats.reproducibility import derive_seed
@@ -150,13 +151,14 @@ class Search:
         return sorted(self.eligible(method)[: max(_SHORTLIST_SIZE, 4 * keep)])
 
     def build_planner(self, costs: np.ndarray, keep: int) -> Planner:
-        """Build the `Planner` that searches for cheap cascades, given each member's cost in `costs`.
+        """Build the `Planner` that searches for cheap cascades, given `costs` as training rows × members.
 
         A cascade calls members one at a time and stops once it is confident. The planner starts from the members that
         are selected when costs are ignored.
         """
         chosen = list(self.ensemble(self.method).selection.members)
-        shortlist = shortlist_members(self._pool.lone_gains, costs, chosen, self.best_single.selection.members[0])
+        prices = mean_cost(costs, self.training.relative_weights)
+        shortlist = shortlist_members(self._pool.lone_gains, prices, chosen, self.best_single.selection.members[0])
         max_error = self.candidates.settings.max_error
         return Planner(self.training, self.objective, costs, shortlist, chosen, keep, max_error)
 

@@ -36,15 +36,16 @@ class AuditSettings(GuaranteeSettings):
     costs: Any = option(
         None,
         "A table of what each member costs to call, with the columns member and cost, or a JSON object that maps names "
-        "to costs. The audit then plans which members to call, in what order, and when to stop.",
+        "to costs. For costs that differ by row, give a table with the rows' ids and a column for each member. The "
+        "audit then plans which members to call, in what order, and when to stop.",
     )
     budget: float | None = option(
-        None, "The most that you want to spend on calling members, on average per row. Needs --costs.", minimum=0
+        None, "The most that you want to spend on calling members, on average per row. Needs costs.", minimum=0
     )
     plan: str | None = option(
         None,
         "Recommend the plan of this name, such as P7, from the report of an earlier audit with the same predictions "
-        "and options. Needs --costs.",
+        "and options. Needs costs.",
     )
     cautious: bool = option(
         False,
@@ -60,15 +61,6 @@ class AuditSettings(GuaranteeSettings):
     )
     folds: int = option(5, "The number of cross-validation folds used to score the recommendation.", minimum=2)
     seed: int = option(0, "The random seed for splitting the rows into folds.", minimum=0)
-
-    def check_plan(self) -> None:
-        """Raise an error if the option `plan` cannot be used with the other options."""
-        if self.plan is None:
-            return
-        if self.costs is None:
-            raise McsxError("--plan needs each member's cost. Give --costs FILE, or costs= in Python.")
-        if self.budget is not None:
-            raise McsxError("--plan and --budget both choose the plan. Give only one.")
 
     @property
     def max_members(self) -> int | None:

@@ -145,6 +145,7 @@ def monitor(
     recommendation: Recommendation | str | Path,
     predictions: Any,
     *,
+    costs: Any = None,
     alpha: float = 0.01,
     seed: int = 0,
     out: str | Path | None = None,
@@ -160,6 +161,9 @@ def monitor(
     predictions : Predictions, data frame, dict, array, path, or list of frames and paths
         The members' predictions for the new rows, with true labels for all of them, a random sample or none. In a list,
         the predictions may be followed by `to_label` tables from earlier results, with their "label" column filled in.
+    costs : dict, array, data frame or file, optional
+        What the new rows cost, as for `audit`. By default, their columns of costs if the audit read such columns, and
+        otherwise the audit's prices.
     alpha : float, default 0.01
         The highest probability of an alarm if nothing has changed, over all the checks together.
     seed : int, default 0
@@ -193,7 +197,8 @@ def monitor(
             "consensus, give its attribute `recommendation`."
         )
     baseline_of(rule)
-    return run_monitor(rule, _batch(rule, predictions, options), alpha, seed, Request.from_python(out, tracking))
+    batch = _batch(rule, predictions, options).priced(rule, costs)
+    return run_monitor(rule, batch, alpha, seed, Request.from_python(out, tracking))
 
 
 def _batch(rule: Recommendation, source: Any, options: dict[str, Any]) -> Batch:

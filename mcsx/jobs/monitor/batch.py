@@ -15,6 +15,7 @@ from mcsx.predictions.frames import index_ids
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers import panels
 from mcsx.readers.answers import build_panel, build_predictions, read_sheets
+from mcsx.readers.costs import with_costs
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation.observing import is_crowd
@@ -36,6 +37,8 @@ class Batch:
     texts: dict[str, np.ndarray] = field(default_factory=dict)
     files: PredictionSettings | None = None
     notes: list[str] = field(default_factory=list)
+    # What the rule's members cost, as rows × members, if the new rows come with costs.
+    costs: np.ndarray | None = None
 
     @classmethod
     def of(cls, rule: DecisionRule, given: Predictions) -> "Batch":
@@ -43,6 +46,17 @@ class Batch:
         new_names = [name for name in given.names if not rule.expected.knows(name)]
         new_models = {name: given.aligned([name], rule.classes) for name in new_names}
         return cls(Panel.of(p), None if is_crowd(rule) else given, new_models)
+
+    def priced(self, rule: DecisionRule, given: Any) -> "Batch":
+        """Add the costs that the user gave, in any form that an audit accepts, or else those in the predictions."""
+        if rule.baseline is None or rule.baseline.costs is None or self.predictions is None:
+            if given is not None:
+                raise McsxError("This recommendation was made without costs, so leave them out, or audit with them.")
+            return self
+        p = replace(self.predictions.aligned(rule.members, rule.classes), ids=self.panel.ids)
+        with collecting_notes(self.notes):
+            p, prices = with_costs(p, given, [*rule.left_out, *rule.expected.members, *self.new_models])
+        return replace(self, costs=p.costs if prices is None else np.broadcast_to(prices, p.codes.shape))
 
 
 def read_batch(rule: DecisionRule, files: PredictionSettings, frames: Mapping[Path, Any] | None = None) -> Batch:
@@ -83,7 +97,8 @@ def _read_new_models(schema: Schema, rule: DecisionRule) -> dict[str, Prediction
     models = {}
     for member in schema.new_members:
         alone = copy(schema)
-        alone.members, alone.expected = [member], replace(rule.expected, members=[member.name], dense=True)
+        alone.members = [replace(member, cost=None)]
+        alone.expected = replace(rule.expected, members=[member.name], dense=True)
         try:
             models[member.name] = build_predictions(alone)
         except McsxError as error:

@@ -49,6 +49,7 @@ class MonitorOutcome:
     alpha: float
     recommendation: Recommendation
     _obstacle: Obstacle | None
+    _has_own_costs: bool
 
     @property
     def alarm(self) -> bool:
@@ -110,7 +111,7 @@ def compute_outcome(rule: Recommendation, baseline: Baseline, batch: Batch, alph
         n_rows=new.n_rows,
         n_random=int(sampled.sum()),
         deferred={name: float(seen.deferred.mean()) for name, seen in both.items()} if rule.guarantee else {},
-        cost={name: _cost_per_row(seen, baseline.costs) for name, seen in both.items()} if baseline.costs else {},
+        cost=_compare_costs(old, new, baseline.costs, batch.costs) if baseline.costs else {},
         accuracy=labelled.measure_accuracy(new, truth, sampled, probabilities) if sampled.any() else {},
         guarantee=guarantee,
         new_models=labelled.assess_new_models(batch, new, sampled, probabilities, seed),
@@ -119,6 +120,7 @@ def compute_outcome(rule: Recommendation, baseline: Baseline, batch: Batch, alph
         alpha=alpha,
         recommendation=rule,
         _obstacle=obstacle,
+        _has_own_costs=batch.costs is not None,
     )
 
 
@@ -147,8 +149,16 @@ def _lacks_unneeded_answers(old: Observations, new: Observations) -> bool:
     return bool(np.any(new_rates < 0.95 * old_rates))
 
 
-def _cost_per_row(seen: Observations, costs: list[float] | None) -> float:
-    return float(np.array(costs)[seen.members[seen.consulted]].sum() / seen.n_rows)
+def _compare_costs(
+    old: Observations, new: Observations, prices: list[float], new_costs: np.ndarray | None
+) -> dict[str, float]:
+    """Return the cost per row of the baseline and of the new rows, which have the audit's prices by default."""
+
+    def cost_per_row(seen: Observations, costs: Any) -> float:
+        by_entry = np.broadcast_to(costs, (seen.n_rows, len(prices)))[seen.rows, seen.members]
+        return float(np.nansum(by_entry[seen.consulted]) / seen.n_rows)
+
+    return {"baseline": cost_per_row(old, prices), "new": cost_per_row(new, prices if new_costs is None else new_costs)}
 
 
 def _records(checks: list[Check], level: float) -> list[dict[str, Any]]:

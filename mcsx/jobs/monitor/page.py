@@ -89,9 +89,9 @@ def _workload(found: MonitorOutcome) -> str:
             "baseline."
         )
     if cost := found.cost:
+        prices = "the new rows' own costs" if found._has_own_costs else "the audit's prices"
         parts.append(
-            f"At the audit's prices, the members cost {cost['new']:.3g} per row, against {cost['baseline']:.3g} in the "
-            "baseline."
+            f"At {prices}, the members cost {cost['new']:.3g} per row, against {cost['baseline']:.3g} in the baseline."
         )
     return " ".join(parts)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,13 +14,13 @@ _MAX_COMBINATIONS, _MAX_THRESHOLDS = 7_000, 40
 
 @dataclass(frozen=True)
 class Step:
-    """One step of a cascade, which calls one more member at the given `cost` per row.
+    """One step of a cascade, which calls one more member.
 
-    For each row, `certainty` is the top-class probability after this step, or negative if the step's member abstains.
-    `worth` is the row's utility (higher is better) if the cascade stops after this step.
+    For each row, `cost` is the cost of that call, and `certainty` is the top-class probability after it, or negative if
+    the member abstains. `worth` is the row's utility (higher is better) if the cascade stops after this step.
     """
 
-    cost: float
+    cost: np.ndarray
     certainty: np.ndarray
     worth: np.ndarray
 
@@ -36,6 +37,17 @@ class Stops:
     worth: np.ndarray
     cost: np.ndarray
     spread: np.ndarray
+
+
+def mean_cost(costs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted mean over the rows (the first axis). For a fixed price it is that price, with no rounding."""
+    return costs[0] + weights @ (costs - costs[0]) / weights.sum()
+
+
+def cost_per_call(costs: np.ndarray, called: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Return each member's mean cost on the rows where it is `called`, or on all the rows if it never is."""
+    counted = called | ~called.any(axis=0)
+    return [float(mean_cost(column, weights * rows)) for column, rows in zip(costs.T, counted.T, strict=True)]
 
 
 def _candidate_thresholds(certainty: np.ndarray, count: int) -> np.ndarray:
@@ -73,16 +85,16 @@ def efficient_stops(steps: Sequence[Step], row_weights: np.ndarray, lowest: floa
     n_thresholds = min(_MAX_THRESHOLDS, int(_MAX_COMBINATIONS ** (1 / max(1, len(steps) - 1))))
     grids = [np.unique(np.maximum(_candidate_thresholds(step.certainty, n_thresholds), lowest)) for step in steps[:-1]]
     bins = [np.searchsorted(grid, step.certainty, "right") for grid, step in zip(grids, steps, strict=False)]
-    spent = np.cumsum([step.cost for step in steps])
+    spent = np.cumsum([step.cost for step in steps], axis=0)
     utility = np.array(row_weights @ steps[0].worth)
-    cost = np.array(spent[0])
-    squared_cost = np.array(spent[0] ** 2)
+    cost = np.array(mean_cost(spent[0], row_weights))
+    squared_cost = np.array(mean_cost(spent[0] ** 2, row_weights))
     for index in range(1, len(steps)):
-        row_gains = row_weights * (steps[index].worth - steps[index - 1].worth)
-        fraction_reached = _sum_below_thresholds(bins[:index], grids[:index], row_weights)
-        utility = utility[..., None] + _sum_below_thresholds(bins[:index], grids[:index], row_gains)
-        cost = cost[..., None] + fraction_reached * steps[index].cost
-        squared_cost = squared_cost[..., None] + fraction_reached * (spent[index] ** 2 - spent[index - 1] ** 2)
+        sum_where_reached = partial(_sum_below_thresholds, bins[:index], grids[:index])
+        utility = utility[..., None] + sum_where_reached(row_weights * (steps[index].worth - steps[index - 1].worth))
+        cost = cost[..., None] + sum_where_reached(row_weights * steps[index].cost)
+        added_square = spent[index] ** 2 - spent[index - 1] ** 2
+        squared_cost = squared_cost[..., None] + sum_where_reached(row_weights * added_square)
     kept = efficient(cost.ravel(), utility.ravel())
     grid_indices = np.unravel_index(kept, cost.shape) if grids else ()
     by_step = [grid[indices] for grid, indices in zip(grids, grid_indices, strict=True)]

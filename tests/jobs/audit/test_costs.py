@@ -133,16 +133,21 @@ def test_without_confidences_a_cascade_asks_more_members_when_the_first_two_disa
 
 def test_the_cost_and_utility_of_each_set_of_thresholds_match_a_row_by_row_simulation():
     rng = np.random.default_rng(0)
-    steps = [Step(cost, rng.choice([-1, 0.4, 0.6, 0.9], 80), rng.random(80) + cost / 20) for cost in (1, 3, 5)]
+    costs = rng.exponential([[1], [3], [5]], (3, 80))
+    steps = [Step(cost, rng.choice([-1, 0.4, 0.6, 0.9], 80), rng.random(80) + cost / 20) for cost in costs]
     shares = rng.dirichlet(np.ones(80))
 
     def followed(thresholds):
         ends = [next((j for j, t in enumerate(thresholds) if steps[j].certainty[row] >= t), 2) for row in range(80)]
-        return shares @ [steps[end].worth[row] for row, end in enumerate(ends)], shares @ np.array([1, 4, 9])[ends]
+        spent = costs.cumsum(axis=0)[ends, range(80)]
+        spread = np.sqrt(shares @ (spent - shares @ spent) ** 2)
+        return shares @ [steps[end].worth[row] for row, end in enumerate(ends)], shares @ spent, spread
 
     stops = efficient_stops(steps, shares)
-    assert np.allclose([followed(row) for row in stops.thresholds], np.column_stack([stops.worth, stops.cost]))
-    for worth, cost in map(followed, product([0, 0.5, 0.7, 2], repeat=2)):
+    assert np.allclose(
+        [followed(row) for row in stops.thresholds], np.column_stack([stops.worth, stops.cost, stops.spread])
+    )
+    for worth, cost, _ in map(followed, product([0, 0.5, 0.7, 2], repeat=2)):
         assert stops.worth[stops.cost <= cost + 1e-9].max() >= worth - 1e-9
 
 
@@ -226,7 +231,7 @@ def test_unusable_costs_get_a_message(options, message):
         ("member,cost\nsmall,1\nsmall,2\n", "more than one cost"),
         ("member,cost\nsmall,cheap\nmedium,8\nlarge,30\n", "'cheap'.* number"),
         ('member,cost\nsmall,1\nmedium,8\nlarge,"2,500"\n', "'2,500'.* 2500"),
-        ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mixes the currencies"),
+        ("member,cost\nsmall,$1\nmedium,€8\nlarge,$30\n", "mix the currencies"),
         ("member,cost\nsmall,1.25\nmedium,NaN\nlarge,30\n", "Line 3 .* has 'NaN'"),
         ("member,cost\nsmall,1.25\nmedium,8\nlarge,Infinity\n", "Line 4 .* has 'Infinity'"),
         ("member,cost\nsmall,1\n,8\n,30\n", "Line 3 .* no value in column 'member'"),
@@ -254,12 +259,12 @@ def test_an_unusable_file_of_costs_gets_a_message(text, message):
 )
 def test_a_file_of_costs_may_lack_a_header_or_be_json(file, text):
     Path(file).write_text(text)
-    assert member_costs(file, None, ["a", "b"]).tolist() == [0.5, 2]
+    assert member_costs(file, ["a", "b"]).tolist() == [0.5, 2]
 
 
 def test_members_with_numbers_for_names_need_no_header():
     Path("costs.csv").write_text("0,5\n1,3\n2,4\n")
-    assert member_costs("costs.csv", None, ["2", "1", "0"]).tolist() == [4, 3, 5]
+    assert member_costs("costs.csv", ["2", "1", "0"]).tolist() == [4, 3, 5]
 
 
 @pytest.mark.parametrize(
@@ -277,12 +282,12 @@ def test_members_with_numbers_for_names_need_no_header():
 def test_unusable_json_costs_get_a_message(text, message):
     Path("costs.json").write_text(text)
     with pytest.raises(McsxError, match=message):
-        member_costs("costs.json", None, ["a", "b"])
+        member_costs("costs.json", ["a", "b"])
 
 
 def test_an_empty_column_among_the_costs_is_ignored():
     Path("costs.csv").write_text(",member,cost\n,a,1\n,b,2\n")
-    assert member_costs("costs.csv", None, ["a", "b"]).tolist() == [1, 2]
+    assert member_costs("costs.csv", ["a", "b"]).tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("order", [["member", "Price"], ["Price", "member"]])
@@ -290,7 +295,7 @@ def test_the_costs_may_stand_in_either_column(order):
     frame = pd.DataFrame({"member": ["2", "1"], "Price": [1, 2.5]})[order]
     frame.to_csv("costs.csv", index=False)
     for given in frame, "costs.csv":
-        assert member_costs(given, None, ["1", "2"]).tolist() == [2.5, 1]
+        assert member_costs(given, ["1", "2"]).tolist() == [2.5, 1]
 
 
 def test_confidences_help_without_costs_whatever_their_scale():
