@@ -82,7 +82,7 @@ class Scenario:
         p, _ = self.draw(self.n_rows, rng)
         rule = _quietly(self.saved_rule, p, seed)
         new, chance = self.draw(self.n_new_rows, rng)
-        is_accepted, is_flagged = rule.accepts(new), rule.predict(new) == 1
+        is_accepted, is_flagged = rule.accepts(new), rule.predict(new, warn_deferred=False) == 1
         if not is_accepted.any():
             return False, 0.0
         if "min_recall" in self.options:

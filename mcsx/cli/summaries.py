@@ -9,6 +9,8 @@ from mcsx.errors import counted, warn
 from mcsx.jobs.run.job import RunReport
 from mcsx.jobs.run.page import leading_findings
 from mcsx.jobs.stress.summary import StressSummary
+from mcsx.recommendation.guarantee import DEFERS_EVERY_ROW
+from mcsx.recommendation.rule import DecisionRule
 from mcsx.results.files import REPORT
 from mcsx.results.publish import experiment_name
 from mcsx.results.result import Result
@@ -17,6 +19,17 @@ if TYPE_CHECKING:
     from mcsx.jobs.compare.comparison import Comparison
     from mcsx.jobs.compare.factors import FactorComparison
     from mcsx.jobs.sweep.engine import SweepSummary
+
+# The exit status of a job that finished, but found something that must stop a pipeline.
+ALARM_STATUS = 3
+
+
+def guarantee_status(rule: DecisionRule) -> int:
+    """Return the exit status of a job that saved `rule`. If the rule can decide no row, also print an error."""
+    if rule.guarantee is None or rule.guarantee.threshold is not None:
+        return 0
+    terminal.show_error(DEFERS_EVERY_ROW)
+    return ALARM_STATUS
 
 
 def _format_number(value: float, prefix: str = "") -> str:

@@ -170,16 +170,17 @@ def validate(instance: Any, prefix: str) -> None:
 
     for name, spec in options_of(instance).items():
         given = getattr(instance, name)
+        spelling = prefix + (name.replace("_", "-") if prefix == "--" else name)
         try:
             value = _adapter(spec.annotation).validate_python(given)
         except pydantic.ValidationError as error:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
             reason = reason.replace("a valid list", f"a list, such as [{given}]")
-            raise McsxError(f"{prefix}{name}={given} is not valid: {reason}.") from None
+            raise McsxError(f"{spelling}={given} is not valid: {reason}.") from None
         for bound, is_within in _RANGE_TESTS.items():
             limit = spec.metadata.get(bound)
             if limit is not None and isinstance(value, int | float) and not is_within(value, limit):
-                raise McsxError(f"{prefix}{name}={given} is not valid: it should be {_RANGE_WORDS[bound]} {limit}.")
+                raise McsxError(f"{spelling}={given} is not valid: it should be {_RANGE_WORDS[bound]} {limit}.")
         object.__setattr__(instance, name, value)
 
 

@@ -150,14 +150,18 @@ class Recommendation(DecisionRule):
         Returns
         -------
         classifier
-            An already fitted classifier, with `predict`, `predict_proba`, `score` and `classes_`.
+            An already fitted classifier, with `predict`, `predict_proba`, `score` and `classes_`. Under a guarantee,
+            use its `predict_frame`, which marks the deferred rows.
         """
         from mcsx.recommendation.estimator import RecommendedClassifier
 
         return RecommendedClassifier(self, kept_members(self, models))
 
     def __repr__(self) -> str:
-        return f"Recommendation({self.combiner.title()} of {', '.join(self.members)})"
+        promise = f"; {self.guarantee.kind}={self.guarantee.limit:g}" if self.guarantee else ""
+        if self.guarantee and self.guarantee.threshold is None:
+            promise += " was not met, so every row is deferred"
+        return f"Recommendation({self.combiner.title()} of {', '.join(self.members)}{promise})"
 
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""

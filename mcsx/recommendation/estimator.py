@@ -41,7 +41,7 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         """Predict a label for each row, using the tuned decision thresholds if there are any.
 
         `slices` gives each row's slice (its subgroup, such as its language). It is needed only if the members are
-        weighted differently in each slice.
+        weighted differently in each slice. Under a guarantee, a deferred row causes a warning: use `predict_frame`.
         """
         return self.recommendation.predict(self._call_models(X, slices))
 
@@ -60,7 +60,9 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
             The columns "prediction", "deferred" (True if a person must decide the row), "degraded" (True if a model
             failed on the row), and "probability:LABEL" for each class.
         """
-        rule, answers = self.recommendation, self._call_models(X, slices=None)
-        marks = {"deferred": ~rule.accepts(answers), "degraded": rule.degraded(answers)}
-        probabilities = np.zeros((answers.n_rows, 0)) if rule.open else rule.predict_proba(answers)
-        return decision_frame(X, rule.predict(answers), probabilities, rule.classes, **marks)
+        rule = self.recommendation
+        routing = rule._route_to_predict(self._call_models(X, slices=None), {})
+        decisions = routing.decide(rule.gains)
+        marks = {"deferred": ~rule._accepts(routing, decisions), "degraded": routing.degraded}
+        probabilities = np.zeros((len(decisions), 0)) if rule.open else routing.probabilities()
+        return decision_frame(X, routing.p.decode(decisions), probabilities, rule.classes, **marks)

@@ -7,6 +7,11 @@ import numpy as np
 
 from mcsx.predictions import ABSTAIN, Predictions
 
+DEFERS_EVERY_ROW = (
+    "The saved rule defers every row to a person, because its guarantee could not be met. Its report says whether to "
+    "label more rows or to loosen the limit."
+)
+
 
 @dataclass(frozen=True)
 class Guarantee:
@@ -47,6 +52,11 @@ class Guarantee:
         shares = (self.limit, self.confidence, self.threshold or 0, *self.answer_rates)
         if not all(0 <= share <= 1 for share in shares):
             raise ValueError("the guarantee's limit, confidence, threshold and answer rates must be from 0 to 1")
+
+    @property
+    def is_required(self) -> np.ndarray:
+        """A mask of the members whose answers were never missing, so that a row is deferred if it lacks one."""
+        return np.equal(self.answer_rates, 1)
 
     def is_given(self, p: Predictions) -> np.ndarray:
         """Return a mask of shape (rows, members) that is True where an answer is complete."""

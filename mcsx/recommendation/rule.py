@@ -22,7 +22,7 @@ from mcsx.readers.schema import Schema
 from mcsx.readers.settings import PredictionArguments
 from mcsx.recommendation.baseline import Baseline
 from mcsx.recommendation.fallbacks import Fallbacks, Routing
-from mcsx.recommendation.guarantee import Guarantee
+from mcsx.recommendation.guarantee import DEFERS_EVERY_ROW, Guarantee
 
 # A member's missing answers are reported if it answers this much less often than in the audit, beyond chance.
 _NOTABLE_DROP = 0.1
@@ -182,20 +182,31 @@ class DecisionRule:
                 "recommendation without these members."
             )
 
-    def predict(self, predictions: Any, **options: Any) -> np.ndarray:
+    def predict(self, predictions: Any, *, warn_deferred: bool = True, **options: Any) -> np.ndarray:
         """Predict a label for each row, using the tuned decision thresholds if there are any.
 
-        The label is None for a row on which every member abstains.
+        The label is None for a row on which every member abstains. Under a `guarantee`, a deferred row gets a best
+        guess that the guarantee does not cover, and this causes a warning.
 
         Parameters
         ----------
         predictions : Predictions, data frame, dict, array or path
             The members' predictions for the new rows. Members are matched by name.
+        warn_deferred : bool, default True
+            Whether to warn if some rows are deferred. Set it to False if you check `accepts` yourself.
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
         routing = self._route_to_predict(predictions, options)
-        return routing.p.decode(routing.decide(self.gains))
+        decisions = routing.decide(self.gains)
+        if warn_deferred and self.guarantee and not self._accepts(routing, decisions).all():
+            # The text holds no count, so that Python shows it once, and not for every batch.
+            warn(
+                "Some of these labels are only guesses: the rule defers those rows to a person, and its guarantee does "
+                "not cover them. Find them with the recommendation's `accepts`, and pass warn_deferred=False to its "
+                "`predict`. With a classifier, call `predict_frame`, which has the column 'deferred'."
+            )
+        return routing.p.decode(decisions)
 
     def predict_proba(self, predictions: Any, **options: Any) -> np.ndarray:
         """Predict class probabilities, with a row for each new row and a column for each class in `classes`.
@@ -232,9 +243,9 @@ class DecisionRule:
     def accepts(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return True for each row that the rule may decide, and False for each row to send to a person.
 
-        The `guarantee` is about the accepted rows only. A row is deferred if the rule is not confident enough. It is
-        also deferred if it is `degraded`, or lacks an answer from a member that now answers clearly less often than in
-        the audit. A rule without a guarantee accepts every row that it can label.
+        The `guarantee` is about the accepted rows only. A row is deferred if the rule is not confident enough, if it is
+        `degraded`, or if it lacks an answer or a confidence that was never missing in the audit. The other rows of the
+        batch play no part. A rule without a guarantee accepts every row that it can label.
 
         Parameters
         ----------
@@ -244,12 +255,17 @@ class DecisionRule:
             Options for reading a file or a table, as in `read_predictions`.
         """
         routing = self._route(predictions, options)
-        p, is_needed, decisions = routing.p, routing.is_needed, routing.decide(self.gains)
+        return self._accepts(routing, routing.decide(self.gains))
+
+    def _accepts(self, routing: Routing, decisions: np.ndarray) -> np.ndarray:
         if self.guarantee is None:
             return decisions != ABSTAIN
-        is_given = self.guarantee.is_given(p)
-        required = self._required_members((is_needed & is_given).sum(axis=0), is_needed.sum(axis=0))
-        is_complete = ~(is_needed & ~is_given)[:, required].any(axis=1)
+        is_needed, is_given = routing.is_needed, self.guarantee.is_given(routing.p)
+        is_missing = is_needed & ~is_given
+        # A degraded row is deferred anyway, so its gaps do not put the guarantee at risk.
+        counted_rows = ~routing.degraded
+        self._warn_of_void_guarantee((is_needed & is_given)[counted_rows].sum(0), is_needed[counted_rows].sum(0))
+        is_complete = ~is_missing[:, self.guarantee.is_required].any(axis=1)
         return is_complete & ~routing.degraded & self.guarantee.is_sure(routing.probabilities(), decisions)
 
     def _decide_panel(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -261,15 +277,23 @@ class DecisionRule:
         decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, best, ABSTAIN)
         if self.guarantee is None:
             return decisions, probabilities, decisions != ABSTAIN
-        required = self._required_members(np.bincount(panel.members, minlength=n_members), np.full(n_members, n_rows))
+        self._warn_of_void_guarantee(np.bincount(panel.members, minlength=n_members), np.full(n_members, n_rows))
+        required = self.guarantee.is_required
         is_complete = np.bincount(panel.rows, required[panel.members], n_rows) == required.sum()
         return decisions, probabilities, is_complete & self.guarantee.is_sure(probabilities, decisions)
 
-    def _required_members(self, n_given: np.ndarray, n_needed: np.ndarray) -> np.ndarray:
-        """Return a mask of the members whose missing answers the guarantee does not cover. Each count is per member."""
+    def _warn_of_void_guarantee(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
+        """Warn if the guarantee covers no row, or if it covers gaps that have become common. Counts are per member."""
         assert self.guarantee is not None
-        rates = np.array(self.guarantee.answer_rates)
-        return (rates == 1) | _answers_less_often(n_given, n_needed, rates)
+        if self.guarantee.threshold is None:
+            warn(DEFERS_EVERY_ROW)
+        elif (n_given < n_needed).any():
+            is_rarer = _answers_less_often(n_given, n_needed, np.array(self.guarantee.answer_rates))
+            if names := [self.members[member] for member in np.flatnonzero(is_rarer & ~self.guarantee.is_required)]:
+                warn(
+                    f"The guarantee may not hold on these rows, because answers of {listing(names)} are missing far "
+                    "more often than in the audit. Supply the answers, or audit again on rows like these."
+                )
 
     def degraded(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return True for each row on which a member that the rule needs is down.

@@ -1,6 +1,7 @@
 """A rule with a guarantee accepts only the rows that the guarantee covers, and is saved in its own format."""
 
 import json
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -28,9 +29,33 @@ def test_a_row_is_deferred_if_it_is_unsure_or_lacks_an_answer_that_was_never_mis
     assert VOTE.accepts(ROWS).tolist() == [True, True, True, True, False]
 
 
-def test_the_gaps_of_a_member_that_answers_far_less_often_are_not_covered():
-    rows = {"a": ["no"] * 40, "b": ["no"] * 40, "c": ["no"] * 5 + [None] * 35}
-    assert guaranteed(0.9).accepts(rows).tolist() == [True] * 5 + [False] * 35
+def test_a_row_gets_the_same_marks_alone_as_in_a_batch_with_many_gaps():
+    rule = replace(guaranteed(0.9), answer_rates=np.array([1, 1, 0.8]))
+    rows = {name: answers + [None if name == "c" else "no"] * 35 for name, answers in ROWS.items()}
+    batch = mcsx.Predictions.from_labels(rows, None, classes=VOTE.classes)
+    for mark in (rule.accepts, rule.degraded):
+        assert mark(batch).tolist() == [mark(batch.take_rows([row]))[0] for row in range(batch.n_rows)]
+    with pytest.warns(mcsx.McsxWarning, match="guarantee may not hold.*answers of c are missing"):
+        assert rule.accepts(batch)[5:].all()
+
+
+def test_a_label_for_a_deferred_row_comes_with_a_warning():
+    rule, rows = guaranteed(0.9), np.array([["no", "no", "no"], ["no", "yes", "no"]])
+    members = {name: lambda X, column=column: X[:, column] for column, name in enumerate("abc")}
+    classifier = rule.to_classifier(members)
+    for predict in (classifier.predict, lambda X: rule.predict(rule.ask(members, X))):
+        with pytest.warns(mcsx.McsxWarning, match="only guesses"):
+            assert predict(rows).tolist() == ["no", "no"]
+    with warnings.catch_warnings(action="error"):
+        classifier.predict(rows[:1])
+        rule.predict(rule.ask(members, rows), warn_deferred=False)
+        assert classifier.predict_frame(rows).deferred.tolist() == [False, True]
+
+
+def test_a_rule_that_defers_every_row_says_so():
+    assert repr(guaranteed(None)).endswith("max_error=0.02 was not met, so every row is deferred)")
+    with pytest.warns(mcsx.McsxWarning, match="defers every row"):
+        guaranteed(None).accepts(ROWS)
 
 
 def test_only_a_rule_with_a_guarantee_is_saved_as_format_3():

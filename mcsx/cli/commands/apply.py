@@ -78,7 +78,7 @@ def run(arguments: list[str]) -> int:
         _check_output(flags.out.expanduser(), inputs)
         write_atomically(flags.out.expanduser(), text)
         terminal.say(f"Wrote {counted(len(rows) - 1, 'row')} of {content} to {flags.out}")
-        if not sample and decisions.deferred is not None:
+        if not sample and decisions.deferred is not None and decisions.deferred.any():
             n_deferred = counted(decisions.deferred.sum(), "row")
             terminal.say(f"The column 'deferred' marks {n_deferred} for a person. The guarantee covers only the rest.")
     else:
@@ -130,7 +130,7 @@ def _protected_content(path: Path) -> str | None:
 
 def _apply_to_predictions(recommendation: Recommendation, files: FileFlags) -> Decisions:
     p = read_answers(files, recommendation.expected, labelled=False)
-    labels = recommendation.predict(p)
+    labels = recommendation.predict(p, warn_deferred=False)
     probabilities = recommendation.confidence if p.open else recommendation.predict_proba
     decisions = Decisions(p.ids, labels, recommendation.classes, lambda: probabilities(p))
     decisions.degraded = recommendation.degraded(p)

@@ -4,7 +4,7 @@ from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_and_describe
 from mcsx.cli.flags import FileFlags, add_flags, request_from_flags, settings_from_flags
 from mcsx.cli.next_commands import apply_command
-from mcsx.cli.summaries import show_result_locations
+from mcsx.cli.summaries import guarantee_status, show_result_locations
 from mcsx.jobs.audit import cost_page, page
 from mcsx.jobs.audit.api import Audit, run_audit
 from mcsx.jobs.audit.settings import AuditSettings
@@ -30,7 +30,7 @@ def run(arguments: list[str]) -> int:
     show_result_locations(audit.result, flags.out)
     terminal.say(f"Apply:   {audit.apply_command}")
     terminal.say(f"         Put your own files in place of the audited ones. {page.describe_new_files(audit)}")
-    return 0
+    return guarantee_status(audit.recommendation)
 
 
 def _show_audit(audit: Audit, notes: list[str]) -> None:

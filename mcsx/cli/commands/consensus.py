@@ -4,7 +4,7 @@ from mcsx.cli import terminal
 from mcsx.cli.commands.read import read_and_describe_panel
 from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
 from mcsx.cli.next_commands import add_labels_command, apply_command
-from mcsx.cli.summaries import show_result_locations
+from mcsx.cli.summaries import guarantee_status, show_result_locations
 from mcsx.jobs.consensus import page
 from mcsx.jobs.consensus.api import ConsensusInput, run_consensus
 from mcsx.jobs.guarantee.calibration import GuaranteeSettings
@@ -53,4 +53,4 @@ def run(arguments: list[str]) -> int:
     terminal.say(f"Apply:   {commands.apply}")
     if consensus.to_label:
         terminal.say(f"After you fill in to_label.csv: {commands.add_labels}")
-    return 0
+    return guarantee_status(consensus.recommendation)

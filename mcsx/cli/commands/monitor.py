@@ -5,14 +5,13 @@ from pathlib import Path
 from mcsx.cli import terminal
 from mcsx.cli.flags import PanelFlags, add_flags, request_from_flags, settings_from_flags
 from mcsx.cli.next_commands import add_labels_command
-from mcsx.cli.summaries import show_result_locations
+from mcsx.cli.summaries import ALARM_STATUS, show_result_locations
 from mcsx.jobs.monitor.api import baseline_of, run_monitor
 from mcsx.jobs.monitor.batch import read_batch
 from mcsx.jobs.monitor.page import check_rows
 from mcsx.recommendation.api import Recommendation
 
 # Errors use the exit statuses 1 and 2.
-_ALARM_STATUS = 3
 _MAX_PRINTED_CHECKS = 10
 
 
@@ -31,7 +30,7 @@ def run(arguments: list[str]) -> int:
     show_result_locations(found.result, flags.out)
     if found.to_label:
         terminal.say(f"After you fill in to_label.csv: {add_labels}")
-    return _ALARM_STATUS if found.alarm and flags.fail_on_alarm else 0
+    return ALARM_STATUS if found.alarm and flags.fail_on_alarm else 0
 
 
 def _build_parser() -> terminal.Parser:
@@ -45,7 +44,7 @@ def _build_parser() -> terminal.Parser:
         "--alpha", type=float, default=0.01, help="the highest probability of a false alarm (default: 0.01)"
     )
     parser.add_argument(
-        "--fail-on-alarm", action="store_true", help=f"exit with the status {_ALARM_STATUS} if there is an alarm"
+        "--fail-on-alarm", action="store_true", help=f"exit with the status {ALARM_STATUS} if there is an alarm"
     )
     parser.add_argument("--seed", type=int, default=0, help="the seed for every random draw")
     parser.add_result_options()

@@ -18,6 +18,7 @@ from mcsx.jobs.audit.formatting import (
     score_text,
 )
 from mcsx.jobs.audit.outcome import AuditOutcome
+from mcsx.jobs.audit.settings import OBJECTIVE_FOR_GUARANTEE
 from mcsx.jobs.guarantee import page as guarantee_page
 from mcsx.results.html.charts import Advice, Bars, Block, Figure, Line, Lines, Listing, clustered_map
 
@@ -34,6 +35,11 @@ def main_findings(audit: AuditOutcome) -> list[str]:
     if not audit.guarantee:
         return _describe_choice(audit)
     scope = f"The rest of this report is about the {audit.n_rows:,} rows that chose the rule, with none deferred."
+    if audit.goal.name == OBJECTIVE_FOR_GUARANTEE[audit.guarantee.promise.kind]:
+        scope += (
+            f" The objective is {audit.goal.name} in place of accuracy, because a guarantee needs a rule that knows "
+            "which rows it is sure of, and accuracy does not measure that."
+        )
     return [*guarantee_page.findings(audit.guarantee), scope, *_describe_choice(audit)]
 
 
@@ -422,7 +428,7 @@ def _usage_advice(audit: AuditOutcome) -> Advice:
             text += " Name the column of slices 'slice'."
     text += f" {describe_new_files(audit)} In Python, call audit.recommendation.predict(new)."
     if audit.guarantee:
-        text += " The column 'deferred' marks the rows for a person, where audit.recommendation.accepts(new) is False."
+        text += " The column 'deferred' marks the rows for a person. In Python, accepts(new) is False for them."
     if audit.pricing:
         text += " To call each member only on the rows that need it, use audit.recommendation.ask(members, X)."
     return Advice("Use the recommendation", text, command)

@@ -15,7 +15,7 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.edits import sample_rows
 
 # A guarantee needs a rule that ranks the rows well, and accuracy does not measure that. These objectives replace it.
-_OBJECTIVE_FOR_GUARANTEE = {"max_error": "log_loss", "min_recall": "average_precision"}
+OBJECTIVE_FOR_GUARANTEE = {"max_error": "log_loss", "min_recall": "average_precision"}
 
 
 @dataclass(kw_only=True)
@@ -26,7 +26,8 @@ class AuditSettings(GuaranteeSettings):
     objective: Any = option(
         "accuracy",
         "The score to optimise: accuracy, balanced_accuracy, log_loss, roc_auc, average_precision, f1, macro_f1, mcc "
-        "or brier. You can also name a plugin's objective, a scikit-learn scorer, or a function as file.py:name.",
+        "or brier. You can also name a plugin's objective, a scikit-learn scorer, or a function as file.py:name. "
+        "With --max-error, log_loss replaces accuracy, and with --min-recall, average_precision does.",
     )
     cost_matrix: Path | None = option(
         None,
@@ -85,7 +86,7 @@ def build_objective(settings: AuditSettings, p: Predictions) -> Objective:
             "Python, objective={'name': 'cost', 'matrix': ...}."
         )
     elif spec == "accuracy" and not p.open and (promise := settings.promise()):
-        spec = _OBJECTIVE_FOR_GUARANTEE[promise.kind]
+        spec = OBJECTIVE_FOR_GUARANTEE[promise.kind]
     objective = build(Objective, _to_component_spec(spec))
     objective.check_fully(Plan.of(p))
     if _is_unset(objective, "positive"):

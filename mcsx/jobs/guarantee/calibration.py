@@ -212,6 +212,13 @@ class Calibration:
     def _open_guarantee(self, rule: Recommendation) -> Guarantee:
         """Build a guarantee with no threshold yet, which records how often the members answered."""
         p, promise = rule._prepare(self.fitting, {}), self.promise
+        has_negative_score = rule.combiner.checked_support(p).min(axis=1) < 0
+        if has_negative_score.any() and not has_negative_score.all():
+            # `Combiner.probabilities` reads all of a batch's scores as logits if one of them is negative.
+            raise McsxError(
+                f"{promise.flag} cannot be used with the combiner '{rule.combiner.name}'. Only some rows get negative "
+                "scores from it, so a row's probabilities depend on its batch. Make its `support` return probabilities."
+            )
         with_confidences: tuple[int, ...] = ()
         if p.confidences is not None:
             without = rule.combiner.probabilities(replace(p, confidences=None))
@@ -237,7 +244,7 @@ class Calibration:
             scores = decision_confidences(probabilities, decisions)
         else:
             scores = np.where(p.unanswered, -1, _positive_scores(probabilities, guarantee.positive))
-        lacks_answer = _is_missing(rule, guarantee, p)[:, np.equal(guarantee.answer_rates, 1)]
+        lacks_answer = _is_missing(rule, guarantee, p)[:, guarantee.is_required]
         groups = np.arange(p.n_rows) if rows.groups is None else rows.groups
         order = _shuffled_numbers(groups, derive_seed(self.seed, guarantee="order"))
         return Sample(np.where(lacks_answer.any(axis=1), -1, scores), decisions != rows.truth, order)

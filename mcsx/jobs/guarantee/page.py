@@ -78,10 +78,11 @@ def _describe_single(outcome: GuaranteeOutcome) -> str:
 
 
 def _describe_assumptions(outcome: GuaranteeOutcome) -> str:
-    text = (
-        "The guarantee assumes that new rows are drawn like these, and that the members do not change. It is about all "
-        "the decided rows together, and not about each class or slice."
-    )
+    text = "The guarantee assumes that new rows are drawn like these, and that the members do not change."
+    if outcome.promise.positive is None:
+        text += " It is about all the decided rows together, so one class or slice may have more errors."
+    else:
+        text += " It is about all the positive rows together, so one slice may have a lower recall."
     if outcome.n_groups:
         rows = "rows" if outcome.promise.positive is None else "positive rows"
         text += (
@@ -129,10 +130,12 @@ def blocks(outcome: GuaranteeOutcome | None) -> Iterator[Block]:
             yield Line(label, [rule.measured[x]], [rule.measured[y]], joined=False)
 
     drawn = [line for name, rule in outcome.rules.items() for line in lines(_LABELS[name], rule)]
-    caption = (
-        f"Each line shows a rule at every threshold, on the {outcome.n_calibration:,} calibration rows. A dot marks "
-        "the threshold that is guaranteed. It stops short of the limit, to allow for sampling error. More labelled "
-        "rows bring it closer."
+    caption = f"Each line shows a rule at every threshold, on the {outcome.n_calibration:,} calibration rows."
+    if any(rule.threshold is not None for rule in outcome.rules.values()):
+        caption += " A dot marks the threshold that is guaranteed."
+    caption += (
+        " To allow for sampling error, a guarantee needs a threshold that is clearly within the limit. More labelled "
+        "rows make that margin smaller."
     )
     yield Figure("guarantee", title, caption, [Lines([*drawn, reference], *axes)], _CURVE_FILE)
 

@@ -45,10 +45,14 @@ def _example(found: MonitorOutcome, *subjects: str) -> str:
     """Describe the clearest change in the answers, in one of `subjects` if they have any."""
     alarms = [check for check in found.checks if check["alarm"] and check["signal"] not in (ACCURACY, GUARANTEE)]
     check = next((check for check in alarms if check["subject"] in subjects), alarms[0])
-    subject = "the average member" if check["subject"] == ALL_MEMBERS else check["subject"]
     return (
-        f"{subject} {check['signal']} in {check['new']:.1%} of cases, against {check['baseline']:.1%} in the baseline"
+        f"{_subject(check)} {check['signal']} in {check['new']:.1%} of cases, against {check['baseline']:.1%} in the "
+        "baseline"
     )
+
+
+def _subject(check: dict[str, Any]) -> str:
+    return "the average member" if check["subject"] == ALL_MEMBERS else check["subject"]
 
 
 def _verdict(found: MonitorOutcome) -> str:
@@ -131,9 +135,10 @@ def _guarantee(found: MonitorOutcome) -> str:
         advice = " Audit again on recent labelled rows."
     elif measured["status"] != "holds" and found.to_label:
         advice = f" To narrow the interval, label the {counted(len(found.to_label), 'row')} in to_label.csv."
+    rows = counted(measured["rows"], "labelled row" if promised.positive is None else "labelled positive row")
     return (
-        f"{promise} {_STATUSES[measured['status']]}: on the {counted(measured['rows'], 'labelled row')} that it "
-        f"covers, the {quantity} is {_estimate_text(measured)}.{advice}"
+        f"{promise} {_STATUSES[measured['status']]}: on the {rows} that it covers, the {quantity} is "
+        f"{_estimate_text(measured)}.{advice}"
     )
 
 
@@ -156,9 +161,9 @@ def check_rows(checks: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Format the checks for a table."""
     return [
         {
-            "who": check["subject"],
+            "who": _subject(check),
             "how often it": check["signal"],
-            "baseline": f"{check['baseline']:.1%}",
+            "baseline": f"{check['baseline']:.1%}" + (" (limit)" if check["signal"] == GUARANTEE else ""),
             "new rows": f"{check['new']:.1%}",
             "alarm": "yes" if check["alarm"] else "",
         }
@@ -171,7 +176,7 @@ def blocks(found: MonitorOutcome, add_labels_command: str) -> Iterator[Block]:
     if panels := [*_member_bars(found, DISAGREEMENT.name), *_member_bars(found, ABSTENTION.name)]:
         reading = (
             "Each bar shows the new rows, and its diamond shows the baseline. If one bar has moved much further than "
-            "the others, that member has changed. If they have all moved, the rows have."
+            "the others, that member has changed. If all have moved about equally, the rows have changed."
         )
         yield Figure("members", "How each member has moved", reading, panels, "checks.csv")
     if rule_checks := [c for c in _rule_checks(found) if c["baseline"] + c["new"] > 0]:

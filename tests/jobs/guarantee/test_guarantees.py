@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +65,35 @@ def test_on_noise_every_row_is_deferred():
     result = audit(draw(600, signal=0.01), max_error=0.05)
     assert result.findings()[0].startswith("The saved rule defers every row")
     assert "more rows may not help" in result.findings()[0]
+    assert "The objective is log_loss in place of accuracy" in result.findings()[1]
     assert not result.recommendation.accepts(NEW).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["audit", "--folds", "2", "--combiners", "log_pool"], ["consensus"]])
+def test_a_command_whose_rule_defers_every_row_saves_it_and_exits_with_3(command, cli):
+    p = draw(300, signal=0.01)
+    p.to_frame().assign(**{"class": p.y}).to_csv("noise.csv", index=False)
+    ended = cli(*command, "noise.csv", "--max-error", "0.05", "--out", "out", "--no-tracking", status=3)
+    assert "defers every row" in ended.err
+    assert "defers every row" in cli("apply", "out", "noise.csv").err
+
+
+def test_a_limit_out_of_range_is_named_by_its_flag(cli):
+    assert "--max-error=2 is not valid" in cli("audit", "any.csv", "--max-error", "2", status=2).err
+
+
+def test_a_combiner_whose_probabilities_depend_on_the_batch_is_refused(install):
+    @dataclass
+    class Logits(mcsx.Combiner):
+        name = "logits"
+
+        def support(self, p):
+            return np.log(p.probabilities).mean(axis=1) + 2
+
+    install(Logits)
+    with pytest.raises(mcsx.McsxError, match="depend on its batch"):
+        mcsx.audit(P, folds=2, combiners="logits", max_error=0.05)
 
 
 @pytest.mark.parametrize("positive", [0, 1])
