@@ -52,6 +52,8 @@ class Plan:
         The fraction of the training labels that the evaluation protocol changes to another class.
     open : bool, default False
         Whether each row has its own possible answers (`Predictions.open`).
+    samples : bool, default False
+        Whether the members answered each row several times (`Predictions.samples`).
 
     Examples
     --------
@@ -72,6 +74,7 @@ class Plan:
     confidences: bool = False
     label_noise: float = 0.0
     open: bool = False
+    samples: bool = False
 
     @classmethod
     def of(cls, p: Predictions) -> "Plan":
@@ -87,6 +90,7 @@ class Plan:
             stages=p.stages,
             confidences=p.confidences is not None,
             open=p.open,
+            samples=p.samples is not None,
         )
 
 

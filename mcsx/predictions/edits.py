@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.predictions.labels import ABSTAIN
+from mcsx.predictions.samples import NOT_DRAWN
 from mcsx.predictions.value import Predictions
 
 
@@ -55,6 +56,9 @@ def overruled(p: Predictions, where: np.ndarray, codes: np.ndarray | int) -> Pre
     [0, 0, None]
     """
     new_codes = np.where(where, codes, p.codes)
+    if p.samples is not None:
+        is_replaced = (new_codes != p.codes)[..., None] & (p.samples != NOT_DRAWN)
+        p = replace(p, samples=np.where(is_replaced, new_codes[..., None], p.samples))
     if p.probabilities is None:
         return replace(p, codes=new_codes)
     rows, members = np.nonzero(where)
@@ -74,7 +78,7 @@ def made_independent(p: Predictions, rng: np.random.Generator) -> Predictions:
     keys = p.truth + rng.random((p.n_members, p.n_rows))
     source_rows = np.empty((p.n_rows, p.n_members), dtype=np.intp)
     source_rows[by_class] = keys.argsort(axis=1).T
-    outputs = {name: getattr(p, name) for name in ("codes", "probabilities", "in_bag", "confidences")}
+    outputs = {name: getattr(p, name) for name in ("codes", "probabilities", "in_bag", "confidences", "samples")}
     members = np.arange(p.n_members)
     return replace(p, **{name: array[source_rows, members] for name, array in outputs.items() if array is not None})
 

@@ -68,6 +68,9 @@ class Predictions:
     costs : ndarray of shape (rows, members), optional
         What each answer cost, as read with the option `cost_column`. It may be NaN where a member gave no answer. An
         audit of such predictions recommends a plan.
+    samples : ndarray of shape (rows, members, samples), optional
+        If the members answered each row several times, the code of each sample: -1 for no answer, and -2 after a row's
+        last sample. `codes` then holds each member's commonest answer. `read_predictions` sets it.
 
     Examples
     --------
@@ -82,6 +85,7 @@ class Predictions:
     BY_ROW: ClassVar = (
         *("codes", "truth", "probabilities", "ids", "groups", "features"),
         *("row_weights", "folds", "times", "slices", "places", "in_bag", "confidences", "failed", "answers", "costs"),
+        "samples",
     )
 
     codes: np.ndarray
@@ -106,6 +110,7 @@ class Predictions:
     failed: np.ndarray | None = None
     answers: np.ndarray | None = None
     costs: np.ndarray | None = None
+    samples: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         dtype = code_type(len(self.classes))
@@ -399,7 +404,14 @@ class Predictions:
 
         Any class may be predicted, but an open answer only if one of these members gave it.
         """
-        return np.where(open_answers.given_mask(self.codes, self.n_classes), scores, fill) if self.open else scores
+        return np.where(self._given(slice(None)), scores, fill) if self.open else scores
+
+    def _given(self, members: list[int] | slice) -> np.ndarray:
+        """Return a rows × classes mask of the answers that the members gave, in any of their samples."""
+        codes = self.codes[:, members]
+        if self.samples is not None:
+            codes = np.maximum(self.samples[:, members], ABSTAIN).reshape(self.n_rows, -1)
+        return open_answers.given_mask(codes, self.n_classes)
 
     @property
     def y(self) -> np.ndarray:
@@ -488,6 +500,7 @@ class Predictions:
             confidences=None if self.confidences is None else self.confidences[:, index],
             failed=None if self.failed is None else self.failed[:, index],
             costs=None if self.costs is None else self.costs[:, index],
+            samples=None if self.samples is None else self.samples[:, index],
         )
 
     def take_rows(self, rows: Sequence[int] | np.ndarray | slice) -> "Predictions":
@@ -524,6 +537,9 @@ class Predictions:
         codes, truth, probabilities = alignment.recode(
             chosen.codes, self.truth, chosen.probabilities, self.classes, classes
         )
+        if (samples := chosen.samples) is not None:
+            recoded, _, _ = alignment.recode(np.maximum(samples, ABSTAIN), self.truth, None, self.classes, classes)
+            chosen = replace(chosen, samples=np.where(samples < 0, samples, recoded))
         return replace(chosen, codes=codes, truth=truth, classes=classes, probabilities=probabilities)
 
     def to_frame(self) -> "pd.DataFrame":

@@ -29,6 +29,7 @@ from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.open_answers import advise_open, normalise_option
 from mcsx.readers.roles import check_logits, check_member, member_probabilities
+from mcsx.readers.samples import check_can_vote, merge_samples, split_samples
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import MISSING_CELLS, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
@@ -104,6 +105,8 @@ def describe_guesses(schema: Schema) -> list[str]:
         column = schema.joined.id_columns[0]
         if column is not column.sheet.index:
             sentences.append(f"Column '{column.name}' is read as the row id.")
+    if schema.has_samples and not schema.settings.has_samples:
+        sentences.append("A model's lines about one item are read as repeated samples, which together are one member.")
     for reason, (first, *rest) in schema.skipped_by_reason().items():
         sentence = f"Column '{first}' is not read, because it {reason}."
         if rest:
@@ -136,15 +139,11 @@ def build_predictions(schema: Schema) -> Predictions:
     """Read the members' answers from the columns that `schema` names, into dense `Predictions` of rows × members."""
     settings, expected = schema.settings, schema.expected
     _check_members(schema)
-    row_values = {role: _row_values(role, columns, schema) for role, columns in schema.row_columns.items()}
-    labels = _clean_labels(schema)
-    p = _encode(schema, schema.members, labels, schema.n_rows, y=schema.y, ids=schema.joined.ids, **row_values)
+    p = _encode_all(schema)
     _warn_about_inferred_classes(schema, p.classes, p.codes)
     _warn_about_unlisted_classes(schema)
     _warn_about_missing_words(schema, p.unanswered)
     p = replace(p, reading={**p.reading, **{name: getattr(settings, name) for name in KEPT_OPTIONS}})
-    if all(member.cost for member in schema.members):
-        p = replace(p, costs=read_row_costs(schema.members, p.answered))
     if layout := schema.layout:
         p = replace(p, reading={**p.reading, "layout": layout})
     if expected:
@@ -153,8 +152,24 @@ def build_predictions(schema: Schema) -> Predictions:
         if n_unlabelled := np.count_nonzero(p.truth < 0):
             warn(f"The true label is unknown in {n_unlabelled:,} of the {p.n_rows:,} rows.")
         else:
-            warn_about_suspect_members(p, schema.members)
+            warn_about_suspect_members(p, list({member.name: member for member in schema.members}.values()))
     return p
+
+
+def _encode_all(schema: Schema) -> Predictions:
+    row_values = {role: _row_values(role, columns, schema) for role, columns in schema.row_columns.items()}
+    labels = _clean_labels(schema)
+
+    def encode(members: list[MemberColumns]) -> Predictions:
+        p = _encode(schema, members, labels, schema.n_rows, y=schema.y, ids=schema.joined.ids, **row_values)
+        return replace(p, costs=read_row_costs(members, p.answered)) if all(member.cost for member in members) else p
+
+    if not schema.has_samples:
+        return encode(schema.members)
+    check_can_vote(schema.members)
+    by_model = split_samples(schema.members)
+    samples = [sample for members in by_model.values() for sample in members]
+    return merge_samples(encode(samples), by_model)
 
 
 def build_panel(schema: Schema) -> Panel:
@@ -166,10 +181,12 @@ def build_panel(schema: Schema) -> Panel:
     if not schema.is_sparse:
         return Panel.of(build_predictions(schema))
     _check_members(schema)
-    labels = _clean_labels(schema)
-    if schema.settings.is_open:
-        panel = _build_open_panel(schema, labels)
+    if schema.has_samples or schema.settings.is_open:
+        panel = (
+            Panel.of(_encode_all(schema)) if schema.has_samples else _build_open_panel(schema, _clean_labels(schema))
+        )
         return _align_members(panel, schema.expected.members) if schema.expected else panel
+    labels = _clean_labels(schema)
     members_by_column = defaultdict(list)
     for index, member in enumerate(schema.members):
         members_by_column[member.columns[0]].append(index)

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from mcsx.errors import counted, listing
 from mcsx.readers.member_columns import MemberColumns
+from mcsx.readers.samples import split_samples
 from mcsx.readers.schema import Schema
 from mcsx.readers.sheet import Column
 
@@ -25,11 +26,14 @@ def describe(schema: Schema) -> list[str]:
     elif not schema.expected:
         entries.append(("true labels", "none" if is_open else f"none; the classes are {listing(classes, 12)}"))
     names_by_kind = defaultdict(list)
-    for member in schema.members:
+    for member in {member.name: member for member in schema.members}.values():
         names_by_kind[_describe_output(schema, member)].append(member.name)
     for kind, names in names_by_kind.items():
         entries.append(("predictions", f"{kind} from {counted(len(names), 'member')}: {listing(names, 8)}"))
-    if with_confidence := [member.name for member in schema.members if member.confidence]:
+    if schema.has_samples:
+        counts = [f"{name} {len(samples):,}" for name, samples in split_samples(schema.members).items()]
+        entries.append(("samples", f"each model is one member; most samples per row: {listing(counts, 8)}"))
+    elif with_confidence := [member.name for member in schema.members if member.confidence]:
         entries.append(("confidences", f"of {listing(with_confidence, 8)}"))
     if costs := dict.fromkeys(member.cost.name for member in schema.members if member.cost):
         entries.append(("costs", f"of each answer, in {listing(costs, 4)}"))
@@ -73,7 +77,9 @@ def _describe_rows(schema: Schema) -> str:
     if layout := next(iter(schema.long_layouts.values()), None):
         if (paths := layout.item.sheet.cells.line_paths) is not None:
             text += f"; {len(set(paths))} files are read as one"
-        text += f"; the file has one line per answer, and '{layout.member.name}' says who answered"
+        text += "; the file has one line per answer"
+        if layout.member.name in layout.item.sheet.columns:
+            text += f", and '{layout.member.name}' says who answered"
         columns = dict.fromkeys(f"'{column.name}'" for member in schema.members for column in member.columns)
         text += f"; the answers are in {listing(columns, 4)}" if columns else ""
     return text

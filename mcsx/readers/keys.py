@@ -21,11 +21,11 @@ _MEMBER_WORD = (
 )
 _MEMBER_NAME = re.compile(rf"(?i)who|.*{_MEMBER_WORD}.*")
 # A name that ends in such a word, as "WorkerId" does. "rater_2" and "model_a" are more often one member's answers.
-_PLAIN_MEMBER_NAME = re.compile(rf"(?i)who|.*{_MEMBER_WORD}s?[\W_]?(id|name)?")
+PLAIN_MEMBER_NAME = re.compile(rf"(?i)who|.*{_MEMBER_WORD}s?[\W_]?(id|name)?")
 # A value that occurs in more columns than this is taken to be a class, and not the name of an item or a member.
 _MAX_COLUMNS_PER_KEY_VALUE = 12
 # The share of a long table's lines that must have an (item, member) pair of their own. The rest are mistakes to report.
-_MIN_DISTINCT_PAIRS = 0.95
+MIN_DISTINCT_PAIRS = 0.95
 # `find_item_key` tries up to `_MAX_KEY_PARTS` columns together, out of the `_MAX_KEY_CANDIDATES` likeliest.
 _MAX_KEY_PARTS = 5
 _MAX_KEY_CANDIDATES = 12
@@ -41,7 +41,7 @@ def named_like_members(column: Column) -> bool:
 
 
 def plainly_names_members(column: Column) -> bool:
-    return named_like_members(column) and bool(_PLAIN_MEMBER_NAME.fullmatch(column.name))
+    return named_like_members(column) and bool(PLAIN_MEMBER_NAME.fullmatch(column.name))
 
 
 def count_combinations(columns: list[Column], lines: np.ndarray | slice = slice(None)) -> int:
@@ -98,30 +98,30 @@ def _key_columns(columns: list[Column]) -> list[Column]:
         is_class = [n_columns[value] > _MAX_COLUMNS_PER_KEY_VALUE for value in column.distinct.tolist()]
         return 2 * column.counts[is_class].sum() >= column.counts.sum()
 
-    return [c for c in discrete if _named_like_items(c) or plainly_names_members(c) or not holds_classes(c)]
+    return [c for c in discrete if named_like_items(c) or plainly_names_members(c) or not holds_classes(c)]
 
 
-def _named_like_items(column: Column) -> bool:
+def named_like_items(column: Column) -> bool:
     return named_like_id(column) or bool(_ITEM_NAME.fullmatch(column.name))
 
 
 def _item_rank(column: Column) -> tuple[bool, bool, int]:
     """Rank a column as the item's id. The more values a column has, the likelier it tells lines apart by chance."""
-    return not repeats_often(column), not _named_like_items(column), len(column.distinct)
+    return not repeats_often(column), not named_like_items(column), len(column.distinct)
 
 
 def _pairs_identify_lines(item: Column, member: Column) -> bool:
     """Return whether the table looks like one row per answer: item ids repeat, but (item, member) pairs rarely do."""
     n_lines = len(item.cells)
-    if not len(item.distinct) < _MIN_DISTINCT_PAIRS * n_lines <= len(item.distinct) * len(member.distinct):
+    if not len(item.distinct) < MIN_DISTINCT_PAIRS * n_lines <= len(item.distinct) * len(member.distinct):
         return False
     missing_rate = np.mean((item.positions < 0) | (member.positions < 0))
     # If the member column's name shows that the table is long, a few empty cells are mistakes to report later.
     max_missing_rate = 0.05 if named_like_members(member) else 0
     if missing_rate > max_missing_rate:
         return False
-    is_plausible_item = repeats_often(item) or _named_like_items(item)
-    return count_combinations([item, member]) >= (_MIN_DISTINCT_PAIRS if is_plausible_item else 1) * n_lines
+    is_plausible_item = repeats_often(item) or named_like_items(item)
+    return count_combinations([item, member]) >= (MIN_DISTINCT_PAIRS if is_plausible_item else 1) * n_lines
 
 
 def find_item_key(member: Column, truth: Column | None) -> list[Column]:
@@ -164,4 +164,4 @@ def _key_parts(columns: list[Column], member: Column) -> list[Column]:
         if repeats_often(column) and column.positions.min() >= 0 and not ANSWER_NAME.fullmatch(column.name)
     ]
     parts = [column for column in parts if not determines(member, column)]
-    return sorted(parts, key=lambda column: not _named_like_items(column))[:_MAX_KEY_CANDIDATES]
+    return sorted(parts, key=lambda column: not named_like_items(column))[:_MAX_KEY_CANDIDATES]

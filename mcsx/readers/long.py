@@ -4,7 +4,7 @@ An item is what the rest of mcsx calls a row: one example that the members label
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,10 +26,15 @@ _MIN_AGREEMENT_Z = 3
 
 @dataclass
 class LongLayout:
-    """In a table with one row per answer, the columns that say which example was labelled and by which member."""
+    """In a table with one row per answer, the columns that say which example was labelled and by which member.
+
+    If `is_sampled`, a member may answer an item several times, and the columns in `numbering` put those lines in order.
+    """
 
     item: Column
     member: Column
+    is_sampled: bool = False
+    numbering: list[Column] = field(default_factory=list)
 
     def is_named(self, settings: PredictionSettings) -> bool:
         """Return whether the member column was chosen with an option, or has a typical name such as "worker"."""
@@ -110,7 +115,8 @@ class LongLayout:
     def lines_by_member(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each member's name, and the indices of the table's rows that hold its answers."""
         self.member.warn_about_typos()
-        lines = np.argsort(self.member.positions, kind="stable")
+        order = [column.numbers() for column in self.numbering if column.is_numeric and column.positions.min() >= 0]
+        lines = np.lexsort([*order, self.member.positions])
         ends = np.cumsum(self.member.counts)
         return zip(map(str, self.member.distinct_labels), np.split(lines, ends[:-1]), strict=True)
 

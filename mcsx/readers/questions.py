@@ -18,7 +18,7 @@ from mcsx.readers.keys import (
 )
 from mcsx.readers.member_columns import MemberColumns
 from mcsx.readers.roles import PREDICTIVE_Z, is_spelled_like_marks
-from mcsx.readers.settings import PredictionSettings
+from mcsx.readers.settings import AuditedSettings, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 
 # The fewest lines needed to suspect that a table is long. With fewer, two members' answers may by chance form a
@@ -29,6 +29,13 @@ _MAX_MEMBER_COLUMNS = 3
 _MAX_COMPARED_COLUMNS = 20
 # A list as pandas writes it into a text file, such as ['cat', 'dog'].
 _LIST_TEXT = re.compile(r"\[.*\]", re.DOTALL)
+
+
+def advise_samples(settings: PredictionSettings) -> str:
+    """Return a sentence that suggests the option `samples`, or "" if it is already given or does not exist."""
+    if not isinstance(settings, AuditedSettings) or settings.samples:
+        return ""
+    return f" If a model's lines about one item are repeated samples, give {settings.spell('samples', True)}."
 
 
 def advise_item_key(member: Column, truth: Column | None, settings: PredictionSettings) -> str:
@@ -81,7 +88,7 @@ def check_is_not_long(
         if advice:
             raise McsxError(
                 f"'{member.sheet.path}' seems to have one line per answer, with column '{member.name}' saying who "
-                f"answered.{advice} If '{member.name}' does not say who answered, give "
+                f"answered.{advice}{advise_samples(settings)} If '{member.name}' does not say who answered, give "
                 f"{settings.spell('member', 'none')}."
             )
     if settings.may_lack_truth and columns and len(columns[0].cells) >= _MIN_LONG_LINES:

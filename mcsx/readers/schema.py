@@ -26,6 +26,7 @@ from mcsx.readers.long import (
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.open_answers import OpenRoles, suggesting_open, text_codes
 from mcsx.readers.roles import Roles, named_like_confidence
+from mcsx.readers.samples import ONLY_MODEL, find_sampled_layout, join_sample_columns
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles
 from mcsx.readers.sheet import Column, Sheet, columns_named, target_columns
 from mcsx.readers.true_labels import TRAINING_FILES, file_is_named, select_true_labels
@@ -77,6 +78,7 @@ class Schema:
         self.cost_columns = self._find_cost_columns()
         self.dropped += self.cost_columns
         self.long_layouts = {sheet: layout for sheet in sheets if (layout := self._find_long_layout(sheet))}
+        self.dropped += [column for layout in self.long_layouts.values() for column in layout.numbering]
         self.vocabulary = self._find_classes(self.long_layouts)
         if not settings.is_open:
             self._check_classes()
@@ -98,6 +100,13 @@ class Schema:
         such a table may have very many members.
         """
         return self.settings.may_lack_truth and bool(self.long_layouts) and not (self.expected and self.expected.dense)
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether some model answers an item several times, on several lines or in several columns."""
+        if self.settings.has_samples and len({member.name for member in self.members}) < len(self.members):
+            return True
+        return any(layout.is_sampled and layout.has_repeats for layout in self.long_layouts.values())
 
     @property
     def n_rows(self) -> int:
@@ -124,7 +133,8 @@ class Schema:
             return saved | ({"id": [self.settings.id_name]} if self.settings.id_name and self.joined.id_columns else {})
         columns = (column for member in self.members for column in (*member.columns, member.confidence) if column)
         answers = list(dict.fromkeys(column.name for column in columns))
-        return saved | {"id": [layout.item.name], "member": [layout.member.name], "answers": answers}
+        samples = {"samples": [column.name for column in layout.numbering]} if self.has_samples else {}
+        return saved | {"id": [layout.item.name], "member": [layout.member.name], "answers": answers, **samples}
 
     def _find_targets(self) -> list[Column]:
         try:
@@ -194,6 +204,8 @@ class Schema:
         for sheet in self.sheets:
             self._find_members(sheet)
         self._skip_unread_costs()
+        if self.settings.has_samples and not self.long_layouts:
+            self.members = join_sample_columns(self.members)
         if self._position_fits_better():
             warn(
                 "The files' rows are matched by position, not by the data-frame index saved in each file. The two "
@@ -332,7 +344,7 @@ class Schema:
         else:
             others_hold_truth = not truth and [column.sheet for column in self.targets] == other_sheets
             may_be_long = not other_sheets or others_hold_truth
-        if not may_be_long:
+        if not (may_be_long or settings.has_samples):
             return None
 
         labels = label_positions(truth) if truth else None
@@ -343,6 +355,10 @@ class Schema:
             return labels_per_item(column, labels) <= MAX_LABELS_PER_ITEM
 
         columns = self._unassigned_columns(sheet)
+        title = self.titles[sheet] if other_sheets else ONLY_MODEL
+        sampled = find_sampled_layout(columns, is_item, title, settings, self.expected)
+        if sampled or not may_be_long:
+            return sampled
         # Keep the likeliest item column for each member column.
         candidates: dict[Column, LongLayout] = {}
         for item, member in candidate_keys(columns, settings, is_item):
@@ -356,6 +372,7 @@ class Schema:
             raise McsxError(
                 f"Which columns of '{sheet.path}' identify the item that each line is about? An item may appear only "
                 f"once for each member.{advice or ' Name them with ' + settings.spell('id', ['A', 'B']) + '.'}"
+                f"{questions.advise_samples(settings)}"
             )
         if len({layout.member.positions.tobytes() for layout in layouts}) > 1:
             raise McsxError(
@@ -378,7 +395,7 @@ class Schema:
         if has_repeats:
             raise McsxError(
                 f"{layout.describe_repeat()} A member may answer each item only once. Keep one of the answers, or put "
-                f"each answer under a different member name.{advice}"
+                f"each answer under a different member name.{advice}{questions.advise_samples(self.settings)}"
             )
         if advice and not self.expected:
             raise McsxError(
@@ -558,7 +575,7 @@ class Schema:
         """
         if len(self.members) == 1 and not expected.knows(self.members[0].name):
             self.members = [replace(self.members[0], name=self.titles[self.members[0].columns[0].sheet])]
-        names = [member.name for member in self.members]
+        names = list(dict.fromkeys(member.name for member in self.members))
         matches = expected.match_names(names)
         if not matches:
             return

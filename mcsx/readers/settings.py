@@ -54,6 +54,11 @@ class TableSettings:
         """Whether the table holds open answers."""
         return False
 
+    @property
+    def has_samples(self) -> bool:
+        """Whether the user said that a model may answer an item several times."""
+        return False
+
     def listed(self, name: str) -> list[str]:
         """Return the value of the named option as a list, even if the user gave a single string or nothing."""
         value = getattr(self, name)
@@ -172,6 +177,11 @@ class AuditedSettings(PredictionSettings):
         "written, and 'none' compares the text as it is. You can also give a function from text to text, as "
         "file.py:name.",
     )
+    samples: bool = option(
+        False,
+        "Read a model's several lines about one item, or columns such as gpt_sample1 and gpt_sample2, as repeated "
+        "samples that together are one member. In a long table of open answers, this is detected by default.",
+    )
 
     def __post_init__(self) -> None:
         if self.normalise != "standard" and not self.open:
@@ -183,6 +193,10 @@ class AuditedSettings(PredictionSettings):
     @property
     def is_open(self) -> bool:
         return self.open
+
+    @property
+    def has_samples(self) -> bool:
+        return self.samples
 
     def row_columns(self) -> dict[str, str]:
         columns = {**super().row_columns(), "row_weights": self.weight, "folds": self.fold, "times": self.time}

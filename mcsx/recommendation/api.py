@@ -18,6 +18,7 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.normalising import CUSTOM, normalise_name
 from mcsx.predictions.panel import Panel
+from mcsx.predictions.samples import count_range
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
 from mcsx.recommendation.baseline import Baseline
@@ -30,7 +31,7 @@ from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomi
 # The version of the layout of recommendation.json.
 FORMAT = 2
 # A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row. So
-# has a rule for open answers, which such a release would read as classes.
+# has a rule for open answers, which such a release would read as classes, and a rule for repeated samples.
 FORMAT_WITH_GUARANTEE = 3
 FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
@@ -86,6 +87,9 @@ class Recommendation(DecisionRule):
     normalise : str, function or None
         For open answers, how they are normalised, as in `Predictions.from_answers`. `classes` is then empty. It is
         "custom" if the user's function must be given again.
+    n_samples : ndarray of shape (members, 2) or None
+        If the audited members gave several samples per row, the fewest and the most that each gave. The rule applies to
+        any number of samples, but its guarantee accepts only rows within this range.
     """
 
     def ask(self, members: Mapping[str, Any], X: Any, slices: Any = None) -> Predictions:
@@ -165,8 +169,9 @@ class Recommendation(DecisionRule):
 
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""
+        is_later_format = self.guarantee or self.open or self.n_samples is not None
         content = {
-            "format": FORMAT_WITH_GUARANTEE if self.guarantee or self.open else FORMAT,
+            "format": FORMAT_WITH_GUARANTEE if is_later_format else FORMAT,
             "members": self.members,
             "weights": self.weights,
             "classes": self.classes,
@@ -178,6 +183,7 @@ class Recommendation(DecisionRule):
             **({"guarantee": asdict(self.guarantee)} if self.guarantee else {}),
             **({} if self.gives_confidences is None else {"gives_confidences": self.gives_confidences}),
             **({"normalise": normalise_name(self.normalise)} if self.normalise else {}),
+            **({} if self.n_samples is None else {"n_samples": self.n_samples}),
             **_combiner_content(self.combiner),
             **(_fallback_content(self.fallbacks) if self.fallbacks else {}),
             **({"baseline": self.baseline.to_content()} if self.baseline else {}),
@@ -238,7 +244,9 @@ class Recommendation(DecisionRule):
             added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
         if "normalise" in content:
             added["normalise"] = content["normalise"]
-        if "guarantee" in content or (content["format"] >= FORMAT_WITH_GUARANTEE and "normalise" not in content):
+        if "guarantee" in content or (
+            content["format"] >= FORMAT_WITH_GUARANTEE and not {"normalise", "n_samples"} & {*content}
+        ):
             added["guarantee"] = Guarantee(**content["guarantee"])
         if "fallbacks" in content:
             added["fallbacks"] = Fallbacks(tuple(map(_combiner_of, content["fallbacks"])), content["standby"])
@@ -253,6 +261,7 @@ class Recommendation(DecisionRule):
             content["positive"],
             layout=content.get("layout"),
             answer_rates=_optional_array(content.get("answer_rates")),
+            n_samples=_optional_array(content.get("n_samples")),
             baseline=Baseline.of_content(content["baseline"]) if "baseline" in content else None,
             **added,
         )
@@ -319,6 +328,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
         answer_rates=np.array([answer_rates[name] for name in kept.names]),
+        n_samples=None if p.samples is None else count_range(p.samples[:, list(combination.selection.members)]),
         gives_confidences=tuple(p.names[member] for member in has_confidences),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout", "normalise") if name in p.reading},
     )

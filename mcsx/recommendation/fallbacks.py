@@ -8,6 +8,7 @@ import numpy as np
 from mcsx.components import Combiner, Selection
 from mcsx.fitting.combination import Combination
 from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions.samples import NOT_DRAWN
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,8 @@ def _with_standby(p: Predictions, given: Predictions, name: str) -> Predictions:
     """Append the standby member's answers to `p`. If `given` does not hold them, the member abstains on every row."""
     standby = replace(given, truth=p.truth).aligned([name], p.classes) if name in given.names else None
     joined: dict[str, Any] = dict.fromkeys(("in_bag", "failed", "costs"))
-    for field, blank in {"codes": ABSTAIN, "probabilities": 1 / p.n_classes, "confidences": np.nan}.items():
+    blanks = {"codes": ABSTAIN, "probabilities": 1 / p.n_classes, "confidences": np.nan, "samples": NOT_DRAWN}
+    for field, blank in blanks.items():
         if (array := getattr(p, field)) is not None:
             column = getattr(standby, field) if standby else np.full_like(array[:, :1], blank)
             joined[field] = np.concatenate([array, column], axis=1)

@@ -60,6 +60,8 @@ def check_fields(rule: DecisionRule) -> None:
         raise ValueError("'gains' must hold a finite number for each class or each pair of classes")
     if rates is not None and (rates.shape != rule.weights.shape or not np.all((rates >= 0) & (rates <= 1))):
         raise ValueError("'answer_rates' must hold a number from 0 to 1 for each of 'members'")
+    if rule.n_samples is not None and rule.n_samples.shape != (len(rule.members), 2):
+        raise ValueError("'n_samples' must hold two numbers for each of 'members'")
     if rule.guarantee and len(rule.guarantee.answer_rates) != len(rule.members):
         raise ValueError("the guarantee must hold an answer rate for each of 'members'")
     if rule.fallbacks and len(rule.fallbacks.combiners) != len(rule.members):

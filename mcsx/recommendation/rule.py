@@ -15,6 +15,7 @@ from mcsx.predictions.frames import named_columns
 from mcsx.predictions.labels import as_array
 from mcsx.predictions.normalising import Normalise, normalise_name
 from mcsx.predictions.panel import Panel
+from mcsx.predictions.samples import count_drawn
 from mcsx.predictions.validation import member_names
 from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
@@ -63,6 +64,7 @@ class DecisionRule:
     gives_confidences: tuple[str, ...] | None = None
     baseline: Baseline | None = None
     normalise: Normalise | None = None
+    n_samples: np.ndarray | None = None
 
     @property
     def open(self) -> bool:
@@ -79,6 +81,8 @@ class DecisionRule:
         """The default options for reading new files, taken from the way that the audited files were read."""
         slices = self.slices if "slices" in self.combiner.needs else None
         options = {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
+        if self.n_samples is not None or "samples" in (self.layout or {}):
+            options["samples"] = True
         return options | ({"open": True, "normalise": self.normalise} if self.open else {})
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
@@ -160,7 +164,19 @@ class DecisionRule:
         is_needed = routing.is_needed
         if (is_needed & ~routing.p.answered).any():
             self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
+        if (differs := self._has_other_sample_count(routing.p).any(axis=0)).any():
+            warn(
+                f"The new rows have another number of samples of {listing(np.array(self.members)[differs])} than the "
+                "audited rows had. The rule still applies, but the audit's scores and any guarantee do not. With fewer "
+                "samples, its confidence is too high."
+            )
         return routing
+
+    def _has_other_sample_count(self, p: Predictions) -> np.ndarray:
+        """Return a rows × members mask of the answers that come from fewer or more samples than any audited answer."""
+        fewest, most = (1, 1) if self.n_samples is None else self.n_samples.T
+        counts = 1 if p.samples is None else count_drawn(p.samples)
+        return p.answered & ((counts < fewest) | (counts > most))
 
     def _warn_of_missing_answers(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
         """Warn about the members that give too few of the answers that the rule needs. Each count is per member."""
@@ -266,6 +282,7 @@ class DecisionRule:
         counted_rows = ~routing.degraded
         self._warn_of_void_guarantee((is_needed & is_given)[counted_rows].sum(0), is_needed[counted_rows].sum(0))
         is_complete = ~is_missing[:, self.guarantee.is_required].any(axis=1)
+        is_complete &= ~(is_needed & self._has_other_sample_count(routing.p)).any(axis=1)
         return is_complete & ~routing.degraded & self.guarantee.is_sure(routing.probabilities(), decisions)
 
     def _decide_panel(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from numbers import Integral, Number, Real
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -62,9 +62,9 @@ class _Vote:
         if not callable(draw):
             raise McsxError(f"draw must be a function that returns one answer, not {type(draw).__name__}.")
         for name, value in ("max_samples", max_samples), ("batch_size", batch_size):
-            if not isinstance(value, Integral) or value < 1:
+            if not isinstance(value, int | np.integer) or value < 1:
                 raise McsxError(f"{name} must be a whole number of at least 1, not {value!r}.")
-        if not isinstance(confidence, Real) or not 0.5 < confidence <= 1:
+        if not isinstance(confidence, int | float | np.floating) or not 0.5 < confidence <= 1:
             raise McsxError(f"confidence must be above 0.5 and at most 1, such as 0.95, not {confidence!r}.")
         if isinstance(samples, str) or not isinstance(samples, Iterable):
             raise McsxError(f"samples must be a list of earlier answers, not {type(samples).__name__}.")

@@ -230,7 +230,8 @@ class Blend(Rule):
         None,
         "The combiners to average. The default depends on what the members give. Probabilities: log_pool, linear_pool "
         "and stacking. Labels with confidences: confidence_pool. Only labels: confusion_pool. If members × classes² "
-        "exceeds 20,000, or the answers are open, stacking is left out and log_pool replaces confusion_pool.",
+        "exceeds 20,000, or the answers are open or sampled, stacking is left out and log_pool replaces "
+        "confusion_pool.",
     )
 
     @property
@@ -244,7 +245,7 @@ class Blend(Rule):
         if plan.confidences and not plan.probabilities:
             return ["confidence_pool"]
         if not plan.probabilities:
-            return ["confusion_pool" if is_small and not plan.open else "log_pool"]
+            return ["confusion_pool" if is_small and not (plan.open or plan.samples) else "log_pool"]
         return ["log_pool", "linear_pool", "stacking"] if is_small else ["log_pool", "linear_pool"]
 
     def check(self, plan: Plan) -> None:

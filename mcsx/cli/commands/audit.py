@@ -5,7 +5,7 @@ from mcsx.cli.commands.read import read_and_describe
 from mcsx.cli.flags import FileFlags, add_flags, request_from_flags, settings_from_flags
 from mcsx.cli.next_commands import apply_command
 from mcsx.cli.summaries import guarantee_status, show_result_locations
-from mcsx.jobs.audit import cost_page, page
+from mcsx.jobs.audit import cost_page, page, sampling_page
 from mcsx.jobs.audit.api import Audit, run_audit
 from mcsx.jobs.audit.settings import AuditSettings
 
@@ -38,6 +38,9 @@ def _show_audit(audit: Audit, notes: list[str]) -> None:
     if audit.pricing:
         terminal.say(cost_page.FRONTIER_CAPTION + "\n")
         terminal.show_records(cost_page.frontier_rows(audit), 2 * _MAX_ROWS, "frontier.csv", right=())
+    if by_samples := sampling_page.size_rows(audit):
+        terminal.say(sampling_page.SIZES_CAPTION + "\n")
+        terminal.show_records(by_samples, _MAX_ROWS, "by_samples.csv", right=range(1, len(by_samples[0])))
     terminal.say(page.members_caption(audit) + "\n")
     rows = page.member_rows(audit)
     n_shown = max(_MAX_ROWS, len(audit.selected))

@@ -114,6 +114,9 @@ class Audit(AuditOutcome, Report):
         Each combiner's held-out accuracy when it uses all the members, and how much of `information` it loses.
     nobody_right : float or None
         For open answers, the share of the rows on which no member gave the true answer.
+    by_samples, early_stopping : list of dict
+        If the members gave several samples per row: the accuracy with fewer samples, as in by_samples.csv, and what
+        `self_consistency` would save and lose, as in early_stopping.csv.
     notes : list of str
         The warnings that were raised during the audit.
     apply_command : str
@@ -201,6 +204,9 @@ class Audit(AuditOutcome, Report):
             files["redundancy.csv"] = csv_text([("", *names), *matrix_rows])
         if self.slices:
             files["slices.csv"] = records_text(self.slices)
+        if self.by_samples:
+            files["by_samples.csv"] = records_text(self.by_samples)
+            files["early_stopping.csv"] = records_text(self.early_stopping)
         if self.pricing:
             files["frontier.csv"] = records_text(self.pricing.frontier)
         return files | guarantee_page.files(self.guarantee)

@@ -30,7 +30,7 @@ def with_fallbacks(rule: Recommendation, p: Predictions) -> Recommendation:
     An ensemble's fallback combines the other kept members. A cascade or a single member could be left without an
     answer, so its fallback ends with a standby member: the best of the audited members that were not kept.
     """
-    if len(rule.members) > _MAX_MEMBERS:
+    if len(rule.members) > _MAX_MEMBERS or p.n_members == 1:
         return rule
     training = take_rows_capped(p, np.arange(p.n_rows), _MAX_CELLS)
     kept = [p.names.index(name) for name in rule.members]

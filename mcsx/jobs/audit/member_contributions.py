@@ -130,7 +130,7 @@ def _with_shuffled_member(p: Predictions, member: int, order: np.ndarray) -> Pre
         # Another row's open answer has no code in this row, so the member abstains instead.
         return overruled(p, np.arange(p.n_members) == member, ABSTAIN)
     shuffled = {}
-    for name in ("codes", "probabilities", "confidences"):
+    for name in ("codes", "probabilities", "confidences", "samples"):
         if (answers := getattr(p, name)) is not None:
             shuffled[name] = answers.copy()
             shuffled[name][:, member] = answers[order, member]

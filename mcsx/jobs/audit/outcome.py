@@ -22,6 +22,7 @@ from mcsx.jobs.audit.guaranteeing import hold_back_rows
 from mcsx.jobs.audit.member_contributions import member_records, most_similar_pairs
 from mcsx.jobs.audit.pricing import CostConstraints, CostEvaluator, Pricing
 from mcsx.jobs.audit.reasons import selection_reasons
+from mcsx.jobs.audit.sampling import early_stopping_records, sample_size_records
 from mcsx.jobs.audit.scoring import Evaluation, effective_rows
 from mcsx.jobs.audit.search import CrossValidator, Search
 from mcsx.jobs.audit.settings import AuditSettings, build_objective
@@ -84,6 +85,8 @@ class AuditOutcome:
     apply_command: str = ""
     guarantee: GuaranteeOutcome | None = None
     nobody_right: float | None = None
+    by_samples: list[dict[str, Any]] = field(default_factory=list)
+    early_stopping: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def use_ensemble(self) -> bool:
@@ -97,7 +100,7 @@ class AuditOutcome:
 
 
 def _check_auditable(p: Predictions, n_folds: int) -> None:
-    if p.n_members < 2:
+    if p.n_members < 2 and p.samples is None:
         raise McsxError(
             f"An audit needs at least two members, but there is only one ({p.names[0]}). Add other models' "
             "predictions. If the file already has some, `mcsx read FILE` shows how each column was read."
@@ -189,6 +192,11 @@ def _warn_about_recommendation(p: Predictions, recommended: Combination, objecti
             "score much worse. New rows often fall beyond that edge, so the held-out scores and the verdict are "
             "unstable. To keep a limit on new rows, use --min-recall or --max-error instead."
         )
+
+
+def _share_without_true_answer(p: Predictions) -> float:
+    is_given = p.eligible(np.ones((p.n_rows, p.n_classes)), 0)[np.arange(p.n_rows), p.truth]
+    return float(np.average(1 - is_given, weights=p.row_weights))
 
 
 def _verdict(ensemble: Evaluation, single: Evaluation) -> Verdict:
@@ -294,6 +302,7 @@ class NestedCV:
         with collecting_notes():
             information = None if p.open else estimate_information(p, folds=n_folds, seed=settings.seed)
         bits = information.bits if information else None
+        ensembles = by_fold["recommended"] if len(recommended.selection.members) > 1 else None
         return AuditOutcome(
             verdict=verdict,
             selected=[p.names[member] for member in recommended.selection.members],
@@ -324,7 +333,9 @@ class NestedCV:
             guarantee=guarantee,
             notes=notes,
             pricing=cost_evaluator.pricing(by_fold["best_single"]) if cost_evaluator else None,
-            nobody_right=float(np.average(~p.correct.any(axis=1), weights=p.row_weights)) if p.open else None,
+            nobody_right=_share_without_true_answer(p) if p.open else None,
+            by_samples=sample_size_records(validator, ensembles, settings.seed),
+            early_stopping=early_stopping_records(validator, ensembles, settings.seed),
             alike=most_similar_pairs(p, pairs),
             descriptions=self.candidates.descriptions(recommended.combiner),
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 from mcsx.errors import counted, listing
 from mcsx.fitting.thresholds import has_thresholds
-from mcsx.jobs.audit import cost_page
+from mcsx.jobs.audit import cost_page, sampling_page
 from mcsx.jobs.audit.diagnosis import clear_slices
 from mcsx.jobs.audit.formatting import (
     axis_title,
@@ -33,20 +33,22 @@ _NEGLIGIBLE_SHARE = 0.1
 def main_findings(audit: AuditOutcome) -> list[str]:
     """Return the report's opening paragraphs: any guarantee, what to use, its score, and how sure the gain is."""
     if not audit.guarantee:
-        return _describe_choice(audit)
+        return [*_describe_choice(audit), *sampling_page.findings(audit)]
     scope = f"The rest of this report is about the {audit.n_rows:,} rows that chose the rule, with none deferred."
     if audit.goal.name == OBJECTIVE_FOR_GUARANTEE[audit.guarantee.promise.kind]:
         scope += (
             f" The objective is {audit.goal.name} in place of accuracy, because a guarantee needs a rule that knows "
             "which rows it is sure of, and accuracy does not measure that."
         )
-    return [*guarantee_page.findings(audit.guarantee), scope, *_describe_choice(audit)]
+    return [*guarantee_page.findings(audit.guarantee), scope, *_describe_choice(audit), *sampling_page.findings(audit)]
 
 
 def _describe_choice(audit: AuditOutcome) -> list[str]:
     if audit.pricing:
         return [*cost_page.main_findings(audit, audit.pricing), *_describe_slices(audit)]
     findings = [_describe_recommendation(audit)]
+    if len(audit.members) == 1:
+        return [*findings, *_describe_slices(audit)]
     if audit.keep == 1:
         findings.append(_describe_single_score(audit))
     else:
@@ -68,7 +70,9 @@ def _describe_recommendation(audit: AuditOutcome) -> str:
         )
     else:
         member_names = listing(audit.best_ensemble, 6)
-        if audit.keep == 1 and max(audit.by_size) > 1:
+        if len(audit.members) == 1:
+            reason = "It is the only model, and its answer is the vote of its samples."
+        elif audit.keep == 1 and max(audit.by_size) > 1:
             reason = "It is the best single member, and --keep 1 allows no more."
         elif len(audit.best_ensemble) == 1:
             reason = "It is the best single member, and the audit found no other member worth adding."
@@ -235,6 +239,8 @@ def _describe_component(audit: AuditOutcome, title: str) -> str:
 
 def background_findings(audit: AuditOutcome) -> list[str]:
     """Return the report's closing paragraphs: similar members, the information available, and what combiners lose."""
+    if len(audit.members) == 1:
+        return []
     if audit.information is None:
         return [_describe_similarity(audit), _describe_ceiling(audit)]
     return [_describe_similarity(audit), _describe_information(audit), _describe_combination_loss(audit)]
@@ -379,6 +385,7 @@ def slice_rows(audit: AuditOutcome) -> list[dict[str, str]]:
 def page_blocks(audit: AuditOutcome) -> Iterator[Block]:
     """Yield the report's tables and figures, in the order in which the page shows them."""
     yield _usage_advice(audit)
+    yield from sampling_page.blocks(audit)
     yield Listing("Why each member is kept or left out", members_caption(audit), member_rows(audit), "members.csv")
     if audit.slices:
         caption = (

@@ -95,9 +95,9 @@ def _check_true_classes(schema: Schema, rule: DecisionRule) -> None:
 def _read_new_models(schema: Schema, rule: DecisionRule) -> dict[str, Predictions]:
     """Read each new model on its own, so that it cannot affect how the rule's members are read."""
     models = {}
-    for member in schema.new_members:
+    for member in {member.name: member for member in schema.new_members}.values():
         alone = copy(schema)
-        alone.members = [replace(member, cost=None)]
+        alone.members = [replace(other, cost=None) for other in schema.new_members if other.name == member.name]
         alone.expected = replace(rule.expected, members=[member.name], dense=True)
         try:
             models[member.name] = build_predictions(alone)

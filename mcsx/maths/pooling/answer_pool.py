@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcsx.maths.pooling.models import confusion_counts, softmax_in_place
-from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, offset_logits, terms_of
+from mcsx.maths.pooling.pools import LogLinearPool, PoolFit, offset_logits, terms_of, votes_of
 from mcsx.predictions import Predictions
 
 # With more classes than this, no confusion matrices are used, because they would be large and mostly empty.
@@ -99,8 +99,7 @@ class AnswerScale:
         if self.soft:
             p.known_probabilities()  # This raises an error if the new rows have no probabilities.
             return terms_of(p, [member])[0]
-        codes = p.codes[:, member]
-        vote = np.arange(p.n_classes)[:, None] == codes
+        vote = votes_of(p, member)
         label_terms = self._label_terms(p, member, leave_one_out) if self.counts.size else [vote]
         confidence_terms = [vote * feature for feature in self._confidence_features(p, member)]
         return np.array([*label_terms, *confidence_terms], dtype=np.float32)
@@ -194,7 +193,7 @@ class AnswerPool(LogLinearPool):
 
     def _build_terms(self, sample: Predictions) -> np.ndarray:
         soft = sample.probabilities is not None
-        if soft or sample.open or sample.n_classes > _MAX_CONFUSION_CLASSES:
+        if soft or sample.open or sample.samples is not None or sample.n_classes > _MAX_CONFUSION_CLASSES:
             counts = np.zeros((sample.n_members, 0, sample.n_classes))
         else:
             counts = label_counts(sample)

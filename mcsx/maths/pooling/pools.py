@@ -14,7 +14,8 @@ from mcsx.maths.pooling.models import softmax_in_place
 from mcsx.maths.stats.significance import agreement_z_by_member
 from mcsx.predictions import Predictions
 from mcsx.predictions.edits import sample_rows
-from mcsx.predictions.open_answers import NOBODY, given_mask
+from mcsx.predictions.open_answers import NOBODY
+from mcsx.predictions.samples import vote_shares
 
 # This is added to a probability before taking its logarithm, so that a zero cannot rule out a class completely.
 _LOG_EPSILON = 1e-3
@@ -38,6 +39,13 @@ _UNDERSHOOT = 1.15
 _OTHER_ANSWERS = 20
 
 
+def votes_of(p: Predictions, member: int) -> np.ndarray:
+    """Return a member's one-hot vote as classes × rows. A member with several samples divides its vote among them."""
+    if p.samples is None:
+        return np.arange(p.n_classes)[:, None] == p.codes[:, member]
+    return vote_shares(p.samples[:, member], p.n_classes) * (p.codes[:, member] >= 0)
+
+
 def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
     """Turn members' predictions into inputs ("terms") for a softmax model, as members × terms × classes × rows.
 
@@ -49,16 +57,16 @@ def terms_of(p: Predictions, members: Sequence[int]) -> np.ndarray:
     terms = np.empty((len(members), n_terms, p.n_classes, p.n_rows), np.float32)
     for index, member in enumerate(members):
         if p.probabilities is None:
-            terms[index, 0] = np.arange(p.n_classes)[:, None] == p.codes[:, member]
+            terms[index, 0] = votes_of(p, member)
         else:
             terms[index, 1] = p.probabilities[:, member].T
             np.log(terms[index, 1] + _LOG_EPSILON, out=terms[index, 0])
     return terms
 
 
-def _open_mask(codes: np.ndarray, n_codes: int) -> np.ndarray:
-    """Return logits of codes × rows: 0 for an open answer in `codes` and for "nobody is right", and otherwise -inf."""
-    logits = np.where(given_mask(codes, n_codes).T, 0.0, -np.inf)
+def _open_mask(p: Predictions, members: Sequence[int]) -> np.ndarray:
+    """Return logits of codes × rows: 0 for an answer of the members and for "nobody is right", and otherwise -inf."""
+    logits = np.where(p._given(list(members)).T, 0.0, -np.inf)
     logits[NOBODY] = 0
     return logits
 
@@ -69,7 +77,7 @@ def offset_logits(offsets: np.ndarray, p: Predictions, members: Sequence[int]) -
     For open answers, only "nobody is right" has an offset, and answers that `members` did not give are ruled out.
     """
     if p.open:
-        logits = _open_mask(p.codes[:, list(members)], p.n_classes)
+        logits = _open_mask(p, members)
         logits[NOBODY] = offsets.item()
         return logits
     logits = np.empty((len(offsets), p.n_rows), order="F" if len(offsets) > _FEW_CLASSES else "C")
@@ -126,7 +134,9 @@ class PoolFit:
         logits = offset_logits(self.offsets, p, self.members)
         rows = np.arange(p.n_rows)
         for member, weights in zip(self.members, self.weights, strict=True):
-            if p.probabilities is None:
+            if p.samples is not None:
+                logits += weights[0] * votes_of(p, member)
+            elif p.probabilities is None:
                 codes = p.codes[:, member]
                 logits[codes, rows] += weights[0] * (codes >= 0)
             elif weights.any():
@@ -186,7 +196,7 @@ class LogLinearPool:
         self._terms -= self._terms[:, :, *self._true_cells][:, :, None]
 
     def _build_terms(self, sample: Predictions) -> np.ndarray:
-        if self._n_offsets or sample.probabilities is not None:
+        if self._n_offsets or sample.probabilities is not None or sample.samples is not None:
             return terms_of(sample, range(sample.n_members))
         terms, sizes = _merge_unvoted_classes(sample)
         self._true_cells = np.zeros(sample.n_rows, np.intp), np.arange(sample.n_rows)
@@ -199,7 +209,7 @@ class LogLinearPool:
         if self._open is None:
             return self
         view, (truth, rows) = copy.copy(self), self._true_cells
-        view._log_slot_sizes = _open_mask(self._open.codes[:, list(members)], self._n_classes).astype(np.float32)
+        view._log_slot_sizes = _open_mask(self._open, members).astype(np.float32)
         view._true_cells = np.where(view._log_slot_sizes[truth, rows] == 0, truth, NOBODY), rows
         view._class_counts = np.bincount(view._true_cells[0], self._counts, self._n_classes)
         return view

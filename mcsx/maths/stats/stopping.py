@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from scipy.special import betainc
+import numpy as np
+
+from mcsx.predictions.labels import ABSTAIN
+from mcsx.predictions.samples import count_drawn, running_votes
 
 DEFAULT_CONFIDENCE = 0.95
 
@@ -12,6 +15,8 @@ def lead_probability(first: Any, second: Any) -> Any:
 
     This is P(Beta(first + 1, second + 1) > ½), the Beta rule of Aggarwal et al. (2023).
     """
+    from scipy.special import betainc
+
     return betainc(second + 1, first + 1, 0.5)
 
 
@@ -23,3 +28,15 @@ def may_stop(first: Any, second: Any, n_left: Any, confidence: float = DEFAULT_C
     is_likely = lead_probability(first, second) >= confidence
     # With a long lead the probability is rounded to 1, although it never gets there.
     return (is_likely & (confidence < 1)) | (first - second >= n_left)
+
+
+def replay_early_stopping(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Stop early on recorded rows × samples. Return each row's number drawn, its answer then, and its final answer."""
+    n_recorded = count_drawn(samples)
+    n_drawn, answers = np.zeros(len(samples), int), np.full(len(samples), ABSTAIN)
+    is_drawing = n_recorded > 0
+    for size, (leader, first, second) in enumerate(running_votes(samples), 1):
+        rows = np.flatnonzero(is_drawing)
+        n_drawn[rows], answers[rows] = size, leader[rows]
+        is_drawing[rows] = ~may_stop(first[rows], second[rows], n_recorded[rows] - size)
+    return n_drawn, answers, leader
