@@ -174,6 +174,8 @@ class DecisionRule:
 
     def _has_other_sample_count(self, p: Predictions) -> np.ndarray:
         """Return a rows × members mask of the answers that come from fewer or more samples than any audited answer."""
+        if self.combiner.implements("panel_support"):
+            return np.zeros_like(p.answered)  # A consensus sees only each member's commonest answer.
         fewest, most = (1, 1) if self.n_samples is None else self.n_samples.T
         counts = 1 if p.samples is None else count_drawn(p.samples)
         return p.answered & ((counts < fewest) | (counts > most))

@@ -63,16 +63,18 @@ def _describe_choice(audit: AuditOutcome) -> list[str]:
 
 
 def _describe_recommendation(audit: AuditOutcome) -> str:
-    if audit.use_ensemble:
+    if len(audit.members) == 1:
+        text = (
+            f"There is only one member, '{audit.best_single}'. The saved recommendation takes the vote of its samples."
+        )
+    elif audit.use_ensemble:
         text = (
             f"Keep {len(audit.selected)} of the {len(audit.members)} members: {listing(audit.selected, 12)}. The "
             "saved recommendation combines their answers into one prediction."
         )
     else:
         member_names = listing(audit.best_ensemble, 6)
-        if len(audit.members) == 1:
-            reason = "It is the only model, and its answer is the vote of its samples."
-        elif audit.keep == 1 and max(audit.by_size) > 1:
+        if audit.keep == 1 and max(audit.by_size) > 1:
             reason = "It is the best single member, and --keep 1 allows no more."
         elif len(audit.best_ensemble) == 1:
             reason = "It is the best single member, and the audit found no other member worth adding."

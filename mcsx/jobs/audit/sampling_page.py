@@ -37,7 +37,7 @@ def findings(audit: AuditOutcome) -> Iterator[str]:
     name, curve = next(iter(_curves(audit).items()), (None, []))
     if name not in ("", *audit.selected):
         return
-    subject, per = ("The ensemble", " per model") if name == "" else (name, "")
+    subject, per = ("The ensemble", " per model") if name == "" else (f"The member '{name}'", "")
     one, full = curve[0], curve[-1]
     text = (
         f"{subject} has an accuracy of {one['accuracy']:.1%} with 1 sample{per}, and {full['accuracy']:.1%} with all "

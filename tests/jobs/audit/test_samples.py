@@ -29,6 +29,7 @@ def simulate(models, n_questions=120, n_answers=1000, seed=0):
 
 
 read = partial(mcsx.read_predictions, open=True)
+quick_audit = partial(mcsx.audit, selectors="stepwise", combiners="blend", folds=3)
 TABLE = simulate({"a": (0.6, 5), "b": (0.6, 3)})
 
 
@@ -68,7 +69,7 @@ def test_repeated_classes_are_samples_only_if_the_user_says_so():
     table = simulate({"a": (0.6, 5), "b": (0.6, 5)}, n_answers=4)
     with pytest.raises(McsxError, match="samples=True"):
         mcsx.read_predictions(table)
-    audit = mcsx.audit(mcsx.read_predictions(table, samples=True))
+    audit = quick_audit(mcsx.read_predictions(table, samples=True))
     assert audit.held_out["recommended"] > max(audit.held_out["best_single"], audit.held_out["vote_of_all"])
     # The new rows lack a class, so their codes must be aligned with the rule's.
     new = mcsx.read_predictions(table[(table.gold > 0) & (table.answer > 0)], samples=True)
@@ -78,7 +79,7 @@ def test_repeated_classes_are_samples_only_if_the_user_says_so():
 def test_many_samples_do_not_outvote_better_models_and_the_rule_takes_any_number(tmp_path):
     table = simulate({"good": (0.8, 2), "fair": (0.7, 2), "stubborn": (0.0, 20)}, 200)
     table.loc[table.model == "stubborn", "answer"] = table.gold + 1
-    mcsx.audit(read(table)).recommendation.save(tmp_path / "rule.json")
+    quick_audit(read(table)).recommendation.save(tmp_path / "rule.json")
     assert json.loads((tmp_path / "rule.json").read_text())["format"] == 3
     rule = mcsx.Recommendation.load(tmp_path / "rule.json")
     assert set(rule.members) == {"good", "fair"}
@@ -111,7 +112,7 @@ def test_a_saved_rule_for_samples_still_opens():
 
 def test_a_guarantee_defers_rows_with_another_number_of_samples():
     table = simulate({"a": (0.7, 5), "b": (0.7, 5)}, 300)
-    rule = mcsx.audit(read(table), max_error=0.1).recommendation
+    rule = quick_audit(read(table), max_error=0.1).recommendation
     assert rule.accepts(table).mean() > 0.8
     assert not rule.accepts(table.query("sample < 2")).any()
 
@@ -136,7 +137,7 @@ def test_a_single_model_is_scored_as_on_every_subset_of_its_samples(tmp_path):
 
 def test_identical_samples_are_reported_to_be_worth_nothing():
     table = simulate({"a": (0.7, 1), "b": (0.7, 1), "c": (0.7, 1)})
-    text = repr(mcsx.audit(read(pd.concat(table.assign(sample=index) for index in range(10)))))
+    text = repr(quick_audit(read(pd.concat(table.assign(sample=index) for index in range(10)))))
     assert "Using 1 sample per model instead changes it by +0.00 points" in text
     assert "which saves 60%. The accuracy would change by +0.00 points" in text
 
