@@ -8,5 +8,5 @@ ties: first
 seed: 0
 # The combiners to average. The default depends on what the members give. Probabilities: log_pool, linear_pool and
 # stacking. Labels with confidences: confidence_pool. Only labels: confusion_pool. If members × classes² exceeds 20,000,
-# or the answers are open, stacking is left out and log_pool replaces confusion_pool.
+# or the answers are open or sampled, stacking is left out and log_pool replaces confusion_pool.
 combiners: null
