@@ -10,8 +10,8 @@ from mcsx.fitting.member_scores import member_scores
 from mcsx.maths.diversity.pac_bayes import tandem_weights
 from mcsx.maths.diversity.pairs import PairCounts, count_pairs
 from mcsx.maths.pooling.answer_pool import AnswerPool, AnswerScale, label_counts
-from mcsx.maths.pooling.consensus import fit_consensus
 from mcsx.maths.pooling.dawid_skene import fit_dawid_skene
+from mcsx.maths.pooling.fitters import fit_consensus
 from mcsx.maths.pooling.models import (
     confusion_counts,
     fit_vote_weights,

@@ -35,7 +35,7 @@ def with_context(records: list[dict[str, Any]], panel: Panel, texts: Mapping[str
     described = []
     for record, row, names_by_code in zip(records, rows, voters, strict=True):
         text = {f"{TEXT_PREFIX}{name}": values[row] for name, values in texts.items()}
-        described.append(record | text | {ANSWERS_COLUMN: _describe_answers(names_by_code, panel.classes)})
+        described.append(record | text | {ANSWERS_COLUMN: _describe_answers(names_by_code, panel.row_labels(row))})
     return described
 
 

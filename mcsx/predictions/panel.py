@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mcsx.predictions.labels import ABSTAIN
-from mcsx.predictions.open_answers import texts_of
+from mcsx.predictions.open_answers import NOBODY, texts_of
 from mcsx.predictions.value import Predictions
 
 
@@ -69,11 +69,20 @@ class Panel:
         """Return rows × classes scores with `fill` for the open answers that no member gave, as in `Predictions`."""
         return np.where(self.votes() > 0, scores, fill) if self.open else scores
 
-    def decode(self, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Convert a code for each of the `rows` to its label or open answer. The code -1 becomes None."""
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return each row's most probable class. For open answers it is a given answer, or -1 if there is none."""
+        best = self.eligible(probabilities).argmax(axis=1)
+        return np.where(best == NOBODY, ABSTAIN, best) if self.open else best
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """Convert a code for each row to its label or open answer. The code -1 becomes None."""
         if self.answers is not None:
-            return texts_of(self.answers[rows], codes)
-        return np.where(codes >= 0, self.classes[codes], np.array(None))
+            return texts_of(self.answers, codes)
+        return self.classes[codes] if np.all(codes >= 0) else np.where(codes >= 0, self.classes[codes], np.array(None))
+
+    def row_labels(self, row: int) -> np.ndarray:
+        """Return the label or the open answer that each code stands for in one row."""
+        return self.classes if self.answers is None else self.answers[row]
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -115,6 +124,19 @@ class Panel:
         `table[m]`.
         """
         return self.votes(table) if table.ndim == 1 else self.marks @ table.reshape(-1, len(self.classes))
+
+    def logits(self, table: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        """Return `evidence(table)` plus each class's offset.
+
+        For open answers, the only offset is that of "nobody is right", and an answer that nobody gave gets -inf.
+        """
+        # The evidence is an array of integers if the panel has no answers.
+        logits = self.eligible(self.evidence(table).astype(float, copy=False))
+        if self.open:
+            logits[:, NOBODY] = offsets
+        else:
+            logits += offsets
+        return logits
 
     def confusions(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each member's expected confusion counts, as members × answered classes × true classes.

@@ -14,9 +14,11 @@ import numpy as np
 
 from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
+from mcsx.predictions.open_answers import normalise_cells
 from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.answers import build_panel, describe_guesses
 from mcsx.readers.description import describe
+from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.schema import Schema, infer_schema
 from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet, columns_named
@@ -44,10 +46,20 @@ class FilledList:
     rows: np.ndarray
     codes: np.ndarray
     is_random: np.ndarray
+    # For open answers, the normalised text of each label.
+    texts: np.ndarray | None = None
 
     @classmethod
     def of(cls, panel: Panel, sheet: Sheet) -> "FilledList":
-        return cls(sheet, _panel_rows(panel, sheet), _label_codes(panel, sheet), _kinds(sheet) == "random")
+        rows, is_random = _panel_rows(panel, sheet), _kinds(sheet) == "random"
+        if panel.answers is None:
+            return cls(sheet, rows, _label_codes(panel, sheet), is_random)
+        column, settings = _label_column(sheet), sheet.settings
+        cells = column.answers() if column else np.full(sheet.n_rows, None)
+        texts = normalise_cells(cells, normalise_option(settings), getattr(settings, "abstain", None))
+        # If no answer matches, the first code is that of "nobody is right".
+        codes = (panel.answers[rows] == texts[:, None]).argmax(axis=1)
+        return cls(sheet, rows, np.where(texts.astype(bool), codes, -1), is_random, texts)
 
 
 def read_label_list(path: Path, classes: Iterable[object] = ()) -> Sheet:
@@ -92,17 +104,24 @@ def labelled_rows(panel: Panel, lists: list[FilledList]) -> tuple[np.ndarray, np
 
 def add_true_labels(panel: Panel, lists: list[FilledList]) -> Panel:
     """Return a copy of `panel` with the true labels that the user wrote in `lists`. Raise an error if two conflict."""
-    truth = panel.truth.copy()
+    panel = replace(panel, truth=panel.truth.copy(), answers=None if panel.answers is None else panel.answers.copy())
+    truth = panel.truth
     for filled in lists:
         for line, (row, code) in enumerate(zip(filled.rows, filled.codes, strict=True)):
-            if code >= 0 and truth[row] not in (-1, code):
+            if code < 0:
+                continue
+            labels = panel.row_labels(row)
+            label = labels[code] if filled.texts is None else filled.texts[line]
+            if truth[row] >= 0 and labels[truth[row]] != label:
                 raise McsxError(
-                    f"{filled.sheet.describe_row(line)} has the label '{panel.classes[code]}', but the row "
-                    f"'{row_ids(panel)[row]}' already has the true label '{panel.classes[truth[row]]}', from the file "
+                    f"{filled.sheet.describe_row(line)} has the label '{label}', but the row "
+                    f"'{row_ids(panel)[row]}' already has the true label '{labels[truth[row]]}', from the file "
                     "of answers or an earlier list of labels. Fix one of the two labels."
                 )
-            truth[row] = max(truth[row], code)
-    return replace(panel, truth=truth)
+            truth[row] = code
+            if panel.open:
+                labels[code] = label
+    return panel
 
 
 def _panel_rows(panel: Panel, sheet: Sheet) -> np.ndarray:

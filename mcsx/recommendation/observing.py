@@ -56,7 +56,7 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
 def _observe_crowd(rule: DecisionRule, panel: Panel) -> Observations:
     n_rows = len(panel.truth)
     support = rule.combiner.panel_support(panel)
-    decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, panel.eligible(support).argmax(axis=1), ABSTAIN)
+    decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, panel.decide(support), ABSTAIN)
     return Observations(
         panel.rows,
         panel.members,

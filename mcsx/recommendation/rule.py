@@ -290,8 +290,7 @@ class DecisionRule:
     def _decide_panel(self, panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the decisions, the probabilities and the accepted rows, from a sparse table of answers."""
         probabilities = self.combiner.panel_support(panel)
-        eligible = panel.eligible(probabilities, 0)
-        best = eligible.argmax(axis=1) if self.gains is None else best_decisions(eligible, self.gains)
+        best = panel.decide(probabilities) if self.gains is None else best_decisions(probabilities, self.gains)
         n_rows, n_members, _ = panel.shape
         decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, best, ABSTAIN)
         if self.guarantee is None:

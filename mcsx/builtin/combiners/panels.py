@@ -60,6 +60,7 @@ class Consensus(_Unsupervised):
     """
 
     name = "consensus"
+    needs_classes = False
     # The plugins' combiners that `mcsx consensus` added to the mixture: (share, fitted combiner, factor, offsets).
     plugins = tuple[tuple[float, Combiner, float, np.ndarray], ...]()
 
@@ -71,7 +72,7 @@ class Consensus(_Unsupervised):
         return self.panel_support(Panel.of(p))
 
     def panel_support(self, panel: Panel) -> np.ndarray:
-        parts = [share * softmax(panel.evidence(table) + offsets) for share, table, offsets in self.parts]
+        parts = [share * softmax(panel.logits(table, offsets)) for share, table, offsets in self.parts]
         for share, combiner, factor, offsets in self.plugins:
             log_probabilities = np.log(combiner.probabilities(panel.to_predictions()) + 1e-6)
             parts.append(share * softmax(factor * log_probabilities + offsets))

@@ -20,14 +20,16 @@ from mcsx.jobs.guarantee.calibration import GuaranteeSettings
 from mcsx.jobs.label_lists import with_context
 from mcsx.predictions import Predictions
 from mcsx.predictions.frames import index_ids
+from mcsx.predictions.normalising import Normalise
 from mcsx.predictions.panel import Panel
 from mcsx.readers import panels
 from mcsx.readers.answers import name_frames, read_sheets
+from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.panels import PanelArguments, read_panel
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation import api as recommendation
 from mcsx.recommendation.observing import with_baseline
-from mcsx.results.files import Files, json_text, records_text
+from mcsx.results.files import Files, csv_text, json_text, records_text
 from mcsx.results.html.page import Page
 from mcsx.results.large_csv import large_csv
 from mcsx.results.provenance import fingerprint
@@ -71,7 +73,8 @@ class Consensus(ConsensusOutcome, Report):
     probabilities : ndarray of shape (rows, classes)
         Each row's class probabilities. A true label has probability one.
     classes, ids : ndarray
-        The class of each column of `probabilities`, and the id of each row.
+        The class of each column of `probabilities`, and the id of each row. For open answers, `classes` is empty, and
+        `panel.answers` holds the text of each row's columns. The first column is for a true answer that nobody gave.
     is_known : ndarray of bool, shape (rows,)
         Whether each row was given a true label.
     n_random : int
@@ -137,6 +140,8 @@ class Consensus(ConsensusOutcome, Report):
         """
         import pandas as pd
 
+        if self.panel.open:
+            raise McsxError("Open answers have no classes, so there is no confusion matrix.")
         if member not in self.panel.names:
             raise McsxError(f"There is no member '{member}'. {suggestion(member, self.panel.names)}")
         is_by_member = self.panel.members == self.panel.names.index(member)
@@ -146,21 +151,22 @@ class Consensus(ConsensusOutcome, Report):
 
     def _label_columns(self) -> dict[str, Any]:
         # Under a limit on the recall, a row's label may not be its most probable class.
-        codes = (
-            (self.labels[:, None] == self.classes).argmax(axis=1)
-            if self.guarantee
-            else self.probabilities.argmax(axis=1)
-        )
+        codes = self.probabilities.argmax(axis=1)
+        if self.guarantee or self.panel.open:
+            codes = (self.labels[:, None] == (self.panel.answers if self.panel.open else self.classes)).argmax(axis=1)
+        probability = self.probabilities[np.arange(len(self.ids)), codes]
+        if self.panel.open:
+            probability[~self.labels.astype(bool)] = np.nan
         columns = {
             "id": self.ids,
             "label": self.labels,
-            "probability": self.probabilities[np.arange(len(self.ids)), codes],
+            "probability": probability,
             "known": self.is_known.astype(int),
         }
         if self.is_deferred is not None:
             columns["deferred"] = self.is_deferred.astype(int)
-        for label, probabilities in zip(self.classes, self.probabilities.T, strict=True):
-            columns[f"probability:{label}"] = probabilities
+        for code, label in enumerate(self.classes):
+            columns[f"probability:{label}"] = self.probabilities[:, code]
         return columns
 
     def to_frame(self) -> "pd.DataFrame":
@@ -196,6 +202,8 @@ class Consensus(ConsensusOutcome, Report):
 
     def _labels_csv(self) -> bytes:
         columns = self._label_columns()
+        if self.panel.open:
+            return csv_text([list(columns), *zip(*columns.values(), strict=True)]).encode()
         rows = np.arange(len(self.ids))
         labels = [(columns[name].tolist(), rows) for name in list(columns)[: -len(self.classes)]]
         return large_csv(list(columns), labels, self.probabilities)
@@ -218,7 +226,7 @@ class Consensus(ConsensusOutcome, Report):
         tables = {f"{name}.csv": records_text(getattr(self, name), columns=keys) for name, keys in _CSV_COLUMNS.items()}
         return {
             "labels.csv": self._labels_csv(),
-            "confusion.csv": self._confusion_csv(),
+            **({} if self.panel.open else {"confusion.csv": self._confusion_csv()}),
             **tables,
             **guarantee_page.files(self.guarantee),
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
@@ -303,6 +311,7 @@ def consensus(
             [],
             layout=p.reading.get("layout"),
             positive=p.reading.get("positive"),
+            normalise=p.reading.get("normalise"),
         )
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
@@ -332,12 +341,20 @@ class ConsensusInput:
     texts: dict[str, np.ndarray] = field(default_factory=dict)
     commands: Commands = field(default_factory=Commands)
     positive: str | None = None
+    normalise: Normalise | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The fields of the recommendation that say how to read new files."""
+        normalise = normalise_option(self.files) if self.files and self.panel.open else self.normalise
+        return {"abstain": self.abstain, "layout": self.layout, "normalise": normalise}
 
     @cached_property
     def fingerprint(self) -> str:
         """Return a hash of the members' names and answers. It does not change when true labels are added."""
         panel = self.panel
-        return fingerprint(panel.rows, panel.members, panel.classes[panel.codes].astype(str), panel.names)
+        answers = panel.classes[panel.codes] if panel.answers is None else panel.answers[panel.rows, panel.codes]
+        return fingerprint(panel.rows, panel.members, answers.astype(str), panel.names)
 
 
 def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
@@ -372,8 +389,9 @@ def run_consensus(
         history.check_no_labels_are_lost(folder)
     with collecting_notes() as notes:
         if promise := limits.promise():
+            promise.check_answers(panel.open)
             promise = promise.for_classes(panel.classes, source.files.positive if source.files else source.positive)
-        if source.abstain not in ([], ["none"]):
+        if source.abstain not in ([], ["none"]) and not panel.open:
             labelling.check_label_placeholders(panel)
             if not source.files or len(source.files.listed("classes")) < 2:
                 labelling.check_answer_placeholders(panel)
@@ -387,9 +405,7 @@ def run_consensus(
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
     def compute(result: Result, progress: Progress) -> Consensus:
-        outcome = compute_outcome(
-            panel, is_chosen, seed, {"abstain": source.abstain, "layout": source.layout}, result, promise
-        )
+        outcome = compute_outcome(panel, is_chosen, seed, source.reading, result, promise)
         report = Consensus(**vars(outcome))
         report.to_label = with_context(outcome.to_label, panel, source.texts)
         report.disputed = with_context(outcome.disputed, panel, source.texts)

@@ -119,7 +119,7 @@ def random_sample(panel: Panel, is_chosen: np.ndarray, probabilities: np.ndarray
     if looks_random(panel, sampled, probabilities):
         return sampled
     warn(
-        "The labelled rows do not look like a random sample: they differ from the other rows in their classes, or in "
+        "The labelled rows do not look like a random sample: they differ from the other rows in their labels, or in "
         "how much the members agree. So accuracy is not measured on them, and anything learned from them may be "
         "biased. If you picked some rows for a reason, such as disagreement, list them with --chosen (in Python, "
         "chosen=). Accuracy is then measured on the other labelled rows."
@@ -134,7 +134,9 @@ def next_rows(panel: Panel, probabilities: np.ndarray, n_lacking: int, seed: int
     """
     unlabelled = np.random.default_rng(seed).permutation(np.flatnonzero(panel.truth < 0))
     random_rows, rest = np.split(unlabelled, [max(0, n_lacking)])
-    uncertain_rows = rest[np.argsort(probabilities[rest].max(axis=1), kind="stable")[:_N_UNCERTAIN_ROWS]]
+    uncertain_rows = rest[
+        np.argsort(panel.eligible(probabilities)[rest].max(axis=1), kind="stable")[:_N_UNCERTAIN_ROWS]
+    ]
     ids = row_ids(panel).tolist()
     return [
         *({"id": ids[row], "kind": "random"} for row in random_rows),

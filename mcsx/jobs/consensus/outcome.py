@@ -85,11 +85,12 @@ def _sample_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndar
     """
     if not sampled.any():
         return {}
-    truth, votes = panel.truth[sampled], panel.take_rows(np.flatnonzero(sampled)).votes()
-    n_correct = int(np.count_nonzero(probabilities[sampled].argmax(axis=1) == truth))
+    sample = panel.take_rows(np.flatnonzero(sampled))
+    truth, votes = sample.truth, sample.votes()
+    n_correct = int(np.count_nonzero(sample.decide(probabilities[sampled]) == truth))
     low, high = exact_interval(n_correct, len(truth))
     tied = votes == votes.max(axis=1, keepdims=True)
-    vote_accuracy = float(np.mean(tied[np.arange(len(truth)), truth] / tied.sum(axis=1)))
+    vote_accuracy = float(np.mean(sample.eligible(tied, 0)[np.arange(len(truth)), truth] / tied.sum(axis=1)))
     return {"consensus": n_correct / len(truth), "low": low, "high": high, "vote": vote_accuracy}
 
 
@@ -106,10 +107,8 @@ def _member_records(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray
 def _warn_of_unanswered_rows(panel: Panel) -> None:
     n_answers = np.bincount(panel.rows, minlength=len(panel.truth))
     if count := np.count_nonzero((n_answers == 0) & (panel.truth < 0)):
-        warn(
-            f"No member answered {count:,} of the unlabelled rows. Each such row gets the class with the highest prior "
-            "probability."
-        )
+        label = "no label" if panel.open else "the class with the highest prior probability"
+        warn(f"No member answered {count:,} of the unlabelled rows. Each such row gets {label}.")
 
 
 def _with_guarantee(outcome: ConsensusOutcome, guarantee: GuaranteeOutcome) -> ConsensusOutcome:
@@ -119,7 +118,7 @@ def _with_guarantee(outcome: ConsensusOutcome, guarantee: GuaranteeOutcome) -> C
     is_replaced = is_accepted & ~outcome.is_known
     return replace(
         outcome,
-        labels=np.where(is_replaced, outcome.classes[decisions], outcome.labels),
+        labels=np.where(is_replaced, outcome.panel.decode(decisions.clip(0)), outcome.labels),
         probabilities=np.where(is_replaced[:, None], probabilities, outcome.probabilities),
         is_deferred=~is_accepted & ~outcome.is_known,
         recommendation=rule,
@@ -165,9 +164,9 @@ def compute_outcome(
     guarantee = guarantee_rule(panel, sampled, promise, seed, reading) if promise else None
     n_wanted = max(TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
     outcome = ConsensusOutcome(
-        labels=panel.classes[probabilities.argmax(axis=1)],
+        labels=panel.decode(np.where(panel.truth >= 0, panel.truth, panel.decide(probabilities))),
         probabilities=probabilities,
-        classes=panel.classes,
+        classes=recommendation.classes,
         ids=row_ids(panel),
         is_known=panel.truth >= 0,
         n_random=n_random,

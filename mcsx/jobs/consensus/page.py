@@ -148,11 +148,13 @@ def _describe_members_near_chance(outcome: ConsensusOutcome) -> str:
 def _describe_disputed(outcome: ConsensusOutcome) -> str:
     rows = listing((f"{row['id']} ({row['probability_of_known']:.1%})" for row in outcome.disputed), 5)
     text = (
-        f"The consensus prefers another class for {len(outcome.disputed):,} of the "
+        f"The consensus prefers another label for {len(outcome.disputed):,} of the "
         f"{counted(int(outcome.is_known.sum()), 'true label')} that you gave. Your labels are kept, because the "
         "consensus makes mistakes too. Check these ids first (in brackets is the probability that the consensus gives "
         f"to your label): {rows}."
     )
+    if outcome.panel.open:
+        return text
     most_common_share = np.bincount(outcome.panel.truth[outcome.is_known]).max() / outcome.is_known.sum()
     if outcome.held_out and outcome.held_out["low"] <= most_common_share:
         text += " This is weak evidence: the consensus is not clearly better than always giving the most common class."
@@ -228,7 +230,7 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
 
     if outcome.held_out:
         text = _describe_accuracy(outcome)
-        if outcome.held_out["high"] < float(outcome.probabilities.max(axis=1).mean()):
+        if outcome.held_out["high"] < float(outcome.panel.eligible(outcome.probabilities, 0).max(axis=1).mean()):
             text += " The consensus is less accurate than its probabilities claim, so do not trust it yet."
         yield text
 
@@ -244,10 +246,10 @@ def _describe_unsupervised(outcome: ConsensusOutcome) -> Iterator[str]:
         "strongly the members agree, and can be far higher than its accuracy."
     )
 
-    best_two = np.sort(outcome.probabilities, axis=1)[:, -2:]
+    best_two = np.sort(outcome.panel.eligible(outcome.probabilities, 0), axis=1)[:, -2:]
     tied_fraction = np.mean(best_two[:, 1] - best_two[:, 0] < 0.01)
     if tied_fraction >= 0.01:
-        yield f"On {tied_fraction:.0%} of the rows, the top classes are tied and the label is little more than a guess."
+        yield f"On {tied_fraction:.0%} of the rows, the top labels are tied and the label is little more than a guess."
 
 
 def _describe_dependence(outcome: ConsensusOutcome) -> str:
@@ -367,8 +369,9 @@ def _table_rows(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _pairs_table(outcome: ConsensusOutcome) -> Listing:
+    among = "" if outcome.panel.open else ", among rows of the same class"
     caption = (
-        "The correlation of two members' errors, among rows of the same class. It is 0 for independent members, and 1 "
+        f"The correlation of two members' errors{among}. It is 0 for independent members, and 1 "
         "for members that are always wrong on the same rows. On a row with no true label, an error is only a "
         "disagreement with the consensus. Among many pairs, some have a high correlation by chance. So the evidence "
         f"is called clear only if the pair shares at least {MIN_CLEAR_ROWS} rows, and the correlation is statistically "
@@ -402,8 +405,10 @@ def _labelling_advice(outcome: ConsensusOutcome, commands: Commands) -> Advice:
     return Advice("Add true labels", text, commands.add_labels)
 
 
-def _applying_advice(commands: Commands) -> Advice:
-    text = "labels.csv has every row's label and class probabilities. "
+def _applying_advice(outcome: ConsensusOutcome, commands: Commands) -> Advice:
+    text = (
+        f"labels.csv has every row's label and {'its probability' if outcome.panel.open else 'class probabilities'}. "
+    )
     if commands.apply:
         text += (
             "To label new rows that the same members have answered, put their file in place of your input in this "
@@ -417,7 +422,7 @@ def _applying_advice(commands: Commands) -> Advice:
 def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
     if outcome.to_label:
         yield _labelling_advice(outcome, commands)
-    yield _applying_advice(commands)
+    yield _applying_advice(outcome, commands)
     if near_chance := _members_near_chance(outcome):
         yield Listing(
             "Members near chance",
@@ -428,9 +433,10 @@ def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
             "members.csv",
         )
     yield _members_figure(outcome)
+    confusions = "" if outcome.panel.open else " confusion.csv shows which classes each member confuses."
     yield Listing(
         "Each member",
-        f"{describe_member_order(outcome)} {_CHANCE} confusion.csv shows which classes each member confuses.",
+        f"{describe_member_order(outcome)} {_CHANCE}{confusions}",
         member_rows(outcome),
         "members.csv",
     )
@@ -446,7 +452,7 @@ def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
     if outcome.disputed:
         yield Listing(
             "Disputed labels",
-            "On these rows, the class that the consensus prefers (column 'panel') differs from your label (column "
+            "On these rows, the label that the consensus prefers (column 'panel') differs from your label (column "
             "'known'). The consensus did not see your label when it predicted the row. Check from the top, where your "
             "label is most doubtful. If it is wrong, correct it in the file where you gave it, and run the consensus "
             "again.",

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.maths.stats.significance import exact_interval
+from mcsx.predictions.labels import factorize
 from mcsx.predictions.panel import Panel, row_ids
 
 # These are fractions of the way from a member's chance level to a perfect score, like Cohen's kappa. A member is near
@@ -21,14 +22,23 @@ def with_chance_levels(members: list[dict[str, Any]], panel: Panel, probabilitie
     The chance level is the score that the member would get by giving the same answers to rows picked at random. So a
     member that always gives the most common class is near chance, however accurate it is.
     """
-    class_frequencies = probabilities.mean(axis=0)
-    expected_counts = np.bincount(panel.members, class_frequencies[panel.codes], len(members))
+    expected_counts = np.bincount(panel.members, _chance_of_each_answer(panel, probabilities), len(members))
     has_labels = int(np.count_nonzero(panel.truth >= 0)) >= MIN_LABELLED_ROWS
     records = []
     for member, expected in zip(members, expected_counts.tolist(), strict=True):
         chance = expected / member["answers"] if member["answers"] else np.nan
         records.append(member | {"chance": chance, "near_chance": int(_is_near_chance(member, chance, has_labels))})
     return records
+
+
+def _chance_of_each_answer(panel: Panel, probabilities: np.ndarray) -> np.ndarray:
+    """Return how often each given answer is the true one among all the rows."""
+    if panel.answers is None:
+        return probabilities.mean(axis=0)[panel.codes]
+    # The last count is for the cells that hold no text.
+    texts = factorize(panel.answers.ravel())[0].reshape(panel.answers.shape)
+    counts = np.bincount(texts.ravel() % (texts.max() + 2), probabilities.ravel())
+    return counts[texts[panel.rows, panel.codes]] / len(texts)
 
 
 def _is_near_chance(member: dict[str, Any], chance: float, has_labels: bool) -> bool:
@@ -50,13 +60,14 @@ def disputed_labels(panel: Panel, probabilities: np.ndarray) -> list[dict[str, A
     """
     rows = np.intersect1d(np.flatnonzero(panel.truth >= 0), panel.rows)
     of_known = probabilities[rows, panel.truth[rows]]
-    is_disputed = of_known < probabilities[rows].max(axis=1)
-    ids, classes = row_ids(panel).tolist(), panel.classes.tolist()
+    best = panel.decide(probabilities)
+    is_disputed = of_known < probabilities[rows, best[rows]]
+    ids, known, preferred = row_ids(panel).tolist(), panel.decode(panel.truth).tolist(), panel.decode(best).tolist()
     return [
         {
             "id": ids[row],
-            "known": classes[panel.truth[row]],
-            "panel": classes[probabilities[row].argmax()],
+            "known": known[row],
+            "panel": preferred[row],
             "probability_of_known": float(probability),
         }
         for probability, row in sorted(zip(of_known[is_disputed], rows[is_disputed], strict=True))

@@ -75,10 +75,13 @@ class Promise:
     def flag(self) -> str:
         return f"--{self.kind.replace('_', '-')} {self.limit:g}"
 
+    def check_answers(self, are_open: bool) -> None:
+        if are_open and self.kind == "min_recall":
+            raise McsxError("--min-recall is about one class, and open answers have no classes. Use --max-error.")
+
     def check_rows(self, p: Predictions) -> None:
         """Raise an error if the rows are known not to be a random sample of the new rows."""
-        if p.open and self.kind == "min_recall":
-            raise McsxError("--min-recall is about one class, and open answers have no classes. Use --max-error.")
+        self.check_answers(p.open)
         if p.row_weights is not None and np.ptp(p.row_weights):
             raise McsxError(
                 f"{self.flag} cannot be used with row weights (--weight). The guarantee needs rows that are a "

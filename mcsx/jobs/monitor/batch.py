@@ -42,6 +42,7 @@ class Batch:
 
     @classmethod
     def of(cls, rule: DecisionRule, given: Predictions) -> "Batch":
+        rule._check_kind(given)
         p = given.aligned(rule.members, rule.classes)
         new_names = [name for name in given.names if not rule.expected.knows(name)]
         new_models = {name: given.aligned([name], rule.classes) for name in new_names}

@@ -16,7 +16,7 @@ from mcsx.maths.stats.prediction_powered import estimate_accuracy, looks_random
 from mcsx.maths.stats.rates import Rates
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions import Predictions
-from mcsx.predictions.panel import row_ids
+from mcsx.predictions.panel import Panel, row_ids
 from mcsx.readers.panels import labelled_rows
 from mcsx.recommendation.baseline import Baseline, Observations
 from mcsx.recommendation.guarantee import Guarantee, decision_confidences
@@ -44,7 +44,7 @@ def random_sample(batch: Batch, seen: Observations, probabilities: np.ndarray) -
         return sampled
     warn(
         "The rows that came with true labels do not look like a random sample: they differ from the other rows in "
-        "their classes, in how much the members agree or in being deferred. So they are not used. To measure the "
+        "their labels, in how much the members agree or in being deferred. So they are not used. To measure the "
         "accuracy, label the rows in to_label.csv."
     )
     return is_drawn
@@ -142,12 +142,16 @@ def assess_new_models(
     if len(np.unique(groups)) < 10:
         return [{"model": name, "verdict": "unknown"} for name in batch.new_models]
     deployed = seen.decisions[sampled] == truth
-    rule = probabilities[sampled]
+
+    def correct_when_pooled(*models: Predictions) -> np.ndarray:
+        answers = _beside_the_rule(batch.panel, probabilities, sampled, [model.take_rows(sampled) for model in models])
+        return _correct_when_held_out(answers, groups, seed)
+
     # Refitting to new rows may help by itself, and that gain must not be credited to a new model.
-    refitted = _correct_when_pooled([rule], truth, groups, seed)
+    refitted = correct_when_pooled()
     records = []
     for name, model in batch.new_models.items():
-        pooled = _correct_when_pooled([rule, _soft_answers(model.take_rows(sampled))], truth, groups, seed)
+        pooled = correct_when_pooled(model)
         gain, gain_over_refit = (_gain(pooled, other, groups, len(batch.new_models)) for other in (deployed, refitted))
         verdict = "shown" if min(gain["low"], gain_over_refit["low"]) > 0 else "not shown"
         records.append({"model": name, "verdict": verdict, **gain})
@@ -162,14 +166,25 @@ def _soft_answers(model: Predictions) -> np.ndarray:
     return smoothed / smoothed.sum(axis=1, keepdims=True)
 
 
-def _correct_when_pooled(members: list[np.ndarray], truth: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """Return whether a pool of the members' probabilities is correct on each row, when that row is held out."""
-    p = Predictions.from_probabilities(np.stack(members, axis=1), truth, np.arange(members[0].shape[1]))
+def _beside_the_rule(
+    panel: Panel, probabilities: np.ndarray, rows: np.ndarray, models: list[Predictions]
+) -> Predictions:
+    """Join the rule's probabilities, or its members' open answers, with the new models' answers on the same `rows`."""
+    if panel.open:
+        members = panel.take_rows(np.flatnonzero(rows)).to_predictions()
+        answers = np.hstack([p.labels for p in (members, *models)])
+        return Predictions.from_answers(answers, members.y, normalise="none")
+    soft = np.stack([probabilities[rows], *map(_soft_answers, models)], axis=1)
+    return Predictions.from_probabilities(soft, panel.truth[rows], np.arange(soft.shape[2]))
+
+
+def _correct_when_held_out(p: Predictions, groups: np.ndarray, seed: int) -> np.ndarray:
+    """Return whether a pool of the members is correct on each row, when that row is held out."""
     p = replace(p, groups=groups if len(np.unique(groups)) < len(groups) else None)
     decisions = np.full(p.n_rows, -1)
     for training, held_out in folds_of(p, 5, seed):
         decisions[held_out] = build(Combiner, "log_pool").fitted(p.take_rows(training)).decide(p.take_rows(held_out))
-    return decisions == truth
+    return decisions == p.truth
 
 
 def _gain(correct: np.ndarray, other: np.ndarray, groups: np.ndarray, n_models: int) -> dict[str, float]:

@@ -62,15 +62,15 @@ def compute_outcome(rule: Recommendation, baseline: Baseline, batch: Batch, alph
     p, truth = batch.predictions, batch.panel.truth
     old, new = baseline.observations, observe(rule, batch.panel if p is None else p)
     _warn_about_sample(old, new)
-    probabilities = rule.combiner.panel_support(batch.panel) if p is None else rule.predict_proba(p)
-    probabilities = np.nan_to_num(probabilities, nan=1 / len(rule.classes))
+    probabilities = rule.combiner.panel_support(batch.panel) if p is None else rule._route(p, {}).probabilities()
+    probabilities = np.nan_to_num(probabilities, nan=1 / len(batch.panel.classes))
     sampled = labelled.random_sample(batch, new, probabilities)
 
     # A cascade's later members are compared only on the rows that reach them, unless they answered the others too.
     is_partial = _lacks_unneeded_answers(old, new)
     if is_partial:
         old, new = old.take_entries(old.consulted), new.take_entries(new.consulted)
-    labels = signals.watched_classes(rule.classes, old, new)
+    labels = {} if rule.open else signals.watched_classes(rule.classes, old, new)
     samples = Samples(old, new, rule.members, [*signals.AGREEMENT_SIGNALS, *signals.class_signals(labels)])
     rule_signals = [*_rule_signals(rule), *signals.decision_signals(labels)]
     checks = [*samples.member_checks(), *samples.pooled_checks(THE_RULE, rule_signals)]

@@ -64,10 +64,11 @@ def _error_residuals(panel: Panel, truth: np.ndarray) -> tuple[np.ndarray, np.nd
     """Return the centred error of each answer that a member gave, and the standard deviation of that error.
 
     The centred error is 1 for a wrong answer or 0 for a right one, minus the member's error rate on the row's class.
+    Open answers have no classes, so the member's overall error rate is used.
     """
     true_codes = truth[panel.rows]
     is_wrong = panel.codes != true_codes
-    cells = panel.members * len(panel.classes) + true_codes
+    cells = panel.members if panel.open else panel.members * len(panel.classes) + true_codes
     rates = (np.bincount(cells, is_wrong) / np.maximum(np.bincount(cells), 1))[cells]
     return is_wrong - rates, np.sqrt(rates * (1 - rates))
 

@@ -7,6 +7,7 @@ Skene 1979). If enough rows have true labels, the models are calibrated on those
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,8 @@ _MAX_CONFUSION_CELLS = 20_000_000
 # at most this fraction of the classes.
 _MANY_CLASSES, _MAX_VOTED_FRACTION = 64, 0.2
 # The Dawid-Skene model is rejected if a row has more than this many answers per effectively independent answer.
-_MAX_DESIGN_EFFECT = 2
+MAX_DESIGN_EFFECT = 2
+CORRELATED_ERRORS = "the members' errors are strongly correlated, which would mislead a model that weights the members"
 # The pseudo-counts per class that shrink each member's confusion matrix towards the whole panel's matrix. Without
 # them, Dawid-Skene overfits a crowd whose members answer only a few rows each, and is less accurate than the vote.
 _POOLING = 4
@@ -92,7 +94,7 @@ def _agreement_z_score(cells: VotedCells) -> float:
     return float(excess.mean() * np.sqrt(n_rows) / max(excess.std(), 1e-9))
 
 
-def _accuracy_from_agreement(cells: VotedCells) -> float:
+def accuracy_from_agreement(cells: VotedCells) -> float:
     """Estimate the members' accuracy from how often they agree, assuming that they are independent and equally good.
 
     That accuracy is clipped to between a little above chance and 0.99.
@@ -158,10 +160,7 @@ class LogLinearModel:
     offsets: np.ndarray
 
     def logits(self, panel: Panel) -> np.ndarray:
-        # The evidence is an array of integers if the panel has no answers.
-        logits = panel.evidence(self.table).astype(float, copy=False)
-        logits += self.offsets
-        return logits
+        return panel.logits(self.table, self.offsets)
 
     def probabilities(self, cells: VotedCells) -> np.ndarray:
         if self.table.ndim == 1:
@@ -198,6 +197,8 @@ Model = LogLinearModel | ExternalModel
 
 def mixed_probabilities(parts: Sequence[Part], cells: VotedCells) -> np.ndarray:
     """Return the sum of several models' class probabilities, each multiplied by its share, as rows × classes."""
+    if cells.panel.open:
+        return np.sum([share * softmax(cells.panel.logits(table, offsets)) for share, table, offsets in parts], axis=0)
     votes = [(share, cells.softmax(cells.votes(table), offsets)) for share, table, offsets in parts if table.ndim == 1]
     probabilities = cells.mixed_probabilities(votes)
     for share, table, offsets in parts:
@@ -251,7 +252,7 @@ def _count_correct(labelled: Panel) -> tuple[np.ndarray, np.ndarray, float]:
     return n_correct, n_answered, (is_correct.sum() + 1 / n_classes) / (len(is_correct) + 1)
 
 
-def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
+def fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
     """Fit a vote weighted by each member's log-odds of being right, with accuracies shrunk towards their mean."""
     n_classes = len(labelled.classes)
     n_correct, n_answered, mean_accuracy = _count_correct(labelled)
@@ -259,7 +260,7 @@ def _fit_accuracy_vote(labelled: Panel) -> LogLinearModel:
     return LogLinearModel(weights, np.zeros(n_classes))
 
 
-def _fit_best_members(labelled: Panel) -> LogLinearModel:
+def fit_best_members(labelled: Panel) -> LogLinearModel:
     """Fit a vote in which only the members that may be the most accurate have much weight.
 
     A member's weight falls exponentially with its distance from the best accuracy, measured in standard errors.
@@ -272,25 +273,37 @@ def _fit_best_members(labelled: Panel) -> LogLinearModel:
     return LogLinearModel(weights, np.zeros(len(labelled.classes)))
 
 
-def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
-    """Fit a weighted vote, choosing all the members' weights together to minimise the log-loss.
+def vote_design(cells: VotedCells) -> tuple[Any, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Return a weighted vote's features, their L2 penalties, and a function from coefficients to the members' weights.
 
-    Members that give nearly the same answers then divide one weight among them, and are not counted several times. Each
-    weight is a value common to all members plus an adjustment for that member. The adjustments have an L2 penalty.
+    Each weight is a value common to all members plus an adjustment for that member, which is penalised far more.
     """
     from scipy.sparse import csr_array, hstack
 
+    labelled = cells.panel
     n_rows, n_members, _ = labelled.shape
-    cells = VotedCells(labelled)
     active, columns = np.unique(labelled.members, return_inverse=True)
     member_votes = csr_array((np.ones(len(columns)), (cells.of_answer, columns)), (len(cells.rows), len(active)))
     answers_per_row = max(1.0, len(labelled.rows) / n_rows)
     design = hstack([member_votes, csr_array(cells.counts[:, None] / answers_per_row)], "csr")
-    ridge = np.append(np.ones(len(active)), 0.01)
+
+    def member_weights(coefficients: np.ndarray) -> np.ndarray:
+        weights = np.full(n_members, coefficients[-1] / answers_per_row)
+        weights[active] += coefficients[:-1]
+        return weights
+
+    return design, np.append(np.ones(len(active)), 0.01), member_weights
+
+
+def _fit_learned_vote(labelled: Panel) -> LogLinearModel:
+    """Fit a weighted vote, choosing all the members' weights together to minimise the log-loss.
+
+    Members that give nearly the same answers then divide one weight among them, and are not counted several times.
+    """
+    cells = VotedCells(labelled)
+    design, ridge, member_weights = vote_design(cells)
     coefficients, offsets = fit_vote_softmax(cells, design, ridge, offset_ridge=0.5, tolerance=1e-6)
-    weights = np.full(n_members, coefficients[-1] / answers_per_row)
-    weights[active] += coefficients[:-1]
-    return LogLinearModel(weights, offsets)
+    return LogLinearModel(member_weights(coefficients), offsets)
 
 
 def _fit_calibration(logits: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
@@ -371,13 +384,16 @@ class ConsensusFitter:
         self.all_answers = VotedCells(panel)
         self.cells = _without_members(self.all_answers, self._ignored_members)
         self.panel = self.cells.panel
-        self._fit_unsupervised(families(self.panel))
+        self._fit_unsupervised(self._find_families())
         # The evidence for a family comes from the other members, and holds only if they are roughly independent.
         # Otherwise the family may be a group of accurate members, which the others would outvote with a shared error.
         if self.families:
             posterior = self.unsupervised[self._detailed_name].probabilities(self._distinct)
-            if self._design_effect(posterior) > _MAX_DESIGN_EFFECT:
+            if self._design_effect(posterior) > MAX_DESIGN_EFFECT:
                 self._fit_unsupervised([])
+
+    def _find_families(self) -> list[list[int]]:
+        return families(self.panel)
 
     def _fit_unsupervised(self, found: list[list[int]]) -> None:
         """Fit the models that need no true labels, with only the first member of each of the families `found`."""
@@ -440,9 +456,14 @@ class ConsensusFitter:
             return "these rows do not show that the members agree more often than by chance"
         if n_active < 5:
             return "there are too few members to check that their errors are independent"
-        if self._detailed_design_effect > _MAX_DESIGN_EFFECT:
-            return "the members' errors are strongly correlated, which would mislead a model that weights the members"
+        if self._detailed_design_effect > MAX_DESIGN_EFFECT:
+            return CORRELATED_ERRORS
         return None
+
+    def _vote_weight(self) -> float:
+        """Return the best weight of a vote if the members are independent and equally accurate."""
+        accuracy = accuracy_from_agreement(self._distinct)
+        return np.log(accuracy / (1 - accuracy) * (len(self.panel.classes) - 1))
 
     @cached_property
     def _unsupervised_mixture(self) -> Mixture:
@@ -453,10 +474,8 @@ class ConsensusFitter:
         name = "vote" if self.fallback_reason else self._detailed_name
         panel, model = self._distinct.panel, self.unsupervised[name]
         if name == "vote":
-            accuracy = _accuracy_from_agreement(self._distinct)
-            vote_weight = np.log(accuracy / (1 - accuracy) * (len(panel.classes) - 1))
             tie_breakers = 1 + _TIE_BREAK * self.unsupervised["one_coin"].table
-            model = LogLinearModel(tie_breakers * vote_weight, model.offsets)
+            model = LogLinearModel(tie_breakers * self._vote_weight(), model.offsets)
             design_effect = self._design_effect(model.probabilities(self._distinct))
         else:
             design_effect = self._detailed_design_effect
@@ -489,9 +508,9 @@ class ConsensusFitter:
         """
         labelled = self.panel.take_rows(labelled_rows)
         learners: dict[str, Callable[[Panel], LogLinearModel]] = {
-            "by_accuracy": _fit_accuracy_vote,
+            "by_accuracy": fit_accuracy_vote,
             "learned_vote": _fit_learned_vote,
-            "best_members": _fit_best_members,
+            "best_members": fit_best_members,
         }
         models: dict[str, Model] = {name: self._shared_in_families(model) for name, model in self.unsupervised.items()}
         models |= {name: learn(labelled) for name, learn in learners.items()}
@@ -516,29 +535,3 @@ class ConsensusFitter:
         calibrated["chance"], chance_weight = _fit_chance(labelled, floored)
         weights = [*((1 - chance_weight) * mixture_weights(floored)).tolist(), chance_weight]
         return self._ignoring_duplicates(Mixture(calibrated, dict(zip(calibrated, weights, strict=True))))
-
-
-def fit_consensus(panel: Panel, seed: int = 0) -> list[tuple[float, np.ndarray, np.ndarray]]:
-    """Fit the mixture of models that `mcsx.consensus` uses to label rows.
-
-    Parameters
-    ----------
-    panel : Panel
-        The members' answers, with any true labels that are known.
-    seed : int, default 0
-        The seed for the cross-validation folds and other random draws.
-
-    Returns
-    -------
-    list of (share, table, offsets)
-        One tuple per model: `share` is its weight in the mixture, `table` holds what each member's answer adds to each
-        class's logit, and `offsets` holds each class's intercept. A row's class probabilities are the sum, over the
-        models, of `share` times the softmax of `panel.evidence(table) + offsets`.
-
-    Examples
-    --------
-    >>> p = mcsx.Predictions.from_labels([[0, 0, 1], [1, 1, 0]], None, classes=[0, 1])
-    >>> [share for share, table, offsets in toolkit.fit_consensus(toolkit.Panel.of(p))]
-    [1.0]
-    """
-    return ConsensusFitter(panel, seed).fit(np.flatnonzero(panel.truth >= 0)).parts()

@@ -36,7 +36,7 @@ _TOLERANCE = 0.02
 _UNDERSHOOT = 1.15
 # With open answers, "nobody is right" does not name the true answer, so its loss is that of a further guess among this
 # many answers. Otherwise a member that is always wrong would have no loss, because that outcome would be certain.
-_OTHER_ANSWERS = 20
+OTHER_ANSWERS = 20
 
 
 def votes_of(p: Predictions, member: int) -> np.ndarray:
@@ -257,7 +257,7 @@ class LogLinearPool:
         offsets = parameters[len(terms) :] if self._n_offsets else np.zeros(self._n_classes)
         weights = parameters[: len(terms)].reshape(len(members), self._terms.shape[1])
         if self._open is not None:
-            loss += self._class_counts[NOBODY] * np.log(_OTHER_ANSWERS)
+            loss += self._class_counts[NOBODY] * np.log(OTHER_ANSWERS)
         return PoolFit(tuple(members), weights, offsets, loss)
 
     def gains(self, fit: PoolFit, candidates: Sequence[int]) -> np.ndarray:

@@ -98,6 +98,8 @@ def is_one_sided(cells: VotedCells, labelled_rows: np.ndarray) -> bool:
     from scipy.stats import binom, mannwhitneyu
 
     counts = np.bincount(cells.panel.truth[labelled_rows], minlength=1)
+    if cells.panel.open:
+        return False
     if len(labelled_rows) in (0, cells.n_rows) or len(labelled_rows) - counts.max() >= _FEW_OTHER_LABELS:
         return False
     shares = cells.row_sums(cells.vote_fractions() * (cells.codes == counts.argmax()))
@@ -141,7 +143,7 @@ def _resembles_population(panel: Panel, sampled: np.ndarray, population: np.ndar
     by_class = np.array([np.bincount(winners[mask], minlength=cells.n_classes) for mask in (is_sampled, ~is_sampled)])
     # The chi-squared test needs an expected count of five in each cell, so rarer classes are merged into one column.
     is_common = by_class.sum(axis=0) * min(is_sampled.mean(), 1 - is_sampled.mean()) >= 5
-    if is_common.any():
+    if is_common.any() and not panel.open:
         table = np.column_stack([by_class[:, is_common], by_class[:, ~is_common].sum(axis=1)])
         p_values.append(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
 
