@@ -107,6 +107,12 @@ def test_every_built_in_combiner_decides_as_in_a_full_install(light_python):
     assert Path("results.json").read_text() == expected
 
 
+def test_a_stored_rule_for_open_answers_decides_as_it_did(light_python):
+    folder = ROOT / "tests" / "formats" / "3" / "open_answers"
+    light_python("-m", "mcsx", "apply", folder, folder / "new.csv", "--out", "applied.csv")
+    assert Path("applied.csv").read_text() == (folder / "applied.csv").read_text()
+
+
 @pytest.mark.parametrize("arguments", [["audit", "rows.csv"], ["ensemble=bagging"]])
 def test_other_commands_say_what_to_install(light_python, arguments):
     assert "install mcsx again without --no-deps" in light_python("-m", "mcsx", *arguments, status=2)
