@@ -116,10 +116,12 @@ class Predictions:
         dtype = code_type(len(self.classes))
         # In column-major order, the codes of one member, or of the first m members, are contiguous in memory.
         contiguous = {"codes": np.asfortranarray(self.codes, dtype), "truth": np.ascontiguousarray(self.truth, dtype)}
-        for name, value in {**vars(self), **contiguous}.items():
-            if isinstance(value, np.ndarray):
+        for name, value in contiguous.items():
+            object.__setattr__(self, name, value)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:
                 view = value.view()
-                view.flags.writeable = False
+                view.setflags(write=False)
                 object.__setattr__(self, name, view)
 
     @classmethod

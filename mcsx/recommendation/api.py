@@ -114,7 +114,7 @@ class Recommendation(DecisionRule):
         Predictions
             The members' answers, with an abstention wherever a member was not called.
         """
-        return call_members(self, kept_members(self, members), X, slices)
+        return call_members(self, kept_members(self, members), X, slices).finish()
 
     async def ask_async(
         self,

@@ -93,6 +93,7 @@ class Inquiry:
         if rule.normalise is not None:
             normaliser(rule.normalise)  # Raises an error, before any call is paid for, if a function is missing.
         self.failed = np.zeros(shape, dtype=bool)
+        self.n_requests = 0
         # The first thing that went wrong with each member.
         self.problems: dict[str, Exception] = {}
         slice_column = rule.reading["slices"]
@@ -150,6 +151,7 @@ class Inquiry:
     async def consult(self, name: str, rows: np.ndarray, run: Runner) -> None:
         """Get a member's answers on the rows. If some rows make it raise an error, get its answers on the others."""
         self.failed[self._cells(name, rows)] = True
+        self.n_requests += len(rows)
         attempt = partial(self._attempt, name, run)
         if await attempt(rows) or len(rows) == 1:
             return
@@ -243,6 +245,19 @@ class Inquiry:
         was_called = self.failed[:, -1].any() or self.codes[:, -1].max() != ABSTAIN
         return self._answers(len(self.names) if was_called else len(self.rule.members))
 
+    def route(self) -> Routing:
+        """Finish, and assign each row to the combiner or to a fallback.
+
+        If every request was answered, the answers show which members each row needs, and are in the rule's form.
+        """
+        rule, p = self.rule, self.finish()
+        if p.names == rule.members:
+            is_given = rule.guarantee.is_given(p) if rule.guarantee else p.answered
+            if np.count_nonzero(is_given) == self.n_requests:
+                rule._check_needs(p)
+                return Routing(p, p, rule.combiner, None, None, is_needed=is_given)
+        return rule._route_to_predict(p, {})
+
 
 def _take_rows(X: Any, rows: np.ndarray) -> Any:
     """Return some rows of X, in the same kind of container. The usual kinds need no scikit-learn."""
@@ -281,8 +296,8 @@ async def _retry_in_parts(attempt: Callable[[np.ndarray], Awaitable[bool]], rows
             parts += np.array_split(part, 2)
 
 
-def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Predictions:
-    """Call the members on X, one after another, and return their answers."""
+def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: Any) -> Inquiry:
+    """Call the members on X, one after another, and return the inquiry that holds their answers."""
 
     async def run_directly(function: Callable[[Any], Any], inputs: Any) -> Any:
         return function(inputs)
@@ -295,7 +310,7 @@ def call_members(rule: DecisionRule, members: dict[str, Any], X: Any, slices: An
             # The coroutine never waits, so one step runs it to its end without an event loop.
             with suppress(StopIteration):
                 inquiry.consult(name, rows, run_directly).send(None)
-    return inquiry.finish()
+    return inquiry
 
 
 async def call_members_async(

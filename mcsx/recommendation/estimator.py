@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from mcsx.predictions import Predictions
 from mcsx.recommendation.call_members import call_members, kept_members
+from mcsx.recommendation.fallbacks import Routing
 from mcsx.recommendation.rule import DecisionRule
 from mcsx.recommendation.serving import decision_frame
 
@@ -33,9 +33,9 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         self.models_ = {name: clone(model).fit(X, y) for name, model in self.models.items()}
         return self
 
-    def _call_models(self, X: Any, slices: Any) -> Predictions:
+    def _call_models(self, X: Any, slices: Any) -> Routing:
         models = kept_members(self.recommendation, getattr(self, "models_", self.models))
-        return call_members(self.recommendation, models, X, slices)
+        return call_members(self.recommendation, models, X, slices).route()
 
     def predict(self, X: Any, slices: Any = None) -> np.ndarray:
         """Predict a label for each row, using the tuned decision thresholds if there are any.
@@ -43,11 +43,11 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         `slices` gives each row's slice (its subgroup, such as its language). It is needed only if the members are
         weighted differently in each slice. Under a guarantee, a deferred row causes a warning: use `predict_frame`.
         """
-        return self.recommendation.predict(self._call_models(X, slices))
+        return self.recommendation._labels(self._call_models(X, slices))
 
     def predict_proba(self, X: Any, slices: Any = None) -> np.ndarray:
         """Predict class probabilities, with a row for each row of X and a column for each class in `classes_`."""
-        return self.recommendation.predict_proba(self._call_models(X, slices))
+        return self.recommendation._class_probabilities(self._call_models(X, slices))
 
     def predict_frame(self, X: Any) -> Any:
         """Call the models once, and return all that a server's caller must know about each row of X.
@@ -60,8 +60,7 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
             The columns "prediction", "deferred" (True if a person must decide the row), "degraded" (True if a model
             failed on the row), and "probability:LABEL" for each class.
         """
-        rule = self.recommendation
-        routing = rule._route_to_predict(self._call_models(X, slices=None), {})
+        rule, routing = self.recommendation, self._call_models(X, slices=None)
         decisions = routing.decide(rule.gains)
         marks = {"deferred": ~rule._accepts(routing, decisions), "degraded": routing.degraded}
         probabilities = np.zeros((len(decisions), 0)) if rule.open else routing.probabilities()

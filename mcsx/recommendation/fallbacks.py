@@ -44,6 +44,7 @@ class Routing:
     a member is down is *degraded*, and goes to the fallback for the first such member.
 
     `p` holds the answers of the kept members. `given` holds all the answers, which may include a standby member's.
+    `is_needed` may be given if it is known already, because a cascade has to run to find it.
     """
 
     def __init__(
@@ -53,9 +54,10 @@ class Routing:
         combiner: Combiner,
         fallbacks: Fallbacks | None,
         answer_rates: np.ndarray | None,
+        is_needed: np.ndarray | None = None,
     ) -> None:
         self.p = p
-        self.is_needed = np.array(combiner.consulted(p))
+        self.is_needed = np.array(combiner.consulted(p)) if is_needed is None else is_needed
         is_unexpected = np.zeros(p.n_members, dtype=bool) if answer_rates is None else answer_rates == 1
         if p.failed is not None:
             is_unexpected = is_unexpected | p.failed

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from mcsx.errors import collecting_notes
-from mcsx.predictions import ABSTAIN, Predictions
+from mcsx.predictions import Predictions
 from mcsx.predictions.labels import factorize
 from mcsx.predictions.panel import Panel
 from mcsx.recommendation.baseline import Baseline, Observations
@@ -55,8 +55,7 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
 
 def _observe_crowd(rule: DecisionRule, panel: Panel) -> Observations:
     n_rows = len(panel.truth)
-    support = rule.combiner.panel_support(panel)
-    decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, panel.decide(support), ABSTAIN)
+    decisions, _, is_accepted = rule._decide_panel(panel)
     return Observations(
         panel.rows,
         panel.members,
@@ -64,7 +63,7 @@ def _observe_crowd(rule: DecisionRule, panel: Panel) -> Observations:
         np.ones(len(panel.rows), dtype=bool),
         groups=np.arange(n_rows),
         decisions=decisions,
-        deferred=~rule.guarantee.is_sure(support, decisions) if rule.guarantee else np.zeros(n_rows, dtype=bool),
+        deferred=~is_accepted if rule.guarantee else np.zeros(n_rows, dtype=bool),
     )
 
 

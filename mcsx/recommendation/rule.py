@@ -38,6 +38,11 @@ def _answers_less_often(n_given: np.ndarray, n_needed: np.ndarray, rates: np.nda
     return is_rarer & (bdtr(n_given, n_needed, rates) < _SIGNIFICANCE / len(rates))
 
 
+def _lacks_an_answer(panel: Panel, is_required: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows that some of the members in the mask `is_required` do not answer."""
+    return np.bincount(panel.rows, is_required[panel.members], len(panel.truth)) < is_required.sum()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class DecisionRule:
     """A saved way to label new rows: which members to use, and a fitted combiner for their answers.
@@ -129,9 +134,12 @@ class DecisionRule:
         if p.names != self.members or not np.array_equal(p.classes, self.classes):
             p = p.aligned(self.members, self.classes)
         p = replace(p, classes=p.classes if self.open else self.classes, weights=self.weights)
+        self._check_needs(p)
+        return p
+
+    def _check_needs(self, p: Predictions) -> None:
         # Skip the check for out-of-bag rows, because a combiner needs them only while it is being fitted.
         self.combiner.check(replace(Plan.of(p), out_of_bag=True))
-        return p
 
     def _check_kind(self, p: Predictions) -> None:
         """Raise an error unless new predictions are open answers if the audited ones were, and are normalised alike."""
@@ -215,7 +223,9 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
-        routing = self._route_to_predict(predictions, options)
+        return self._labels(self._route_to_predict(predictions, options), warn_deferred)
+
+    def _labels(self, routing: Routing, warn_deferred: bool = True) -> np.ndarray:
         decisions = routing.decide(self.gains)
         if warn_deferred and self.guarantee and not self._accepts(routing, decisions).all():
             # The text holds no count, so that Python shows it once, and not for every batch.
@@ -239,9 +249,12 @@ class DecisionRule:
         **options
             Options for reading a file or a table, as in `read_predictions`.
         """
+        return self._class_probabilities(self._route_to_predict(predictions, options))
+
+    def _class_probabilities(self, routing: Routing) -> np.ndarray:
         if self.open:
             raise McsxError("Open answers have no classes to give probabilities for. Use the method confidence.")
-        return self._route_to_predict(predictions, options).probabilities()
+        return routing.probabilities()
 
     def confidence(self, predictions: Any, **options: Any) -> np.ndarray:
         """Return the probability that the combiner gives to each row's prediction, or NaN if no member answers.
@@ -296,9 +309,12 @@ class DecisionRule:
         if self.guarantee is None:
             return decisions, probabilities, decisions != ABSTAIN
         self._warn_of_void_guarantee(np.bincount(panel.members, minlength=n_members), np.full(n_members, n_rows))
-        required = self.guarantee.is_required
-        is_complete = np.bincount(panel.rows, required[panel.members], n_rows) == required.sum()
+        is_complete = ~_lacks_an_answer(panel, self.guarantee.is_required)
         return decisions, probabilities, is_complete & self.guarantee.is_sure(probabilities, decisions)
+
+    def _degraded_in_panel(self, panel: Panel) -> np.ndarray | None:
+        rates = self._known_answer_rates
+        return None if rates is None else _lacks_an_answer(panel, rates == 1)
 
     def _warn_of_void_guarantee(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
         """Warn if the guarantee covers no row, or if it covers gaps that have become common. Counts are per member."""

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mcsx
@@ -50,6 +51,15 @@ def test_a_label_for_a_deferred_row_comes_with_a_warning():
         classifier.predict(rows[:1])
         rule.predict(rule.ask(members, rows), warn_deferred=False)
         assert classifier.predict_frame(rows).deferred.tolist() == [False, True]
+
+
+def test_apply_marks_the_degraded_rows_of_a_consensus_as_python_does(cli):
+    answers = pd.DataFrame(np.random.default_rng(0).choice(["no", "yes"], (60, 3)), columns=list("abc"))
+    rule = mcsx.consensus(answers).recommendation
+    rule.save("rule.json")
+    pd.DataFrame(ROWS)[:4].to_csv("new.csv", index=False)
+    cli("apply", "rule.json", "new.csv", "--out", "labels.csv")
+    assert pd.read_csv("labels.csv").degraded.tolist() == rule.degraded("new.csv").tolist() == [0, 0, 1, 1]
 
 
 def test_a_rule_that_defers_every_row_says_so():

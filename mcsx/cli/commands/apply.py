@@ -153,7 +153,8 @@ def _apply_to_panel(recommendation: Recommendation, files: FileFlags) -> Decisio
     deferred = ~is_accepted if recommendation.guarantee else None
     if panel.open:
         probabilities = probabilities[np.arange(n_rows), codes]
-    return Decisions(panel.ids, panel.decode(codes), recommendation.classes, lambda: probabilities, deferred=deferred)
+    decisions = Decisions(panel.ids, panel.decode(codes), recommendation.classes, lambda: probabilities)
+    return replace(decisions, deferred=deferred, degraded=recommendation._degraded_in_panel(panel))
 
 
 def _output_rows(decisions: Decisions, with_probabilities: bool) -> list[Any]:

@@ -197,6 +197,15 @@ def test_a_crowd_s_consensus_is_monitored_from_a_long_table():
     assert mcsx.monitor(crowd, long((0.4,) + (0.1,) * 6, 1)).changed == ["a"]
 
 
+def test_a_crowd_s_rule_is_monitored_with_the_threshold_of_its_recall_guarantee():
+    rows = unlabelled(600, (0.3,) * 7, 0).reset_index(names="item")
+    lines = rows.melt("item", None, "annotator", "answer").sample(frac=0.45, random_state=0)
+    rule = mcsx.consensus(lines).recommendation
+    guarantee = Guarantee("min_recall", 0.9, 0.9, 0.001, rule.answer_rates, positive=1)
+    found = mcsx.monitor(replace(rule, gains=np.array([0.001, 0.999, 0.001]), guarantee=guarantee), lines)
+    assert max(check["new"] for check in found.checks if check["signal"].startswith("predicts")) > 0.9
+
+
 def test_the_baseline_is_small_survives_saving_and_ignores_the_rows_order(rule):
     rule.save("rule.json")
     assert len(json.dumps(json.loads(Path("rule.json").read_text())["baseline"])) < 15_000
