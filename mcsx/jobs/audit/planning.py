@@ -7,6 +7,7 @@ confident enough. This module sees training rows only. `pricing.py` measures the
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -29,6 +30,8 @@ _BEST_MEMBER_ALONE: Order = (0,)
 # Cascades are built from at most this many members, and one cascade calls at most `_MAX_STEPS` of them.
 _SHORTLIST_SIZE = 7
 _MAX_STEPS = 5
+# Pairs that check each other's open answers are formed from at most this many members.
+_MAX_PAIRED = 20
 # The beam search tries about this many orders of members for each length of cascade.
 _ORDERS_PER_LENGTH = 42
 # An objective that is not a mean over rows, such as AUC, is computed for only about this many of the best plans.
@@ -74,13 +77,33 @@ def shortlist_members(scores: np.ndarray, costs: np.ndarray, chosen: Sequence[in
     return list(dict.fromkeys(by_priority))[:_SHORTLIST_SIZE]
 
 
+def agreeing_orders(p: Predictions, costs: np.ndarray, best: int) -> list[list[int]]:
+    """Find good orders of the form "ask two members, and the `best` one if they disagree", and good single members.
+
+    An open answer alone says little about whether it is right, so a cascade needs a second opinion. The best one often
+    comes from a member that is only nearly as good as another of the same price, which a shortlist would leave out.
+    `costs` has shape rows × members.
+    """
+    weights, correct = p.relative_weights / p.n_rows, p.correct
+    prices, accuracies = weights @ costs, weights @ correct
+    n_better_value = ((prices[:, None] <= prices) & (accuracies[:, None] > accuracies)).sum(axis=0)
+    paired = [member for member in np.argsort(n_better_value, kind="stable").tolist() if member != best][:_MAX_PAIRED]
+    results = {(member,): (prices[member], accuracies[member]) for member in range(p.n_members)}
+    for first, second in combinations(sorted(paired, key=lambda member: prices[member]), 2):
+        agree = (p.codes[:, first] == p.codes[:, second]) & (p.codes[:, first] != ABSTAIN)
+        cost = prices[first] + prices[second] + weights @ (costs[:, best] * ~agree)
+        results[first, second, best] = cost, weights @ np.where(agree, correct[:, first], correct[:, best])
+    orders = list(results)
+    return [list(orders[index]) for index in efficient(*np.array(list(results.values())).T)]
+
+
 class Planner:
     """The search for cheap and accurate cascades or fixed ensembles, on one set of training rows.
 
     `shortlist` holds the members that cascades may use, with the best single member first. `chosen` holds the members
-    that the audit would keep if they were free. `self.members` joins the two lists, and all other member indices in
-    this class are positions in `self.members`. `costs` has shape rows × members. With `max_error`, a person is the last
-    step of every plan.
+    that the audit would keep if they were free. With open answers, the members of `agreeing_orders` are tried too.
+    `self.members` joins these lists, and all other member indices in this class are positions in `self.members`.
+    `costs` has shape rows × members. With `max_error`, a person is the last step of every plan.
     """
 
     def __init__(
@@ -93,7 +116,9 @@ class Planner:
         keep: int,
         max_error: float | None = None,
     ) -> None:
-        self.members = list(dict.fromkeys([*shortlist, *chosen]))
+        agreeing = agreeing_orders(training, costs, shortlist[0]) if training.open else []
+        self.members = list(dict.fromkeys(chain(shortlist, chosen, *agreeing)))
+        self._agreeing_orders = [tuple(map(self.members.index, order))[:keep] for order in agreeing]
         self.shortlist = range(len(shortlist))
         self.chosen = tuple(map(self.members.index, chosen))
         self.objective = objective
@@ -211,6 +236,8 @@ class Planner:
             routes += [self._fixed_route(order) for order in orders]
             beam = _rank_orders(cascades_by_order)[: _ORDERS_PER_LENGTH // len(self.shortlist)]
             orders = [(*order, member) for order in beam for member in self.shortlist if member not in order]
+        for order in self._agreeing_orders:
+            routes += [route for route in self._cascades(order) if not self._has_unreachable_step(route)]
         # The ensembles that the audit would choose if calls were free are candidates too.
         sizes = range(1, min(self.keep, len(self.chosen)) + 1)
         return routes + [self._fixed_route(self.chosen[:size]) for size in sizes]

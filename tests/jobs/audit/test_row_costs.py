@@ -205,6 +205,19 @@ def test_a_table_that_does_not_fit_the_rows_gets_a_message(change, message):
         with_costs(FEW, change(pd.DataFrame(FEW_COSTS, columns=NAMES).assign(id=FEW.ids)))
 
 
+def test_a_plan_for_open_answers_finds_a_second_opinion_that_is_no_bargain_alone():
+    rng = np.random.default_rng(0)
+    # Six very cheap models would fill the shortlist, and "second" is worse than "first" at the same price.
+    accuracies = {f"tiny{i}": 0.05 + 0.03 * i for i in range(6)} | {"first": 0.9, "second": 0.85}
+    accuracies |= {f"large{i}": 0.97 for i in range(5)}
+    is_right = rng.random((600, len(accuracies))) < list(accuracies.values())
+    answers = np.where(is_right, 0, rng.integers(1, 1000, is_right.shape))
+    p = Predictions.from_answers(answers, np.zeros(600, dtype=int), names=list(accuracies))
+    audit = mcsx.audit(p, costs=[*np.linspace(0.5, 0.9, 6), 1, 1, *[100] * 5], **QUICK)
+    assert {"first", "second"} <= set(audit.selected)
+    assert audit.pricing.price < 30
+
+
 def test_costs_are_read_beside_open_answers():
     for table in wide(suffix=":dollars"), long("dollars"):
         p = mcsx.read_predictions(table, open=True, cost_column="dollars")
