@@ -20,6 +20,7 @@ from mcsx.readers.keys import (
 )
 from mcsx.readers.long import LongLayout
 from mcsx.readers.member_columns import Expected, MemberColumns
+from mcsx.readers.roles import METADATA_NAME
 from mcsx.readers.settings import PredictionSettings
 from mcsx.readers.sheet import Column
 
@@ -93,10 +94,12 @@ def _are_plainly_samples(layout: LongLayout, varying: list[Column], n_pairs: int
     `varying` holds the columns that differ between a member's lines about one item.
     """
     item, member, n_lines = layout.item, layout.member, len(layout.item.cells)
-    if not layout.numbering and (len(member.distinct) < 2 or n_pairs >= MIN_DISTINCT_PAIRS * n_lines):
+    # A wide table with repeated ids has neither a column of models nor a single column of answers.
+    is_long = len(member.distinct) > 1 or any(ANSWER_NAME.fullmatch(column.name) for column in varying)
+    if not layout.numbering and (not is_long or n_pairs >= MIN_DISTINCT_PAIRS * n_lines):
         return False
     for column in filter(repeats_often, varying):
-        if ANSWER_NAME.fullmatch(column.name):
+        if ANSWER_NAME.fullmatch(column.name) or METADATA_NAME.fullmatch(column.name):
             continue
         is_item_itself = count_combinations([column, member]) >= MIN_DISTINCT_PAIRS * n_lines
         is_crossed = count_combinations([item, member, column]) >= _MIN_CROSSING * n_pairs * len(column.distinct)

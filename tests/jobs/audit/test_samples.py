@@ -43,6 +43,7 @@ def test_layouts_of_the_same_samples_are_read_alike(tmp_path):
     for other in (
         read(TABLE.drop(columns="sample")),
         read(TABLE.sort_values(["model", "question", "answer"])),
+        read(TABLE.assign(correct=TABLE.answer == TABLE.gold, tokens=TABLE.index % 7)),
         read(wide, samples=True),
         read(sorted(tmp_path.iterdir()), samples=True),
     ):
@@ -95,12 +96,13 @@ def test_a_model_costs_as_much_as_all_its_samples():
     assert p.costs.tolist() == [[15, 6]] * 120
 
 
-def test_a_consensus_gives_each_model_one_vote():
+@pytest.mark.parametrize("option", ["samples", "open"])
+def test_a_consensus_gives_each_model_one_vote(option):
     table = simulate({"a": (0.9, 2), "b": (0.9, 2), "c": (0.9, 1), "noisy": (0.0, 20)}, n_answers=10)
     unlabelled = table.drop(columns="gold")
-    rule = mcsx.consensus(unlabelled, samples=True).recommendation
+    rule = mcsx.consensus(unlabelled, **{option: True}).recommendation
     assert rule.members == ("a", "b", "c", "noisy")
-    assert np.mean(rule.predict(unlabelled) == table.groupby("question").gold.first()) > 0.9
+    assert np.mean(rule.predict(unlabelled).astype(int) == table.groupby("question").gold.first()) > 0.9
 
 
 def test_a_saved_rule_for_samples_still_opens():
@@ -119,7 +121,7 @@ def test_a_guarantee_defers_rows_with_another_number_of_samples():
 
 def test_a_single_model_is_scored_as_on_every_subset_of_its_samples(tmp_path):
     table = simulate({"a": (0.6, 7)}).drop(columns="model")
-    p = read(table)
+    p = read(table.drop(columns="sample"))
     audit = mcsx.audit(p, out=tmp_path)
     accuracy = pd.read_csv(tmp_path / "by_samples.csv").set_index("samples").accuracy
 
