@@ -14,6 +14,8 @@ from mcsx.recommendation.api import decoded_state, encoded_state
 
 FORMATS = ROOT / "tests" / "formats"
 RELEASED = sorted([*FORMATS.glob("*/combiners/*.json"), *FORMATS.rglob("recommendation.json")])
+# This file loads only with its plugin, which tests/releases/test_formats.py installs.
+RELEASED.remove(FORMATS / "2" / "consensus_with_plugin" / "recommendation.json")
 each_released_file = pytest.mark.parametrize("path", RELEASED, ids=lambda path: "-".join(path.parts[-3:]))
 P = labelled(members=3)
 
