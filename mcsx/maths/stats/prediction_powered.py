@@ -1,8 +1,10 @@
-"""Estimate each member's accuracy from a consensus and a few labelled rows, by prediction-powered inference.
+"""Estimate accuracies, rates and means from a consensus and a few labelled rows, by prediction-powered inference.
 
 The consensus is an estimate of each row's true label from all the members' answers.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +13,12 @@ from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.significance import exact_interval
 from mcsx.predictions.panel import Panel
 
-# A member with fewer answers than this in the labelled sample gets an exact binomial interval from those answers alone.
-_MIN_SAMPLED_ANSWERS = 30
+# With a smaller labelled sample than this, an interval comes from the true labels alone.
+_MIN_SAMPLE_FOR_WEIGHT = 30
+# A mean is not estimated from fewer independent labelled rows, or groups of rows, than this.
+MIN_SAMPLED_GROUPS = 5
+# A variance includes this many errors as pseudo-counts, because a sample may hold too few examples of a rare error.
+_PSEUDO_ERRORS = 2
 # The significance level of each test of whether the labelled rows are a random sample. Together, the tests wrongly
 # reject about one random sample in 500.
 _ALPHA = 4e-4
@@ -30,6 +36,17 @@ class Accuracy(NamedTuple):
     high: float
 
 
+def prediction_weight(predicted: np.ndarray, actual: np.ndarray) -> float:
+    """Return the weight of the predictions that leaves the least variance in their errors, as in PPI++.
+
+    The arrays hold the labelled sample. If they have a column per class, all the classes share one weight.
+    """
+    if len(actual) < _MIN_SAMPLE_FOR_WEIGHT:
+        return 0.0
+    centred = predicted - predicted.mean(axis=0)
+    return float(np.clip(np.sum(centred * actual) / max(np.sum(centred**2), 1e-10), 0, 1))
+
+
 def estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np.ndarray) -> Accuracy:
     """Estimate one member's accuracy by prediction-powered inference (Angelopoulos et al. 2023).
 
@@ -42,17 +59,16 @@ def estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np
 
     sample_predicted, sample_correct = predicted[is_sampled], correct[is_sampled]
     n_sampled = len(sample_correct)
-    if n_sampled < _MIN_SAMPLED_ANSWERS:
+    if n_sampled < _MIN_SAMPLE_FOR_WEIGHT:
         low, high = exact_interval(sample_correct.sum(), n_sampled)
         expected = np.where(is_sampled, correct, predicted).mean()
         estimate = expected if low <= expected <= high else sample_correct.mean()
         return Accuracy(float(estimate), low, high)
-    slope = np.cov(sample_predicted, sample_correct)[0, 1] / max(sample_predicted.var(ddof=1), 1e-12)
-    weight = np.clip(slope, 0, 1)
+    weight = prediction_weight(sample_predicted, sample_correct)
     residuals = sample_correct - weight * sample_predicted
     estimate = weight * predicted.mean() + residuals.mean()
-    # The variance includes two errors as pseudo-counts, because a sample may contain no example of a rare error.
-    variance = (n_sampled * residuals.var() + 2) / n_sampled**2 + weight**2 * predicted.var() / len(predicted)
+    variance = (n_sampled * residuals.var() + _PSEUDO_ERRORS) / n_sampled**2
+    variance += weight**2 * predicted.var() / len(predicted)
     margin = stdtrit(n_sampled - 2, 0.975) * np.sqrt(variance)
     return Accuracy(*np.clip([estimate, estimate - margin, estimate + margin], 0, 1).tolist())
 
@@ -86,6 +102,149 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
         overall = Accuracy(*(float(correct[chosen].sum() + len(rest) * value) / len(answers) for value in on_rest))
         accuracies.append(overall if sampled.any() else Accuracy(overall.estimate, np.nan, np.nan))
     return accuracies
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Which rows have a true value, and which rows depend on one another.
+
+    `is_random` marks the rows that were labelled at random. `is_chosen` marks those labelled for a reason, which count
+    only for themselves. `groups` numbers each row's group, from 0 to below `n_groups`.
+    """
+
+    is_random: np.ndarray
+    is_chosen: np.ndarray
+    groups: np.ndarray
+    n_groups: int
+
+    def take_rows(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.is_random[rows], self.is_chosen[rows], self.groups[rows], self.n_groups)
+
+    @cached_property
+    def random_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.is_random)
+
+    @cached_property
+    def random_groups(self) -> np.ndarray:
+        return np.unique(self.groups[self.random_rows])
+
+    @cached_property
+    def n_represented(self) -> int:
+        """The number of rows that the random rows stand for."""
+        return np.count_nonzero(~self.is_chosen)
+
+
+@dataclass(frozen=True)
+class MeanEstimate:
+    """A prediction-powered estimate of a mean, such as a class's rate, and what its uncertainty depends on.
+
+    `influences` holds each group's contribution to the estimate's error, so their squares add up to its variance.
+    `label_variance` is the part of the variance that labelling every row would remove. `unseen_errors` says how far the
+    true mean would be above (key 1) or below (key -1) the estimate if every prediction were as wrong as it can be.
+    """
+
+    value: float
+    scale: tuple[float, float]
+    sample: Sample
+    influences: np.ndarray
+    label_variance: float
+    unseen_errors: dict[int, float]
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.influences @ self.influences)
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.sample.random_groups) - 1
+
+    def margin_parts(self, side: int, alpha: float) -> tuple[float, float]:
+        """Return two allowances for rare errors on one side of the estimate: an extra variance, and a least margin.
+
+        The variance is that of a few pseudo-counts, as large as the sample's errors on that side. The least margin
+        allows for the errors that a sample of this size misses altogether with probability `alpha`.
+        """
+        squares = self.influences[side * self.influences > 0] ** 2
+        extra_variance = _PSEUDO_ERRORS * (squares @ squares) / max(self.variance, 1e-300)
+        return extra_variance, self.unseen_errors[side] * (1 - alpha ** (1 / len(self.sample.random_groups)))
+
+    def _limits(self, growth: np.ndarray) -> np.ndarray:
+        """Return the two limits of the 95% interval that is expected from `growth` times as many random labels."""
+        from scipy.special import stdtrit
+
+        labelled_share = len(self.sample.random_rows) / self.sample.n_represented
+        removed_share = (1 - 1 / growth) / max(1 - labelled_share, 1e-12)
+        variance = np.maximum(self.variance - removed_share * self.label_variance, 0)
+        quantile = stdtrit(growth * self.degrees_of_freedom, 0.975)
+        limits = []
+        for side in (-1, 1):
+            extra_variance, least_margin = self.margin_parts(side, 0.05)
+            margin = np.maximum(quantile * np.sqrt(variance + extra_variance / growth**2), least_margin / growth)
+            limits.append(self.value + side * margin)
+        return np.clip(limits, *self.scale)
+
+    def interval(self) -> tuple[float, float, int | None]:
+        """Return the 95% interval's limits, and about how many more random labels would halve its width.
+
+        That number is None if labelling every row would not be enough.
+        """
+        n_labels = len(self.sample.random_rows)
+        growth = np.geomspace(1, self.sample.n_represented / n_labels, 200)
+        lows, highs = self._limits(growth)
+        enough = growth[highs - lows < (highs[0] - lows[0]) / 2]
+        return float(lows[0]), float(highs[0]), round(n_labels * (enough[0] - 1)) if len(enough) else None
+
+
+def estimate_mean(
+    predicted: np.ndarray, actual: np.ndarray, sample: Sample, scale: tuple[float, float]
+) -> MeanEstimate | None:
+    """Estimate the mean true value of rows like these, or return None if too few were labelled at random.
+
+    `predicted` has a cross-fitted prediction for each row, already multiplied by its `prediction_weight`. Their mean
+    is corrected by their mean error on the random rows. `actual` is read only on the labelled rows. `scale` holds the
+    lowest and highest possible values. The variance is cluster-robust.
+    """
+    n_random_groups, random, n_rows = len(sample.random_groups), sample.random_rows, len(predicted)
+    if n_random_groups < MIN_SAMPLED_GROUPS:
+        return None
+    fitted = predicted + np.mean(actual[random] - predicted[random])
+    corrections = (actual[random] - fitted[random]) * sample.n_represented / len(random)
+    values = np.where(sample.is_chosen, actual, fitted)
+    values[random] += corrections
+    mean = values.mean()
+
+    factor = np.sqrt(n_random_groups / (n_random_groups - 1)) / n_rows
+    influences = factor * np.bincount(sample.groups, values - mean, sample.n_groups)
+    label_influences = factor * np.bincount(sample.groups[random], corrections)
+    label_variance = (label_influences @ label_influences) * (1 - len(random) / sample.n_represented)
+
+    unseen_errors = {}
+    for side, end in zip((-1, 1), scale, strict=True):
+        # A row can be wrong by its distance from the end of the scale. The rows with more room matter more.
+        room = np.maximum(side * (end - fitted), 0)
+        unseen_errors[side] = (room @ room) / max(room.sum(), 1e-12) * sample.n_represented / n_rows
+    return MeanEstimate(float(np.clip(mean, *scale)), scale, sample, influences, label_variance, unseen_errors)
+
+
+def difference_interval(first: MeanEstimate, second: MeanEstimate, alpha: float) -> tuple[float, float]:
+    """Return an interval for `first` minus `second`, at level 1 - `alpha`. Rows of the same group are paired."""
+    from scipy.special import stdtrit
+
+    influences = first.influences - second.influences
+    # The degrees of freedom are Welch's, unless the two samples share so many groups that there are fewer.
+    variances = np.array([first.variance, second.variance]) + 1e-30
+    welch = variances.sum() ** 2 / np.sum(variances**2 / [first.degrees_of_freedom, second.degrees_of_freedom])
+    n_groups = len(np.union1d(first.sample.random_groups, second.sample.random_groups))
+    quantile = stdtrit(min(welch, n_groups - 1), 1 - alpha / 2)
+    limits = []
+    for side in (-1, 1):
+        variance = influences @ influences
+        for mean, own_side in (first, side), (second, -side):
+            extra_variance, least_margin = mean.margin_parts(own_side, alpha)
+            variance += max(extra_variance, (least_margin / quantile) ** 2 - mean.variance)
+        limits.append(first.value - second.value + side * quantile * np.sqrt(variance))
+    span = first.scale[1] - first.scale[0]
+    return max(float(limits[0]), -span), min(float(limits[1]), span)
 
 
 def is_one_sided(cells: VotedCells, labelled_rows: np.ndarray) -> bool:
