@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcsx.components.options import Option, T, build_settings, options_of
-from mcsx.readers.settings import AuditedSettings
+from mcsx.readers.settings import AuditedSettings, PanelSettings
 from mcsx.results.publish import Progress, Request, TrackingSettings, experiment_name, silent
 
 
@@ -25,10 +25,8 @@ class FileFlags(AuditedSettings):
 
 
 @dataclass(kw_only=True)
-class PanelFlags(FileFlags):
+class PanelFlags(FileFlags, PanelSettings):
     """The options for reading files in `mcsx consensus`, where some or all of the true labels may be missing."""
-
-    allows_gaps = may_lack_truth = True
 
 
 def boolean_arguments(name: str, value: bool) -> list[str]:

@@ -157,7 +157,7 @@ def build_predictions(schema: Schema) -> Predictions:
 
 
 def _encode_all(schema: Schema) -> Predictions:
-    row_values = {role: _row_values(role, columns, schema) for role, columns in schema.row_columns.items()}
+    row_values = {role: values_by_row(role, columns, schema) for role, columns in schema.row_columns.items()}
     labels = _clean_labels(schema)
 
     def encode(members: list[MemberColumns]) -> Predictions:
@@ -268,7 +268,7 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
     )
 
 
-def _row_values(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
+def values_by_row(role: str, columns: list[Column], schema: Schema) -> np.ndarray:
     """Return one value for each row of the joined input files, read from `columns`.
 
     `role` says what the values are: the rows' groups, weights, folds, times or slices (categories, such as language).

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcsx.errors import McsxError
 from mcsx.predictions.labels import Vocabulary, plain_key, plainest_spellings
+from mcsx.predictions.ratings import whole_scale
 from mcsx.readers.joining import metadata_kind, named_like_id
 from mcsx.readers.keys import ANSWER_NAME
 from mcsx.readers.long import LongLayout
@@ -51,7 +52,12 @@ def classes_from_answers(
                     member_counts.update(set(column.plain_labels))
             cell_counts.update(dict(zip(labels, column.counts.tolist(), strict=True)))
     answers = [label for label, _ in cell_counts.most_common() if member_counts[plain_key(label)] > 1]
-    return _without_abstentions(answers, known, settings)
+    classes = _without_abstentions(answers, known, settings)
+    if any(settings.holds_ratings(column.name) for column in columns):
+        # A rating inside the scale is no typo, even if only one member gives it.
+        marks = known.abstention_marks(settings.abstain or [])
+        return np.array([step for step in whole_scale([*known.keys, *classes]) if step not in marks], dtype=object)
+    return classes
 
 
 def _without_abstentions(answers: list[Any], known: Vocabulary, settings: PredictionSettings) -> np.ndarray:

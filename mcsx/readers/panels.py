@@ -16,11 +16,12 @@ from mcsx.errors import McsxError, counted, listing, warn
 from mcsx.predictions.labels import Key, Vocabulary, label_key
 from mcsx.predictions.open_answers import normalise_cells
 from mcsx.predictions.panel import Panel, row_ids
-from mcsx.readers.answers import build_panel, describe_guesses
+from mcsx.predictions.ratings import Ratings
+from mcsx.readers.answers import build_panel, describe_guesses, values_by_row
 from mcsx.readers.description import describe
 from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.schema import Schema, infer_schema
-from mcsx.readers.settings import TARGET_NAMES, PredictionArguments, PredictionSettings
+from mcsx.readers.settings import TARGET_NAMES, PanelSettings, PredictionArguments
 from mcsx.readers.sheet import Column, Sheet, columns_named
 
 LIST_COLUMNS = ("id", "kind", "label")
@@ -175,10 +176,8 @@ def _label_codes(panel: Panel, sheet: Sheet) -> np.ndarray:
 
 
 @dataclass(kw_only=True)
-class PanelArguments(PredictionArguments):
+class PanelArguments(PredictionArguments, PanelSettings):
     """The options for reading the input of `mcsx.consensus`, given as keyword arguments in Python."""
-
-    may_lack_truth = True
 
 
 class PanelReading(NamedTuple):
@@ -187,7 +186,9 @@ class PanelReading(NamedTuple):
     `lines` is text that tells the user how the files were read. `lists` holds the to_label.csv files, in which the
     user wrote true labels for some rows. Those labels have already been copied into the `Panel`. `layout` holds the
     names of the columns that a saved rule remembers. `texts` holds each row's text, by the name of its column.
-    `truth_paths` names the files that hold no member's answers, such as a file of true labels.
+    `truth_paths` names the files that hold no member's answers, such as a file of true labels. `categories` holds
+    each row's value of "groups" and of "slices", if those columns were named. `ratings` is None unless the answers are
+    ordinal.
     """
 
     panel: Panel
@@ -196,9 +197,11 @@ class PanelReading(NamedTuple):
     layout: dict[str, list[str]] | None
     texts: dict[str, np.ndarray]
     truth_paths: set[Path]
+    categories: dict[str, np.ndarray]
+    ratings: Ratings | None
 
 
-def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndarray | None = None) -> PanelReading:
+def read_panel(sheets: list[Sheet], settings: PanelSettings, index: np.ndarray | None = None) -> PanelReading:
     """Read the members' answers, and add the true labels from any of the tables that is a filled-in to_label.csv.
 
     `index` is a data frame's index, which supplies the row ids if no column does.
@@ -211,13 +214,38 @@ def read_panel(sheets: list[Sheet], settings: PredictionSettings, index: np.ndar
         panel = replace(panel, ids=index)
     truth_paths = {sheet.path for sheet in [*schema.sheets, *list_sheets]}
     truth_paths -= {member.columns[0].sheet.path for member in schema.members}
-    if not list_sheets:
-        return PanelReading(panel, lines, [], schema.layout or None, row_texts(schema), truth_paths)
     lists = [FilledList.of(panel, sheet) for sheet in list_sheets]
     labelled = add_true_labels(panel, lists)
-    n_added = int(np.count_nonzero(labelled.truth != panel.truth))
-    lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
-    return PanelReading(labelled, lines, lists, schema.layout or None, row_texts(schema), truth_paths)
+    if lists:
+        n_added = int(np.count_nonzero(labelled.truth != panel.truth))
+        lines.append(f"Added {counted(n_added, 'true label')} from {listing(sheet.path for sheet in list_sheets)}.")
+    roles = schema.row_columns.keys() & {"groups", "slices"}
+    categories = {role: values_by_row(role, schema.row_columns[role], schema) for role in roles}
+    ratings = _read_ratings(schema, labelled, lists) if settings.ordinal else None
+    layout = schema.layout or None
+    return PanelReading(labelled, lines, lists, layout, row_texts(schema), truth_paths, categories, ratings)
+
+
+def _read_ratings(schema: Schema, panel: Panel, lists: list[FilledList]) -> Ratings:
+    """Read the exact number behind each answer and true label of `panel`, whose classes are rounded."""
+    from scipy.sparse import csr_array
+
+    ratings = Ratings.of(panel, schema.settings.listed("classes"))
+    if not all(isinstance(key, int) for key in schema.vocabulary.keys):
+        return ratings
+    numbers = {column: column.ratings() for column in {member.columns[0] for member in schema.members}}
+    values = np.concatenate([numbers[member.columns[0]][member.lines] for member in schema.members])
+    rows = np.concatenate([member.rows for member in schema.members])
+    members = np.repeat(np.arange(len(schema.members)), [len(member.rows) for member in schema.members])
+    answers = csr_array((values, (rows, members)))[panel.rows, panel.members]
+
+    truth = np.full(schema.n_rows, np.nan)
+    for column in map(schema.joined_column, schema.targets):
+        truth = np.where(np.isnan(truth), schema.joined.take(column, column.ratings()), truth)
+    for filled in lists:
+        if np.any(is_filled := filled.codes >= 0) and (label_column := _label_column(filled.sheet)):
+            truth[filled.rows[is_filled]] = label_column.ratings()[is_filled]
+    return ratings.with_exact(answers, truth)
 
 
 def row_texts(schema: Schema) -> dict[str, np.ndarray]:

@@ -74,6 +74,10 @@ class TableSettings:
         """Return the column that the user chose for each kind of row metadata, such as {"groups": "patient_id"}."""
         return {"groups": self.groups} if self.groups else {}
 
+    def holds_ratings(self, column: str) -> bool:
+        """Return whether the numbers in the named column are ratings, whose classes are the nearest whole numbers."""
+        return False
+
     def forced_columns(self) -> list[str]:
         """Return the columns that the user explicitly asked to use, which automatic detection must not drop."""
         return self.listed("use")
@@ -213,6 +217,22 @@ class PredictionArguments(AuditedSettings):
         if name == "header":
             return f"header={str(value).capitalize()}"
         return f"{name}={value!r}"
+
+
+@dataclass(kw_only=True)
+class PanelSettings(AuditedSettings):
+    """The options for reading the input of a consensus, where some or all of the true labels may be missing."""
+
+    allows_gaps = may_lack_truth = True
+    ordinal: bool = option(
+        False,
+        "Read the answers and true labels as ordered ratings, such as 1 to 5. They may be fractional. If they are "
+        "words, list them from lowest to highest in the option classes.",
+    )
+
+    def holds_ratings(self, column: str) -> bool:
+        keys = ["id", *self.listed("id"), *self.listed("member"), *self.row_columns().values()]
+        return self.ordinal and column.casefold() not in map(str.casefold, keys) and not column.endswith("_id")
 
 
 def uncompressed(path: Path) -> Path:

@@ -23,6 +23,7 @@ from mcsx.predictions.labels import (
     plain_key,
 )
 from mcsx.predictions.normalising import answer_text
+from mcsx.predictions.ratings import nearest_class
 from mcsx.predictions.validation import blank_abstentions
 from mcsx.readers.formats import read_cells, typed_cells
 from mcsx.readers.layout import Cells, decimal_style, is_number, parse_number
@@ -115,7 +116,7 @@ class Column:
     @cached_property
     def fractions(self) -> list[float]:
         """Up to 20 of the column's values that are not whole numbers. The list is empty for a column of text."""
-        if not self.is_numeric:
+        if not self.is_numeric or self.sheet.settings.holds_ratings(self.name):
             return []
         if self.is_typed:
             # The first rows are usually enough, which saves reading all of a column of probabilities.
@@ -224,6 +225,10 @@ class Column:
             )
         return np.append(values, np.nan)[self.positions]
 
+    def ratings(self) -> np.ndarray:
+        """Return each row's number, or NaN if the cell is missing or holds a word."""
+        return np.append(self._distinct_numbers(), np.nan)[self.positions]
+
     def first_invalid_number(self) -> int:
         """Find the first value that cannot be read as a finite number, and return its index in `self.distinct`."""
         try:
@@ -246,7 +251,10 @@ class Column:
         if self.styles["comma"]:
             labels = [parse_number(text, "comma") if decimal_style(text) == "comma" else text for text in labels]
         labels = [float(x) if isinstance(x, str) and _EXPONENT_FORM.fullmatch(x) else x for x in labels]
-        return [label if isinstance(label, bool) else label_key(label) for label in labels]
+        labels = [label if isinstance(label, bool) else label_key(label) for label in labels]
+        if self.sheet.settings.holds_ratings(self.name):
+            return [nearest_class(label) for label in labels]
+        return labels
 
     @cached_property
     def plain_labels(self) -> list[object]:

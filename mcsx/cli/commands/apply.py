@@ -89,7 +89,7 @@ def run(arguments: list[str]) -> int:
 def _build_parser() -> terminal.Parser:
     parser = terminal.Parser("apply", __doc__, example="mcsx apply audit/recommendation.json new.csv --out labels.csv")
     parser.add_argument("recommendation", type=Path, help="a recommendation.json, or the folder that holds it")
-    add_flags(parser, FileFlags, "reading the files", omit=AUDIT_ONLY_OPTIONS)
+    add_flags(parser, PanelFlags, "reading the files", omit=AUDIT_ONLY_OPTIONS)
     parser.add_argument("--out", type=Path, help="the CSV file to write; by default, print to standard output")
     parser.add_argument(
         "--like", type=Path, help="a competition's sample submission; the output copies its columns, ids and row order"

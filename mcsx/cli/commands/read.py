@@ -11,14 +11,14 @@ from mcsx.readers.panels import PanelReading, read_panel
 
 def run(arguments: list[str]) -> int:
     parser = terminal.Parser("read", __doc__, example="mcsx read predictions.csv --target class")
-    add_flags(parser, FileFlags, "reading the files")
+    add_flags(parser, PanelFlags, "reading the files")
     parser.add_argument(
         "--consensus",
         action="store_true",
         help="Show how mcsx consensus would read the files. They then need no true labels.",
     )
     flags = parser.parse_intermixed_args(arguments)
-    if flags.consensus:
+    if flags.consensus or getattr(flags, "ordinal", False):
         _, notes = read_and_describe_panel(settings_from_flags(flags, PanelFlags))
         terminal.show_notes(notes)
     else:

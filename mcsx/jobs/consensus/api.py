@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from mcsx.components import Meaning
 from mcsx.components.options import build_settings, option_values
 from mcsx.errors import McsxError, collecting_notes, listing, suggestion
-from mcsx.jobs.consensus import history, labelling
+from mcsx.jobs.consensus import history, labelling, rates_page
 from mcsx.jobs.consensus.history import FILE, FORMAT, check_no_labels_are_lost
 from mcsx.jobs.consensus.outcome import ConsensusOutcome, compute_outcome
 from mcsx.jobs.consensus.page import Commands, blocks, guarantee_findings, sentences
+from mcsx.jobs.consensus.rates import RateDesign
 from mcsx.jobs.guarantee import page as guarantee_page
 from mcsx.jobs.guarantee.calibration import GuaranteeSettings
 from mcsx.jobs.label_lists import with_context
@@ -22,10 +24,11 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.frames import index_ids
 from mcsx.predictions.normalising import Normalise
 from mcsx.predictions.panel import Panel
+from mcsx.predictions.ratings import rounded_with_ratings
 from mcsx.readers import panels
 from mcsx.readers.answers import name_frames, read_sheets
 from mcsx.readers.open_answers import normalise_option
-from mcsx.readers.panels import PanelArguments, read_panel
+from mcsx.readers.panels import PanelArguments, PanelReading, read_panel
 from mcsx.readers.settings import PredictionSettings
 from mcsx.recommendation import api as recommendation
 from mcsx.recommendation.observing import with_baseline
@@ -50,6 +53,7 @@ _JSON_ATTRIBUTES = (
     "independent_members",
     "duplicates",
     "families",
+    "alpha",
 )
 # The attributes of a `Consensus` that are saved as CSV files, and the columns of each file.
 _CSV_COLUMNS = {
@@ -88,6 +92,20 @@ class Consensus(ConsensusOutcome, Report):
     held_out : dict of str to float
         Accuracies on the random sample: "consensus", with its 95% interval from "low" to "high", and "vote" for the
         plain majority vote. It is empty if there is no random sample.
+    rates : dict of class to dict
+        The estimated share of rows in each class: "estimate", with its 95% interval from "low" to "high". All three
+        are NaN unless some rows were labelled at random.
+    mean : dict of str to float, or None
+        With `ordinal=True`, the estimated mean rating, in the same form as a rate.
+    estimates : list of dict
+        The rates and the mean, of all rows and of each slice, as in rates.csv. "more_labels" is about how many more
+        random labels would halve the interval.
+    differences : list of dict
+        The differences between slices, as in differences.csv. All their intervals hold together with 95% confidence.
+    judges : list of dict
+        With `ordinal=True`, each member's mean rating, bias and rank correlation, as in judges.csv.
+    alpha : float
+        Krippendorff's alpha of the members' answers: ordinal with `ordinal=True`, and otherwise nominal.
     members : list of dict
         Each member's estimated accuracy on the rows that it answered, with a 95% interval if there is a random sample.
         Without one, "accuracy" is only the member's agreement with the consensus. "chance" is the score that guessing
@@ -122,6 +140,12 @@ class Consensus(ConsensusOutcome, Report):
     """
 
     _commands = Commands()
+    rates = property(attrgetter("measured.rates"))
+    mean = property(attrgetter("measured.mean"))
+    estimates = property(attrgetter("measured.estimates"))
+    differences = property(attrgetter("measured.differences"))
+    judges = property(attrgetter("measured.judges"))
+    alpha = property(attrgetter("measured.alpha"))
 
     @property
     def chosen(self) -> list[Any]:
@@ -197,6 +221,7 @@ class Consensus(ConsensusOutcome, Report):
             **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
             "panel/independent_members": (self.independent_members, Meaning("members", "higher")),
             "panel/known_rows": (float(self.is_known.sum()), Meaning("rows")),
+            **rates_page.metrics(self.measured),
             **guarantee_page.metrics(self.guarantee),
         }
 
@@ -228,6 +253,7 @@ class Consensus(ConsensusOutcome, Report):
             "labels.csv": self._labels_csv(),
             **({} if self.panel.open else {"confusion.csv": self._confusion_csv()}),
             **tables,
+            **rates_page.files(self.measured),
             **guarantee_page.files(self.guarantee),
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),
@@ -245,6 +271,7 @@ def consensus(
     p: Any,
     *,
     chosen: Collection[Any] | Consensus | Path | str | None = None,
+    ordinal: bool = False,
     max_error: float | None = None,
     min_recall: float | None = None,
     confidence: float = 0.9,
@@ -266,6 +293,10 @@ def consensus(
         suggested them. They are not typical rows, so accuracy is measured only on the other labelled rows. A table, or
         its path, must have the ids in a column "id", as `to_label` does. The path of an earlier result's
         consensus.json also works. Rows without ids use a data frame's index, or are numbered from 0.
+    ordinal : bool, default False
+        Whether the answers and true labels are ordered ratings, which may be fractional. The result then has their
+        `mean`, and each row's label is a whole number. If a table's ratings are words, list them from lowest to
+        highest in `classes`.
     max_error, min_recall, confidence : float, optional
         Give the saved rule a guarantee, as in `audit`. Only the rows that were labelled at random are used for it. If
         they are too few, the rule defers every row, and `to_label` lists more.
@@ -276,7 +307,9 @@ def consensus(
     tracking : bool or dict, default False
         Whether to log the result to MLflow. A dict may set the "uri" and the "experiment".
     **options
-        Options for reading a table, as in `read_predictions`.
+        Options for reading a table, as in `read_predictions`. `slices` names a column, such as the system that was
+        judged, whose values each get their own rates. `groups` names a column, such as the prompt, whose rows depend on
+        one another. `Predictions` carry their own slices and groups.
 
     Returns
     -------
@@ -292,7 +325,7 @@ def consensus(
     """
     tables = p if isinstance(p, list) else [p]
     if tables and all(isinstance(table, str | Path) or hasattr(table, "columns") for table in tables):
-        source = _read_tables(tables, options)
+        source = _read_tables(tables, {**options, "ordinal": ordinal})
     elif options:
         raise McsxError(
             f"consensus() cannot use the argument '{next(iter(options))}' here. Remove it: extra arguments say how to "
@@ -304,26 +337,22 @@ def consensus(
             "use Predictions.from_labels(labels, y, classes=classes), where y may be None."
         )
     else:
+        panel, ratings = rounded_with_ratings(Panel.of(p)) if ordinal else (Panel.of(p), None)
         source = ConsensusInput(
-            Panel.of(p),
+            panel,
             "predictions",
             p.reading.get("abstain"),
             [],
             layout=p.reading.get("layout"),
             positive=p.reading.get("positive"),
             normalise=p.reading.get("normalise"),
+            design=RateDesign(p.groups, p.slices, ratings),
         )
     if isinstance(chosen, Consensus):
         chosen = chosen.chosen
     limits = build_settings(GuaranteeSettings, max_error=max_error, min_recall=min_recall, confidence=confidence)
     if (promise := limits.promise()) and isinstance(p, Predictions):
         promise.check_rows(p)
-    has_groups = p.groups is not None if isinstance(p, Predictions) else bool(options.get("groups"))
-    if promise and has_groups:
-        raise McsxError(
-            f"{promise.flag} cannot be used in a consensus of grouped rows, because a consensus treats its rows as "
-            "independent. Audit the labelled rows instead, or keep one random row of each group."
-        )
     return run_consensus(source, chosen, seed, Request.from_python(out, tracking), limits)
 
 
@@ -342,6 +371,21 @@ class ConsensusInput:
     commands: Commands = field(default_factory=Commands)
     positive: str | None = None
     normalise: Normalise | None = None
+    design: RateDesign = field(default_factory=RateDesign)
+
+    @classmethod
+    def of(cls, reading: PanelReading, files: PredictionSettings, notes: list[str]) -> "ConsensusInput":
+        return cls(
+            reading.panel,
+            files.label(),
+            files.listed("abstain") or None,
+            notes,
+            files,
+            reading.lists,
+            reading.layout,
+            reading.texts,
+            design=RateDesign(**reading.categories, ratings=reading.ratings),
+        )
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -361,8 +405,8 @@ def _read_tables(tables: list[Any], options: dict[str, Any]) -> ConsensusInput:
     path, frames = name_frames(tables)
     files = build_settings(PanelArguments, path=path, **options)
     with collecting_notes() as notes:
-        panel, _, lists, layout, texts, _ = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
-    return ConsensusInput(panel, files.label(), files.listed("abstain") or None, notes, files, lists, layout, texts)
+        reading = read_panel(read_sheets(files, frames=frames), files, index_ids(tables[0]))
+    return ConsensusInput.of(reading, files, notes)
 
 
 def run_consensus(
@@ -390,9 +434,15 @@ def run_consensus(
     with collecting_notes() as notes:
         if promise := limits.promise():
             promise.check_answers(panel.open)
+            if source.design.groups is not None:
+                raise McsxError(
+                    f"{promise.flag} cannot be used in a consensus of grouped rows, because a consensus's guarantee "
+                    "treats its rows as independent. Audit the labelled rows instead, or keep one random row of each "
+                    "group."
+                )
             promise = promise.for_classes(panel.classes, source.files.positive if source.files else source.positive)
         if source.abstain not in ([], ["none"]) and not panel.open:
-            labelling.check_label_placeholders(panel)
+            labelling.check_label_placeholders(panel, source.design.ratings)
             if not source.files or len(source.files.listed("classes")) < 2:
                 labelling.check_answer_placeholders(panel)
         history.warn_of_mismatched_lists(panel, source.fingerprint, source.lists)
@@ -405,7 +455,7 @@ def run_consensus(
             is_chosen |= labelling.chosen_rows(panel, chosen) & ~is_random
 
     def compute(result: Result, progress: Progress) -> Consensus:
-        outcome = compute_outcome(panel, is_chosen, seed, source.reading, result, promise)
+        outcome = compute_outcome(panel, is_chosen, seed, source.reading, result, source.design, promise)
         report = Consensus(**vars(outcome))
         report.to_label = with_context(outcome.to_label, panel, source.texts)
         report.disputed = with_context(outcome.disputed, panel, source.texts)

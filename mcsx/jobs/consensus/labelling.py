@@ -11,6 +11,7 @@ from mcsx.jobs.consensus import history
 from mcsx.maths.stats.prediction_powered import looks_random
 from mcsx.predictions.labels import as_vector, label_key
 from mcsx.predictions.panel import Panel, row_ids
+from mcsx.predictions.ratings import Ratings
 from mcsx.readers.panels import chosen_ids, read_label_list
 
 # The number of rows with the least certain consensus that the user is asked to label, after the random rows.
@@ -20,11 +21,14 @@ _NO_ANSWER_WORDS = ("abstain", "abstained", "abstention", "skip", "skipped", "er
 _NO_LABEL_WORDS = ("unknown", "unlabeled", "unlabelled", "tbd", "todo", "none", "missing", "-")
 
 
-def check_label_placeholders(panel: Panel) -> None:
+def check_label_placeholders(panel: Panel, ratings: Ratings | None) -> None:
     """Raise an error if a true label looks like a placeholder for "not labelled", and warn if it looks like a typo."""
     n_classes = len(panel.classes)
     fractions = np.bincount(panel.truth + 1, minlength=n_classes + 1)[1:] / len(panel.truth)
     answered = np.bincount(panel.codes, minlength=n_classes) > 0
+    if ratings:
+        # Any rating between the members' lowest and highest is plausible.
+        answered |= (ratings.answers.min() <= ratings.classes) & (ratings.classes <= ratings.answers.max())
     keys = [label_key(label) for label in panel.classes]
     for key, fraction, is_answered in zip(keys, fractions, answered, strict=True):
         is_mostly_minus_one = key == -1 and {0, 1} <= set(keys) and fraction > 0.5

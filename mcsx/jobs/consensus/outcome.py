@@ -10,6 +10,7 @@ from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling, review
 from mcsx.jobs.consensus.fitting import fit_consensus
 from mcsx.jobs.consensus.guaranteeing import guarantee_rule
+from mcsx.jobs.consensus.rates import MeasuredRates, RateDesign, measure_rates
 from mcsx.jobs.guarantee.calibration import GuaranteeOutcome, Promise
 from mcsx.jobs.label_lists import TARGET_SAMPLE_SIZE
 from mcsx.maths.diversity.dependence import error_correlations, independent_members
@@ -25,6 +26,8 @@ from mcsx.results.result import Result
 
 # The number of pairs of members, those with the most correlated errors, that a consensus reports.
 _MAX_PAIRS = 10
+# The user is asked for enough random labels to give each slice this many, on average.
+_LABELS_PER_SLICE = 30
 
 
 @dataclass(repr=False)
@@ -57,6 +60,7 @@ class ConsensusOutcome:
     families: Sequence[list[str]] = field(default=(), kw_only=True)
     guarantee: GuaranteeOutcome | None = field(default=None, kw_only=True)
     is_deferred: np.ndarray | None = field(default=None, kw_only=True)
+    measured: MeasuredRates = field(default=MeasuredRates(), kw_only=True)
 
 
 def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarray, seed: int) -> np.ndarray:
@@ -132,6 +136,7 @@ def compute_outcome(
     seed: int,
     reading: dict[str, Any],
     result: Result,
+    design: RateDesign,
     promise: Promise | None = None,
 ) -> ConsensusOutcome:
     """Estimate each row's label from the members' answers, and how accurate those labels are.
@@ -147,6 +152,8 @@ def compute_outcome(
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     n_random = int(sampled.sum())
+    with one_thread():
+        measured = measure_rates(fitter.all_answers, held_out, sampled, design, seed)
     probabilities[labelled_rows] = np.eye(len(panel.classes))[panel.truth[labelled_rows]]
     _warn_of_unanswered_rows(panel)
 
@@ -162,7 +169,7 @@ def compute_outcome(
     answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
 
     guarantee = guarantee_rule(panel, sampled, promise, seed, reading) if promise else None
-    n_wanted = max(TARGET_SAMPLE_SIZE, (guarantee and guarantee.rows_needed) or 0)
+    n_wanted = max(TARGET_SAMPLE_SIZE, _LABELS_PER_SLICE * measured.n_slices, (guarantee and guarantee.rows_needed) or 0)
     outcome = ConsensusOutcome(
         labels=panel.decode(np.where(panel.truth >= 0, panel.truth, panel.decide(probabilities))),
         probabilities=probabilities,
@@ -187,5 +194,6 @@ def compute_outcome(
         notes=result.notes,
         result=result,
         panel=panel,
+        measured=measured,
     )
     return _with_guarantee(outcome, guarantee) if guarantee else outcome

@@ -73,6 +73,11 @@ def estimate_accuracy(predicted: np.ndarray, correct: np.ndarray, is_sampled: np
     return Accuracy(*np.clip([estimate, estimate - margin, estimate + margin], 0, 1).tolist())
 
 
+def indices_by_code(codes: np.ndarray, n_codes: int) -> list[np.ndarray]:
+    """Return the indices at which each of the codes 0, 1, 2, … occurs."""
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=n_codes))[:-1])
+
+
 def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarray) -> list[Accuracy]:
     """Estimate each member's accuracy, with an interval if some of the labelled rows are a random sample.
 
@@ -88,10 +93,8 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
     is_sampled = sampled[panel.rows]
     is_chosen = (truth >= 0) & ~is_sampled
 
-    counts = np.bincount(panel.members, minlength=len(panel.names))
-    answers_by_member = np.split(np.argsort(panel.members, kind="stable"), np.cumsum(counts)[:-1])
     accuracies = []
-    for answers in answers_by_member:
+    for answers in indices_by_code(panel.members, len(panel.names)):
         if not len(answers):
             accuracies.append(Accuracy(np.nan, np.nan, np.nan))
             continue
@@ -129,9 +132,13 @@ class Sample:
         return np.unique(self.groups[self.random_rows])
 
     @cached_property
+    def has_group(self) -> np.ndarray:
+        return np.bincount(self.groups, minlength=self.n_groups) > 0
+
+    @cached_property
     def n_represented(self) -> int:
         """The number of rows that the random rows stand for."""
-        return np.count_nonzero(~self.is_chosen)
+        return int(np.count_nonzero(~self.is_chosen))
 
 
 @dataclass(frozen=True)
@@ -245,6 +252,18 @@ def difference_interval(first: MeanEstimate, second: MeanEstimate, alpha: float)
         limits.append(first.value - second.value + side * quantile * np.sqrt(variance))
     span = first.scale[1] - first.scale[0]
     return max(float(limits[0]), -span), min(float(limits[1]), span)
+
+
+def is_even(slices: list[Sample]) -> bool:
+    """Return whether each slice of the rows has about its share of the random labels, as in a sample of all rows."""
+    from scipy.stats import hypergeom
+
+    n_random = np.array([len(sample.random_rows) for sample in slices])
+    n_rows = np.array([sample.n_represented for sample in slices])
+    if not n_random.any():
+        return True
+    draw = hypergeom(n_rows.sum(), n_rows, n_random.sum())
+    return bool(np.minimum(draw.cdf(n_random), draw.sf(n_random - 1)).min() > _ALPHA / len(slices))
 
 
 def is_one_sided(cells: VotedCells, labelled_rows: np.ndarray) -> bool:

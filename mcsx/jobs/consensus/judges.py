@@ -1,0 +1,86 @@
+"""Predict each row's true rating from the judges' ratings, and measure each judge's bias and rank correlation."""
+
+from typing import Any
+
+import numpy as np
+
+from mcsx.maths.pooling.consensus import FOLDS, MIN_LABELLED_ROWS
+from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.stats.prediction_powered import MIN_SAMPLED_GROUPS, indices_by_code
+from mcsx.predictions.panel import Panel
+from mcsx.predictions.ratings import Ratings
+
+# The penalties that the ridge regression tries, for ratings with a variance of 1.
+_PENALTIES = np.geomspace(10, 1e4, 7)
+# The judges' mean is multiplied by this, so that the ridge regression barely shrinks its coefficient.
+_MEAN_SCALE = 30
+
+
+def _means(keys: np.ndarray, values: np.ndarray, n_keys: int) -> np.ndarray:
+    return np.bincount(keys, values, n_keys) / np.maximum(np.bincount(keys, minlength=n_keys), 1)
+
+
+def predict_ratings(panel: Panel, ratings: Ratings, seed: int) -> np.ndarray:
+    """Predict each row's true rating by a ridge regression that was fitted without that row.
+
+    The penalty shrinks the judges' weights towards one another, so with few labels the prediction follows their mean.
+    """
+    from scipy.sparse import csr_array, hstack
+    from sklearn.linear_model import RidgeCV
+
+    n_rows, n_members, _ = panel.shape
+    labelled = np.flatnonzero(panel.truth >= 0)
+    predicted = np.zeros(n_rows)
+    if len(labelled) < MIN_LABELLED_ROWS:
+        return predicted
+    centred = ratings.answers - _means(panel.members, ratings.answers, n_members)[panel.members]
+    centred /= centred.std() or 1
+    row_means = _means(panel.rows, centred, n_rows)
+    deviations = csr_array((centred - row_means[panel.rows], (panel.rows, panel.members)), (n_rows, n_members))
+    features = hstack([csr_array(_MEAN_SCALE * row_means[:, None]), deviations], "csr")
+    out_of_fold = np.empty(len(labelled))
+    for training, test in stratified_folds(np.zeros_like(labelled), FOLDS, seed):
+        model = RidgeCV(_PENALTIES).fit(features[labelled[training]], ratings.truth[labelled[training]])
+        fold_predictions = model.predict(features)
+        predicted += fold_predictions / FOLDS
+        out_of_fold[test] = fold_predictions[labelled[test]]
+    predicted[labelled] = out_of_fold
+    return predicted
+
+
+def _compare(given: np.ndarray, reference: np.ndarray, groups: np.ndarray) -> dict[str, float]:
+    """Return the mean of `given` minus `reference` with its 95% interval, and Spearman's correlation of the two."""
+    from scipy.stats import spearmanr, t
+
+    n_groups = len(np.unique(groups))
+    if n_groups < MIN_SAMPLED_GROUPS:
+        return dict.fromkeys(("bias", "low", "high", "rank_correlation"), np.nan)
+    errors = given - reference
+    bias = float(errors.mean())
+    standard_error = np.linalg.norm(np.bincount(groups, errors - bias)) / len(errors)
+    margin = float(t.ppf(0.975, n_groups - 1) * standard_error * np.sqrt(n_groups / (n_groups - 1)))
+    correlation = spearmanr(given, reference).statistic if np.ptp(given) and np.ptp(reference) else np.nan
+    return {"bias": bias, "low": bias - margin, "high": bias + margin, "rank_correlation": float(correlation)}
+
+
+def judge_records(panel: Panel, ratings: Ratings, sampled: np.ndarray, groups: np.ndarray) -> list[dict[str, Any]]:
+    """Return the rows of judges.csv.
+
+    A judge is compared with the true ratings of the `sampled` rows. If those are too few, it is compared with the mean
+    of the other judges on the same rows.
+    """
+    if sampled.sum() >= min(MIN_LABELLED_ROWS, len(sampled)):
+        against, reference, is_compared = "truth", ratings.truth[panel.rows], sampled[panel.rows]
+    else:
+        n_others = np.bincount(panel.rows)[panel.rows] - 1
+        others_total = np.bincount(panel.rows, ratings.answers)[panel.rows] - ratings.answers
+        # Rounding keeps equal means tied in the ranking.
+        against, reference, is_compared = "others", (others_total / np.maximum(n_others, 1)).round(9), n_others > 0
+    records = []
+    for name, answers in zip(panel.names, indices_by_code(panel.members, len(panel.names)), strict=True):
+        if len(answers):
+            compared = answers[is_compared[answers]]
+            scores = _compare(ratings.answers[compared], reference[compared], groups[panel.rows[compared]])
+            mean = float(ratings.answers[answers].mean())
+            records.append({"member": name, "mean": mean, "against": against, "rows": len(compared), **scores})
+    return records
