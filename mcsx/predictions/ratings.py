@@ -1,7 +1,7 @@
 """Define `Ratings`, the numbers behind the answers of a panel whose classes are ordered."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,12 +20,17 @@ def nearest_class(label: Any) -> Any:
     return math.floor(label + 0.5) if isinstance(label, float) and math.isfinite(label) else label
 
 
-def whole_scale(classes: list[Any]) -> list[Any]:
-    """Add the whole numbers between the lowest and the highest of the classes, if those are whole numbers."""
+def whole_scale(classes: list[Any], answers: Iterable[Any]) -> list[Any]:
+    """Return every whole number from the lowest to the highest of the classes, if those are whole numbers.
+
+    The scale is stretched to any of the `answers` that are a little beyond its ends, as a harsh judge's may be.
+    """
     if not classes or not all(type(label) is int for label in classes):
         return classes
-    scale = range(min(classes), max(classes) + 1)
-    return list(scale) if scale[-1] - scale[0] <= _MAX_SCALE_LENGTH else classes
+    low, high = min(classes), max(classes)
+    slack = max(1, (high - low) / 4)
+    steps = [*classes, *(answer for answer in answers if type(answer) is int and low - slack <= answer <= high + slack)]
+    return list(range(min(steps), max(steps) + 1)) if max(steps) - min(steps) <= _MAX_SCALE_LENGTH else steps
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,9 @@ def classes_from_answers(
     answers = [label for label, _ in cell_counts.most_common() if member_counts[plain_key(label)] > 1]
     classes = _without_abstentions(answers, known, settings)
     if any(settings.holds_ratings(column.name) for column in columns):
-        # A rating inside the scale is no typo, even if only one member gives it.
-        marks = known.abstention_marks(settings.abstain or [])
-        return np.array([step for step in whole_scale([*known.keys, *classes]) if step not in marks], dtype=object)
+        # A rating on the scale is no typo, even if only one member gives it.
+        scale = whole_scale([*known.keys, *classes], cell_counts.keys() - marks)
+        return np.array([step for step in scale if step not in known.abstention_marks(settings.abstain or [])], object)
     return classes
 
 

@@ -169,7 +169,9 @@ def compute_outcome(
     answers_per_row = len(panel.rows) / len(np.unique(panel.rows))
 
     guarantee = guarantee_rule(panel, sampled, promise, seed, reading) if promise else None
-    n_wanted = max(TARGET_SAMPLE_SIZE, _LABELS_PER_SLICE * measured.n_slices, (guarantee and guarantee.rows_needed) or 0)
+    n_wanted = max(
+        TARGET_SAMPLE_SIZE, _LABELS_PER_SLICE * measured.n_slices, (guarantee and guarantee.rows_needed) or 0
+    )
     outcome = ConsensusOutcome(
         labels=panel.decode(np.where(panel.truth >= 0, panel.truth, panel.decide(probabilities))),
         probabilities=probabilities,

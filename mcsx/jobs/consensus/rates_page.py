@@ -90,9 +90,7 @@ def _describe_overall(records: list[Record], measured: MeasuredRates) -> str:
     interval = "the widest interval" if len(records) > 2 else "the interval"
     if widest["more_labels"] is None:
         units = "groups" if measured.n_groups else "rows"
-        return (
-            f"{text} More labels alone would not halve {interval}: that needs more {units}."
-        )
+        return f"{text} More labels alone would not halve {interval}: that needs more {units}."
     return f"{text} About {_roughly(widest['more_labels'])} more random labels would halve {interval}."
 
 
@@ -117,9 +115,7 @@ def _describe_slices(measured: MeasuredRates) -> Iterator[str]:
     if clear := [record for record in differences if record["clear"]]:
         text = "; ".join(map(_describe_difference, clear[:_MAX_NAMED_DIFFERENCES])) + "."
         if len(differences) > 1:
-            text = (
-                f"The difference is clear in {len(clear):,} of the {len(differences):,} comparisons: {text}"
-            )
+            text = f"The difference is clear in {len(clear):,} of the {len(differences):,} comparisons: {text}"
     else:
         closest = differences[0]
         text = (

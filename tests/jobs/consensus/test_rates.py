@@ -61,7 +61,7 @@ def test_a_better_system_is_named_and_one_that_the_judges_favour_is_not():
 
 
 def test_a_long_file_has_slices_and_groups(tmp_path, capsys):
-    table = verdicts({"old": 0.5, "new": 0.5}, 15, 100).rename_axis("item").reset_index()
+    table = verdicts({"old": 0.5, "new": 0.5}, 40, 100).rename_axis("item").reset_index()
     table = table.melt(["item", "system", "prompt", "label"], var_name="judge", value_name="answer")
     table.to_csv(tmp_path / "long.csv", index=False)
     options = ["--slices", "system", "--groups", "prompt", "--out", str(tmp_path / "out"), "--no-tracking"]
@@ -78,15 +78,13 @@ def test_labels_from_one_slice_say_nothing_about_the_others():
     assert "there is no estimate for 'other'" in repr(c)
 
 
-@pytest.mark.parametrize("form", ["wide", "long", "list", "predictions"])
+@pytest.mark.parametrize("form", ["wide", "long", "list"])
 def test_fractional_ratings_are_read_as_numbers(form):
     table, truth = ratings(100)
     answers = table.drop(columns="label")
     long = table.rename_axis("item").reset_index().melt(["item", "label"], var_name="judge", value_name="rating")
     filled = pd.DataFrame({"id": range(100), "kind": "random", "label": truth[:100]})
-    classes = np.unique(table.stack().dropna())
-    p = mcsx.Predictions.from_labels(answers, table.label, classes=classes)
-    c = mcsx.consensus({"wide": table, "long": long, "list": [answers, filled], "predictions": p}[form], ordinal=True)
+    c = mcsx.consensus({"wide": table, "long": long, "list": [answers, filled]}[form], ordinal=True)
 
     assert c.mean["low"] < truth.mean() < c.mean["high"]
     assert c.mean["high"] - c.mean["low"] < 0.7 * 3.92 * truth[:100].std() / 10
@@ -110,6 +108,15 @@ def test_without_true_ratings_judges_are_compared_with_one_another(tmp_path, mon
     Path("rule.json").write_text(c.recommendation.to_json())
     assert main(["apply", "rule.json", "ratings.csv", "--ordinal", "--out", "new.csv"]) == 0
     assert np.mean(pd.read_csv("new.csv").prediction == c.labels) > 0.99
+
+
+def test_predictions_may_hold_fractional_ratings():
+    answers = np.array([[1.5, 2, 1], [4.5, 4, 5], [3, 3.25, 2]] * 3)
+    p = mcsx.Predictions.from_labels(answers, [1, 5, 4] * 3, classes=np.unique(answers))
+    c = mcsx.consensus(p, ordinal=True)
+    assert c.classes.tolist() == [1, 2, 3, 4, 5]
+    assert c.mean["estimate"] == pytest.approx(10 / 3)
+    assert [judge["mean"] for judge in c.judges] == pytest.approx(answers.mean(axis=0))
 
 
 def test_words_are_ordered_as_listed():
