@@ -15,19 +15,16 @@ import pandas as pd
 
 import mcsx
 from benchmarks.harness import real_data
-from mcsx.jobs.consensus.labelling import random_sample
-from mcsx.jobs.consensus.outcome import _cross_fitted_probabilities
 from mcsx.jobs.consensus.rates import MeasuredRates, RateDesign, measure_rates
-from mcsx.maths.pooling.consensus import ConsensusFitter
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.predictions.panel import Panel
-from mcsx.readers.answers import read_sheets
-from mcsx.readers.panels import PanelArguments, read_panel
+from mcsx.predictions.ratings import rounded_with_ratings
 
 LABELS, DRAWS, MAX_ROWS = 100, 200, 2000
 HEADER = (
-    "| data | mcsx: coverage | worst class | width | ppi-python: coverage | width | labels alone: coverage | width |\n"
-    "|---|" + "---:|" * 7
+    "| data | no interval | coverage | worst class | width | ppi-python: coverage | width | labels alone: coverage "
+    "| width |\n"
+    "|---|" + "---:|" * 8
 )
 
 
@@ -37,22 +34,12 @@ def _draw(panel: Panel, seed: int) -> Panel:
     )
 
 
-def _class_rates(panel: Panel) -> dict:
-    """Compute the rates as `mcsx.consensus` does, without the rest of its work."""
-    fitter, labelled = ConsensusFitter(panel, 0), np.flatnonzero(panel.truth >= 0)
-    probabilities = np.full((panel.shape[0], panel.shape[2]), 1 / panel.shape[2])
-    if fitter.can_learn(labelled):
-        probabilities = _cross_fitted_probabilities(fitter, labelled, 0)
-    sampled = random_sample(panel, np.zeros(panel.shape[0], dtype=bool), probabilities)
-    return measure_rates(fitter.all_answers, probabilities, sampled, RateDesign(), 0).rates
-
-
 def _mean_ratings(panel: Panel, design: RateDesign) -> MeasuredRates:
     """Compute the mean ratings as `mcsx.consensus` does. They do not depend on the class probabilities."""
     is_known = panel.truth >= 0
     ratings = replace(design.ratings, truth=np.where(is_known, design.ratings.truth, np.nan))
     probabilities = np.zeros((panel.shape[0], panel.shape[2]))
-    return measure_rates(VotedCells(panel), probabilities, is_known, replace(design, ratings=ratings), 0)
+    return measure_rates(VotedCells(panel), probabilities, is_known, replace(design, ratings=ratings))
 
 
 def _best_judge(judges: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -62,12 +49,13 @@ def _best_judge(judges: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _scores(ours: dict, judge: np.ndarray, truth: np.ndarray, is_known: np.ndarray) -> list[float]:
-    """Return whether each method's interval covers the mean of all rows, and its width. No interval is a miss."""
+    """Return whether each method's interval covers the mean of all rows, and its width. Both are NaN if it has none."""
     from ppi_py import classical_mean_ci, ppi_mean_ci
 
     peer = ppi_mean_ci(truth[is_known], judge[is_known], judge[~is_known], alpha=0.05)
     intervals = (ours["low"], ours["high"]), np.ravel(peer), np.ravel(classical_mean_ci(truth[is_known], alpha=0.05))
-    return [score for low, high in intervals for score in (low <= truth.mean() <= high, high - low)]
+    scores = [[low <= truth.mean() <= high if low <= high else np.nan, high - low] for low, high in intervals]
+    return np.ravel(scores).tolist()
 
 
 def _row(name: str, scores: list) -> str:
@@ -75,7 +63,8 @@ def _row(name: str, scores: list) -> str:
     by_class = np.nanmean(scores, axis=0)
     means = by_class.mean(axis=0)
     cells = [f"{value:.3f}" if place % 2 else f"{value:.1%}" for place, value in enumerate(means)]
-    return f"| {name} | {cells[0]} | {by_class[:, 0].min():.1%} | {' | '.join(cells[1:])} |"
+    refused = np.isnan(scores)[:, 0, 0].mean()
+    return f"| {name} | {refused:.1%} | {cells[0]} | {by_class[:, 0].min():.1%} | {' | '.join(cells[1:])} |"
 
 
 def _panel(name: str) -> mcsx.Predictions:
@@ -97,7 +86,7 @@ def coverage(*names: str) -> Iterator[str]:
         scores = []
         for seed in range(DRAWS):
             panel = _draw(Panel.of(p), seed)
-            cases = zip(_class_rates(panel).values(), judges, truths, strict=True)
+            cases = zip(mcsx.consensus(panel.to_predictions()).rates.values(), judges, truths, strict=True)
             scores.append([_scores(*case, panel.truth >= 0) for case in cases])
         yield _row(name, scores)
 
@@ -106,9 +95,9 @@ def _hanna() -> tuple[pd.DataFrame, np.ndarray, Panel, RateDesign]:
     path = real_data("ratings/hanna.csv.gz")
     table = pd.read_csv(path)
     judges = table.iloc[:, 3:-2].to_numpy()
-    settings = PanelArguments(path=path, target="human_mean", drop="class", groups="prompt", ordinal=True)
-    reading = read_panel(read_sheets(settings), settings)
-    return table, judges, reading.panel, RateDesign(ratings=reading.ratings)
+    p = mcsx.Predictions.from_labels(judges, table.human_mean, classes=np.union1d(judges, table.human_mean))
+    panel, exact = rounded_with_ratings(Panel.of(p))
+    return table, judges, panel, RateDesign(ratings=exact)
 
 
 def ratings() -> Iterator[str]:
@@ -120,7 +109,7 @@ def ratings() -> Iterator[str]:
 
 
 def systems() -> Iterator[str]:
-    """Measure the intervals of hanna's systems, and how often a winner is named among four systems made by shuffling."""
+    """Measure the intervals of hanna's systems, and how often a winner is named among four random slices."""
     table, _, whole, design = _hanna()
     true_means = table.groupby("system").human_mean.mean()
     design = replace(design, groups=table.prompt.to_numpy(), slices=table.system.to_numpy())
@@ -131,7 +120,7 @@ def systems() -> Iterator[str]:
         covered += [r["low"] <= true_means[r["slice"]] <= r["high"] for r in records]
         shuffled = replace(design, slices=np.random.default_rng([seed, 1]).integers(4, size=len(table)))
         has_winner.append(any(d["clear"] for d in _mean_ratings(_draw(whole, seed), shuffled).differences))
-    yield f"A system's interval covers {np.mean(covered):.1%}. Equal systems get a winner in {np.mean(has_winner):.1%}."
+    yield f"A system's interval covers {np.mean(covered):.1%}. Equal systems differ in {np.mean(has_winner):.1%}."
 
 
 def alpha() -> Iterator[str]:
@@ -141,7 +130,8 @@ def alpha() -> Iterator[str]:
         yield f"{name}: mcsx {mcsx.consensus(replace(p, truth=np.full(p.n_rows, -1))).alpha:.9f}, package {theirs:.9f}"
     judges = _hanna()[0].iloc[:500, 3:-2]
     ours = mcsx.consensus(judges, ordinal=True, abstain="none").alpha
-    yield f"hanna, 500 rows: mcsx {ours:.9f}, package {krippendorff.alpha(judges.T, level_of_measurement='ordinal'):.9f}"
+    theirs = krippendorff.alpha(judges.T, level_of_measurement="ordinal")
+    yield f"hanna, 500 rows: mcsx {ours:.9f}, package {theirs:.9f}"
 
 
 if __name__ == "__main__":

@@ -4,47 +4,54 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.maths.pooling.consensus import FOLDS, MIN_LABELLED_ROWS
-from mcsx.maths.stats.folds import stratified_folds
+from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.maths.stats.prediction_powered import MIN_SAMPLED_GROUPS, indices_by_code
 from mcsx.predictions.panel import Panel
 from mcsx.predictions.ratings import Ratings
 
 # The penalties that the ridge regression tries, for ratings with a variance of 1.
 _PENALTIES = np.geomspace(10, 1e4, 7)
-# The judges' mean is multiplied by this, so that the ridge regression barely shrinks its coefficient.
-_MEAN_SCALE = 30
+# Only this many judges, those with the most ratings, get a weight of their own.
+_MAX_WEIGHTED_JUDGES = 300
 
 
 def _means(keys: np.ndarray, values: np.ndarray, n_keys: int) -> np.ndarray:
     return np.bincount(keys, values, n_keys) / np.maximum(np.bincount(keys, minlength=n_keys), 1)
 
 
-def predict_ratings(panel: Panel, ratings: Ratings, seed: int) -> np.ndarray:
-    """Predict each row's true rating by a ridge regression that was fitted without that row.
-
-    The penalty shrinks the judges' weights towards one another, so with few labels the prediction follows their mean.
-    """
+def _features(panel: Panel, ratings: Ratings) -> Any:
+    """Return a sparse matrix whose columns are a constant, the judges' mean, and each judge's deviation from it."""
     from scipy.sparse import csr_array, hstack
-    from sklearn.linear_model import RidgeCV
 
     n_rows, n_members, _ = panel.shape
-    labelled = np.flatnonzero(panel.truth >= 0)
-    predicted = np.zeros(n_rows)
-    if len(labelled) < MIN_LABELLED_ROWS:
-        return predicted
     centred = ratings.answers - _means(panel.members, ratings.answers, n_members)[panel.members]
     centred /= centred.std() or 1
     row_means = _means(panel.rows, centred, n_rows)
     deviations = csr_array((centred - row_means[panel.rows], (panel.rows, panel.members)), (n_rows, n_members))
-    features = hstack([csr_array(_MEAN_SCALE * row_means[:, None]), deviations], "csr")
-    out_of_fold = np.empty(len(labelled))
-    for training, test in stratified_folds(np.zeros_like(labelled), FOLDS, seed):
-        model = RidgeCV(_PENALTIES).fit(features[labelled[training]], ratings.truth[labelled[training]])
-        fold_predictions = model.predict(features)
-        predicted += fold_predictions / FOLDS
-        out_of_fold[test] = fold_predictions[labelled[test]]
-    predicted[labelled] = out_of_fold
+    busiest = np.argsort(-np.bincount(panel.members), kind="stable")[:_MAX_WEIGHTED_JUDGES]
+    return hstack([csr_array(np.column_stack([np.ones(n_rows), row_means])), deviations[:, busiest]], "csr")
+
+
+def predict_ratings(panel: Panel, ratings: Ratings) -> np.ndarray:
+    """Predict each row's true rating by a ridge regression. A labelled row gets its leave-one-out prediction.
+
+    The penalty shrinks the judges' weights towards one another, so with few labels the prediction follows their mean.
+    """
+    labelled = np.flatnonzero(panel.truth >= 0)
+    if len(labelled) < MIN_LABELLED_ROWS:
+        return np.zeros(len(panel.truth))
+    features = _features(panel, ratings)
+    training, truth = features[labelled].toarray(), ratings.truth[labelled]
+    fits = []
+    for penalty in _PENALTIES:
+        # The constant and the judges' mean are penalised only enough to keep the solution unique.
+        ridge = np.diag(np.where(np.arange(training.shape[1]) < 2, 1e-3, penalty))
+        solver = np.linalg.solve(training.T @ training + ridge, training.T)
+        coefficients, leverages = solver @ truth, np.sum(training * solver.T, axis=1)
+        fits.append((coefficients, (truth - training @ coefficients) / (1 - leverages)))
+    coefficients, left_out_errors = min(fits, key=lambda fit: fit[1] @ fit[1])
+    predicted = features @ coefficients
+    predicted[labelled] = truth - left_out_errors
     return predicted
 
 

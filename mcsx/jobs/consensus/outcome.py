@@ -153,7 +153,7 @@ def compute_outcome(
     sampled = labelling.random_sample(panel, is_chosen, probabilities)
     n_random = int(sampled.sum())
     with one_thread():
-        measured = measure_rates(fitter.all_answers, held_out, sampled, design, seed)
+        measured = measure_rates(fitter.all_answers, held_out, sampled, design)
     probabilities[labelled_rows] = np.eye(len(panel.classes))[panel.truth[labelled_rows]]
     _warn_of_unanswered_rows(panel)
 

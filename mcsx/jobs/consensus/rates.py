@@ -93,10 +93,10 @@ class _Quantity(NamedTuple):
 
 
 def _quantities(
-    panel: Panel, probabilities: np.ndarray, sampled: np.ndarray, ratings: Ratings | None, seed: int
+    panel: Panel, probabilities: np.ndarray, sampled: np.ndarray, ratings: Ratings | None
 ) -> Iterator[_Quantity]:
     if ratings:
-        predicted = predict_ratings(panel, ratings, seed)
+        predicted = predict_ratings(panel, ratings)
         weight = prediction_weight(predicted[sampled], ratings.truth[sampled])
         yield _Quantity(None, weight * predicted, ratings.truth, ratings.scale)
     # The classes share one weight, so that their rates add up to 1.
@@ -170,7 +170,7 @@ def _differences(means: dict[Any, dict[str, MeanEstimate]]) -> list[Record]:
 
 
 def measure_rates(
-    cells: VotedCells, probabilities: np.ndarray, sampled: np.ndarray, design: RateDesign, seed: int
+    cells: VotedCells, probabilities: np.ndarray, sampled: np.ndarray, design: RateDesign
 ) -> MeasuredRates:
     """Estimate the rates from each row's cross-fitted class `probabilities`, and the randomly `sampled` rows' labels.
 
@@ -189,7 +189,7 @@ def measure_rates(
     compared: dict[Any, dict[str, MeanEstimate]] = {label: {} for label in _compared_labels(panel, ratings)}
 
     estimates = []
-    for quantity in _quantities(panel, probabilities, sampled, ratings, seed):
+    for quantity in _quantities(panel, probabilities, sampled, ratings):
         overall = None if is_uneven else quantity.estimate(slice(None), sample)
         estimates.append(_record(None, quantity.label, sample, overall))
         if quantity.label not in compared:
