@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,20 +91,6 @@ class Consensus(ConsensusOutcome, Report):
     held_out : dict of str to float
         Accuracies on the random sample: "consensus", with its 95% interval from "low" to "high", and "vote" for the
         plain majority vote. It is empty if there is no random sample.
-    rates : dict of class to dict
-        The estimated share of rows in each class: "estimate", with its 95% interval from "low" to "high". All three
-        are NaN unless some rows were labelled at random.
-    mean : dict of str to float, or None
-        With `ordinal=True`, the estimated mean rating, in the same form as a rate.
-    estimates : list of dict
-        The rates and the mean, of all rows and of each slice, as in rates.csv. "more_labels" is about how many more
-        random labels would halve the interval.
-    differences : list of dict
-        The differences between slices, as in differences.csv. All their intervals hold together with 95% confidence.
-    judges : list of dict
-        With `ordinal=True`, each member's mean rating, bias and rank correlation, as in judges.csv.
-    alpha : float
-        Krippendorff's alpha of the members' answers: ordinal with `ordinal=True`, and otherwise nominal.
     members : list of dict
         Each member's estimated accuracy on the rows that it answered, with a 95% interval if there is a random sample.
         Without one, "accuracy" is only the member's agreement with the consensus. "chance" is the score that guessing
@@ -140,12 +125,39 @@ class Consensus(ConsensusOutcome, Report):
     """
 
     _commands = Commands()
-    rates = property(attrgetter("measured.rates"))
-    mean = property(attrgetter("measured.mean"))
-    estimates = property(attrgetter("measured.estimates"))
-    differences = property(attrgetter("measured.differences"))
-    judges = property(attrgetter("measured.judges"))
-    alpha = property(attrgetter("measured.alpha"))
+
+    @property
+    def rates(self) -> dict[Any, dict[str, float]]:
+        """Return each class's estimated share of the rows: "estimate", with its 95% interval from "low" to "high".
+
+        All three are NaN unless some rows were labelled at random.
+        """
+        return self.measured.rates
+
+    @property
+    def mean(self) -> dict[str, float] | None:
+        """Return the estimated mean rating in the same form as a rate, or None without `ordinal=True`."""
+        return self.measured.mean
+
+    @property
+    def estimates(self) -> list[dict[str, Any]]:
+        """Return the rates and the mean rating, of all rows and of each slice, as in rates.csv."""
+        return list(self.measured.estimates)
+
+    @property
+    def differences(self) -> list[dict[str, Any]]:
+        """Return the differences between slices, as in differences.csv. The intervals hold together at 95%."""
+        return list(self.measured.differences)
+
+    @property
+    def judges(self) -> list[dict[str, Any]]:
+        """Return each member's mean rating, bias and rank correlation, as in judges.csv, if `ordinal=True`."""
+        return list(self.measured.judges)
+
+    @property
+    def alpha(self) -> float:
+        """Return Krippendorff's alpha of the members' answers: ordinal with `ordinal=True`, and otherwise nominal."""
+        return self.measured.alpha
 
     @property
     def chosen(self) -> list[Any]:
