@@ -1,6 +1,10 @@
 """Keep text in a CSV file from being run as a formula by a spreadsheet, and undo that when the file is read."""
 
+import re
+
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# An open answer such as -15 is text, but no formula, and a program that reads it back expects the number.
+_NEGATIVE_NUMBER = re.compile(r"-(0|[1-9][0-9]*)([.][0-9]+)?")
 
 
 def looks_like_formula(text: str) -> bool:
@@ -9,6 +13,8 @@ def looks_like_formula(text: str) -> bool:
 
 def guarded(text: str) -> str:
     """Put an apostrophe before a text that a spreadsheet would run, or that looks as if it were already guarded."""
+    if _NEGATIVE_NUMBER.fullmatch(text):
+        return text
     return f"'{text}" if looks_like_formula(text) or unguarded(text) != text else text
 
 

@@ -1,5 +1,6 @@
 """Find the members in a table of open answers, and recognise such a table when it is read as classes."""
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from mcsx.readers.roles import METADATA_NAME, Roles, named_like_confidence
 from mcsx.readers.settings import TARGET_NAMES, AuditedSettings, TableSettings
 from mcsx.readers.sheet import Column, Sheet
 
+_DESCRIPTION_NAME = re.compile(r"(?i)(question|problem|prompt|remark|comment|note|reasoning|explanation|level|topic)s?")
 # With fewer rows, a member may well agree with no other column, and most classes may well occur only once.
 _MIN_ROWS = 30
 # To recognise open answers, this many of a table's columns are compared, on at most this many rows.
@@ -69,7 +71,7 @@ class OpenRoles(Roles):
             return "is a confidence"
         if not len(column.distinct):
             return "is empty"
-        if METADATA_NAME.fullmatch(column.name) or named_like_id(column):
+        if METADATA_NAME.fullmatch(column.name) or _DESCRIPTION_NAME.fullmatch(column.name) or named_like_id(column):
             return "looks like metadata"
         if column.name.casefold() in TARGET_NAMES and not self.is_one_model:
             return "looks like true answers"

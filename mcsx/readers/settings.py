@@ -190,6 +190,11 @@ class AuditedSettings(PredictionSettings):
     def __post_init__(self) -> None:
         if self.normalise != "standard" and not self.open:
             raise McsxError(f"The option normalise is only for open answers. Add {self.spell('open', True)}.")
+        if self.open and self.decimal == "comma" and self.normalise == "standard":
+            raise McsxError(
+                "The standard way to normalise open answers reads 1,500 as 1500. For decimal commas, give "
+                f"{self.spell('normalise', 'none')} or your own function."
+            )
         for name in ("classes", "positive", "logits", "as_probabilities"):
             if self.open and getattr(self, name):
                 raise McsxError(f"Open answers have no classes, so leave out {self.spell(name, getattr(self, name))}.")

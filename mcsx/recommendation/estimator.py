@@ -58,10 +58,12 @@ class RecommendedClassifier(ClassifierMixin, BaseEstimator):
         -------
         DataFrame
             The columns "prediction", "deferred" (True if a person must decide the row), "degraded" (True if a model
-            failed on the row), and "probability:LABEL" for each class.
+            failed on the row), and "probability:LABEL" for each class, or "confidence" for open answers.
         """
         rule, routing = self.recommendation, self._call_models(X, slices=None)
         decisions = routing.decide(rule.gains)
         marks = {"deferred": ~rule._accepts(routing, decisions), "degraded": routing.degraded}
+        if rule.open:
+            marks["confidence"] = routing.probabilities()[np.arange(len(decisions)), decisions]
         probabilities = np.zeros((len(decisions), 0)) if rule.open else routing.probabilities()
         return decision_frame(X, routing.p.decode(decisions), probabilities, rule.classes, **marks)

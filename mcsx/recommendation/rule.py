@@ -19,8 +19,9 @@ from mcsx.predictions.samples import count_drawn
 from mcsx.predictions.validation import member_names
 from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
+from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.schema import Schema
-from mcsx.readers.settings import PredictionArguments
+from mcsx.readers.settings import PredictionArguments, TableSettings
 from mcsx.recommendation.baseline import Baseline
 from mcsx.recommendation.fallbacks import Fallbacks, Routing
 from mcsx.recommendation.guarantee import DEFERS_EVERY_ROW, Guarantee
@@ -146,14 +147,23 @@ class DecisionRule:
         if p.open != self.open:
             kind, builder = ("open answers", "from_answers") if self.open else ("classes", "from_labels")
             raise McsxError(f"This recommendation is for {kind}. Build the predictions with Predictions.{builder}.")
-        if self.normalise is None:
-            return
-        saved, used = normalise_name(self.normalise), normalise_name(p.reading.get("normalise", self.normalise))
+        if "normalise" in p.reading:
+            self._check_normalise(p.reading["normalise"])
+
+    def _check_normalise(self, normalise: Normalise) -> None:
+        saved, used = normalise_name(self.normalise or normalise), normalise_name(normalise)
         if saved != used:
             raise McsxError(
                 f"This recommendation was made with {saved!r} normalising of the answers, but the new answers have "
                 f"{used!r}. Give them the same option or function normalise as the original answers."
             )
+
+    def _check_files(self, files: TableSettings) -> None:
+        """Raise an error if the user's options would read new files as another kind of answers than the rule's."""
+        if files.is_open != self.open:
+            raise McsxError("The recommendation says whether the answers are open. Leave out the option open.")
+        if self.open:
+            self._check_normalise(normalise_option(files))
 
     @property
     def _known_answer_rates(self) -> np.ndarray | None:

@@ -12,7 +12,8 @@ def decision_frame(
     import pandas as pd
 
     # With types that allow gaps, a row without an answer changes no column's type, and is null (not NaN) in JSON.
-    columns = {"prediction": pd.array(labels, dtype=pd.array(classes.tolist()).dtype), **marks}
+    # Open answers have no classes, and are text.
+    columns = {"prediction": pd.array(labels, dtype=pd.array(classes.tolist() or [""]).dtype), **marks}
     for label, values in zip(classes, probabilities.T, strict=True):
         columns[f"probability:{label}"] = pd.array(values, dtype="Float64")
     return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)

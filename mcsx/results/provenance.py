@@ -40,7 +40,7 @@ def describe_pool(p: Predictions) -> dict[str, Any]:
     return {
         "rows": p.n_rows,
         "members": p.n_members,
-        "classes": p.n_classes,
+        "classes": 0 if p.open else p.n_classes,
         "fingerprint": fingerprint(p.codes.T, p.truth, p.classes, p.names, p.weights, p.probabilities, p.groups),
     }
 

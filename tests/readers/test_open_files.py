@@ -80,6 +80,7 @@ def test_a_function_is_loaded_from_its_file(tmp_path):
     ("options", "message"),
     [
         ({"normalise": "none"}, "only for open answers"),
+        ({"open": True, "decimal": "comma"}, "reads 1,500 as 1500"),
         ({"open": True, "classes": ["a", "b"]}, "have no classes"),
         ({"open": True, "normalise": "lower"}, "must be 'standard', 'none' or a function"),
     ],

@@ -47,8 +47,7 @@ def run(arguments: list[str]) -> int:
     recommendation = Recommendation.load(flags.recommendation)
     is_panel = recommendation.combiner.implements("panel_support")
     files = settings_from_flags(flags, PanelFlags if is_panel else FileFlags, **recommendation.reading)
-    if files.open != recommendation.open:
-        raise McsxError("The recommendation says whether the answers are open. Leave out --open and --no-open.")
+    recommendation._check_files(files)
     inputs = [*files.paths, recommendation_file(flags.recommendation), *([flags.like] if flags.like else [])]
     saved_ids = recommendation.expected.layout.get("id", [])
     sample = Sample.read(flags.like, files, files.id_name or ",".join(saved_ids)) if flags.like else None

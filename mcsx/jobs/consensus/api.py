@@ -493,7 +493,7 @@ def run_consensus(
             "name": source.label,
             "rows": n_rows,
             "members": n_members,
-            "classes": n_classes,
+            "classes": 0 if panel.open else n_classes,
             "fingerprint": source.fingerprint,
         },
         notes=[*source.notes, *notes],

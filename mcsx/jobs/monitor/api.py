@@ -258,7 +258,7 @@ def run_monitor(
             "name": label,
             "rows": n_rows,
             "members": n_members,
-            "classes": n_classes,
+            "classes": 0 if panel.open else n_classes,
             "baseline_rows": baseline.observations.n_rows,
             "fingerprint": fingerprint(panel.rows, panel.members, panel.codes, panel.names),
         },

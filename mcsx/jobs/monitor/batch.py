@@ -62,6 +62,7 @@ class Batch:
 
 def read_batch(rule: DecisionRule, files: PredictionSettings, frames: Mapping[Path, Any] | None = None) -> Batch:
     """Read the files as `mcsx apply` does, and add the true labels from a column or from filled-in lists."""
+    rule._check_files(files)
     expected = replace(rule.expected, dense=not is_crowd(rule))
     with collecting_notes() as notes:
         sheets = read_sheets(files, expected, frames)

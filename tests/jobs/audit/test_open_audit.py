@@ -143,6 +143,8 @@ def test_an_unreadable_answer_degrades_only_its_row(audit):
     asked = audit.recommendation.ask(members, ["first", "second"])
     assert audit.recommendation.predict(asked).tolist() == ["5", "NA"]
     assert audit.recommendation.degraded(asked).tolist() == [True, False]
+    frame = audit.recommendation.to_classifier(members).predict_frame(["first", "second"])
+    assert (frame.prediction.tolist(), list(frame)[-1]) == (["5", "NA"], "confidence")
 
 
 def test_a_guarantee_holds_on_new_questions():

@@ -71,11 +71,18 @@ def test_a_long_table_is_labelled_saved_and_applied_with_a_guarantee(tmp_path, c
     new.melt("id", var_name="model", value_name="answer").to_csv(tmp_path / "new.csv", index=False)
     arguments = ["apply", str(tmp_path / "rule.json"), str(tmp_path / "new.csv"), "--probabilities"]
     assert "Give it again" in cli(*arguments, status=2).err
+    assert "same option or function" in cli(*arguments, "--normalise", "none", status=2).err
     cli(*arguments, "--normalise", "builtins:str.upper", "--out", str(tmp_path / "out.csv"))
     decided = pd.read_csv(tmp_path / "out.csv", dtype={"prediction": str})
     assert list(decided) == ["id", "prediction", "deferred", "confidence"]
     assert (decided.prediction != y)[decided.deferred == 0].mean() < 0.05
     assert Recommendation.load(tmp_path / "rule.json", str.upper).predict(new).tolist() == decided.prediction.tolist()
+
+
+def test_a_negative_answer_is_written_as_it_is_but_a_formula_is_guarded(unlabelled, cli):
+    unlabelled.recommendation.save("rule.json")
+    pd.DataFrame(dict.fromkeys(ACCURACIES, ["-15", "=1+1"])).to_csv("new.csv", index=False)
+    assert cli("apply", "rule.json", "new.csv").out.split() == ["prediction", "-15", "'=1+1"]
 
 
 def test_the_monitor_names_a_changed_member_and_assesses_a_new_one(unlabelled):
