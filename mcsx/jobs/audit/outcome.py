@@ -15,7 +15,7 @@ from mcsx.components.registry import build
 from mcsx.errors import McsxError, collecting_notes, counted, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.fitting.thresholds import is_at_cliff
-from mcsx.jobs.audit.candidates import Candidates
+from mcsx.jobs.audit.candidates import DEFAULT_COMBINER, Candidates
 from mcsx.jobs.audit.diagnosis import combination_losses, count_diagnostic_folds, slice_records
 from mcsx.jobs.audit.fallbacks import with_fallbacks
 from mcsx.jobs.audit.guaranteeing import hold_back_rows
@@ -46,6 +46,8 @@ _MIN_GROUPS = 5
 _MAX_SLICES = 200
 # With uneven weights and fewer effective rows than this, the 95% intervals were too narrow in benchmarks/coverage.py.
 _MIN_EFFECTIVE_ROWS = 200
+# With open answers, the default combiner has only one part, so its usual description would be false.
+_OPEN_DESCRIPTIONS = {DEFAULT_COMBINER: "Scores each answer by the summed weights of the members that gave it."}
 # The three predictors whose held-out scores an audit reports.
 _REPORTED = ("best_single", "vote_of_all", "recommended")
 
@@ -337,7 +339,7 @@ class NestedCV:
             by_samples=sample_size_records(validator, ensembles, settings.seed),
             early_stopping=early_stopping_records(validator, ensembles, settings.seed),
             alike=most_similar_pairs(p, pairs),
-            descriptions=self.candidates.descriptions(recommended.combiner),
+            descriptions=self.candidates.descriptions(recommended.combiner) | (_OPEN_DESCRIPTIONS if p.open else {}),
         )
 
     def _build_search(self, rows: np.ndarray, seed: int) -> Search:

@@ -465,10 +465,11 @@ def _member_scores_figure(audit: AuditOutcome) -> Figure:
     records = sorted(audit.members[:_MAX_BARS], key=lambda record: -objective.sign * record["tuned_score"])
     scores = [display_value(objective, record["tuned_score"]) for record in records]
     shows_all = len(records) == len(audit.members)
+    tuning = "" if audit.recommendation.open else ", after calibration and threshold tuning"
     return Figure(
         "members",
         "Each member's score" if shows_all else "Scores of the kept members and the best of the rest",
-        f"The score of each member alone on all rows, after calibration and threshold tuning; {objective.direction} is "
+        f"The score of each member alone on all rows{tuning}; {objective.direction} is "
         "better. The kept members are orange.",
         [Bars([record["member"] for record in records], scores, axis_title(objective), audit.selected)],
         "members.csv",

@@ -80,7 +80,7 @@ def _describe_single(outcome: GuaranteeOutcome) -> str:
 def _describe_assumptions(outcome: GuaranteeOutcome) -> str:
     text = "The guarantee assumes that new rows are drawn like these, and that the members do not change."
     if outcome.promise.positive is None:
-        text += " It is about all the decided rows together, so one class or slice may have more errors."
+        text += " It is about all the decided rows together, so one kind of row may have more errors."
     else:
         text += " It is about all the positive rows together, so one slice may have a lower recall."
     if outcome.n_groups:
