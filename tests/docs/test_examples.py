@@ -69,6 +69,8 @@ def write_the_files_that_the_manual_names():
     p, rng = labelled(90, 6), np.random.default_rng(0)
     p.to_frame().assign(**{"class": p.y}).to_csv("predictions.csv", index=False)
     p.to_frame()[:5].to_csv("new.csv", index=False)
+    calls = p.to_frame().assign(id=range(90), **{"class": p.y}).melt(["id", "class"], None, "model", "answer")
+    calls.assign(dollars=np.linspace(0.001, 0.03, len(calls))).to_csv("calls.csv", index=False)
     pd.DataFrame(p.y[:, None] + rng.normal(size=(90, 3))).add_prefix("x").assign(**{"class": p.y}).to_csv("data.csv")
     rows = pd.DataFrame({"id": np.arange(90), "target": p.y % 2})
     rows.to_csv("train.csv", index=False)
