@@ -19,7 +19,7 @@ Source = tuple[Column, np.ndarray]
 
 def read_cost_table(sheet: Sheet, p: Predictions, known_members: Collection[str]) -> np.ndarray | None:
     """Return the costs as rows × members, or None if the table lists only one price for each member."""
-    who, sources = _long_sources(sheet, known_members) or (None, _wide_sources(sheet, known_members))
+    who, sources = _long_sources(sheet, known_members) or (None, _wide_sources(sheet, known_members, p.n_rows))
     if not sources:
         return None
     if missing := [name for name in p.names if name not in sources]:
@@ -45,14 +45,16 @@ def read_cost_table(sheet: Sheet, p: Predictions, known_members: Collection[str]
     return read_row_costs(members, p.answered)
 
 
-def _wide_sources(sheet: Sheet, members: Collection[str]) -> dict[str, Source]:
+def _wide_sources(sheet: Sheet, members: Collection[str], n_rows: int) -> dict[str, Source]:
     """Find a column for each member, named like "rf:cost" or just "rf"."""
-    columns = {name: sheet.columns[name] for name in members if name in sheet.columns}
+    found = {name: column for name in members if (column := sheet.find(name))}
+    # `find` ignores case, so it could give a member the column of another.
+    columns = {name: column for name, column in found.items() if column.name == name or column.name not in members}
     for column in sheet.columns.values():
         columns |= {owner: column for name in COST_NAMES if (owner := owner_name(column, name)) and owner in members}
-    # In a list of prices without a header, the first line names a member too.
-    is_price_list = sheet.n_rows < len(members) and len(sheet.columns) <= 2
-    if is_price_list or (len(columns) < 2 and not np.all([column.is_numeric for column in columns.values()])):
+    # A list of prices has columns such as "model" and "price", or 1 and 2, and members may have those names too.
+    is_price_list = sheet.n_rows != n_rows and (len(columns) < 2 or not all(c.is_numeric for c in columns.values()))
+    if is_price_list or not sheet.cells.has_header:
         return {}
     return {name: (column, np.arange(sheet.n_rows)) for name, column in columns.items()}
 

@@ -80,12 +80,13 @@ def _name_and_cost(record: Any) -> tuple[Any, ...]:
 def _read_cost_sheet(path: Path, members: Sequence[str]) -> Sheet:
     """Read a table of costs. Its first line is data if it starts with a member's name or ends with a number.
 
-    The header of a table with a column per member may look the same, but that table has more lines than members.
+    The header of a table with a column per member may look the same, but its first column does not list them.
     """
     settings = PredictionArguments(path=path, header=True, missing=[])
     cells = read_cells(path.expanduser(), settings)
     looks_like_data = cells.names[0] in members or re.fullmatch(r"[\d.,]+", cells.names[-1])
-    lists_members = len(set(cells.names) & set(members)) >= min(2, len(members)) and len(cells.lines) >= len(members)
+    first_column = {cells.names[0], *map(str, cells.columns[0])}
+    lists_members = len(set(cells.names) & set(members)) > 1 and not first_column.issuperset(members)
     if looks_like_data and not lists_members and not any(map(_is_cost_column, cells.names)):
         settings = PredictionArguments(path=path, header=False, missing=[])
         cells = read_cells(path.expanduser(), settings)

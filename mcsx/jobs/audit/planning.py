@@ -88,7 +88,7 @@ def agreeing_orders(p: Predictions, costs: np.ndarray, best: int) -> list[list[i
     prices, accuracies = weights @ costs, weights @ correct
     n_better_value = ((prices[:, None] <= prices) & (accuracies[:, None] > accuracies)).sum(axis=0)
     paired = [member for member in np.argsort(n_better_value, kind="stable").tolist() if member != best][:_MAX_PAIRED]
-    results = {(member,): (prices[member], accuracies[member]) for member in range(p.n_members)}
+    results: dict[Order, tuple[float, float]] = {(m,): (prices[m], accuracies[m]) for m in range(p.n_members)}
     for first, second in combinations(sorted(paired, key=lambda member: prices[member]), 2):
         agree = (p.codes[:, first] == p.codes[:, second]) & (p.codes[:, first] != ABSTAIN)
         cost = prices[first] + prices[second] + weights @ (costs[:, best] * ~agree)

@@ -178,10 +178,19 @@ def test_a_call_with_neither_an_answer_nor_a_cost_is_free_and_the_audit_says_so(
     assert any("count as free" in note for note in audit.notes)
 
 
+@pytest.mark.parametrize(
+    ("names", "text"), [(["1", "2"], "1,2\n2,1\n"), (["model", "price"], "model,price\nmodel,2\nprice,1\n")]
+)
+def test_a_list_of_prices_is_not_taken_for_a_table_by_row_whatever_the_members_are_called(names, text):
+    Path("prices.csv").write_text(text)
+    p, prices = with_costs(replace(FEW, names=tuple(names)), "prices.csv")
+    assert (p.costs, prices.tolist()) == (None, [2, 1])
+
+
 def test_a_separate_table_is_matched_by_id_and_by_name():
     table = pd.DataFrame(FEW_COSTS, FEW.ids, NAMES).iloc[::-1, ::-1]
     table.to_csv("index.csv")
-    table.assign(question=table.index).to_csv("wide.csv", index=False)
+    table.assign(question=table.index).rename(columns=str.upper).to_csv("wide.csv", index=False)
     long().drop(columns=["answer", "y"])[::-1].to_csv("long.csv", index=False)
     in_order = dict(zip(NAMES, FEW_COSTS.T, strict=True))
     for given in table, "index.csv", Path("wide.csv"), "long.csv", long(), FEW_COSTS.tolist(), in_order:
