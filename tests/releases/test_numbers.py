@@ -97,6 +97,7 @@ def test_each_command_writes_the_released_numbers_and_decisions(cli, name):
     if name == "cascade":
         drop_new_plans(then, now)
     if name == "consensus":
+        now["summary.json"]["files"].remove("rates.csv")
         drop_new_review_cells(then, now)
         drop_remixed_numbers(then, now)
     if fits_pools:
