@@ -56,7 +56,7 @@ def run(arguments: list[str]) -> int:
     source = replace(ConsensusInput.of(reading, files, notes), commands=commands)
     consensus = run_consensus(source, flags.chosen, flags.seed, request, limits)
     terminal.say("\n\n".join(consensus.findings()) + "\n")
-    for table in rates_page.tables(consensus.measured):
+    for table in rates_page.tables(consensus._measured):
         terminal.say(f"{table.title}:\n")
         terminal.show_records(table.rows, _MAX_PRINTED_ROWS, table.numbers)
     terminal.say(page.describe_member_order(consensus) + "\n")

@@ -132,32 +132,32 @@ class Consensus(ConsensusOutcome, Report):
 
         All three are NaN unless some rows were labelled at random.
         """
-        return self.measured.rates
+        return self._measured.rates
 
     @property
     def mean(self) -> dict[str, float] | None:
         """Return the estimated mean rating in the same form as a rate, or None without `ordinal=True`."""
-        return self.measured.mean
+        return self._measured.mean
 
     @property
     def estimates(self) -> list[dict[str, Any]]:
         """Return the rates and the mean rating, of all rows and of each slice, as in rates.csv."""
-        return list(self.measured.estimates)
+        return list(self._measured.estimates)
 
     @property
     def differences(self) -> list[dict[str, Any]]:
         """Return the differences between slices, as in differences.csv. The intervals hold together at 95%."""
-        return list(self.measured.differences)
+        return list(self._measured.differences)
 
     @property
     def judges(self) -> list[dict[str, Any]]:
         """Return each member's mean rating, bias and rank correlation, as in judges.csv, if `ordinal=True`."""
-        return list(self.measured.judges)
+        return list(self._measured.judges)
 
     @property
     def alpha(self) -> float:
         """Return Krippendorff's alpha of the members' answers: ordinal with `ordinal=True`, and otherwise nominal."""
-        return self.measured.alpha
+        return self._measured.alpha
 
     @property
     def chosen(self) -> list[Any]:
@@ -233,7 +233,7 @@ class Consensus(ConsensusOutcome, Report):
             **{f"held_out/{name}": (value, accuracy) for name, value in self.held_out.items()},
             "panel/independent_members": (self.independent_members, Meaning("members", "higher")),
             "panel/known_rows": (float(self.is_known.sum()), Meaning("rows")),
-            **rates_page.metrics(self.measured),
+            **rates_page.metrics(self._measured),
             **guarantee_page.metrics(self.guarantee),
         }
 
@@ -265,7 +265,7 @@ class Consensus(ConsensusOutcome, Report):
             "labels.csv": self._labels_csv(),
             **({} if self.panel.open else {"confusion.csv": self._confusion_csv()}),
             **tables,
-            **rates_page.files(self.measured),
+            **rates_page.files(self._measured),
             **guarantee_page.files(self.guarantee),
             FILE: json_text(content | {name: getattr(self, name) for name in _JSON_ATTRIBUTES}),
             recommendation.FILE: self.recommendation.to_json(),

@@ -60,7 +60,7 @@ class ConsensusOutcome:
     families: Sequence[list[str]] = field(default=(), kw_only=True)
     guarantee: GuaranteeOutcome | None = field(default=None, kw_only=True)
     is_deferred: np.ndarray | None = field(default=None, kw_only=True)
-    measured: MeasuredRates = field(default=MeasuredRates(), kw_only=True)
+    _measured: MeasuredRates = field(default=MeasuredRates(), kw_only=True)
 
 
 def _cross_fitted_probabilities(fitter: ConsensusFitter, labelled_rows: np.ndarray, seed: int) -> np.ndarray:
@@ -196,6 +196,6 @@ def compute_outcome(
         notes=result.notes,
         result=result,
         panel=panel,
-        measured=measured,
+        _measured=measured,
     )
     return _with_guarantee(outcome, guarantee) if guarantee else outcome

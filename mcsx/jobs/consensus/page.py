@@ -78,21 +78,21 @@ def sentences(outcome: ConsensusOutcome) -> Iterator[str]:
     if not _measures_accuracy(outcome):
         yield _describe_what_labels_would_settle(outcome)
     # A user who gave ratings or slices came for their estimates.
-    rates_lead = bool(outcome.measured.mean or outcome.measured.n_slices)
+    rates_lead = bool(outcome._measured.mean or outcome._measured.n_slices)
     if rates_lead:
-        yield from rates_page.sentences(outcome.measured)
+        yield from rates_page.sentences(outcome._measured)
     if outcome.is_calibrated:
         yield from _describe_supervised(outcome)
     else:
         yield from _describe_unsupervised(outcome)
     if not rates_lead:
-        yield from rates_page.sentences(outcome.measured)
+        yield from rates_page.sentences(outcome._measured)
     if _members_near_chance(outcome):
         yield _describe_members_near_chance(outcome)
-    if _measures_accuracy(outcome) and not outcome.measured.judges:
+    if _measures_accuracy(outcome) and not outcome._measured.judges:
         yield from _describe_weakest_members(outcome)
     yield _describe_dependence(outcome)
-    yield from rates_page.describe_agreement(outcome.measured)
+    yield from rates_page.describe_agreement(outcome._measured)
     if outcome.duplicates:
         groups = listing((" = ".join(group) for group in outcome.duplicates), 4)
         yield f"Some members give identical answers, so each of these groups counts as one member: {groups}."
@@ -124,7 +124,7 @@ def _describe_what_labels_would_settle(outcome: ConsensusOutcome) -> str:
 
 def _members_near_chance(outcome: ConsensusOutcome) -> list[dict[str, Any]]:
     """Return the members that do little better than guessing, starting with those that gave the most answers."""
-    if outcome.measured.judges:
+    if outcome._measured.judges:
         return []  # A judge may order the rows well, and yet seldom match a rating exactly.
     return sorted((record for record in outcome.members if record["near_chance"]), key=lambda r: -r["answers"])
 
@@ -430,7 +430,7 @@ def _applying_advice(outcome: ConsensusOutcome, commands: Commands) -> Advice:
 
 
 def blocks(outcome: ConsensusOutcome, commands: Commands) -> Iterator[Block]:
-    yield from rates_page.blocks(outcome.measured)
+    yield from rates_page.blocks(outcome._measured)
     if outcome.to_label:
         yield _labelling_advice(outcome, commands)
     yield _applying_advice(outcome, commands)
