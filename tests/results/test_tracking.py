@@ -29,7 +29,8 @@ def test_a_run_is_logged_whole(cli):
     with Store(None).opened() as client:
         (run,) = client.search_runs([client.get_experiment_by_name("mcsx").experiment_id])
         curve = {point.step: point.value for point in client.get_metric_history(run.info.run_id, "test/error")}
-        files = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+        artifacts = [*client.list_artifacts(run.info.run_id), *client.list_artifacts(run.info.run_id, "tables")]
+        files = {artifact.path for artifact in artifacts if not artifact.is_dir}
     assert (run.info.run_name, run.info.status) == ("bagging(size=1000)/stump/vote on iris", "FINISHED")
     assert {"ensemble": "bagging", "ensemble.size": "1000", "combiner": "vote"}.items() <= run.data.params.items()
     assert run.data.tags["data.fingerprint"] == result.data["fingerprint"]
@@ -179,7 +180,7 @@ def test_no_other_command_writes_between_saving_and_logging(cli, install):
 
 def test_a_rerun_on_a_full_disk_loses_nothing(cli, monkeypatch):
     cli(*SMALL, UNTRACKED, "out=out")
-    before, write = {path: path.read_bytes() for path in Path("out").iterdir()}, Path.write_bytes
+    before, write = {path: path.read_bytes() for path in Path("out").rglob("*.*")}, Path.write_bytes
 
     def until_full(path, content):
         if b"<html" in content:
@@ -188,7 +189,7 @@ def test_a_rerun_on_a_full_disk_loses_nothing(cli, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", until_full)
     assert "disk space" in cli(*SMALL, UNTRACKED, "combiner=sum", "out=out", status=2).err
-    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert {path: path.read_bytes() for path in Path("out").rglob("*.*")} == before
     assert describe_error(OSError(errno.ENOSPC, "No space left on device")).startswith("The disk is full")
 
 
