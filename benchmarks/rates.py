@@ -43,8 +43,10 @@ def _mean_ratings(panel: Panel, design: RateDesign) -> MeasuredRates:
 
 
 def _best_judge(judges: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Return the column that correlates best with the truth on all rows, which favours the peer. Gaps get its mean."""
-    filled = pd.DataFrame(judges).pipe(lambda table: table.fillna(table.mean()))
+    """Return the column that correlates best with the truth on all rows, which favours the peer."""
+    table = pd.DataFrame(judges)
+    # A gap gets the judge's mean. A labelling rule only ever gives one answer, so its gaps get 0.
+    filled = table.fillna(table.mean().where(table.nunique() > 1, 0))
     return filled[filled.corrwith(pd.Series(truth)).idxmax()].to_numpy()
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mcsx.errors import warn
 from mcsx.maths.pooling.consensus import MIN_LABELLED_ROWS
 from mcsx.maths.stats.prediction_powered import MIN_SAMPLED_GROUPS, indices_by_code
 from mcsx.predictions.panel import Panel
@@ -13,6 +14,8 @@ from mcsx.predictions.ratings import Ratings
 _PENALTIES = np.geomspace(10, 1e4, 7)
 # Only this many judges, those with the most ratings, get a weight of their own.
 _MAX_WEIGHTED_JUDGES = 300
+# A real judge seldom matches this many true ratings without a miss.
+_MIN_SUSPICIOUS_MATCHES = 50
 
 
 def _means(keys: np.ndarray, values: np.ndarray, n_keys: int) -> np.ndarray:
@@ -53,6 +56,18 @@ def predict_ratings(panel: Panel, ratings: Ratings) -> np.ndarray:
     predicted = features @ coefficients
     predicted[labelled] = truth - left_out_errors
     return predicted
+
+
+def warn_of_copied_truth(panel: Panel) -> None:
+    """Warn of a member that always has the true rating, as a column of the same ratings before rounding does."""
+    truth = panel.truth[panel.rows]
+    n_labelled = np.bincount(panel.members, truth >= 0)
+    n_matches = np.bincount(panel.members, truth == panel.codes)
+    for member in np.flatnonzero((n_matches == n_labelled) & (n_labelled >= _MIN_SUSPICIOUS_MATCHES)):
+        warn(
+            f"After rounding, '{panel.names[member]}' equals the true rating on every labelled row. If it holds the "
+            "true ratings and is not a judge, name it with --target (in Python, target=)."
+        )
 
 
 def _compare(given: np.ndarray, reference: np.ndarray, groups: np.ndarray) -> dict[str, float]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcsx.errors import warn
-from mcsx.jobs.consensus.judges import judge_records, predict_ratings
+from mcsx.jobs.consensus.judges import judge_records, predict_ratings, warn_of_copied_truth
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.krippendorff import nominal_alpha, ordinal_alpha
 from mcsx.maths.stats.prediction_powered import (
@@ -181,6 +181,8 @@ def measure_rates(
         if design.slices is not None:
             warn("Open answers have no classes, so the slices have no rates to compare.")
         return MeasuredRates()
+    if ratings:
+        warn_of_copied_truth(panel)
     groups = np.arange(len(sampled)) if design.groups is None else factorize(design.groups)[0]
     sample = Sample(sampled, (panel.truth >= 0) & ~sampled, groups, int(groups.max()) + 1)
     slice_rows = _slice_rows(design.slices)

@@ -119,6 +119,12 @@ def test_predictions_may_hold_fractional_ratings():
     assert [judge["mean"] for judge in c.judges] == pytest.approx(answers.mean(axis=0))
 
 
+def test_true_ratings_that_are_read_as_a_judge_get_a_note():
+    table, truth = ratings(60)
+    notes = mcsx.consensus(table.assign(human=truth), ordinal=True).notes
+    assert [note.split("'")[1] for note in notes if "equals the true rating" in note] == ["human"]
+
+
 def test_words_are_ordered_as_listed():
     words = ["poor", "fair", "good"]
     table = pd.DataFrame({"a": words * 4, "b": ["fair", "good", "good"] * 4, "label": ["poor", "good", "good"] * 4})
