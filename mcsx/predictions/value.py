@@ -405,6 +405,13 @@ class Predictions:
         """Return rows × classes scores with `fill` in place of those that must not be predicted.
 
         Any class may be predicted, but an open answer only if one of these members gave it.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (rows, classes)
+            A score for each class code on each row.
+        fill : float, default -inf
+            The score to give to a code that must not be predicted.
         """
         return np.where(self._given(slice(None)), scores, fill) if self.open else scores
 
