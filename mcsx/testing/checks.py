@@ -32,6 +32,7 @@ from mcsx.testing.examples import (
     run_attack,
     run_component,
     run_metric,
+    run_on_open_answers,
     run_protocol,
     victim_for,
 )
@@ -349,6 +350,17 @@ def reads_what_it_declares(cls: type[Objective]) -> None:
     )
 
 
+def numbering_of_answers_changes_nothing(cls: type[Any]) -> None:
+    component = make_instance(cls)
+    with _errors_as_failures():
+        first, second = (run_on_open_answers(component, numbering) for numbering in (1, 2))
+    is_same = first.shape == second.shape and np.allclose(first, second, atol=1e-4)
+    assert is_same, (
+        "The component sets needs_classes = False, but its result depends on how each row's open answers are numbered. "
+        "A code means nothing in another row, so use only which members agree with each other and with the true answer."
+    )
+
+
 # A component gets the checks of every base class that it extends.
 _CHECKS_BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
     Component: [
@@ -374,4 +386,7 @@ _CHECKS_BY_KIND: dict[type[Component], list[Callable[[type[Any]], None]]] = {
 
 
 def applicable_checks(cls: type[Component]) -> list[Callable[[type[Any]], None]]:
-    return [check for base, checks in _CHECKS_BY_KIND.items() if issubclass(cls, base) for check in checks]
+    found = [check for base, checks in _CHECKS_BY_KIND.items() if issubclass(cls, base) for check in checks]
+    if issubclass(cls, Combiner | Selector | Objective) and not cls.needs_classes:
+        found.append(numbering_of_answers_changes_nothing)
+    return found

@@ -35,7 +35,7 @@ from mcsx.components.registry import build, construct
 from mcsx.fitting.members import FittedMembers, generate
 from mcsx.jobs.run.trials import checked_measurements, measure
 from mcsx.jobs.stress.attacks import checked_curve
-from mcsx.maths.pooling.voting import softmax
+from mcsx.maths.pooling.voting import softmax, tally
 from mcsx.predictions import Predictions
 
 # The size of the synthetic predictions. The training split and the test split each have N_ROWS rows.
@@ -178,6 +178,34 @@ def run_component(component: Component, inputs: Inputs) -> Any:
             data = component.load()
             return np.asarray(data.features), np.asarray(data.y)
     raise Skipped("The class must inherit from one of mcsx's base classes, such as Combiner or Metric.")
+
+
+def _open_predictions(numbering: int) -> Predictions:
+    """Build open answers. The seed `numbering` changes only their texts, and so the order of each row's codes."""
+    rng = np.random.default_rng(0)
+    shape = (2 * N_ROWS, _N_MEMBERS)
+    # Each row has four possible answers, and the first is the true one.
+    given = np.where(rng.random(shape) < np.linspace(0.3, 0.8, _N_MEMBERS), 0, rng.integers(1, 4, shape))
+    texts = np.random.default_rng(numbering).permutation(4 * len(given)).reshape(-1, 4)
+    p = Predictions.from_answers(np.take_along_axis(texts, given, 1), texts[:, 0], slices=np.arange(len(given)) % 2)
+    # A tied vote may go to the lowest code, so such rows are left out.
+    votes = np.sort(tally(p, p.weights))
+    return p.take_rows(np.flatnonzero(votes[:, -1] > votes[:, -2]))
+
+
+def run_on_open_answers(component: Combiner | Selector | Objective, numbering: int) -> np.ndarray:
+    """Run a component on open answers, and return numbers that should be the same for every `numbering`."""
+    p = _open_predictions(numbering)
+    if unmet := component.unmet_need(Plan.of(p)):
+        raise Skipped(unmet)
+    match component:
+        case Combiner():
+            # This is the score of each member's answer.
+            return np.take_along_axis(component.fitted(p).checked_support(p), p.codes, 1)
+        case Selector():
+            chosen = component.choose(p, 7)
+            return np.append(chosen.members, chosen.apply(p).weights)
+    return np.array(component.merit(outcomes_of(p)))
 
 
 def _run_generator(ensemble: Ensemble, inputs: Inputs) -> Any:

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import mcsx
+from mcsx.builtin.combiners.trained import NaiveBayes
 from mcsx.builtin.learners import Stump
-from mcsx.builtin.objectives.standard import Accuracy
+from mcsx.builtin.objectives.standard import Accuracy, BalancedAccuracy
 from mcsx.testing import checks_for, parametrize_with_checks
 
 
@@ -94,6 +95,15 @@ BROKEN = [
     ),
     ("the_truth_scores_best", broken(Accuracy, direction="lower")),
     ("reads_what_it_declares", broken(Accuracy, reads="probabilities")),
+    *(
+        ("numbering_of_answers_changes_nothing", broken(base, needs_classes=False, **methods))
+        for base, methods in [
+            (Valid, {"predict": lambda self, p: p.codes.max(axis=1)}),
+            (NaiveBayes, {}),
+            (BalancedAccuracy, {}),
+            (BareSelector, {"select": lambda self, p, seed: mcsx.Selection(p.codes[:9].sum(axis=0).argsort()[:3])}),
+        ]
+    ),
     ("options_survive_hydra", UnsupportedOption),
     ("one_seed_gives_one_result", metric(lambda p: np.random.default_rng().random())),
     ("inputs_are_untouched", broken(Stump, prepare=prepare_in_place)),
