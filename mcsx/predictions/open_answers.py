@@ -5,7 +5,7 @@ true answer, and a tie is broken in the same way whichever other members are pre
 row, so nothing may be learned about a code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,22 @@ from mcsx.predictions.normalising import Normalise, answer_text, normaliser
 
 # The code of the outcome "nobody is right": a true answer that no member gave. It is never predicted.
 NOBODY = 0
+# A small sample of ordinary classes may well have a few that occur only once.
+MIN_LONE_ANSWERS = 10
+
+
+def look_open(n_rows_by_answer: Iterable[int]) -> bool:
+    """Return whether most answers occur in only one row, given the number of rows in which each of them occurs."""
+    counts = np.fromiter(n_rows_by_answer, int)
+    n_lone = np.count_nonzero(counts == 1)
+    return n_lone >= MIN_LONE_ANSWERS and 2 * n_lone > np.count_nonzero(counts)
+
+
+def advise_open_answers(remedy: str) -> str:
+    return (
+        "Most of the answers occur in only one row. If each row has its own possible answers, such as a number or a "
+        f"phrase, {remedy}. Reading such answers as classes gives wrong scores, and a rule that fails on new rows."
+    )
 
 
 def encode_answers(

@@ -27,7 +27,8 @@ from mcsx.readers.cost_columns import read_row_costs
 from mcsx.readers.description import describe
 from mcsx.readers.formats import NUMPY_FILES, array_cells, load_arrays
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.open_answers import advise_open, normalise_option
+from mcsx.readers.open_advice import suggesting_open, warn_if_open
+from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.roles import check_logits, check_member, member_probabilities
 from mcsx.readers.samples import check_can_vote, merge_samples, split_samples
 from mcsx.readers.schema import Schema, infer_schema
@@ -116,7 +117,7 @@ def describe_guesses(schema: Schema) -> list[str]:
 
 
 def _check_members(schema: Schema) -> None:
-    advice = advise_open(schema.sheets, schema.settings, schema.expected) or schema.advise_on_features()
+    advice = schema.advise_on_features()
     if not schema.members:
         skipped = list(schema.skipped_by_reason().items())[:4]
         reasons = "".join(f" Column '{names[0]}' {reason}." for reason, names in skipped)
@@ -133,13 +134,15 @@ def _check_members(schema: Schema) -> None:
     for member in {member.columns[0]: member for member in schema.members}.values():
         check_member(member, schema.vocabulary, schema.settings, advice)
     check_logits(schema.members, schema.settings)
+    warn_if_open(schema.members, schema.y, schema.settings, schema.expected)
 
 
 def build_predictions(schema: Schema) -> Predictions:
     """Read the members' answers from the columns that `schema` names, into dense `Predictions` of rows × members."""
     settings, expected = schema.settings, schema.expected
-    _check_members(schema)
-    p = _encode_all(schema)
+    with suggesting_open(schema.sheets, settings, expected):
+        _check_members(schema)
+        p = _encode_all(schema)
     _warn_about_inferred_classes(schema, p.classes, p.codes)
     _warn_about_unlisted_classes(schema)
     _warn_about_missing_words(schema, p.unanswered)
@@ -180,6 +183,11 @@ def build_panel(schema: Schema) -> Panel:
     """
     if not schema.is_sparse:
         return Panel.of(build_predictions(schema))
+    with suggesting_open(schema.sheets, schema.settings, schema.expected):
+        return _build_sparse_panel(schema)
+
+
+def _build_sparse_panel(schema: Schema) -> Panel:
     _check_members(schema)
     if schema.has_samples or schema.settings.is_open:
         panel = (

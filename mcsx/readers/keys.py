@@ -15,6 +15,7 @@ from mcsx.readers.sheet import Column, columns_named
 # The usual names of the column of answers, of the column of items, and of the column that says who answered.
 ANSWER_NAME = re.compile(r"(?i)answer|label|response|prediction|vote|rating|verdict|judge?ment|annotation")
 _ITEM_NAME = re.compile(r"(?i)\W?(item|task|question|example|sample|row)s?|.*(?-i:Id)")
+QUESTION_NAME = re.compile(r"(?i)problem|query|qid")
 _MEMBER_WORD = (
     r"(model|member|worker|annotator|judge|rater|labell?er|classifier|learner|method|system|coder|reviewer|voter"
     r"|grader|(?<![a-z])llm|workflow|wflow|[.]config|[.]user)"

@@ -14,6 +14,7 @@ from mcsx.readers.keys import (
     ANSWER_NAME,
     MIN_DISTINCT_PAIRS,
     PLAIN_MEMBER_NAME,
+    QUESTION_NAME,
     count_combinations,
     named_like_items,
     repeats_often,
@@ -28,7 +29,6 @@ _SAMPLE_WORD = r"(sample|epoch|draw|attempt|trial|try|repeat|repetition|rep|run|
 _SAMPLE_NAME = re.compile(rf"(?i){_SAMPLE_WORD}([\W_]?(id|idx|index|no|num|number))?")
 # The name of a wide table's column, such as "gpt_sample3". A number alone is not enough, as "gpt-4" shows.
 _NUMBERED_SAMPLE = re.compile(rf"(?i)((?P<model>.*?)[\W_]+)?{_SAMPLE_WORD}[\W_]?[0-9]+")
-_QUESTION_NAME = re.compile(r"(?i)problem|query|qid")
 # The name of a model that no column or file names.
 ONLY_MODEL = "model"
 # A column is a setting, such as the prompt, if nearly every item and member occurs with each of its values.
@@ -81,7 +81,7 @@ def find_sampled_layout(
 
 def _find_item(columns: list[Column], is_item: Callable[[Column], bool]) -> Column | None:
     """Return the finest column that is named like an id and repeats. A name such as "sample" is the last choice."""
-    named = [column for column in columns if named_like_items(column) or _QUESTION_NAME.fullmatch(column.name)]
+    named = [column for column in columns if named_like_items(column) or QUESTION_NAME.fullmatch(column.name)]
     items = [c for c in named if len(c.distinct) < len(c.cells) and not PLAIN_MEMBER_NAME.fullmatch(c.name)]
     return max(
         filter(is_item, items), key=lambda c: (not _SAMPLE_NAME.fullmatch(c.name), len(c.distinct)), default=None

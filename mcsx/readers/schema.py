@@ -24,7 +24,8 @@ from mcsx.readers.long import (
     labels_per_item,
 )
 from mcsx.readers.member_columns import Expected, MemberColumns
-from mcsx.readers.open_answers import OpenRoles, suggesting_open, text_codes
+from mcsx.readers.open_advice import suggesting_open
+from mcsx.readers.open_answers import OpenRoles, text_codes
 from mcsx.readers.roles import Roles, named_like_confidence
 from mcsx.readers.samples import ONLY_MODEL, find_sampled_layout, join_sample_columns
 from mcsx.readers.settings import TARGET_NAMES, PredictionSettings, file_titles

@@ -9,6 +9,8 @@ import pytest
 
 import mcsx
 from mcsx import McsxError
+from mcsx.readers.answers import name_frames, read_sheets
+from mcsx.readers.panels import PanelArguments, read_panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcsx.McsxWarning")
 LONG = 2**60 + 1
@@ -56,18 +58,53 @@ def test_a_member_whose_answers_all_differ_is_not_taken_for_the_id():
     assert mcsx.read_predictions(questions().drop(columns="id"), open=True).n_members == 3
 
 
-def test_open_is_suggested_for_open_answers_but_not_for_many_classes():
-    def advice(table):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            try:
-                mcsx.read_predictions(table)
-            except McsxError as error:
-                return str(error)
-        return " ".join(str(warning.message) for warning in caught)
+def messages(function, *arguments):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            function(*arguments)
+        except McsxError as error:
+            return str(error)
+    return " ".join(str(warning.message) for warning in caught)
 
-    assert "give open=True" in advice(questions())
-    assert "open=True" not in advice(pd.concat([questions()] * 3).drop(columns="id").reset_index(drop=True))
+
+def layouts(wide):
+    long = wide.melt(wide.columns.intersection(["id", "target"]), var_name="model", value_name="answer")
+    files = [part.drop(columns="model").sample(frac=1, random_state=part.index[0]) for _, part in long.groupby("model")]
+    return {"wide": wide, "long": long, "files": files, "samples": pd.concat([long.assign(sample=n) for n in (1, 2)])}
+
+
+def read_for_consensus(source):
+    path, frames = name_frames(source)
+    settings = PanelArguments(path=path)
+    return read_panel(read_sheets(settings, frames=frames), settings)
+
+
+@pytest.mark.parametrize("layout", ["wide", "long", "files", "samples"])
+@pytest.mark.parametrize("has_truth", [True, False])
+@pytest.mark.parametrize(
+    "spell", [lambda n: n, lambda n: n / 4, lambda n: f"word{n}"], ids=["whole", "fraction", "text"]
+)
+def test_open_is_suggested_for_open_answers_but_not_for_many_classes(layout, has_truth, spell):
+    def advice(truth):
+        rng = np.random.default_rng(0)
+        # Each wrong answer is a stray reply that occurs only once.
+        strays = rng.permutation(3 * len(truth)).reshape(3, -1) + 5000
+        columns = dict(zip("abc", np.where(rng.random(strays.shape) < 0.75, truth, strays), strict=True))
+        wide = pd.DataFrame(columns | ({"target": truth} if has_truth else {})).map(spell)
+        source = layouts(wide.assign(id=[f"q{row}" for row in wide.index]))[layout]
+        return messages(mcsx.read_predictions if has_truth else read_for_consensus, source)
+
+    assert advice(np.arange(25) * 7 + 3).count("give open=True") == 1
+    assert "open=True" not in advice(np.arange(200) % 40)
+
+
+def test_from_labels_suggests_from_answers():
+    table = questions()
+    assert "from_answers" in messages(mcsx.Predictions.from_labels, table[["model_a", "model_b"]], table.target)
+    table = pd.concat([table] * 2)
+    assert "from_answers" not in messages(mcsx.Predictions.from_labels, table[["model_a", "model_b"]], table.target)
+    assert "from_answers" not in messages(mcsx.read_predictions, questions())
 
 
 def test_a_function_is_loaded_from_its_file(tmp_path):
