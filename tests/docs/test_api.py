@@ -90,3 +90,8 @@ def test_the_manual_s_links_lead_to_a_file_and_a_heading():
             assert target.exists(), (page.name, file)
             if anchor:
                 assert anchor.removesuffix("-1") in anchors(target), (page.name, file, anchor)
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    manual = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert sorted(re.findall(r"\(docs/(.*?)\)", manual)) == sorted(page.name for page in ROOT.glob("docs/*.md"))

@@ -61,8 +61,17 @@ def check_production(session):
     assert mcsx.monitor(rule, rule.ask(changed_models, session["X_new"])).changed == ["neighbours"]
 
 
+def check_language_models(session):
+    plan, difference = pd.read_csv("plan/frontier.csv").set_index("plan"), pd.read_csv("rates/differences.csv").iloc[0]
+    assert plan.members["recommended"] == "medium → small → large"
+    assert plan.price["recommended"] / plan.price.max() == pytest.approx(0.5, abs=0.05)
+    assert round(np.mean([vote.n_samples for vote in session["votes"]])) == 7
+    assert difference["first"] == "new"
+    assert 0 < difference.low < 0.15 < difference.high
+
+
 # The checks of what a page's examples have computed.
-CHECKS = {"production.md": check_production}
+CHECKS = {"production.md": check_production, "language-models.md": check_language_models}
 
 
 def write_the_files_that_the_manual_names():
