@@ -8,6 +8,7 @@ import numpy as np
 
 from mcsx.predictions.labels import ABSTAIN
 from mcsx.predictions.open_answers import NOBODY, texts_of
+from mcsx.predictions.samples import count_drawn
 from mcsx.predictions.value import Predictions
 
 
@@ -27,6 +28,8 @@ class Panel:
         The class labels, the members' names and the rows' ids, as in `Predictions`.
     answers : ndarray of str, shape (rows, classes), optional
         For open answers, the text of each code in each row, as in `Predictions`.
+    n_samples : ndarray of shape (rows, members), optional
+        If each answer is the vote of a member's repeated samples, the number of those samples.
 
     Examples
     --------
@@ -43,6 +46,7 @@ class Panel:
     names: tuple[str, ...]
     ids: np.ndarray | None = None
     answers: np.ndarray | None = None
+    n_samples: np.ndarray | None = None
 
     @classmethod
     def of(cls, p: Predictions) -> "Panel":
@@ -51,7 +55,8 @@ class Panel:
         rows = np.concatenate(rows_by_member)
         members = np.repeat(np.arange(p.n_members), [len(answered) for answered in rows_by_member])
         codes = p.codes[rows, members].astype(np.intp)
-        return cls(rows, members, codes, p.truth, p.classes, p.names, p.ids, p.answers)
+        n_samples = None if p.samples is None else count_drawn(p.samples)
+        return cls(rows, members, codes, p.truth, p.classes, p.names, p.ids, p.answers, n_samples)
 
     def to_predictions(self) -> Predictions:
         """Return the answers as `Predictions`, which holds a full table of rows × members."""
@@ -105,7 +110,8 @@ class Panel:
         kept = new_index[self.rows] >= 0
         answers = new_index[self.rows[kept]], self.members[kept], self.codes[kept]
         texts = None if self.answers is None else self.answers[rows]
-        return Panel(*answers, self.truth[rows], self.classes, self.names, answers=texts)
+        n_samples = None if self.n_samples is None else self.n_samples[rows]
+        return Panel(*answers, self.truth[rows], self.classes, self.names, answers=texts, n_samples=n_samples)
 
     def votes(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Return the total weight of the members that voted for each class, as rows × classes.

@@ -42,10 +42,9 @@ def count_drawn(samples: np.ndarray) -> np.ndarray:
     return np.count_nonzero(samples != NOT_DRAWN, axis=-1)
 
 
-def count_range(samples: np.ndarray) -> np.ndarray:
-    """Return each member's fewest and most samples of a row, as members × 2. Rows without any do not count."""
-    counts = count_drawn(samples)
-    return np.column_stack([counts.min(axis=0, where=counts > 0, initial=samples.shape[2]), counts.max(axis=0)])
+def count_range(counts: np.ndarray) -> np.ndarray:
+    """Return each member's fewest and most samples, given rows × members `counts`. Rows without any are ignored."""
+    return np.column_stack([counts.min(axis=0, where=counts > 0, initial=counts.max()), counts.max(axis=0)])
 
 
 def vote_shares(samples: np.ndarray, n_classes: int) -> np.ndarray:

@@ -271,8 +271,17 @@ def _align_members(panel: Panel, names: Sequence[str]) -> Panel:
             f"The answers of {listing(unknown, 4)} are not used, because the consensus was made without them. "
             "To use them, run the consensus again on the old and new rows together."
         )
+    rows, n_samples = panel.rows[is_known], None
+    if panel.n_samples is not None:
+        n_samples = np.zeros((len(panel.truth), len(names)), int)
+        n_samples[rows, members[is_known]] = panel.n_samples[rows, panel.members[is_known]]
     return replace(
-        panel, rows=panel.rows[is_known], members=members[is_known], codes=panel.codes[is_known], names=tuple(names)
+        panel,
+        rows=rows,
+        members=members[is_known],
+        codes=panel.codes[is_known],
+        names=tuple(names),
+        n_samples=n_samples,
     )
 
 

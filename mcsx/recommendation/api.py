@@ -18,7 +18,7 @@ from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary
 from mcsx.predictions.normalising import CUSTOM, normalise_name
 from mcsx.predictions.panel import Panel
-from mcsx.predictions.samples import count_range
+from mcsx.predictions.samples import count_drawn, count_range
 from mcsx.readers.answers import KEPT_OPTIONS
 from mcsx.recommendation import integrity
 from mcsx.recommendation.baseline import Baseline
@@ -328,7 +328,9 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
         answer_rates=np.array([answer_rates[name] for name in kept.names]),
-        n_samples=None if p.samples is None else count_range(p.samples[:, list(combination.selection.members)]),
+        n_samples=None
+        if p.samples is None
+        else count_range(count_drawn(p.samples))[list(combination.selection.members)],
         gives_confidences=tuple(p.names[member] for member in has_confidences),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout", "normalise") if name in p.reading},
     )
@@ -340,7 +342,10 @@ def build_panel_recommendation(combiner: Combiner, panel: Panel, reading: Mappin
     answer_rates = np.bincount(panel.members, minlength=n_members) / n_rows
     weights = np.ones(n_members)
     classes = panel.classes[:0] if panel.open else panel.classes
-    return Recommendation(panel.names, weights, classes, combiner, answer_rates=answer_rates, **reading)
+    n_samples = None if panel.n_samples is None else count_range(panel.n_samples)
+    return Recommendation(
+        panel.names, weights, classes, combiner, answer_rates=answer_rates, n_samples=n_samples, **reading
+    )
 
 
 def encoded_state(combiner: Combiner) -> dict[str, str]:

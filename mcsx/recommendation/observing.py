@@ -38,7 +38,11 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
     """Apply the rule. A `Panel` must have the rule's members and classes, in the rule's order."""
     if isinstance(answers, Panel) and is_crowd(rule):
         return _observe_crowd(rule, answers)
-    given = answers.to_predictions() if isinstance(answers, Panel) else answers
+    if isinstance(answers, Panel):
+        # These are the consensus's own rows. They keep only each member's vote, and not its samples.
+        given, rule = answers.to_predictions(), replace(rule, n_samples=None)
+    else:
+        given = answers
     routing = rule._route_to_predict(given, {})
     p = routing.p
     rows, members = np.indices(p.codes.shape).reshape(2, -1)

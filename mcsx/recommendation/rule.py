@@ -154,8 +154,8 @@ class DecisionRule:
         saved, used = normalise_name(self.normalise or normalise), normalise_name(normalise)
         if saved != used:
             raise McsxError(
-                f"This recommendation was made with {saved!r} normalising of the answers, but the new answers have "
-                f"{used!r}. Give them the same option or function normalise as the original answers."
+                f"This recommendation normalises answers with {saved!r}, but the option normalise is {used!r}. Give "
+                "the same option or function as when the recommendation was made, or make a new recommendation."
             )
 
     def _check_files(self, files: TableSettings) -> None:
@@ -182,21 +182,27 @@ class DecisionRule:
         is_needed = routing.is_needed
         if (is_needed & ~routing.p.answered).any():
             self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
-        if (differs := self._has_other_sample_count(routing.p).any(axis=0)).any():
-            warn(
-                f"The new rows have another number of samples of {listing(np.array(self.members)[differs])} than the "
-                "audited rows had. The rule still applies, but the audit's scores and any guarantee do not. With fewer "
-                "samples, its confidence is too high."
-            )
+        self._warn_of_other_sample_counts(self._has_other_sample_count(routing.p).any(axis=0))
         return routing
+
+    def _warn_of_other_sample_counts(self, differs: np.ndarray) -> None:
+        """Warn about the members that the mask `differs` marks."""
+        if differs.any():
+            warn(
+                f"The number of samples of {listing(np.array(self.members)[differs])} in the new rows is outside the "
+                "range that the rule was made for. The rule still predicts, but its measured scores and any guarantee "
+                "do not apply to those rows. With fewer samples, its confidence is too high."
+            )
+
+    def _is_other_sample_count(self, counts: np.ndarray | int, members: np.ndarray | slice) -> np.ndarray:
+        """Return a mask of the `counts` that are below or above the numbers of samples that the rule was made for."""
+        ranges = np.ones((len(self.members), 2), int) if self.n_samples is None else self.n_samples
+        fewest, most = ranges[members].T
+        return (counts < fewest) | (counts > most)
 
     def _has_other_sample_count(self, p: Predictions) -> np.ndarray:
         """Return a rows × members mask of the answers that come from fewer or more samples than any audited answer."""
-        if self.combiner.implements("panel_support"):
-            return np.zeros_like(p.answered)  # A consensus sees only each member's commonest answer.
-        fewest, most = (1, 1) if self.n_samples is None else self.n_samples.T
-        counts = 1 if p.samples is None else count_drawn(p.samples)
-        return p.answered & ((counts < fewest) | (counts > most))
+        return p.answered & self._is_other_sample_count(1 if p.samples is None else count_drawn(p.samples), slice(None))
 
     def _warn_of_missing_answers(self, n_given: np.ndarray, n_needed: np.ndarray) -> None:
         """Warn about the members that give too few of the answers that the rule needs. Each count is per member."""
@@ -316,10 +322,14 @@ class DecisionRule:
         best = panel.decide(probabilities) if self.gains is None else best_decisions(probabilities, self.gains)
         n_rows, n_members, _ = panel.shape
         decisions = np.where(np.bincount(panel.rows, minlength=n_rows) > 0, best, ABSTAIN)
+        counts = 1 if panel.n_samples is None else panel.n_samples[panel.rows, panel.members]
+        differs = self._is_other_sample_count(counts, panel.members)
+        self._warn_of_other_sample_counts(np.bincount(panel.members[differs], minlength=n_members) > 0)
         if self.guarantee is None:
             return decisions, probabilities, decisions != ABSTAIN
         self._warn_of_void_guarantee(np.bincount(panel.members, minlength=n_members), np.full(n_members, n_rows))
         is_complete = ~_lacks_an_answer(panel, self.guarantee.is_required)
+        is_complete[panel.rows[differs]] = False
         return decisions, probabilities, is_complete & self.guarantee.is_sure(probabilities, decisions)
 
     def _degraded_in_panel(self, panel: Panel) -> np.ndarray | None:

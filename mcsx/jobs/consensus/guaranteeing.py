@@ -32,5 +32,6 @@ def guarantee_rule(
         guarantee = Guarantee(promise.kind, promise.limit, promise.confidence, None, rates, promise.positive)
         deferring = Calibrated(replace(rule, guarantee=guarantee), {"automated": 0.0}, [])
         return GuaranteeOutcome(promise, len(fitting), len(held_back), deferring, fewest_rows=n_needed)
-    p = sample.to_predictions()
+    # These predictions hold only each member's vote, and not its samples.
+    p, rule = sample.to_predictions(), replace(rule, n_samples=None)
     return Calibration(promise, p.take_rows(fitting), p.take_rows(held_back), seed).outcome(rule)

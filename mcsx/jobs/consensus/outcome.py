@@ -117,7 +117,7 @@ def _warn_of_unanswered_rows(panel: Panel) -> None:
 
 def _with_guarantee(outcome: ConsensusOutcome, guarantee: GuaranteeOutcome) -> ConsensusOutcome:
     """Save the guaranteed rule, and let it label the unlabelled rows that it accepts. Mark the others as deferred."""
-    rule = guarantee.recommended.rule
+    rule = replace(guarantee.recommended.rule, n_samples=outcome.recommendation.n_samples)
     decisions, probabilities, is_accepted = rule._decide_panel(outcome.panel)
     is_replaced = is_accepted & ~outcome.is_known
     return replace(

@@ -86,7 +86,7 @@ def test_many_samples_do_not_outvote_better_models_and_the_rule_takes_any_number
     assert set(rule.members) == {"good", "fair"}
     for n_samples, least in (1, 0.7), (9, 0.98):
         new = simulate({"good": (0.8, n_samples), "fair": (0.7, n_samples)}, seed=1)
-        with pytest.warns(McsxWarning, match="another number of samples"):
+        with pytest.warns(McsxWarning, match="number of samples of good, fair"):
             answers = rule.predict(new.drop(columns="gold"))
         assert np.mean(answers == read(new).y) > least
 
@@ -117,6 +117,25 @@ def test_a_guarantee_defers_rows_with_another_number_of_samples():
     rule = quick_audit(read(table), max_error=0.1).recommendation
     assert rule.accepts(table).mean() > 0.8
     assert not rule.accepts(table.query("sample < 2")).any()
+
+
+def test_a_consensus_defers_rows_with_another_number_of_samples(cli, tmp_path):
+    table = simulate({"a": (0.7, 5), "b": (0.7, 5), "c": (0.7, 3)}, 300)
+    consensus = mcsx.consensus(table, open=True, max_error=0.1)
+    assert not any("number of samples" in note for note in consensus.notes)
+    rule = consensus.recommendation
+    rule.save(tmp_path / "rule.json")
+    assert rule.accepts(table).mean() > 0.8
+    assert rule.baseline.observations.deferred.mean() < 0.2
+    fewer = table.query("sample < 2 or question >= 100")[::-1]
+    with pytest.warns(McsxWarning, match="number of samples of a, b, c"):
+        rule.predict(fewer, warn_deferred=False)
+    assert not rule.accepts(table.query("sample < 2")).any()
+    fewer.to_csv(tmp_path / "new.csv", index=False)
+    cli("apply", *(str(tmp_path / name) for name in ("rule.json", "new.csv")), "--out", str(tmp_path / "out.csv"))
+    deferred = pd.read_csv(tmp_path / "out.csv", index_col="id").deferred.sort_index()
+    assert deferred[:100].all()
+    assert deferred[100:].mean() < 0.2
 
 
 def test_a_single_model_is_scored_as_on_every_subset_of_its_samples(tmp_path):
