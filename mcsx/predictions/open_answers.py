@@ -26,7 +26,7 @@ def look_open(n_rows_by_answer: Iterable[int]) -> bool:
     """Return whether most answers occur in only one row, given the number of rows in which each of them occurs."""
     counts = np.fromiter(n_rows_by_answer, int)
     n_lone = np.count_nonzero(counts == 1)
-    return n_lone >= MIN_LONE_ANSWERS and 2 * n_lone > np.count_nonzero(counts)
+    return bool(n_lone >= MIN_LONE_ANSWERS and 2 * n_lone > len(counts))
 
 
 def advise_open_answers(remedy: str) -> str:
@@ -92,7 +92,7 @@ def _report_merged(rows: np.ndarray, positions: np.ndarray, spellings: list[str]
         examples = listing((f"'{spellings[index][:40]}' as '{texts[index][:40]}'" for index in changed), 6)
         warn(
             f"Different spellings count as one answer in {counted(len(np.unique(rows[is_merged])), 'row')}: "
-            f"{examples}. To compare the answers as they are written, set the option normalise to 'none'."
+            f"{examples}. To keep them apart, run the audit or consensus with the option normalise set to 'none'."
         )
 
 

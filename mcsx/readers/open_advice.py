@@ -51,7 +51,7 @@ def warn_if_open(
         if n_votes > _MAX_COLUMNS * _MAX_ROWS:
             break
         is_counted = member.rows < _MAX_ROWS
-        n_votes += np.count_nonzero(is_counted)
+        n_votes += int(is_counted.sum())
         votes.update(zip(member.rows[is_counted], texts[member.columns[0]][member.lines[is_counted]], strict=True))
     agreed = [text for (_, text), count in votes.items() if text and count > 1]
     true_labels = [] if y is None else [label for label in y if label is not None]

@@ -182,7 +182,7 @@ class DecisionRule:
         is_needed = routing.is_needed
         if (is_needed & ~routing.p.answered).any():
             self._warn_of_missing_answers((is_needed & routing.p.answered).sum(axis=0), is_needed.sum(axis=0))
-        self._warn_of_other_sample_counts(self._has_other_sample_count(routing.p).any(axis=0))
+        self._warn_of_other_sample_counts(self._has_other_sample_count(routing.p).sum(axis=0) > 0)
         return routing
 
     def _warn_of_other_sample_counts(self, differs: np.ndarray) -> None:

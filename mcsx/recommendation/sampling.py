@@ -134,9 +134,10 @@ class _Vote:
         if self.errors and not self.samples:
             raise self.errors[-1]
         if self.errors:
+            outcome = "the answer comes from the other samples" if self.votes else "there is no answer"
             warn(
-                f"{counted(len(self.errors), 'draw')} failed, and the answer comes from the other samples. The last "
-                f"error was: {error_text(self.errors[-1])}"
+                f"{counted(len(self.errors), 'draw')} failed, and {outcome}. "
+                f"The last error was: {error_text(self.errors[-1])}"
             )
         ranked = sorted(self.votes.items(), key=lambda item: (item[0] != self.leader, -item[1]))
         confidence = float(lead_probability(*self._leading_votes)) if self.votes else 0.0

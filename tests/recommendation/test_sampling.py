@@ -72,7 +72,7 @@ def test_failed_draws_lose_no_samples_and_the_vote_can_continue(vote):
 
 
 def test_a_sample_that_cannot_be_read_is_kept_but_does_not_vote(vote):
-    with pytest.warns(McsxWarning, match="Make it return a text"):
+    with pytest.warns(McsxWarning, match=r"there is no answer.*Make it return a text"):
         s = vote(lambda: {"answer": 1})
     assert (s.answer, s.n_samples, s.stopped) == (None, 3, "errors")
     with pytest.warns(McsxWarning, match="normalising failed"):

@@ -46,8 +46,11 @@ _MIN_GROUPS = 5
 _MAX_SLICES = 200
 # With uneven weights and fewer effective rows than this, the 95% intervals were too narrow in benchmarks/coverage.py.
 _MIN_EFFECTIVE_ROWS = 200
-# With open answers, the default combiner has only one part, so its usual description would be false.
-_OPEN_DESCRIPTIONS = {DEFAULT_COMBINER: "Scores each answer by the summed weights of the members that gave it."}
+# These combiners' usual descriptions are false for open answers, which have no classes and leave nothing to blend.
+_OPEN_DESCRIPTIONS = {
+    DEFAULT_COMBINER: "Each answer is scored by the summed weights of the members that gave it.",
+    "vote": "The answer that most members gave wins.",
+}
 # The three predictors whose held-out scores an audit reports.
 _REPORTED = ("best_single", "vote_of_all", "recommended")
 

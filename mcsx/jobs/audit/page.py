@@ -462,10 +462,13 @@ def _ensemble_size_figure(audit: AuditOutcome) -> Figure:
 
 def _member_scores_figure(audit: AuditOutcome) -> Figure:
     objective = audit.goal
-    records = sorted(audit.members[:_MAX_BARS], key=lambda record: -objective.sign * record["tuned_score"])
-    scores = [display_value(objective, record["tuned_score"]) for record in records]
+    # Open answers are not tuned, so their figure shows the same scores as the table of members.
+    key, tuning = (
+        ("score", "") if audit.recommendation.open else ("tuned_score", ", after calibration and threshold tuning")
+    )
+    records = sorted(audit.members[:_MAX_BARS], key=lambda record: -objective.sign * record[key])
+    scores = [display_value(objective, record[key]) for record in records]
     shows_all = len(records) == len(audit.members)
-    tuning = "" if audit.recommendation.open else ", after calibration and threshold tuning"
     return Figure(
         "members",
         "Each member's score" if shows_all else "Scores of the kept members and the best of the rest",

@@ -9,6 +9,7 @@ from support import ROOT
 
 import mcsx
 from mcsx import McsxError, McsxWarning
+from mcsx.jobs.audit.page import _member_scores_figure
 from mcsx.maths.stats.stopping import replay_early_stopping
 
 pytestmark = pytest.mark.filterwarnings("ignore::mcsx.McsxWarning")
@@ -136,6 +137,11 @@ def test_a_consensus_defers_rows_with_another_number_of_samples(cli, tmp_path):
     deferred = pd.read_csv(tmp_path / "out.csv", index_col="id").deferred.sort_index()
     assert deferred[:100].all()
     assert deferred[100:].mean() < 0.2
+
+
+def test_the_figure_of_members_shows_the_scores_of_their_table():
+    audit = quick_audit(read(simulate({"a": (0.4, 2), "b": (0.4, 4)})))
+    assert sorted(_member_scores_figure(audit).panels[0].values) == sorted(member["score"] for member in audit.members)
 
 
 def test_a_single_model_is_scored_as_on_every_subset_of_its_samples(tmp_path):
