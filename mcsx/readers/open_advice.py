@@ -80,7 +80,10 @@ def _answers_by_item(sheets: list[Sheet], key: str | None) -> Iterator[dict[obje
 def _agree_like_open_answers(first: dict[object, str], second: dict[object, str]) -> bool:
     shared = [item for item in islice(first, _MAX_ROWS) if item in second]
     agreed = [first[item] for item in shared if first[item] == second[item]]
-    return _MIN_AGREEMENT * len(shared) <= len(agreed) < len(shared) and look_open(Counter(agreed).values())
+    counts = Counter(agreed)
+    # Sparse features also agree often, but nearly always on the value 0.
+    is_varied = 2 * max(counts.values(), default=0) < len(agreed)
+    return _MIN_AGREEMENT * len(shared) <= len(agreed) < len(shared) and is_varied and look_open(counts.values())
 
 
 def _may_hold_open_answers(sheets: list[Sheet], settings: PredictionSettings) -> bool:

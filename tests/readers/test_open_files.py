@@ -99,6 +99,14 @@ def test_open_is_suggested_for_open_answers_but_not_for_many_classes(layout, has
     assert "open=True" not in advice(np.arange(200) % 40)
 
 
+def test_open_is_not_suggested_for_sparse_features():
+    first = np.append(np.zeros(100), np.arange(1, 21) * 1.37)
+    features = pd.DataFrame({"first": first, "second": np.append(first[:-1], 0), "target": ["no", "yes"] * 60})
+    error = messages(mcsx.read_predictions, features)
+    assert "features" in error
+    assert "open=True" not in error
+
+
 def test_from_labels_suggests_from_answers():
     table = questions()
     assert "from_answers" in messages(mcsx.Predictions.from_labels, table[["model_a", "model_b"]], table.target)
