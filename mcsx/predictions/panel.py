@@ -71,7 +71,13 @@ class Panel:
         return self.answers is not None
 
     def eligible(self, scores: np.ndarray, fill: float = -np.inf) -> np.ndarray:
-        """Return rows × classes scores with `fill` for the open answers that no member gave, as in `Predictions`."""
+        """Return rows × classes scores with `fill` for the open answers that no member gave.
+
+        Parameters
+        ----------
+        scores, fill
+            As in `Predictions.eligible`.
+        """
         return np.where(self.votes() > 0, scores, fill) if self.open else scores
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
@@ -135,6 +141,13 @@ class Panel:
         """Return `evidence(table)` plus each class's offset.
 
         For open answers, the only offset is that of "nobody is right", and an answer that nobody gave gets -inf.
+
+        Parameters
+        ----------
+        table : ndarray
+            The scores of the answers, as in `evidence`.
+        offsets : ndarray
+            The number to add to each class's score.
         """
         # The evidence is an array of integers if the panel has no answers.
         logits = self.eligible(self.evidence(table).astype(float, copy=False))
