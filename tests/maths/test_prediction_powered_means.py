@@ -83,3 +83,29 @@ def test_pairing_finds_a_small_difference():
     rows, everything = np.arange(400), np.ones(400, dtype=bool)
     better, worse = (rate(np.zeros(400), rows < count, everything) for count in (220, 200))
     assert difference_interval(better, worse, 0.05) == pytest.approx((0.028, 0.072), abs=0.003)
+
+
+@pytest.mark.parametrize("draws_groups", [False, True])
+def test_more_labels_are_promised_to_halve_an_interval_only_if_they_can(draws_groups):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(400), 20)
+    actual = rng.normal(size=400)[groups] + rng.normal(size=8000)
+    order = rng.permutation(400)[groups] * 20 if draws_groups else rng.permutation(8000)
+
+    def interval(n_labels):
+        sample = Sample(order < n_labels, np.zeros(8000, bool), groups, 400)
+        low, high, more = estimate_mean(np.zeros(8000), actual, sample, (-6, 6)).interval()
+        return high - low, more
+
+    width, more = interval(1200)
+    if draws_groups:
+        assert interval(1200 + more)[0] == pytest.approx(width / 2, rel=0.2)
+    else:
+        assert more is None
+        assert interval(8000)[0] > width / 2
+
+
+def test_more_labels_in_the_same_groups_do_not_shrink_the_room_for_unseen_errors():
+    rows, nothing = np.arange(2000), np.zeros(2000)
+    few, every = (rate(nothing, nothing, rows < n, groups=rows % 50).interval() for n in (100, 2000))
+    assert few == every == (0, pytest.approx(1 - 0.05 ** (1 / 50)), None)

@@ -182,11 +182,14 @@ class MeanEstimate:
         labelled_share = len(self.sample.random_rows) / self.sample.n_represented
         removed_share = (1 - 1 / growth) / max(1 - labelled_share, 1e-12)
         variance = np.maximum(self.variance - removed_share * self.label_variance, 0)
-        quantile = stdtrit(growth * self.degrees_of_freedom, 0.975)
+        # Once every group has a label, more labels add no groups.
+        group_growth = np.minimum(growth, self.sample.has_group.sum() / len(self.sample.random_groups))
+        quantile = stdtrit(group_growth * self.degrees_of_freedom, 0.975)
         limits = []
         for side in (-1, 1):
             extra_variance, least_margin = self.margin_parts(side, 0.05)
-            margin = np.maximum(quantile * np.sqrt(variance + extra_variance / growth**2), least_margin / growth)
+            spread = np.sqrt(variance + extra_variance / (growth * group_growth))
+            margin = np.maximum(quantile * spread, least_margin / group_growth)
             limits.append(self.value + side * margin)
         return np.clip(limits, *self.scale)
 
@@ -222,8 +225,7 @@ def estimate_mean(
 
     factor = np.sqrt(n_random_groups / (n_random_groups - 1)) / n_rows
     influences = factor * np.bincount(sample.groups, values - mean, sample.n_groups)
-    label_influences = factor * np.bincount(sample.groups[random], corrections)
-    label_variance = (label_influences @ label_influences) * (1 - len(random) / sample.n_represented)
+    label_variance = _label_variance(factor * corrections, sample)
 
     unseen_errors = {}
     for side, end in zip((-1, 1), scale, strict=True):
@@ -231,6 +233,22 @@ def estimate_mean(
         room = np.maximum(side * (end - fitted), 0)
         unseen_errors[side] = (room @ room) / max(room.sum(), 1e-12) * sample.n_represented / n_rows
     return MeanEstimate(float(np.clip(mean, *scale)), scale, sample, influences, label_variance, unseen_errors)
+
+
+def _label_variance(influences: np.ndarray, sample: Sample) -> float:
+    """Return the variance that comes from labelling only some rows, given each random row's influence on the mean.
+
+    An error that a group's rows share stays when every row is labelled. It comes from the sampling only as far as the
+    rows of a group were labelled together more often than chance, as they are if whole groups were drawn.
+    """
+    groups = sample.groups[sample.random_rows]
+    labelled_share = len(groups) / sample.n_represented
+    of_rows = influences @ influences
+    of_pairs = np.sum(np.bincount(groups, influences) ** 2) - of_rows
+    n_labelled, n_rows = np.bincount(groups), np.bincount(sample.groups[~sample.is_chosen])
+    pairs_by_chance = labelled_share**2 * (n_rows @ (n_rows - 1))
+    excess_share = max(1 - pairs_by_chance / max(n_labelled @ (n_labelled - 1), 1), 0)
+    return float(of_rows * (1 - labelled_share) + of_pairs * excess_share)
 
 
 def difference_interval(first: MeanEstimate, second: MeanEstimate, alpha: float) -> tuple[float, float]:
