@@ -387,7 +387,8 @@ def _clean_labels(schema: Schema) -> dict[Column, np.ndarray]:
 
 def _warn_about_inferred_classes(schema: Schema, classes: np.ndarray, codes: np.ndarray) -> None:
     """Warn if an answer was read as a class but is never a true label. It may mean "no answer", as "unsure" does."""
-    if not schema.infers_classes:
+    # Every step of a scale of ratings is a class, however rare it is.
+    if not schema.infers_classes or schema.settings.holds_ratings(schema.members[0].columns[0].name):
         return
     counts = np.bincount(codes[codes != ABSTAIN], minlength=len(classes))
     true_classes = Vocabulary(label for labels in schema.true_classes for label in labels)

@@ -1,8 +1,10 @@
 """Tell the user how files of predictions are read."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from mcsx.errors import counted, listing
+from mcsx.readers.keys import plainly_names_members
 from mcsx.readers.member_columns import MemberColumns
 from mcsx.readers.samples import split_samples
 from mcsx.readers.schema import Schema
@@ -10,6 +12,7 @@ from mcsx.readers.sheet import Column
 
 # `describe` prints at most this many reasons for skipping columns.
 _MAX_REASONS = 8
+_COST_UNITS = ("dollars", "usd", "euros", "tokens")
 
 
 def describe(schema: Schema) -> list[str]:
@@ -46,6 +49,7 @@ def describe(schema: Schema) -> list[str]:
     if skipped:
         purpose = "read the answers from another column" if schema.is_sparse else "read a column as a member anyway"
         entries.append(("", f"To {purpose}, give {schema.settings.spell('use', 'COLUMN')}."))
+        entries += [("", advice) for advice in _suggest_roles(schema)]
     width = max(len(title) for title, _ in entries)
     return [f"{title:<{width}}  {text}" for title, text in entries]
 
@@ -58,6 +62,18 @@ def _describe_output(schema: Schema, member: MemberColumns) -> str:
         (key,) = member.probabilities
         return f"{kind} of an unknown class" if key is None else f"{kind} of class {key}"
     return kind
+
+
+def _suggest_roles(schema: Schema) -> Iterator[str]:
+    """Suggest the options that would use the columns that are not read, going by their names."""
+    settings = schema.settings
+    for column in schema.skipped:
+        name = column.name
+        if settings.may_lack_truth:
+            if plainly_names_members(column) and "slices" not in schema.row_columns and not settings.is_open:
+                yield f"To compare the values of '{name}', give {settings.spell('slices', name)}."
+        elif name.casefold() in _COST_UNITS and not schema.cost_name and schema.long_layouts:
+            yield f"To plan with the costs in '{name}', give {settings.spell('cost_column', name)}."
 
 
 def _describe_column(schema: Schema, column: Column) -> str:

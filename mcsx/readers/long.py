@@ -40,6 +40,14 @@ class LongLayout:
         """Return whether the member column was chosen with an option, or has a typical name such as "worker"."""
         return bool(settings.member) or named_like_members(self.member)
 
+    def advise_slices(self) -> str:
+        """Suggest that the supposed members are systems that were judged, or return "" if they cannot be."""
+        settings = self.item.sheet.settings
+        if not settings.may_lack_truth or settings.member or self.member is self.item:
+            return ""
+        options = f"{settings.spell('slices', self.member.name)} {settings.spell('groups', self.item.name)}"
+        return f" If '{self.member.name}' names the systems that were judged, give {options}."
+
     def item_sheet(self, item_columns: list[Column], truth: Column | None) -> Sheet:
         """Reduce a table with one row per answer to a table with one row per item (the example being labelled).
 
@@ -65,6 +73,7 @@ class LongLayout:
                 raise McsxError(
                     f"{column.sheet.describe_row(int(differs.argmax()))} has a different '{column.name}' from an "
                     f"earlier line with the same '{self.item.name}'. Fix the cell so that the lines agree.{other_cause}"
+                    f"{self.advise_slices()}"
                 )
         return self.item.sheet.subset(line_of_item, [self.item, *item_columns])
 
@@ -200,13 +209,22 @@ def _holds_answers(column: Column, settings: PredictionSettings, has_rival: bool
     if not others or not (settings.member or any(map(named_like_members, others))):
         return False
     layouts = (LongLayout(*keys) for keys in candidate_keys(others, settings, lambda item: True))
-    layout = next((layout for layout in layouts if layout.is_named(settings)), None)
+    # A column of slices or groups describes the rows, even if it has a name such as "system".
+    described = {sheet.find(name) for name in settings.row_columns().values()}
+    layout = next((each for each in layouts if each.is_named(settings) and each.member not in described), None)
     if not layout:
         return False
     rest = [other for other in others if other not in (layout.item, layout.member)]
     if is_forced or all(other.name.casefold() in TARGET_NAMES for other in rest):
         return True
     if any(ANSWER_NAME.fullmatch(other.name) for other in rest):
+        return False
+    # A line exists because somebody answered. So a column with more gaps than two judges' columns holds true labels.
+    values = set(column.distinct_labels)
+    judges = [
+        other for other in rest if values <= set(other.distinct_labels) and len(other.distinct) <= 2 * len(values)
+    ]
+    if sum(other.counts.sum() > column.counts.sum() for other in judges) >= 2:
         return False
     # An item has only one true label, but its answers vary.
     return labels_per_item(layout.item, column.positions) > (1 if has_rival else MAX_LABELS_PER_ITEM)

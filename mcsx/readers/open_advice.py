@@ -68,6 +68,7 @@ def _answers_by_item(sheets: list[Sheet], key: str | None) -> Iterator[dict[obje
         item = sheet.find(key) if key else None
         items = item.texts() if item else np.arange(sheet.n_rows)
         columns = [c for c in sheet.columns.values() if c is not item and len(c.distinct) >= MIN_LONE_ANSWERS]
+        columns = [column for column in columns if not named_like_items(column)]
         # The true answers are often in the last column.
         for column in columns[-1:] + columns[:-1]:
             pairs = [(item_id, text) for item_id, text in zip(items, column.answers(), strict=True) if text]

@@ -207,8 +207,15 @@ def read_panel(sheets: list[Sheet], settings: PanelSettings, index: np.ndarray |
     `index` is a data frame's index, which supplies the row ids if no column does.
     """
     list_sheets = find_label_lists(sheets)
-    schema = infer_schema([sheet for sheet in sheets if sheet not in list_sheets], settings, None, labelled=True)
-    panel = _read_answers(schema)
+    tables = [sheet for sheet in sheets if sheet not in list_sheets]
+    try:
+        schema = infer_schema(tables, settings, None, labelled=True)
+        panel = _read_answers(schema)
+    except McsxError as error:
+        if settings.ordinal or settings.is_open or not any(map(_has_fractional_ratings, tables)):
+            raise
+        advice = f"If the numbers are ratings, such as 1 to 5, give {settings.spell('ordinal', True)}."
+        raise McsxError(f"{error}\n{advice}") from None
     lines = describe(schema)
     if panel.ids is None and index is not None and len(index) == len(panel.truth):
         panel = replace(panel, ids=index)
@@ -224,6 +231,11 @@ def read_panel(sheets: list[Sheet], settings: PanelSettings, index: np.ndarray |
     ratings = _read_ratings(schema, labelled, lists) if settings.ordinal else None
     layout = schema.layout or None
     return PanelReading(labelled, lines, lists, layout, row_texts(schema), truth_paths, categories, ratings)
+
+
+def _has_fractional_ratings(sheet: Sheet) -> bool:
+    """Return whether some column holds fractions that are too large to be probabilities."""
+    return any(c.fractions and c.is_numeric and np.nanmax(c.numbers()) > 1 for c in sheet.columns.values())
 
 
 def _read_ratings(schema: Schema, panel: Panel, lists: list[FilledList]) -> Ratings:

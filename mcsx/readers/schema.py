@@ -412,6 +412,8 @@ class Schema:
         predictions.
         """
         settings, sheet = self.settings, layout.item.sheet
+        if self.expected and not settings.member and all(map(sheet.find, self.expected.members)):
+            return False  # Each member has its own column, so a column such as "system" only describes the rows.
         if settings.is_open:
             return bool(settings.member) or plainly_names_members(layout.member)
         if settings.member or (settings.may_lack_truth and layout.is_named(settings)):
@@ -499,7 +501,7 @@ class Schema:
                 f"'{sheet.path}' has one line per answer, with column '{layout.member.name}' saying who answered, but "
                 f"several columns could hold the answers: {listing(m.columns[0].name for m in roles.members)}. Choose "
                 f"one with {self.settings.spell('as_labels', ['COLUMN'])}. If each of these columns is a member, give "
-                f"{self.settings.spell('member', 'none')}."
+                f"{self.settings.spell('member', 'none')}.{layout.advise_slices()}"
             )
         if not roles.members:
             return

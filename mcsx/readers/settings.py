@@ -225,10 +225,9 @@ class PredictionArguments(AuditedSettings):
 
 
 @dataclass(kw_only=True)
-class PanelSettings(AuditedSettings):
-    """The options for reading the input of a consensus, where some or all of the true labels may be missing."""
+class RatingSettings(AuditedSettings):
+    """The options for reading answers that may be ordered ratings."""
 
-    allows_gaps = may_lack_truth = True
     ordinal: bool = option(
         False,
         "Read the answers and true labels as ordered ratings, such as 1 to 5. They may be fractional. If they are "
@@ -238,6 +237,18 @@ class PanelSettings(AuditedSettings):
     def holds_ratings(self, column: str) -> bool:
         keys = ["id", *self.listed("id"), *self.listed("member"), *self.row_columns().values()]
         return self.ordinal and column.casefold() not in map(str.casefold, keys) and not column.endswith("_id")
+
+
+@dataclass(kw_only=True)
+class RatingArguments(PredictionArguments, RatingSettings):
+    """The options with which a saved rule reads new rows in Python."""
+
+
+@dataclass(kw_only=True)
+class PanelSettings(RatingSettings):
+    """The options for reading the input of a consensus, where some or all of the true labels may be missing."""
+
+    allows_gaps = may_lack_truth = True
 
 
 def uncompressed(path: Path) -> Path:

@@ -69,7 +69,8 @@ class Recommendation(DecisionRule):
         The names of the audited members that were not kept.
     layout : dict or None
         The names of the columns that held the row ids and, in a long table, the members and their answers. New files
-        that have these columns are read in the same way, however few rows they have.
+        that have these columns are read in the same way, however few rows they have. The key "ratings" marks a
+        rule whose answers are ordered ratings.
     answer_rates : ndarray of shape (members,) or None
         The share of the audited rows that each member answered. A member that answers far fewer of the new rows causes
         a warning. If the shares are unknown, only a member that answers no row does.

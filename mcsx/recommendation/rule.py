@@ -21,7 +21,7 @@ from mcsx.readers.answers import build_predictions, read_answers, read_sheets
 from mcsx.readers.member_columns import Expected
 from mcsx.readers.open_answers import normalise_option
 from mcsx.readers.schema import Schema
-from mcsx.readers.settings import PredictionArguments, TableSettings
+from mcsx.readers.settings import RatingArguments, TableSettings
 from mcsx.recommendation.baseline import Baseline
 from mcsx.recommendation.fallbacks import Fallbacks, Routing
 from mcsx.recommendation.guarantee import DEFERS_EVERY_ROW, Guarantee
@@ -89,6 +89,8 @@ class DecisionRule:
         options = {"positive": self.positive, "logits": self.logits, "slices": slices, "abstain": self.abstain}
         if self.n_samples is not None or "samples" in (self.layout or {}):
             options["samples"] = True
+        if "ratings" in (self.layout or {}):
+            options["ordinal"] = True
         return options | ({"open": True, "normalise": self.normalise} if self.open else {})
 
     def _read(self, source: Any, options: dict[str, Any]) -> Predictions:
@@ -97,7 +99,7 @@ class DecisionRule:
             isinstance(source, list | tuple) and all(isinstance(path, str | Path) for path in source)
         )
         path = source if in_files else Path("the DataFrame")
-        settings = build_settings(PredictionArguments, path=path, **self.reading | options)
+        settings = build_settings(RatingArguments, path=path, **self.reading | options)
         if in_files:
             return read_answers(settings, self.expected, labelled=False)
         columns = named_columns(source) or self._name_array_columns(source)

@@ -51,7 +51,7 @@ def run(arguments: list[str]) -> int:
     answers = [path for path in files.paths if path not in reading.truth_paths]
     commands = page.Commands(
         add_labels=add_labels_command("consensus", arguments, flags.out),
-        apply=apply_command(files, answers, flags.out, *(["--ordinal"] if files.ordinal else []), "--probabilities"),
+        apply=apply_command(files, answers, flags.out, "--probabilities"),
     )
     source = replace(ConsensusInput.of(reading, files, notes), commands=commands)
     consensus = run_consensus(source, flags.chosen, flags.seed, request, limits)

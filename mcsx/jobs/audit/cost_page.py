@@ -96,16 +96,16 @@ def _describe_result(audit: AuditOutcome, pricing: Pricing) -> str:
     return (
         f"The recommended plan for calling the members costs {price} per row, {price_comparison} {single_member}. Its "
         f"{score_name} is {plan_score}, against {single_score} for the best single member. On the training rows, it "
-        "was the cheapest plan that scored as well as that member. On held-out rows, it is not significantly worse"
-        f"{_describe_possible_loss(audit)}."
+        "was the cheapest plan that scored as well as that member. On held-out rows, it is "
+        f"{_describe_held_out_gain(audit)}."
     )
 
 
-def _describe_possible_loss(audit: AuditOutcome) -> str:
+def _describe_held_out_gain(audit: AuditOutcome) -> str:
     if audit.gain["low"] >= 0:
-        return ""
+        return "significantly better" if audit.gain["low"] > 0 else "not significantly worse"
     loss = difference_text(audit.goal, -audit.gain["low"]).removeprefix("+")
-    return f", but the 95% interval allows a loss of up to {loss}"
+    return f"not significantly worse, but the 95% interval allows a loss of up to {loss}"
 
 
 def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:

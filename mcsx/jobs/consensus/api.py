@@ -403,7 +403,8 @@ class ConsensusInput:
     def reading(self) -> dict[str, Any]:
         """The fields of the recommendation that say how to read new files."""
         normalise = normalise_option(self.files) if self.files and self.panel.open else self.normalise
-        return {"abstain": self.abstain, "layout": self.layout, "normalise": normalise}
+        layout = {**(self.layout or {}), "ratings": []} if self.design.ratings else self.layout
+        return {"abstain": self.abstain, "layout": layout, "normalise": normalise}
 
     @cached_property
     def fingerprint(self) -> str:

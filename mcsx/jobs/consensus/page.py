@@ -302,6 +302,11 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
             "least certain. Their labels improve the consensus, but are not used to measure accuracy, because these "
             "rows are harder than average."
         )
+    if outcome.n_random and not n_random and not outcome.panel.open:
+        sentences.append(
+            "They will hardly narrow the intervals. To do that, add lines for rows that you pick at random, each with "
+            "its id, the kind 'random' and its label."
+        )
     if outcome.panel.ids is None:
         sentences.append("Your rows have no ids, so they are numbered from 0.")
     return " ".join(sentences)

@@ -86,11 +86,11 @@ def _describe_overall(records: list[Record], measured: MeasuredRates) -> str:
         f"{widest['random_labels']:,} random true labels."
     )
     if measured.n_groups:
-        text += f" It allows for the {counted(measured.n_groups, 'group')} of related rows."
+        text += f" The rows count as {counted(measured.n_groups, 'independent group')}."
     interval = "the widest interval" if len(records) > 2 else "the interval"
     if widest["more_labels"] is None:
         units = "groups" if measured.n_groups else "rows"
-        return f"{text} More labels alone would not halve {interval}: that needs more {units}."
+        return f"{text} Even labelling every row would not halve {interval}. For that, you also need more {units}."
     return f"{text} About {_roughly(widest['more_labels'])} more random labels would halve {interval}."
 
 
@@ -115,7 +115,8 @@ def _describe_slices(measured: MeasuredRates) -> Iterator[str]:
     if clear := [record for record in differences if record["clear"]]:
         text = "; ".join(map(_describe_difference, clear[:_MAX_NAMED_DIFFERENCES])) + "."
         if len(differences) > 1:
-            text = f"The difference is clear in {len(clear):,} of the {len(differences):,} comparisons: {text}"
+            opening = ", such as these" if len(clear) > _MAX_NAMED_DIFFERENCES else ""
+            text = f"The difference is clear in {len(clear):,} of the {len(differences):,} comparisons{opening}: {text}"
     else:
         closest = differences[0]
         text = (
@@ -124,7 +125,7 @@ def _describe_slices(measured: MeasuredRates) -> Iterator[str]:
             f"anywhere from {_limits(closest)}{'' if closest['class'] is None else ' percentage points'}."
         )
     if len(differences) > 1:
-        text += f" The intervals of all {len(differences):,} comparisons hold together with 95% confidence."
+        text += f" The intervals are widened, so that with 95% confidence all {len(differences):,} of them are right."
     else:
         text += " This is a 95% interval."
     if any(record["shared_groups"] for record in differences):
@@ -165,7 +166,7 @@ def _estimate_row(record: Record) -> Record:
         "mean rating" if record["class"] is None else "rate": _number(record, "estimate") if is_known else "unknown",
         "95% interval": _limits(record) if is_known else "",
         "random labels": record["random_labels"],
-        "more to halve it": to_halve if is_known else "",
+        "more labels to halve it": to_halve if is_known else "",
     }
 
 
@@ -193,7 +194,10 @@ def _judge_row(judge: Record) -> Record:
 
 def tables(measured: MeasuredRates) -> Iterator[Listing]:
     """Yield the tables that say more than the findings, for the terminal and the report."""
-    caption = "The last column says about how many more random labels would halve the interval."
+    caption = (
+        "The last column says about how many more random labels would halve the interval. If it says 'needs more "
+        "rows', even labelling every row would not be enough."
+    )
     slices = _slice_records(measured)
     if any(map(_is_known, slices)):
         advice = f"{caption} To compare two slices, use their difference, and not the overlap of these intervals."

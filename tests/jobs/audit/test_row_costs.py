@@ -233,3 +233,9 @@ def test_costs_are_read_beside_open_answers():
         assert p.names == FEW.names
         assert np.array_equal(p.costs, FEW_COSTS)
     assert mcsx.read_predictions(wide(suffix=":price"), open=True).names == FEW.names
+
+
+def test_a_column_of_dollars_that_is_not_read_is_suggested_as_the_costs(capsys):
+    pd.concat(per_member("dollars"), names=["model"]).reset_index(0).to_csv("calls.csv", index=False)
+    assert main(["read", "calls.csv"]) == 0
+    assert "To plan with the costs in 'dollars', give --cost-column dollars." in capsys.readouterr().out

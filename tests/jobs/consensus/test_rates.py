@@ -106,7 +106,7 @@ def test_without_true_ratings_judges_are_compared_with_one_another(tmp_path, mon
     assert "Compared with the other members, and not with the truth" in repr(c)
 
     Path("rule.json").write_text(c.recommendation.to_json())
-    assert main(["apply", "rule.json", "ratings.csv", "--ordinal", "--out", "new.csv"]) == 0
+    assert main(["apply", "rule.json", "ratings.csv", "--out", "new.csv"]) == 0
     assert np.mean(pd.read_csv("new.csv").prediction == c.labels) > 0.99
 
 
@@ -139,3 +139,62 @@ def test_nominal_alpha_matches_the_krippendorff_package():
     answers = np.where(rng.random((80, 4)) < 0.4, np.nan, answers)
     c = mcsx.consensus(mcsx.Predictions.from_labels(answers, None, classes=range(4)))
     assert c.alpha == pytest.approx(krippendorff.alpha(answers.T, level_of_measurement="nominal"))
+
+
+def test_a_saved_rule_applies_to_a_table_with_systems_and_prompts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    verdicts({"old": 0.4, "new": 0.6}, 0, 50).to_csv("verdicts.csv", index=False)
+    c = mcsx.consensus("verdicts.csv", slices="system", groups="prompt", out="rule")
+    assert main(["apply", "rule", "verdicts.csv", "--out", "new.csv"]) == 0
+    assert pd.read_csv("new.csv").prediction.tolist() == c.labels.tolist()
+
+
+def test_a_saved_rule_remembers_that_it_reads_ratings(tmp_path):
+    mcsx.consensus(ratings(100)[0], ordinal=True, out=tmp_path)
+    rule = mcsx.Recommendation.load(tmp_path)
+    new = {"harsh": [1.6, 3.4], "fair": [2.1, 3.9], "generous": [2.8, 4.6]}
+    assert rule.predict(new).tolist() == [2, 4]
+
+
+def test_true_labels_that_differ_between_systems_are_not_taken_for_answers():
+    table = verdicts({"old": 0.1, "new": 0.9}, 200, 100)
+    c = mcsx.consensus(table, slices="system", groups="prompt")
+    assert c.differences[0]["estimate"] == pytest.approx(0.8)
+    assert "To do that, add lines" not in repr(c)
+
+
+def test_the_list_to_label_can_be_extended_with_random_rows():
+    table = verdicts({"new": 0.6}, 500).drop(columns=["system", "prompt"])
+    labelled = table.assign(label=table.label.where(table.index % 5 == 0))
+    first = mcsx.consensus(labelled)
+    assert "They will hardly narrow the intervals. To do that, add lines" in repr(first)
+    added = pd.DataFrame({"id": table.index, "kind": "random", "label": table.label})[1::5]
+    second = mcsx.consensus([labelled, added])
+    assert second.estimates[0]["random_labels"] == 200
+
+
+def test_without_slices_a_few_true_labels_are_not_taken_for_the_systems_answers(tmp_path, capsys):
+    verdicts({"old": 0.4, "new": 0.6}, 100, 100).to_csv(tmp_path / "verdicts.csv", index_label="id")
+    assert main(["consensus", str(tmp_path / "verdicts.csv"), "--out", str(tmp_path / "out"), "--no-tracking"]) == 0
+    output = capsys.readouterr().out
+    assert "from 3 members: a, b, c" in output
+    assert "To compare the values of 'system', give --slices system." in output
+
+
+def test_forgetting_the_slices_suggests_them():
+    table = verdicts({"old": 0.4, "new": 0.6}, 0, 100).reset_index(names="id").drop(columns="label")
+    with pytest.raises(mcsx.McsxError, match="judged, give slices='system' groups='prompt'") as error:
+        mcsx.consensus(table)
+    assert "open" not in str(error.value)
+
+
+@pytest.mark.parametrize("n_labels", [0, 100])
+def test_forgetting_ordinal_suggests_it(n_labels):
+    with pytest.raises(mcsx.McsxError, match="If the numbers are ratings, such as 1 to 5, give ordinal=True"):
+        mcsx.consensus(ratings(n_labels)[0].dropna(axis=1, how="all"))
+
+
+def test_a_rare_rating_is_not_suspected_of_meaning_no_answer():
+    table = ratings(0)[0].drop(columns="label")
+    table.iloc[0] = 1
+    assert not any("no answer" in note for note in mcsx.consensus(table, ordinal=True).notes)
