@@ -43,7 +43,7 @@ class LongLayout:
     def advise_slices(self) -> str:
         """Suggest that the supposed members are systems that were judged, or return "" if they cannot be."""
         settings = self.item.sheet.settings
-        if not settings.may_lack_truth or settings.member or self.member is self.item:
+        if not isinstance(settings, PanelSettings) or settings.member or self.member is self.item:
             return ""
         options = f"{settings.spell('slices', self.member.name)} {settings.spell('groups', self.item.name)}"
         return f" If '{self.member.name}' names the systems that were judged, give {options}."
