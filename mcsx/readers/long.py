@@ -12,7 +12,7 @@ from mcsx.errors import McsxError
 from mcsx.maths.stats.significance import agreement_z
 from mcsx.predictions.labels import factorize
 from mcsx.readers.keys import ANSWER_NAME, candidate_keys, count_combinations, determines, named_like_members
-from mcsx.readers.settings import TARGET_NAMES, PredictionSettings
+from mcsx.readers.settings import TARGET_NAMES, PanelSettings, PredictionSettings
 from mcsx.readers.sheet import Column, Sheet
 
 # The highest mean number of distinct true labels per item. A few items with two labels are typos to report, but many
