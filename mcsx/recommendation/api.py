@@ -31,7 +31,8 @@ from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomi
 # The version of the layout of recommendation.json.
 FORMAT = 2
 # A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row. So
-# has a rule for open answers, which such a release would read as classes, and a rule for repeated samples.
+# has a rule for open answers, which such a release would read as classes, a rule for repeated samples, and a
+# rule for ratings, whose fractional answers it would drop.
 FORMAT_WITH_GUARANTEE = 3
 FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
@@ -170,7 +171,7 @@ class Recommendation(DecisionRule):
 
     def to_json(self) -> str:
         """Return the recommendation as the JSON text that `save` writes."""
-        is_later_format = self.guarantee or self.open or self.n_samples is not None
+        is_later_format = self.guarantee or self.open or self.n_samples is not None or "ordinal" in self.reading
         content = {
             "format": FORMAT_WITH_GUARANTEE if is_later_format else FORMAT,
             "members": self.members,
@@ -245,9 +246,8 @@ class Recommendation(DecisionRule):
             added.update(gains=_optional_array(added["gains"]), left_out=tuple(added["left_out"]))
         if "normalise" in content:
             added["normalise"] = content["normalise"]
-        if "guarantee" in content or (
-            content["format"] >= FORMAT_WITH_GUARANTEE and not {"normalise", "n_samples"} & {*content}
-        ):
+        explains_format = {"normalise", "n_samples"} & {*content} or "ratings" in (content.get("layout") or {})
+        if "guarantee" in content or (content["format"] >= FORMAT_WITH_GUARANTEE and not explains_format):
             added["guarantee"] = Guarantee(**content["guarantee"])
         if "fallbacks" in content:
             added["fallbacks"] = Fallbacks(tuple(map(_combiner_of, content["fallbacks"])), content["standby"])

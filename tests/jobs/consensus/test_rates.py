@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
+from support import ROOT
 
 import mcsx
 from mcsx.cli import main
@@ -151,9 +152,10 @@ def test_a_saved_rule_applies_to_a_table_with_systems_and_prompts(tmp_path, monk
 
 def test_a_saved_rule_remembers_that_it_reads_ratings(tmp_path):
     mcsx.consensus(ratings(100)[0], ordinal=True, out=tmp_path)
-    rule = mcsx.Recommendation.load(tmp_path)
+    assert json.loads((tmp_path / "recommendation.json").read_text())["format"] == 3
     new = {"harsh": [1.6, 3.4], "fair": [2.1, 3.9], "generous": [2.8, 4.6]}
-    assert rule.predict(new).tolist() == [2, 4]
+    for folder in tmp_path, ROOT / "tests/formats/3/ratings":
+        assert mcsx.Recommendation.load(folder).predict(new).tolist() == [2, 4]
 
 
 def test_true_labels_that_differ_between_systems_are_not_taken_for_answers():
