@@ -304,8 +304,8 @@ def _describe_rows_to_label(outcome: ConsensusOutcome) -> str:
         )
     if outcome.n_random and not n_random and not outcome.panel.open:
         sentences.append(
-            "They will hardly narrow the intervals. To do that, add lines for rows that you pick at random, each with "
-            "its id, the kind 'random' and its label."
+            "To narrow the intervals, you need random rows instead. Add a line to the file for each, with its id, the "
+            "kind 'random' and its label."
         )
     if outcome.panel.ids is None:
         sentences.append("Your rows have no ids, so they are numbered from 0.")

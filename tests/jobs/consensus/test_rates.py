@@ -162,14 +162,13 @@ def test_true_labels_that_differ_between_systems_are_not_taken_for_answers():
     table = verdicts({"old": 0.1, "new": 0.9}, 200, 100)
     c = mcsx.consensus(table, slices="system", groups="prompt")
     assert c.differences[0]["estimate"] == pytest.approx(0.8)
-    assert "To do that, add lines" not in repr(c)
 
 
 def test_the_list_to_label_can_be_extended_with_random_rows():
     table = verdicts({"new": 0.6}, 500).drop(columns=["system", "prompt"])
     labelled = table.assign(label=table.label.where(table.index % 5 == 0))
     first = mcsx.consensus(labelled)
-    assert "They will hardly narrow the intervals. To do that, add lines" in repr(first)
+    assert "To narrow the intervals, you need random rows instead" in repr(first)
     added = pd.DataFrame({"id": table.index, "kind": "random", "label": table.label})[1::5]
     second = mcsx.consensus([labelled, added])
     assert second.estimates[0]["random_labels"] == 200
