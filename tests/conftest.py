@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import sys
@@ -27,6 +28,8 @@ def isolated(tmp_path, monkeypatch):
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID", "MCSX_TRACEBACK"):
         monkeypatch.delenv(name, raising=False)
     yield
+    # Optuna's handler would keep writing to this test's captured stream, which is now closed.
+    logging.getLogger("optuna").handlers.clear()
     # `mlflow.set_experiment` has no public inverse.
     os.environ.pop("MLFLOW_EXPERIMENT_ID", None)
     if fluent := sys.modules.get("mlflow.tracking.fluent"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mcsx.errors import McsxError
+from mcsx.errors import McsxError, listing
 from mcsx.maths.stats.significance import agreement_z
 from mcsx.predictions.labels import factorize
 from mcsx.readers.keys import ANSWER_NAME, candidate_keys, count_combinations, determines, named_like_members
@@ -22,6 +22,8 @@ MAX_LABELS_PER_ITEM = 1.05
 _MAX_MISTAKE_RATE = 0.15
 # A column of answers must agree between an item's lines by this many standard errors more than chance.
 _MIN_AGREEMENT_Z = 3
+# A column may be a judge of another column if their association (Cramér's V) is above this.
+_MIN_JUDGE_ASSOCIATION = 0.3
 
 
 @dataclass
@@ -227,4 +229,25 @@ def _holds_answers(column: Column, settings: PredictionSettings, has_rival: bool
     if sum(other.counts.sum() > column.counts.sum() for other in judges) >= 2:
         return False
     # An item has only one true label, but its answers vary.
-    return labels_per_item(layout.item, column.positions) > (1 if has_rival else MAX_LABELS_PER_ITEM)
+    varies = labels_per_item(layout.item, column.positions) > (1 if has_rival else MAX_LABELS_PER_ITEM)
+    if varies and not settings.member:
+        _refuse_judged_column(column, judges, layout)
+    return varies
+
+
+def _refuse_judged_column(column: Column, judges: list[Column], layout: LongLayout) -> None:
+    """Raise an error if `column` could hold either answers, or the true labels that the `judges` try to predict."""
+    from scipy.stats.contingency import association, crosstab
+
+    def follows_column(judge: Column) -> bool:
+        return association(crosstab(judge.positions, column.positions).count) > _MIN_JUDGE_ASSOCIATION
+
+    rivals = [judge for judge in judges if labels_per_item(layout.item, judge.positions) > 1 and follows_column(judge)]
+    if len(rivals) >= 2:
+        settings = column.sheet.settings
+        raise McsxError(
+            f"It is not clear what the column '{column.name}' of '{column.sheet.path}' holds. If it holds the answers "
+            f"of each '{layout.member.name}', give {settings.spell('use', column.name)}. If it holds true labels, and "
+            f"the answers are in {listing(judge.name for judge in rivals)}, give "
+            f"{settings.spell('target', column.name)}.{layout.advise_slices()}"
+        )

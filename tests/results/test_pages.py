@@ -121,7 +121,9 @@ def test_long_tables_say_so_and_print_whole_beside_their_headings(audited, page)
     assert page.evaluate("getComputedStyle(document.querySelector('.chart text')).fill") == "rgb(228, 232, 236)"
     page.pdf(path="page.pdf")
     sheets = [" ".join(sheet.extract_text().split()) for sheet in PdfReader("page.pdf").pages]
-    assert len(re.findall("; most like|; a near copy of", " ".join(sheets))) == 40
+    assert (
+        len(re.findall("chosen by the selector|of the selector|most informative|than chance", " ".join(sheets))) == 40
+    )
     for heading, axis in (
         ("What each further member is worth", "maximum ensemble size"),
         ("similar answers", "(bits)"),

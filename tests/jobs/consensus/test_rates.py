@@ -189,6 +189,14 @@ def test_forgetting_the_slices_suggests_them():
     assert "open" not in str(error.value)
 
 
+def test_a_fully_labelled_table_of_systems_is_not_taken_for_one_row_per_answer():
+    table = verdicts({"old": 0.4, "new": 0.6}, 200, 100).reset_index(drop=True)
+    with pytest.raises(mcsx.McsxError, match="give use='label'.*give target='label'.*slices='system'"):
+        mcsx.consensus(table)
+    assert mcsx.consensus(table, use="label").recommendation.members == ("old", "new")
+    assert mcsx.consensus(table, target="label").recommendation.members == ("a", "b", "c")
+
+
 @pytest.mark.parametrize("n_labels", [0, 100])
 def test_forgetting_ordinal_suggests_it(n_labels):
     with pytest.raises(mcsx.McsxError, match="If the numbers are ratings, such as 1 to 5, give ordinal=True"):
