@@ -36,6 +36,9 @@ def test_a_pickle_loads_in_a_program_that_has_not_imported_mcsx(name):
 def test_the_toolkit_objects_that_a_plugin_pickled_still_work():
     old, new = pickle.loads(pickled("toolkit")), toolkit_objects()
     assert [type(value) for value in old] == [type(value) for value in new]
-    assert [set(vars(value)) for value in old] == [set(vars(value)) for value in new]
+    for before, now in zip(old, new, strict=True):
+        assert set(vars(before)) <= set(vars(now))
+        # An older pickle takes a newer field from the class, whose default must mean what the old object meant.
+        assert all(getattr(before, name) is getattr(now, name) for name in vars(now).keys() - vars(before).keys())
     for old_pool, new_pool in zip(old[:2], new[:2], strict=True):
         np.testing.assert_allclose(old_pool.fit([0, 2]).weights, new_pool.fit([0, 2]).weights, atol=1e-4)
