@@ -132,7 +132,7 @@ def blocks(outcome: GuaranteeOutcome | None) -> Iterator[Block]:
     drawn = [line for name, rule in outcome.rules.items() for line in lines(_LABELS[name], rule)]
     caption = f"Each line shows a rule at every threshold, on the {outcome.n_calibration:,} calibration rows."
     if any(rule.threshold is not None for rule in outcome.rules.values()):
-        caption += " A dot marks the threshold that is guaranteed."
+        caption += " A large dot marks the threshold that is guaranteed."
     caption += (
         " To allow for sampling error, a guarantee needs a threshold that is clearly within the limit. More labelled "
         "rows make that margin smaller."
