@@ -1,6 +1,5 @@
 """`python -m benchmarks.advice [NAME ...]` prints the tables of docs/auditing.md: how good the audit's advice is."""
 
-import sys
 import warnings
 from collections.abc import Iterator
 
@@ -11,7 +10,7 @@ from scipy import special, stats
 from sklearn import metrics
 
 import mcsx
-from benchmarks.harness import real_data
+from benchmarks.harness import print_tables, real_data
 
 OBJECTIVES = ("accuracy", "log_loss", "roc_auc", "f1")
 
@@ -94,10 +93,4 @@ def cliff() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    tables = {table.__name__: table for table in (pools, noise, language_models, cliff)}
-    if set(sys.argv[1:]) - set(tables):
-        sys.exit(f"Choose from: {', '.join(tables)}.")
-    for name in sys.argv[1:] or tables:
-        for line in tables[name]():
-            print(line, flush=True)
-        print()
+    print_tables(pools, noise, language_models, cliff)

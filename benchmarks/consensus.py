@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mcsx
-from benchmarks.harness import best_time, real_data
+from benchmarks.harness import best_time, print_tables, real_data
 
 KNOWN, DRAWS = 100, 6
 LANGUAGE_MODELS = "predictions/mmlu-pro-llm-answers.csv"
@@ -152,6 +152,4 @@ def crowd_kit() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tables = {table.__name__: table for table in (panels, others, noise, coverage, disputed, crowd_kit)}
-    for name in sys.argv[1:] or tables:
-        print(*tables[name](), "", sep="\n", flush=True)
+    print_tables(panels, others, noise, coverage, disputed, crowd_kit)

@@ -1,7 +1,6 @@
 """`python -m benchmarks.costs [services|pools|language_models]` prints the tables of docs/costs.md."""
 
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import mcsx
-from benchmarks.harness import best_time, real_data
+from benchmarks.harness import best_time, print_tables, real_data
 from mcsx.toolkit import ABSTAIN, overruled
 
 TASKS = ("audiomnist", "ferplus", "digit", "shop", "imdb")
@@ -98,6 +97,4 @@ def language_models() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    tables = {table.__name__: table for table in (services, pools, language_models)}
-    for name in sys.argv[1:] or tables:
-        print(*tables[name](), "", sep="\n", flush=True)
+    print_tables(services, pools, language_models)

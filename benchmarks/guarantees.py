@@ -3,7 +3,6 @@
 The table `pools` needs `pip install mapie`, which nothing else does.
 """
 
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy import special
 
 import mcsx
-from benchmarks.harness import real_data
+from benchmarks.harness import print_tables, real_data
 from mcsx.jobs.audit.outcome import NestedCV
 from mcsx.jobs.audit.search import Search
 from mcsx.jobs.audit.settings import AuditSettings
@@ -172,10 +171,4 @@ def pools() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (validity, pools)}
-    if set(sys.argv[1:]) - set(tables):
-        sys.exit(f"Choose from: {', '.join(tables)}.")
-    for name in sys.argv[1:] or tables:
-        for line in tables[name]():
-            print(line, flush=True)
-        print()
+    print_tables(validity, pools)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,3 +91,14 @@ def noisy_labels(rows: int, members: int, classes: int) -> tuple[np.ndarray, np.
             where=rng.integers(10, size=block.shape, dtype=np.int8) < 6,
         )
     return labels, y
+
+
+def print_tables(*tables: Callable[[], Iterable[str]]) -> None:
+    """Print the tables that the command line names, or all of them. Each table is a function that yields its lines."""
+    by_name = {table.__name__: table for table in tables}
+    if set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"Choose from: {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        for line in by_name[name]():
+            print(line, flush=True)
+        print()

@@ -1,7 +1,6 @@
 """`python -m benchmarks.row_costs [long_rows|open_answers]` prints the tables of docs/costs.md for costs per row."""
 
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import mcsx
-from benchmarks.harness import real_data
+from benchmarks.harness import print_tables, real_data
 from mcsx.jobs.audit.outcome import NestedCV
 from mcsx.jobs.audit.search import Search
 from mcsx.jobs.audit.settings import AuditSettings
@@ -138,6 +137,4 @@ def open_answers() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    tables = {table.__name__: table for table in (long_rows, open_answers)}
-    for name in sys.argv[1:] or tables:
-        print(*tables[name](), "", sep="\n", flush=True)
+    print_tables(long_rows, open_answers)

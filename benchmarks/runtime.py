@@ -1,6 +1,5 @@
 """`python -m benchmarks.runtime [ensembles|cascades|latency]` prints the tables of docs/runtime.md."""
 
-import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ import pandas as pd
 
 import mcsx
 from benchmarks.costs import TASKS
-from benchmarks.harness import real_data
+from benchmarks.harness import print_tables, real_data
 from mcsx.jobs.audit.fallbacks import with_fallbacks
 from mcsx.toolkit import ABSTAIN, build, overruled
 
@@ -143,6 +142,4 @@ def latency() -> Iterator[str]:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mcsx.McsxWarning)
-    tables = {table.__name__: table for table in (ensembles, cascades, latency)}
-    for name in sys.argv[1:] or tables:
-        print(*tables[name](), "", sep="\n", flush=True)
+    print_tables(ensembles, cascades, latency)

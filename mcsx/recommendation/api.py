@@ -317,6 +317,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
     """
     # Only the names and weights of the kept members are needed, so one row is enough.
     kept = combination.selection.apply(p.take_rows(slice(1)))
+    kept_indices = list(combination.selection.members)
     has_confidences: Any = () if p.confidences is None else np.flatnonzero(~np.isnan(p.confidences).all(axis=0))
     answer_rates = dict(zip(p.names, p.answered.mean(axis=0), strict=True))
     return Recommendation(
@@ -329,9 +330,7 @@ def build_recommendation(combination: Combination, p: Predictions, objective: Ob
         scored_by_probabilities=objective.reads == "probabilities",
         left_out=tuple(name for name in p.names if name not in kept.names),
         answer_rates=np.array([answer_rates[name] for name in kept.names]),
-        n_samples=None
-        if p.samples is None
-        else count_range(count_drawn(p.samples))[list(combination.selection.members)],
+        n_samples=None if p.samples is None else count_range(count_drawn(p.samples))[kept_indices],
         gives_confidences=tuple(p.names[member] for member in has_confidences),
         **{name: p.reading[name] for name in (*KEPT_OPTIONS, "abstain", "layout", "normalise") if name in p.reading},
     )

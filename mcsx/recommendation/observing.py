@@ -44,7 +44,7 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
     else:
         given = answers
     routing = rule._route_to_predict(given, {})
-    p = routing.p
+    p, decisions = routing.p, routing.decide(rule.gains)
     rows, members = np.indices(p.codes.shape).reshape(2, -1)
     return Observations(
         rows,
@@ -52,8 +52,8 @@ def observe(rule: DecisionRule, answers: Predictions | Panel) -> Observations:
         p.codes.ravel().astype(np.intp),
         routing.is_needed.ravel(),
         groups=group_numbers(p.groups, p.n_rows),
-        decisions=routing.decide(rule.gains),
-        deferred=~rule.accepts(given) if rule.guarantee else np.zeros(p.n_rows, dtype=bool),
+        decisions=decisions,
+        deferred=~rule._accepts(routing, decisions) if rule.guarantee else np.zeros(p.n_rows, dtype=bool),
     )
 
 

@@ -129,11 +129,8 @@ class DecisionRule:
         given = source if isinstance(source, Predictions) else self._read(source, options)
         self._check_kind(given)
         # Drop any true labels: they are not needed, and may include classes that the audit never saw.
-        p = (
-            given
-            if given.truth.max(initial=ABSTAIN) == ABSTAIN
-            else replace(given, truth=np.full(given.n_rows, ABSTAIN))
-        )
+        has_true_labels = given.truth.max(initial=ABSTAIN) != ABSTAIN
+        p = replace(given, truth=np.full(given.n_rows, ABSTAIN)) if has_true_labels else given
         if p.names != self.members or not np.array_equal(p.classes, self.classes):
             p = p.aligned(self.members, self.classes)
         p = replace(p, classes=p.classes if self.open else self.classes, weights=self.weights)

@@ -16,6 +16,7 @@ from mcsx.maths.stats import uncertainty as maths
 from mcsx.maths.stats.losses import standard_error
 from mcsx.predictions import ABSTAIN, Predictions
 from mcsx.readers.settings import file_titles
+from mcsx.recommendation.guarantee import decision_confidences
 
 _COVERAGES = np.arange(1, 21) / 20
 _DEFAULT_NOISE = [0.5, 1.0, 2.0]
@@ -25,8 +26,7 @@ _BY_SET = ("error", "confidence", "total_uncertainty", "epistemic")
 
 def _confidence(case: Evaluation) -> np.ndarray:
     """Return the combiner's probability of each row's predicted class, or 0 where it leaves the row undecided."""
-    probabilities = case.combiner.probabilities(case.predictions)
-    return np.where(case.decisions == ABSTAIN, 0, probabilities[np.arange(len(probabilities)), case.decisions])
+    return decision_confidences(case.combiner.probabilities(case.predictions), case.decisions).clip(0)
 
 
 def _parts(p: Predictions) -> dict[str, np.ndarray]:

@@ -31,8 +31,9 @@ def _orders(samples: np.ndarray, seed: int) -> Iterator[np.ndarray]:
 def _sampled_members(validator: CrossValidator) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the name and the rows × samples of each member that has several samples, on the scored rows."""
     p = validator.p
-    for member, name in enumerate(p.names if p.samples is not None else ()):
-        assert p.samples is not None
+    if p.samples is None:
+        return
+    for member, name in enumerate(p.names):
         samples = p.samples[validator.rows, member]
         if (most := count_drawn(samples).max()) > 1:
             yield name, samples[:, :most]

@@ -136,10 +136,9 @@ def assess_new_models(
     batch: Batch, seen: Observations, sampled: np.ndarray, probabilities: np.ndarray, seed: int
 ) -> list[dict[str, Any]]:
     """Cross-validate a pool of the rule and each new model on the labelled rows, and compare it with the rule."""
-    if sampled.sum() < MIN_ROWS_FOR_NEW_MODEL or not batch.new_models:
-        return [{"model": name, "verdict": "unknown"} for name in batch.new_models]
     truth, groups = batch.panel.truth[sampled], seen.groups[sampled]
-    if len(np.unique(groups)) < 10:
+    has_too_few_labels = len(truth) < MIN_ROWS_FOR_NEW_MODEL or len(np.unique(groups)) < 10
+    if has_too_few_labels or not batch.new_models:
         return [{"model": name, "verdict": "unknown"} for name in batch.new_models]
     deployed = seen.decisions[sampled] == truth
 

@@ -293,9 +293,9 @@ def is_one_sided(cells: VotedCells, labelled_rows: np.ndarray) -> bool:
     """
     from scipy.stats import binom, mannwhitneyu
 
-    counts = np.bincount(cells.panel.truth[labelled_rows], minlength=1)
     if cells.panel.open:
         return False
+    counts = np.bincount(cells.panel.truth[labelled_rows], minlength=1)
     if len(labelled_rows) in (0, cells.n_rows) or len(labelled_rows) - counts.max() >= _FEW_OTHER_LABELS:
         return False
     shares = cells.row_sums(cells.vote_fractions() * (cells.codes == counts.argmax()))
