@@ -22,7 +22,10 @@ _KEEP_WHOLE = "To score the model as a single member, set ensemble.whole=true."
 
 @dataclass(frozen=True)
 class _Structure:
-    """What an unfitted estimator's members will be. `size` is None if the whole model is a single member."""
+    """Describe the members that an estimator will have once it is fitted.
+
+    `size` is their number, or None if the whole model counts as a single member.
+    """
 
     size: int | None
     probabilities: bool

@@ -11,7 +11,7 @@ from mcsx.predictions.alignment import class_order
 from mcsx.predictions.estimators import collect_member_outputs
 from mcsx.predictions.labels import ABSTAIN, Vocabulary, as_vector, encode_members, warn_if_miscoded
 from mcsx.predictions.limits import check_size
-from mcsx.predictions.open_answers import advise_open_answers, look_open
+from mcsx.predictions.open_answers import advise_open_answers, look_like_open_answers
 
 # Keyword arguments for the constructor of `Predictions`.
 Fields = dict[str, Any]
@@ -30,7 +30,7 @@ def encode_labels(
     codes, marks = encode_members(columns, names, n_rows, vocabulary, y, abstain)
     fields = _answer_fields(codes, y, vocabulary, names)
     warn_if_miscoded(codes, fields["truth"], names)
-    if classes is None and look_open(np.unique(fields["truth"], return_counts=True)[1]):
+    if classes is None and look_like_open_answers(np.unique(fields["truth"], return_counts=True)[1]):
         warn(advise_open_answers("use Predictions.from_answers"))
     fields["reading"] = {"abstain": marks}
     fields["confidences"] = validation.confidence_array(confidences, names, n_rows)

@@ -22,7 +22,7 @@ NOBODY = 0
 MIN_LONE_ANSWERS = 10
 
 
-def look_open(n_rows_by_answer: Iterable[int]) -> bool:
+def look_like_open_answers(n_rows_by_answer: Iterable[int]) -> bool:
     """Return whether most answers occur in only one row, given the number of rows in which each of them occurs."""
     counts = np.fromiter(n_rows_by_answer, int)
     n_lone = np.count_nonzero(counts == 1)

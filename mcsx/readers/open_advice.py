@@ -12,7 +12,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from mcsx.errors import McsxError, warn
-from mcsx.predictions.open_answers import MIN_LONE_ANSWERS, advise_open_answers, look_open
+from mcsx.predictions.open_answers import MIN_LONE_ANSWERS, advise_open_answers, look_like_open_answers
 from mcsx.readers.keys import QUESTION_NAME, named_like_items
 from mcsx.readers.member_columns import Expected, MemberColumns
 from mcsx.readers.settings import AuditedSettings, PredictionSettings
@@ -55,7 +55,7 @@ def warn_if_open(
         votes.update(zip(member.rows[is_counted], texts[member.columns[0]][member.lines[is_counted]], strict=True))
     agreed = [text for (_, text), count in votes.items() if text and count > 1]
     true_labels = [] if y is None else [label for label in y if label is not None]
-    if any(look_open(Counter(answers).values()) for answers in (agreed, true_labels)):
+    if any(look_like_open_answers(Counter(answers).values()) for answers in (agreed, true_labels)):
         warn(_advice(settings))
 
 
@@ -84,7 +84,11 @@ def _agree_like_open_answers(first: dict[object, str], second: dict[object, str]
     counts = Counter(agreed)
     # Sparse features also agree often, but nearly always on the value 0.
     is_varied = 2 * max(counts.values(), default=0) < len(agreed)
-    return _MIN_AGREEMENT * len(shared) <= len(agreed) < len(shared) and is_varied and look_open(counts.values())
+    return (
+        _MIN_AGREEMENT * len(shared) <= len(agreed) < len(shared)
+        and is_varied
+        and look_like_open_answers(counts.values())
+    )
 
 
 def _may_hold_open_answers(sheets: list[Sheet], settings: PredictionSettings) -> bool:

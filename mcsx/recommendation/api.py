@@ -30,10 +30,9 @@ from mcsx.results.files import RECOMMENDATION, json_text, read_json, write_atomi
 
 # The version of the layout of recommendation.json.
 FORMAT = 2
-# A rule with a guarantee has a later version, because a release that ignored the guarantee would decide every row. So
-# has a rule for open answers, which such a release would read as classes, a rule for repeated samples, and a
-# rule for ratings, whose fractional answers it would drop.
-FORMAT_WITH_GUARANTEE = 3
+# A rule with a guarantee, open answers, repeated samples or ratings is saved in this later version, so that an older
+# release refuses it. That release would otherwise apply it wrongly: for example, it would decide the deferred rows.
+LATEST_FORMAT = 3
 FILE = RECOMMENDATION
 # The fields that files of format 1 do not have.
 _ADDED_IN_FORMAT_2 = ("logits", "slices", "abstain", "gains", "scored_by_probabilities", "left_out")
@@ -173,7 +172,7 @@ class Recommendation(DecisionRule):
         """Return the recommendation as the JSON text that `save` writes."""
         is_later_format = self.guarantee or self.open or self.n_samples is not None or "ordinal" in self.reading
         content = {
-            "format": FORMAT_WITH_GUARANTEE if is_later_format else FORMAT,
+            "format": LATEST_FORMAT if is_later_format else FORMAT,
             "members": self.members,
             "weights": self.weights,
             "classes": self.classes,
@@ -210,7 +209,7 @@ class Recommendation(DecisionRule):
             For open answers that were normalised with your own function: that function, which the file cannot hold.
         """
         path = recommendation_file(path)
-        content = read_json(path, f"an audit's {FILE}", FORMAT_WITH_GUARANTEE)
+        content = read_json(path, f"an audit's {FILE}", LATEST_FORMAT)
         if "unsaved" in content:
             raise McsxError(f"'{path}' holds no recommendation. {content['unsaved']}")
         with _explaining_damage(path):
@@ -247,7 +246,7 @@ class Recommendation(DecisionRule):
         if "normalise" in content:
             added["normalise"] = content["normalise"]
         explains_format = {"normalise", "n_samples"} & {*content} or "ratings" in (content.get("layout") or {})
-        if "guarantee" in content or (content["format"] >= FORMAT_WITH_GUARANTEE and not explains_format):
+        if "guarantee" in content or (content["format"] >= LATEST_FORMAT and not explains_format):
             added["guarantee"] = Guarantee(**content["guarantee"])
         if "fallbacks" in content:
             added["fallbacks"] = Fallbacks(tuple(map(_combiner_of, content["fallbacks"])), content["standby"])

@@ -15,7 +15,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """What the members answered on some rows, and what the rule did with those rows."""
+    """Record the members' answers on some rows, and whether the rule decided or deferred each row."""
 
     # These have an entry for each member that could have answered a row. A code of -1 is a missing answer, and
     # `consulted` is False where a cascade does not need the answer.

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from mcsx.maths.stats.prediction_powered import Sample, difference_interval, estimate_mean, prediction_weight
+from mcsx.maths.stats.prediction_powered import LabelledSample, difference_interval, estimate_mean, prediction_weight
 
 
 def rate(predicted, actual, is_random, groups=None, is_chosen=None):
     groups = np.arange(len(actual)) if groups is None else groups
-    sample = Sample(is_random, np.zeros_like(is_random) if is_chosen is None else is_chosen, groups, groups.max() + 1)
+    sample = LabelledSample(
+        is_random, np.zeros_like(is_random) if is_chosen is None else is_chosen, groups, groups.max() + 1
+    )
     weight = prediction_weight(predicted[is_random], actual[is_random] * 1.0)
     return estimate_mean(weight * predicted, actual, sample, (0, 1))
 
@@ -93,7 +95,7 @@ def test_more_labels_are_promised_to_halve_an_interval_only_if_they_can(draws_gr
     order = rng.permutation(400)[groups] * 20 if draws_groups else rng.permutation(8000)
 
     def interval(n_labels):
-        sample = Sample(order < n_labels, np.zeros(8000, bool), groups, 400)
+        sample = LabelledSample(order < n_labels, np.zeros(8000, bool), groups, 400)
         low, high, more = estimate_mean(np.zeros(8000), actual, sample, (-6, 6)).interval()
         return high - low, more
 

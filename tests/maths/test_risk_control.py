@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mcsx.maths.stats.risk_control import RiskTest, Sample, highest_recalling_threshold, lowest_accepting_threshold
+from mcsx.maths.stats.risk_control import RiskTest, ScoredRows, highest_recalling_threshold, lowest_accepting_threshold
 
 N_TRIALS = 300
 # Under a guarantee that fails 10% of the time, more failures than this are very unlikely.
@@ -14,8 +14,8 @@ MAX_FAILURES = stats.binom.ppf(0.999, N_TRIALS, 0.1)
 def draw(rng, n_groups, levels, risks, size=1):
     """Draw groups of identical rows. Each has one of the scores `levels`, and is wrong with that level's risk."""
     level = rng.integers(len(levels), size=n_groups)
-    rows = Sample(levels[level], rng.random(n_groups) < risks[level], np.arange(n_groups))
-    return Sample(*(np.repeat(column, size) for column in rows))
+    rows = ScoredRows(levels[level], rng.random(n_groups) < risks[level], np.arange(n_groups))
+    return ScoredRows(*(np.repeat(column, size) for column in rows))
 
 
 @pytest.mark.parametrize(("size", "group_size", "holds"), [(1, None, True), (6, 6, True), (6, None, False)])
@@ -49,14 +49,14 @@ def test_fewer_than_the_fewest_rows_cannot_pass_and_a_few_more_can(group_size):
 def test_the_recall_threshold_is_the_order_statistic_that_the_beta_distribution_allows():
     scores = np.sort(np.random.default_rng(0).random(200))
     rank = max(k for k in range(1, 201) if stats.beta.sf(0.05, k, 201 - k) <= 0.1)
-    found = highest_recalling_threshold(Sample(scores, scores < 0, np.arange(200)), RiskTest(0.05, 0.1))
+    found = highest_recalling_threshold(ScoredRows(scores, scores < 0, np.arange(200)), RiskTest(0.05, 0.1))
     assert scores[rank - 1] - 1e-6 < found < scores[rank - 1]
 
 
 def test_the_recall_limit_holds_on_groups():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(150), 3)
     # The scores are uniform, so a threshold is also the true share of the positive rows that it misses.
-    samples = (Sample(rng.random(150)[groups], groups < 0, groups) for _ in range(40))
+    samples = (ScoredRows(rng.random(150)[groups], groups < 0, groups) for _ in range(40))
     missed = np.array([highest_recalling_threshold(sample, RiskTest(0.2, 0.1, 3)) for sample in samples])
     assert np.mean(missed > 0.2) <= 0.1
     assert np.median(missed) > 0.1

@@ -279,8 +279,8 @@ def audit(
     costs : dict, array, data frame or file, optional
         The cost of calling each member on one row: a price for each member, or a table of rows × members. A table is
         matched to the rows by id if both have ids, and otherwise by position. The default is `p.costs`.
-        The audit then recommends a plan: which members to call, in what
-        order, and when to stop. It picks the cheapest plan that is as good as the best single member.
+        The audit then recommends a plan: which members to call, in what order, and when to stop. It picks the cheapest
+        plan that is as good as the best single member.
     budget : float, optional
         Recommend instead the best plan whose mean cost per row is at most this. Needs `costs`.
     plan : str, optional

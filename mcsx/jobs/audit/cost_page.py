@@ -111,7 +111,8 @@ def _describe_held_out_gain(audit: AuditOutcome) -> str:
 def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     first, *later = pricing.steps
     if not later:
-        return f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers.{_person(audit)}"
+        plan = f"The plan: ask only {first['member']}. The saved recommendation calibrates its answers."
+        return plan + _describe_person_step(audit)
     sentences = [f"The plan: ask {first['member']} first."]
     for previous, step in zip(pricing.steps, later, strict=False):
         member, share_reached = step["member"], percent_text(step["reached"])
@@ -124,7 +125,7 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
                 f"Stop if the certainty is at least {percent_text(previous['stop_at'])}; otherwise ask {member} (on "
                 f"{share_reached} of the rows)."
             )
-    sentences[-1] += _person(audit)
+    sentences[-1] += _describe_person_step(audit)
     sentences.append(
         "Certainty is the calibrated probability of the most probable label, given all the answers so far. It is not "
         "the confidence that a member reports."
@@ -137,7 +138,7 @@ def _describe_steps(audit: AuditOutcome, pricing: Pricing) -> str:
     return " ".join(sentences)
 
 
-def _person(audit: AuditOutcome) -> str:
+def _describe_person_step(audit: AuditOutcome) -> str:
     """Return the sentence that adds a person as the plan's last step, if a limit on the error defers rows."""
     if not audit.guarantee or audit.guarantee.promise.kind != "max_error":
         return ""

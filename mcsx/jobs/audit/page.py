@@ -244,11 +244,11 @@ def background_findings(audit: AuditOutcome) -> list[str]:
     if len(audit.members) == 1:
         return []
     if audit.information is None:
-        return [_describe_similarity(audit), _describe_ceiling(audit)]
+        return [_describe_similarity(audit), _describe_accuracy_limit(audit)]
     return [_describe_similarity(audit), _describe_information(audit), _describe_combination_loss(audit)]
 
 
-def _describe_ceiling(audit: AuditOutcome) -> str:
+def _describe_accuracy_limit(audit: AuditOutcome) -> str:
     if not audit.nobody_right:
         return "On every row, at least one member gave the true answer."
     return (

@@ -13,7 +13,9 @@ from mcsx.predictions.panel import Panel
 from mcsx.recommendation.api import Recommendation, build_panel_recommendation
 
 
-def fit_consensus(panel: Panel, seed: int, reading: dict[str, Any]) -> tuple[ConsensusFitter, Mixture, Recommendation]:
+def fit_consensus_rule(
+    panel: Panel, seed: int, reading: dict[str, Any]
+) -> tuple[ConsensusFitter, Mixture, Recommendation]:
     """Fit the consensus to the panel. Return the fitter, the fitted mixture of models, and the same as a saved rule."""
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     fitter = build_fitter(panel, seed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mcsx.jobs.consensus.fitting import fit_consensus
+from mcsx.jobs.consensus.fitting import fit_consensus_rule
 from mcsx.jobs.guarantee.calibration import Calibrated, Calibration, GuaranteeOutcome, Promise, split_rows
 from mcsx.maths.stats.reproducibility import one_thread
 from mcsx.predictions.panel import Panel
@@ -26,7 +26,7 @@ def guarantee_rule(
     n_needed = promise.fewest_rows(promise.test(sample.truth, None), sample.truth if sampled.any() else panel.codes)
     is_too_small = len(sample.truth) < n_needed
     with one_thread():
-        _, _, rule = fit_consensus(panel if is_too_small else sample.take_rows(fitting), seed, reading)
+        _, _, rule = fit_consensus_rule(panel if is_too_small else sample.take_rows(fitting), seed, reading)
     if is_too_small:
         rates = (0.0,) * len(rule.members)
         guarantee = Guarantee(promise.kind, promise.limit, promise.confidence, None, rates, promise.positive)

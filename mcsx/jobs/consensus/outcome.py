@@ -8,7 +8,7 @@ import numpy as np
 
 from mcsx.errors import warn
 from mcsx.jobs.consensus import labelling, review
-from mcsx.jobs.consensus.fitting import fit_consensus
+from mcsx.jobs.consensus.fitting import fit_consensus_rule
 from mcsx.jobs.consensus.guaranteeing import guarantee_rule
 from mcsx.jobs.consensus.rates import MeasuredRates, RateDesign, measure_rates
 from mcsx.jobs.guarantee.calibration import GuaranteeOutcome, Promise
@@ -146,7 +146,7 @@ def compute_outcome(
     """
     labelled_rows = np.flatnonzero(panel.truth >= 0)
     with one_thread():
-        fitter, mixture, recommendation = fit_consensus(panel, seed, reading)
+        fitter, mixture, recommendation = fit_consensus_rule(panel, seed, reading)
         is_calibrated = fitter.can_learn(labelled_rows)
         probabilities = mean_probabilities([mixture], fitter.all_answers)
         held_out = _cross_fitted_probabilities(fitter, labelled_rows, seed) if is_calibrated else probabilities.copy()

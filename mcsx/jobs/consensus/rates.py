@@ -12,12 +12,12 @@ from mcsx.jobs.consensus.judges import judge_records, predict_ratings, warn_of_c
 from mcsx.maths.pooling.sparse_votes import VotedCells
 from mcsx.maths.stats.krippendorff import nominal_alpha, ordinal_alpha
 from mcsx.maths.stats.prediction_powered import (
+    LabelledSample,
     MeanEstimate,
-    Sample,
     difference_interval,
     estimate_mean,
     indices_by_code,
-    is_even,
+    labels_are_spread_evenly,
     prediction_weight,
 )
 from mcsx.predictions.labels import factorize
@@ -37,7 +37,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class RateDesign:
-    """What the rates need besides the answers: each row's group and slice, and the ratings of an ordinal panel."""
+    """Hold the optional inputs for estimating rates: each row's group and slice, and an ordinal panel's ratings."""
 
     groups: np.ndarray | None = None
     slices: np.ndarray | None = None
@@ -81,14 +81,17 @@ def _interval(record: Record) -> dict[str, float]:
 
 
 class _Quantity(NamedTuple):
-    """Something whose mean is wanted: whether a row has the class `label`, or its rating if `label` is None."""
+    """Hold a predicted and an actual value for each row, from which to estimate a mean.
+
+    The value is 1 if the row has the class `label`, and 0 otherwise. If `label` is None, it is the row's rating.
+    """
 
     label: Any
     predicted: np.ndarray
     actual: np.ndarray
     scale: tuple[float, float]
 
-    def estimate(self, rows: np.ndarray | slice, sample: Sample) -> MeanEstimate | None:
+    def estimate(self, rows: np.ndarray | slice, sample: LabelledSample) -> MeanEstimate | None:
         return estimate_mean(self.predicted[rows], self.actual[rows], sample, self.scale)
 
 
@@ -106,7 +109,10 @@ def _quantities(
 
 
 def _compared_labels(panel: Panel, ratings: Ratings | None) -> list[Any]:
-    """Return the labels of the quantities on which slices are compared. Of two classes, one says everything."""
+    """Return the classes whose rates are compared between slices, or [None] to compare the mean rating.
+
+    With two classes, only the second is compared, because the two rates add up to 1.
+    """
     if ratings:
         return [None]
     if len(panel.classes) == 2:
@@ -127,7 +133,7 @@ def _slice_rows(slices: np.ndarray | None) -> dict[str, np.ndarray]:
     return dict(zip(names, indices_by_code(codes, len(names)), strict=True))
 
 
-def _record(name: str | None, label: Any, sample: Sample, mean: MeanEstimate | None) -> Record:
+def _record(name: str | None, label: Any, sample: LabelledSample, mean: MeanEstimate | None) -> Record:
     low, high, more_labels = mean.interval() if mean else (np.nan, np.nan, None)
     return {
         "slice": name,
@@ -184,10 +190,10 @@ def measure_rates(
     if ratings:
         warn_of_copied_truth(panel)
     groups = np.arange(len(sampled)) if design.groups is None else factorize(design.groups)[0]
-    sample = Sample(sampled, (panel.truth >= 0) & ~sampled, groups, int(groups.max()) + 1)
+    sample = LabelledSample(sampled, (panel.truth >= 0) & ~sampled, groups, int(groups.max()) + 1)
     slice_rows = _slice_rows(design.slices)
     slice_samples = {name: sample.take_rows(rows) for name, rows in slice_rows.items()}
-    is_uneven = not is_even(list(slice_samples.values()))
+    is_uneven = not labels_are_spread_evenly(list(slice_samples.values()))
     compared: dict[Any, dict[str, MeanEstimate]] = {label: {} for label in _compared_labels(panel, ratings)}
 
     estimates = []

@@ -1,1 +1,1 @@
-"""What an audit and a consensus share when they are asked for a guarantee on the error or the recall."""
+"""Give the rule of an audit or a consensus a guarantee on its error or its recall."""

@@ -12,7 +12,7 @@ from mcsx.errors import McsxError, collecting_notes, listing, warn
 from mcsx.fitting.combination import Combination
 from mcsx.maths.stats import risk_control
 from mcsx.maths.stats.reproducibility import derive_seed
-from mcsx.maths.stats.risk_control import RiskTest, Sample
+from mcsx.maths.stats.risk_control import RiskTest, ScoredRows
 from mcsx.predictions import Predictions
 from mcsx.predictions.labels import Vocabulary, factorize
 from mcsx.recommendation.api import Recommendation
@@ -206,13 +206,13 @@ class Calibration:
         """Set the threshold of a rule that was chosen and fitted on `fitting` alone."""
         # The rule's warnings are about new files, and these rows are not one.
         with collecting_notes():
-            guarantee = self._open_guarantee(rule)
+            guarantee = self._guarantee_without_threshold(rule)
             rule = replace(rule, guarantee=guarantee)
             if self.promise.kind == "max_error":
                 return self._limit_error(rule, guarantee)
             return self._limit_recall(rule, guarantee)
 
-    def _open_guarantee(self, rule: Recommendation) -> Guarantee:
+    def _guarantee_without_threshold(self, rule: Recommendation) -> Guarantee:
         """Build a guarantee with no threshold yet, which records how often the members answered."""
         p, promise = rule._prepare(self.fitting, {}), self.promise
         has_negative_score = rule.combiner.checked_support(p).min(axis=1) < 0
@@ -238,7 +238,7 @@ class Calibration:
         rates = np.where(n_missing[0] == 0, 1, 1 - n_missing.sum(axis=0) / np.maximum(n_needed.sum(axis=0), 1))
         return replace(guarantee, answer_rates=tuple(rates.tolist()))
 
-    def _sample(self, rule: Recommendation, guarantee: Guarantee, rows: Predictions) -> Sample:
+    def _sample(self, rule: Recommendation, guarantee: Guarantee, rows: Predictions) -> ScoredRows:
         """Score the rows. A row that would be deferred at any threshold gets the score -1."""
         p = rule._prepare(rows, {})
         probabilities = rule.combiner.probabilities(p)
@@ -250,7 +250,7 @@ class Calibration:
         lacks_answer = _is_missing(rule, guarantee, p)[:, guarantee.is_required]
         groups = np.arange(p.n_rows) if rows.groups is None else rows.groups
         order = _shuffled_numbers(groups, derive_seed(self.seed, guarantee="order"))
-        return Sample(np.where(lacks_answer.any(axis=1), -1, scores), decisions != rows.truth, order)
+        return ScoredRows(np.where(lacks_answer.any(axis=1), -1, scores), decisions != rows.truth, order)
 
     def _limit_error(self, rule: Recommendation, guarantee: Guarantee) -> Calibrated:
         fitting, held_back = (self._sample(rule, guarantee, rows) for rows in (self.fitting, self.held_back))
@@ -271,7 +271,7 @@ class Calibration:
     def _limit_recall(self, rule: Recommendation, guarantee: Guarantee) -> Calibrated:
         held_back = self._sample(rule, guarantee, self.held_back)
         is_positive, is_accepted = self.promise.is_counted(self.held_back.truth), held_back.scores >= 0
-        positives = Sample(*(column[is_positive] for column in held_back))
+        positives = ScoredRows(*(column[is_positive] for column in held_back))
         # A threshold of zero would call every row positive, which decides nothing.
         threshold = risk_control.highest_recalling_threshold(positives, self.test) or None
 
@@ -310,7 +310,11 @@ def _share(is_true: np.ndarray, among: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class GuaranteeOutcome:
-    """What a report says about a guarantee. `single` is the best single member under the same guarantee."""
+    """Hold the results of calibrating a guarantee, for the report and the saved files.
+
+    `recommended` is the result for the saved rule. `single` is the result for the best single member, which is
+    calibrated to the same guarantee for comparison.
+    """
 
     promise: Promise
     n_fitting: int

@@ -196,7 +196,7 @@ def monitor(
             f"monitor() needs a Recommendation or its path, but got {type(rule).__name__}. For an audit or a "
             "consensus, give its attribute `recommendation`."
         )
-    baseline_of(rule)
+    baseline_of(rule)  # Raises an error, before the new rows are read, if the rule has no baseline.
     batch = _batch(rule, predictions, options).priced(rule, costs)
     return run_monitor(rule, batch, alpha, seed, Request.from_python(out, tracking))
 

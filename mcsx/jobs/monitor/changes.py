@@ -70,7 +70,7 @@ class Samples:
 
 
 def count_tests(checks: Sequence[Check]) -> int:
-    """Count the checks that could have raised an alarm. One of an event that never happened could not."""
+    """Count the checks that could raise an alarm. A check cannot if its event occurs in neither set of rows."""
     return max(sum(check.baseline + check.new > 0 for check in checks), 1)
 
 

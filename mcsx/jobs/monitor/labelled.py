@@ -1,4 +1,4 @@
-"""What a random sample of labelled rows shows: the accuracy, whether the guarantee holds, and if a new model helps."""
+"""Use a random sample of labelled rows to measure the accuracy, check the guarantee and assess new models."""
 
 from dataclasses import replace
 from typing import Any
@@ -119,13 +119,13 @@ def check_guarantee(
 
 
 def rows_to_label(
-    batch: Batch, seen: Observations, sampled: np.ndarray, open_guarantee: Guarantee | None, seed: int
+    batch: Batch, seen: Observations, sampled: np.ndarray, unsettled_guarantee: Guarantee | None, seed: int
 ) -> list[dict[str, Any]]:
-    """Draw rows until the random sample can measure the accuracy, and may settle a guarantee that is still open."""
+    """Draw enough random rows to measure the accuracy, and more if it is not yet clear whether the guarantee holds."""
     size = TARGET_SAMPLE_SIZE
-    if open_guarantee and (share := _covered_rows(open_guarantee, seen, seen.decisions).mean()):
+    if unsettled_guarantee and (share := _covered_rows(unsettled_guarantee, seen, seen.decisions).mean()):
         # About five errors are expected in this many rows if the rule is just at its limit.
-        size = max(size, int(5 / max(_error_limit(open_guarantee) * share, 1e-6)), 2 * int(sampled.sum()))
+        size = max(size, int(5 / max(_error_limit(unsettled_guarantee) * share, 1e-6)), 2 * int(sampled.sum()))
     # Rows with labels that were not drawn at random are candidates too, or the sample would miss their kind.
     candidates = np.random.default_rng(seed).permutation(np.flatnonzero(~sampled))
     ids = row_ids(batch.panel)[candidates[: np.clip(size - sampled.sum(), 0, _MAX_LISTED_ROWS)]]

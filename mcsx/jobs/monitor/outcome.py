@@ -102,7 +102,7 @@ def compute_outcome(rule: Recommendation, baseline: Baseline, batch: Batch, alph
         cause = _find_cause(samples, changed, checks, alpha)
         obstacle = "weak evidence" if cause == "unclear" else None
 
-    open_guarantee = rule.guarantee if guarantee.get("status") in ("unknown", "doubtful") else None
+    unsettled_guarantee = rule.guarantee if guarantee.get("status") in ("unknown", "doubtful") else None
     both = {"baseline": old, "new": new}
     return MonitorOutcome(
         cause=cause,
@@ -116,7 +116,7 @@ def compute_outcome(rule: Recommendation, baseline: Baseline, batch: Batch, alph
         guarantee=guarantee,
         new_models=labelled.assess_new_models(batch, new, sampled, probabilities, seed),
         trends=[] if p is None or p.times is None else trend_records(new, p.times, rule.members, rule_signals),
-        to_label=labelled.rows_to_label(batch, new, sampled, open_guarantee, seed),
+        to_label=labelled.rows_to_label(batch, new, sampled, unsettled_guarantee, seed),
         alpha=alpha,
         recommendation=rule,
         _obstacle=obstacle,

@@ -52,7 +52,10 @@ def _rates(
 
 
 def _disagreements(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """For each answer, return the share of the row's other answers that differ from it, and whether there are any."""
+    """Measure how much each answer disagrees with the other answers on its row.
+
+    Return the share of those answers that differ from it, and a mask of the answers that have others to compare with.
+    """
     is_answer = seen.codes >= 0
     _, cell, n_same = np.unique(
         seen.rows * (seen.codes.max(initial=0) + 2) + seen.codes + 1, return_inverse=True, return_counts=True
@@ -63,8 +66,9 @@ def _disagreements(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _lone_dissents(seen: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """For each answer, return whether it differs from two or more others that all agree, and whether they do agree.
+    """Find the answers that differ from all the other answers on their row, when those others agree.
 
+    Return a mask of these answers, and a mask of the answers whose row has at least two other answers that all agree.
     Rows on which the others agree are mostly easy, so a member that changed stands out most there.
     """
     is_answer = seen.codes >= 0
@@ -107,7 +111,10 @@ def call_signals(names: Sequence[str]) -> list[RuleSignal]:
 
 
 def watched_classes(classes: np.ndarray, *samples: Observations) -> dict[int, str]:
-    """Return the labels of the most common classes, by code. Of two classes, one says all."""
+    """Return the labels of the most common classes, by code.
+
+    With two classes, only the second is watched, because the two proportions add up to 1.
+    """
     if len(classes) == 2:
         return {1: str(classes[1])}
     counts = sum(np.bincount(seen.codes + 1, minlength=len(classes) + 1)[1:] for seen in samples)

@@ -74,7 +74,7 @@ def findings(result: Result) -> Iterator[str]:
         yield from _abstaining(result, checks)
     own, further = _test_sets(result)
     for name, row in further.items():
-        yield f"{_harm(name, row, own, len(further))} {_detection(row, own, len(further))}"
+        yield f"{_describe_error(name, row, own, len(further))} {_describe_detection(row, own, len(further))}"
 
 
 def _could_average_instead(result: Result) -> bool:
@@ -122,7 +122,7 @@ def _error_rises(row: Row, own: Row, n_sets: int) -> bool:
     return low > high and _is_clear(row["error"] - own["error"], math.hypot(row["error_se"], own["error_se"]), n_sets)
 
 
-def _harm(name: str, row: Row, own: Row, n_sets: int) -> str:
+def _describe_error(name: str, row: Row, own: Row, n_sets: int) -> str:
     """Say what happens to the error and to the confidence on one further test set."""
     confidence = f"The mean confidence goes from {own['confidence']:.1%} to {row['confidence']:.1%}."
     if not row["labelled"]:
@@ -142,7 +142,7 @@ def _harm(name: str, row: Row, own: Row, n_sets: int) -> str:
     return f"On {where}, {error}. {confidence}"
 
 
-def _detection(row: Row, own: Row, n_sets: int) -> str:
+def _describe_detection(row: Row, own: Row, n_sets: int) -> str:
     """Say whether any measure of uncertainty is higher on one further test set than on the run's test rows."""
     areas = {score: row[f"auroc_{score}"] for score in _SCORES if f"auroc_{score}" in row}
     n_tests = n_sets * len(areas)

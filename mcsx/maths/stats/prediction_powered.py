@@ -108,11 +108,11 @@ def member_accuracies(panel: Panel, probabilities: np.ndarray, sampled: np.ndarr
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Which rows have a true value, and which rows depend on one another.
+class LabelledSample:
+    """Record which rows are labelled, how they were picked, and which group each row belongs to.
 
-    `is_random` marks the rows that were labelled at random. `is_chosen` marks those labelled for a reason, which count
-    only for themselves. `groups` numbers each row's group, from 0 to below `n_groups`.
+    `is_random` marks the rows that were labelled at random. `is_chosen` marks those that were picked for a reason,
+    so their labels say nothing about other rows. `groups` numbers each row's group, from 0 to `n_groups` - 1.
     """
 
     is_random: np.ndarray
@@ -120,8 +120,8 @@ class Sample:
     groups: np.ndarray
     n_groups: int
 
-    def take_rows(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.is_random[rows], self.is_chosen[rows], self.groups[rows], self.n_groups)
+    def take_rows(self, rows: np.ndarray) -> "LabelledSample":
+        return LabelledSample(self.is_random[rows], self.is_chosen[rows], self.groups[rows], self.n_groups)
 
     @cached_property
     def random_rows(self) -> np.ndarray:
@@ -152,7 +152,7 @@ class MeanEstimate:
 
     value: float
     scale: tuple[float, float]
-    sample: Sample
+    sample: LabelledSample
     influences: np.ndarray
     label_variance: float
     unseen_errors: dict[int, float]
@@ -206,7 +206,7 @@ class MeanEstimate:
 
 
 def estimate_mean(
-    predicted: np.ndarray, actual: np.ndarray, sample: Sample, scale: tuple[float, float]
+    predicted: np.ndarray, actual: np.ndarray, sample: LabelledSample, scale: tuple[float, float]
 ) -> MeanEstimate | None:
     """Estimate the mean true value of rows like these, or return None if too few were labelled at random.
 
@@ -235,7 +235,7 @@ def estimate_mean(
     return MeanEstimate(float(np.clip(mean, *scale)), scale, sample, influences, label_variance, unseen_errors)
 
 
-def _label_variance(influences: np.ndarray, sample: Sample) -> float:
+def _label_variance(influences: np.ndarray, sample: LabelledSample) -> float:
     """Return the variance that comes from labelling only some rows, given each random row's influence on the mean.
 
     An error that a group's rows share stays when every row is labelled. It comes from the sampling only as far as the
@@ -272,7 +272,7 @@ def difference_interval(first: MeanEstimate, second: MeanEstimate, alpha: float)
     return max(float(limits[0]), -span), min(float(limits[1]), span)
 
 
-def is_even(slices: list[Sample]) -> bool:
+def labels_are_spread_evenly(slices: list[LabelledSample]) -> bool:
     """Return whether each slice of the rows has about its share of the random labels, as in a sample of all rows."""
     from scipy.stats import hypergeom
 

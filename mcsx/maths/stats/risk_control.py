@@ -26,7 +26,7 @@ _SECOND_START = 0.1
 _MAX_STAKE = 0.9
 
 
-class Sample(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows' scores, whether each row is wrong, and each row's group. Groups are numbered in random order."""
 
     scores: np.ndarray
@@ -91,7 +91,7 @@ def candidate_thresholds(scores: np.ndarray) -> np.ndarray:
     return np.unique(np.maximum(np.append(quantiles, 0) - _TIE_MARGIN, 0))[::-1]
 
 
-def error_curve(sample: Sample, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def error_curve(sample: ScoredRows, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the number of rows whose score reaches each threshold, and the number of those that are wrong."""
 
     def count(scores: np.ndarray) -> np.ndarray:
@@ -111,7 +111,7 @@ def evidence(n_counted: np.ndarray, n_wrong: np.ndarray, limit: float) -> np.nda
     return np.sign(limit - risk) * n_counted * (rel_entr(risk, limit) + rel_entr(1 - risk, 1 - limit))
 
 
-def lowest_accepting_threshold(fitting: Sample, calibration: Sample, test: RiskTest) -> float | None:
+def lowest_accepting_threshold(fitting: ScoredRows, calibration: ScoredRows, test: RiskTest) -> float | None:
     """Return the lowest threshold that passes the test of the error among the rows that reach it, or None.
 
     The fitting rows give the candidates and the starting points. The calibration rows only test them.
@@ -143,7 +143,7 @@ def _last_to_pass(thresholds: np.ndarray, p_values: Iterable[float], levels: np.
     return best
 
 
-def highest_recalling_threshold(positives: Sample, test: RiskTest) -> float | None:
+def highest_recalling_threshold(positives: ScoredRows, test: RiskTest) -> float | None:
     """Return the highest threshold that passes the test of the share of positive rows below it, or None.
 
     A row of `positives` with a negative score is not counted. The share can only grow with the threshold, so the
@@ -164,7 +164,7 @@ def highest_recalling_threshold(positives: Sample, test: RiskTest) -> float | No
     return max(float(thresholds[n_passed - 1]) - _TIE_MARGIN, 0) if n_passed else None
 
 
-def growth_needed(calibration: Sample, thresholds: np.ndarray, test: RiskTest) -> float | None:
+def growth_needed(calibration: ScoredRows, thresholds: np.ndarray, test: RiskTest) -> float | None:
     """Estimate roughly how many times more rows a threshold needs to pass, or return None if none is near passing."""
     n_accepted, n_wrong = error_curve(calibration, thresholds)
     best = int(evidence(n_accepted, n_wrong, test.limit).argmax())
